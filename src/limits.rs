@@ -1,0 +1,37 @@
+//! The limits that users meet, each with its unit. Sizes of private buffers sit beside their code.
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+// HTTP.
+pub const REQUEST_TARGET_MAX_BYTES: usize = 8 * KIB;
+pub const HEAD_MAX_BYTES: usize = 32 * KIB;
+pub const HEADERS_MAX: usize = 100;
+pub const HEAD_TIMEOUT_SECS: u64 = 10;
+pub const STALL_TIMEOUT_SECS: u64 = 30;
+pub const IDLE_TIMEOUT_SECS: u64 = 75;
+pub const BODY_MAX_BYTES: usize = 256 * KIB;
+pub const BATCH_MAX_BYTES: usize = 16 * MIB;
+pub const BATCH_MAX_LINKS: usize = 10_000;
+
+// Links.
+pub const CODE_MAX_BYTES: usize = 512;
+pub const TARGET_MAX_BYTES: usize = 32 * KIB;
+pub const TITLE_MAX_BYTES: usize = KIB;
+pub const TAGS_MAX: usize = 32;
+pub const TAG_MAX_BYTES: usize = 64;
+pub const OWNER_MAX_BYTES: usize = 128;
+pub const PASSWORD_MAX_BYTES: usize = KIB;
+/// Click totals and `max_clicks` stay exact in JSON numbers and in 48 bits.
+pub const CLICKS_MAX: u64 = (1 << 48) - 1;
+/// The longest that a browser may keep a 301 or 308.
+pub const PERMANENT_CACHE_MAX_SECS: u64 = 90;
+
+// Listing.
+pub const PAGE_DEFAULT_LINKS: usize = 50;
+pub const PAGE_MAX_LINKS: usize = 1000;
+
+// Idempotency keys.
+pub const IDEMPOTENCY_KEY_MAX_BYTES: usize = 255;
+pub const RECEIPT_LIFE_SECS: u64 = 24 * 60 * 60;
+pub const RECEIPTS_MAX: usize = 10_000_000;
