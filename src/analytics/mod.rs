@@ -1,1 +1,5 @@
-//! analytics
+//! Click analytics: events, rollups and sinks.
+
+mod ring;
+
+pub use ring::{Click, Producer};

@@ -1,0 +1,315 @@
+//! The bounded ring that carries click events from one worker to the collector.
+//!
+//! User agents and referrers repeat, so both ends keep a table of recent ones, and a text crosses
+//! only when the table does not hold it. A usual event is 22 bytes.
+
+use std::net::{IpAddr, Ipv6Addr};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crossbeam::utils::CachePadded;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+/// Slots in each table of recent texts.
+pub(super) const TEXT_SLOTS: usize = 1024;
+/// Longer texts are cut here.
+const TEXT_MAX_BYTES: usize = 512;
+const HEAD_BYTES: usize = 22;
+const EVENT_MAX_BYTES: usize = HEAD_BYTES + 16 + 2 * (2 + TEXT_MAX_BYTES) + 4 + 2 + TEXT_MAX_BYTES;
+
+const PREFETCH: u16 = 1;
+const HAS_ADDRESS: u16 = 2;
+const HAS_AGENT: u16 = 4;
+const HAS_REFERER: u16 = 8;
+const HAS_CODE: u16 = 16;
+
+/// One counted redirect. An absent header is an empty slice.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Click<'a> {
+    pub link: u64,
+    /// The domain's fixed number.
+    pub domain: u32,
+    pub code: &'a [u8],
+    /// Unix seconds.
+    pub time: u64,
+    /// Needed only if [`Producer::wants_address`].
+    pub address: Option<IpAddr>,
+    pub user_agent: &'a [u8],
+    pub referer: &'a [u8],
+    /// The value of [`Producer::country_header`], if a trusted proxy sent it.
+    pub country: &'a [u8],
+    pub prefetch: bool,
+}
+
+/// What the far end has a use for.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Wants {
+    pub address: bool,
+    /// The code and the whole referrer, which only sinks receive.
+    pub raw: bool,
+    pub country_header: Option<Arc<str>>,
+}
+
+/// A worker's end of its ring.
+pub struct Producer {
+    ring: rtrb::Producer<u8>,
+    wants: Wants,
+    seed: u64,
+    agents: Box<[u64; TEXT_SLOTS]>,
+    referers: Box<[u64; TEXT_SLOTS]>,
+    event: Vec<u8>,
+    dropped: Arc<CachePadded<AtomicU64>>,
+}
+
+/// The collector's end of a ring.
+pub(super) struct Consumer {
+    ring: rtrb::Consumer<u8>,
+    dropped: Arc<CachePadded<AtomicU64>>,
+    drops_reported: u64,
+}
+
+pub(super) fn ring(capacity_bytes: usize, wants: Wants) -> (Producer, Consumer) {
+    let (producer, consumer) = rtrb::RingBuffer::new(capacity_bytes);
+    let dropped = Arc::<CachePadded<AtomicU64>>::default();
+    let producer = Producer {
+        ring: producer,
+        wants,
+        seed: fastrand::u64(..),
+        agents: Box::new([0; TEXT_SLOTS]),
+        referers: Box::new([0; TEXT_SLOTS]),
+        event: Vec::with_capacity(EVENT_MAX_BYTES),
+        dropped: dropped.clone(),
+    };
+    (producer, Consumer { ring: consumer, dropped, drops_reported: 0 })
+}
+
+impl Producer {
+    /// False when nothing reads addresses, which saves the system call that finds one.
+    pub fn wants_address(&self) -> bool {
+        self.wants.address
+    }
+
+    /// The header, in lower case, in which a trusted proxy names the visitor's country.
+    pub fn country_header(&self) -> Option<&str> {
+        self.wants.country_header.as_deref()
+    }
+
+    /// Queues the event, or drops and counts it if the ring is full. Never waits or allocates.
+    #[inline]
+    pub fn record(&mut self, click: &Click<'_>) {
+        if !self.offer(click) {
+            self.dropped.store(self.dropped.load(Relaxed) + 1, Relaxed);
+        }
+    }
+
+    /// Queues the event if there is room. For feeders that would rather wait than drop.
+    pub fn offer(&mut self, click: &Click<'_>) -> bool {
+        let agent = cut(click.user_agent);
+        let referer = cut(if self.wants.raw { click.referer } else { origin(click.referer) });
+        let agent_hash = xxh3_64_with_seed(agent, self.seed);
+        let referer_hash = xxh3_64_with_seed(referer, self.seed);
+        let agent_slot = agent_hash as usize % TEXT_SLOTS;
+        let referer_slot = referer_hash as usize % TEXT_SLOTS;
+        let address = click.address.filter(|_| self.wants.address);
+        let flags = (u16::from(click.prefetch) * PREFETCH)
+            | (u16::from(address.is_some()) * HAS_ADDRESS)
+            | (u16::from(self.agents[agent_slot] != agent_hash) * HAS_AGENT)
+            | (u16::from(self.referers[referer_slot] != referer_hash) * HAS_REFERER)
+            | (u16::from(self.wants.raw) * HAS_CODE);
+
+        let mut head = [0; HEAD_BYTES];
+        head[..8].copy_from_slice(&click.link.to_le_bytes());
+        head[8..14].copy_from_slice(&click.time.to_le_bytes()[..6]);
+        head[14..16].copy_from_slice(&flags.to_le_bytes());
+        head[16..18].copy_from_slice(&(agent_slot as u16).to_le_bytes());
+        head[18..20].copy_from_slice(&(referer_slot as u16).to_le_bytes());
+        head[20..].copy_from_slice(&click.country.try_into().unwrap_or([0; 2]));
+
+        let event = &mut self.event;
+        event.clear();
+        event.extend_from_slice(&head);
+        match address {
+            Some(IpAddr::V4(address)) => event.extend(address.to_ipv6_mapped().octets()),
+            Some(IpAddr::V6(address)) => event.extend(address.octets()),
+            None => {}
+        }
+        if flags & HAS_AGENT != 0 {
+            put_text(event, agent);
+        }
+        if flags & HAS_REFERER != 0 {
+            put_text(event, referer);
+        }
+        if flags & HAS_CODE != 0 {
+            event.extend(click.domain.to_le_bytes());
+            put_text(event, cut(click.code));
+        }
+        // The tables change only with a queued event, or the two ends would disagree.
+        let queued = self.ring.push_entire_slice(event).is_ok();
+        if queued {
+            self.agents[agent_slot] = agent_hash;
+            self.referers[referer_slot] = referer_hash;
+        }
+        queued
+    }
+}
+
+fn cut(text: &[u8]) -> &[u8] {
+    &text[..text.len().min(TEXT_MAX_BYTES)]
+}
+
+/// A URL up to its third slash.
+fn origin(url: &[u8]) -> &[u8] {
+    memchr::memchr_iter(b'/', url).nth(2).map_or(url, |end| &url[..end])
+}
+
+fn put_text(event: &mut Vec<u8>, text: &[u8]) {
+    event.extend((text.len() as u16).to_le_bytes());
+    event.extend_from_slice(text);
+}
+
+/// A text as it crosses the ring: its slot, and its bytes if they replace what the slot held.
+#[derive(Debug, PartialEq)]
+pub(super) struct Text<'a> {
+    pub slot: usize,
+    pub new: Option<&'a [u8]>,
+}
+
+/// A [`Click`] as the collector reads it.
+#[derive(Debug)]
+pub(super) struct Event<'a> {
+    pub link: u64,
+    pub time: u64,
+    pub prefetch: bool,
+    pub country: [u8; 2],
+    pub address: Option<IpAddr>,
+    pub agent: Text<'a>,
+    pub referer: Text<'a>,
+    pub domain: u32,
+    pub code: &'a [u8],
+}
+
+impl Consumer {
+    /// Passes on each event that was queued before the call, and returns how many there were.
+    /// `buffer` is scratch space.
+    pub fn drain(&mut self, buffer: &mut Vec<u8>, mut each: impl FnMut(Event<'_>)) -> u64 {
+        const CHUNK_BYTES: usize = 64 * 1024;
+        let mut waiting = self.ring.slots();
+        let mut events = 0;
+        buffer.clear();
+        while waiting > 0 {
+            let Ok(chunk) = self.ring.read_chunk(waiting.min(CHUNK_BYTES)) else { break };
+            waiting -= chunk.len();
+            let (first, second) = chunk.as_slices();
+            buffer.extend_from_slice(first);
+            buffer.extend_from_slice(second);
+            chunk.commit_all();
+
+            let mut rest = &buffer[..];
+            while let Some((event, after)) = parse(rest) {
+                each(event);
+                events += 1;
+                rest = after;
+            }
+            buffer.drain(..buffer.len() - rest.len());
+        }
+        events
+    }
+
+    /// Events dropped since the last call.
+    pub fn take_drops(&mut self) -> u64 {
+        let dropped = self.dropped.load(Relaxed);
+        dropped - std::mem::replace(&mut self.drops_reported, dropped)
+    }
+
+    /// The producer is gone and has left nothing to read or report.
+    pub fn is_finished(&self) -> bool {
+        self.ring.is_abandoned()
+            && self.ring.is_empty()
+            && self.dropped.load(Relaxed) == self.drops_reported
+    }
+}
+
+/// The first event and what follows it; `None` if it is not all there yet.
+fn parse(mut bytes: &[u8]) -> Option<(Event<'_>, &[u8])> {
+    let rest = &mut bytes;
+    let link = u64::from_le_bytes(take(rest)?);
+    let time_and_flags = u64::from_le_bytes(take(rest)?);
+    let has = |flag: u16| (time_and_flags >> 48) as u16 & flag != 0;
+    let mut agent = Text { slot: u16::from_le_bytes(take(rest)?).into(), new: None };
+    let mut referer = Text { slot: u16::from_le_bytes(take(rest)?).into(), new: None };
+    let country = take(rest)?;
+    let (mut address, mut domain, mut code) = (None, 0, &[][..]);
+    if has(HAS_ADDRESS) {
+        address = Some(Ipv6Addr::from(take::<16>(rest)?).to_canonical());
+    }
+    if has(HAS_AGENT) {
+        agent.new = Some(take_text(rest)?);
+    }
+    if has(HAS_REFERER) {
+        referer.new = Some(take_text(rest)?);
+    }
+    if has(HAS_CODE) {
+        domain = u32::from_le_bytes(take(rest)?);
+        code = take_text(rest)?;
+    }
+    let (time, prefetch) = (time_and_flags & ((1 << 48) - 1), has(PREFETCH));
+    Some((Event { link, time, prefetch, country, address, agent, referer, domain, code }, bytes))
+}
+
+fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
+    bytes.split_off(..N)?.try_into().ok()
+}
+
+fn take_text<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = u16::from_le_bytes(take(bytes)?);
+    bytes.split_off(..usize::from(length))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn full_ring_drops_and_counts_and_the_text_tables_stay_in_step() {
+        let wants = Wants { address: true, raw: true, country_header: None };
+        let (mut producer, mut consumer) = ring(100_000, wants);
+        let agent_of = |link: u64| format!("agent {}", link % 1500).repeat(link as usize % 5);
+        let mut table = vec![Vec::new(); TEXT_SLOTS];
+        let mut received = 0;
+        for round in 0..5 {
+            for link in round * 3000..(round + 1) * 3000 {
+                producer.record(&Click {
+                    link,
+                    time: 1_800_000_000,
+                    code: b"code",
+                    address: Some([192, 0, 2, 1].into()),
+                    user_agent: agent_of(link).as_bytes(),
+                    ..Click::default()
+                });
+            }
+            received += consumer.drain(&mut Vec::new(), |event| {
+                if let Some(text) = event.agent.new {
+                    table[event.agent.slot] = text.to_vec();
+                }
+                assert_eq!(table[event.agent.slot], agent_of(event.link).as_bytes());
+                assert_eq!(event.address, Some([192, 0, 2, 1].into()));
+                assert_eq!((event.time, event.code), (1_800_000_000, &b"code"[..]));
+            });
+        }
+        let dropped = consumer.take_drops();
+        assert!(dropped > 0 && received > 0);
+        assert_eq!(received + dropped, 15_000);
+    }
+
+    #[test]
+    fn largest_event_fits_the_buffer_made_at_the_start() {
+        let wants = Wants { address: true, raw: true, country_header: None };
+        let (mut producer, _consumer) = ring(4096, wants);
+        let long = &[b'x'; 9000][..];
+        let address = Some(Ipv6Addr::LOCALHOST.into());
+        let click = Click { code: long, user_agent: long, referer: long, ..Click::default() };
+        assert!(producer.offer(&Click { address, ..click }));
+        assert_eq!(producer.event.len(), EVENT_MAX_BYTES);
+        assert_eq!(producer.event.capacity(), EVENT_MAX_BYTES);
+    }
+}
