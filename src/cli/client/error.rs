@@ -1,0 +1,66 @@
+//! Why a call to the API failed, and what to do about it.
+
+use std::time::Duration;
+
+use super::output::printable;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("--server {server:?} is no server's URL: {cause}")]
+    BadServer { server: String, cause: String },
+    #[error("the key holds spaces or characters that no key has (check --key or SHORTHOP_KEY)")]
+    BadKey,
+    /// No whole reply came. A change may or may not have been made.
+    #[error("no answer from {server}: {cause} ({advice})")]
+    Unreachable { server: String, cause: String, advice: &'static str },
+    /// The server answered, with a status other than 2xx.
+    #[error("{detail}{advice}")]
+    Refused { status: u16, detail: String, retry_after: Option<Duration>, advice: String },
+    #[error("the reply from {server} is not Shorthop's: {cause} (check --server)")]
+    Garbled { server: String, cause: serde_json::Error },
+}
+
+impl Error {
+    /// The HTTP status, if the server answered.
+    pub fn status(&self) -> Option<u16> {
+        match self {
+            Error::Refused { status, .. } => Some(*status),
+            _ => None,
+        }
+    }
+
+    pub(super) fn unreachable(server: &str, error: ureq::Error) -> Error {
+        let cause = match error {
+            ureq::Error::Io(error) => error.to_string(),
+            other => other.to_string(),
+        };
+        let advice = if cause.contains("certificate") {
+            "to trust a private authority, name its PEM file in SSL_CERT_FILE"
+        } else {
+            "start it with `shorthop serve`, or name another with --server"
+        };
+        Error::Unreachable { server: server.to_owned(), cause, advice }
+    }
+
+    pub(super) fn refused(
+        server: &str,
+        status: u16,
+        detail: Option<&str>,
+        retry_after_secs: Option<u64>,
+        had_key: bool,
+    ) -> Error {
+        let advice = match (status, retry_after_secs) {
+            (_, Some(secs)) => format!(" (try again in {secs} s)"),
+            _ if detail.is_none() => {
+                " (is that Shorthop's API? With --admin-listen, give that address as --server)"
+                    .to_owned()
+            }
+            (401, _) if had_key => " (check --key or SHORTHOP_KEY)".to_owned(),
+            (401, _) => " (give --key or SHORTHOP_KEY, or the server's folder as --data)".into(),
+            _ => String::new(),
+        };
+        let detail = detail.map_or_else(|| format!("{server} answered {status}"), printable);
+        let retry_after = retry_after_secs.map(Duration::from_secs);
+        Error::Refused { status, detail, retry_after, advice }
+    }
+}

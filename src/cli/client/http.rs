@@ -1,0 +1,248 @@
+//! The API as the commands see it: one request, one reply, and errors that say what to do.
+
+use std::io::{self, Read};
+use std::sync::Arc;
+use std::time::Duration;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+
+use super::error::Error;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(120);
+/// Above the reply to the largest batch.
+const REPLY_MAX_BYTES: u64 = 256 << 20;
+const PROBLEM_MAX_BYTES: u64 = 64 << 10;
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// Escapes text for use as one path segment or one query value.
+pub fn escape(text: &str) -> String {
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
+/// `/api/v1/links/{code}`
+pub fn link_path(code: &str) -> String {
+    format!("/api/v1/links/{}", escape(code))
+}
+
+/// A running server, and the key to show it. Clones share their connections.
+#[derive(Clone)]
+pub struct Client {
+    agent: ureq::Agent,
+    server: String,
+    key: Option<String>,
+}
+
+impl Client {
+    /// `server` is a URL such as `https://sho.rt`, or `host:port` for plain HTTP.
+    pub fn new(server: &str, key: Option<&str>) -> Result<Client, Error> {
+        let url = parse_server(server)?;
+        let key = key.map(str::trim).filter(|key| !key.is_empty());
+        if key.is_some_and(|key| !key.bytes().all(|byte| byte.is_ascii_graphic())) {
+            return Err(Error::BadKey);
+        }
+        let mut config = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            // A redirect may be a short link, and the key must not travel to its target.
+            .max_redirects(0)
+            .user_agent(concat!("shorthop/", env!("CARGO_PKG_VERSION")))
+            .timeout_connect(Some(CONNECT_TIMEOUT))
+            .timeout_per_write(Some(SILENCE_TIMEOUT));
+        if url.scheme() == "https" {
+            config = config.tls_config(system_tls());
+        } else {
+            // A proxy named in the environment would see the key in the clear.
+            config = config.proxy(None);
+        }
+        Ok(Client {
+            agent: config.build().new_agent(),
+            server: url.origin().ascii_serialization(),
+            key: key.map(str::to_owned),
+        })
+    }
+
+    /// The server's URL, without a final slash.
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
+    pub fn get(&self, path: &str) -> Request<'_> {
+        self.request("GET", path)
+    }
+
+    pub fn post(&self, path: &str) -> Request<'_> {
+        self.request("POST", path)
+    }
+
+    pub fn request(&self, method: &str, path: &str) -> Request<'_> {
+        let mut head = ::http::Request::builder().method(method);
+        if let Some(key) = &self.key {
+            head = head.header("Authorization", format!("Bearer {key}"));
+        }
+        let url = format!("{}{path}", self.server);
+        Request { client: self, head, url, body: None, silence: Some(SILENCE_TIMEOUT) }
+    }
+}
+
+fn parse_server(server: &str) -> Result<url::Url, Error> {
+    let bad = |cause: &str| Error::BadServer { server: server.into(), cause: cause.into() };
+    let scheme = if server.contains("://") { "" } else { "http://" };
+    let url = url::Url::parse(&format!("{scheme}{server}"));
+    let url = url.map_err(|error| bad(&error.to_string()))?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err(bad("it must start with http:// or https://"));
+    }
+    if url.as_str() != format!("{}/", url.origin().ascii_serialization()) {
+        return Err(bad("it must hold only a scheme, a host and a port"));
+    }
+    Ok(url)
+}
+
+/// Trusts the system's authorities, or those of `SSL_CERT_FILE`.
+fn system_tls() -> TlsConfig {
+    let found = rustls_native_certs::load_native_certs().certs;
+    let roots: Vec<_> = found.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
+    TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .root_certs(RootCerts::new_with_certs(&roots))
+        .build()
+}
+
+/// A request being put together.
+#[must_use = "a request does nothing until it is sent"]
+pub struct Request<'a> {
+    client: &'a Client,
+    head: ::http::request::Builder,
+    url: String,
+    body: Option<Vec<u8>>,
+    silence: Option<Duration>,
+}
+
+impl Request<'_> {
+    pub fn query(mut self, name: &str, value: &str) -> Self {
+        let separator = if self.url.contains('?') { '&' } else { '?' };
+        self.url += &format!("{separator}{name}={}", escape(value));
+        self
+    }
+
+    /// Adds the parameter only if it has a value.
+    pub fn query_if(self, name: &str, value: Option<impl AsRef<str>>) -> Self {
+        match value {
+            Some(value) => self.query(name, value.as_ref()),
+            None => self,
+        }
+    }
+
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        self.head = self.head.header(name, value);
+        self
+    }
+
+    pub fn json(self, body: &impl Serialize) -> Self {
+        self.json_bytes(serde_json::to_vec(body).expect("request bodies have only string keys"))
+    }
+
+    /// A body that is JSON already.
+    pub fn json_bytes(mut self, body: Vec<u8>) -> Self {
+        self.body = Some(body);
+        self.header("Content-Type", "application/json")
+    }
+
+    /// Waits for the reply however long the server works on it.
+    pub fn patient(mut self) -> Self {
+        self.silence = None;
+        self
+    }
+
+    /// Sends it. Any status but a 2xx is an [`Error::Refused`].
+    pub fn send(self) -> Result<Reply, Error> {
+        let Client { agent, server, key } = self.client;
+        let head = self.head.uri(&self.url);
+        let sent = match &self.body {
+            Some(body) => run(agent, head.body(body.as_slice()), self.silence),
+            None if head.method_ref() == Some(&::http::Method::POST) => {
+                run(agent, head.body(""), self.silence)
+            }
+            None => run(agent, head.body(()), self.silence),
+        };
+        let response = sent.map_err(|error| Error::unreachable(server, error))?;
+        let reply = Reply { response, server: server.clone() };
+        if reply.response.status().is_success() {
+            Ok(reply)
+        } else {
+            Err(reply.into_refusal(key.is_some()))
+        }
+    }
+}
+
+fn run(
+    agent: &ureq::Agent,
+    request: ::http::Result<::http::Request<impl ureq::AsSendBody>>,
+    silence: Option<Duration>,
+) -> Result<::http::Response<ureq::Body>, ureq::Error> {
+    agent.run(agent.configure_request(request?).timeout_per_read(silence).build())
+}
+
+/// A reply whose body is not read yet.
+pub struct Reply {
+    response: ::http::Response<ureq::Body>,
+    server: String,
+}
+
+impl Reply {
+    pub fn status(&self) -> u16 {
+        self.response.status().as_u16()
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.response.headers().get(name)?.to_str().ok()
+    }
+
+    pub fn bytes(self) -> Result<Vec<u8>, Error> {
+        let body = self.response.into_body().into_with_config().limit(REPLY_MAX_BYTES);
+        body.read_to_vec().map_err(|error| Error::unreachable(&self.server, error))
+    }
+
+    pub fn json<T: DeserializeOwned>(self) -> Result<T, Error> {
+        let server = self.server.clone();
+        serde_json::from_slice(&self.bytes()?).map_err(|cause| Error::Garbled { server, cause })
+    }
+
+    /// The body as it arrives, of any length. A body that is cut short ends in an error.
+    pub fn into_reader(self) -> impl Read + Send {
+        self.response.into_body().into_reader()
+    }
+
+    fn into_refusal(self, had_key: bool) -> Error {
+        let status = self.status();
+        let retry_after = self.header("retry-after").and_then(|secs| secs.parse().ok());
+        let server = self.server.clone();
+        let body = io::BufReader::new(self.into_reader().take(PROBLEM_MAX_BYTES));
+        let problem: serde_json::Value = serde_json::from_reader(body).unwrap_or_default();
+        Error::refused(&server, status, problem["detail"].as_str(), retry_after, had_key)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn server_is_an_origin() {
+        let server = |text| Client::new(text, None).map(|client| client.server);
+        assert_eq!(server("localhost:8080").unwrap(), "http://localhost:8080");
+        assert_eq!(server("http://[::1]:80/").unwrap(), "http://[::1]");
+        for bad in ["ftp://a", "http://a/api/v1", "http://user@a", "http://a?b", ""] {
+            assert!(server(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn code_is_one_segment() {
+        assert_eq!(link_path("a/b é%"), "/api/v1/links/a%2Fb%20%C3%A9%25");
+    }
+}
