@@ -1,1 +1,107 @@
-//! cli
+//! The command line: the tree of commands, and the exit status of each outcome.
+
+mod analytics;
+pub mod client;
+mod export;
+mod folder;
+mod import;
+mod layers;
+pub mod local;
+mod manuals;
+mod qr;
+mod serve;
+mod settings;
+mod stats;
+
+use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+/// A URL shortener and redirect appliance: one binary, one data folder.
+#[derive(Parser)]
+#[command(name = "shorthop", version, max_term_width = 100, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "Examples:
+  shorthop serve
+  shorthop add https://example.com/a/long/address
+  shorthop help serve";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the server
+    Serve(Box<settings::Settings>),
+    #[command(flatten)]
+    Client(Box<client::Command>),
+    /// Show clicks over time, and where they came from
+    Stats(Box<stats::Args>),
+    /// Make a link's QR code
+    Qr(Box<qr::Args>),
+    /// Import links from another shortener's export, or from any table
+    Import(Box<import::Args>),
+    /// Export links
+    Export(Box<export::Args>),
+    #[command(flatten)]
+    Folder(Box<folder::Command>),
+    #[command(flatten)]
+    Manuals(manuals::Command),
+}
+
+/// An error in how a command was called, which exits with status 2 rather than 1.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Usage(pub String);
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let Err(error) = parse().and_then(run) else { return ExitCode::SUCCESS };
+    if let Some(error) = error.downcast_ref::<clap::Error>() {
+        error.exit();
+    }
+    // Whoever read our output, such as `head`, has seen enough.
+    if error.downcast_ref::<io::Error>().is_some_and(|io| io.kind() == ErrorKind::BrokenPipe)
+        && error.chain().count() == 1
+    {
+        return ExitCode::SUCCESS;
+    }
+    let _ = writeln!(io::stderr(), "error: {error:#}");
+    ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+}
+
+fn parse() -> anyhow::Result<Command> {
+    let command = Cli::command().mut_subcommand("serve", layers::prepare);
+    let mut arguments: Vec<_> = std::env::args_os().collect();
+    if arguments.get(1).is_some_and(|name| name == "serve") {
+        let serve = command.find_subcommand("serve").expect("serve is a command");
+        let layered = layers::flags(serve, &arguments[1..], &std::env::vars_os().collect())?;
+        arguments.splice(2..2, layered);
+    }
+    Ok(Cli::from_arg_matches(&command.try_get_matches_from(arguments)?)?.command)
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Serve(settings) => serve::run(*settings),
+        Command::Client(command) => client::run(*command),
+        Command::Stats(args) => stats::run(*args),
+        Command::Qr(args) => qr::run(*args),
+        Command::Import(args) => import::run(*args),
+        Command::Export(args) => export::run(*args),
+        Command::Folder(command) => folder::run(*command),
+        Command::Manuals(command) => manuals::run(command, Cli::command()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_command_tree_is_consistent() {
+        Cli::command().mut_subcommand("serve", layers::prepare).debug_assert();
+    }
+}

@@ -1,0 +1,98 @@
+//! How commands find the data folder, and the server that runs on it, on this machine.
+
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow};
+use serde::{Deserialize, Serialize};
+
+use super::layers;
+
+pub const DEFAULT_DATA: &str = "./shorthop-data";
+pub const ADMIN_KEY_FILE: &str = "admin.key";
+const RUNNING_FILE: &str = "server.json";
+const SERVICE_CONFIG: &str = "/etc/shorthop/shorthop.toml";
+
+// The flags that name a local server. Flatten them into a command's own.
+#[derive(clap::Args, Clone, Debug, Default)]
+pub struct Local {
+    /// The local server's data folder [default: ./shorthop-data, or else the system service's]
+    #[arg(long, value_name = "DIR", env = "SHORTHOP_DATA")]
+    pub data: Option<PathBuf>,
+    /// The local server's settings file, which names its data folder
+    #[arg(long, value_name = "FILE", env = "SHORTHOP_CONFIG")]
+    pub config: Option<PathBuf>,
+}
+
+impl Local {
+    /// The folder that was named; else the default one if it exists; else the system service's.
+    pub fn folder(&self) -> anyhow::Result<PathBuf> {
+        let (default, service) = (Path::new(DEFAULT_DATA), Path::new(SERVICE_CONFIG));
+        let config = match (&self.data, &self.config) {
+            (Some(data), _) => return Ok(data.clone()),
+            (None, Some(config)) => config,
+            (None, None) if !default.exists() && service.exists() => service,
+            (None, None) => return Ok(default.to_owned()),
+        };
+        Ok(layers::File::read(config)?.data().unwrap_or_else(|| default.to_owned()))
+    }
+
+    /// Where the running server's API is, such as `http://127.0.0.1:8080`.
+    pub fn server(&self) -> anyhow::Result<String> {
+        let folder = self.folder()?;
+        let text = read(&folder.join(RUNNING_FILE), || {
+            format!(
+                "no server is running on {}: start one with `shorthop serve`, or name one with \
+                 --data, --config or --server",
+                folder.display()
+            )
+        })?;
+        let running: Running = serde_json::from_str(&text)
+            .with_context(|| format!("{RUNNING_FILE} in {} is damaged", folder.display()))?;
+        Ok(running.api)
+    }
+
+    /// The admin key that the server's first start wrote.
+    pub fn key(&self) -> anyhow::Result<String> {
+        let path = self.folder()?.join(ADMIN_KEY_FILE);
+        let absent = || format!("there is no {}: give a key with --key", path.display());
+        Ok(read(&path, absent)?.trim().to_owned())
+    }
+}
+
+fn read(path: &Path, absent: impl FnOnce() -> String) -> anyhow::Result<String> {
+    std::fs::read_to_string(path).map_err(|error| match error.kind() {
+        ErrorKind::NotFound => anyhow!(absent()),
+        ErrorKind::PermissionDenied => anyhow!(
+            "cannot read {}: permission denied (use sudo, or give --server and --key)",
+            path.display()
+        ),
+        _ => anyhow!("cannot read {}: {error}", path.display()),
+    })
+}
+
+/// What a server leaves in `server.json` in its data folder, from when it is ready until it stops.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Running {
+    pub pid: u32,
+    /// The URL at which commands on this machine reach the API.
+    pub api: String,
+    pub base_url: String,
+    pub listen: Vec<SocketAddr>,
+    pub tls_listen: Vec<SocketAddr>,
+    pub admin_listen: Vec<SocketAddr>,
+}
+
+impl Running {
+    pub(super) fn publish(&self, folder: &Path) -> io::Result<()> {
+        let draft = tempfile::NamedTempFile::new_in(folder)?;
+        serde_json::to_writer(draft.as_file(), self)?;
+        draft.persist(folder.join(RUNNING_FILE))?;
+        Ok(())
+    }
+
+    pub(super) fn withdraw(folder: &Path) {
+        let _ = std::fs::remove_file(folder.join(RUNNING_FILE));
+    }
+}

@@ -1,0 +1,182 @@
+//! The settings of `shorthop serve`. Each flag here is also a variable and a key: see `layers`.
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ValueEnum, value_parser};
+use ipnet::IpNet;
+use url::Url;
+
+use super::{analytics, local};
+
+const LAYERS: &str = "Each flag is also a variable (--base-url is SHORTHOP_BASE_URL; lists are \
+comma-separated) and a key of the settings file (base_url). A flag beats a variable, and a variable \
+beats the file.
+
+Examples:
+  shorthop serve
+  shorthop serve --listen 0.0.0.0:8080 --base-url https://sho.example
+  shorthop serve --config /etc/shorthop/shorthop.toml";
+
+#[derive(clap::Args)]
+#[command(after_help = LAYERS)]
+pub struct Settings {
+    /// A TOML file of settings
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// The data folder, made if absent
+    #[arg(long, value_name = "DIR", default_value = local::DEFAULT_DATA)]
+    pub data: PathBuf,
+    /// An address for plain HTTP; repeatable [default: 127.0.0.1:8080]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    pub listen: Vec<SocketAddr>,
+    /// The start of short URLs, without a path [default: from --listen]
+    #[arg(long, value_name = "URL", value_parser = base_url)]
+    pub base_url: Option<Url>,
+    /// Serve the API, console and metrics here, and not on the public addresses
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    pub admin_listen: Option<SocketAddr>,
+    /// Threads that serve requests, each pinned to a core [default: the cores allowed]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
+    pub workers: Option<u16>,
+    /// How workers wait for sockets
+    #[arg(long, value_enum, default_value = "auto")]
+    pub io: Io,
+    /// Delete links this long after they expire, such as 30d [default: never]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub purge_expired_after: Option<Duration>,
+
+    #[command(flatten, next_help_heading = "Guards")]
+    pub guards: Guards,
+    #[command(flatten, next_help_heading = "HTTPS")]
+    pub tls: Tls,
+    #[command(flatten, next_help_heading = "Logs")]
+    pub logs: Logs,
+    #[command(flatten, next_help_heading = "Analytics")]
+    pub analytics: analytics::Args,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Io {
+    /// io_uring, or epoll where that is forbidden
+    Auto,
+    Uring,
+    Epoll,
+}
+
+#[derive(clap::Args)]
+pub struct Guards {
+    /// Let anyone create links, without a key
+    #[arg(long)]
+    pub anonymous: bool,
+    /// Links a minute that one address may create without a key
+    #[arg(long, value_name = "N", default_value = "30", value_parser = value_parser!(u32).range(1..))]
+    pub anonymous_rate: u32,
+    /// Visits a second allowed from one address [default: off]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub redirect_rate: Option<u32>,
+    /// 404s a second allowed from one address [default: off]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub miss_rate: Option<u32>,
+    /// A network whose X-Forwarded-For is believed; repeatable
+    #[arg(long, value_name = "CIDR", value_parser = network)]
+    pub trusted_proxy: Vec<IpNet>,
+    /// A scheme that targets may have besides http and https; repeatable
+    #[arg(long, value_name = "NAME")]
+    pub allow_scheme: Vec<String>,
+    /// Target hosts to refuse, one a line; read again on SIGHUP
+    #[arg(long, value_name = "FILE")]
+    pub blocklist: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct Tls {
+    /// An address for HTTPS; repeatable
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    pub tls_listen: Vec<SocketAddr>,
+    /// A PEM certificate chain; repeatable, chosen by SNI; read again on SIGHUP
+    #[arg(long, value_name = "FILE")]
+    pub tls_cert: Vec<PathBuf>,
+    /// The PEM private key of each --tls-cert, in the same order
+    #[arg(long, value_name = "FILE")]
+    pub tls_key: Vec<PathBuf>,
+    /// Get certificates for every domain by ACME, agreeing to the authority's terms
+    #[arg(long, value_name = "ADDR", value_parser = email)]
+    pub acme_email: Option<String>,
+    /// The ACME authority
+    #[arg(
+        long,
+        value_name = "URL",
+        default_value = "https://acme-v02.api.letsencrypt.org/directory"
+    )]
+    pub acme_directory: Url,
+    /// PEM roots to trust for --acme-directory, in place of the system's
+    #[arg(long, value_name = "FILE")]
+    pub acme_root: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct Logs {
+    /// The form of log lines, on standard error and in the access log
+    #[arg(long, value_name = "FORMAT", value_enum, default_value = "text")]
+    pub log_format: LogFormat,
+    /// The least important lines to write
+    #[arg(long, value_name = "LEVEL", value_enum, default_value = "info")]
+    pub log_level: LogLevel,
+    /// Log every request to this file, or - for standard output; opened again on SIGHUP
+    #[arg(long, value_name = "FILE")]
+    pub access_log: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogLevel {
+    Error,
+    Warn,
+    Info,
+    Debug,
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    text.parse().map_err(|_| "give an IP address and a port, such as 127.0.0.1:8080 or [::]:80")
+}
+
+fn network(text: &str) -> Result<IpNet, &'static str> {
+    let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+    network.map_err(|_| "give an address or a network, such as 10.0.0.0/8")
+}
+
+fn base_url(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+    let url = url.ok_or("give an http or https URL, such as https://sho.example")?;
+    if url.path() != "/" || url.query().is_some() || url.fragment().is_some() {
+        return Err("it cannot have a path, query or fragment");
+    }
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err("it cannot have a user name or password");
+    }
+    Ok(url)
+}
+
+fn email(text: &str) -> Result<String, &'static str> {
+    match text.split_once('@') {
+        Some((user, host)) if !user.is_empty() && host.contains('.') => Ok(text.to_owned()),
+        _ => Err("give an email address"),
+    }
+}
+
+/// A whole number with a unit, such as `90s` or `30d`.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    const UNITS: [(char, u64); 5] =
+        [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 7 * 86_400)];
+    let seconds = UNITS.iter().find_map(|&(unit, seconds)| {
+        Some(u64::from(text.strip_suffix(unit)?.parse::<u32>().ok()?) * seconds)
+    });
+    seconds.map(Duration::from_secs).ok_or("give a number and s, m, h, d or w, such as 30d")
+}
