@@ -1,0 +1,51 @@
+//! Who is at the other end of a connection, and which way they came in.
+
+use std::cell::OnceCell;
+use std::net::{IpAddr, Ipv4Addr};
+
+/// The kind of listener that a connection arrived on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Entrance {
+    pub tls: bool,
+    pub admin: bool,
+}
+
+/// The other end of a connection.
+#[derive(Debug)]
+pub struct Peer {
+    entrance: Entrance,
+    address: OnceCell<IpAddr>,
+    handle: i32,
+    look_up: fn(i32) -> Option<IpAddr>,
+}
+
+impl Peer {
+    /// A peer whose address is known.
+    pub fn new(address: IpAddr, entrance: Entrance) -> Self {
+        let address = OnceCell::from(address.to_canonical());
+        Self { entrance, address, handle: -1, look_up: |_| None }
+    }
+
+    /// A peer whose address is `look_up(handle)`. That costs a system call, which many
+    /// connections never need.
+    pub fn lazy(handle: i32, look_up: fn(i32) -> Option<IpAddr>, entrance: Entrance) -> Self {
+        Self { entrance, address: OnceCell::new(), handle, look_up }
+    }
+
+    /// The address, with IPv4 never in its IPv6-mapped form. It is `0.0.0.0` if the system no
+    /// longer knows it.
+    pub fn address(&self) -> IpAddr {
+        *self.address.get_or_init(|| {
+            (self.look_up)(self.handle).map_or(Ipv4Addr::UNSPECIFIED.into(), |ip| ip.to_canonical())
+        })
+    }
+
+    pub fn is_tls(&self) -> bool {
+        self.entrance.tls
+    }
+
+    /// Whether the connection came to the admin listener.
+    pub fn is_admin(&self) -> bool {
+        self.entrance.admin
+    }
+}

@@ -1,0 +1,59 @@
+//! A reply as an owned value, for everything but the redirect's fast path.
+
+use std::borrow::Cow;
+
+/// A reply. `Date`, `Content-Length` and `Connection` are added when it is written, and the body
+/// is left out for `HEAD`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Response {
+    pub status: u16,
+    pub headers: Vec<(&'static str, Cow<'static, str>)>,
+    pub body: Cow<'static, [u8]>,
+}
+
+impl Response {
+    pub fn new(status: u16) -> Self {
+        Self { status, headers: Vec::new(), body: Cow::Borrowed(&[]) }
+    }
+
+    #[must_use]
+    pub fn with_header(mut self, name: &'static str, value: impl Into<Cow<'static, str>>) -> Self {
+        self.headers.push((name, value.into()));
+        self
+    }
+
+    #[must_use]
+    pub fn with_body(
+        mut self,
+        content_type: &'static str,
+        body: impl Into<Cow<'static, [u8]>>,
+    ) -> Self {
+        self.body = body.into();
+        self.with_header("Content-Type", content_type)
+    }
+
+    /// The value of the first header of this name.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        let found = self.headers.iter().find(|(found, _)| found.eq_ignore_ascii_case(name));
+        found.map(|(_, value)| &**value)
+    }
+
+    /// An RFC 9457 problem that this room reports by itself. `detail` is the program's own text,
+    /// and holds nothing that JSON would escape.
+    pub(super) fn problem(status: u16, detail: &str) -> Self {
+        let title = reason(status);
+        let body = format!(
+            r#"{{"type":"about:blank","title":"{title}","status":{status},"detail":"{detail}"}}"#
+        );
+        let response = Self::new(status)
+            .with_header("Cache-Control", "no-store")
+            .with_body("application/problem+json", body.into_bytes());
+        if status == 503 { response.with_header("Retry-After", "1") } else { response }
+    }
+}
+
+/// The reason phrase of a status.
+pub fn reason(status: u16) -> &'static str {
+    let known = ::http::StatusCode::from_u16(status).ok();
+    known.and_then(|status| status.canonical_reason()).unwrap_or("Unknown")
+}

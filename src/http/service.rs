@@ -1,0 +1,57 @@
+//! What a worker asks of the application.
+
+use super::{Handled, Peer, Reply, Request};
+use crate::limits::BODY_MAX_BYTES;
+
+/// The most requests that are parsed and hinted before the first of them is handled.
+pub const HINTS_MAX: usize = 32;
+
+/// One reading of both clocks, shared by all the requests of a round.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Time {
+    /// The wall clock, which may jump.
+    pub unix_millis: u64,
+    /// A clock that never goes back, and that all workers share.
+    pub steady_millis: u64,
+}
+
+impl Time {
+    pub fn unix_secs(self) -> u64 {
+        self.unix_millis / 1000
+    }
+}
+
+/// The application, one value per worker. No method may block.
+///
+/// A round is one wake-up of the worker. Every other call falls between `begin_round` and
+/// `end_round`, and the worker never sleeps between those two.
+pub trait Service {
+    fn begin_round(&mut self, _now: Time) {}
+
+    /// The worker may now sleep: let go of anything that holds other threads back.
+    fn end_round(&mut self) {}
+
+    /// The largest body that this request, whose body has not been read yet, may have.
+    fn body_limit_bytes(&mut self, _head: &Request<'_>, _peer: &Peer) -> usize {
+        BODY_MAX_BYTES
+    }
+
+    /// A request for this host and path will probably be handled soon: start loading what it
+    /// needs. At most [`HINTS_MAX`] calls come before each `hinted`. Hints are advice
+    /// only: a request may be handled without one, and a hinted one may never be handled.
+    fn hint(&mut self, _host: &str, _path: &str) {}
+
+    /// The group of hints is complete, and its requests are handled next.
+    fn hinted(&mut self) {}
+
+    /// Answers a request, now or by [`Reply::defer`]. A connection's next request is not handled
+    /// until this one has its answer.
+    fn handle(&mut self, request: &Request<'_>, peer: &Peer, reply: Reply<'_>) -> Handled;
+
+    /// Called once for every final reply, however it was made. Input that could not be read as a
+    /// request has none, and a request's body may be gone by now.
+    fn replied(&mut self, _status: u16, _request: Option<&Request<'_>>, _peer: &Peer) {}
+
+    /// Called four times a second, busy or idle, and once more before the worker ends.
+    fn tick(&mut self, _now: Time) {}
+}

@@ -1,0 +1,186 @@
+//! Starts, watches and drains the worker threads.
+
+use std::net::TcpListener;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+use std::{fmt, io};
+
+use crossbeam::utils::CachePadded;
+use rustix::event::{EventfdFlags, eventfd};
+use rustix::fd::OwnedFd;
+
+use crate::http::Service;
+
+/// The operator's choice of how workers wait for sockets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Io {
+    /// The fastest that the kernel allows
+    #[default]
+    Auto,
+    /// io_uring, or refuse to start
+    Uring,
+    /// io_uring through monoio, as on kernels before 6.1
+    Monoio,
+    /// epoll, through monoio
+    Epoll,
+}
+
+/// What the workers run on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Driver {
+    Ring,
+    MonoioUring,
+    MonoioEpoll,
+}
+
+impl fmt::Display for Driver {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Ring => "io_uring",
+            Self::MonoioUring => "io_uring (monoio)",
+            Self::MonoioEpoll => "epoll (monoio)",
+        })
+    }
+}
+
+/// A listening socket, and how to treat its connections. The worker sets `O_NONBLOCK` and
+/// `TCP_NODELAY` on it. It closes its descriptor on draining and never shuts the socket down, so
+/// a duplicate held elsewhere goes on queueing connections.
+pub struct Listener {
+    pub socket: TcpListener,
+    pub tls: Option<Arc<rustls::ServerConfig>>,
+    pub admin: bool,
+}
+
+/// One worker to start.
+pub struct WorkerPlan<F> {
+    /// The core to pin it to.
+    pub core: Option<usize>,
+    /// Any number. Workers may be given duplicates of one socket.
+    pub listeners: Vec<Listener>,
+    /// Makes the worker's [`Service`], on the worker's thread.
+    pub service: F,
+}
+
+/// What a worker shares with the threads that control it.
+pub(super) struct Post {
+    /// An eventfd that wakes the worker.
+    pub bell: OwnedFd,
+    /// Set once, to the time allowed for draining.
+    pub drain: OnceLock<Duration>,
+    pub gauges: CachePadded<Gauges>,
+}
+
+/// Figures that a worker publishes at each tick.
+#[derive(Default)]
+pub(super) struct Gauges {
+    pub ticks: AtomicU64,
+    pub open: AtomicUsize,
+    pub accepted: AtomicU64,
+    pub shed: AtomicU64,
+    pub timed_out: AtomicU64,
+    pub buffered_bytes: AtomicUsize,
+}
+
+impl Post {
+    fn new() -> io::Result<Self> {
+        let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        Ok(Self { bell, drain: OnceLock::new(), gauges: CachePadded::default() })
+    }
+
+    pub fn ring(&self) {
+        // This fails only if the counter is full, and then the worker is awake already.
+        let _ = rustix::io::write(&self.bell, &1_u64.to_ne_bytes());
+    }
+}
+
+/// The running workers.
+pub struct Workers {
+    threads: Vec<JoinHandle<()>>,
+    posts: Vec<Arc<Post>>,
+    driver: Driver,
+}
+
+impl Workers {
+    /// Starts a thread for each plan, and returns once all of them serve.
+    pub fn start<F, S>(io: Io, plans: Vec<WorkerPlan<F>>) -> io::Result<Self>
+    where
+        F: FnOnce() -> S + Send + 'static,
+        S: Service + 'static,
+    {
+        let _ = (io, plans, Post::new(), mpsc::channel::<()>(), thread::current());
+        Err(io::Error::other("no driver yet"))
+    }
+
+    /// The driver in use; the slowest, should workers differ.
+    pub fn driver(&self) -> Driver {
+        self.driver
+    }
+
+    pub fn watch(&self) -> Watch {
+        Watch { posts: self.posts.clone(), seen_ticks: vec![0; self.posts.len()] }
+    }
+
+    /// Stops accepting, finishes open requests, and returns when every worker has ended and
+    /// dropped its service. Connections still open after `patience` are broken. Whatever answers
+    /// deferred requests must keep running until this returns.
+    pub fn drain(self, patience: Duration) {
+        for post in &self.posts {
+            post.drain.get_or_init(|| patience);
+            post.ring();
+        }
+        for thread in self.threads {
+            if thread.join().is_err() {
+                tracing::error!("a worker ended by panicking");
+            }
+        }
+    }
+}
+
+/// A view of the workers from another thread.
+#[derive(Clone)]
+pub struct Watch {
+    posts: Vec<Arc<Post>>,
+    seen_ticks: Vec<u64>,
+}
+
+/// Totals over all workers, at most a quarter of a second old.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Connections {
+    pub open: usize,
+    pub accepted: u64,
+    /// Closed early for want of descriptors or buffer space.
+    pub shed: u64,
+    pub timed_out: u64,
+    /// Held for unfinished requests and unread replies.
+    pub buffered_bytes: usize,
+}
+
+impl Watch {
+    /// Whether every worker has ticked since the last call that said so. A healthy worker ticks
+    /// four times a second, busy or idle.
+    pub fn all_progressed(&mut self) -> bool {
+        let ticks = self.posts.iter().map(|post| post.gauges.ticks.load(Ordering::Relaxed));
+        let ticks: Vec<u64> = ticks.collect();
+        let progressed = ticks.iter().zip(&self.seen_ticks).all(|(now, seen)| now > seen);
+        if progressed {
+            self.seen_ticks = ticks;
+        }
+        progressed
+    }
+
+    pub fn connections(&self) -> Connections {
+        let mut total = Connections::default();
+        for gauges in self.posts.iter().map(|post| &post.gauges) {
+            total.open += gauges.open.load(Ordering::Relaxed);
+            total.accepted += gauges.accepted.load(Ordering::Relaxed);
+            total.shed += gauges.shed.load(Ordering::Relaxed);
+            total.timed_out += gauges.timed_out.load(Ordering::Relaxed);
+            total.buffered_bytes += gauges.buffered_bytes.load(Ordering::Relaxed);
+        }
+        total
+    }
+}
