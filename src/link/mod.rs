@@ -1,1 +1,155 @@
-//! link
+//! What a link is, and the one place where each of its parts is validated.
+
+mod code;
+mod host;
+mod target;
+mod text;
+
+pub use code::{Code, CodeError, fold, fold_into};
+pub use host::{Host, HostError};
+pub use target::{SchemeError, Schemes, Target, TargetError};
+pub use text::{TextError, check_owner, check_tags, check_title};
+
+/// A link's identity: below 2^48, rising in order of creation, and never reused.
+pub type LinkId = u64;
+/// A domain's fixed number, which survives a change of its name.
+pub type DomainId = u32;
+pub type KeyId = u32;
+/// Seconds since 1970, UTC.
+pub type UnixSecs = u64;
+
+/// The owner of links that were made without a key.
+pub const ANONYMOUS: &str = "anonymous";
+
+/// A stored link.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Link {
+    pub id: LinkId,
+    /// 1 when made, and one more after each edit.
+    pub version: u64,
+    pub domain: DomainId,
+    pub code: Code,
+    pub spec: Spec,
+}
+
+/// All of a link but its identity: what a create asks for and an edit replaces.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Spec {
+    pub target: Target,
+    pub owner: String,
+    /// The key that made it.
+    pub key_id: Option<KeyId>,
+    pub title: Option<String>,
+    pub tags: Vec<String>,
+    pub created_at: UnixSecs,
+    pub updated_at: UnixSecs,
+    pub rules: Rules,
+    /// An Argon2 hash in PHC form.
+    pub password_hash: Option<String>,
+    /// Clicks from before the link came here. Its total is these plus the counted ones.
+    pub imported_clicks: u64,
+    pub options: Options,
+}
+
+impl Spec {
+    /// A link with every default.
+    pub fn new(target: Target, owner: impl Into<String>, now: UnixSecs) -> Self {
+        Self {
+            target,
+            owner: owner.into(),
+            key_id: None,
+            title: None,
+            tags: Vec::new(),
+            created_at: now,
+            updated_at: now,
+            rules: Rules::default(),
+            password_hash: None,
+            imported_clicks: 0,
+            options: Options::default(),
+        }
+    }
+
+    pub fn is_live(&self, now: UnixSecs) -> bool {
+        self.options.is_enabled() && self.rules.allow(now)
+    }
+}
+
+/// When, and how often, a link may be followed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rules {
+    pub starts_at: Option<UnixSecs>,
+    /// The first second in which the link no longer works.
+    pub expires_at: Option<UnixSecs>,
+    pub max_clicks: Option<u64>,
+    /// Visits that count against `max_clicks`. The store never lets it fall.
+    pub spent: u64,
+}
+
+impl Rules {
+    #[inline]
+    pub fn allow(&self, now: UnixSecs) -> bool {
+        self.starts_at.is_none_or(|start| start <= now)
+            && self.expires_at.is_none_or(|end| now < end)
+            && self.max_clicks.is_none_or(|most| self.spent < most)
+    }
+}
+
+/// A link's switches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Options {
+    pub status: RedirectStatus,
+    pub active: bool,
+    pub blocked: bool,
+    pub forward_query: bool,
+    pub forward_path: bool,
+    pub ignore_case: bool,
+}
+
+impl Options {
+    #[inline]
+    pub fn is_enabled(&self) -> bool {
+        self.active && !self.blocked
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            status: RedirectStatus::Found,
+            active: true,
+            blocked: false,
+            forward_query: false,
+            forward_path: false,
+            ignore_case: false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RedirectStatus {
+    MovedPermanently,
+    Found,
+    Temporary,
+    Permanent,
+}
+
+impl RedirectStatus {
+    pub fn from_number(number: u16) -> Option<Self> {
+        [Self::MovedPermanently, Self::Found, Self::Temporary, Self::Permanent]
+            .into_iter()
+            .find(|status| status.number() == number)
+    }
+
+    pub fn number(self) -> u16 {
+        match self {
+            Self::MovedPermanently => 301,
+            Self::Found => 302,
+            Self::Temporary => 307,
+            Self::Permanent => 308,
+        }
+    }
+
+    pub fn is_permanent(self) -> bool {
+        matches!(self, Self::MovedPermanently | Self::Permanent)
+    }
+}
