@@ -103,6 +103,7 @@ fn parse_server(server: &str) -> Result<url::Url, Error> {
 }
 
 /// Trusts the system's authorities, or those of `SSL_CERT_FILE`.
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs no C++ or CMake")]
 fn system_tls() -> TlsConfig {
     let found = rustls_native_certs::load_native_certs().certs;
     let roots: Vec<_> = found.iter().map(|der| Certificate::from_der(der).to_owned()).collect();

@@ -41,6 +41,11 @@ pub fn print(line: &str) -> io::Result<()> {
     writeln!(io::stdout(), "{line}")
 }
 
+/// Tells the user something on standard error, apart from the results.
+pub fn note(line: &str) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
 pub fn print_json(value: &Value) -> io::Result<()> {
     print(&json_text(value))
 }
@@ -64,6 +69,16 @@ pub fn print_fields(object: &Value) -> io::Result<()> {
         table.row(vec![name.clone(), cell(value)]);
     }
     io::stdout().write_all(table.render(None).as_bytes())
+}
+
+/// A list of objects, with a column for each of `fields`.
+pub fn print_records(records: &Value, fields: &[&str]) -> io::Result<()> {
+    let mut table = Table::new(&[]);
+    table.row(fields.iter().map(|name| name.replace('_', " ").to_uppercase()).collect());
+    for record in records.as_array().into_iter().flatten() {
+        table.row(fields.iter().map(|&name| cell(&record[name])).collect());
+    }
+    table.print()
 }
 
 /// Aligned columns. On a terminal the widest are cut to fit; in a pipe nothing is.

@@ -1,0 +1,95 @@
+//! `domains`: list, add, change and remove domains.
+
+use serde_json::{Map, Value, json};
+
+use super::fields::{clearing, given};
+use super::output::{self, note, printable};
+use super::{Common, escape};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  shorthop domains add go.example.com --root-url https://example.com
+  shorthop domains edit go.example.com --other-host www.go.example.com --clear root-url
+  shorthop domains list
+  shorthop domains remove go.example.com")]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List the domains (the default)
+    List,
+    /// Add a domain, or replace all of its settings
+    Add(Domain),
+    /// Change some of a domain's settings
+    Edit {
+        #[command(flatten)]
+        domain: Domain,
+        /// Unset a setting; repeat it for more
+        #[arg(long, value_name = "SETTING")]
+        #[arg(value_parser = ["root-url", "not-found-url", "other-hosts"])]
+        clear: Vec<String>,
+    },
+    /// Remove a domain that has no links
+    Remove {
+        /// Its host name
+        host: String,
+    },
+}
+
+#[derive(clap::Args)]
+struct Domain {
+    /// Its host name, such as go.example.com
+    host: String,
+    /// Where `/` leads
+    #[arg(long, value_name = "URL")]
+    root_url: Option<String>,
+    /// Where unknown and ended links lead, instead of a 404
+    #[arg(long, value_name = "URL")]
+    not_found_url: Option<String>,
+    /// Another host name that serves the same links; repeat it for more
+    #[arg(long = "other-host", value_name = "HOST")]
+    other_hosts: Vec<String>,
+}
+
+impl Domain {
+    fn settings(&self) -> Map<String, Value> {
+        given(json!({
+            "root_url": self.root_url,
+            "not_found_url": self.not_found_url,
+            "other_hosts": (!self.other_hosts.is_empty()).then_some(&self.other_hosts),
+        }))
+    }
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<()> {
+        let Args { action, common } = self;
+        let client = common.remote.connect()?;
+        let at = |method, host: &str| {
+            client.request(method, &format!("/api/v1/domains/{}", escape(host)))
+        };
+        let change = match action.unwrap_or(Action::List) {
+            Action::Add(domain) => at("PUT", &domain.host).json(&domain.settings()),
+            Action::Edit { domain, clear } => {
+                at("PATCH", &domain.host).json(&clearing(domain.settings(), &clear)?)
+            }
+            Action::List => {
+                return common.report(&client.get("/api/v1/domains").send()?.json()?, |answer| {
+                    let fields = ["host", "default", "root_url", "not_found_url", "other_hosts"];
+                    output::print_records(&answer["domains"], &fields)
+                });
+            }
+            Action::Remove { host } => {
+                at("DELETE", &host).send()?;
+                note(&format!("Removed {}", printable(&host)));
+                return common.report(&json!({"removed": host}), |_| Ok(()));
+            }
+        };
+        common.report(&change.send()?.json()?, output::print_fields)
+    }
+}

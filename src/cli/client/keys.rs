@@ -1,0 +1,76 @@
+//! `keys`: list, make and revoke API keys.
+
+use serde_json::json;
+
+use super::fields::given;
+use super::output::{self, cell, note, printable};
+use super::{Common, escape};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  shorthop keys add marketing --role writer --rate 600
+  shorthop keys list
+  shorthop keys revoke ID")]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List the keys, without their secrets (the default)
+    List,
+    /// Make a key, and print it this once
+    #[command(alias = "create")]
+    Add {
+        /// Whose key it is. Keys of one owner share their links
+        owner: String,
+        /// admin: everything; writer: its owner's links; reader: only sees those; auditor: sees
+        /// everything; metrics: only metrics
+        #[arg(long, default_value = "writer")]
+        #[arg(value_parser = ["admin", "writer", "reader", "auditor", "metrics"])]
+        role: String,
+        /// The most links that it may make in a minute [default: no limit]
+        #[arg(long, value_name = "N")]
+        rate: Option<u32>,
+        /// A domain that it may make links on; repeat it for more [default: all]
+        #[arg(long = "domain", value_name = "HOST")]
+        domains: Vec<String>,
+    },
+    /// Revoke a key at once. Its links stay live
+    #[command(alias = "remove")]
+    Revoke {
+        /// The key's ID, from `shorthop keys list`
+        id: String,
+    },
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<()> {
+        let Args { action, common } = self;
+        let client = common.remote.connect()?;
+        match action.unwrap_or(Action::List) {
+            Action::List => common.report(&client.get("/api/v1/keys").send()?.json()?, |answer| {
+                let fields = ["id", "owner", "role", "rate", "domains", "created_at"];
+                output::print_records(&answer["keys"], &fields)
+            }),
+            Action::Add { owner, role, rate, domains } => {
+                let domains = (!domains.is_empty()).then_some(domains);
+                let body = json!({"owner": owner, "role": role, "rate": rate, "domains": domains});
+                let made = client.post("/api/v1/keys").json(&given(body)).send()?.json()?;
+                common.report(&made, |made| {
+                    let [id, key] = ["id", "key"].map(|name| printable(&cell(&made[name])));
+                    note(&format!("Made key {id}. Keep it now: it cannot be shown again."));
+                    output::print(&key)
+                })
+            }
+            Action::Revoke { id } => {
+                client.request("DELETE", &format!("/api/v1/keys/{}", escape(&id))).send()?;
+                note(&format!("Revoked key {}", printable(&id)));
+                common.report(&json!({"revoked": id}), |_| Ok(()))
+            }
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! `add`, `show`, `edit` and `remove`.
+
+use anyhow::{Context, bail};
+use percent_encoding::percent_decode_str;
+use serde_json::{Value, json};
+
+use super::fields::{Fields, clearing};
+use super::output::{self, note, printable};
+use super::{Client, Common, Request, link_path};
+
+// A link, as named on the command line.
+#[derive(clap::Args)]
+pub struct Named {
+    /// The link's code, or its short URL
+    #[arg(value_name = "CODE")]
+    link: String,
+    /// The code's domain [default: the server's default one]
+    #[arg(long, value_name = "HOST")]
+    domain: Option<String>,
+}
+
+impl Named {
+    /// A request for the link's route, or for the one at `suffix` below it.
+    pub fn request<'a>(&self, client: &'a Client, method: &str, suffix: &str) -> Request<'a> {
+        let (code, host) = split_short_url(&self.link);
+        let request = client.request(method, &(link_path(&code) + suffix));
+        request.query_if("domain", self.domain.clone().or(host))
+    }
+}
+
+/// No code has an empty segment, so one with `://` in it is a short URL.
+fn split_short_url(text: &str) -> (String, Option<String>) {
+    match url::Url::parse(text) {
+        Ok(url) if text.contains("://") => {
+            let code = url.path().strip_prefix('/').unwrap_or_default();
+            let code = percent_decode_str(code).decode_utf8_lossy().into_owned();
+            (code, url.host_str().map(str::to_owned))
+        }
+        _ => (text.to_owned(), None),
+    }
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  shorthop add https://example.com/a/long/address
+  shorthop add https://example.com/spring --alias sale --tag print --ttl 30d
+  shorthop add https://example.com/docs --alias docs --forward-path --json")]
+pub struct Add {
+    /// Where the link leads
+    url: String,
+    /// The code to use instead of a generated one
+    #[arg(long, value_name = "CODE")]
+    alias: Option<String>,
+    /// The domain to make it on [default: the server's default one]
+    #[arg(long, value_name = "HOST")]
+    domain: Option<String>,
+    /// What to do if you already have a live link to this URL [default: create]
+    #[arg(long, value_name = "WHAT", value_parser = ["create", "reuse", "reject"])]
+    if_exists: Option<String>,
+    /// Makes running this same command again safe, for a day
+    #[arg(long, value_name = "TEXT")]
+    idempotency_key: Option<String>,
+    #[command(flatten)]
+    fields: Fields,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Add {
+    pub fn run(self) -> anyhow::Result<()> {
+        let Add { url, alias, domain, if_exists, idempotency_key, fields, common } = self;
+        let own = json!({"url": url, "alias": alias, "domain": domain, "if_exists": if_exists});
+        let client = common.remote.connect()?;
+        let mut request = client.post("/api/v1/links").json(&fields.with(own)?);
+        if let Some(key) = &idempotency_key {
+            request = request.header("Idempotency-Key", key);
+        }
+        let link = request.send()?.json()?;
+        common.report(&link, |link| output::print(&printable(&output::cell(&link["short_url"]))))
+    }
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  shorthop show sale
+  shorthop show sale --json")]
+pub struct Show {
+    #[command(flatten)]
+    link: Named,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Show {
+    pub fn run(self) -> anyhow::Result<()> {
+        let client = self.common.remote.connect()?;
+        let link = self.link.request(&client, "GET", "").send()?.json()?;
+        self.common.report(&link, output::print_fields)
+    }
+}
+
+const CLEARABLE: [&str; 6] = ["title", "tags", "starts-at", "expires-at", "max-clicks", "password"];
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  shorthop edit sale --url https://example.com/summer --title Summer
+  shorthop edit sale --active=false
+  shorthop edit sale --clear expires-at")]
+pub struct Edit {
+    #[command(flatten)]
+    link: Named,
+    /// Where the link leads from now on
+    #[arg(long)]
+    url: Option<String>,
+    #[command(flatten)]
+    fields: Fields,
+    /// Stop the link, and keep its owner from changing it (admins only)
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    blocked: Option<bool>,
+    /// Unset a field; repeat it for more
+    #[arg(long, value_name = "FIELD", value_parser = CLEARABLE)]
+    clear: Vec<String>,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Edit {
+    pub fn run(self) -> anyhow::Result<()> {
+        let set = self.fields.with(json!({"url": self.url, "blocked": self.blocked}))?;
+        let patch = clearing(set, &self.clear)?;
+        let client = self.common.remote.connect()?;
+        let link = self.link.request(&client, "PATCH", "").json(&patch).send()?.json()?;
+        self.common.report(&link, output::print_fields)
+    }
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  shorthop remove sale
+
+To stop a link but keep it and its clicks, use `shorthop edit CODE --active=false`.")]
+pub struct Remove {
+    /// The links' codes, or their short URLs
+    #[arg(value_name = "CODE", required = true)]
+    links: Vec<String>,
+    /// The codes' domain [default: the server's default one]
+    #[arg(long, value_name = "HOST")]
+    domain: Option<String>,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Remove {
+    /// As with `rm`, a link that is refused does not keep the others.
+    pub fn run(self) -> anyhow::Result<()> {
+        let client = self.common.remote.connect()?;
+        let mut removed = Vec::new();
+        for link in &self.links {
+            let named = Named { link: link.clone(), domain: self.domain.clone() };
+            let name = printable(link);
+            match named.request(&client, "DELETE", "").send() {
+                Ok(_) => {
+                    note(&format!("Removed {name}"));
+                    removed.push(Value::from(link.as_str()));
+                }
+                Err(error) if self.links.len() > 1 && matches!(error.status(), Some(403 | 404)) => {
+                    note(&format!("Cannot remove {name}: {error}"));
+                }
+                Err(error) => return Err(error).context(format!("cannot remove {name}")),
+            }
+        }
+        self.common.report(&json!({"removed": removed}), |_| Ok(()))?;
+        if removed.len() < self.links.len() {
+            bail!("removed only {} of {} links", removed.len(), self.links.len());
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_url_names_code_and_domain() {
+        let split = split_short_url("https://go.example:8443/caf%C3%A9/menu?x");
+        assert_eq!(split, ("café/menu".into(), Some("go.example".into())));
+        assert_eq!(split_short_url("isbn:123%41"), ("isbn:123%41".into(), None));
+    }
+}

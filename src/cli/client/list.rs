@@ -1,0 +1,138 @@
+//! `list`: pages of links, as a table or as one JSON document.
+
+use std::io::{self, Write};
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::output::{Table, cell, json_text, note, printable};
+use super::{Client, Common};
+use crate::limits::{PAGE_DEFAULT_LINKS, PAGE_MAX_LINKS};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  shorthop list
+  shorthop list example.com --tag print
+  shorthop list --all --json")]
+pub struct Args {
+    /// Only links with this text in their code, target or title
+    #[arg(value_name = "TEXT")]
+    text: Option<String>,
+    /// The same as TEXT
+    #[arg(short = 'q', long, value_name = "TEXT", conflicts_with = "text")]
+    search: Option<String>,
+    /// Only links with this tag
+    #[arg(long)]
+    tag: Option<String>,
+    /// Only this owner's links
+    #[arg(long, value_name = "NAME")]
+    owner: Option<String>,
+    /// Only this domain's links
+    #[arg(long, value_name = "HOST")]
+    domain: Option<String>,
+    /// How many to list
+    #[arg(short = 'n', long, value_name = "N", default_value_t = PAGE_DEFAULT_LINKS as u64)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+    limit: u64,
+    /// List every match
+    #[arg(long, conflicts_with = "limit")]
+    all: bool,
+    /// Go on from where an earlier list ended
+    #[arg(long, allow_hyphen_values = true)]
+    cursor: Option<String>,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Deserialize)]
+struct Page {
+    links: Vec<Value>,
+    next_cursor: Option<String>,
+}
+
+impl Args {
+    /// Each page is printed as it comes, so that a million links need no more memory than one page.
+    pub fn run(self) -> anyhow::Result<()> {
+        let client = self.common.remote.connect()?;
+        let wanted = if self.all { u64::MAX } else { self.limit };
+        let (mut listed, mut cursor) = (0, self.cursor.clone());
+        loop {
+            let page = self.fetch(&client, cursor, wanted.saturating_sub(listed))?;
+            let print = if self.common.json { print_json_items } else { print_rows };
+            if !page.links.is_empty() {
+                print(&page.links, listed == 0)?;
+            }
+            listed += page.links.len() as u64;
+            cursor = page.next_cursor;
+            if cursor.is_none() || listed >= wanted {
+                return Ok(self.finish(listed, cursor)?);
+            }
+        }
+    }
+
+    fn fetch(&self, client: &Client, cursor: Option<String>, most: u64) -> anyhow::Result<Page> {
+        let request = client
+            .get("/api/v1/links")
+            .query("limit", &most.min(PAGE_MAX_LINKS as u64).to_string())
+            .query_if("q", self.text.as_ref().or(self.search.as_ref()))
+            .query_if("tag", self.tag.as_ref())
+            .query_if("owner", self.owner.as_ref())
+            .query_if("domain", self.domain.as_ref())
+            .query_if("cursor", cursor);
+        Ok(request.send()?.json()?)
+    }
+
+    fn finish(&self, listed: u64, cursor: Option<String>) -> io::Result<()> {
+        if self.common.json {
+            let start = if listed == 0 { JSON_START } else { "\n" };
+            return writeln!(io::stdout(), "{start}], \"next_cursor\": {}}}", Value::from(cursor));
+        }
+        match cursor {
+            Some(at) => note(&format!("There are more: add --all, or --cursor {}", printable(&at))),
+            None if listed == 0 => note("No links found."),
+            None => {}
+        }
+        Ok(())
+    }
+}
+
+const JSON_START: &str = "{\"links\": [";
+
+fn print_json_items(links: &[Value], first: bool) -> io::Result<()> {
+    let items: Vec<String> = links.iter().map(json_text).collect();
+    let text = format!("{}\n{}", if first { JSON_START } else { "," }, items.join(",\n"));
+    io::stdout().write_all(text.as_bytes())
+}
+
+fn print_rows(links: &[Value], first: bool) -> io::Result<()> {
+    let headings = ["SHORT URL", "CLICKS", "STATE", "CREATED", "TARGET", "TITLE"];
+    let mut table = Table::new(if first { &headings } else { &[] }).numeric(1);
+    let now = Timestamp::now();
+    for link in links {
+        let [short_url, clicks, created, target, title] =
+            ["short_url", "clicks", "created_at", "url", "title"].map(|name| cell(&link[name]));
+        let day = created.split('T').next().unwrap_or_default().to_owned();
+        table.row(vec![short_url, clicks, state(link, now).to_owned(), day, target, title]);
+    }
+    table.print()
+}
+
+/// Why the link does not redirect, or `live`.
+fn state(link: &Value, now: Timestamp) -> &'static str {
+    let time = |name: &str| link[name].as_str().and_then(|text| text.parse::<Timestamp>().ok());
+    if link["blocked"] == true {
+        "blocked"
+    } else if link["active"] == false {
+        "inactive"
+    } else if time("expires_at").is_some_and(|end| end <= now) {
+        "expired"
+    } else if link["max_clicks"].as_u64().is_some_and(|most| link["clicks"].as_u64() >= Some(most))
+    {
+        "spent"
+    } else if time("starts_at").is_some_and(|start| start > now) {
+        "scheduled"
+    } else {
+        "live"
+    }
+}

@@ -1,0 +1,49 @@
+//! The flags that name a running server and the key to show it.
+
+use super::Client;
+use crate::cli::Usage;
+use crate::cli::local::Local;
+
+// Flatten these into a command's own flags.
+#[derive(clap::Args, Clone)]
+#[command(mut_args = shared)]
+pub struct Remote {
+    /// The server's URL [default: the one running on the local data folder]
+    #[arg(long, value_name = "URL", env = "SHORTHOP_SERVER")]
+    server: Option<String>,
+    /// An API key [default: the local server's admin key]
+    #[arg(long, env = "SHORTHOP_KEY", hide_env_values = true, allow_hyphen_values = true)]
+    key: Option<String>,
+    #[command(flatten)]
+    local: Local,
+}
+
+/// Lists these flags apart, and lets them follow a subcommand as well as precede it.
+fn shared(flag: clap::Arg) -> clap::Arg {
+    match flag.get_id().as_str() {
+        "server" | "key" | "data" | "config" => flag.global(true).help_heading("Server"),
+        _ => flag,
+    }
+}
+
+impl Remote {
+    pub fn connect(&self) -> anyhow::Result<Client> {
+        let (server, key) = match (&self.server, &self.key) {
+            (Some(server), Some(key)) => (server.clone(), Some(key.clone())),
+            (Some(server), None) => (server.clone(), self.local_key_for(server)?),
+            (None, Some(key)) => (self.local.server()?, Some(key.clone())),
+            (None, None) => (self.local.server()?, Some(self.local.key()?)),
+        };
+        Client::new(&server, key.as_deref()).map_err(|error| Usage(error.to_string()).into())
+    }
+
+    /// The local admin key goes to a named server only if the folder was named too, or is that
+    /// server's own.
+    fn local_key_for(&self, server: &str) -> anyhow::Result<Option<String>> {
+        if self.local.data.is_some() || self.local.config.is_some() {
+            return self.local.key().map(Some);
+        }
+        let is_local = self.local.server().is_ok_and(|own| own == server.trim_end_matches('/'));
+        Ok(self.local.key().ok().filter(|_| is_local))
+    }
+}
