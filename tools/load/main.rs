@@ -1,1 +1,39 @@
-fn main() {}
+//! `shorthop-load`: fills a server with links, follows them as fast as it can or at a fixed rate, and checks every reply.
+
+mod args;
+mod connection;
+mod engine;
+mod fill;
+mod net;
+mod pace;
+mod popularity;
+mod progress;
+mod reply;
+mod report;
+mod requests;
+mod run;
+mod sample;
+mod server;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use args::Command;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Fill(args) => fill::fill(&args),
+        Command::Run(args) => run::run(&args),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("shorthop-load: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

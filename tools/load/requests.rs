@@ -1,0 +1,161 @@
+//! What to send: the links, the bytes of each request, and the reply that it must get.
+
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use fastrand::Rng;
+use percent_encoding::{CONTROLS, utf8_percent_encode};
+
+use crate::args::RunArgs;
+use crate::popularity::Popularity;
+use crate::sample::{self, Targets};
+
+const AGENTS: [&str; 8] = [
+    "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/126.0.0.0 Safari/537.36",
+    "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/126.0.0.0 Safari/537.36",
+    "Mozilla/5.0 (Linux; Android 10; K) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/126.0.0.0 Mobile Safari/537.36",
+    "Mozilla/5.0 (iPhone; CPU iPhone OS 17_5 like Mac OS X) AppleWebKit/605.1.15 (KHTML, like Gecko) Version/17.5 Mobile/15E148 Safari/604.1",
+    "Mozilla/5.0 (Macintosh; Intel Mac OS X 10_15_7) AppleWebKit/605.1.15 (KHTML, like Gecko) Version/17.5 Safari/605.1.15",
+    "Mozilla/5.0 (Windows NT 10.0; Win64; x64; rv:127.0) Gecko/20100101 Firefox/127.0",
+    "Mozilla/5.0 (X11; Linux x86_64; rv:127.0) Gecko/20100101 Firefox/127.0",
+    "Mozilla/5.0 (compatible; ExampleBot/1.0; +https://bot.example/)",
+];
+const REFERRERS: usize = 32;
+const ACCEPT: &str = "Accept: text/html,*/*;q=0.8\r\nAccept-Language: fil,en;q=0.9\r\nAccept-Encoding: gzip, deflate, br, zstd\r\n";
+
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub enum Request {
+    Visit { link: u64 },
+    Create,
+}
+
+#[derive(Clone)]
+enum Links {
+    Sample(Targets),
+    /// Codes, percent-encoded, with their targets.
+    Listed(Arc<[(String, String)]>),
+}
+
+/// Each thread has a copy of its own.
+#[derive(Clone)]
+pub struct Requests {
+    links: Links,
+    popularity: Popularity,
+    rng: Rng,
+    /// What follows the code in a visit, for each kind of visitor.
+    visitors: Vec<String>,
+    create_head: String,
+    pub status: u16,
+    location: Option<String>,
+}
+
+impl Requests {
+    pub fn new(args: &RunArgs, host: &str) -> Result<Self> {
+        let (count, links) = match &args.links_file {
+            Some(path) => {
+                let listed = read_links(path)?;
+                (listed.len() as u64, Links::Listed(listed.into()))
+            }
+            None => (args.sample.links, Links::Sample(Targets::new(args.sample.target_bytes))),
+        };
+        let key = args.server.key.as_ref().map(|key| format!("Authorization: Bearer {key}\r\n"));
+        Ok(Self {
+            links,
+            popularity: Popularity::new(args.traffic, count, args.zipf_exponent),
+            rng: args.seed.map_or_else(Rng::new, Rng::with_seed),
+            visitors: visitors(host, args.varied_visitors),
+            create_head: format!(
+                "POST /api/v1/links HTTP/1.1\r\nHost: {host}\r\n{}Content-Type: application/json\r\n",
+                key.unwrap_or_default()
+            ),
+            status: args.expect_status,
+            location: args.expect_location.clone(),
+        })
+    }
+
+    /// A copy that makes different choices.
+    pub fn fork(&mut self) -> Self {
+        Self { rng: self.rng.fork(), ..self.clone() }
+    }
+
+    pub fn pick(&mut self, create_share: f64) -> Request {
+        if create_share > 0.0 && self.rng.f64() < create_share {
+            return Request::Create;
+        }
+        Request::Visit { link: self.popularity.pick(&mut self.rng) }
+    }
+
+    pub fn write(&mut self, request: Request, out: &mut Vec<u8>) {
+        match request {
+            Request::Visit { link } => self.write_visit(link, out),
+            Request::Create => self.write_create(out),
+        }
+    }
+
+    /// Where a visit to `link` must be sent.
+    pub fn location(&mut self, link: u64) -> &[u8] {
+        match (&self.location, &mut self.links) {
+            (Some(fixed), _) => fixed.as_bytes(),
+            (None, Links::Sample(targets)) => targets.target(link),
+            (None, Links::Listed(links)) => links[link as usize].1.as_bytes(),
+        }
+    }
+
+    fn write_visit(&mut self, link: u64, out: &mut Vec<u8>) {
+        out.extend_from_slice(b"GET /");
+        match &self.links {
+            Links::Sample(_) => out.extend_from_slice(&sample::code(link)),
+            Links::Listed(links) => out.extend_from_slice(links[link as usize].0.as_bytes()),
+        }
+        out.extend_from_slice(self.visitors[self.rng.usize(..self.visitors.len())].as_bytes());
+    }
+
+    fn write_create(&mut self, out: &mut Vec<u8>) {
+        let body = format!(r#"{{"url":"https://example.com/created/{:016x}"}}"#, self.rng.u64(..));
+        write!(out, "{}Content-Length: {}\r\n\r\n{body}", self.create_head, body.len())
+            .expect("writing to memory cannot fail");
+    }
+}
+
+fn visitors(host: &str, varied: bool) -> Vec<String> {
+    let visitor = |agent: &str, referer: &str| {
+        format!(" HTTP/1.1\r\nHost: {host}\r\nUser-Agent: {agent}\r\n{ACCEPT}{referer}\r\n")
+    };
+    if !varied {
+        return vec![visitor(AGENTS[0], "")];
+    }
+    let referers = (1..REFERRERS).map(|n| format!("Referer: https://site{n}.example/page\r\n"));
+    let referers = referers.chain([String::new()]);
+    referers.flat_map(|referer| AGENTS.map(|agent| visitor(agent, &referer))).collect()
+}
+
+fn read_links(path: &Path) -> Result<Vec<(String, String)>> {
+    let name = path.display();
+    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {name}"))?;
+    let mut links = Vec::new();
+    for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+        match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [] => {}
+            [code, target] => {
+                let code = utf8_percent_encode(code.trim_start_matches('/'), CONTROLS);
+                links.push((code.to_string(), target.to_owned()));
+            }
+            _ => bail!("{name}, line {number}: expected a code, white space and a target"),
+        }
+    }
+    ensure!(!links.is_empty(), "{name} holds no links");
+    Ok(links)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The floor server counts requests by their length, and the published figures state it.
+    #[test]
+    fn the_benchmark_request_is_259_bytes() {
+        assert_eq!("GET /".len() + sample::CODE_BYTES + visitors("s.example", false)[0].len(), 259);
+    }
+}
