@@ -2,7 +2,6 @@
 
 use std::io::Write;
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -73,7 +72,7 @@ fn agent(server: &ServerArgs) -> Result<ureq::Agent> {
     let trusted = server::trusted(server.ca_cert.as_deref())?;
     let roots = trusted.iter().map(|der| Certificate::from_der(der).to_owned());
     let tls = TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .unversioned_rustls_crypto_provider(server::provider())
         .root_certs(RootCerts::from(roots));
     let config = ureq::Agent::config_builder()
         .tls_config(tls.build())

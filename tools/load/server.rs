@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rustls::client::Resumption;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
@@ -55,8 +56,7 @@ impl Tls {
     fn new(args: &RunArgs, host: &str) -> Result<Self> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(trusted(args.server.ca_cert.as_deref())?);
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let config = ClientConfig::builder_with_provider(provider)
+        let config = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots)
             .with_no_client_auth();
@@ -92,4 +92,9 @@ pub fn trusted(file: Option<&Path>) -> Result<Vec<CertificateDer<'static>>> {
         .with_context(|| format!("cannot read {}", file.display()))?;
     ensure!(!certificates.is_empty(), "{} holds no PEM certificate", file.display());
     Ok(certificates)
+}
+
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds without CMake")]
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }

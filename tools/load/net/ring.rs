@@ -12,8 +12,9 @@ use memmap2::{Advice, MmapOptions, MmapRaw};
 
 /// Names the pool in receive operations.
 pub const BUFFER_GROUP: u16 = 0;
-const BUFFERS: u16 = 512;
-const BUFFER_BYTES: usize = 8192;
+const BUFFERS: u16 = 256;
+/// Not a power of two, or the starts of all buffers would compete for the same cache sets.
+const BUFFER_BYTES: usize = 8192 + 320;
 const SUBMISSIONS: u32 = 1024;
 const COMPLETIONS: u32 = 16384;
 
