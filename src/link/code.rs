@@ -134,7 +134,8 @@ mod tests {
 
     #[test]
     fn aliases_keep_their_spelling() {
-        for alias in ["MyLink", "007", "a/b", "a/", "two words", "100%", "api", "-", "urls2", "😀"] {
+        for alias in ["MyLink", "007", "a/b", "a/", "two words", "100%", "api", "-", "urls2", "😀"]
+        {
             assert_eq!(Code::parse(alias).unwrap().as_str(), alias);
         }
         assert_eq!(Code::parse("cafe\u{301}").unwrap().as_str(), "caf\u{e9}");

@@ -53,9 +53,11 @@ mod tests {
 
     #[test]
     fn hosts_take_the_form_that_browsers_send() {
-        for (text, host) in
-            [("S.Example.", "s.example"), ("bücher.example", "xn--bcher-kva.example"), ("[0::1]", "[::1]")]
-        {
+        for (text, host) in [
+            ("S.Example.", "s.example"),
+            ("bücher.example", "xn--bcher-kva.example"),
+            ("[0::1]", "[::1]"),
+        ] {
             assert_eq!(Host::parse(text).unwrap().as_str(), host);
         }
         for text in ["", "s.example:80", "https://s.example", "a..b", "*.example", "a\"b"] {

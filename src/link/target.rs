@@ -98,7 +98,8 @@ fn check_length(text: &str) -> Result<(), TargetError> {
 /// is written out in full.
 fn stands_as_written(text: &str, scheme: &str) -> bool {
     let authority = text.get(scheme.len()..).and_then(|rest| rest.strip_prefix("://"));
-    authority.is_some_and(|rest| !rest.starts_with('/')) && text.bytes().all(|b| b.is_ascii_graphic())
+    authority.is_some_and(|rest| !rest.starts_with('/'))
+        && text.bytes().all(|b| b.is_ascii_graphic())
 }
 
 /// The schemes that a target may have: `http`, `https` and those that the operator adds.

@@ -1,0 +1,132 @@
+//! Keys and domains: few, and so held whole in memory and copied on change.
+
+use std::collections::{BTreeMap, HashMap};
+
+use rustc_hash::FxBuildHasher;
+
+use super::record::Meta;
+use crate::link::{DomainId, Host, KeyId, Target, UnixSecs};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Admin,
+    Writer,
+    Reader,
+    Auditor,
+    Metrics,
+}
+
+impl Role {
+    /// In the order of their numbers on disk.
+    pub const ALL: [Self; 5] =
+        [Self::Admin, Self::Writer, Self::Reader, Self::Auditor, Self::Metrics];
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Key {
+    pub id: KeyId,
+    /// SHA-256 of the secret.
+    pub hash: [u8; 32],
+    pub owner: String,
+    pub role: Role,
+    /// Links a minute.
+    pub rate: Option<u32>,
+    /// Where it may create; `None` is anywhere.
+    pub domains: Option<Vec<DomainId>>,
+    pub created_at: UnixSecs,
+    pub revoked_at: Option<UnixSecs>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Domain {
+    pub id: DomainId,
+    pub version: u64,
+    pub host: Host,
+    pub settings: DomainSettings,
+    /// A deleted domain keeps its number, so that its retired aliases stay so if it comes back.
+    pub deleted: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DomainSettings {
+    pub root_url: Option<Target>,
+    pub not_found_url: Option<Target>,
+    pub other_hosts: Vec<Host>,
+}
+
+impl Domain {
+    pub fn hosts(&self) -> impl Iterator<Item = &Host> {
+        std::iter::once(&self.host).chain(&self.settings.other_hosts)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Catalog {
+    keys: BTreeMap<KeyId, Key>,
+    domains: BTreeMap<DomainId, Domain>,
+    /// Only admins add to it, so a fast, unkeyed hash is safe.
+    by_host: HashMap<Box<[u8]>, DomainId, FxBuildHasher>,
+    default_domain: DomainId,
+}
+
+impl Catalog {
+    /// Revoked keys too: see [`Key::revoked_at`].
+    pub fn key(&self, id: KeyId) -> Option<&Key> {
+        self.keys.get(&id)
+    }
+
+    /// Revoked keys too.
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.keys.values()
+    }
+
+    pub fn domain(&self, id: DomainId) -> Option<&Domain> {
+        self.domains.get(&id).filter(|domain| !domain.deleted)
+    }
+
+    pub fn domains(&self) -> impl Iterator<Item = &Domain> {
+        self.domains.values().filter(|domain| !domain.deleted)
+    }
+
+    /// The domain that has `host`, in the form of a [`Host`], as its name or one of its others.
+    #[inline]
+    pub fn domain_of(&self, host: &[u8]) -> Option<DomainId> {
+        self.by_host.get(host).copied()
+    }
+
+    #[inline]
+    pub fn default_domain(&self) -> DomainId {
+        self.default_domain
+    }
+
+    /// Whether any host leads elsewhere than to the default domain.
+    #[inline]
+    pub fn has_many_domains(&self) -> bool {
+        self.domains.len() > 1
+    }
+
+    pub(super) fn domains_ever(&self) -> impl DoubleEndedIterator<Item = &Domain> {
+        self.domains.values()
+    }
+
+    pub(super) fn apply(&mut self, meta: &Meta) {
+        match meta {
+            Meta::Key(key) => drop(self.keys.insert(key.id, key.clone())),
+            Meta::Domain(domain) => self.put_domain(domain.clone()),
+            Meta::DefaultDomain(id) => self.default_domain = *id,
+            _ => {}
+        }
+    }
+
+    fn put_domain(&mut self, domain: Domain) {
+        for host in self.domains.get(&domain.id).into_iter().flat_map(Domain::hosts) {
+            if self.by_host.get(host.as_str().as_bytes()) == Some(&domain.id) {
+                self.by_host.remove(host.as_str().as_bytes());
+            }
+        }
+        for host in domain.hosts().filter(|_| !domain.deleted) {
+            self.by_host.insert(host.as_str().as_bytes().into(), domain.id);
+        }
+        self.domains.insert(domain.id, domain);
+    }
+}

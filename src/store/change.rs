@@ -1,0 +1,201 @@
+//! What can be asked of the store, with its preconditions, and what can come of it.
+
+use std::sync::Arc;
+
+use super::{Domain, DomainSettings, Key, Receipt};
+use crate::link::{Code, DomainId, Host, KeyId, Link, LinkId, Spec, UnixSecs};
+
+/// Decides changes, each with its preconditions, atomically and in one order.
+pub trait Journal: Send + Sync {
+    /// Never blocks. `done` runs once, on any thread, and must be quick. By then the changes are
+    /// on disk and every reader sees them, or it gets an error.
+    fn submit(&self, transaction: Transaction, done: Done);
+}
+
+pub type Done = Box<dyn FnOnce(Result<Committed, Unavailable>) + Send>;
+
+/// Changes that reach the disk together. Each is decided alone, seeing those before it.
+#[derive(Clone, Debug)]
+pub struct Transaction {
+    pub changes: Vec<Change>,
+    pub now: UnixSecs,
+    /// Decide, but store nothing.
+    pub dry_run: bool,
+    pub idempotency: Option<Idempotency>,
+}
+
+impl Transaction {
+    pub fn new(changes: Vec<Change>, now: UnixSecs) -> Self {
+        Self { changes, now, dry_run: false, idempotency: None }
+    }
+}
+
+/// Names a request, so that its retry changes nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Idempotency {
+    /// A hash of the caller and their `Idempotency-Key`.
+    pub key: [u8; 16],
+    /// A hash of the request.
+    pub fingerprint: [u8; 16],
+}
+
+#[derive(Clone, Debug)]
+pub enum Committed {
+    /// One outcome for each change, in order.
+    Decided(Vec<Outcome>),
+    /// The idempotency key was used before, so nothing was done. The caller compares fingerprints.
+    Replayed(Receipt),
+}
+
+#[derive(Clone, Debug)]
+pub enum Change {
+    Create(Box<Create>),
+    /// Stores `spec`, if the link still has this ID and version.
+    Replace(Box<Link>),
+    /// Deletes the link, if it still has this ID and version.
+    Delete {
+        domain: DomainId,
+        code: Code,
+        id: LinkId,
+        version: u64,
+    },
+    /// Takes one visit of a link, if it still has this ID and is live.
+    Spend {
+        domain: DomainId,
+        code: Code,
+        id: LinkId,
+    },
+    /// A row that the caller has refused. It keeps its place in the outcomes and the receipt.
+    Refuse {
+        status: u16,
+        detail: String,
+    },
+    /// Stores a key, if its ID was never used.
+    AddKey(Key),
+    RevokeKey(KeyId),
+    /// Makes a domain or replaces its settings; with `version`, only if it has that one.
+    PutDomain {
+        host: Host,
+        settings: DomainSettings,
+        version: Option<u64>,
+    },
+    /// Deletes a domain, if it has no links and is not the default.
+    DeleteDomain(DomainId),
+}
+
+#[derive(Clone, Debug)]
+pub struct Create {
+    pub domain: DomainId,
+    pub alias: Option<Code>,
+    pub spec: Spec,
+    pub if_exists: IfExists,
+    /// Replace the link that has the alias, keeping its ID and clicks.
+    pub overwrite: Option<Overwrite>,
+    /// May remake and overwrite others' links, and blocked ones.
+    pub admin: bool,
+}
+
+impl Create {
+    pub fn new(domain: DomainId, alias: Option<Code>, spec: Spec) -> Self {
+        Self { domain, alias, spec, if_exists: IfExists::Create, overwrite: None, admin: false }
+    }
+}
+
+impl From<Create> for Change {
+    fn from(create: Create) -> Self {
+        Self::Create(Box::new(create))
+    }
+}
+
+/// What to do if the owner has a live link to the same target on the domain.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum IfExists {
+    #[default]
+    Create,
+    Reject,
+    Reuse,
+}
+
+/// What an overwritten link keeps, because the request did not say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Overwrite {
+    pub keep_owner: bool,
+    pub keep_created_at: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Created(Box<Link>),
+    Reused(Box<Link>),
+    /// Edited or overwritten.
+    Replaced(Box<Link>),
+    Domain {
+        domain: Domain,
+        created: bool,
+    },
+    /// A delete, spend or change of keys took effect.
+    Done,
+    Refused(Refusal),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("alias is taken")]
+    AliasTaken,
+    #[error("alias is taken: it belonged to a deleted link of another owner")]
+    AliasRetired,
+    #[error("alias is taken: another link that ignores case differs from it only in case")]
+    CaseConflict,
+    #[error("url already has a live link of this owner: {0}")]
+    TargetExists(Code),
+    #[error("the link was blocked by an admin")]
+    Blocked,
+    #[error("it does not exist")]
+    NotFound,
+    #[error("it was changed by someone else meanwhile")]
+    Stale,
+    #[error("domain is not known")]
+    UnknownDomain,
+    #[error("the host {0} already belongs to another domain")]
+    HostTaken(Host),
+    #[error("the domain still has links: delete them first")]
+    DomainInUse,
+    #[error("the default domain cannot be deleted: change --base-url first")]
+    DefaultDomain,
+    #[error("the key's ID is taken")]
+    KeyTaken,
+    #[error("{detail}")]
+    ByCaller { status: u16, detail: String },
+}
+
+impl Refusal {
+    /// The number under which a refusal is answered and kept in a receipt.
+    pub fn status(&self) -> u16 {
+        match self {
+            Self::UnknownDomain => 400,
+            Self::Blocked => 403,
+            Self::NotFound => 404,
+            Self::Stale => 412,
+            Self::ByCaller { status, .. } => *status,
+            _ => 409,
+        }
+    }
+}
+
+/// Why a transaction was not decided.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Unavailable {
+    #[error("too many changes are waiting for the disk")]
+    Busy,
+    #[error("too many idempotency keys were used in the last day")]
+    TooManyReceipts,
+    #[error("the disk is full: no space is left for the data folder")]
+    DiskFull,
+    #[error("the disk refused a write: {0}")]
+    Write(Arc<str>),
+    /// The one case in which a refused change may be there after the restart.
+    #[error("the disk failed to sync ({0}), so changes are refused until the server is restarted")]
+    ReadOnly(Arc<str>),
+    #[error("the server is stopping")]
+    Stopping,
+}

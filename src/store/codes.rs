@@ -1,0 +1,147 @@
+//! Generated codes: a counter, reserved in blocks, put through a keyed permutation.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use aes::Aes256;
+use fpe::ff1::{FF1, FlexibleNumeralString};
+
+use super::random;
+use crate::link::Code;
+
+const DIGITS: &[u8; 62] = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+const LENGTH: usize = 7;
+/// How many codes can be generated.
+pub const CODE_SPACE: u64 = 62u64.pow(LENGTH as u32);
+/// A restart gives up the rest of a block.
+const BLOCK_CODES: u64 = 4096;
+
+/// FF1 (NIST SP 800-38G) over seven digits of base 62: no two counters give one code, and without
+/// the key no code leads to the next.
+pub struct Permutation(FF1<Aes256>);
+
+impl Permutation {
+    pub fn new(key: &[u8; 32]) -> Self {
+        Self(FF1::new(key, DIGITS.len() as u32).expect("62 is a radix of FF1"))
+    }
+
+    /// For a counter below [`CODE_SPACE`].
+    pub fn code(&self, counter: u64) -> Code {
+        let digit = |place: usize| (counter / 62u64.pow((LENGTH - 1 - place) as u32) % 62) as u16;
+        let plain = FlexibleNumeralString::from((0..LENGTH).map(digit).collect::<Vec<_>>());
+        let permuted = Vec::from(self.0.encrypt(&[], &plain).expect("seven digits suit FF1"));
+        let characters: [u8; LENGTH] =
+            std::array::from_fn(|place| DIGITS[usize::from(permuted[place])]);
+        Code::from_stored(&characters)
+    }
+}
+
+/// The counter values that were ever reserved.
+#[derive(Clone, Default)]
+pub struct UsedCodes {
+    /// Ends by starts. No two touch.
+    blocks: BTreeMap<u64, u64>,
+    /// The end of the latest block.
+    next: u64,
+}
+
+impl UsedCodes {
+    pub fn add(&mut self, block: Range<u64>) {
+        self.next = block.end;
+        let Range { mut start, mut end } = block;
+        while let Some((&from, &to)) =
+            self.blocks.range(..=end).next_back().filter(|(_, to)| **to >= start)
+        {
+            self.blocks.remove(&from);
+            (start, end) = (start.min(from), end.max(to));
+        }
+        if start < end {
+            self.blocks.insert(start, end);
+        }
+    }
+
+    /// Blocks that, added in this order, give the same state.
+    pub fn blocks(&self) -> impl Iterator<Item = Range<u64>> {
+        self.blocks
+            .iter()
+            .map(|(start, end)| *start..*end)
+            .chain(std::iter::once(self.next..self.next))
+    }
+
+    /// Reserves the next unused block, wrapping at the end of the space.
+    pub fn reserve(&mut self) -> Range<u64> {
+        let skip_used =
+            |at: u64| self.blocks.range(..=at).next_back().map_or(at, |(_, end)| at.max(*end));
+        let start = Some(skip_used(self.next))
+            .filter(|start| *start < CODE_SPACE)
+            .unwrap_or_else(|| skip_used(0));
+        assert!(start < CODE_SPACE, "all 3.5 trillion codes are used");
+        let limit = self.blocks.range(start..).next().map_or(CODE_SPACE, |(start, _)| *start);
+        let block = start..limit.min(start + BLOCK_CODES);
+        self.add(block.clone());
+        block
+    }
+}
+
+pub fn random_counter() -> u64 {
+    random::number() % CODE_SPACE
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn every_code_leads_back_to_its_counter() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20 {
+            let permutation = Permutation::new(&std::array::from_fn(|_| random.u8(..)));
+            let counters = (0..50).map(|_| random.u64(..CODE_SPACE)).chain([0, 1, CODE_SPACE - 1]);
+            for counter in counters {
+                let code = permutation.code(counter);
+                assert_eq!(code.as_str().len(), 7);
+                let digits: Vec<u16> = code
+                    .as_bytes()
+                    .iter()
+                    .map(|c| DIGITS.iter().position(|d| d == c).unwrap() as u16)
+                    .collect();
+                let plain = Vec::from(
+                    permutation.0.decrypt(&[], &FlexibleNumeralString::from(digits)).unwrap(),
+                );
+                assert_eq!(
+                    plain.iter().fold(0, |sum, digit| sum * 62 + u64::from(*digit)),
+                    counter
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn neighbouring_counters_and_keys_give_unrelated_codes() {
+        let (one, other) = (Permutation::new(&[1; 32]), Permutation::new(&[2; 32]));
+        let codes: Vec<_> = (0..1000).map(|counter| one.code(counter)).collect();
+        for place in 0..7 {
+            assert_eq!(
+                codes.iter().map(|code| code.as_bytes()[place]).collect::<HashSet<_>>().len(),
+                62
+            );
+        }
+        assert!((0..1000).all(|counter| other.code(counter) != codes[counter as usize]));
+    }
+
+    #[test]
+    fn blocks_never_overlap_after_jumps_and_at_the_wrap() {
+        let mut used = UsedCodes::default();
+        assert_eq!(used.reserve(), 0..4096);
+        used.add(5000..5000);
+        assert_eq!(used.reserve(), 5000..9096);
+        used.add(CODE_SPACE - 10..CODE_SPACE - 10);
+        assert_eq!(used.reserve(), CODE_SPACE - 10..CODE_SPACE);
+        let mut restated = UsedCodes::default();
+        used.blocks().for_each(|block| restated.add(block));
+        assert_eq!(restated.reserve(), 4096..5000);
+        assert_eq!(restated.reserve(), 9096..13192);
+    }
+}

@@ -1,0 +1,91 @@
+//! Compaction: the live records of the oldest segment are appended again, and the segment deleted.
+//!
+//! Each step is an ordinary commit, so it adds no new way to crash, and it needs room for one
+//! segment only. Going oldest first means that no record outlives the one that replaced it.
+
+use super::Unavailable;
+use super::index::Index;
+use super::log::{Batch, Position, Segment, batch, segment};
+use super::record::{CodeRecord, Meta, framed, is_sound};
+
+/// A change waits for one step at most.
+const STEP_BYTES: usize = 256 << 10;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Compacted {
+    pub bytes_before: u64,
+    pub bytes_after: u64,
+}
+
+pub struct Compaction {
+    /// The first segment that stays.
+    keep_from: u64,
+    /// The next record in the oldest segment, and the end of its batch.
+    offset: usize,
+    batch_end: usize,
+}
+
+impl Compaction {
+    pub fn new(keep_from: u64) -> Self {
+        Self { keep_from, offset: segment::HEADER_BYTES, batch_end: segment::HEADER_BYTES }
+    }
+
+    pub fn is_done(&self, oldest: &Segment) -> bool {
+        oldest.header.number >= self.keep_from
+    }
+
+    /// The next records to append, and whether the segment may go after that.
+    pub fn step(&mut self, oldest: &Segment, index: &Index) -> Result<(Batch, bool), Unavailable> {
+        let (number, end) = (oldest.header.number, oldest.bytes().len());
+        let stop = end.min(self.offset + STEP_BYTES);
+        oldest.mapping.read_ahead(self.offset, 2 * STEP_BYTES);
+        let mut live = Batch::default();
+        while self.offset < stop {
+            // A record that rotted since the start must not get a fresh checksum.
+            let (position, record) = self.next_record(oldest).ok_or_else(|| {
+                let (name, offset) = (segment::file_name(number), self.offset);
+                Unavailable::Write(
+                    format!("{name} is damaged at offset {offset}: run shorthop check").into(),
+                )
+            })?;
+            if is_live(record, position, index) {
+                live.out().extend_from_slice(record);
+            }
+        }
+        let emptied = self.offset == end;
+        if emptied {
+            Meta::LogStart(number + 1).encode(live.out());
+            *self = Self::new(self.keep_from);
+        }
+        Ok((live, emptied))
+    }
+
+    fn next_record<'a>(&mut self, segment: &'a Segment) -> Option<(Position, &'a [u8])> {
+        if self.offset == self.batch_end {
+            self.batch_end = batch::batches(segment.bytes(), self.offset).next()?.1.end;
+            self.offset += batch::HEADER_BYTES;
+        }
+        let record = framed(&segment.bytes()[self.offset..self.batch_end])?;
+        let position = Position::new(segment.header.number, self.offset);
+        is_sound(record, segment.header.salt).then(|| {
+            self.offset += record.len();
+            (position, record)
+        })
+    }
+}
+
+/// Keys, domains, secrets and used codes were restated when the compaction began.
+fn is_live(record: &[u8], position: Position, index: &Index) -> bool {
+    if let Some(record) = CodeRecord::parse(record) {
+        return index
+            .exact
+            .candidates(index.seeds.code(record.domain(), record.code()))
+            .any(|at| at == position);
+    }
+    match Meta::decode(record) {
+        Some(Meta::Receipt(receipt)) => {
+            index.receipts.get(&receipt.request.key).is_some_and(|kept| kept.position == position)
+        }
+        _ => false,
+    }
+}

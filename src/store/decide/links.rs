@@ -1,0 +1,173 @@
+//! Deciding changes to links.
+
+use crate::link::{Code, DomainId, Link, LinkId, Spec, UnixSecs};
+use crate::store::stage::Stage;
+use crate::store::{Create, IfExists, Outcome, Overwrite, Refusal};
+
+pub fn create(stage: &mut Stage<'_>, create: Create, now: UnixSecs) -> Result<Outcome, Refusal> {
+    stage.catalog().domain(create.domain).ok_or(Refusal::UnknownDomain)?;
+    if let Some(link) = existing(stage, &create, now)? {
+        return Ok(Outcome::Reused(Box::new(link)));
+    }
+    let code = match &create.alias {
+        Some(alias) => match claim(stage, alias, &create)? {
+            Some((old, how)) => return overwrite(stage, old, create.spec, how),
+            None => alias.clone(),
+        },
+        None => free_code(stage, &create),
+    };
+    check_case(stage, create.domain, &code, &create.spec)?;
+    let link = Link {
+        id: stage.next_link_id(),
+        version: 1,
+        domain: create.domain,
+        code,
+        spec: create.spec,
+    };
+    stage.put_link(&link);
+    Ok(Outcome::Created(Box::new(link)))
+}
+
+pub fn replace(stage: &mut Stage<'_>, new: Link) -> Result<Outcome, Refusal> {
+    let old = current(stage, new.domain, &new.code, new.id)?;
+    if old.version != new.version {
+        return Err(Refusal::Stale);
+    }
+    put_next_version(stage, old, new.spec)
+}
+
+pub fn delete(
+    stage: &mut Stage<'_>,
+    domain: DomainId,
+    code: &Code,
+    id: LinkId,
+    version: u64,
+) -> Result<Outcome, Refusal> {
+    let link = current(stage, domain, code, id)?;
+    if link.version != version {
+        return Err(Refusal::Stale);
+    }
+    stage.put_tombstone(&link);
+    Ok(Outcome::Done)
+}
+
+/// The link is written again with one more visit spent. It is no edit, so the version stays.
+pub fn spend(
+    stage: &mut Stage<'_>,
+    domain: DomainId,
+    code: &Code,
+    id: LinkId,
+    now: UnixSecs,
+) -> Result<Outcome, Refusal> {
+    let mut link = current(stage, domain, code, id)?;
+    if !link.spec.is_live(now) {
+        return Err(Refusal::NotFound);
+    }
+    link.spec.rules.spent += 1;
+    stage.put_link(&link);
+    Ok(Outcome::Done)
+}
+
+fn current(stage: &Stage<'_>, domain: DomainId, code: &Code, id: LinkId) -> Result<Link, Refusal> {
+    let link = stage.find(domain, code.as_bytes()).and_then(|record| record.link());
+    link.filter(|link| link.id() == id).map(|link| link.to_link()).ok_or(Refusal::NotFound)
+}
+
+/// Applies `if_exists`, and gives the link to reuse.
+fn existing(stage: &Stage<'_>, create: &Create, now: UnixSecs) -> Result<Option<Link>, Refusal> {
+    if create.if_exists == IfExists::Create {
+        return Ok(None);
+    }
+    let same = stage.same_target(create.domain, &create.spec);
+    let mut live = same.filter(|link| link.is_live(now)).map(|link| link.to_link());
+    match create.if_exists {
+        IfExists::Reject => {
+            live.next().map_or(Ok(None), |link| Err(Refusal::TargetExists(link.code)))
+        }
+        _ => Ok(live.find(|link| can_stand_for(link, create))),
+    }
+}
+
+fn can_stand_for(link: &Link, create: &Create) -> bool {
+    let (has, asked) = (&link.spec, &create.spec);
+    let unguarded = |spec: &Spec| spec.password_hash.is_none() && spec.rules.max_clicks.is_none();
+    let end = |spec: &Spec| spec.rules.expires_at.unwrap_or(UnixSecs::MAX);
+    create.alias.as_ref().is_none_or(|alias| *alias == link.code)
+        && has.options == asked.options
+        && (asked.title.is_none() || asked.title == has.title)
+        && asked.tags.iter().all(|tag| has.tags.contains(tag))
+        && (asked.rules.starts_at.is_none() || asked.rules.starts_at == has.rules.starts_at)
+        && end(has) >= end(asked)
+        && unguarded(has)
+        && unguarded(asked)
+}
+
+/// Checks that the caller may have an alias, and gives the link that it would overwrite.
+fn claim(
+    stage: &Stage<'_>,
+    alias: &Code,
+    create: &Create,
+) -> Result<Option<(Link, Overwrite)>, Refusal> {
+    let Some(record) = stage.find(create.domain, alias.as_bytes()) else { return Ok(None) };
+    let own = record.owner() == create.spec.owner;
+    if own && record.is_blocked() && !create.admin {
+        return Err(Refusal::Blocked);
+    }
+    // Anonymous callers share an owner but are strangers, so only a key can take an alias again.
+    let entitled = create.admin || (own && create.spec.key_id.is_some());
+    match (record.link(), create.overwrite) {
+        (None, _) if entitled => Ok(None),
+        (None, _) => Err(Refusal::AliasRetired),
+        (Some(link), Some(how)) if entitled => Ok(Some((link.to_link(), how))),
+        (Some(_), _) => Err(Refusal::AliasTaken),
+    }
+}
+
+fn free_code(stage: &mut Stage<'_>, create: &Create) -> Code {
+    loop {
+        let code = stage.next_code();
+        let unused = stage.find(create.domain, code.as_bytes()).is_none();
+        if unused && check_case(stage, create.domain, &code, &create.spec).is_ok() {
+            return code;
+        }
+    }
+}
+
+fn check_case(
+    stage: &Stage<'_>,
+    domain: DomainId,
+    code: &Code,
+    spec: &Spec,
+) -> Result<(), Refusal> {
+    if spec.options.ignore_case && stage.has_case_twin(domain, code) {
+        Err(Refusal::CaseConflict)
+    } else {
+        Ok(())
+    }
+}
+
+fn overwrite(
+    stage: &mut Stage<'_>,
+    old: Link,
+    mut spec: Spec,
+    how: Overwrite,
+) -> Result<Outcome, Refusal> {
+    spec.imported_clicks = old.spec.imported_clicks;
+    spec.key_id = old.spec.key_id;
+    if how.keep_owner {
+        spec.owner.clone_from(&old.spec.owner);
+    }
+    if how.keep_created_at {
+        spec.created_at = old.spec.created_at;
+    }
+    put_next_version(stage, old, spec)
+}
+
+fn put_next_version(stage: &mut Stage<'_>, old: Link, mut spec: Spec) -> Result<Outcome, Refusal> {
+    check_case(stage, old.domain, &old.code, &spec)?;
+    // Visits may have been spent since the editor read the link.
+    spec.rules.spent = spec.rules.spent.max(old.spec.rules.spent);
+    let link = Link { version: old.version + 1, spec, ..old };
+    stage.put_link(&link);
+    Ok(Outcome::Replaced(Box::new(link)))
+}

@@ -1,0 +1,48 @@
+//! How every file of ours starts: a magic number, a format version, some numbers and a checksum.
+
+use std::path::Path;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::OpenError;
+use super::record::{u32_at, u64_at};
+
+const VERSION_AT: usize = 8;
+const NUMBERS_AT: usize = 16;
+
+/// A kind of file, whose header has `N` numbers.
+pub struct Format<const N: usize> {
+    pub magic: [u8; 8],
+    pub version: u32,
+}
+
+impl<const N: usize> Format<N> {
+    pub const BYTES: usize = NUMBERS_AT + 8 * N + 8;
+
+    pub fn encode(&self, numbers: [u64; N]) -> Vec<u8> {
+        let mut bytes = self.magic.to_vec();
+        bytes.extend(u64::from(self.version).to_le_bytes());
+        bytes.extend(numbers.iter().flat_map(|number| number.to_le_bytes()));
+        bytes.extend(xxh3_64(&bytes).to_le_bytes());
+        bytes
+    }
+
+    /// A later version may lay out all but the magic number and the version differently.
+    pub fn decode(&self, bytes: &[u8], path: &Path) -> Result<[u64; N], OpenError> {
+        let damaged = |cause| OpenError::Damaged { path: path.into(), offset: 0, cause };
+        if bytes.len() < NUMBERS_AT || !bytes.starts_with(&self.magic) {
+            return Err(damaged("it does not start as a file of its kind does"));
+        }
+        let found = u32_at(bytes, VERSION_AT);
+        if found > self.version {
+            return Err(OpenError::Newer { path: path.into(), found });
+        }
+        let header = bytes.get(..Self::BYTES).ok_or_else(|| damaged("its header is cut short"))?;
+        let numbers = std::array::from_fn(|index| u64_at(header, NUMBERS_AT + 8 * index));
+        if self.encode(numbers) == header {
+            Ok(numbers)
+        } else {
+            Err(damaged("its header fails its checksum"))
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! Link IDs by the time of their expiry, so that a purge looks only at the links that are due.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::link::{LinkId, UnixSecs};
+
+const BUCKET_BITS: u32 = 16;
+const ID_BITS: u32 = 64 - BUCKET_BITS;
+
+/// Buckets of about 18 hours. Each word is a second within its bucket and an ID.
+#[derive(Default)]
+pub struct ByExpiry(BTreeMap<u64, BTreeSet<u64>>);
+
+impl ByExpiry {
+    pub fn insert(&mut self, expires_at: UnixSecs, id: LinkId) {
+        self.0.entry(expires_at >> BUCKET_BITS).or_default().insert(expires_at << ID_BITS | id);
+    }
+
+    pub fn remove(&mut self, expires_at: UnixSecs, id: LinkId) {
+        let Some(bucket) = self.0.get_mut(&(expires_at >> BUCKET_BITS)) else { return };
+        bucket.remove(&(expires_at << ID_BITS | id));
+        if bucket.is_empty() {
+            self.0.remove(&(expires_at >> BUCKET_BITS));
+        }
+    }
+
+    /// The links that expired at or before `cutoff`, the earliest first.
+    pub fn due(&self, cutoff: UnixSecs) -> impl Iterator<Item = LinkId> {
+        let words = self
+            .0
+            .iter()
+            .flat_map(|(number, bucket)| bucket.iter().map(move |word| (number, word)));
+        words
+            .take_while(move |(number, word)| *number << BUCKET_BITS | *word >> ID_BITS <= cutoff)
+            .map(|(_, word)| word & ((1 << ID_BITS) - 1))
+    }
+}

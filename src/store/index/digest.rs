@@ -1,0 +1,99 @@
+//! The part of applying a record that needs no index, and so can run on any thread: checking and
+//! hashing it.
+
+use std::ops::Range;
+
+use super::table::Seeds;
+use crate::link::{DomainId, LinkId};
+use crate::store::log::{Position, Segment, batch};
+use crate::store::record::{CodeRecord, LinkRef, Meta, records};
+
+const LINK_ID_END: LinkId = 1 << 48;
+
+/// A record, ready to be applied.
+pub enum Entry {
+    Code(CodeEntry),
+    Meta { position: Position, bytes: usize, meta: Box<Meta> },
+}
+
+pub struct CodeEntry {
+    pub position: Position,
+    pub code_hash: u64,
+    pub id: LinkId,
+    pub domain: DomainId,
+    pub bytes: u32,
+    /// `None` for a tombstone.
+    pub link: Option<Keys>,
+}
+
+/// What the other indexes hold a link under.
+#[derive(Clone, Copy)]
+pub struct Keys {
+    pub target_hash: u64,
+    pub expires_at: Option<u64>,
+    pub ignore_case: bool,
+}
+
+impl Keys {
+    pub fn of(link: LinkRef<'_>, seeds: Seeds) -> Self {
+        Self {
+            target_hash: seeds.target(link.domain(), link.owner(), link.target()),
+            expires_at: link.rules().expires_at,
+            ignore_case: link.options().ignore_case,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Damage {
+    pub segment: u64,
+    pub offset: usize,
+    pub cause: &'static str,
+}
+
+/// Digests the whole batches in `range`, verifying their checksums.
+pub fn digest(segment: &Segment, range: Range<usize>, seeds: Seeds) -> Result<Vec<Entry>, Damage> {
+    let (bytes, number) = (&segment.bytes()[..range.end], segment.header.number);
+    let damage = |offset, cause| Damage { segment: number, offset, cause };
+    let mut entries = Vec::with_capacity(range.len() / 128);
+    for (_, place) in batch::batches(bytes, range.start) {
+        if !batch::is_sound(&bytes[place.clone()]) {
+            return Err(damage(place.start, "a batch fails its checksum"));
+        }
+        let mut offset = place.start + batch::HEADER_BYTES;
+        for (_, record) in records(&bytes[offset..place.end]) {
+            let Some(entry) = Entry::of(record, Position::new(number, offset), seeds) else {
+                break;
+            };
+            entries.push(entry);
+            offset += record.len();
+        }
+        if offset != place.end {
+            return Err(damage(offset, "a record cannot be read"));
+        }
+    }
+    Ok(entries)
+}
+
+impl Entry {
+    #[inline]
+    fn of(bytes: &[u8], position: Position, seeds: Seeds) -> Option<Self> {
+        let Some(record) = CodeRecord::parse(bytes) else {
+            return Some(Self::Meta {
+                position,
+                bytes: bytes.len(),
+                meta: Box::new(Meta::decode(bytes)?),
+            });
+        };
+        (record.id() < LINK_ID_END).then(|| {
+            Self::Code(CodeEntry {
+                position,
+                code_hash: seeds.code(record.domain(), record.code()),
+                id: record.id(),
+                domain: record.domain(),
+                bytes: bytes.len() as u32,
+                link: record.link().map(|link| Keys::of(link, seeds)),
+            })
+        })
+    }
+}

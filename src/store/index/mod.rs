@@ -1,0 +1,242 @@
+//! All that is known from the log, in memory. [`Index::apply`] is the one way in which it changes,
+//! for replay, commits and compaction alike.
+
+mod by_expiry;
+pub mod by_id;
+mod by_target;
+pub mod digest;
+pub mod replay;
+pub mod table;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use self::by_expiry::ByExpiry;
+use self::by_id::ById;
+use self::by_target::ByTarget;
+use self::digest::{CodeEntry, Entry, Keys};
+use self::table::{Seeds, Table};
+use super::codes::UsedCodes;
+use super::log::{FIRST_SEGMENT, Position, Segments};
+use super::receipt::is_honoured;
+use super::record::{CodeRecord, LinkRef, Meta, Secrets, framed};
+use super::{Catalog, Options, Receipt};
+use crate::link::{DomainId, LinkId, UnixSecs, fold};
+
+/// How many entries ahead their slots are prefetched.
+const LOOKAHEAD: usize = 16;
+
+pub struct Index {
+    pub seeds: Seeds,
+    pub segments: Arc<Segments>,
+    pub exact: Table,
+    pub folded: Option<Table>,
+    pub by_id: ById,
+    pub by_target: ByTarget,
+    /// Kept only if expired links are purged.
+    pub by_expiry: Option<ByExpiry>,
+    pub links_by_domain: FxHashMap<DomainId, u64>,
+    pub receipts: HashMap<[u8; 16], KeptReceipt>,
+    pub catalog: Arc<Catalog>,
+    pub secrets: Option<Secrets>,
+    pub used_codes: UsedCodes,
+    pub next_link_id: LinkId,
+    pub log_start: u64,
+    /// Links and tombstones.
+    pub codes: u64,
+    /// Of the links, tombstones and receipts that compaction would keep.
+    pub live_bytes: u64,
+    shard_bits: u32,
+}
+
+pub struct KeptReceipt {
+    pub position: Position,
+    at: UnixSecs,
+    bytes: u32,
+}
+
+impl Index {
+    fn new(segments: Arc<Segments>, codes: usize, options: &Options) -> Self {
+        Self {
+            seeds: Seeds::random(),
+            segments,
+            exact: Table::new(options.shard_bits, codes),
+            folded: None,
+            by_id: ById::default(),
+            by_target: ByTarget::with_capacity(codes),
+            by_expiry: options.purge_expired_after.map(|_| ByExpiry::default()),
+            links_by_domain: FxHashMap::default(),
+            receipts: HashMap::new(),
+            catalog: Arc::default(),
+            secrets: None,
+            used_codes: UsedCodes::default(),
+            next_link_id: 1,
+            log_start: FIRST_SEGMENT,
+            codes: 0,
+            live_bytes: 0,
+            shard_bits: options.shard_bits,
+        }
+    }
+
+    /// Applies records that lie in `self.segments`, and tells `deleted` of each link that ends.
+    pub fn apply(&mut self, entries: Vec<Entry>, mut deleted: impl FnMut(LinkId)) {
+        for (index, entry) in entries.iter().enumerate() {
+            if let Some(Entry::Code(ahead)) = entries.get(index + LOOKAHEAD) {
+                self.exact.prefetch(ahead.code_hash);
+                ahead.link.inspect(|keys| self.by_target.prefetch(keys.target_hash));
+            }
+            match entry {
+                Entry::Code(entry) => self.apply_code(entry, &mut deleted),
+                Entry::Meta { position, bytes, meta } => self.apply_meta(meta, *position, *bytes),
+            }
+        }
+    }
+
+    pub fn link(&self, id: LinkId) -> Option<LinkRef<'_>> {
+        link_at(&self.segments, self.by_id.get(id)?)
+    }
+
+    /// The record that the table has for a code, and its position.
+    pub fn find(&self, domain: DomainId, code: &[u8]) -> Option<(Position, CodeRecord<'_>)> {
+        let mut records = self
+            .exact
+            .candidates(self.seeds.code(domain, code))
+            .map(|at| (at, record_at(&self.segments, at)));
+        records.find(|(_, record)| record.is(domain, code))
+    }
+
+    pub fn receipt(&self, key: [u8; 16], now: UnixSecs) -> Option<Receipt> {
+        let kept = self.receipts.get(&key).filter(|kept| is_honoured(kept.at, now))?;
+        match Meta::decode(framed(self.segments.from(kept.position)?)?)? {
+            Meta::Receipt(receipt) => Some(receipt),
+            _ => None,
+        }
+    }
+
+    pub fn forget_old_receipts(&mut self, now: UnixSecs) {
+        for (_, old) in self.receipts.extract_if(|_, kept| !is_honoured(kept.at, now)) {
+            self.live_bytes -= u64::from(old.bytes);
+        }
+        self.receipts.shrink_to(self.receipts.len() * 2);
+    }
+
+    /// Records that restate all that the index holds outside its tables.
+    pub fn restate(&self) -> impl Iterator<Item = Meta> {
+        let catalog = &self.catalog;
+        (self.secrets.map(Meta::Secrets).into_iter())
+            .chain(catalog.keys().cloned().map(Meta::Key))
+            .chain(catalog.domains_ever().cloned().map(Meta::Domain))
+            .chain([
+                Meta::DefaultDomain(catalog.default_domain()),
+                Meta::LinkIdFloor(self.next_link_id),
+            ])
+            .chain(self.used_codes.blocks().map(Meta::CodeBlock))
+    }
+
+    fn apply_code(&mut self, new: &CodeEntry, deleted: &mut impl FnMut(LinkId)) {
+        let old = self.exact.candidates(new.code_hash).find_map(|position| {
+            let (old, new) =
+                (record_at(&self.segments, position), record_at(&self.segments, new.position));
+            old.is(new.domain(), new.code()).then(|| self.entry_of(old, position))
+        });
+        if let Some(old) = &old {
+            self.exact.replace(new.code_hash, old.position, Some(new.position));
+            self.live_bytes -= u64::from(old.bytes);
+        } else {
+            let (segments, seeds) = (&self.segments, self.seeds);
+            self.exact.insert(new.code_hash, new.position, |position| {
+                let record = record_at(segments, position);
+                seeds.code(record.domain(), record.code())
+            });
+            self.codes += 1;
+        }
+        self.live_bytes += u64::from(new.bytes);
+        self.next_link_id = self.next_link_id.max(new.id + 1);
+
+        let old = old.as_ref().filter(|old| old.link.is_some());
+        self.apply_folded(old, new);
+        self.apply_keys(old, new);
+        if let Some(old) = old.filter(|old| new.link.is_none() || old.id != new.id) {
+            self.by_id.remove(old.id);
+            deleted(old.id);
+        }
+        if new.link.is_some() {
+            self.by_id.put(new.id, new.position);
+        }
+        let links = self.links_by_domain.entry(new.domain).or_default();
+        *links = *links + u64::from(new.link.is_some()) - u64::from(old.is_some());
+    }
+
+    fn entry_of(&self, record: CodeRecord<'_>, position: Position) -> CodeEntry {
+        CodeEntry {
+            position,
+            code_hash: self.seeds.code(record.domain(), record.code()),
+            id: record.id(),
+            domain: record.domain(),
+            bytes: record.bytes().len() as u32,
+            link: record.link().map(|link| Keys::of(link, self.seeds)),
+        }
+    }
+
+    fn apply_folded(&mut self, old: Option<&CodeEntry>, new: &CodeEntry) {
+        let if_folded = |entry: &CodeEntry| entry.link?.ignore_case.then_some(entry.position);
+        let (was, is) = (old.and_then(if_folded), if_folded(new));
+        let Some(either) = was.or(is) else { return };
+        let (segments, seeds) = (&self.segments, self.seeds);
+        let hash_of = |position| {
+            let record = record_at(segments, position);
+            seeds.code(record.domain(), &fold(record.code()))
+        };
+        let table = self.folded.get_or_insert_with(|| Table::new(self.shard_bits, 0));
+        match was {
+            Some(was) => table.replace(hash_of(either), was, is),
+            None => table.insert(hash_of(either), either, hash_of),
+        }
+    }
+
+    /// Moves a link within the indexes by target and by expiry.
+    fn apply_keys(&mut self, old: Option<&CodeEntry>, new: &CodeEntry) {
+        let target = |entry: &CodeEntry| Some((entry.link?.target_hash, entry.id));
+        let (was, is) = (old.and_then(target), target(new));
+        if was != is {
+            was.inspect(|(hash, id)| self.by_target.remove(*hash, *id));
+            is.inspect(|(hash, id)| self.by_target.insert(*hash, *id));
+        }
+        if let Some(by_expiry) = &mut self.by_expiry {
+            let expiry = |entry: &CodeEntry| Some((entry.link?.expires_at?, entry.id));
+            old.and_then(expiry).inspect(|(at, id)| by_expiry.remove(*at, *id));
+            expiry(new).inspect(|(at, id)| by_expiry.insert(*at, *id));
+        }
+    }
+
+    fn apply_meta(&mut self, meta: &Meta, position: Position, bytes: usize) {
+        match meta {
+            Meta::Key(_) | Meta::Domain(_) | Meta::DefaultDomain(_) => {
+                Arc::make_mut(&mut self.catalog).apply(meta);
+            }
+            Meta::Secrets(secrets) => self.secrets = Some(*secrets),
+            Meta::CodeBlock(block) => self.used_codes.add(block.clone()),
+            Meta::LinkIdFloor(id) => self.next_link_id = self.next_link_id.max(*id),
+            Meta::Receipt(receipt) => {
+                let kept = KeptReceipt { position, at: receipt.at, bytes: bytes as u32 };
+                let old = self.receipts.insert(receipt.request.key, kept);
+                self.live_bytes += bytes as u64;
+                self.live_bytes -= old.map_or(0, |old| u64::from(old.bytes));
+            }
+            Meta::LogStart(segment) => self.log_start = *segment,
+            Meta::Seal | Meta::Continued => {}
+        }
+    }
+}
+
+/// For a position that an index holds.
+pub fn record_at(segments: &Segments, position: Position) -> CodeRecord<'_> {
+    let record = segments.from(position).and_then(CodeRecord::parse);
+    record.expect("the log has changed on disk under the running server: run shorthop check")
+}
+
+pub fn link_at(segments: &Segments, position: Position) -> Option<LinkRef<'_>> {
+    record_at(segments, position).link()
+}

@@ -1,0 +1,61 @@
+//! Rebuilds the index from the log. Every core verifies and hashes pieces of the log; this thread
+//! applies them in order.
+
+use std::num::NonZero;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crossbeam::channel::{Receiver, bounded};
+
+use super::Index;
+use super::digest::{Damage, digest};
+use crate::store::Options;
+use crate::store::log::{Segment, Segments, batch, segment};
+
+const PIECE_BYTES: usize = 256 << 10;
+const PIECES_AHEAD_PER_THREAD: usize = 4;
+/// A guess, for the newest segment alone. If it is too large, some shards are split on the way.
+const TYPICAL_LINK_BYTES: usize = 150;
+
+type Piece<'a> = (&'a Segment, Range<usize>);
+
+pub fn replay(segments: &Arc<Segments>, options: &Options) -> Result<Index, Damage> {
+    let newest = segments.newest();
+    // No log holds more codes than this, whatever its header says.
+    let most = segments.total_bytes() / 26;
+    let codes = newest.header.codes.min(most) as usize + newest.bytes().len() / TYPICAL_LINK_BYTES;
+    let mut index = Index::new(segments.clone(), codes, options);
+    let pieces: Vec<Piece<'_>> =
+        segments.all().iter().flat_map(|segment| pieces(segment)).collect();
+    let threads = std::thread::available_parallelism().map_or(1, NonZero::get).min(pieces.len());
+    let seeds = index.seeds;
+    std::thread::scope(|scope| {
+        let start_thread = |first| {
+            let (sender, digested) = bounded(PIECES_AHEAD_PER_THREAD);
+            let mut own = pieces.iter().skip(first).step_by(threads);
+            scope.spawn(move || {
+                own.try_for_each(|(segment, range)| {
+                    sender.send(digest(segment, range.clone(), seeds))
+                })
+                .is_ok()
+            });
+            digested
+        };
+        let digested: Vec<Receiver<_>> = (0..threads).map(start_thread).collect();
+        digested.iter().cycle().map_while(|thread| thread.recv().ok()).try_for_each(|entries| {
+            index.apply(entries?, |_| {});
+            Ok(())
+        })
+    })?;
+    segments.all().iter().for_each(|segment| segment.mapping.expect_scan(false));
+    Ok(index)
+}
+
+/// Runs of whole batches.
+fn pieces(segment: &Segment) -> impl Iterator<Item = Piece<'_>> {
+    let mut start = segment::HEADER_BYTES;
+    batch::batches(segment.bytes(), start).filter_map(move |(_, place)| {
+        let complete = place.end - start >= PIECE_BYTES || place.end == segment.bytes().len();
+        complete.then(|| (segment, std::mem::replace(&mut start, place.end)..place.end))
+    })
+}

@@ -1,0 +1,234 @@
+//! The store without its thread: open, commit, compact and close, with time as an argument.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::codes::{Permutation, random_counter};
+use super::compact::Compaction;
+use super::decide::{decide, name_default_domain};
+use super::disk::Disk;
+use super::index::Index;
+use super::index::replay::replay;
+use super::log::recover::{Recovered, damaged, recover};
+use super::log::{Batch, Log};
+use super::record::{Meta, Secrets};
+use super::shared::Shared;
+use super::stage::Stage;
+use super::{
+    Change, Committed, DiskState, OpenError, Options, Snapshot, Transaction, Unavailable, random,
+};
+use crate::link::{Code, UnixSecs};
+
+/// A group takes no further transaction once it is this large.
+const GROUP_BYTES: usize = 1 << 20;
+const PURGE_STEP_LINKS: usize = 1000;
+/// 2026-01-01, from which the floor of link IDs after a restore is reckoned.
+const LINK_ID_EPOCH: UnixSecs = 1_767_225_600;
+
+pub struct Ledger {
+    log: Log,
+    shared: Arc<Shared>,
+    permutation: Permutation,
+    /// Reserved counters that are not used yet.
+    counters: Range<u64>,
+    options: Options,
+    compaction: Option<Compaction>,
+    /// The size of what the latest compaction restated, which is no garbage.
+    restated_bytes: u64,
+}
+
+/// What a folder holds, found without writing to it.
+pub struct Inspection {
+    pub snapshot: Snapshot,
+    pub sealed: bool,
+    pub torn_bytes: usize,
+}
+
+impl Ledger {
+    pub fn open(disk: Arc<dyn Disk>, options: Options) -> Result<Self, OpenError> {
+        let (found, index) = loop {
+            match load(disk.as_ref(), &options)? {
+                Some(loaded) => break loaded,
+                None => Log::create(disk.as_ref())?,
+            }
+        };
+        let secrets = index
+            .secrets
+            .unwrap_or_else(|| Secrets { codes: random::bytes(), hashes: random::bytes() });
+        let mut setup = name_default_domain(&index.catalog, &options.default_host);
+        setup.extend(index.secrets.is_none().then_some(Meta::Secrets(secrets)));
+        let mut ledger = Self {
+            log: Log::resume(disk, found, options.segment_bytes)?,
+            shared: Arc::new(Shared::new(index)),
+            permutation: Permutation::new(&secrets.codes),
+            counters: 0..0,
+            options,
+            compaction: None,
+            restated_bytes: 0,
+        };
+        if !ledger.log.is_sealed() {
+            // Even on a full disk redirects must be served. The first change tries again.
+            let settled = ledger.log.settle();
+            let _ = ledger.observe(settled);
+        }
+        ledger.append(Batch::of(setup))?;
+        Ok(ledger)
+    }
+
+    /// Verifies the whole log. `None` if the folder has none.
+    pub fn inspect(disk: &dyn Disk, options: &Options) -> Result<Option<Inspection>, OpenError> {
+        Ok(load(disk, options)?.map(|(found, index)| Inspection {
+            snapshot: Snapshot::new(&index, found.tail.last_batch.end),
+            sealed: found.tail.sealed,
+            torn_bytes: found.tail.torn.len(),
+        }))
+    }
+
+    pub fn shared(&self) -> &Arc<Shared> {
+        &self.shared
+    }
+
+    /// Commits transactions from `waiting` with one write and one sync, until it ends or the group
+    /// is full. Gives a result for each that it took.
+    pub fn commit(
+        &mut self,
+        waiting: impl Iterator<Item = Transaction>,
+    ) -> Vec<Result<Committed, Unavailable>> {
+        let index = self.shared.index();
+        let mut stage = Stage::new(&index, &self.permutation, self.counters.clone());
+        let mut results = Vec::new();
+        for transaction in waiting {
+            results.push(decide(&mut stage, transaction));
+            if stage.bytes() >= GROUP_BYTES {
+                break;
+            }
+        }
+        let (batch, counters) = stage.finish();
+        drop(index);
+        match self.append(batch) {
+            Ok(()) => self.counters = counters,
+            Err(cause) => {
+                // After a failed sync these codes may be on disk, so they are given up.
+                self.counters = 0..0;
+                results.fill(Err(cause));
+            }
+        }
+        results
+    }
+
+    /// Deletes some of the links that expired long enough ago, and says whether more may be due.
+    pub fn purge_step(&mut self, now: UnixSecs) -> bool {
+        let Some(after) = self.options.purge_expired_after else { return false };
+        let index = self.shared.index();
+        let due =
+            index.by_expiry.iter().flat_map(|links| links.due(now.saturating_sub(after.as_secs())));
+        let deletes: Vec<Change> = (due.filter_map(|id| index.link(id)).take(PURGE_STEP_LINKS))
+            .map(|link| Change::Delete {
+                domain: link.domain(),
+                code: Code::from_stored(link.code()),
+                id: link.id(),
+                version: link.version(),
+            })
+            .collect();
+        drop(index);
+        let full_step = deletes.len() == PURGE_STEP_LINKS;
+        self.commit(std::iter::once(Transaction::new(deletes, now))).iter().all(Result::is_ok)
+            && full_step
+    }
+
+    pub fn wants_compaction(&self) -> bool {
+        let status = self.shared.status();
+        let garbage = status.log_bytes.saturating_sub(status.live_bytes + self.restated_bytes);
+        garbage > status.live_bytes.max(self.options.compact_min_garbage_bytes)
+    }
+
+    pub fn is_compacting(&self) -> bool {
+        self.compaction.is_some()
+    }
+
+    /// Starts a compaction of all that the log holds now, in place of any that is under way.
+    pub fn begin_compaction(&mut self, now: UnixSecs) -> Result<(), Unavailable> {
+        self.compaction = None;
+        self.shared.forget_old_receipts(now);
+        let codes = self.shared.index().codes;
+        let rolled = self.log.roll(codes);
+        self.observe(rolled)?;
+        let keep_from = self.log.segments().newest().header.number;
+        let restated = Batch::of(self.shared.index().restate());
+        self.restated_bytes = restated.bytes().len() as u64;
+        self.append(restated)?;
+        self.compaction = Some(Compaction::new(keep_from));
+        Ok(())
+    }
+
+    /// Moves some live records out of the oldest segment, and deletes it once none is left. An
+    /// error ends the compaction, with no harm to the log.
+    pub fn compact_step(&mut self) -> Result<(), Unavailable> {
+        let Some(mut compaction) = self.compaction.take() else { return Ok(()) };
+        let oldest = self.log.segments().oldest().clone();
+        if compaction.is_done(&oldest) {
+            return Ok(());
+        }
+        let (batch, emptied) = compaction.step(&oldest, &self.shared.index())?;
+        self.append(batch)?;
+        if emptied {
+            let removed = self.log.remove_oldest();
+            let end = self.log.segments().newest().bytes().len();
+            self.shared.publish(self.log.segments(), end..end);
+            self.observe(removed)?;
+        }
+        self.compaction = Some(compaction);
+        Ok(())
+    }
+
+    /// After a restore or a lossy repair, codes and link IDs may have been issued that the log does
+    /// not know. Codes go on from a random place, and IDs from above any that can have been reached.
+    pub fn skip_unknown_past(&mut self, now: UnixSecs) -> Result<(), Unavailable> {
+        let counter = random_counter();
+        let floor = (now.saturating_sub(LINK_ID_EPOCH) << 16).min(1 << 47);
+        let floor = floor.max(self.shared.index().next_link_id + (1 << 16));
+        self.counters = 0..0;
+        self.append(Batch::of([Meta::CodeBlock(counter..counter), Meta::LinkIdFloor(floor)]))
+    }
+
+    pub fn seal(&mut self) -> Result<(), Unavailable> {
+        self.log.seal()
+    }
+
+    /// Appends, syncs, and only then lets readers see the records.
+    pub fn append(&mut self, mut batch: Batch) -> Result<(), Unavailable> {
+        if !batch.is_empty() {
+            let codes = self.shared.index().codes;
+            let appended = self.log.append(&mut batch, codes);
+            let place = self.observe(appended)?;
+            self.shared.publish(self.log.segments(), place);
+        }
+        Ok(())
+    }
+
+    /// Notes how the disk is doing, and logs when that changes.
+    fn observe<T>(&self, result: Result<T, Unavailable>) -> Result<T, Unavailable> {
+        let state = match &result {
+            Ok(_) => DiskState::Writable,
+            Err(Unavailable::DiskFull) => DiskState::Full,
+            Err(Unavailable::ReadOnly(_)) => DiskState::ReadOnly,
+            Err(_) => DiskState::Failing,
+        };
+        match (self.shared.set_disk_state(state) == state, &result) {
+            (true, _) => {}
+            (false, Ok(_)) => tracing::info!("the disk takes changes again"),
+            (false, Err(cause)) => tracing::error!(%cause, "changes are refused; redirects go on"),
+        }
+        result
+    }
+}
+
+fn load(disk: &dyn Disk, options: &Options) -> Result<Option<(Recovered, Index)>, OpenError> {
+    let Some(found) = recover(disk)? else { return Ok(None) };
+    let index = replay(&found.segments, options)
+        .map_err(|at| damaged(disk, at.segment, at.offset, at.cause))?;
+    if found.segments.oldest().header.number > index.log_start {
+        return Err(damaged(disk, index.log_start, 0, "the file is missing"));
+    }
+    Ok(Some((found, index)))
+}

@@ -1,0 +1,213 @@
+//! The append-only log: the only truth about links, keys, domains and secrets.
+
+pub mod batch;
+pub mod recover;
+pub mod segment;
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use self::batch::Batch;
+use self::recover::{Recovered, Tail};
+pub use self::segment::{Position, Segment, SegmentHeader, Segments};
+use super::disk::{Disk, File, write_whole};
+use super::memory::Mapping;
+use super::record::Meta;
+use super::{OpenError, Unavailable, random};
+
+pub const FIRST_SEGMENT: u64 = 1;
+
+/// The writing end.
+pub struct Log {
+    disk: Arc<dyn Disk>,
+    file: Box<dyn File>,
+    segments: Arc<Segments>,
+    next_sequence: u64,
+    segment_bytes: usize,
+    /// Work on the end of the log that must succeed before anything is appended.
+    unsettled: Option<Tail>,
+    sealed: bool,
+    /// After a failed sync nobody knows what the disk holds, so nothing more is written.
+    failed_sync: Option<Unavailable>,
+}
+
+impl Log {
+    /// Makes the first segment of a new log.
+    pub fn create(disk: &dyn Disk) -> Result<(), OpenError> {
+        let header = SegmentHeader {
+            number: FIRST_SEGMENT,
+            first_sequence: 1,
+            salt: random::number(),
+            codes: 0,
+        };
+        create_segment(disk, header).map(drop).map_err(OpenError::io(disk.path()))
+    }
+
+    /// Takes up a log whose replay went well. Writes nothing yet.
+    pub fn resume(
+        disk: Arc<dyn Disk>,
+        found: Recovered,
+        segment_bytes: usize,
+    ) -> Result<Self, OpenError> {
+        let name = segment::file_name(found.segments.newest().header.number);
+        Ok(Self {
+            file: disk.open(&name).map_err(OpenError::io(disk.path().join(&name)))?,
+            disk,
+            segments: found.segments,
+            next_sequence: found.next_sequence,
+            segment_bytes,
+            sealed: found.tail.sealed && found.tail.torn.is_empty(),
+            unsettled: Some(found.tail),
+            failed_sync: None,
+        })
+    }
+
+    pub fn segments(&self) -> &Arc<Segments> {
+        &self.segments
+    }
+
+    pub fn is_sealed(&self) -> bool {
+        self.sealed
+    }
+
+    /// Makes a batch durable, and says where it lies in the newest segment. `codes` is for the
+    /// header of a new segment.
+    pub fn append(&mut self, batch: &mut Batch, codes: u64) -> Result<Range<usize>, Unavailable> {
+        self.settle()?;
+        if self.length() >= self.segment_bytes {
+            self.roll(codes)?;
+        }
+        self.write(batch)
+    }
+
+    /// Marks a clean stop, after which damage to the last change cannot pass for a torn write.
+    pub fn seal(&mut self) -> Result<(), Unavailable> {
+        if !self.sealed {
+            self.settle()?;
+            self.write(&mut Batch::of([Meta::Seal]))?;
+            self.sealed = true;
+        }
+        Ok(())
+    }
+
+    /// Begins a new segment. The old one then says so, so that a missing file is noticed.
+    pub fn roll(&mut self, codes: u64) -> Result<(), Unavailable> {
+        self.settle()?;
+        if self.length() == segment::HEADER_BYTES {
+            return Ok(());
+        }
+        if self.segments.all().len() == segment::SEGMENTS_MAX {
+            return Err(Unavailable::Write(
+                "the log has reached its limit of 65,536 segments".into(),
+            ));
+        }
+        let old = self.segments.newest().header;
+        let header = SegmentHeader {
+            number: old.number + 1,
+            first_sequence: self.next_sequence + 1,
+            codes,
+            ..old
+        };
+        let (file, segment) = create_segment(self.disk.as_ref(), header).map_err(refused)?;
+        self.sync_folder()?;
+        self.write(&mut Batch::of([Meta::Continued]))?;
+        self.file = file;
+        self.segments = Segments::new([self.segments.all(), &[Arc::new(segment)]].concat());
+        Ok(())
+    }
+
+    /// Deletes the oldest segment. The log must already say that it starts after it.
+    pub fn remove_oldest(&mut self) -> Result<(), Unavailable> {
+        let name = segment::file_name(self.segments.oldest().header.number);
+        self.disk.remove(&name).map_err(refused)?;
+        self.segments = Segments::new(self.segments.all()[1..].to_vec());
+        self.sync_folder()
+    }
+
+    /// Makes the disk hold exactly what was replayed.
+    pub fn settle(&mut self) -> Result<(), Unavailable> {
+        self.failed_sync.clone().map_or(Ok(()), Err)?;
+        let Some(mut tail) = self.unsettled.take() else { return Ok(()) };
+        self.settle_tail(&mut tail).inspect_err(|_| self.unsettled = Some(tail))
+    }
+
+    fn settle_tail(&mut self, tail: &mut Tail) -> Result<(), Unavailable> {
+        if !tail.torn.is_empty() {
+            self.keep_torn(&tail.torn)?;
+            tail.torn = Vec::new();
+        }
+        // After a kill or a failed sync, the last batch may exist only in the cache.
+        let last = self.segments.newest().bytes()[tail.last_batch.clone()].to_vec();
+        self.file.truncate(self.length() as u64).map_err(refused)?;
+        self.file.write_at(&last, tail.last_batch.start as u64).map_err(refused)?;
+        self.sync()?;
+        if std::mem::take(&mut tail.unused_next) {
+            // If it stays, it is ignored at each start and replaced by the next segment.
+            let _ = self.disk.remove(&segment::file_name(self.segments.newest().header.number + 1));
+        }
+        self.sync_folder()
+    }
+
+    fn keep_torn(&mut self, torn: &[u8]) -> Result<(), Unavailable> {
+        let number = self.segments.newest().header.number;
+        let name = format!("torn-{number:08}-{}-{:08x}", self.length(), random::number() as u32);
+        write_whole(self.disk.as_ref(), &name, |file| file.write_at(torn, 0)).map_err(refused)?;
+        tracing::warn!(
+            bytes = torn.len(),
+            kept_in = %self.disk.path().join(name).display(),
+            "the log ended in a torn write, as after a crash, which was cut off"
+        );
+        self.sync_folder()
+    }
+
+    fn write(&mut self, batch: &mut Batch) -> Result<Range<usize>, Unavailable> {
+        let bytes = batch.finish(self.segments.newest().header.salt, self.next_sequence);
+        let place = self.length()..self.length() + bytes.len();
+        if place.end > segment::CAPACITY_BYTES {
+            return Err(Unavailable::Write("the change is too large for a segment".into()));
+        }
+        if let Err(error) = self.file.write_at(bytes, place.start as u64) {
+            // Cuts back now if it can, and else before the next append.
+            self.unsettled = Some(Tail::default());
+            let _ = self.settle();
+            return Err(refused(error));
+        }
+        self.sealed = false;
+        self.sync()?;
+        self.segments.newest().mapping.publish(place.end);
+        self.next_sequence += 1;
+        Ok(place)
+    }
+
+    fn length(&self) -> usize {
+        self.segments.newest().bytes().len()
+    }
+
+    fn sync(&mut self) -> Result<(), Unavailable> {
+        self.file.sync().map_err(|error| self.stop_writing(&error))
+    }
+
+    fn sync_folder(&mut self) -> Result<(), Unavailable> {
+        self.disk.sync_folder().map_err(|error| self.stop_writing(&error))
+    }
+
+    fn stop_writing(&mut self, error: &io::Error) -> Unavailable {
+        self.failed_sync.insert(Unavailable::ReadOnly(error.to_string().into())).clone()
+    }
+}
+
+fn create_segment(disk: &dyn Disk, header: SegmentHeader) -> io::Result<(Box<dyn File>, Segment)> {
+    let name = segment::file_name(header.number);
+    let file = write_whole(disk, &name, |file| file.write_at(&header.encode(), 0))?;
+    let mapping = Mapping::new(file.contents(), segment::CAPACITY_BYTES)?;
+    mapping.expect_scan(false);
+    Ok((file, Segment { header, mapping }))
+}
+
+fn refused(error: io::Error) -> Unavailable {
+    match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Unavailable::DiskFull,
+        _ => Unavailable::Write(error.to_string().into()),
+    }
+}

@@ -1,0 +1,146 @@
+//! Finds where a log ends, and tells a write that a crash cut short from damage. Writes nothing.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::batch::{self, Header};
+use super::segment::{self, Segment, Segments};
+use crate::store::OpenError;
+use crate::store::disk::Disk;
+use crate::store::record::Kind;
+
+/// A log whose chain of batches is whole. Replay verifies the records.
+pub struct Recovered {
+    pub segments: Arc<Segments>,
+    pub next_sequence: u64,
+    pub tail: Tail,
+}
+
+/// What the end of the log needs before more is appended.
+#[derive(Default)]
+pub struct Tail {
+    /// The last sound batch, in the newest segment.
+    pub last_batch: Range<usize>,
+    /// Whether that batch is a seal.
+    pub sealed: bool,
+    /// What follows it: a batch that was never acknowledged.
+    pub torn: Vec<u8>,
+    /// Whether the next segment was begun, but holds nothing.
+    pub unused_next: bool,
+}
+
+/// The sound headers at the start of a segment.
+struct Chain {
+    last: Range<usize>,
+    before_last: Range<usize>,
+    next_sequence: u64,
+}
+
+/// `None` if the folder has no log.
+pub fn recover(disk: &dyn Disk) -> Result<Option<Recovered>, OpenError> {
+    let mut segments = open_segments(disk)?;
+    let unused_next =
+        matches!(&segments[..], [_, .., last] if last.bytes().len() == segment::HEADER_BYTES);
+    segments.truncate(segments.len() - usize::from(unused_next));
+    for pair in segments.windows(2) {
+        check_full(disk, &pair[0], &pair[1])?;
+    }
+    let Some(newest) = segments.last_mut() else { return Ok(None) };
+    let (tail, next_sequence) = find_tail(disk, newest, unused_next)?;
+    newest.mapping.withdraw(tail.last_batch.end);
+    let segments = Segments::new(segments.into_iter().map(Arc::new).collect());
+    Ok(Some(Recovered { segments, next_sequence, tail }))
+}
+
+pub fn damaged(disk: &dyn Disk, number: u64, offset: usize, cause: &'static str) -> OpenError {
+    OpenError::Damaged { path: disk.path().join(segment::file_name(number)), offset, cause }
+}
+
+fn open_segments(disk: &dyn Disk) -> Result<Vec<Segment>, OpenError> {
+    let numbers = segment::list(disk)?;
+    let segments =
+        numbers.iter().map(|number| Segment::open(disk, *number)).collect::<Result<_, _>>()?;
+    match numbers.windows(2).find(|pair| pair[0] + 1 != pair[1]) {
+        Some(pair) => Err(damaged(disk, pair[0] + 1, 0, "the file is missing")),
+        None => Ok(segments),
+    }
+}
+
+fn check_full(disk: &dyn Disk, segment: &Segment, next: &Segment) -> Result<(), OpenError> {
+    let chain = Chain::of(segment);
+    if chain.last.end != segment.bytes().len()
+        || last_kind(segment, &chain) != Some(Kind::Continued)
+    {
+        let cause = "a batch is missing or has an unsound header";
+        return Err(damaged(disk, segment.header.number, chain.last.end, cause));
+    }
+    if (next.header.salt, next.header.first_sequence) != (segment.header.salt, chain.next_sequence)
+    {
+        return Err(damaged(
+            disk,
+            next.header.number,
+            0,
+            "it does not follow the segment before it",
+        ));
+    }
+    Ok(())
+}
+
+fn find_tail(
+    disk: &dyn Disk,
+    segment: &Segment,
+    unused_next: bool,
+) -> Result<(Tail, u64), OpenError> {
+    let (bytes, number) = (segment.bytes(), segment.header.number);
+    let mut chain = Chain::of(segment);
+    if !chain.last.is_empty() && !batch::is_sound(&bytes[chain.last.clone()]) {
+        chain.drop_last();
+    }
+    let torn = bytes[chain.last.end..].to_vec();
+    if holds_more_than_one_batch(&torn, segment.header.salt, chain.next_sequence) {
+        let cause = "a batch fails its checksum, and later ones follow it";
+        return Err(damaged(disk, number, chain.last.end, cause));
+    }
+    if last_kind(segment, &chain) == Some(Kind::Continued) {
+        if !unused_next {
+            return Err(damaged(disk, number + 1, 0, "the file is missing"));
+        }
+        // It may exist only in the cache, so the change of segment is undone and made anew.
+        chain.drop_last();
+    }
+    let sealed = last_kind(segment, &chain) == Some(Kind::Seal);
+    Ok((Tail { last_batch: chain.last, sealed, torn, unused_next }, chain.next_sequence))
+}
+
+/// A batch is begun only once the one before it is synced, so a crash can tear no more than one.
+fn holds_more_than_one_batch(rest: &[u8], salt: u64, sequence: u64) -> bool {
+    Header::parse(rest).is_some_and(|header| header.length < rest.len())
+        || batch::find_headers(rest, salt).iter().any(|(_, header)| header.sequence > sequence)
+}
+
+fn last_kind(segment: &Segment, chain: &Chain) -> Option<Kind> {
+    Kind::of(segment.bytes()[chain.last.clone()].get(batch::HEADER_BYTES..)?)
+}
+
+impl Chain {
+    fn of(segment: &Segment) -> Self {
+        let start = segment::HEADER_BYTES..segment::HEADER_BYTES;
+        let next_sequence = segment.header.first_sequence;
+        let mut chain = Self { last: start.clone(), before_last: start, next_sequence };
+        segment.mapping.expect_scan(true);
+        for (header, range) in batch::batches(segment.bytes(), segment::HEADER_BYTES) {
+            if (header.salt, header.sequence) != (segment.header.salt, chain.next_sequence) {
+                break;
+            }
+            chain.before_last = std::mem::replace(&mut chain.last, range);
+            chain.next_sequence = chain.next_sequence.wrapping_add(1);
+        }
+        chain
+    }
+
+    fn drop_last(&mut self) {
+        self.last = self.before_last.clone();
+        self.before_last = self.last.start..self.last.start;
+        self.next_sequence = self.next_sequence.wrapping_sub(1);
+    }
+}

@@ -1,0 +1,131 @@
+//! The files of the log, mapped, and positions in them.
+
+use std::sync::Arc;
+
+use crate::store::OpenError;
+use crate::store::disk::Disk;
+use crate::store::header::Format;
+use crate::store::memory::Mapping;
+
+const FORMAT: Format<4> = Format { magic: *b"SHOP-LOG", version: 1 };
+pub const HEADER_BYTES: usize = Format::<4>::BYTES;
+const OFFSET_BITS: u32 = 28;
+/// The size at which a segment is mapped. It holds a full segment and the largest batch.
+pub const CAPACITY_BYTES: usize = 1 << OFFSET_BITS;
+/// Positions hold a segment's number in 16 bits.
+pub const SEGMENTS_MAX: usize = 1 << 16;
+
+/// Where a record lies, in 44 bits. Never 0 or 1, as a header lies there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position(pub u64);
+
+impl Position {
+    pub const BITS: u32 = OFFSET_BITS + 16;
+
+    pub fn new(segment: u64, offset: usize) -> Self {
+        Self(u64::from(segment as u16) << OFFSET_BITS | offset as u64)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SegmentHeader {
+    pub number: u64,
+    pub first_sequence: u64,
+    /// Random, and the same in all of one log.
+    pub salt: u64,
+    /// How many codes the log held when the segment was begun: a hint for sizing the table.
+    pub codes: u64,
+}
+
+impl SegmentHeader {
+    pub fn encode(&self) -> Vec<u8> {
+        FORMAT.encode([self.number, self.first_sequence, self.salt, self.codes])
+    }
+
+    pub fn decode(bytes: &[u8], path: &std::path::Path) -> Result<Self, OpenError> {
+        let [number, first_sequence, salt, codes] = FORMAT.decode(bytes, path)?;
+        Ok(Self { number, first_sequence, salt, codes })
+    }
+}
+
+pub fn file_name(number: u64) -> String {
+    format!("links-{number:08}.log")
+}
+
+/// The number in the name of a segment's file.
+pub fn number_of(name: &str) -> Option<u64> {
+    let number: u32 = name.strip_prefix("links-")?.strip_suffix(".log")?.parse().ok()?;
+    Some(number.into()).filter(|number| file_name(*number) == name)
+}
+
+/// The numbers of the segments in a folder, rising.
+pub fn list(disk: &dyn Disk) -> Result<Vec<u64>, OpenError> {
+    let names = disk.list().map_err(OpenError::io(disk.path()))?;
+    let mut numbers: Vec<u64> = names.iter().filter_map(|name| number_of(name)).collect();
+    numbers.sort_unstable();
+    Ok(numbers)
+}
+
+pub struct Segment {
+    pub header: SegmentHeader,
+    pub(in crate::store) mapping: Mapping,
+}
+
+impl Segment {
+    pub(super) fn open(disk: &dyn Disk, number: u64) -> Result<Self, OpenError> {
+        let name = file_name(number);
+        let path = disk.path().join(&name);
+        let mapping =
+            disk.open(&name).and_then(|file| Mapping::new(file.contents(), CAPACITY_BYTES));
+        let mapping = mapping.map_err(OpenError::io(&path))?;
+        let header = SegmentHeader::decode(mapping.bytes(), &path)?;
+        if header.number != number || mapping.bytes().len() > CAPACITY_BYTES {
+            return Err(OpenError::Damaged {
+                path,
+                offset: 0,
+                cause: "it is not the segment that its name says",
+            });
+        }
+        Ok(Self { header, mapping })
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        self.mapping.bytes()
+    }
+}
+
+/// The log's segments at some moment: at least one, with consecutive numbers.
+pub struct Segments {
+    first: u16,
+    all: Vec<Arc<Segment>>,
+}
+
+impl Segments {
+    pub(super) fn new(all: Vec<Arc<Segment>>) -> Arc<Self> {
+        Arc::new(Self { first: all[0].header.number as u16, all })
+    }
+
+    /// The published bytes from `position` to the end of its segment.
+    #[inline]
+    pub fn from(&self, position: Position) -> Option<&[u8]> {
+        let index = ((position.0 >> OFFSET_BITS) as u16).wrapping_sub(self.first);
+        self.all.get(usize::from(index))?.bytes().get(position.0 as usize % CAPACITY_BYTES..)
+    }
+
+    pub fn all(&self) -> &[Arc<Segment>] {
+        &self.all
+    }
+
+    pub fn oldest(&self) -> &Arc<Segment> {
+        &self.all[0]
+    }
+
+    pub fn newest(&self) -> &Arc<Segment> {
+        &self.all[self.all.len() - 1]
+    }
+
+    pub fn total_bytes(&self) -> u64 {
+        self.all.iter().map(|segment| segment.bytes().len() as u64).sum()
+    }
+}

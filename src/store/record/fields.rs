@@ -1,0 +1,116 @@
+//! Tagged, optional fields: an even tag is followed by a number, an odd one by a length and bytes.
+
+pub fn put_varint(mut number: u64, out: &mut Vec<u8>) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
+
+/// Reads an unsigned LEB128 number, and moves past it.
+#[inline]
+pub fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
+    let mut number = 0;
+    for shift in (0..64).step_by(7) {
+        let byte = *bytes.split_off_first()?;
+        number |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(number);
+        }
+    }
+    None
+}
+
+pub struct FieldWriter<'a>(pub &'a mut Vec<u8>);
+
+impl FieldWriter<'_> {
+    pub fn number(&mut self, tag: u8, number: impl Into<Option<u64>>) {
+        debug_assert!(tag.is_multiple_of(2));
+        if let Some(number) = number.into() {
+            self.0.push(tag);
+            put_varint(number, self.0);
+        }
+    }
+
+    pub fn number_unless(&mut self, tag: u8, number: u64, default: u64) {
+        self.number(tag, (number != default).then_some(number));
+    }
+
+    pub fn bytes(&mut self, tag: u8, bytes: impl AsRef<[u8]>) {
+        debug_assert!(!tag.is_multiple_of(2));
+        self.0.push(tag);
+        put_varint(bytes.as_ref().len() as u64, self.0);
+        self.0.extend_from_slice(bytes.as_ref());
+    }
+
+    pub fn each<B: AsRef<[u8]>>(&mut self, tag: u8, values: impl IntoIterator<Item = B>) {
+        values.into_iter().for_each(|value| self.bytes(tag, value));
+    }
+}
+
+/// A field's value. Its tag says which of the two it has.
+#[derive(Clone, Copy)]
+pub struct Value<'a> {
+    number: u64,
+    bytes: &'a [u8],
+}
+
+impl<'a> Value<'a> {
+    pub fn number(self) -> u64 {
+        self.number
+    }
+
+    pub fn bytes(self) -> &'a [u8] {
+        self.bytes
+    }
+
+    pub fn text(self) -> &'a str {
+        str::from_utf8(self.bytes).unwrap_or("\u{fffd}")
+    }
+}
+
+/// The fields in some bytes, up to the first that is cut short.
+#[derive(Clone)]
+pub struct Fields<'a>(&'a [u8]);
+
+impl<'a> Fields<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self(bytes)
+    }
+
+    pub fn all(&self, tag: u8) -> impl Iterator<Item = Value<'a>> + use<'a> {
+        self.clone().filter(move |field| field.0 == tag).map(|field| field.1)
+    }
+
+    pub fn get(&self, tag: u8) -> Option<Value<'a>> {
+        self.all(tag).next()
+    }
+
+    pub fn number(&self, tag: u8) -> Option<u64> {
+        self.get(tag).map(Value::number)
+    }
+
+    pub fn small<T: TryFrom<u64>>(&self, tag: u8) -> Option<T> {
+        self.number(tag)?.try_into().ok()
+    }
+
+    pub fn array<const N: usize>(&self, tag: u8) -> Option<[u8; N]> {
+        self.get(tag)?.bytes.try_into().ok()
+    }
+}
+
+impl<'a> Iterator for Fields<'a> {
+    type Item = (u8, Value<'a>);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let tag = *self.0.split_off_first()?;
+        let number = take_varint(&mut self.0)?;
+        let bytes = match tag % 2 {
+            0 => &[],
+            _ => self.0.split_off(..usize::try_from(number).ok()?)?,
+        };
+        Some((tag, Value { number, bytes }))
+    }
+}

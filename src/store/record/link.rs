@@ -1,0 +1,282 @@
+//! Link and tombstone records, read in place.
+//!
+//! Both start alike, with all that a plain redirect needs in the first bytes. Fields follow the
+//! target, those that rule a visit first.
+
+use super::fields::{FieldWriter, Fields, Value};
+use super::{FRAME_BYTES, Kind, frame, framed, u16_at, u32_at, u64_at};
+use crate::link::{
+    Code, DomainId, KeyId, Link, LinkId, Options, RedirectStatus, Rules, Spec, Target, UnixSecs,
+};
+
+const FLAGS_AT: usize = FRAME_BYTES;
+const CODE_LENGTH_AT: usize = 10;
+const DOMAIN_AT: usize = 12;
+const ID_AT: usize = 16;
+const TARGET_LENGTH_AT: usize = 24;
+const CODE_AT: usize = 26;
+const _: () = assert!(crate::limits::TARGET_MAX_BYTES <= u16::MAX as usize);
+
+const STATUSES: [RedirectStatus; 4] = [
+    RedirectStatus::Found,
+    RedirectStatus::MovedPermanently,
+    RedirectStatus::Temporary,
+    RedirectStatus::Permanent,
+];
+const STATUS_MASK: u8 = 0b11;
+const INACTIVE: u8 = 1 << 2;
+const BLOCKED: u8 = 1 << 3;
+const FORWARD_QUERY: u8 = 1 << 4;
+const FORWARD_PATH: u8 = 1 << 5;
+const IGNORE_CASE: u8 = 1 << 6;
+/// Some field up to `PASSWORD_HASH` is present.
+const RULED: u8 = 1 << 7;
+
+const STARTS_AT: u8 = 2;
+const EXPIRES_AT: u8 = 4;
+const MAX_CLICKS: u8 = 6;
+const SPENT: u8 = 8;
+const PASSWORD_HASH: u8 = 9;
+const OWNER: u8 = 33;
+const CREATED_AT: u8 = 34;
+const UPDATED_AT: u8 = 36;
+const VERSION: u8 = 38;
+const KEY_ID: u8 = 40;
+const IMPORTED_CLICKS: u8 = 42;
+const TITLE: u8 = 43;
+const TAG: u8 = 45;
+
+/// What the table holds for a code: a link, or the tombstone of one.
+#[derive(Clone, Copy, Debug)]
+pub struct CodeRecord<'a>(LinkRef<'a>);
+
+impl<'a> CodeRecord<'a> {
+    /// Reads the record at the start of `bytes`.
+    #[inline]
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let record = framed(bytes).filter(|record| record.len() >= CODE_AT)?;
+        let link = LinkRef(record);
+        let known = matches!(Kind::of(record), Some(Kind::Link | Kind::Tombstone));
+        (known && link.fields_at() <= record.len()).then_some(Self(link))
+    }
+
+    #[inline]
+    pub fn link(self) -> Option<LinkRef<'a>> {
+        (Kind::of(self.0.0) == Some(Kind::Link)).then_some(self.0)
+    }
+
+    #[inline]
+    pub fn is(self, domain: DomainId, code: &[u8]) -> bool {
+        self.domain() == domain && self.code() == code
+    }
+
+    pub fn id(self) -> LinkId {
+        self.0.id()
+    }
+
+    #[inline]
+    pub fn domain(self) -> DomainId {
+        self.0.domain()
+    }
+
+    #[inline]
+    pub fn code(self) -> &'a [u8] {
+        self.0.code()
+    }
+
+    pub fn owner(self) -> &'a str {
+        self.0.owner()
+    }
+
+    pub fn is_blocked(self) -> bool {
+        self.0.options().blocked
+    }
+
+    pub fn bytes(self) -> &'a [u8] {
+        self.0.0
+    }
+}
+
+/// A link, where it lies in the log. No method but [`LinkRef::to_link`] allocates.
+#[derive(Clone, Copy, Debug)]
+pub struct LinkRef<'a>(&'a [u8]);
+
+impl<'a> LinkRef<'a> {
+    #[inline]
+    pub fn id(self) -> LinkId {
+        u64_at(self.0, ID_AT)
+    }
+
+    #[inline]
+    pub fn domain(self) -> DomainId {
+        u32_at(self.0, DOMAIN_AT)
+    }
+
+    /// UTF-8.
+    #[inline]
+    pub fn code(self) -> &'a [u8] {
+        &self.0[CODE_AT..self.target_at()]
+    }
+
+    /// Printable ASCII.
+    #[inline]
+    pub fn target(self) -> &'a [u8] {
+        &self.0[self.target_at()..self.fields_at()]
+    }
+
+    #[inline]
+    pub fn options(self) -> Options {
+        let flags = self.0[FLAGS_AT];
+        Options {
+            status: STATUSES[usize::from(flags & STATUS_MASK)],
+            active: flags & INACTIVE == 0,
+            blocked: flags & BLOCKED != 0,
+            forward_query: flags & FORWARD_QUERY != 0,
+            forward_path: flags & FORWARD_PATH != 0,
+            ignore_case: flags & IGNORE_CASE != 0,
+        }
+    }
+
+    /// True for an active link with every default option, no rule and no password: a 302 to
+    /// its target is all there is to do.
+    #[inline]
+    pub fn is_plain(self) -> bool {
+        self.0[FLAGS_AT] & !IGNORE_CASE == 0
+    }
+
+    #[inline]
+    pub fn rules(self) -> Rules {
+        let mut rules = Rules::default();
+        for (tag, value) in self.rule_fields() {
+            match tag {
+                STARTS_AT => rules.starts_at = Some(value.number()),
+                EXPIRES_AT => rules.expires_at = Some(value.number()),
+                MAX_CLICKS => rules.max_clicks = Some(value.number()),
+                SPENT => rules.spent = value.number(),
+                _ => {}
+            }
+        }
+        rules
+    }
+
+    #[inline]
+    pub fn password_hash(self) -> Option<&'a str> {
+        self.rule_fields().find(|(tag, _)| *tag == PASSWORD_HASH).map(|(_, value)| value.text())
+    }
+
+    #[inline]
+    pub fn is_live(self, now: UnixSecs) -> bool {
+        self.options().is_enabled() && self.rules().allow(now)
+    }
+
+    pub fn owner(self) -> &'a str {
+        self.fields().get(OWNER).map_or("", Value::text)
+    }
+
+    pub fn title(self) -> Option<&'a str> {
+        self.fields().get(TITLE).map(Value::text)
+    }
+
+    pub fn tags(self) -> impl Iterator<Item = &'a str> {
+        self.fields().all(TAG).map(Value::text)
+    }
+
+    pub fn version(self) -> u64 {
+        self.fields().number(VERSION).unwrap_or(1)
+    }
+
+    pub fn to_link(self) -> Link {
+        let fields = self.fields();
+        let created_at = fields.number(CREATED_AT).unwrap_or(0);
+        let spec = Spec {
+            target: Target::from_stored(self.target()),
+            owner: self.owner().into(),
+            key_id: fields.number(KEY_ID).map(|id| id as KeyId),
+            title: self.title().map(String::from),
+            tags: self.tags().map(String::from).collect(),
+            created_at,
+            updated_at: fields.number(UPDATED_AT).unwrap_or(created_at),
+            rules: self.rules(),
+            password_hash: self.password_hash().map(String::from),
+            imported_clicks: fields.number(IMPORTED_CLICKS).unwrap_or(0),
+            options: self.options(),
+        };
+        let code = Code::from_stored(self.code());
+        Link { id: self.id(), version: self.version(), domain: self.domain(), code, spec }
+    }
+
+    #[inline]
+    fn target_at(self) -> usize {
+        CODE_AT + usize::from(u16_at(self.0, CODE_LENGTH_AT))
+    }
+
+    #[inline]
+    fn fields_at(self) -> usize {
+        self.target_at() + usize::from(u16_at(self.0, TARGET_LENGTH_AT))
+    }
+
+    fn fields(self) -> Fields<'a> {
+        Fields::new(&self.0[self.fields_at()..])
+    }
+
+    #[inline]
+    fn rule_fields(self) -> impl Iterator<Item = (u8, Value<'a>)> {
+        let fields = if self.0[FLAGS_AT] & RULED == 0 { Fields::new(&[]) } else { self.fields() };
+        fields.take_while(|(tag, _)| *tag <= PASSWORD_HASH)
+    }
+}
+
+pub fn encode_link(link: &Link, out: &mut Vec<u8>) {
+    let spec = &link.spec;
+    frame(Kind::Link, out, |out| {
+        encode_head(link, flags_of(spec), spec.target.as_bytes(), out);
+        let mut fields = FieldWriter(out);
+        fields.number(STARTS_AT, spec.rules.starts_at);
+        fields.number(EXPIRES_AT, spec.rules.expires_at);
+        fields.number(MAX_CLICKS, spec.rules.max_clicks);
+        fields.number_unless(SPENT, spec.rules.spent, 0);
+        fields.each(PASSWORD_HASH, &spec.password_hash);
+        fields.bytes(OWNER, &spec.owner);
+        fields.number(CREATED_AT, spec.created_at);
+        fields.number_unless(UPDATED_AT, spec.updated_at, spec.created_at);
+        fields.number_unless(VERSION, link.version, 1);
+        fields.number(KEY_ID, spec.key_id.map(u64::from));
+        fields.number_unless(IMPORTED_CLICKS, spec.imported_clicks, 0);
+        fields.each(TITLE, &spec.title);
+        fields.each(TAG, &spec.tags);
+    });
+}
+
+/// Keeps only what decides who may use the code again.
+pub fn encode_tombstone(link: &Link, out: &mut Vec<u8>) {
+    frame(Kind::Tombstone, out, |out| {
+        encode_head(link, flags_of(&link.spec) & BLOCKED, &[], out);
+        FieldWriter(out).bytes(OWNER, &link.spec.owner);
+    });
+}
+
+fn encode_head(link: &Link, flags: u8, target: &[u8], out: &mut Vec<u8>) {
+    let code = link.code.as_bytes();
+    out.push(flags);
+    out.extend_from_slice(&(code.len() as u16).to_le_bytes());
+    out.extend_from_slice(&link.domain.to_le_bytes());
+    out.extend_from_slice(&link.id.to_le_bytes());
+    out.extend_from_slice(&(target.len() as u16).to_le_bytes());
+    out.extend_from_slice(code);
+    out.extend_from_slice(target);
+}
+
+fn flags_of(spec: &Spec) -> u8 {
+    let options = spec.options;
+    let status = STATUSES.iter().position(|status| *status == options.status).unwrap_or(0);
+    [
+        (!options.active, INACTIVE),
+        (options.blocked, BLOCKED),
+        (options.forward_query, FORWARD_QUERY),
+        (options.forward_path, FORWARD_PATH),
+        (options.ignore_case, IGNORE_CASE),
+        (spec.rules != Rules::default() || spec.password_hash.is_some(), RULED),
+    ]
+    .into_iter()
+    .fold(status as u8, |flags, (set, bit)| if set { flags | bit } else { flags })
+}

@@ -1,0 +1,169 @@
+//! Every record that is not about one code. These are made of tagged fields alone.
+
+use std::ops::Range;
+
+use super::fields::{FieldWriter, Fields, Value};
+use super::{FRAME_BYTES, Kind, frame};
+use crate::link::{Code, DomainId, Host, LinkId, Target};
+use crate::store::{Domain, DomainSettings, Idempotency, Key, Receipt, ReceiptRow, Role};
+
+/// Made once for a store.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Secrets {
+    /// The key of the permutation behind generated codes.
+    pub codes: [u8; 32],
+    pub hashes: [u8; 32],
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Meta {
+    Key(Key),
+    Domain(Domain),
+    DefaultDomain(DomainId),
+    Secrets(Secrets),
+    /// Counter values that are reserved for codes. The next block starts at the end of the latest.
+    CodeBlock(Range<u64>),
+    /// No new link may have a lower ID.
+    LinkIdFloor(LinkId),
+    Receipt(Receipt),
+    /// Segments before this one may be gone.
+    LogStart(u64),
+    Seal,
+    Continued,
+}
+
+impl Meta {
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        let mut put = |kind, write: &dyn Fn(&mut FieldWriter<'_>)| {
+            frame(kind, out, |out| write(&mut FieldWriter(out)));
+        };
+        match self {
+            Self::Key(key) => put(Kind::Key, &|f| encode_key(key, f)),
+            Self::Domain(domain) => put(Kind::Domain, &|f| encode_domain(domain, f)),
+            Self::DefaultDomain(id) => put(Kind::DefaultDomain, &|f| f.number(2, u64::from(*id))),
+            Self::Secrets(secrets) => put(Kind::Secrets, &|f| {
+                f.bytes(1, secrets.codes);
+                f.bytes(3, secrets.hashes);
+            }),
+            Self::CodeBlock(block) => put(Kind::CodeBlock, &|f| {
+                f.number(2, block.start);
+                f.number(4, block.end);
+            }),
+            Self::LinkIdFloor(id) => put(Kind::LinkIdFloor, &|f| f.number(2, *id)),
+            Self::Receipt(receipt) => put(Kind::Receipt, &|f| encode_receipt(receipt, f)),
+            Self::LogStart(segment) => put(Kind::LogStart, &|f| f.number(2, *segment)),
+            Self::Seal => put(Kind::Seal, &|_| {}),
+            Self::Continued => put(Kind::Continued, &|_| {}),
+        }
+    }
+
+    /// Reads a framed record. `None` if it is about a code, or lacks a field that it needs.
+    pub fn decode(record: &[u8]) -> Option<Self> {
+        let f = Fields::new(record.get(FRAME_BYTES..)?);
+        Some(match Kind::of(record)? {
+            Kind::Link | Kind::Tombstone => return None,
+            Kind::Key => Self::Key(decode_key(&f)?),
+            Kind::Domain => Self::Domain(decode_domain(&f)?),
+            Kind::DefaultDomain => Self::DefaultDomain(f.small(2)?),
+            Kind::Secrets => Self::Secrets(Secrets { codes: f.array(1)?, hashes: f.array(3)? }),
+            Kind::CodeBlock => Self::CodeBlock(f.number(2)?..f.number(4)?),
+            Kind::LinkIdFloor => Self::LinkIdFloor(f.number(2)?),
+            Kind::Receipt => Self::Receipt(decode_receipt(&f)?),
+            Kind::LogStart => Self::LogStart(f.number(2)?),
+            Kind::Seal => Self::Seal,
+            Kind::Continued => Self::Continued,
+        })
+    }
+}
+
+fn encode_key(key: &Key, f: &mut FieldWriter<'_>) {
+    f.number(2, u64::from(key.id));
+    f.bytes(3, key.hash);
+    f.bytes(5, &key.owner);
+    f.number(6, key.role as u64);
+    f.number(8, key.rate.map(u64::from));
+    f.number(10, key.domains.as_ref().map(|_| 1));
+    key.domains.iter().flatten().for_each(|id| f.number(12, u64::from(*id)));
+    f.number(14, key.created_at);
+    f.number(16, key.revoked_at);
+}
+
+fn decode_key(f: &Fields<'_>) -> Option<Key> {
+    Some(Key {
+        id: f.small(2)?,
+        hash: f.array(3)?,
+        owner: f.get(5)?.text().into(),
+        role: *Role::ALL.get(f.small::<usize>(6)?)?,
+        rate: f.small(8),
+        domains: f.get(10).map(|_| f.all(12).map(|id| id.number() as DomainId).collect()),
+        created_at: f.number(14)?,
+        revoked_at: f.number(16),
+    })
+}
+
+fn encode_domain(domain: &Domain, f: &mut FieldWriter<'_>) {
+    let settings = &domain.settings;
+    f.number(2, u64::from(domain.id));
+    f.bytes(3, domain.host.as_str());
+    f.number(4, domain.version);
+    f.each(5, settings.root_url.as_ref().map(Target::as_str));
+    f.each(7, settings.not_found_url.as_ref().map(Target::as_str));
+    f.each(9, settings.other_hosts.iter().map(Host::as_str));
+    f.number_unless(10, domain.deleted.into(), 0);
+}
+
+fn decode_domain(f: &Fields<'_>) -> Option<Domain> {
+    let target = |tag| f.get(tag).map(Value::bytes).map(Target::from_stored);
+    let other_hosts = f.all(9).map(Value::bytes).map(Host::from_stored).collect();
+    Some(Domain {
+        id: f.small(2)?,
+        host: Host::from_stored(f.get(3)?.bytes()),
+        version: f.number(4)?,
+        settings: DomainSettings { root_url: target(5), not_found_url: target(7), other_hosts },
+        deleted: f.get(10).is_some(),
+    })
+}
+
+fn encode_receipt(receipt: &Receipt, f: &mut FieldWriter<'_>) {
+    f.bytes(1, receipt.request.key);
+    f.bytes(3, receipt.request.fingerprint);
+    f.number(4, receipt.at);
+    let mut bytes = Vec::new();
+    for row in &receipt.rows {
+        bytes.clear();
+        encode_row(row, &mut FieldWriter(&mut bytes));
+        f.bytes(5, &bytes);
+    }
+}
+
+fn decode_receipt(f: &Fields<'_>) -> Option<Receipt> {
+    Some(Receipt {
+        request: Idempotency { key: f.array(1)?, fingerprint: f.array(3)? },
+        at: f.number(4)?,
+        rows: f.all(5).map(|row| decode_row(&Fields::new(row.bytes()))).collect::<Option<_>>()?,
+    })
+}
+
+fn encode_row(row: &ReceiptRow, f: &mut FieldWriter<'_>) {
+    let (ReceiptRow::Link { status, .. } | ReceiptRow::Other { status, .. }) = row;
+    f.number(2, u64::from(*status));
+    match row {
+        ReceiptRow::Link { id, domain, code, .. } => {
+            f.number(4, *id);
+            f.number(6, u64::from(*domain));
+            f.bytes(7, code.as_str());
+        }
+        ReceiptRow::Other { detail, .. } => f.bytes(9, detail),
+    }
+}
+
+fn decode_row(f: &Fields<'_>) -> Option<ReceiptRow> {
+    let status = f.small(2)?;
+    Some(match f.number(4) {
+        Some(id) => {
+            let code = Code::from_stored(f.get(7)?.bytes());
+            ReceiptRow::Link { status, id, domain: f.small(6)?, code }
+        }
+        None => ReceiptRow::Other { status, detail: f.get(9)?.text().into() },
+    })
+}

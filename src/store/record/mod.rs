@@ -1,0 +1,125 @@
+//! The records of the log. Each starts with a frame: its length, a short checksum and its kind.
+
+mod fields;
+mod link;
+mod meta;
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+pub use self::fields::{put_varint, take_varint};
+pub use self::link::{CodeRecord, LinkRef, encode_link, encode_tombstone};
+pub use self::meta::{Meta, Secrets};
+
+const CHECKSUM_AT: usize = 4;
+const KIND_AT: usize = 8;
+pub const FRAME_BYTES: usize = 9;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Link = 1,
+    Tombstone = 2,
+    Key = 3,
+    Domain = 4,
+    DefaultDomain = 5,
+    Secrets = 6,
+    CodeBlock = 7,
+    LinkIdFloor = 8,
+    Receipt = 9,
+    LogStart = 10,
+    /// The server stopped cleanly here.
+    Seal = 11,
+    /// The log goes on in the next segment.
+    Continued = 12,
+}
+
+impl Kind {
+    #[inline]
+    pub fn of(record: &[u8]) -> Option<Self> {
+        Some(match record.get(KIND_AT)? {
+            1 => Self::Link,
+            2 => Self::Tombstone,
+            3 => Self::Key,
+            4 => Self::Domain,
+            5 => Self::DefaultDomain,
+            6 => Self::Secrets,
+            7 => Self::CodeBlock,
+            8 => Self::LinkIdFloor,
+            9 => Self::Receipt,
+            10 => Self::LogStart,
+            11 => Self::Seal,
+            12 => Self::Continued,
+            _ => return None,
+        })
+    }
+}
+
+/// Appends a record. Its checksum is left to [`stamp`].
+pub fn frame(kind: Kind, out: &mut Vec<u8>, body: impl FnOnce(&mut Vec<u8>)) {
+    let start = out.len();
+    out.extend_from_slice(&[0; KIND_AT]);
+    out.push(kind as u8);
+    body(out);
+    let length = (out.len() - start) as u32;
+    out[start..start + CHECKSUM_AT].copy_from_slice(&length.to_le_bytes());
+}
+
+/// The record at the start of `bytes`, if its length fits.
+#[inline]
+pub fn framed(bytes: &[u8]) -> Option<&[u8]> {
+    let length = u32::from_le_bytes(*bytes.first_chunk()?) as usize;
+    bytes.get(..length).filter(|record| record.len() >= FRAME_BYTES)
+}
+
+/// The records in `bytes` with their offsets, up to the first whose length does not fit.
+pub fn records(bytes: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+    let mut next = 0;
+    std::iter::from_fn(move || {
+        let (at, record) = (next, framed(&bytes[next..])?);
+        next += record.len();
+        Some((at, record))
+    })
+}
+
+/// Fills in the checksum of each record. The salt keeps text inside a link from passing for a
+/// record when repair searches damaged bytes.
+pub fn stamp(mut records: &mut [u8], salt: u64) {
+    while let Some(length) = framed(records).map(<[u8]>::len) {
+        let (record, rest) = records.split_at_mut(length);
+        let sum = checksum(record, salt);
+        record[CHECKSUM_AT..KIND_AT].copy_from_slice(&sum.to_le_bytes());
+        records = rest;
+    }
+}
+
+/// Whether a [`framed`] record has its checksum.
+pub fn is_sound(record: &[u8], salt: u64) -> bool {
+    u32_at(record, CHECKSUM_AT) == checksum(record, salt)
+}
+
+fn checksum(record: &[u8], salt: u64) -> u32 {
+    xxh3_64_with_seed(&record[KIND_AT..], salt) as u32
+}
+
+#[inline]
+fn array_at<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
+    let mut array = [0; N];
+    array.copy_from_slice(&bytes[at..at + N]);
+    array
+}
+
+#[inline]
+fn u16_at(bytes: &[u8], at: usize) -> u16 {
+    u16::from_le_bytes(array_at(bytes, at))
+}
+
+/// The little-endian number at `at`, which the caller knows to be within `bytes`.
+#[inline]
+pub fn u32_at(bytes: &[u8], at: usize) -> u32 {
+    u32::from_le_bytes(array_at(bytes, at))
+}
+
+/// As [`u32_at`].
+#[inline]
+pub fn u64_at(bytes: &[u8], at: usize) -> u64 {
+    u64::from_le_bytes(array_at(bytes, at))
+}

@@ -1,0 +1,194 @@
+//! What the writer shares with threads that are not workers, behind a lock.
+
+use std::collections::VecDeque;
+use std::ops::{ControlFlow, Range};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+
+use super::index::digest::digest;
+use super::index::{Index, link_at};
+use super::log::Segments;
+use super::{LinkRef, Receipt, Snapshot, View};
+use crate::link::{DomainId, LinkId, UnixSecs};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum DiskState {
+    #[default]
+    Writable,
+    /// The latest write found no space.
+    Full,
+    /// The latest write failed for another reason.
+    Failing,
+    /// A sync failed, so nothing is written until a restart.
+    ReadOnly,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Status {
+    pub links: u64,
+    pub log_bytes: u64,
+    pub live_bytes: u64,
+    pub disk: DiskState,
+}
+
+type DeleteWatcher = Box<dyn Fn(LinkId) + Send + Sync>;
+
+pub struct Shared {
+    state: RwLock<State>,
+    /// Replaced views, oldest first, that some reader may still hold.
+    retired: Mutex<VecDeque<Arc<View>>>,
+    disk: Mutex<DiskState>,
+    delete_watchers: Mutex<Vec<DeleteWatcher>>,
+}
+
+struct State {
+    index: Index,
+    view: Arc<View>,
+    /// How much of the newest segment is applied.
+    applied_bytes: usize,
+}
+
+impl Shared {
+    pub(super) fn new(index: Index) -> Self {
+        let state = State {
+            view: view_of(&index),
+            applied_bytes: index.segments.newest().bytes().len(),
+            index,
+        };
+        Self {
+            state: RwLock::new(state),
+            retired: Mutex::default(),
+            disk: Mutex::default(),
+            delete_watchers: Mutex::default(),
+        }
+    }
+
+    pub(super) fn index(&self) -> impl std::ops::Deref<Target = Index> {
+        RwLockReadGuard::map(self.state.read(), |state| &state.index)
+    }
+
+    /// Shows readers the log as `segments`, and the durable batch at `place` in the newest.
+    pub(super) fn publish(&self, segments: &Arc<Segments>, place: Range<usize>) {
+        let seeds = self.index().seeds;
+        let entries = digest(segments.newest(), place.clone(), seeds);
+        let entries = entries.expect("the log does not read back as it was written");
+        let mut deleted = Vec::new();
+        let mut state = self.state.write();
+        state.index.segments = segments.clone();
+        state.applied_bytes = place.end;
+        // A segment must be reachable before any slot points into it.
+        self.renew_view(&mut state);
+        state.index.apply(entries, |id| deleted.push(id));
+        self.renew_view(&mut state);
+        drop(state);
+        for watcher in self.delete_watchers.lock().iter() {
+            deleted.iter().copied().for_each(watcher);
+        }
+    }
+
+    fn renew_view(&self, state: &mut State) {
+        let (view, index) = (&state.view, &state.index);
+        let same_folded = match (&view.folded, &index.folded) {
+            (Some(seen), Some(table)) => seen.is_same(table),
+            (seen, table) => seen.is_none() && table.is_none(),
+        };
+        let same_parts = Arc::ptr_eq(&view.segments, &index.segments)
+            && Arc::ptr_eq(&view.catalog, &index.catalog);
+        if !(same_parts && same_folded && view.exact.is_same(&index.exact)) {
+            let next = view.next.get_or_init(|| view_of(index)).clone();
+            self.retired.lock().push_back(std::mem::replace(&mut state.view, next));
+        }
+    }
+
+    /// Frees the views that every reader has left, here and not on a worker.
+    pub(super) fn free_old_views(&self) {
+        let mut retired = self.retired.lock();
+        while retired.pop_front_if(|view| Arc::strong_count(view) == 1).is_some() {}
+    }
+
+    pub(super) fn forget_old_receipts(&self, now: UnixSecs) {
+        self.state.write().index.forget_old_receipts(now);
+    }
+
+    /// Gives the state before.
+    pub(super) fn set_disk_state(&self, state: DiskState) -> DiskState {
+        std::mem::replace(&mut self.disk.lock(), state)
+    }
+
+    pub fn view(&self) -> Arc<View> {
+        self.state.read().view.clone()
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let state = self.state.read();
+        Snapshot::new(&state.index, state.applied_bytes)
+    }
+
+    pub fn status(&self) -> Status {
+        let disk = *self.disk.lock();
+        let index = self.index();
+        Status {
+            links: index.by_id.len(),
+            log_bytes: index.segments.total_bytes(),
+            live_bytes: index.live_bytes,
+            disk,
+        }
+    }
+
+    pub fn with_link<T>(&self, id: LinkId, read: impl FnOnce(LinkRef<'_>) -> T) -> Option<T> {
+        self.index().link(id).map(read)
+    }
+
+    pub fn contains(&self, id: LinkId) -> bool {
+        self.index().by_id.get(id).is_some()
+    }
+
+    pub fn scan(&self, mut before: LinkId, mut visit: impl FnMut(LinkRef<'_>) -> ControlFlow<()>) {
+        loop {
+            let index = self.index();
+            let Some((first_id, page)) = index.by_id.page_before(before) else { return };
+            let segments = index.segments.clone();
+            drop(index);
+            let links = page.positions().rev().filter_map(|position| link_at(&segments, position));
+            if links.filter(|link| link.id() < before).try_for_each(&mut visit).is_break() {
+                return;
+            }
+            before = first_id;
+        }
+    }
+
+    pub fn receipt(&self, key: [u8; 16], now: UnixSecs) -> Option<Receipt> {
+        self.index().receipt(key, now)
+    }
+
+    pub fn hash_secret(&self) -> [u8; 32] {
+        self.index().secrets.expect("an open store has its secrets").hashes
+    }
+
+    pub fn links_in(&self, domain: DomainId) -> u64 {
+        self.index().links_by_domain.get(&domain).copied().unwrap_or(0)
+    }
+
+    pub fn on_delete(&self, watcher: DeleteWatcher) {
+        self.delete_watchers.lock().push(watcher);
+    }
+}
+
+impl Drop for Shared {
+    /// Oldest first and one at a time, as dropping a long chain at once would recurse.
+    fn drop(&mut self) {
+        while self.retired.get_mut().pop_front().is_some() {}
+    }
+}
+
+fn view_of(index: &Index) -> Arc<View> {
+    Arc::new(View {
+        seeds: index.seeds,
+        exact: index.exact.clone(),
+        folded: index.folded.clone(),
+        segments: index.segments.clone(),
+        catalog: index.catalog.clone(),
+        next: OnceLock::new(),
+    })
+}

@@ -1,0 +1,192 @@
+//! A group of changes that is decided but not yet on disk, laid over the index, so that each change
+//! sees those before it. Dropping a stage undoes all of it.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::codes::{Permutation, UsedCodes, random_counter};
+use super::index::{Index, link_at};
+use super::log::Batch;
+use super::record::{CodeRecord, LinkRef, Meta, encode_link, encode_tombstone};
+use super::view::folds_to;
+use super::{Catalog, Receipt};
+use crate::link::{Code, DomainId, Link, LinkId, Spec, UnixSecs, fold};
+
+/// Offsets in the batch by hash, oldest first.
+type Offsets = FxHashMap<u64, Vec<usize>>;
+
+pub struct Stage<'a> {
+    index: &'a Index,
+    permutation: &'a Permutation,
+    batch: Batch,
+    by_code: Offsets,
+    by_folded: Offsets,
+    by_target: Offsets,
+    domains_with_links: Vec<DomainId>,
+    receipts: HashMap<[u8; 16], Receipt>,
+    catalog: Cow<'a, Catalog>,
+    used_codes: Cow<'a, UsedCodes>,
+    /// Reserved counters that are not used yet. `None` in a dry run.
+    counters: Option<Range<u64>>,
+    next_link_id: LinkId,
+}
+
+impl<'a> Stage<'a> {
+    pub fn new(index: &'a Index, permutation: &'a Permutation, counters: Range<u64>) -> Self {
+        Self {
+            index,
+            permutation,
+            batch: Batch::default(),
+            by_code: Offsets::default(),
+            by_folded: Offsets::default(),
+            by_target: Offsets::default(),
+            domains_with_links: Vec::new(),
+            receipts: HashMap::new(),
+            catalog: Cow::Borrowed(&index.catalog),
+            used_codes: Cow::Borrowed(&index.used_codes),
+            counters: Some(counters),
+            next_link_id: index.next_link_id,
+        }
+    }
+
+    /// A stage for a dry run. Its codes are random, or it would give away the next real ones.
+    pub fn rehearsal(&self) -> Self {
+        Self { counters: None, ..Self::new(self.index, self.permutation, 0..0) }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.batch.bytes().len()
+    }
+
+    /// The batch, and the counters that are left once it is durable.
+    pub fn finish(self) -> (Batch, Range<u64>) {
+        (self.batch, self.counters.unwrap_or_default())
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    pub fn find(&self, domain: DomainId, code: &[u8]) -> Option<CodeRecord<'_>> {
+        (self.staged(&self.by_code, self.index.seeds.code(domain, code)))
+            .find(|record| record.is(domain, code))
+            .or_else(|| Some(self.index.find(domain, code)?.1))
+    }
+
+    /// Whether a link with another code ignores case and folds as `code` does.
+    pub fn has_case_twin(&self, domain: DomainId, code: &Code) -> bool {
+        let folded = fold(code.as_bytes());
+        let hash = self.index.seeds.code(domain, &folded);
+        let stored = self.index.folded.iter().flat_map(|table| table.candidates(hash));
+        let stored = stored.filter_map(|position| link_at(&self.index.segments, position));
+        self.current(&self.by_folded, hash, stored).any(|link| {
+            link.domain() == domain
+                && link.options().ignore_case
+                && link.code() != code.as_bytes()
+                && folds_to(link.code(), &folded)
+        })
+    }
+
+    /// The links on `domain` with the owner and target of `spec`.
+    pub fn same_target(&self, domain: DomainId, spec: &Spec) -> impl Iterator<Item = LinkRef<'_>> {
+        let hash = self.index.seeds.target(domain, &spec.owner, spec.target.as_bytes());
+        let stored = self.index.by_target.candidates(hash).filter_map(|id| self.index.link(id));
+        self.current(&self.by_target, hash, stored).filter(move |link| {
+            link.domain() == domain
+                && link.target() == spec.target.as_bytes()
+                && link.owner() == spec.owner
+        })
+    }
+
+    pub fn has_links(&self, domain: DomainId) -> bool {
+        self.domains_with_links.contains(&domain)
+            || self.index.links_by_domain.get(&domain).is_some_and(|links| *links > 0)
+    }
+
+    pub fn receipt(&self, key: [u8; 16], now: UnixSecs) -> Option<Receipt> {
+        self.receipts.get(&key).cloned().or_else(|| self.index.receipt(key, now))
+    }
+
+    pub fn receipt_count(&self) -> usize {
+        self.index.receipts.len() + self.receipts.len()
+    }
+
+    /// The next code. Its block is reserved in this same batch, before anyone can see the code.
+    pub fn next_code(&mut self) -> Code {
+        if self.counters.as_ref().is_some_and(Range::is_empty) {
+            let block = self.used_codes.to_mut().reserve();
+            self.put(Meta::CodeBlock(block.clone()));
+            self.counters = Some(block);
+        }
+        let counter = self.counters.as_mut().and_then(Range::next).unwrap_or_else(random_counter);
+        self.permutation.code(counter)
+    }
+
+    pub fn next_link_id(&mut self) -> LinkId {
+        self.next_link_id += 1;
+        self.next_link_id - 1
+    }
+
+    pub fn put_link(&mut self, link: &Link) {
+        let (seeds, spec) = (self.index.seeds, &link.spec);
+        let offset = self.note_code(link);
+        let target_hash = seeds.target(link.domain, &spec.owner, spec.target.as_bytes());
+        self.by_target.entry(target_hash).or_default().push(offset);
+        if spec.options.ignore_case {
+            let folded_hash = seeds.code(link.domain, &fold(link.code.as_bytes()));
+            self.by_folded.entry(folded_hash).or_default().push(offset);
+        }
+        if !self.domains_with_links.contains(&link.domain) {
+            self.domains_with_links.push(link.domain);
+        }
+        encode_link(link, self.batch.out());
+    }
+
+    pub fn put_tombstone(&mut self, link: &Link) {
+        self.note_code(link);
+        encode_tombstone(link, self.batch.out());
+    }
+
+    pub fn put(&mut self, meta: Meta) {
+        meta.encode(self.batch.out());
+        match meta {
+            Meta::Receipt(receipt) => drop(self.receipts.insert(receipt.request.key, receipt)),
+            Meta::Key(_) | Meta::Domain(_) | Meta::DefaultDomain(_) => {
+                self.catalog.to_mut().apply(&meta)
+            }
+            _ => {}
+        }
+    }
+
+    /// Notes that the next record is about this link's code, and gives its offset.
+    fn note_code(&mut self, link: &Link) -> usize {
+        let (hash, offset) =
+            (self.index.seeds.code(link.domain, link.code.as_bytes()), self.bytes());
+        self.by_code.entry(hash).or_default().push(offset);
+        offset
+    }
+
+    /// The latest first.
+    fn staged<'s>(
+        &'s self,
+        offsets: &'s Offsets,
+        hash: u64,
+    ) -> impl Iterator<Item = CodeRecord<'s>> {
+        let offsets = offsets.get(&hash).into_iter().flatten().rev();
+        offsets.filter_map(|offset| CodeRecord::parse(&self.batch.bytes()[*offset..]))
+    }
+
+    /// What has become of the staged and the stored links with a hash.
+    fn current<'s>(
+        &'s self,
+        offsets: &'s Offsets,
+        hash: u64,
+        stored: impl Iterator<Item = LinkRef<'s>>,
+    ) -> impl Iterator<Item = LinkRef<'s>> {
+        let staged = self.staged(offsets, hash).filter_map(CodeRecord::link);
+        staged.chain(stored).filter_map(|link| self.find(link.domain(), link.code())?.link())
+    }
+}

@@ -1,0 +1,115 @@
+//! What workers read: the table, the mapped log and the catalog, without a lock.
+//!
+//! The writer changes slots in place. When a shard, a segment or the catalog is replaced, it makes
+//! a new view and chains it to the old one. A reader moves along the chain when it next looks, and
+//! the writer frees an old view once no reader holds it, so nothing is unmapped on a worker.
+
+use std::sync::{Arc, OnceLock};
+
+use super::Catalog;
+use super::index::table::{Seeds, Table};
+use super::log::{Position, Segments};
+use super::memory::prefetch;
+use super::record::{CodeRecord, LinkRef};
+use crate::link::{DomainId, fold};
+
+pub struct View {
+    pub(super) seeds: Seeds,
+    /// Every code that is or was a link.
+    pub(super) exact: Table,
+    /// The links that ignore case, by their folded code.
+    pub(super) folded: Option<Table>,
+    pub(super) segments: Arc<Segments>,
+    pub(super) catalog: Arc<Catalog>,
+    pub(super) next: OnceLock<Arc<View>>,
+}
+
+/// A look-up whose memory is on its way into the cache.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Hint(u64);
+
+impl View {
+    #[inline]
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    /// The link with exactly this code, decoded and in NFC, whether or not it is live.
+    #[inline]
+    pub fn find(&self, domain: DomainId, code: &[u8]) -> Option<LinkRef<'_>> {
+        self.find_code(domain, code)?.link()
+    }
+
+    /// The link that ignores case and whose code [`fold`]s to `folded`.
+    pub fn find_folded(&self, domain: DomainId, folded: &[u8]) -> Option<LinkRef<'_>> {
+        self.folded.as_ref()?.candidates(self.seeds.code(domain, folded)).find_map(|position| {
+            let link = self.record_at(position)?.link()?;
+            (link.domain() == domain && folds_to(link.code(), folded)).then_some(link)
+        })
+    }
+
+    /// False if [`View::find_folded`] is sure to find nothing.
+    #[inline]
+    pub fn has_folded(&self) -> bool {
+        self.folded.is_some()
+    }
+
+    /// The first step of prefetching a look-up. Take it for many codes before the second.
+    #[inline]
+    pub fn prefetch_slot(&self, domain: DomainId, code: &[u8]) -> Hint {
+        let hash = self.seeds.code(domain, code);
+        self.exact.prefetch(hash);
+        Hint(hash)
+    }
+
+    /// The second step: the three cache lines that hold a typical record's code and target.
+    #[inline]
+    pub fn prefetch_record(&self, hint: Hint) {
+        let position = self.exact.candidates(hint.0).next();
+        if let Some(bytes) = position.and_then(|position| self.segments.from(position)) {
+            bytes.iter().step_by(64).take(3).for_each(prefetch);
+        }
+    }
+
+    #[inline]
+    pub(super) fn find_code(&self, domain: DomainId, code: &[u8]) -> Option<CodeRecord<'_>> {
+        self.exact
+            .candidates(self.seeds.code(domain, code))
+            .find_map(|position| self.record_at(position).filter(|found| found.is(domain, code)))
+    }
+
+    /// A slot can already point into a segment that only a later view knows.
+    #[inline]
+    fn record_at(&self, position: Position) -> Option<CodeRecord<'_>> {
+        let mut view = self;
+        loop {
+            match view.segments.from(position) {
+                Some(bytes) => return CodeRecord::parse(bytes),
+                None => view = view.next.get()?,
+            }
+        }
+    }
+}
+
+pub(super) fn folds_to(code: &[u8], folded: &[u8]) -> bool {
+    if code.is_ascii() { code.eq_ignore_ascii_case(folded) } else { fold(code) == folded }
+}
+
+/// One thread's hold on the current view.
+pub struct Reader(Arc<View>);
+
+impl Reader {
+    pub(super) fn new(view: Arc<View>) -> Self {
+        Self(view)
+    }
+
+    /// A view with every change acknowledged so far, for the price of one load. An idle worker
+    /// must call it now and then, so that old views can be freed.
+    #[inline]
+    pub fn view(&mut self) -> &View {
+        while let Some(next) = self.0.next.get() {
+            self.0 = Arc::clone(next);
+        }
+        &self.0
+    }
+}

@@ -1,0 +1,249 @@
+//! The one thread that writes: the local journal. It commits whatever waits as one group, and
+//! between groups takes small steps of compaction and purging.
+
+use std::io;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant, SystemTime};
+
+use crossbeam::channel::{Receiver, Select, Sender, bounded};
+use parking_lot::{Mutex, RwLock};
+
+use super::{Change, Compacted, Done, Journal, Ledger, Transaction, Unavailable};
+use crate::link::UnixSecs;
+use crate::metrics;
+
+/// Of each queue.
+const QUEUE_TRANSACTIONS: usize = 4096;
+/// From each queue. Visits to limited links so get their turn, and no more than their turn.
+const GROUP_TRANSACTIONS: usize = 512;
+const COMPACTION_WAITERS: usize = 16;
+const TICK: Duration = Duration::from_millis(500);
+const RECEIPT_SWEEP: Duration = Duration::from_secs(600);
+const COMPACTION_RETRY: Duration = Duration::from_secs(30);
+
+type Job = (Transaction, Done);
+type Waiter = Sender<Result<Compacted, Unavailable>>;
+
+struct Senders {
+    changes: Sender<Job>,
+    spends: Sender<Job>,
+    compactions: Sender<Waiter>,
+}
+
+pub struct Writer {
+    /// Locked for writing only to stop.
+    senders: RwLock<Option<Senders>>,
+    queues: [(&'static str, Receiver<Job>); 2],
+    thread: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Writer {
+    pub fn start(ledger: Ledger) -> io::Result<Self> {
+        let (changes, waiting_changes) = bounded(QUEUE_TRANSACTIONS);
+        let (spends, waiting_spends) = bounded(QUEUE_TRANSACTIONS);
+        let (compactions, waiting_compactions) = bounded(COMPACTION_WAITERS);
+        let queues = [("changes", waiting_changes.clone()), ("spends", waiting_spends.clone())];
+        let now = Instant::now();
+        let work = Work {
+            ledger,
+            changes: waiting_changes,
+            spends: waiting_spends,
+            compactions: waiting_compactions,
+            waiters: Vec::new(),
+            bytes_before: 0,
+            next_tick: now,
+            next_sweep: now,
+            next_compaction: now,
+            spends_first: false,
+            completed: metrics::counter(
+                "compactions_total",
+                "Completed compactions of the log.",
+                &[],
+            ),
+        };
+        let thread = std::thread::Builder::new().name("writer".into()).spawn(|| work.run())?;
+        let senders = RwLock::new(Some(Senders { changes, spends, compactions }));
+        Ok(Self { senders, queues, thread: Mutex::new(Some(thread)) })
+    }
+
+    pub fn compact(&self) -> Result<Compacted, Unavailable> {
+        let (waiter, result) = bounded(1);
+        let compactions =
+            self.senders.read().as_ref().map(|senders| senders.compactions.try_send(waiter));
+        compactions.ok_or(Unavailable::Stopping)?.map_err(|_| Unavailable::Busy)?;
+        result.recv().unwrap_or(Err(Unavailable::Stopping))
+    }
+
+    pub fn register_metrics(&self) {
+        for (name, queue) in self.queues.clone() {
+            metrics::queue(name, QUEUE_TRANSACTIONS, move || queue.len());
+        }
+    }
+
+    pub fn stop(&self) {
+        drop(self.senders.write().take());
+        let mut thread = self.thread.lock();
+        // The last handle can be dropped by an answer, on the writer itself.
+        if let Some(thread) =
+            thread.take().filter(|thread| thread.thread().id() != std::thread::current().id())
+        {
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Journal for Writer {
+    fn submit(&self, transaction: Transaction, done: Done) {
+        let is_spend = matches!(transaction.changes[..], [Change::Spend { .. }]);
+        let refused = match &*self.senders.read() {
+            Some(senders) => {
+                let queue = if is_spend { &senders.spends } else { &senders.changes };
+                queue
+                    .try_send((transaction, done))
+                    .err()
+                    .map(|full| (full.into_inner().1, Unavailable::Busy))
+            }
+            None => Some((done, Unavailable::Stopping)),
+        };
+        if let Some((done, cause)) = refused {
+            done(Err(cause));
+        }
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+struct Work {
+    ledger: Ledger,
+    changes: Receiver<Job>,
+    spends: Receiver<Job>,
+    compactions: Receiver<Waiter>,
+    waiters: Vec<Waiter>,
+    bytes_before: u64,
+    next_tick: Instant,
+    next_sweep: Instant,
+    next_compaction: Instant,
+    spends_first: bool,
+    completed: metrics::Counter,
+}
+
+impl Work {
+    fn run(mut self) {
+        let latency = metrics::histogram(
+            "commit_seconds",
+            "Time to decide, append, sync and publish a group of changes.",
+        );
+        while self.take_compaction_requests() {
+            let start = Instant::now();
+            if self.commit_group() {
+                latency.observe(start.elapsed());
+            }
+            if start >= self.next_tick {
+                self.tick(start);
+            }
+            if self.ledger.is_compacting() {
+                let stepped = self.ledger.compact_step();
+                self.after_compaction_step(stepped);
+                self.ledger.shared().free_old_views();
+            } else {
+                self.wait();
+            }
+        }
+        while self.commit_group() {}
+        if let Err(cause) = self.ledger.seal() {
+            tracing::warn!(%cause, "the log was not sealed; no acknowledged change is lost");
+        }
+    }
+
+    fn wait(&self) {
+        let mut any = Select::new();
+        any.recv(&self.changes);
+        any.recv(&self.spends);
+        any.recv(&self.compactions);
+        let _ = any.ready_deadline(self.next_tick);
+    }
+
+    /// False if nothing was waiting.
+    fn commit_group(&mut self) -> bool {
+        // A group can fill up from one queue, so they take turns to go first.
+        self.spends_first = !self.spends_first;
+        let queues = if self.spends_first {
+            [&self.spends, &self.changes]
+        } else {
+            [&self.changes, &self.spends]
+        };
+        let mut answers = Vec::new();
+        let jobs = queues.into_iter().flat_map(|queue| queue.try_iter().take(GROUP_TRANSACTIONS));
+        let results = self.ledger.commit(jobs.map(|(transaction, done)| {
+            answers.push(done);
+            transaction
+        }));
+        let any = !results.is_empty();
+        answers.into_iter().zip(results).for_each(|(done, result)| done(result));
+        any
+    }
+
+    fn tick(&mut self, now: Instant) {
+        let more_to_purge = self.ledger.purge_step(unix_now());
+        self.next_tick = if more_to_purge { now } else { now + TICK };
+        self.ledger.shared().free_old_views();
+        if now >= self.next_sweep {
+            self.next_sweep = now + RECEIPT_SWEEP;
+            self.ledger.shared().forget_old_receipts(unix_now());
+        }
+        if now >= self.next_compaction
+            && !self.ledger.is_compacting()
+            && self.ledger.wants_compaction()
+        {
+            self.begin_compaction();
+        }
+    }
+
+    /// False once the store is closing.
+    fn take_compaction_requests(&mut self) -> bool {
+        match self.compactions.try_recv() {
+            Ok(waiter) => {
+                // Even one under way starts anew, or it would miss what was deleted since it began.
+                self.waiters.push(waiter);
+                self.begin_compaction();
+                true
+            }
+            Err(error) => error.is_empty(),
+        }
+    }
+
+    fn begin_compaction(&mut self) {
+        self.bytes_before = self.ledger.shared().status().log_bytes;
+        let begun = self.ledger.begin_compaction(unix_now());
+        self.after_compaction_step(begun);
+    }
+
+    fn after_compaction_step(&mut self, step: Result<(), Unavailable>) {
+        if self.ledger.is_compacting() {
+            return;
+        }
+        let (bytes_before, bytes_after) =
+            (self.bytes_before, self.ledger.shared().status().log_bytes);
+        match &step {
+            Ok(()) => {
+                self.completed.increment();
+                tracing::info!(bytes_before, bytes_after, "compacted the log");
+            }
+            Err(cause) => {
+                tracing::warn!(%cause, "compaction stopped");
+                self.next_compaction = Instant::now() + COMPACTION_RETRY;
+            }
+        }
+        for waiter in self.waiters.drain(..) {
+            let _ = waiter.send(step.clone().map(|()| Compacted { bytes_before, bytes_after }));
+        }
+    }
+}
+
+pub fn unix_now() -> UnixSecs {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
+}
