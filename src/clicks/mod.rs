@@ -1,1 +1,164 @@
-//! clicks
+//! Exact click totals. Each worker appends link IDs to a fixed ring of its own; a collector adds
+//! them to one total for each link, and a flusher writes the changed totals every second.
+
+pub mod file;
+pub mod format;
+pub mod totals;
+
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded};
+use parking_lot::Mutex;
+use rtrb::{Consumer, Producer, RingBuffer};
+
+use self::file::ClicksFile;
+use self::totals::Totals;
+use crate::link::{Link, LinkId};
+use crate::metrics;
+use crate::store::{OpenError, Store};
+
+/// Emptied this often, a ring takes five million clicks a second.
+const RING_CLICKS: usize = 1 << 18;
+const COLLECT_EVERY: Duration = Duration::from_millis(50);
+/// Leaves time for the write within the promised second.
+const FLUSH_EVERY: Duration = Duration::from_millis(800);
+
+/// A handle on the totals, cheap to clone. Its methods take locks, so workers use a [`Counter`].
+#[derive(Clone)]
+pub struct Clicks {
+    tally: Arc<Tally>,
+    threads: Arc<Mutex<Threads>>,
+}
+
+/// Dropping the sender stops them.
+#[derive(Default)]
+struct Threads(Option<Sender<()>>, Vec<JoinHandle<()>>);
+
+struct Tally {
+    rings: Mutex<Vec<Consumer<LinkId>>>,
+    totals: Mutex<Totals>,
+}
+
+/// One thread's way to count. It writes only to memory that no other counter touches.
+pub struct Counter {
+    ring: Producer<LinkId>,
+    tally: Arc<Tally>,
+}
+
+impl Counter {
+    #[inline]
+    pub fn count(&mut self, link: LinkId) {
+        if self.ring.push(link).is_err() {
+            self.count_slowly(link);
+        }
+    }
+
+    /// The collector, which never waits for the disk, was starved for a whole ring. Totals are
+    /// exact, so this thread does the collector's work.
+    #[cold]
+    fn count_slowly(&self, link: LinkId) {
+        self.tally.collect();
+        self.tally.totals.lock().add(link, 1);
+    }
+}
+
+impl Clicks {
+    /// Reads the store's clicks file, and starts the collector and the flusher.
+    pub fn open(store: &Store) -> Result<Self, OpenError> {
+        let links = store.snapshot();
+        let (file, totals) = ClicksFile::open(store.disk().clone(), |id| links.contains(id))?;
+        let tally = Arc::new(Tally { rings: Mutex::default(), totals: Mutex::new(totals) });
+        let (stop, stopping) = bounded(0);
+        let spawn = |name: &str, work: Box<dyn FnOnce() + Send>| {
+            std::thread::Builder::new().name(name.into()).spawn(work).map_err(OpenError::Thread)
+        };
+        let (collecting, flushing, forgetting) =
+            ((tally.clone(), stopping.clone()), (tally.clone(), stopping), tally.clone());
+        let threads = vec![
+            spawn(
+                "collector",
+                Box::new(move || every(COLLECT_EVERY, &collecting.1, || collecting.0.collect())),
+            )?,
+            spawn("flusher", Box::new(move || run_flusher(file, &flushing.0, &flushing.1)))?,
+        ];
+        // A click that is still in a ring leaves a total behind, which the next start drops.
+        store.on_delete(move |id| forgetting.totals.lock().remove(id));
+        Ok(Self { tally, threads: Arc::new(Mutex::new(Threads(Some(stop), threads))) })
+    }
+
+    pub fn counter(&self) -> Counter {
+        let (ring, consumer) = RingBuffer::new(RING_CLICKS);
+        self.tally.rings.lock().push(consumer);
+        Counter { ring, tally: self.tally.clone() }
+    }
+
+    /// The clicks counted for a link, up to this moment.
+    pub fn counted(&self, link: LinkId) -> u64 {
+        self.tally.collect();
+        self.tally.totals.lock().get(link)
+    }
+
+    /// A link's clicks, imported ones too. Spent visits survive a crash, so it has at least those.
+    pub fn total(&self, link: &Link) -> u64 {
+        (link.spec.imported_clicks + self.counted(link.id)).max(link.spec.rules.spent)
+    }
+
+    /// A clicks file with the totals of this moment, for a backup.
+    pub fn to_file(&self) -> Vec<u8> {
+        self.tally.collect();
+        file::encode_all(&self.tally.totals)
+    }
+
+    /// Flushes all that was counted, and ends the threads.
+    pub fn close(&self) {
+        let Threads(stop, threads) = std::mem::take(&mut *self.threads.lock());
+        drop(stop);
+        threads.into_iter().for_each(|thread| drop(thread.join()));
+    }
+}
+
+impl Tally {
+    fn collect(&self) {
+        self.rings.lock().retain_mut(|ring| {
+            let abandoned = ring.is_abandoned();
+            if let Some(chunk) =
+                ring.read_chunk(ring.slots()).ok().filter(|chunk| !chunk.is_empty())
+            {
+                let mut totals = self.totals.lock();
+                let (first, second) = chunk.as_slices();
+                first.iter().chain(second).for_each(|link| totals.add(*link, 1));
+                chunk.commit_all();
+            }
+            !abandoned
+        });
+    }
+}
+
+fn run_flusher(mut file: ClicksFile, tally: &Tally, stopping: &Receiver<()>) {
+    let failures =
+        metrics::counter("click_flush_failures_total", "Failed writes of the clicks file.", &[]);
+    let mut failing = false;
+    every(FLUSH_EVERY, stopping, || {
+        tally.collect();
+        let flushed = file.flush(&tally.totals);
+        match &flushed {
+            Err(cause) if !failing => {
+                tracing::error!(%cause, "cannot write the clicks file; totals are kept in memory meanwhile")
+            }
+            Ok(()) if failing => tracing::info!("the clicks file is written again"),
+            _ => {}
+        }
+        failing = flushed.is_err();
+        failures.add(failing.into());
+    });
+}
+
+/// Works after each period, and once more on stopping.
+fn every(period: Duration, stopping: &Receiver<()>, mut work: impl FnMut()) {
+    while stopping.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
+        work();
+    }
+    work();
+}

@@ -1,0 +1,124 @@
+//! Keeps the clicks file: appends the totals that changed, and rewrites it when that is cheaper.
+
+use std::io;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::format::{self, Encoder, FILE_NAME, Skipped};
+use super::totals::Totals;
+use crate::link::LinkId;
+use crate::store::OpenError;
+use crate::store::disk::{Disk, File, write_whole};
+use crate::store::memory::Mapping;
+
+/// A rewrite takes about four bytes for each clicked link.
+const BYTES_PER_LINK_BEFORE_REWRITE: u64 = 32;
+const DAMAGED_FILE_NAME: &str = "clicks.damaged";
+
+pub struct ClicksFile {
+    disk: Arc<dyn Disk>,
+    /// The file and its length. `None` if the next flush must write it anew.
+    open: Option<(Box<dyn File>, u64)>,
+    /// Whether the disk may lack totals that are no longer marked as changed.
+    behind: bool,
+    /// The file is not rewritten for its size alone while it is smaller.
+    pub rewrite_min_bytes: u64,
+}
+
+impl ClicksFile {
+    /// Reads the totals of the links that `exists`. Damage costs clicks, and never the start.
+    pub fn open(
+        disk: Arc<dyn Disk>,
+        exists: impl Fn(LinkId) -> bool,
+    ) -> Result<(Self, Totals), OpenError> {
+        let mut totals = Totals::default();
+        let skipped = read(disk.as_ref(), |id, total| {
+            if totals.get(id) > 0 || exists(id) {
+                totals.raise(id, total);
+            }
+        })?;
+        if skipped.damaged_bytes > 0 {
+            let kept_in = disk.path().join(DAMAGED_FILE_NAME);
+            tracing::warn!(bytes = skipped.damaged_bytes, kept_in = %kept_in.display(), "the clicks file is damaged, so some totals may be too low; no link is affected");
+            let _ = keep_damaged(disk.as_ref());
+        } else if skipped.torn_bytes > 0 {
+            tracing::warn!(
+                bytes = skipped.torn_bytes,
+                "the clicks file ends in a torn or damaged write, whose clicks are lost"
+            );
+        }
+        // What was read may exist only in the cache, so the first flush with news writes all anew.
+        Ok((
+            Self {
+                disk,
+                open: None,
+                behind: skipped != Skipped::default(),
+                rewrite_min_bytes: 1 << 20,
+            },
+            totals,
+        ))
+    }
+
+    /// Makes the totals durable. The lock is held for a page at a time, and never while writing.
+    pub fn flush(&mut self, totals: &Mutex<Totals>) -> io::Result<()> {
+        let mut news = Encoder::default();
+        let pages = totals.lock().take_changed_pages();
+        for page in pages {
+            totals.lock().take_changed(page, |id, total| news.push(id, total));
+        }
+        let news = news.finish();
+        if news.is_empty() && !self.behind {
+            return Ok(());
+        }
+        self.behind = true;
+        let most_bytes = self
+            .rewrite_min_bytes
+            .max(totals.lock().clicked_links() * BYTES_PER_LINK_BEFORE_REWRITE);
+        self.open = Some(match self.open.take().filter(|(_, length)| *length < most_bytes) {
+            Some((mut file, length)) => {
+                file.write_at(&news, length)?;
+                file.sync()?;
+                (file, length + news.len() as u64)
+            }
+            None => self.rewrite(&encode_all(totals))?,
+        });
+        self.behind = false;
+        Ok(())
+    }
+
+    fn rewrite(&self, bytes: &[u8]) -> io::Result<(Box<dyn File>, u64)> {
+        let file = write_whole(self.disk.as_ref(), FILE_NAME, |file| file.write_at(bytes, 0))?;
+        self.disk.sync_folder()?;
+        Ok((file, bytes.len() as u64))
+    }
+}
+
+/// A whole clicks file.
+pub fn encode_all(totals: &Mutex<Totals>) -> Vec<u8> {
+    let mut all = Encoder::default();
+    let pages = totals.lock().pages();
+    for page in pages {
+        totals.lock().page(page).for_each(|(id, total)| all.push(id, total));
+    }
+    [format::header(), all.finish()].concat()
+}
+
+/// Visits the totals in a folder's clicks file, if it has one.
+pub fn read(disk: &dyn Disk, visit: impl FnMut(LinkId, u64)) -> Result<Skipped, OpenError> {
+    let path = disk.path().join(FILE_NAME);
+    match map(disk) {
+        Ok(mapping) => format::read(mapping.bytes(), &path, visit),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Skipped::default()),
+        Err(error) => Err(OpenError::io(path)(error)),
+    }
+}
+
+fn map(disk: &dyn Disk) -> io::Result<Mapping> {
+    Mapping::new(disk.open(FILE_NAME)?.contents(), 0)
+}
+
+fn keep_damaged(disk: &dyn Disk) -> io::Result<()> {
+    let damaged = map(disk)?;
+    write_whole(disk, DAMAGED_FILE_NAME, |file| file.write_at(damaged.bytes(), 0)).map(drop)
+}

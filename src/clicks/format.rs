@@ -1,0 +1,116 @@
+//! The bytes of the clicks file: checksummed blocks of totals by link ID.
+//!
+//! A block holds totals, not increments, so reading one twice counts nothing twice, and a damaged
+//! one costs only its own news.
+
+use std::path::Path;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::limits::CLICKS_MAX;
+use crate::link::LinkId;
+use crate::store::OpenError;
+use crate::store::header::Format;
+use crate::store::record::{put_varint, take_varint, u32_at, u64_at};
+
+pub const FILE_NAME: &str = "clicks";
+const FORMAT: Format<0> = Format { magic: *b"SHOP-CLK", version: 1 };
+const MARK: [u8; 4] = [0xff, 0xc1, 0x1c, 0xfe];
+const CHECKSUM_AT: usize = 4;
+const LENGTH_AT: usize = 12;
+const BLOCK_HEADER_BYTES: usize = 16;
+/// A block is closed once it passes this.
+const BLOCK_BYTES: usize = 16 << 10;
+const ENTRY_MAX_BYTES: usize = 20;
+
+pub fn header() -> Vec<u8> {
+    FORMAT.encode([])
+}
+
+/// Encodes totals, given by rising ID.
+#[derive(Default)]
+pub struct Encoder {
+    bytes: Vec<u8>,
+    /// The start of the open block, and its latest ID.
+    open: Option<(usize, LinkId)>,
+}
+
+impl Encoder {
+    #[inline]
+    pub fn push(&mut self, id: LinkId, total: u64) {
+        let (start, previous) = self.open.unwrap_or_else(|| {
+            self.bytes.extend_from_slice(&[0; BLOCK_HEADER_BYTES]);
+            (self.bytes.len() - BLOCK_HEADER_BYTES, 0)
+        });
+        put_varint(id - previous, &mut self.bytes);
+        put_varint(total, &mut self.bytes);
+        self.open = Some((start, id));
+        if self.bytes.len() - start >= BLOCK_BYTES {
+            self.close_block();
+        }
+    }
+
+    pub fn finish(mut self) -> Vec<u8> {
+        self.close_block();
+        self.bytes
+    }
+
+    fn close_block(&mut self) {
+        let Some((start, _)) = self.open.take() else { return };
+        let block = &mut self.bytes[start..];
+        let length = (block.len() - BLOCK_HEADER_BYTES) as u32;
+        block[..CHECKSUM_AT].copy_from_slice(&MARK);
+        block[LENGTH_AT..BLOCK_HEADER_BYTES].copy_from_slice(&length.to_le_bytes());
+        let checksum = xxh3_64(&block[LENGTH_AT..]);
+        block[CHECKSUM_AT..LENGTH_AT].copy_from_slice(&checksum.to_le_bytes());
+    }
+}
+
+/// What could not be read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Skipped {
+    /// Before some sound block, or in the header.
+    pub damaged_bytes: usize,
+    /// After the last sound block, as a crash leaves them.
+    pub torn_bytes: usize,
+}
+
+/// Visits every total in a sound block. Fails only for a newer format.
+pub fn read(
+    bytes: &[u8],
+    path: &Path,
+    mut visit: impl FnMut(LinkId, u64),
+) -> Result<Skipped, OpenError> {
+    let mut skipped = Skipped::default();
+    match FORMAT.decode(bytes, path) {
+        Err(newer @ OpenError::Newer { .. }) => return Err(newer),
+        Err(_) => skipped.damaged_bytes = Format::<0>::BYTES,
+        Ok([]) => {}
+    }
+    let mut end = Format::<0>::BYTES.min(bytes.len());
+    for start in memchr::memmem::find_iter(bytes, &MARK) {
+        let Some(mut entries) = (start >= end).then(|| block_entries(&bytes[start..])).flatten()
+        else {
+            continue;
+        };
+        skipped.damaged_bytes += start - end;
+        end = start + BLOCK_HEADER_BYTES + entries.len();
+        let mut id: LinkId = 0;
+        while let (Some(step), Some(total)) = (take_varint(&mut entries), take_varint(&mut entries))
+        {
+            id = id.saturating_add(step);
+            visit(id, total.min(CLICKS_MAX));
+        }
+    }
+    skipped.torn_bytes = bytes.len() - end;
+    Ok(skipped)
+}
+
+fn block_entries(bytes: &[u8]) -> Option<&[u8]> {
+    let length = u32_at(bytes.get(..BLOCK_HEADER_BYTES)?, LENGTH_AT) as usize;
+    let block = bytes
+        .get(..BLOCK_HEADER_BYTES + length)
+        .filter(|_| length <= BLOCK_BYTES + ENTRY_MAX_BYTES)?;
+    (u64_at(block, CHECKSUM_AT) == xxh3_64(&block[LENGTH_AT..]))
+        .then(|| &block[BLOCK_HEADER_BYTES..])
+}

@@ -1,0 +1,106 @@
+//! One total for each link, in pages of consecutive IDs, with a mark on those that changed.
+
+use rustc_hash::FxHashMap;
+
+use crate::link::LinkId;
+
+const PAGE_LINKS: usize = 512;
+
+struct Page {
+    totals: [u64; PAGE_LINKS],
+    changed: [u64; PAGE_LINKS / 64],
+}
+
+/// A page exists only while one of its links has a click.
+#[derive(Default)]
+pub struct Totals {
+    pages: FxHashMap<u64, Box<Page>>,
+    changed_pages: Vec<u64>,
+    clicked_links: u64,
+}
+
+impl Totals {
+    pub fn get(&self, id: LinkId) -> u64 {
+        let (number, index) = place(id);
+        self.pages.get(&number).map_or(0, |page| page.totals[index])
+    }
+
+    /// How many links have a click.
+    pub fn clicked_links(&self) -> u64 {
+        self.clicked_links
+    }
+
+    #[inline]
+    pub fn add(&mut self, id: LinkId, clicks: u64) {
+        let (number, index) = place(id);
+        let page = self.pages.entry(number).or_insert_with(Page::new);
+        if page.changed[index / 64] == 0 && page.changed.iter().all(|marks| *marks == 0) {
+            self.changed_pages.push(number);
+        }
+        page.changed[index / 64] |= 1 << (index % 64);
+        self.clicked_links += u64::from(page.totals[index] == 0);
+        page.totals[index] += clicks;
+    }
+
+    /// Takes in a total that is already on disk. Totals only rise, so the largest is the latest.
+    pub fn raise(&mut self, id: LinkId, total: u64) {
+        let (number, index) = place(id);
+        let known = &mut self.pages.entry(number).or_insert_with(Page::new).totals[index];
+        self.clicked_links += u64::from(*known == 0 && total > 0);
+        *known = total.max(*known);
+    }
+
+    pub fn remove(&mut self, id: LinkId) {
+        let (number, index) = place(id);
+        let Some(page) = self.pages.get_mut(&number) else { return };
+        self.clicked_links -= u64::from(std::mem::take(&mut page.totals[index]) > 0);
+        if page.totals.iter().all(|total| *total == 0) {
+            self.pages.remove(&number);
+        }
+    }
+
+    /// The numbers of all pages, rising.
+    pub fn pages(&self) -> Vec<u64> {
+        sorted(self.pages.keys().copied().collect())
+    }
+
+    /// The numbers of the pages with a change, rising. Each must then go to [`Totals::take_changed`].
+    pub fn take_changed_pages(&mut self) -> Vec<u64> {
+        sorted(std::mem::take(&mut self.changed_pages))
+    }
+
+    /// A page's totals, by rising ID.
+    pub fn page(&self, number: u64) -> impl Iterator<Item = (LinkId, u64)> {
+        let totals =
+            self.pages.get(&number).into_iter().flat_map(|page| page.totals.iter().copied());
+        (number * PAGE_LINKS as u64..).zip(totals).filter(|(_, total)| *total > 0)
+    }
+
+    /// Visits a page's changed totals by rising ID, and clears their marks.
+    pub fn take_changed(&mut self, number: u64, mut visit: impl FnMut(LinkId, u64)) {
+        let Some(page) = self.pages.get_mut(&number) else { return };
+        for (word, marks) in page.changed.iter_mut().enumerate() {
+            while *marks != 0 {
+                let index = word * 64 + marks.trailing_zeros() as usize;
+                *marks &= *marks - 1;
+                visit(number * PAGE_LINKS as u64 + index as u64, page.totals[index]);
+            }
+        }
+    }
+}
+
+impl Page {
+    fn new() -> Box<Self> {
+        Box::new(Self { totals: [0; _], changed: [0; _] })
+    }
+}
+
+fn place(id: LinkId) -> (u64, usize) {
+    (id / PAGE_LINKS as u64, id as usize % PAGE_LINKS)
+}
+
+fn sorted(mut numbers: Vec<u64>) -> Vec<u64> {
+    numbers.sort_unstable();
+    numbers.dedup();
+    numbers
+}
