@@ -1,0 +1,80 @@
+// Calls to the public API, and the key that they carry. The key travels only in a header.
+
+/** @import { Link, Query } from "./types.js" */
+
+const KEY_ITEM = "shorthop.key";
+
+/** Sent to the window when the server no longer takes the stored key. */
+export const KEY_REFUSED = "shorthop-key-refused";
+
+/** A refusal by the server, or status 0 if it could not be reached. */
+export class ApiError extends Error {
+  /** @param {number} status @param {string} detail @param {string} [field] */
+  constructor(status, detail, field) {
+    super(detail);
+    this.status = status;
+    this.field = field;
+  }
+}
+
+export function storedKey() {
+  return sessionStorage.getItem(KEY_ITEM) ?? localStorage.getItem(KEY_ITEM);
+}
+
+/** @param {string} key @param {boolean} lasting whether it outlives this tab */
+export function storeKey(key, lasting) {
+  forgetKey();
+  (lasting ? localStorage : sessionStorage).setItem(KEY_ITEM, key);
+}
+
+export function forgetKey() {
+  sessionStorage.removeItem(KEY_ITEM);
+  localStorage.removeItem(KEY_ITEM);
+}
+
+/** @param {Query} query @returns {string} `?a=b`, without the empty values */
+export function queryString(query) {
+  const pairs = Object.entries(query).flatMap(([name, value]) =>
+    value ? [`${name}=${encodeURIComponent(value)}`] : [],
+  );
+  return pairs.length > 0 ? `?${pairs.join("&")}` : "";
+}
+
+/** @param {Pick<Link, "code" | "domain">} link @param {string} [below] @param {Query} [query] */
+export function linkPath({ code, domain }, below = "", query = {}) {
+  return `/links/${encodeURIComponent(code)}${below}${queryString({ domain, ...query })}`;
+}
+
+/**
+ * @typedef {object} Options
+ * @property {unknown} [body]
+ * @property {string | null} [ifMatch]
+ * @property {string} [key] one to try instead of the stored one
+ * @property {AbortSignal} [signal]
+ */
+
+/** @param {string} method @param {string} path below /api/v1 @param {Options} [options] */
+export async function send(method, path, { body, ifMatch, key, signal } = {}) {
+  const bearer = key ?? storedKey();
+  const headers = new Headers();
+  if (bearer) headers.set("Authorization", `Bearer ${bearer}`);
+  if (ifMatch) headers.set("If-Match", ifMatch);
+  if (body !== undefined) headers.set("Content-Type", "application/json");
+  const request = { method, headers, signal, body: JSON.stringify(body) };
+  const response = await fetch(`/api/v1${path}`, { ...request, cache: "no-store", redirect: "error" }).catch(() => {
+    throw new ApiError(0, "The server cannot be reached. Check your connection and try again.");
+  });
+  if (response.ok) return response;
+  if (response.status === 401 && bearer && !key) window.dispatchEvent(new Event(KEY_REFUSED));
+  const problem = await response.json().catch(() => ({}));
+  throw new ApiError(response.status, problem.detail ?? `The server answered ${response.status}.`, problem.field);
+}
+
+/**
+ * @template T
+ * @param {string} method @param {string} path @param {Options} [options]
+ * @returns {Promise<T>}
+ */
+export async function json(method, path, options) {
+  return (await send(method, path, options)).json();
+}

@@ -1,0 +1,54 @@
+// Modal dialogs. The browser keeps the focus inside one, closes it on Escape and puts the focus back.
+
+/** @import { Child, Values } from "./types.js" */
+
+import { h, uniqueId } from "./dom.js";
+import { form } from "./form.js";
+import { button, iconButton } from "./widgets.js";
+
+/** @param {string} title @param {...Child} content */
+export function openDialog(title, ...content) {
+  const id = uniqueId();
+  const close = iconButton("Close", () => dialog.close(), { icon: "close" });
+  /** @type {HTMLDialogElement} */
+  const dialog = h(
+    "dialog",
+    { "aria-labelledby": id, onclose: () => dialog.remove() },
+    h("header", {}, h("h2", { id }, title), close),
+    ...content,
+  );
+  document.body.append(dialog);
+  dialog.showModal();
+  return dialog;
+}
+
+export function closeDialogs() {
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+}
+
+/**
+ * A dialog around a form. It closes when `submit` succeeds, unless that returns false.
+ * @param {{title: string, verb: string, dangerous?: boolean}} words
+ * @param {(values: Values) => Promise<unknown>} submit
+ * @param {...Child} fields
+ */
+export function formDialog({ title, verb, dangerous }, submit, ...fields) {
+  const cancel = button("Cancel", () => dialog.close());
+  const proceed = h("button", { class: `button ${dangerous ? "danger" : "primary"}` }, verb);
+  /** @param {Values} values */
+  async function submitAndClose(values) {
+    if ((await submit(values)) !== false) dialog.close();
+  }
+  const element = form("stack", submitAndClose, ...fields, h("footer", { class: "actions" }, cancel, proceed));
+  const dialog = openDialog(title, element);
+  (element.querySelector("input") ?? cancel).focus();
+  return { dialog, form: element };
+}
+
+/**
+ * Asks before something that cannot be undone.
+ * @param {{title: string, verb: string, consequence: string}} words @param {() => Promise<unknown>} action
+ */
+export function confirmDialog({ title, verb, consequence }, action) {
+  return formDialog({ title, verb, dangerous: true }, action, h("p", {}, consequence));
+}

@@ -1,0 +1,131 @@
+// Forms whose controls bear the API's field names, so that its messages appear at their field.
+
+/** @import { Attributes, Child, Values } from "./types.js" */
+
+import { ApiError } from "./api.js";
+import { h, uniqueId } from "./dom.js";
+import { messageOf } from "./widgets.js";
+
+/** @param {string} label @param {HTMLElement} control @param {string} [hint] */
+function labelled(label, control, hint) {
+  const id = (control.id = uniqueId());
+  control.setAttribute("aria-describedby", `${id}-hint ${id}-error`);
+  return h(
+    "div",
+    { class: "field" },
+    h("label", { for: id }, label),
+    control,
+    hint && h("p", { class: "hint", id: `${id}-hint` }, hint),
+  );
+}
+
+/** @param {string} label @param {string} name @param {Attributes} [attributes] @param {string} [hint] */
+export function input(label, name, attributes = {}, hint) {
+  const plain = { type: "text", autocomplete: "off", autocapitalize: "none", spellcheck: "false" };
+  return labelled(label, h("input", { ...plain, name, ...attributes }), hint);
+}
+
+/**
+ * @param {string} label @param {string} name
+ * @param {string[][]} choices pairs of a value and its text
+ * @param {string} [chosen]
+ */
+export function select(label, name, choices, chosen) {
+  const options = choices.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
+  return labelled(label, h("select", { name }, ...options));
+}
+
+/** @param {string} label @param {string} name @param {boolean} [checked] */
+export function checkbox(label, name, checked = false) {
+  return h("label", { class: "check" }, h("input", { type: "checkbox", name, checked }), label);
+}
+
+/**
+ * Reads every control as the API wants it: empty is null, and `data-list` splits at commas.
+ * @param {HTMLFormElement} element
+ */
+export function valuesOf(element) {
+  /** @type {Values} */
+  const values = {};
+  for (const control of element.elements) {
+    if (control instanceof HTMLSelectElement) values[control.name] = control.value || null;
+    if (control instanceof HTMLInputElement) values[control.name] = valueOf(control);
+  }
+  return values;
+}
+
+/** @param {HTMLInputElement} control */
+function valueOf(control) {
+  const { type, value } = control;
+  if (type === "checkbox") return control.checked;
+  if (value === "") return null;
+  if (type === "number") return Number(value);
+  if (type === "datetime-local") return new Date(value).toISOString();
+  if ("list" in control.dataset) return value.split(",").flatMap((item) => item.trim() || []);
+  return type === "password" ? value : value.trim() || null;
+}
+
+/** The values that differ from `before`. @param {Values} before @param {Values} after @returns {Values} */
+export function changes(before, after) {
+  const differing = Object.entries(after).filter(
+    ([name, value]) => JSON.stringify(value) !== JSON.stringify(before[name] ?? null),
+  );
+  return Object.fromEntries(differing);
+}
+
+/**
+ * A form that is sent once at a time, and shows why it was refused.
+ * @param {string} kind its class @param {(values: Values) => Promise<unknown>} submit @param {...Child} children
+ */
+export function form(kind, submit, ...children) {
+  const element = h("form", { class: kind, novalidate: true }, ...children);
+  element.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    if (element.hasAttribute("aria-busy")) return;
+    clearErrors(element);
+    element.setAttribute("aria-busy", "true");
+    try {
+      checkControls(element);
+      await submit(valuesOf(element));
+    } catch (error) {
+      showError(element, error);
+    }
+    element.removeAttribute("aria-busy");
+  });
+  return element;
+}
+
+/** A half-typed date or number reads as empty, and must not be sent as if it were. @param {HTMLFormElement} element */
+function checkControls(element) {
+  const wrong = element.querySelector("input:invalid");
+  if (wrong instanceof HTMLInputElement) throw new ApiError(400, wrong.validationMessage, wrong.name);
+}
+
+/** @param {HTMLFormElement} element */
+function clearErrors(element) {
+  for (const note of element.querySelectorAll(".error, .notice")) note.remove();
+  for (const control of element.querySelectorAll("[aria-invalid]")) control.removeAttribute("aria-invalid");
+}
+
+/** @param {HTMLFormElement} element @param {unknown} error */
+function showError(element, error) {
+  const name = error instanceof ApiError ? error.field?.replace(/[[.].*/, "") : undefined;
+  const control = name ? element.elements.namedItem(name) : null;
+  if (!(error instanceof ApiError && control instanceof HTMLElement && control.closest(".field"))) {
+    showNotice(element, messageOf(error));
+    return;
+  }
+  // Beside its field, the message need not begin with the field's name.
+  const text = messageOf(error.message.replace(`${error.field}: `, ""));
+  control.after(h("p", { class: "error", id: `${control.id}-error`, role: "alert" }, text));
+  control.setAttribute("aria-invalid", "true");
+  control.closest("details")?.setAttribute("open", "");
+  control.focus();
+}
+
+/** A message about the whole form. @param {HTMLFormElement} element @param {string} text @param {Child} [action] */
+export function showNotice(element, text, action) {
+  const notice = h("div", { class: "notice", role: "alert" }, h("p", {}, text), action);
+  element.prepend(notice);
+  notice.scrollIntoView({ block: "nearest" });
+}

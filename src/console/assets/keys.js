@@ -1,0 +1,90 @@
+// API keys: admins make and revoke them.
+
+/** @import { Key, Me, Values, View } from "./types.js" */
+
+import { json, send } from "./api.js";
+import { confirmDialog, formDialog, openDialog } from "./dialog.js";
+import { h } from "./dom.js";
+import { changes, input, select } from "./form.js";
+import { day, number } from "./format.js";
+import { isAdmin } from "./roles.js";
+import { badge, button, copy, heading, loader, table, toast } from "./widgets.js";
+
+const ROLES = [
+  ["writer", "Writer: makes and changes its owner’s links"],
+  ["reader", "Reader: sees its owner’s links"],
+  ["auditor", "Auditor: sees everything"],
+  ["metrics", "Metrics: reads only the metrics"],
+  ["admin", "Admin: does everything"],
+];
+
+/** @type {View} */
+export function keysView(me) {
+  const list = loader(async (signal) => {
+    /** @type {{keys: Key[]}} */
+    const { keys } = await json("GET", "/keys", { signal });
+    const rows = keys.map((key) => row(me, key, list.reload));
+    return table(["Owner", "Role", "ID", "Links a minute", "Domains", "Made", ""], rows);
+  });
+  const add = isAdmin(me) && button("New key", () => create(list.reload), { icon: "plus", kind: "primary" });
+  return h(
+    "div",
+    { class: "page" },
+    heading("Keys", "A key lets a person or a program in. Keys of one owner share their links.", add),
+    h("section", { class: "card" }, list.element),
+  );
+}
+
+/** @param {Me} me @param {Key} key @param {() => unknown} reload */
+function row(me, key, reload) {
+  const own = key.id === me.key_id;
+  return [
+    h("div", { class: "line" }, h("bdi", { class: "name" }, key.owner), own && badge("You", "good")),
+    badge(key.role),
+    String(key.id),
+    key.rate === null ? "No limit" : number(key.rate),
+    key.domains?.join(", ") || "All",
+    day(key.created_at),
+    isAdmin(me) && button("Revoke", () => revoke(key, own, reload), { kind: "quiet" }),
+  ];
+}
+
+/** @param {() => unknown} reload */
+function create(reload) {
+  /** @param {Values} values */
+  async function submit(values) {
+    /** @type {{key: string}} */
+    const { key } = await json("POST", "/keys", { body: changes({}, values) });
+    dialog.close();
+    reveal(key);
+    reload();
+  }
+  const { dialog } = formDialog(
+    { title: "New key", verb: "Make key" },
+    submit,
+    input("Owner", "owner", { required: true }, "A person, a team or a program."),
+    select("Role", "role", ROLES),
+    input("Links a minute", "rate", { type: "number", min: 1, placeholder: "No limit" }),
+    input("Domains", "domains", { "data-list": true, placeholder: "All" }, "Where it may make links, with commas between."),
+  );
+}
+
+/** @param {string} key */
+function reveal(key) {
+  const copyButton = button("Copy", () => copy(key), { icon: "copy" });
+  const warning = h("p", {}, "Copy it now. The server keeps only its hash, so it cannot be shown again.");
+  const secret = h("div", { class: "result" }, h("code", {}, key), copyButton);
+  openDialog("Your new key", h("div", {}, warning, secret));
+  copyButton.focus();
+}
+
+/** @param {Key} key @param {boolean} own @param {() => unknown} reload */
+function revoke(key, own, reload) {
+  const which = own ? "You are signed in with this key. It" : `This key of ${key.owner}`;
+  const consequence = `${which} will stop working at once. Its links stay live.`;
+  confirmDialog({ title: "Revoke this key?", verb: "Revoke", consequence }, async () => {
+    await send("DELETE", `/keys/${key.id}`);
+    toast("Revoked.");
+    reload();
+  });
+}

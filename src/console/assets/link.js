@@ -1,0 +1,60 @@
+// One link's page: what it is, and how it did.
+
+/** @import { Child, Link, Me, View } from "./types.js" */
+
+import { json, linkPath } from "./api.js";
+import { h, icon } from "./dom.js";
+import { moment, number, shortName } from "./format.js";
+import { linkActions } from "./link-actions.js";
+import { stateBadge, tagChips } from "./link-parts.js";
+import { statsPanel } from "./stats.js";
+import { badge, button, heading, loader, outside } from "./widgets.js";
+
+/** @type {View} */
+export function linkView(me, parameters) {
+  const named = { code: parameters.get("code") ?? "", domain: parameters.get("domain") ?? "" };
+  const stats = statsPanel((query) => linkPath(named, "/stats", query));
+  stats.hidden = true;
+  const summary = loader(async (signal) => {
+    /** @type {Link} */
+    const link = await json("GET", linkPath(named), { signal });
+    stats.hidden = false;
+    return describe(me, link, summary.reload);
+  });
+  const back = h("a", { class: "back", href: "#/" }, icon("back"), "All links");
+  return h("div", { class: "page" }, back, summary.element, stats);
+}
+
+/** @param {Me} me @param {Link} link @param {() => unknown} changed @returns {Node} */
+function describe(me, link, changed) {
+  const actions = linkActions(me, link, button, { changed, deleted: () => location.replace("#/") });
+  const rows = facts(link).map(([name, value]) => value && h("div", {}, h("dt", {}, name), h("dd", {}, value)));
+  return h(
+    "div",
+    { class: "page" },
+    heading(shortName(link), link.title ?? "", actions),
+    h("dl", { class: "card padded facts" }, ...rows),
+  );
+}
+
+/** @param {Link} link @returns {[string, Child][]} */
+function facts(link) {
+  const limit = link.max_clicks === null ? "" : ` of ${number(link.max_clicks)}`;
+  const options = [
+    link.has_password && "needs a password",
+    link.forward_query && "passes the query on",
+    link.forward_path && "passes the path on",
+    link.ignore_case && "ignores case",
+  ];
+  return [
+    ["Leads to", outside(link.url)],
+    ["State", stateBadge(link) ?? badge("Live", "good")],
+    ["Clicks ever", number(link.clicks) + limit],
+    ["Made", moment(link.created_at)],
+    ["Owner", link.owner],
+    ["Starts", link.starts_at && moment(link.starts_at)],
+    ["Expires", link.expires_at && moment(link.expires_at)],
+    ["Redirect", [link.redirect_status, ...options].filter(Boolean).join(", ")],
+    ["Tags", link.tags.length > 0 && h("div", { class: "line" }, ...tagChips(link))],
+  ];
+}

@@ -1,0 +1,131 @@
+// The list of links. It holds one page at a time, so its cost does not depend on how many there are.
+
+/** @import { Link, Me, Page, Query, View } from "./types.js" */
+
+import { json, queryString } from "./api.js";
+import { h, icon } from "./dom.js";
+import { form, input, select } from "./form.js";
+import { day, moment, number, shortName } from "./format.js";
+import { linkActions } from "./link-actions.js";
+import { pageOf, stateBadge, tagChips } from "./link-parts.js";
+import { makesLinks, seesEveryOwner } from "./roles.js";
+import { shortenCard } from "./shorten.js";
+import { badge, button, emptyState, heading, iconButton, loader } from "./widgets.js";
+
+const PAGE_LINKS = 20;
+const TYPING_PAUSE_MS = 250;
+const FILTERS = ["q", "tag", "owner", "domain"];
+
+/** @type {View} */
+export function linksView(me, parameters) {
+  /** @type {Query} */
+  let filter = Object.fromEntries(FILTERS.map((name) => [name, parameters.get(name)]));
+  /** The cursors that led to this page. They are in the history, so that Back returns here. @type {string[]} */
+  let trail = history.state?.trail ?? [];
+
+  /** @param {Query} newFilter @param {string[]} newTrail */
+  function go(newFilter, newTrail) {
+    if (!list.element.isConnected) return;
+    [filter, trail] = [newFilter, newTrail];
+    history.replaceState({ trail }, "", `#/${queryString(filter)}`);
+    void list.reload();
+  }
+  /** @param {string[]} newTrail */
+  function turn(newTrail) {
+    go(filter, newTrail);
+    filters.scrollIntoView({ block: "nearest" });
+  }
+  const list = loader(async (signal) => {
+    const page = await fetchPage(filter, trail.at(-1), signal);
+    const rows = page.links.map((link) => row(me, link, list.reload));
+    const content = rows.length > 0 ? h("ul", { class: "links" }, ...rows) : nothing(me, filter, trail);
+    return h("div", {}, content, pager(trail, page.next_cursor, turn));
+  });
+  const filters = filterBar(me, filter, (chosen) => go(chosen, []));
+  return h(
+    "div",
+    { class: "page" },
+    heading("Links", ""),
+    makesLinks(me) && shortenCard(me, () => go(filter, [])),
+    h("section", { class: "card", "aria-label": "All links" }, filters, list.element),
+  );
+}
+
+/**
+ * A search may come back with a cursor but no link yet.
+ * @param {Query} filter @param {string | undefined} cursor @param {AbortSignal} signal
+ * @returns {Promise<Page>}
+ */
+async function fetchPage(filter, cursor, signal) {
+  /** @type {Page} */
+  const page = await json("GET", `/links${queryString({ ...filter, cursor, limit: String(PAGE_LINKS) })}`, { signal });
+  return page.links.length === 0 && page.next_cursor ? fetchPage(filter, page.next_cursor, signal) : page;
+}
+
+/** @param {Me} me @param {Query} filter @param {(filter: Query) => void} changed */
+function filterBar(me, filter, changed) {
+  let timer = 0;
+  async function apply() {
+    clearTimeout(timer);
+    const data = new FormData(bar);
+    changed(Object.fromEntries(FILTERS.map((name) => [name, String(data.get(name) ?? "").trim()])));
+  }
+  const hosts = [["", "All domains"], ...me.domains.map((host) => [host, host])];
+  const bar = form(
+    "filters",
+    apply,
+    input("Search", "q", { type: "search", value: filter.q, placeholder: "Search endings, targets and titles" }),
+    input("Tag", "tag", { type: "search", value: filter.tag, placeholder: "Tag" }),
+    seesEveryOwner(me) && input("Owner", "owner", { type: "search", value: filter.owner, placeholder: "Owner" }),
+    hosts.length > 2 && select("Domain", "domain", hosts, filter.domain ?? ""),
+    h("button", { hidden: true }),
+  );
+  bar.setAttribute("role", "search");
+  bar.addEventListener("input", () => {
+    clearTimeout(timer);
+    timer = window.setTimeout(apply, TYPING_PAUSE_MS);
+  });
+  return bar;
+}
+
+/** @param {Me} me @param {Link} link @param {() => unknown} reload */
+function row(me, link, reload) {
+  const name = h("a", { class: "name", href: pageOf(link) }, shortName(link));
+  return h(
+    "li",
+    {},
+    h(
+      "div",
+      { class: "about" },
+      h("div", { class: "line" }, name, stateBadge(link), link.has_password && badge("Password"), ...tagChips(link)),
+      h("p", { class: "target", title: link.url }, link.title && h("bdi", {}, link.title), link.url),
+    ),
+    h(
+      "div",
+      { class: "figures" },
+      h("span", {}, h("b", {}, number(link.clicks)), link.clicks === 1 ? " click" : " clicks"),
+      h("time", { datetime: link.created_at, title: `Made ${moment(link.created_at)}` }, day(link.created_at)),
+    ),
+    linkActions(me, link, iconButton, { changed: reload, deleted: reload }),
+  );
+}
+
+/** @param {Me} me @param {Query} filter @param {string[]} trail */
+function nothing(me, filter, trail) {
+  if (trail.length > 0) return emptyState("No more links", "This is the end of the list.");
+  if (queryString(filter)) return emptyState("No links match", "Try other words, or fewer filters.");
+  const advice = makesLinks(me) ? "Paste a long URL above to make the first." : "They appear here as they are made.";
+  return emptyState("No links yet", advice);
+}
+
+/** @param {string[]} trail @param {string | null} next @param {(trail: string[]) => void} turn */
+function pager(trail, next, turn) {
+  if (trail.length === 0 && !next) return null;
+  const newer = button("Newer", () => turn(trail.slice(0, -1)), { icon: "back" });
+  const older = button("Older", () => next && turn([...trail, next]));
+  older.append(icon("next"));
+  newer.disabled = trail.length === 0;
+  older.disabled = !next;
+  const place = h("span", { class: "muted" }, `Page ${number(trail.length + 1)}`);
+  return h("nav", { class: "pager", "aria-label": "Pages" }, newer, place, older);
+}

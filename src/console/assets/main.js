@@ -1,0 +1,88 @@
+// The console's start: find out who is here, and show the view that the address names.
+
+/** @import { Me, View } from "./types.js" */
+
+import { ApiError, KEY_REFUSED, forgetKey, json } from "./api.js";
+import { closeDialogs } from "./dialog.js";
+import { fill, h, region } from "./dom.js";
+import { domainsView } from "./domains.js";
+import { keysView } from "./keys.js";
+import { linkView } from "./link.js";
+import { linksView } from "./links.js";
+import { seesEveryOwner, seesLinks } from "./roles.js";
+import { visitorView } from "./shorten.js";
+import { signInView } from "./sign-in.js";
+import { statsView } from "./stats.js";
+import { badge, button, emptyState, errorState, toast } from "./widgets.js";
+
+/** @type {{path: string, label?: string, under?: string, view: View, allowed: (me: Me) => boolean}[]} */
+const ROUTES = [
+  { path: "/", label: "Links", view: linksView, allowed: seesLinks },
+  { path: "/link", under: "/", view: linkView, allowed: seesLinks },
+  { path: "/stats", label: "Statistics", view: statsView, allowed: seesLinks },
+  { path: "/keys", label: "Keys", view: keysView, allowed: seesEveryOwner },
+  { path: "/domains", label: "Domains", view: domainsView, allowed: seesEveryOwner },
+];
+
+/** Null if the server wants a key first. @type {Me | null} */
+let me = null;
+
+async function start() {
+  try {
+    me = await json("GET", "/me");
+  } catch (error) {
+    me = null;
+    if (!(error instanceof ApiError && error.status === 401)) {
+      fill(region("view"), errorState(error, start));
+      return;
+    }
+  }
+  show();
+}
+
+function show() {
+  const [, path = "/", query = ""] = /^#([^?]+)\??(.*)$/.exec(location.hash) ?? [];
+  closeDialogs();
+  if (me && me.role !== "anonymous") showMember(me, path, new URLSearchParams(query));
+  else showStranger(path);
+  window.scrollTo(0, 0);
+  const first = region("view").querySelector("[autofocus]");
+  (first instanceof HTMLElement ? first : region("view")).focus({ preventScroll: true });
+}
+
+/** @param {string} path */
+function showStranger(path) {
+  const visitor = path === "/" ? me : null;
+  fill(region("sections"));
+  fill(region("account"), visitor && h("a", { class: "button", href: "#/sign-in" }, "Sign in"));
+  fill(region("view"), visitor ? visitorView(visitor) : signInView(start));
+}
+
+/** @param {Me} member @param {string} path @param {URLSearchParams} parameters */
+function showMember(member, path, parameters) {
+  const offered = ROUTES.filter((route) => route.allowed(member));
+  const route = offered.find((candidate) => candidate.path === path) ?? offered[0];
+  const tabs = offered.map(({ path, label }) => {
+    const current = path === (route?.under ?? route?.path);
+    return label && h("a", { href: `#${path}`, "aria-current": current && "page" }, label);
+  });
+  fill(region("sections"), ...tabs);
+  const name = member.owner !== member.role && h("bdi", { class: "who" }, member.owner);
+  fill(region("account"), name, badge(member.role), button("Sign out", signOut, { kind: "quiet" }));
+  const nothing = () => emptyState("This key only reads metrics", "Sign in with another key to see links.");
+  fill(region("view"), route ? route.view(member, parameters) : nothing());
+}
+
+function signOut() {
+  forgetKey();
+  history.replaceState(null, "", "#/");
+  return start();
+}
+
+window.addEventListener("hashchange", show);
+window.addEventListener(KEY_REFUSED, () => {
+  forgetKey();
+  toast("Your key is no longer valid. Sign in again.", "bad");
+  void start();
+});
+void start();

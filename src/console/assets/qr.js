@@ -1,0 +1,32 @@
+// A link's QR code. Its route needs the key, so the images are fetched rather than linked to.
+
+/** @import { Link } from "./types.js" */
+
+import { linkPath, send } from "./api.js";
+import { openDialog } from "./dialog.js";
+import { h, icon } from "./dom.js";
+import { shortName } from "./format.js";
+
+/** @param {Link} link */
+export async function showQr(link) {
+  /** @param {string} format */
+  async function image(format) {
+    const response = await send("GET", linkPath(link, "/qr", { format }));
+    return { format, url: URL.createObjectURL(await response.blob()) };
+  }
+  const images = await Promise.all([image("svg"), image("png")]);
+  const downloads = images.map(({ format, url }) => {
+    const attributes = { class: "button", href: url, download: `${link.code}.${format}` };
+    return h("a", attributes, icon("download"), format.toUpperCase());
+  });
+  const content = h(
+    "div",
+    { class: "qr" },
+    h("img", { src: images[0].url, alt: `QR code for ${link.short_url}`, width: 264, height: 264 }),
+    h("p", {}, shortName(link)),
+    h("div", { class: "actions" }, ...downloads),
+  );
+  openDialog("QR code", content).addEventListener("close", () => {
+    for (const { url } of images) URL.revokeObjectURL(url);
+  });
+}

@@ -1,0 +1,71 @@
+// The form that makes a link: one field, with the options folded away.
+
+/** @import { Link, Me, Values } from "./types.js" */
+
+import { json } from "./api.js";
+import { fill, h } from "./dom.js";
+import { changes, form, input, select, valuesOf } from "./form.js";
+import { expiryField, linkBody, optionChecks, optionFields } from "./link-fields.js";
+import { showQr } from "./qr.js";
+import { button, copy, heading, outside } from "./widgets.js";
+
+/** @param {Me} me @param {() => unknown} [made] */
+export function shortenCard(me, made) {
+  const result = h("div", { role: "status" });
+  /** @param {Values} values */
+  async function submit(values) {
+    fill(result);
+    const body = { ...linkBody(changes(untouched, values)), domain: values.domain ?? onlyDomain(me) };
+    /** @type {Link} */
+    const link = await json("POST", "/links", { body });
+    element.reset();
+    fill(result, resultBar(me, link));
+    result.querySelector("button")?.focus();
+    made?.();
+  }
+  const url = { inputmode: "url", placeholder: "https://example.com/a/long/address", required: true };
+  const element = form(
+    "stack",
+    submit,
+    h("div", { class: "shorten" }, input("Long URL", "url", url), h("button", { class: "button primary" }, "Shorten")),
+    h("details", {}, h("summary", {}, "Options"), options(me)),
+  );
+  const untouched = valuesOf(element);
+  return h("section", { class: "card padded", "aria-label": "Shorten a URL" }, element, result);
+}
+
+/** A key may be held to one domain, which need not be the default. @param {Me} me */
+function onlyDomain(me) {
+  return me.role === "anonymous" ? undefined : me.domains[0];
+}
+
+/** @param {Me} me */
+function options(me) {
+  const alias = input("Custom ending", "alias", { placeholder: "Generated" });
+  if (me.role === "anonymous") return h("div", { class: "grid" }, alias, expiryField());
+  const hosts = me.domains.map((host) => [host, host]);
+  const domain = hosts.length > 1 && select("Domain", "domain", hosts, me.default_domain);
+  return h("div", { class: "grid" }, alias, domain, ...optionFields(), optionChecks());
+}
+
+/** @param {Me} me @param {Link} link */
+function resultBar(me, link) {
+  return h(
+    "div",
+    { class: "result" },
+    outside(link.short_url),
+    h(
+      "div",
+      { class: "actions" },
+      button("Copy", () => copy(link.short_url), { icon: "copy" }),
+      me.role !== "anonymous" && button("QR code", () => showQr(link), { icon: "qr" }),
+    ),
+  );
+}
+
+/** All that a visitor without a key gets. @param {Me} me */
+export function visitorView(me) {
+  const card = shortenCard(me);
+  card.querySelector("input")?.setAttribute("autofocus", "");
+  return h("div", { class: "page visitor" }, heading("Shorten a link", "Paste a long address, get a short one."), card);
+}

@@ -1,0 +1,88 @@
+// The API's shapes, for the type checker. This file is not served.
+
+export type Role = "admin" | "writer" | "reader" | "auditor" | "metrics" | "anonymous";
+
+export interface Me {
+  role: Role;
+  owner: string;
+  key_id: number | null;
+  /** Where this caller may make links. */
+  domains: string[];
+  default_domain: string;
+}
+
+export interface Link {
+  code: string;
+  domain: string;
+  short_url: string;
+  url: string;
+  title: string | null;
+  tags: string[];
+  owner: string;
+  clicks: number;
+  created_at: string;
+  updated_at: string;
+  starts_at: string | null;
+  expires_at: string | null;
+  max_clicks: number | null;
+  has_password: boolean;
+  active: boolean;
+  blocked: boolean;
+  redirect_status: number;
+  forward_query: boolean;
+  forward_path: boolean;
+  ignore_case: boolean;
+}
+
+export interface Page {
+  links: Link[];
+  next_cursor: string | null;
+}
+
+export interface Point {
+  at: string;
+  humans: number;
+  bots: number;
+}
+
+export interface Share {
+  name: string;
+  clicks: number;
+}
+
+export interface Stats {
+  clicks: number;
+  humans: number;
+  bots: number;
+  series: Point[];
+  referrers: Share[];
+  countries: Share[];
+  browsers: Share[];
+  systems: Share[];
+  devices: Share[];
+  top_links?: { code: string; domain: string; short_url: string; clicks: number }[];
+}
+
+export interface Key {
+  id: number;
+  owner: string;
+  role: Role;
+  rate: number | null;
+  domains: string[] | null;
+  created_at: string;
+}
+
+export interface Domain {
+  host: string;
+  default: boolean;
+  root_url: string | null;
+  not_found_url: string | null;
+  other_hosts: string[];
+}
+
+export type Child = Node | string | false | null | undefined;
+export type Attributes = Record<string, string | number | boolean | null | undefined | EventListener>;
+export type Query = Record<string, string | null | undefined>;
+/** A form's values, under the API's names for them. */
+export type Values = Record<string, unknown>;
+export type View = (me: Me, parameters: URLSearchParams) => Node;

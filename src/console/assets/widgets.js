@@ -1,0 +1,144 @@
+// Small parts that every view uses: buttons, notices, and the loading, empty and error states.
+
+/** @import { Child } from "./types.js" */
+/** @import { Icon } from "./dom.js" */
+
+import { fill, h, icon, region } from "./dom.js";
+import { sentence } from "./format.js";
+
+const TOAST_MS = 5000;
+
+/** @param {unknown} error */
+export function messageOf(error) {
+  return sentence(error instanceof Error ? error.message : String(error));
+}
+
+/** @param {string} text @param {"" | "bad"} [kind] */
+export function toast(text, kind = "") {
+  const note = h("p", { class: `toast ${kind}` }, text);
+  fill(region("toasts"), note);
+  setTimeout(() => note.remove(), kind === "bad" ? 2 * TOAST_MS : TOAST_MS);
+}
+
+/** Runs an action, and reports its failure. @param {() => unknown} action */
+async function attempt(action) {
+  try {
+    await action();
+  } catch (error) {
+    toast(messageOf(error), "bad");
+  }
+}
+
+/** @param {string} label @param {() => unknown} action @param {{icon?: Icon, kind?: string}} [look] */
+export function button(label, action, look = {}) {
+  const attributes = { type: "button", class: `button ${look.kind ?? ""}`, onclick: () => attempt(action) };
+  return h("button", attributes, look.icon && icon(look.icon), label);
+}
+
+/** A button that shows only its icon. @param {string} label @param {() => unknown} action @param {{icon: Icon}} look */
+export function iconButton(label, action, look) {
+  const element = button("", action, { icon: look.icon, kind: "bare" });
+  element.title = label;
+  element.setAttribute("aria-label", label);
+  return element;
+}
+
+/** Copies text. @param {string} text */
+export async function copy(text) {
+  if (window.isSecureContext) await navigator.clipboard.writeText(text);
+  else copyBySelection(text);
+  toast("Copied.");
+}
+
+/** Browsers offer their clipboard API only over HTTPS and on localhost. @param {string} text */
+function copyBySelection(text) {
+  const focused = document.activeElement;
+  const holder = h("textarea", { class: "unseen", readonly: true }, text);
+  (document.querySelector("dialog[open]") ?? document.body).append(holder);
+  holder.select();
+  const copied = document.execCommand("copy");
+  holder.remove();
+  if (focused instanceof HTMLElement) focused.focus();
+  if (!copied) throw new Error("This browser does not allow copying. Select the text instead.");
+}
+
+/** @param {string} text @param {"" | "good" | "warn" | "bad"} [kind] */
+export function badge(text, kind = "") {
+  return h("span", { class: `badge ${kind}` }, text);
+}
+
+/** A link that leaves the console. Other schemes than the web's stay text. @param {string} url */
+export function outside(url, text = url) {
+  if (!/^https?:\/\//i.test(url)) return h("span", {}, text);
+  return h("a", { href: url, target: "_blank", rel: "noopener noreferrer" }, text);
+}
+
+/** @param {string} title @param {string} about @param {...Child} actions */
+export function heading(title, about, ...actions) {
+  document.title = `${title} · Shorthop`;
+  return h(
+    "div",
+    { class: "heading" },
+    h("div", {}, h("h1", {}, title), about && h("p", { class: "muted" }, about)),
+    h("div", { class: "actions" }, ...actions),
+  );
+}
+
+/** @param {string} title @param {string} advice @param {Child} [action] */
+export function emptyState(title, advice, action) {
+  return h("div", { class: "state" }, h("strong", {}, title), h("p", {}, advice), action);
+}
+
+/** @param {unknown} error @param {() => unknown} retry */
+export function errorState(error, retry) {
+  const state = emptyState("This could not be loaded", messageOf(error), button("Try again", retry));
+  state.setAttribute("role", "alert");
+  return state;
+}
+
+/**
+ * A region that shows what `render` makes. A reload cancels the one before it, and keeps the old
+ * content in place, dimmed, until the new is there.
+ * @param {(signal: AbortSignal) => Promise<Node>} render
+ */
+export function loader(render) {
+  const spinner = h("div", { class: "state", role: "status" }, h("span", { class: "spinner" }), "Loading…");
+  const element = h("div", { class: "loader", tabindex: -1 }, spinner);
+  let running = new AbortController();
+  async function reload() {
+    running.abort();
+    running = new AbortController();
+    const { signal } = running;
+    element.setAttribute("aria-busy", "true");
+    const content = await render(signal).catch((error) => errorState(error, reload));
+    if (signal.aborted) return;
+    keepingFocus(element, () => fill(element, content));
+    element.removeAttribute("aria-busy");
+  }
+  // Deferred, so that `render` may refer to the loader that is being made.
+  queueMicrotask(reload);
+  return { element, reload };
+}
+
+/** Keeps a keyboard user's place while content is replaced. @param {HTMLElement} element @param {() => void} replace */
+function keepingFocus(element, replace) {
+  const stops = () => [...element.querySelectorAll("a, button")];
+  const place = stops().findIndex((stop) => stop === document.activeElement);
+  replace();
+  if (place < 0) return;
+  const successor = stops()[place];
+  const usable = successor instanceof HTMLElement && !successor.matches(":disabled");
+  (usable ? successor : element).focus({ preventScroll: true });
+}
+
+/** A table whose rows become cards on a phone. @param {string[]} headings @param {Child[][]} rows */
+export function table(headings, rows) {
+  /** @param {Child[]} cells */
+  const row = (cells) => h("tr", {}, ...cells.map((cell, at) => h("td", { "data-label": headings[at] }, cell)));
+  return h(
+    "table",
+    { class: "records" },
+    h("thead", {}, h("tr", {}, ...headings.map((text) => (text ? h("th", { scope: "col" }, text) : h("td"))))),
+    h("tbody", {}, ...rows.map(row)),
+  );
+}
