@@ -1,8 +1,15 @@
 //! HTTP/1.1 as bytes in and bytes out. Nothing here touches a socket or reads a clock.
 //!
-//! A [`Service`] is given each [`Request`] with a [`Reply`] to write. It answers at once, or
-//! takes a [`Responder`] and answers later from any thread.
+//! A driver feeds a worker's [`Engine`] what its sockets received, and carries out the [`Step`]s
+//! that come back. The engine gives a [`Service`] each [`Request`] with a [`Reply`] to write. The
+//! service answers at once, or takes a [`Responder`] and answers later from any thread.
 
+mod body;
+mod buffers;
+mod cipher;
+mod connection;
+mod engine;
+mod head;
 mod mailbox;
 mod peer;
 mod reply;
@@ -11,6 +18,10 @@ mod responder;
 mod response;
 mod service;
 
+pub use cipher::{Cipher, Flow};
+pub use connection::{Order, Step};
+pub use engine::{BUFFER_BUDGET_BYTES, Engine};
+pub use head::{Head, Refusal, parse_head};
 pub use mailbox::Mailbox;
 pub use peer::{Entrance, Peer};
 pub use reply::{Handled, Reply, ReplyHead};

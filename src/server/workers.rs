@@ -1,7 +1,7 @@
 //! Starts, watches and drains the worker threads.
 
 use std::net::TcpListener;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -11,6 +11,7 @@ use crossbeam::utils::CachePadded;
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::fd::OwnedFd;
 
+use super::launch;
 use crate::http::Service;
 
 /// The operator's choice of how workers wait for sockets.
@@ -28,8 +29,8 @@ pub enum Io {
     Epoll,
 }
 
-/// What the workers run on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What the workers run on, fastest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Driver {
     Ring,
     MonoioUring,
@@ -71,29 +72,24 @@ pub(super) struct Post {
     pub bell: OwnedFd,
     /// Set once, to the time allowed for draining.
     pub drain: OnceLock<Duration>,
-    pub gauges: CachePadded<Gauges>,
-}
-
-/// Figures that a worker publishes at each tick.
-#[derive(Default)]
-pub(super) struct Gauges {
-    pub ticks: AtomicU64,
-    pub open: AtomicUsize,
-    pub accepted: AtomicU64,
-    pub shed: AtomicU64,
-    pub timed_out: AtomicU64,
-    pub buffered_bytes: AtomicUsize,
+    /// Counts the worker's ticks, to show that it is alive.
+    pub ticks: CachePadded<AtomicU64>,
 }
 
 impl Post {
     fn new() -> io::Result<Self> {
         let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-        Ok(Self { bell, drain: OnceLock::new(), gauges: CachePadded::default() })
+        Ok(Self { bell, drain: OnceLock::new(), ticks: CachePadded::default() })
     }
 
     pub fn ring(&self) {
         // This fails only if the counter is full, and then the worker is awake already.
         let _ = rustix::io::write(&self.bell, &1_u64.to_ne_bytes());
+    }
+
+    pub fn silence(&self) {
+        // This fails only if the bell is silent already.
+        let _ = rustix::io::read(&self.bell, &mut [0_u8; 8]);
     }
 }
 
@@ -111,8 +107,34 @@ impl Workers {
         F: FnOnce() -> S + Send + 'static,
         S: Service + 'static,
     {
-        let _ = (io, plans, Post::new(), mpsc::channel::<()>(), thread::current());
-        Err(io::Error::other("no driver yet"))
+        let connections_max = launch::connections_max(plans.len());
+        let mut workers = Self { threads: Vec::new(), posts: Vec::new(), driver: Driver::Ring };
+        for plan in plans {
+            if let Err(error) = workers.add(io, plan, connections_max) {
+                workers.drain(Duration::ZERO);
+                return Err(error);
+            }
+        }
+        Ok(workers)
+    }
+
+    fn add<F, S>(&mut self, io: Io, plan: WorkerPlan<F>, connections_max: usize) -> io::Result<()>
+    where
+        F: FnOnce() -> S + Send + 'static,
+        S: Service + 'static,
+    {
+        let post = Arc::new(Post::new()?);
+        self.posts.push(Arc::clone(&post));
+        let (report, outcome) = mpsc::sync_channel(1);
+        let builder = thread::Builder::new().name(format!("worker-{}", self.threads.len()));
+        self.threads.push(builder.spawn(move || {
+            let ready = |driver| drop(report.send(Ok(driver)));
+            if let Err(error) = launch::run(io, plan, post, connections_max, ready) {
+                drop(report.send(Err(error)));
+            }
+        })?);
+        self.driver = self.driver.max(outcome.recv().map_err(io::Error::other)??);
+        Ok(())
     }
 
     /// The driver in use; the slowest, should workers differ.
@@ -147,40 +169,16 @@ pub struct Watch {
     seen_ticks: Vec<u64>,
 }
 
-/// Totals over all workers, at most a quarter of a second old.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Connections {
-    pub open: usize,
-    pub accepted: u64,
-    /// Closed early for want of descriptors or buffer space.
-    pub shed: u64,
-    pub timed_out: u64,
-    /// Held for unfinished requests and unread replies.
-    pub buffered_bytes: usize,
-}
-
 impl Watch {
     /// Whether every worker has ticked since the last call that said so. A healthy worker ticks
     /// four times a second, busy or idle.
     pub fn all_progressed(&mut self) -> bool {
-        let ticks = self.posts.iter().map(|post| post.gauges.ticks.load(Ordering::Relaxed));
+        let ticks = self.posts.iter().map(|post| post.ticks.load(Ordering::Relaxed));
         let ticks: Vec<u64> = ticks.collect();
         let progressed = ticks.iter().zip(&self.seen_ticks).all(|(now, seen)| now > seen);
         if progressed {
             self.seen_ticks = ticks;
         }
         progressed
-    }
-
-    pub fn connections(&self) -> Connections {
-        let mut total = Connections::default();
-        for gauges in self.posts.iter().map(|post| &post.gauges) {
-            total.open += gauges.open.load(Ordering::Relaxed);
-            total.accepted += gauges.accepted.load(Ordering::Relaxed);
-            total.shed += gauges.shed.load(Ordering::Relaxed);
-            total.timed_out += gauges.timed_out.load(Ordering::Relaxed);
-            total.buffered_bytes += gauges.buffered_bytes.load(Ordering::Relaxed);
-        }
-        total
     }
 }

@@ -1,0 +1,125 @@
+//! Collects a request's body from pieces of any size, undoing the chunked coding.
+//!
+//! `httparse` has a reader for chunk sizes, but it lets a bare line feed through in an extension,
+//! which a proxy in front may take for the end of the line. This one accepts only CRLF.
+
+use super::head::{Framing, Refusal};
+use crate::limits::HEAD_MAX_BYTES;
+
+const TOO_LARGE: Refusal =
+    Refusal { status: 413, detail: "the body is larger than this route and caller may send" };
+const MALFORMED: Refusal = Refusal::bad("the chunked body is malformed");
+const SIZE_MAX_DIGITS: u8 = 16;
+
+/// What comes next, in the grammar of RFC 9112 7.1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Expect {
+    Size { digits: u8 },
+    SpaceAfterSize,
+    Extension,
+    SizeLineFeed,
+    Data,
+    DataReturn,
+    DataLineFeed,
+    TrailerOrEnd,
+    Trailer,
+    TrailerLineFeed,
+    LastLineFeed,
+    Nothing,
+}
+
+pub(super) struct BodyReader {
+    /// Grows as bytes arrive, so that a declared length alone costs no memory.
+    pub bytes: Vec<u8>,
+    expect: Expect,
+    chunked: bool,
+    /// What is left of the body, or of this chunk.
+    left_bytes: u64,
+    limit_bytes: usize,
+    /// Extensions and trailers are read past, up to a limit.
+    ignored_bytes: usize,
+}
+
+impl BodyReader {
+    pub fn new(framing: Framing, limit_bytes: usize) -> Result<Self, Refusal> {
+        let (expect, left_bytes, limit_bytes) = match framing {
+            Framing::Length(length) if length > limit_bytes as u64 => return Err(TOO_LARGE),
+            Framing::Length(length) => (Expect::Data, length, length as usize),
+            Framing::Chunked => (Expect::Size { digits: 0 }, 0, limit_bytes),
+        };
+        let chunked = framing == Framing::Chunked;
+        Ok(Self { bytes: Vec::new(), expect, chunked, left_bytes, limit_bytes, ignored_bytes: 0 })
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.expect == Expect::Nothing
+    }
+
+    /// Takes all of `input` that belongs to the body, and says how much that was.
+    pub fn read(&mut self, input: &[u8]) -> Result<usize, Refusal> {
+        let mut used = 0;
+        while used < input.len() && !self.is_complete() {
+            if self.expect == Expect::Data {
+                used += self.read_data(&input[used..]);
+            } else {
+                self.expect = self.read_framing(input[used])?;
+                used += 1;
+            }
+        }
+        Ok(used)
+    }
+
+    fn read_data(&mut self, input: &[u8]) -> usize {
+        let data = &input[..input.len().min(self.left_bytes as usize)];
+        let needed = self.bytes.len() + data.len();
+        if needed > self.bytes.capacity() {
+            self.bytes.reserve_exact((2 * needed).min(self.limit_bytes) - self.bytes.len());
+        }
+        self.bytes.extend_from_slice(data);
+        self.left_bytes -= data.len() as u64;
+        if self.left_bytes == 0 {
+            self.expect = if self.chunked { Expect::DataReturn } else { Expect::Nothing };
+        }
+        data.len()
+    }
+
+    fn read_framing(&mut self, byte: u8) -> Result<Expect, Refusal> {
+        use Expect::*;
+        let is_text = byte == b'\t' || !byte.is_ascii_control();
+        match (self.expect, byte) {
+            (Size { digits }, _) if byte.is_ascii_hexdigit() => self.read_digit(digits, byte),
+            (Size { digits: 1.. } | SpaceAfterSize, b' ' | b'\t') => self.ignore(SpaceAfterSize),
+            (Size { digits: 1.. } | SpaceAfterSize, b';') => self.ignore(Extension),
+            (Size { digits: 1.. } | Extension, b'\r') => Ok(SizeLineFeed),
+            (Extension, _) if is_text => self.ignore(Extension),
+            (SizeLineFeed, b'\n') => Ok(if self.left_bytes == 0 { TrailerOrEnd } else { Data }),
+            (DataReturn, b'\r') => Ok(DataLineFeed),
+            (DataLineFeed, b'\n') => Ok(Size { digits: 0 }),
+            (TrailerOrEnd, b'\r') => Ok(LastLineFeed),
+            (Trailer, b'\r') => Ok(TrailerLineFeed),
+            (TrailerOrEnd | Trailer, _) if is_text => self.ignore(Trailer),
+            (TrailerLineFeed, b'\n') => Ok(TrailerOrEnd),
+            (LastLineFeed, b'\n') => Ok(Nothing),
+            _ => Err(MALFORMED),
+        }
+    }
+
+    fn read_digit(&mut self, digits: u8, byte: u8) -> Result<Expect, Refusal> {
+        let digit = char::from(byte).to_digit(16).filter(|_| digits < SIZE_MAX_DIGITS);
+        self.left_bytes = self.left_bytes << 4 | u64::from(digit.ok_or(MALFORMED)?);
+        if self.left_bytes > (self.limit_bytes - self.bytes.len()) as u64 {
+            return Err(TOO_LARGE);
+        }
+        Ok(Expect::Size { digits: digits + 1 })
+    }
+
+    fn ignore(&mut self, next: Expect) -> Result<Expect, Refusal> {
+        self.ignored_bytes += 1;
+        let detail = "the chunk extensions and trailers are longer than 32 KiB";
+        if self.ignored_bytes > HEAD_MAX_BYTES {
+            Err(Refusal { status: 431, detail })
+        } else {
+            Ok(next)
+        }
+    }
+}

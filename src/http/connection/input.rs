@@ -1,0 +1,197 @@
+//! From received bytes to handled requests.
+
+use std::mem;
+
+use super::{Connection, Context, Deferred, Order, Phase};
+use crate::http::body::BodyReader;
+use crate::http::mailbox::Ticket;
+use crate::http::reply::Manner;
+use crate::http::{Flow, Head, Refusal, Reply, Request, Response, Service, parse_head};
+
+/// A request whose body is still arriving.
+pub(super) struct Upload {
+    pub head: Vec<u8>,
+    pub began_millis: u64,
+    body: BodyReader,
+}
+
+impl Upload {
+    pub fn held_bytes(&self) -> usize {
+        self.head.capacity() + self.body.bytes.capacity()
+    }
+}
+
+/// Parses a head again that was kept as bytes.
+pub(super) fn recall(head: &[u8]) -> Option<Head<'_>> {
+    parse_head(head).ok().flatten()
+}
+
+impl Connection {
+    /// Whether the next byte from the socket starts a request that may be handled at once.
+    #[inline]
+    pub fn is_between_requests(&self) -> bool {
+        matches!(self.phase, Phase::Ready)
+            && self.input.is_empty()
+            && self.cipher.is_none()
+            && !self.is_backed_up()
+    }
+
+    /// Keeps received bytes for the next step.
+    pub fn store<S>(&mut self, bytes: &[u8], context: &mut Context<S>) {
+        let starts_wait = match &mut self.phase {
+            Phase::Ready => self.input.is_empty() && self.has_had_request,
+            Phase::Uploading(_) => true,
+            Phase::Deferred(_) => false,
+            Phase::Closing { linger } => return *linger = true,
+            Phase::Lingering => return self.note_progress(context.now),
+            Phase::Ending(_) | Phase::Gone => return,
+        };
+        let input = context.buffers.fill(&mut self.input);
+        match self.cipher.as_mut().map(|cipher| cipher.decrypt(bytes, input)) {
+            None => input.extend_from_slice(bytes),
+            Some(Flow::Open) => {}
+            Some(Flow::Ended) => self.input_ended = true,
+            Some(Flow::Broken) => {
+                input.clear();
+                self.phase = Phase::Closing { linger: true };
+            }
+        }
+        if self.input.is_empty() {
+            context.buffers.reclaim(&mut self.input);
+        } else if starts_wait {
+            self.since_millis = context.now.steady_millis;
+        }
+    }
+
+    /// The client will send no more. What it did send is still answered.
+    pub fn end_input(&mut self) {
+        self.input_ended = true;
+    }
+
+    /// Hands a whole request to the service.
+    #[inline]
+    pub fn dispatch<S: Service>(&mut self, head: &Head<'_>, context: &mut Context<S>) {
+        self.has_had_request = true;
+        let manner = Manner { close: head.manner.close || context.draining, ..head.manner };
+        let ticket = Ticket { connection: self.id, serial: context.serial + 1 };
+        let output = context.buffers.fill(&mut self.output);
+        let reply =
+            Reply { output, date: &context.date, manner, mailbox: &context.mailbox, ticket };
+        if let Some(status) = context.service.handle(&head.request, &self.peer, reply).status() {
+            context.note_reply(status, Some(&head.request), &self.peer);
+            self.conclude(manner, context);
+        } else {
+            context.serial = ticket.serial;
+            let mut kept = context.buffers.take();
+            kept.extend_from_slice(head.request.head);
+            self.phase = Phase::Deferred(Box::new(Deferred::new(ticket.serial, kept, manner)));
+        }
+    }
+
+    /// Works through the stored input as far as it can.
+    pub(super) fn advance<S: Service>(&mut self, context: &mut Context<S>) {
+        let mut input = mem::take(&mut self.input);
+        let mut used = 0;
+        while used < input.len() {
+            let taken = match self.phase {
+                Phase::Ready if !self.is_backed_up() => self.read_head(&input[used..], context),
+                Phase::Uploading(_) => self.read_body(&input[used..], context),
+                Phase::Closing { .. } => {
+                    self.phase = Phase::Closing { linger: true };
+                    input.len() - used
+                }
+                _ => 0,
+            };
+            if taken == 0 {
+                break;
+            }
+            used += taken;
+        }
+        input.drain(..used);
+        if input.is_empty() {
+            context.buffers.reclaim(&mut input);
+        }
+        self.input = input;
+        let needs_input = matches!(self.phase, Phase::Ready | Phase::Uploading(_));
+        if self.input_ended && needs_input && !self.is_backed_up() {
+            let is_flushed = self.output.is_empty() && !self.is_sending();
+            let closing = Phase::Closing { linger: false };
+            self.phase = if is_flushed { Phase::Ending(Order::Close) } else { closing };
+        }
+    }
+
+    /// Returns how many bytes it used, as does `read_body`.
+    fn read_head<S: Service>(&mut self, input: &[u8], context: &mut Context<S>) -> usize {
+        match input {
+            // RFC 9112 2.2: empty lines before a request are ignored.
+            [b'\n', ..] => return 1,
+            [b'\r', b'\n', ..] => return 2,
+            _ => {}
+        }
+        match parse_head(input) {
+            Ok(None) => 0,
+            Ok(Some(head)) => {
+                if head.has_body() {
+                    self.begin_upload(&head, context);
+                } else {
+                    self.dispatch(&head, context);
+                }
+                head.request.head.len()
+            }
+            Err(refusal) => {
+                self.refuse(refusal, input, context);
+                input.len()
+            }
+        }
+    }
+
+    fn begin_upload<S: Service>(&mut self, head: &Head<'_>, context: &mut Context<S>) {
+        let limit_bytes = context.service.body_limit_bytes(&head.request, &self.peer);
+        let body = match BodyReader::new(head.framing, limit_bytes) {
+            Ok(body) => body,
+            Err(refusal) => return self.refuse(refusal, head.request.head, context),
+        };
+        if head.expects_continue {
+            let output = context.buffers.fill(&mut self.output);
+            output.extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n");
+        }
+        let began_millis = context.now.steady_millis;
+        let upload = Upload { head: head.request.head.to_vec(), began_millis, body };
+        self.phase = Phase::Uploading(Box::new(upload));
+        self.since_millis = began_millis;
+    }
+
+    fn read_body<S: Service>(&mut self, input: &[u8], context: &mut Context<S>) -> usize {
+        let Phase::Uploading(mut upload) = mem::replace(&mut self.phase, Phase::Ready) else {
+            unreachable!("a body is read only while uploading");
+        };
+        let outcome = upload.body.read(input);
+        match outcome {
+            Err(refusal) => self.refuse(refusal, &upload.head, context),
+            Ok(_) if upload.body.is_complete() => {
+                let head = recall(&upload.head).expect("these bytes were a head before");
+                let request = Request { body: &upload.body.bytes, ..head.request };
+                self.dispatch(&Head { request, ..head }, context);
+            }
+            Ok(_) => self.phase = Phase::Uploading(upload),
+        }
+        outcome.unwrap_or(input.len())
+    }
+
+    /// Answers the request that starts `head` with an error, and closes.
+    #[cold]
+    pub(super) fn refuse<S: Service>(
+        &mut self,
+        refusal: Refusal,
+        head: &[u8],
+        context: &mut Context<S>,
+    ) {
+        let manner =
+            Manner { head_only: head.starts_with(b"HEAD "), old_client: false, close: true };
+        let _ =
+            self.reply(manner, context).send(&Response::problem(refusal.status, refusal.detail));
+        let request = recall(head).map(|head| head.request);
+        context.note_reply(refusal.status, request.as_ref(), &self.peer);
+        self.phase = Phase::Closing { linger: true };
+    }
+}

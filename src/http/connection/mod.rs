@@ -1,0 +1,261 @@
+//! One connection's state, and the steps that it asks of the driver.
+
+mod deferred;
+mod input;
+mod patience;
+
+use std::mem;
+use std::sync::Arc;
+
+use super::buffers::Buffers;
+use super::mailbox::Ticket;
+use super::reply::{DateLine, Manner};
+use super::{Cipher, Mailbox, Peer, Reply, Request, Service, Time};
+use crate::limits::HEAD_MAX_BYTES;
+use crate::metrics::WorkerMetrics;
+use deferred::Deferred;
+use input::Upload;
+
+/// With this much output waiting, no further request is handled until the client reads.
+const BACKLOG_MAX_BYTES: usize = 64 * 1024;
+
+/// What the driver should do with a connection from now on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    Read,
+    /// Stop reading. Bytes already on their way are still taken.
+    Pause,
+    /// Shut down the sending side and go on reading. Closing with input unread would send a
+    /// reset, which can destroy the last reply before the client has seen it (RFC 9112 9.6).
+    Linger,
+    /// Close, then call [`Engine::release`](super::Engine::release).
+    Close,
+    /// The same, but by a reset, dropping whatever is unsent.
+    Reset,
+}
+
+/// A change to one connection.
+#[derive(Debug)]
+pub struct Step {
+    pub connection: usize,
+    /// Bytes to send. No more come until these go back through [`Engine::sent`](super::Engine::sent).
+    pub output: Option<Vec<u8>>,
+    /// A close follows as soon as this output is sent.
+    pub last: bool,
+    pub order: Order,
+}
+
+/// What all the connections of a worker share.
+pub(super) struct Context<S> {
+    pub service: S,
+    pub buffers: Buffers,
+    pub mailbox: Mailbox,
+    pub metrics: Arc<WorkerMetrics>,
+    pub now: Time,
+    pub date: DateLine,
+    /// The serial number of the latest deferred request.
+    pub serial: u64,
+    pub draining: bool,
+}
+
+impl<S: Service> Context<S> {
+    #[inline]
+    fn note_reply(&mut self, status: u16, request: Option<&Request<'_>>, peer: &Peer) {
+        self.metrics.replied(status);
+        self.service.replied(status, request, peer);
+    }
+}
+
+enum Phase {
+    /// Waiting for a head, or for the rest of one.
+    Ready,
+    Uploading(Box<Upload>),
+    Deferred(Box<Deferred>),
+    /// The last reply is on its way out. Input is dropped.
+    Closing {
+        linger: bool,
+    },
+    /// The sending side is shut, and the client is given time to notice.
+    Lingering,
+    /// The driver has yet to be given this last order.
+    Ending(Order),
+    /// Only the driver's release is left.
+    Gone,
+}
+
+pub(super) struct Connection {
+    id: usize,
+    peer: Peer,
+    phase: Phase,
+    cipher: Option<Box<dyn Cipher>>,
+    /// Received and not yet handled. Whole requests that can be handled at once never come here.
+    input: Vec<u8>,
+    output: Vec<u8>,
+    /// The capacity of the buffer that the driver is sending, or 0.
+    sending_bytes: usize,
+    /// When the present wait for the client began.
+    since_millis: u64,
+    /// When bytes last went out or, while lingering, came in.
+    moved_millis: u64,
+    has_had_request: bool,
+    input_ended: bool,
+    /// Whether the engine has it in its list of changed connections.
+    pub listed: bool,
+    /// Its share of the engine's total of held bytes.
+    pub counted_bytes: usize,
+}
+
+impl Connection {
+    pub fn new(id: usize, peer: Peer, cipher: Option<Box<dyn Cipher>>, now: Time) -> Self {
+        Self {
+            id,
+            peer,
+            phase: Phase::Ready,
+            cipher,
+            input: Vec::new(),
+            output: Vec::new(),
+            sending_bytes: 0,
+            since_millis: now.steady_millis,
+            moved_millis: now.steady_millis,
+            has_had_request: false,
+            input_ended: false,
+            listed: false,
+            counted_bytes: 0,
+        }
+    }
+
+    /// The memory that its requests and replies take up.
+    pub fn held_bytes(&self) -> usize {
+        let in_phase = match &self.phase {
+            Phase::Uploading(upload) => upload.held_bytes(),
+            Phase::Ending(_) | Phase::Gone => return 0,
+            _ => 0,
+        };
+        in_phase + self.input.capacity() + self.output.capacity() + self.sending_bytes
+    }
+
+    pub fn note_progress(&mut self, now: Time) {
+        self.moved_millis = now.steady_millis;
+    }
+
+    pub fn sent(&mut self, now: Time) {
+        self.sending_bytes = 0;
+        // The time that a reply took to leave is not held against the next request.
+        if self.has_had_request {
+            self.since_millis = now.steady_millis;
+        }
+    }
+
+    /// Gives up on the connection, whatever it was doing.
+    pub fn abandon(&mut self, order: Order) {
+        if !matches!(self.phase, Phase::Gone) {
+            self.phase = Phase::Ending(if self.is_sending() { Order::Reset } else { order });
+        }
+    }
+
+    /// Handles what can be handled, and says what the driver should do.
+    #[inline]
+    pub fn step<S: Service>(&mut self, context: &mut Context<S>) -> Option<Step> {
+        if !self.input.is_empty() || self.input_ended {
+            self.advance(context);
+        }
+        let closing = matches!(self.phase, Phase::Closing { .. });
+        let output = match self.phase {
+            Phase::Gone => return None,
+            Phase::Ending(_) => None,
+            _ if self.is_sending() => None,
+            _ => self.take_output(closing, context),
+        };
+        let has_room = !self.is_backed_up();
+        if let Phase::Deferred(deferred) = &mut self.phase
+            && has_room
+        {
+            deferred.grant_credit();
+        }
+        let last = matches!(self.phase, Phase::Closing { linger: false });
+        let order = self.order(context.now);
+        if matches!(self.phase, Phase::Gone) {
+            context.buffers.reclaim(&mut self.input);
+            context.buffers.reclaim(&mut self.output);
+        }
+        Some(Step { connection: self.id, output, last, order })
+    }
+
+    fn is_sending(&self) -> bool {
+        self.sending_bytes > 0
+    }
+
+    #[inline]
+    fn is_backed_up(&self) -> bool {
+        self.output.len() >= BACKLOG_MAX_BYTES
+    }
+
+    #[inline]
+    fn take_output<S>(&mut self, last: bool, context: &mut Context<S>) -> Option<Vec<u8>> {
+        let mut output = mem::take(&mut self.output);
+        if let Some(cipher) = &mut self.cipher
+            && (last || !output.is_empty() || cipher.has_output())
+        {
+            let mut wire = context.buffers.take();
+            cipher.encrypt(&output, last, &mut wire);
+            context.buffers.reclaim(&mut output);
+            output = wire;
+            if last {
+                self.cipher = None;
+            }
+        }
+        if output.is_empty() {
+            context.buffers.reclaim(&mut output);
+            return None;
+        }
+        self.sending_bytes = output.capacity();
+        self.note_progress(context.now);
+        Some(output)
+    }
+
+    #[inline]
+    fn order(&mut self, now: Time) -> Order {
+        let (phase, order) = match self.phase {
+            Phase::Ending(order) => (Phase::Gone, order),
+            // A read that is started now would only have to be cancelled.
+            Phase::Closing { linger: false } if self.is_sending() => return Order::Pause,
+            Phase::Closing { linger: true } if !self.is_sending() && !self.input_ended => {
+                (self.since_millis, self.moved_millis) = (now.steady_millis, now.steady_millis);
+                (Phase::Lingering, Order::Linger)
+            }
+            Phase::Closing { .. } if !self.is_sending() => (Phase::Gone, Order::Close),
+            Phase::Lingering if self.input_ended => (Phase::Gone, Order::Close),
+            _ => return if self.wants_input() { Order::Read } else { Order::Pause },
+        };
+        self.phase = phase;
+        order
+    }
+
+    #[inline]
+    fn wants_input(&self) -> bool {
+        let cipher_waits = self.cipher.as_ref().is_some_and(|cipher| cipher.has_output());
+        let is_full = self.is_backed_up() || self.input.len() >= HEAD_MAX_BYTES || cipher_waits;
+        // A refused client may not read until it has written everything.
+        !self.input_ended && (!is_full || matches!(self.phase, Phase::Closing { .. }))
+    }
+
+    /// A reply that the engine itself writes.
+    fn reply<'a, S>(&'a mut self, manner: Manner, context: &'a mut Context<S>) -> Reply<'a> {
+        Reply {
+            output: context.buffers.fill(&mut self.output),
+            date: &context.date,
+            manner,
+            mailbox: &context.mailbox,
+            ticket: Ticket { connection: self.id, serial: 0 },
+        }
+    }
+
+    /// Moves on after a whole reply has been written.
+    #[inline]
+    fn conclude<S>(&mut self, manner: Manner, context: &Context<S>) {
+        self.since_millis = context.now.steady_millis;
+        // A client that did not ask for the close may have more requests under way.
+        let closing = Phase::Closing { linger: context.draining };
+        self.phase = if manner.close { closing } else { Phase::Ready };
+    }
+}

@@ -1,0 +1,73 @@
+//! How long a connection may keep the worker waiting, and how it is sent away.
+
+use std::mem;
+
+use super::{Connection, Context, Order, Phase};
+use crate::http::{Refusal, Service};
+use crate::limits::{HEAD_TIMEOUT_SECS, IDLE_TIMEOUT_SECS, STALL_TIMEOUT_SECS};
+
+/// A lingering close ends after this much silence, or after the stall time-out in all.
+const LINGER_QUIET_MILLIS: u64 = 5_000;
+/// While draining, a quiet connection gets this long, in case a request is already on its way.
+const DRAIN_QUIET_MILLIS: u64 = 500;
+/// A new connection gets longer, as its client would not retry a first request.
+const DRAIN_FIRST_REQUEST_MILLIS: u64 = 3_000;
+
+impl Connection {
+    /// When the wait for the client runs out. There is none while the server owes the next move.
+    pub fn deadline_millis(&self, draining: bool) -> Option<u64> {
+        if self.is_sending() {
+            return Some(self.moved_millis + STALL_TIMEOUT_SECS * 1000);
+        }
+        let allowed_millis = match self.phase {
+            Phase::Ready => match (self.input.is_empty(), self.has_had_request, draining) {
+                (true, true, true) => DRAIN_QUIET_MILLIS,
+                (true, false, true) => DRAIN_FIRST_REQUEST_MILLIS,
+                (true, true, false) => IDLE_TIMEOUT_SECS * 1000,
+                _ => HEAD_TIMEOUT_SECS * 1000,
+            },
+            Phase::Uploading(_) => STALL_TIMEOUT_SECS * 1000,
+            Phase::Lingering => {
+                let quiet_millis = if draining { DRAIN_QUIET_MILLIS } else { LINGER_QUIET_MILLIS };
+                let at_most = self.since_millis + STALL_TIMEOUT_SECS * 1000;
+                return Some(at_most.min(self.moved_millis + quiet_millis));
+            }
+            _ => return None,
+        };
+        Some(self.since_millis + allowed_millis)
+    }
+
+    /// Since when its client has kept the present request or reply unfinished, or has been idle.
+    /// A trickle of bytes does not make that more recent.
+    pub fn waiting_since_millis(&self) -> Option<u64> {
+        match &self.phase {
+            Phase::Uploading(upload) => Some(upload.began_millis),
+            Phase::Ending(_) | Phase::Gone => None,
+            Phase::Deferred(_) if !self.is_sending() => None,
+            _ => Some(self.since_millis),
+        }
+    }
+
+    /// Closes without a reply.
+    pub fn dismiss(&mut self) {
+        if matches!(self.phase, Phase::Ready) && !self.is_sending() {
+            // This way TLS gets to say goodbye.
+            self.phase = Phase::Closing { linger: false };
+        } else {
+            self.abandon(Order::Close);
+        }
+    }
+
+    /// Frees its buffers. An upload is told why; anyone else is not listening.
+    pub fn evict<S: Service>(&mut self, context: &mut Context<S>) {
+        let is_sending = self.is_sending();
+        match &mut self.phase {
+            Phase::Uploading(upload) if !is_sending => {
+                let detail = "too many requests are unfinished, and this was among the oldest";
+                let head = mem::take(&mut upload.head);
+                self.refuse(Refusal { status: 503, detail }, &head, context);
+            }
+            _ => self.abandon(Order::Reset),
+        }
+    }
+}

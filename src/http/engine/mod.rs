@@ -1,0 +1,181 @@
+//! All the connections of one worker.
+//!
+//! A round goes: [`Engine::begin_round`]; what happened on the sockets, received bytes before the
+//! ends of their streams; [`Engine::collect_mail`]; [`Engine::next_step`] until there is none;
+//! [`Engine::end_round`].
+
+mod receive;
+mod upkeep;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use super::buffers::Buffers;
+use super::connection::{Connection, Context};
+use super::reply::DateLine;
+use super::{Cipher, Mailbox, Order, Peer, Service, Step, Time};
+use crate::metrics::WorkerMetrics;
+pub use upkeep::BUFFER_BUDGET_BYTES;
+use upkeep::Upkeep;
+
+/// Connections are named by small numbers, which are reused after [`Engine::release`].
+pub struct Engine<S> {
+    context: Context<S>,
+    connections: Connections,
+    upkeep: Upkeep,
+    held_bytes: usize,
+}
+
+#[derive(Default)]
+struct Connections {
+    slots: Vec<Option<Connection>>,
+    vacant: Vec<usize>,
+    /// Those that need a step, in the order in which something happened to them.
+    changed: VecDeque<usize>,
+}
+
+impl Connections {
+    /// The connection, which is listed for a step.
+    #[inline]
+    fn change(&mut self, id: usize) -> Option<&mut Connection> {
+        let connection = self.slots.get_mut(id)?.as_mut()?;
+        if !connection.listed {
+            connection.listed = true;
+            self.changed.push_back(id);
+        }
+        Some(connection)
+    }
+}
+
+impl<S: Service> Engine<S> {
+    pub fn new(service: S, mailbox: Mailbox, metrics: Arc<WorkerMetrics>) -> Self {
+        let now = Time::default();
+        let context = Context {
+            service,
+            buffers: Buffers::default(),
+            mailbox,
+            metrics,
+            now,
+            date: date_line(now),
+            serial: 0,
+            draining: false,
+        };
+        Self { context, connections: Connections::default(), upkeep: Upkeep::new(), held_bytes: 0 }
+    }
+
+    pub fn begin_round(&mut self, now: Time) {
+        if now.unix_secs() != self.context.now.unix_secs() {
+            self.context.date = date_line(now);
+        }
+        self.context.now = now;
+        self.context.service.begin_round(now);
+    }
+
+    pub fn end_round(&mut self) {
+        self.context.service.end_round();
+    }
+
+    /// Takes on a connection, and returns its number.
+    pub fn open(&mut self, peer: Peer, cipher: Option<Box<dyn Cipher>>) -> usize {
+        let Connections { slots, vacant, .. } = &mut self.connections;
+        let id = vacant.pop().unwrap_or_else(|| {
+            slots.push(None);
+            slots.len() - 1
+        });
+        slots[id] = Some(Connection::new(id, peer, cipher, self.context.now));
+        self.connections.change(id);
+        self.context.metrics.connection_opened();
+        id
+    }
+
+    /// The driver has closed the socket, and will not use this number again.
+    pub fn release(&mut self, id: usize) {
+        if let Some(connection) = self.connections.slots[id].take() {
+            self.held_bytes -= connection.counted_bytes;
+            self.connections.vacant.push(id);
+            self.context.metrics.connection_closed();
+        }
+    }
+
+    /// How many connections have not been released.
+    pub fn open_connections(&self) -> usize {
+        self.connections.slots.len() - self.connections.vacant.len()
+    }
+
+    /// The memory held for unfinished requests and unsent replies.
+    pub fn held_bytes(&self) -> usize {
+        self.held_bytes
+    }
+
+    /// The client has shut its sending side.
+    pub fn input_ended(&mut self, id: usize) {
+        if let Some(connection) = self.connections.change(id) {
+            connection.end_input();
+        }
+    }
+
+    /// The socket reported an error.
+    pub fn failed(&mut self, id: usize) {
+        if let Some(connection) = self.connections.change(id) {
+            connection.abandon(Order::Close);
+        }
+    }
+
+    /// Part of a step's output was sent.
+    pub fn progressed(&mut self, id: usize) {
+        if let Some(connection) = &mut self.connections.slots[id] {
+            connection.note_progress(self.context.now);
+        }
+    }
+
+    /// All of a step's output was sent.
+    #[inline]
+    pub fn sent(&mut self, id: usize, mut output: Vec<u8>) {
+        self.context.buffers.reclaim(&mut output);
+        if let Some(connection) = self.connections.change(id) {
+            connection.sent(self.context.now);
+        }
+    }
+
+    /// Takes in the answers that other threads have posted.
+    pub fn collect_mail(&mut self) {
+        for _ in 0..self.context.mailbox.answer_bell() {
+            if let Some((ticket, letter)) = self.context.mailbox.take()
+                && let Some(connection) = self.connections.change(ticket.connection)
+            {
+                connection.deliver(ticket.serial, letter, &mut self.context);
+            }
+        }
+    }
+
+    /// The next thing for the driver to do. Every connection that it has reported on gets a step.
+    #[inline]
+    pub fn next_step(&mut self) -> Option<Step> {
+        loop {
+            if self.connections.changed.is_empty() {
+                self.enforce_budget();
+            }
+            let id = self.connections.changed.pop_front()?;
+            let Some(connection) = &mut self.connections.slots[id] else { continue };
+            connection.listed = false;
+            let step = connection.step(&mut self.context);
+            self.held_bytes -= connection.counted_bytes;
+            connection.counted_bytes = connection.held_bytes();
+            self.held_bytes += connection.counted_bytes;
+            if step.is_some() {
+                return step;
+            }
+        }
+    }
+}
+
+fn date_line(now: Time) -> DateLine {
+    use std::io::Write;
+    const YEAR_9999_SECS: u64 = 253_402_300_799;
+    let time = UNIX_EPOCH + Duration::from_secs(now.unix_secs().min(YEAR_9999_SECS));
+    let mut line = [0; size_of::<DateLine>()];
+    write!(&mut line[..], "Date: {}\r\n", httpdate::HttpDate::from(time))
+        .expect("a date has a fixed length");
+    line
+}

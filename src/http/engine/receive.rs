@@ -1,0 +1,71 @@
+//! The fast path: requests are handled where they were received, without being copied.
+//!
+//! A redirect waits on two dependent reads of cold memory. So the requests of all connections
+//! that woke together are parsed in groups, the service is told of the whole group, and only then
+//! is each one handled: the waits overlap.
+//!
+//! Parsing runs ahead on the guess that every request before it is answered at once. Where the
+//! guess fails, the connection is no longer between requests when its turn comes, and the bytes
+//! are stored for its next step instead.
+
+use super::Engine;
+use crate::http::{HINTS_MAX, Head, Service, parse_head};
+
+/// Some received bytes, with their meaning if they are one whole request without a body.
+struct Entry<'a> {
+    connection: usize,
+    bytes: &'a [u8],
+    head: Option<Head<'a>>,
+}
+
+impl<S: Service> Engine<S> {
+    /// Takes what the sockets received, in order. A connection may appear more than once.
+    pub fn receive<'a>(&mut self, arrivals: impl IntoIterator<Item = (usize, &'a [u8])>) {
+        let mut group = [const { None }; HINTS_MAX];
+        let mut count = 0;
+        for (connection, mut rest) in arrivals {
+            let slot = self.connections.slots[connection].as_ref();
+            let may_parse = slot.is_some_and(|connection| connection.is_between_requests());
+            while !rest.is_empty() {
+                let head = if may_parse { plain_head(rest) } else { None };
+                let mut bytes = rest;
+                if let Some(Head { request, .. }) = &head {
+                    self.context.service.hint(request.host, request.path);
+                    bytes = request.head;
+                }
+                rest = &rest[bytes.len()..];
+                group[count] = Some(Entry { connection, bytes, head });
+                count += 1;
+                if count == HINTS_MAX {
+                    self.handle_group(&group);
+                    count = 0;
+                }
+            }
+        }
+        if count > 0 {
+            self.handle_group(&group[..count]);
+        }
+    }
+
+    fn handle_group(&mut self, group: &[Option<Entry<'_>>]) {
+        self.context.service.hinted();
+        for entry in group.iter().flatten() {
+            let Some(connection) = self.connections.change(entry.connection) else { continue };
+            match &entry.head {
+                Some(head) if connection.is_between_requests() => {
+                    connection.dispatch(head, &mut self.context);
+                }
+                _ => connection.store(entry.bytes, &mut self.context),
+            }
+        }
+    }
+}
+
+/// The request that `bytes` starts with, if it needs nothing but handling.
+#[inline]
+fn plain_head(bytes: &[u8]) -> Option<Head<'_>> {
+    match bytes {
+        [b'\r' | b'\n', ..] => None,
+        _ => parse_head(bytes).ok()?.filter(|head| !head.has_body()),
+    }
+}

@@ -1,0 +1,290 @@
+//! Reads a request's head, and decides its framing as RFC 9112 has it.
+//!
+//! Whatever a prefix of the input is refused for, the whole is refused for too. That is what
+//! makes the replies independent of how the input was split.
+
+use std::mem::MaybeUninit;
+
+use httparse::{Header, Status};
+
+use super::reply::Manner;
+use super::{Method, Request};
+use crate::limits::{HEAD_MAX_BYTES, HEADERS_MAX, REQUEST_TARGET_MAX_BYTES};
+
+/// Why input is answered with an error and a close.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub status: u16,
+    pub detail: &'static str,
+}
+
+impl Refusal {
+    pub(super) const fn bad(detail: &'static str) -> Self {
+        Self { status: 400, detail }
+    }
+}
+
+const TARGET_TOO_LONG: Refusal =
+    Refusal { status: 414, detail: "the request target is longer than 8 KiB" };
+const HEAD_TOO_LONG: Refusal =
+    Refusal { status: 431, detail: "the request head is longer than 32 KiB" };
+const TOO_MANY_HEADERS: Refusal =
+    Refusal { status: 431, detail: "the request has more than 100 headers" };
+
+/// How the end of a body is found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Framing {
+    Length(u64),
+    Chunked,
+}
+
+/// A whole, valid head. Its length is that of `request.head`.
+#[derive(Clone, Copy, Debug)]
+pub struct Head<'a> {
+    pub request: Request<'a>,
+    pub(super) framing: Framing,
+    pub(super) manner: Manner,
+    pub(super) expects_continue: bool,
+}
+
+impl Head<'_> {
+    pub(super) fn has_body(&self) -> bool {
+        self.framing != Framing::Length(0)
+    }
+}
+
+/// Parses the head that `input` starts with. `None` means that more bytes are needed.
+#[inline]
+pub fn parse_head(input: &[u8]) -> Result<Option<Head<'_>>, Refusal> {
+    let input = &input[..input.len().min(HEAD_MAX_BYTES)];
+    let mut headers = [const { MaybeUninit::uninit() }; HEADERS_MAX];
+    let mut parsed = httparse::Request::new(&mut []);
+    match parsed.parse_with_uninit_headers(input, &mut headers) {
+        Ok(Status::Complete(length)) => interpret(&parsed, &input[..length]).map(Some),
+        _ if target_is_too_long(input) => Err(TARGET_TOO_LONG),
+        Ok(Status::Partial) if input.len() == HEAD_MAX_BYTES => Err(HEAD_TOO_LONG),
+        Ok(Status::Partial) => Ok(None),
+        Err(error) => Err(malformed(error)),
+    }
+}
+
+/// Whether the target passes its limit before anything else is wrong.
+fn target_is_too_long(input: &[u8]) -> bool {
+    let Some(start) = memchr::memchr(b' ', input).map(|space| space + 1) else { return false };
+    input.get(..=start + REQUEST_TARGET_MAX_BYTES).is_some_and(|prefix| {
+        !prefix[start..].contains(&b' ')
+            && httparse::Request::new(&mut []).parse(prefix) == Ok(Status::Partial)
+    })
+}
+
+fn malformed(error: httparse::Error) -> Refusal {
+    Refusal::bad(match error {
+        httparse::Error::TooManyHeaders => return TOO_MANY_HEADERS,
+        httparse::Error::HeaderName => "a header's name is malformed, or its line is folded",
+        httparse::Error::HeaderValue => "a header's value holds a control character",
+        httparse::Error::NewLine => "a line of the head does not end in CRLF",
+        httparse::Error::Version => "the request line does not end in HTTP/1.1 or HTTP/1.0",
+        _ => "the request line is malformed",
+    })
+}
+
+#[inline]
+fn interpret<'a>(parsed: &httparse::Request<'_, 'a>, head: &'a [u8]) -> Result<Head<'a>, Refusal> {
+    let target = parsed.path.unwrap_or_default();
+    if target.len() > REQUEST_TARGET_MAX_BYTES {
+        return Err(TARGET_TOO_LONG);
+    }
+    let method = Method::from_name(parsed.method.unwrap_or_default());
+    let old_client = parsed.version == Some(0);
+    let mut fields = Fields::default();
+    for header in parsed.headers.iter() {
+        fields.note(header)?;
+    }
+    let host = match fields.host {
+        Some(host) => checked_host(host)?,
+        None if old_client => "",
+        // RFC 9112 3.2.
+        None => return Err(Refusal::bad("an HTTP/1.1 request needs a Host header")),
+    };
+    let (host, target) =
+        if target.starts_with('/') { (host, target) } else { other_form(method, host, target)? };
+    let (path, query) = split_target(target);
+    let Fields { user_agent, referer, prefetch, .. } = fields;
+    let close = fields.close || (old_client && !fields.keep_alive);
+    Ok(Head {
+        request: Request {
+            method,
+            path,
+            query,
+            host,
+            user_agent,
+            referer,
+            prefetch,
+            head,
+            body: b"",
+        },
+        framing: fields.framing(old_client)?,
+        manner: Manner { head_only: method == Method::Head, old_client, close },
+        // RFC 9110 10.1.1: an HTTP/1.0 client's expectation is ignored.
+        expects_continue: fields.expects_continue && !old_client,
+    })
+}
+
+/// The headers that the engine or a redirect acts on.
+#[derive(Default)]
+struct Fields<'a> {
+    host: Option<&'a [u8]>,
+    length: Option<&'a [u8]>,
+    coding: Option<&'a [u8]>,
+    user_agent: &'a [u8],
+    referer: &'a [u8],
+    prefetch: bool,
+    close: bool,
+    keep_alive: bool,
+    expects_continue: bool,
+}
+
+impl<'a> Fields<'a> {
+    #[inline]
+    fn note(&mut self, &Header { name, value }: &Header<'a>) -> Result<(), Refusal> {
+        let once = |field: &mut Option<&'a [u8]>, detail| match field.replace(value) {
+            None => Ok(()),
+            Some(_) => Err(Refusal::bad(detail)),
+        };
+        let name = name.as_bytes();
+        match name.len() {
+            4 if is(name, b"host") => once(&mut self.host, "Host is repeated")?,
+            6 if is(name, b"expect") => self.note_expectation(value)?,
+            7 if is(name, b"referer") => self.referer = value,
+            10 if is(name, b"user-agent") => self.user_agent = value,
+            10 if is(name, b"connection") => self.note_connection(value),
+            14 if is(name, b"content-length") => {
+                once(&mut self.length, "Content-Length is repeated")?;
+            }
+            17 if is(name, b"transfer-encoding") => {
+                once(&mut self.coding, "Transfer-Encoding is repeated")?;
+            }
+            5 if is(name, b"x-moz") => self.note_purpose(value),
+            7 if is(name, b"purpose") => self.note_purpose(value),
+            9 if is(name, b"x-purpose") => self.note_purpose(value),
+            11 if is(name, b"sec-purpose") => self.note_purpose(value),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn note_connection(&mut self, value: &[u8]) {
+        if is(value, b"keep-alive") {
+            self.keep_alive = true;
+            return;
+        }
+        for option in value.split(|&byte| byte == b',').map(<[u8]>::trim_ascii) {
+            self.close |= is(option, b"close");
+            self.keep_alive |= is(option, b"keep-alive");
+        }
+    }
+
+    fn note_expectation(&mut self, value: &[u8]) -> Result<(), Refusal> {
+        self.expects_continue = is(value, b"100-continue");
+        let unknown = Refusal { status: 417, detail: "Expect can only be 100-continue" };
+        if self.expects_continue { Ok(()) } else { Err(unknown) }
+    }
+
+    fn note_purpose(&mut self, value: &[u8]) {
+        let purposes = value.split(|byte| b",;".contains(byte)).map(<[u8]>::trim_ascii);
+        for purpose in purposes {
+            self.prefetch |= is(purpose, b"prefetch") || is(purpose, b"preview");
+        }
+    }
+
+    /// RFC 9112 6.1 and 6.3, taking the strict choice wherever they leave one.
+    #[inline]
+    fn framing(&self, old_client: bool) -> Result<Framing, Refusal> {
+        match (self.length, self.coding) {
+            (None, None) => Ok(Framing::Length(0)),
+            (Some(length), None) => content_length(length).map(Framing::Length),
+            (Some(_), Some(_)) => {
+                Err(Refusal::bad("the request has both Content-Length and Transfer-Encoding"))
+            }
+            (None, Some(_)) if old_client => Err(Refusal::bad("HTTP/1.0 has no Transfer-Encoding")),
+            (None, Some(coding)) if is(coding, b"chunked") => Ok(Framing::Chunked),
+            (None, Some(codings)) => Err(unknown_coding(codings)),
+        }
+    }
+}
+
+/// Compares with a lower-case name. There is no early exit, so that it compiles to a few vector
+/// instructions.
+#[inline]
+fn is<const N: usize>(text: &[u8], lower: &[u8; N]) -> bool {
+    let difference = |sum, (a, b): (&u8, &u8)| sum | (a.to_ascii_lowercase() ^ b);
+    text.len() == N && text.iter().zip(lower).fold(0, difference) == 0
+}
+
+fn unknown_coding(codings: &[u8]) -> Refusal {
+    let mut chunked =
+        codings.rsplit(|&byte| byte == b',').map(|one| is(one.trim_ascii(), b"chunked"));
+    if chunked.next() == Some(true) && !chunked.any(|again| again) {
+        Refusal { status: 501, detail: "chunked is the only transfer coding supported" }
+    } else {
+        Refusal::bad("Transfer-Encoding must end in chunked, and name it once")
+    }
+}
+
+/// A length too large for 64 bits saturates, and is then refused as too large.
+fn content_length(digits: &[u8]) -> Result<u64, Refusal> {
+    if digits.is_empty() || !digits.iter().all(u8::is_ascii_digit) {
+        return Err(Refusal::bad("Content-Length is not one decimal number"));
+    }
+    let shift_in =
+        |sum: u64, digit: &u8| sum.saturating_mul(10).saturating_add((digit - b'0').into());
+    Ok(digits.iter().fold(0, shift_in))
+}
+
+/// The bytes that RFC 3986 allows in a host and port.
+const HOST_BYTES: [bool; 256] = {
+    let mut allowed = [false; 256];
+    let mut byte = 0_u8;
+    while byte < 128 {
+        allowed[byte as usize] = byte.is_ascii_alphanumeric()
+            || matches!(byte, b'!' | b'$'..=b'.' | b':' | b';' | b'=' | b'[' | b']' | b'_' | b'~');
+        byte += 1;
+    }
+    allowed
+};
+
+#[inline]
+fn checked_host(host: &[u8]) -> Result<&str, Refusal> {
+    let allowed = host.iter().all(|&byte| HOST_BYTES[usize::from(byte)]);
+    let host = str::from_utf8(host).ok().filter(|_| allowed);
+    host.ok_or(Refusal::bad("the host holds a character that no host name may have"))
+}
+
+/// The host and the rest of a target that is not a path. RFC 9112 3.2.2: an absolute target's
+/// host wins over the `Host` header.
+#[cold]
+fn other_form<'a>(
+    method: Method,
+    host: &'a str,
+    target: &'a str,
+) -> Result<(&'a str, &'a str), Refusal> {
+    if method == Method::Options && target == "*" {
+        return Ok((host, target));
+    }
+    let unusable = Refusal::bad("the request target is neither a path nor an http(s) URL");
+    let (scheme, rest) = target.split_once("://").ok_or(unusable)?;
+    let (host, rest) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+    if host.is_empty() || !(is(scheme.as_bytes(), b"http") || is(scheme.as_bytes(), b"https")) {
+        return Err(unusable);
+    }
+    Ok((checked_host(host.as_bytes())?, rest))
+}
+
+/// Path and query. A fragment should never be sent, and is dropped.
+#[inline]
+fn split_target(target: &str) -> (&str, Option<&str>) {
+    let end = target.bytes().position(|byte| byte == b'?' || byte == b'#');
+    let (path, rest) = target.split_at(end.unwrap_or(target.len()));
+    let query = rest.strip_prefix('?').and_then(|query| query.split('#').next());
+    (if path.is_empty() { "/" } else { path }, query)
+}

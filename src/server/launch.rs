@@ -1,0 +1,94 @@
+//! The start of a worker's thread: pin it, find a driver that the kernel allows, and serve.
+
+use std::io;
+use std::sync::Arc;
+
+use rustix::process::{Resource, getrlimit};
+use rustix::thread::{CpuSet, sched_setaffinity};
+
+use super::ring::Ring;
+use super::runtime::Runtime;
+use super::worker::Worker;
+use super::workers::{Driver, Io, Post, WorkerPlan};
+use crate::http::Service;
+
+/// Descriptors that connections may not take, so that the log can always open its next file.
+const RESERVED_DESCRIPTORS: u64 = 128;
+/// A worker's own: its ring, bells and listeners.
+const RESERVED_PER_WORKER: u64 = 8;
+
+/// How many connections each of this many workers may have.
+pub(super) fn connections_max(workers: usize) -> usize {
+    let workers = workers.max(1) as u64;
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u32::MAX.into());
+    let reserved = (RESERVED_DESCRIPTORS + RESERVED_PER_WORKER * workers).min(limit / 2);
+    ((limit - reserved) / workers).max(1) as usize
+}
+
+/// Runs a worker until it has drained. It fails only before it calls `ready`.
+pub(super) fn run<S: Service>(
+    io: Io,
+    plan: WorkerPlan<impl FnOnce() -> S>,
+    post: Arc<Post>,
+    connections_max: usize,
+    ready: impl FnOnce(Driver),
+) -> io::Result<()> {
+    let _abort = AbortOnPanic;
+    if let Some(core) = plan.core {
+        pin(core);
+    }
+    for listener in &plan.listeners {
+        listener.socket.set_nonblocking(true)?;
+        // Accepted sockets inherit this, which saves a system call on each.
+        rustix::net::sockopt::set_tcp_nodelay(&listener.socket, true)?;
+    }
+    let worker = Worker::new((plan.service)(), post, connections_max);
+    if matches!(io, Io::Auto | Io::Uring) {
+        match Ring::new() {
+            Ok(ring) => {
+                ready(Driver::Ring);
+                ring.serve(worker, plan.listeners);
+                return Ok(());
+            }
+            Err(error) => tracing::info!("cannot set up a multishot io_uring: {error}"),
+        }
+    }
+    let (runtime, driver) = choose_runtime(io)?;
+    runtime.serve(worker, plan.listeners, || ready(driver))
+}
+
+fn choose_runtime(io: Io) -> io::Result<(Runtime, Driver)> {
+    if io != Io::Epoll {
+        match Runtime::on_uring() {
+            Ok(runtime) => return Ok((runtime, Driver::MonoioUring)),
+            Err(error) if io == Io::Auto => tracing::info!("cannot use io_uring: {error}"),
+            Err(error) => {
+                let advice = format!("cannot use io_uring: {error} (use --io auto or --io epoll)");
+                return Err(io::Error::new(error.kind(), advice));
+            }
+        }
+    }
+    Ok((Runtime::on_epoll()?, Driver::MonoioEpoll))
+}
+
+fn pin(core: usize) {
+    let mut cores = CpuSet::new();
+    if core < CpuSet::MAX_CPU {
+        cores.set(core);
+    }
+    if let Err(error) = sched_setaffinity(None, &cores) {
+        tracing::warn!("cannot pin a worker to core {core}: {error}");
+    }
+}
+
+/// A dead worker would leave a listener that nobody accepts from, so it takes the process along,
+/// even in builds that unwind.
+struct AbortOnPanic;
+
+impl Drop for AbortOnPanic {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            std::process::abort();
+        }
+    }
+}

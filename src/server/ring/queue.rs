@@ -1,0 +1,255 @@
+//! An io_uring behind a safe interface: it owns all the memory that operations in flight refer to.
+
+#![allow(unsafe_code)]
+
+use std::io;
+use std::mem::ManuallyDrop;
+use std::os::fd::{FromRawFd, IntoRawFd, OwnedFd, RawFd};
+
+use io_uring::types::{CancelBuilder, Fd, Timespec};
+use io_uring::{IoUring, cqueue, opcode, squeue};
+use rustix::io::Errno;
+
+use super::buffers::{BUFFER_BYTES, GROUP, ProvidedBuffers};
+use crate::server::worker::TICK;
+
+const SUBMISSIONS: u32 = 1024;
+const COMPLETIONS: u32 = 4096;
+static TICK_TIMESPEC: Timespec = Timespec::new().nsec(TICK.subsec_nanos());
+
+/// The kinds of operation. With the number of a listener or connection, one names an operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Op {
+    Receive,
+    Send,
+    Accept,
+    Knock,
+    Bell,
+    Timer,
+    /// A close or a cancellation, whose outcome changes nothing.
+    Other,
+}
+
+impl Op {
+    const ALL: [Self; 7] = [
+        Self::Receive,
+        Self::Send,
+        Self::Accept,
+        Self::Knock,
+        Self::Bell,
+        Self::Timer,
+        Self::Other,
+    ];
+
+    fn token(self, index: usize) -> u64 {
+        (index as u64) << 8 | self as u64
+    }
+}
+
+/// A completion. `more` means that its operation is still running.
+pub(super) enum Event {
+    /// The bytes themselves are in [`Queue::arrivals`].
+    Received {
+        connection: usize,
+        result: Result<usize, Errno>,
+        more: bool,
+    },
+    /// Part of an output went out. [`Queue::send_rest`] or [`Queue::forget_output`] must follow.
+    SentPart {
+        connection: usize,
+    },
+    Sent {
+        connection: usize,
+        result: Result<Vec<u8>, Errno>,
+    },
+    Accepted {
+        listener: usize,
+        result: Result<OwnedFd, Errno>,
+        more: bool,
+    },
+    /// A listener that was being watched has a connection waiting, or the watch was cancelled.
+    Knocked {
+        listener: usize,
+    },
+    Bell,
+    Timer,
+}
+
+#[derive(Default)]
+struct Output {
+    bytes: Vec<u8>,
+    sent: usize,
+    flags: i32,
+    in_flight: bool,
+}
+
+pub(super) struct Queue {
+    ring: IoUring,
+    buffers: ManuallyDrop<ProvidedBuffers>,
+    /// By connection.
+    outputs: ManuallyDrop<Vec<Output>>,
+}
+
+impl Queue {
+    /// Fails before Linux 6.1, and where io_uring is forbidden. It belongs to the calling thread.
+    pub fn new() -> io::Result<Self> {
+        let ring = IoUring::builder()
+            .setup_single_issuer()
+            .setup_defer_taskrun()
+            .setup_submit_all()
+            .setup_cqsize(COMPLETIONS)
+            .build(SUBMISSIONS)?;
+        // SAFETY: `drop` frees the buffers only after every operation has been cancelled.
+        let buffers = ManuallyDrop::new(unsafe { ProvidedBuffers::register(&ring)? });
+        Ok(Self { ring, buffers, outputs: ManuallyDrop::default() })
+    }
+
+    /// Accepts connections until cancelled.
+    pub fn accept(&mut self, listener: usize, socket: RawFd) {
+        let accept = opcode::AcceptMulti::new(Fd(socket)).flags(libc::SOCK_CLOEXEC);
+        self.push(accept.build(), Op::Accept, listener);
+    }
+
+    /// Reports once when a listener ([`Op::Knock`]) or the bell ([`Op::Bell`]) is readable.
+    pub fn watch(&mut self, op: Op, index: usize, descriptor: RawFd) {
+        assert!(matches!(op, Op::Knock | Op::Bell));
+        self.push(opcode::PollAdd::new(Fd(descriptor), libc::POLLIN as u32).build(), op, index);
+    }
+
+    pub fn start_timer(&mut self) {
+        self.push(opcode::Timeout::new(&TICK_TIMESPEC).build(), Op::Timer, 0);
+    }
+
+    pub fn receive(&mut self, connection: usize, socket: RawFd, repeatedly: bool) {
+        let entry = if repeatedly {
+            opcode::RecvMulti::new(Fd(socket), GROUP).build()
+        } else {
+            let once = opcode::Recv::new(Fd(socket), std::ptr::null_mut(), BUFFER_BYTES as u32);
+            once.buf_group(GROUP).build().flags(squeue::Flags::BUFFER_SELECT)
+        };
+        self.push(entry, Op::Receive, connection);
+    }
+
+    /// The `last` output is held back for the close, so that it and the FIN share a segment.
+    pub fn send(&mut self, connection: usize, socket: RawFd, bytes: Vec<u8>, last: bool) {
+        if self.outputs.len() <= connection {
+            self.outputs.resize_with(connection + 1, Output::default);
+        }
+        let flags = libc::MSG_NOSIGNAL | if last { libc::MSG_MORE } else { 0 };
+        *self.idle_output(connection) = Output { bytes, sent: 0, flags, in_flight: false };
+        self.send_rest(connection, socket);
+    }
+
+    pub fn send_rest(&mut self, connection: usize, socket: RawFd) {
+        let output = self.idle_output(connection);
+        output.in_flight = true;
+        let rest = &output.bytes[output.sent..];
+        let length = rest.len().min(i32::MAX as usize) as u32;
+        let send = opcode::Send::new(Fd(socket), rest.as_ptr(), length).flags(output.flags);
+        self.push(send.build(), Op::Send, connection);
+    }
+
+    pub fn forget_output(&mut self, connection: usize) {
+        *self.idle_output(connection) = Output::default();
+    }
+
+    fn idle_output(&mut self, connection: usize) -> &mut Output {
+        let output = &mut self.outputs[connection];
+        assert!(!output.in_flight, "the kernel is still reading this output");
+        output
+    }
+
+    /// The operation still ends with a completion of its own.
+    pub fn cancel(&mut self, op: Op, index: usize) {
+        let cancel = opcode::AsyncCancel::new(op.token(index)).build();
+        self.push(cancel.flags(squeue::Flags::SKIP_SUCCESS), Op::Other, 0);
+    }
+
+    pub fn close(&mut self, socket: OwnedFd) {
+        let close = opcode::Close::new(Fd(socket.into_raw_fd())).build();
+        self.push(close.flags(squeue::Flags::SKIP_SUCCESS), Op::Other, 0);
+    }
+
+    #[inline]
+    fn push(&mut self, entry: squeue::Entry, op: Op, index: usize) {
+        let entry = entry.user_data(op.token(index));
+        // SAFETY: an entry points only to a static, or to an output that `idle_output` keeps
+        // untouched until the entry's completion.
+        while unsafe { self.ring.submission().push(&entry) }.is_err() {
+            self.enter(0);
+        }
+    }
+
+    fn enter(&mut self, completions: usize) {
+        if let Err(error) = self.ring.submit_and_wait(completions) {
+            let passing = [libc::EINTR, libc::EAGAIN, libc::EBUSY, libc::ENOMEM];
+            let passes = error.raw_os_error().is_some_and(|code| passing.contains(&code));
+            assert!(passes, "io_uring has stopped working: {error}");
+        }
+    }
+
+    /// Submits, sleeps until something completes, and appends all that has.
+    pub fn wait(&mut self, events: &mut Vec<Event>) {
+        self.buffers.recycle();
+        self.enter(1);
+        for completion in self.ring.completion() {
+            let (token, flags) = (completion.user_data(), completion.flags());
+            let (index, more) = ((token >> 8) as usize, cqueue::more(flags));
+            let code = completion.result();
+            let result = usize::try_from(code).map_err(|_| Errno::from_raw_os_error(-code));
+            events.push(match Op::ALL[usize::from(token as u8)] {
+                Op::Receive => {
+                    if let Some(buffer) = cqueue::buffer_select(flags) {
+                        // SAFETY: this is that completion.
+                        unsafe { self.buffers.note_filled(index, buffer, result.unwrap_or(0)) };
+                    }
+                    Event::Received { connection: index, result, more }
+                }
+                Op::Send => self.outputs[index].complete(index, result),
+                Op::Accept => {
+                    // SAFETY: an accept's result is a new descriptor that nothing else owns.
+                    let result = result.map(|_| unsafe { OwnedFd::from_raw_fd(code) });
+                    Event::Accepted { listener: index, result, more }
+                }
+                Op::Knock => Event::Knocked { listener: index },
+                Op::Bell => Event::Bell,
+                Op::Timer => Event::Timer,
+                Op::Other => continue,
+            });
+        }
+    }
+
+    /// The bytes that the last `wait` received, by connection, in order.
+    pub fn arrivals(&self) -> impl Iterator<Item = (usize, &[u8])> {
+        self.buffers.arrivals()
+    }
+}
+
+impl Output {
+    fn complete(&mut self, connection: usize, result: Result<usize, Errno>) -> Event {
+        self.in_flight = false;
+        self.sent += result.unwrap_or(0);
+        if result.is_ok() && self.sent < self.bytes.len() {
+            return Event::SentPart { connection };
+        }
+        let bytes = std::mem::take(&mut self.bytes);
+        Event::Sent { connection, result: result.map(|_| bytes) }
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        // Closing a ring ends its operations only some time later.
+        let _ = self.ring.submit();
+        let cancelled = self.ring.submitter().register_sync_cancel(None, CancelBuilder::any());
+        if cancelled.is_ok()
+            || cancelled.is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+        {
+            // SAFETY: no operation is left to use them, and neither field is touched again.
+            unsafe {
+                ManuallyDrop::drop(&mut self.buffers);
+                ManuallyDrop::drop(&mut self.outputs);
+            }
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! The monoio tasks. Each waits for one thing, reports it, and waits to be told to go on.
+//!
+//! No read, write or accept is ever dropped half-way, which monoio does not handle safely: one is
+//! ended by shutting its socket down.
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::io;
+use std::pin::pin;
+use std::rc::Rc;
+use std::task::{Poll, Waker};
+
+use monoio::buf::IoBuf;
+use monoio::io::{AsyncReadRent, AsyncWriteRent};
+use monoio::net::UnixStream;
+
+use crate::server::worker::TICK;
+
+/// What the tasks report.
+pub(super) enum Event {
+    Read(Rc<Line>, io::Result<usize>, Vec<u8>),
+    WrotePart(Rc<Line>),
+    Wrote(Rc<Line>, io::Result<Vec<u8>>),
+    Knocked(usize),
+    Bell,
+    Timer,
+}
+
+/// Passes one value at a time to a task.
+pub(super) struct Gate<T> {
+    value: Cell<Option<T>>,
+    waker: Cell<Option<Waker>>,
+    closed: Cell<bool>,
+}
+
+impl<T> Default for Gate<T> {
+    fn default() -> Self {
+        Self { value: Cell::new(None), waker: Cell::new(None), closed: Cell::new(false) }
+    }
+}
+
+impl<T> Gate<T> {
+    pub fn pass(&self, value: T) {
+        self.value.set(Some(value));
+        self.wake();
+    }
+
+    /// Ends the task.
+    pub fn close(&self) {
+        self.closed.set(true);
+        self.wake();
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closed.get()
+    }
+
+    fn wake(&self) {
+        if let Some(waker) = self.waker.take() {
+            waker.wake();
+        }
+    }
+
+    async fn next(&self) -> Option<T> {
+        let value = poll_fn(|_| self.value.take().map_or(Poll::Pending, Poll::Ready));
+        self.unless_closed(value).await
+    }
+
+    async fn unless_closed<U>(&self, future: impl Future<Output = U>) -> Option<U> {
+        let mut future = pin!(future);
+        poll_fn(|context| {
+            if self.is_closed() {
+                return Poll::Ready(None);
+            }
+            let outcome = future.as_mut().poll(context).map(Some);
+            self.waker.set(outcome.is_pending().then(|| context.waker().clone()));
+            outcome
+        })
+        .await
+    }
+}
+
+/// Gathers the events of a round.
+#[derive(Default)]
+pub(super) struct Inbox {
+    events: RefCell<Vec<Event>>,
+    news: Gate<()>,
+}
+
+impl Inbox {
+    fn report(&self, event: Event) {
+        self.events.borrow_mut().push(event);
+        self.news.pass(());
+    }
+
+    /// Waits for events, and swaps them into the empty `events`. The caller is woken behind the
+    /// tasks that are ready already, so it gets all of theirs together.
+    pub async fn collect(&self, events: &mut Vec<Event>) {
+        self.news.next().await;
+        std::mem::swap(events, &mut self.events.borrow_mut());
+    }
+}
+
+/// What a connection's two tasks share with the driver.
+#[derive(Default)]
+pub(super) struct Line {
+    pub id: usize,
+    /// Takes the buffer to read into.
+    pub reader: Gate<Vec<u8>>,
+    /// Takes the bytes to write.
+    pub writer: Gate<Vec<u8>>,
+}
+
+pub(super) async fn read(mut stream: impl AsyncReadRent, line: Rc<Line>, inbox: Rc<Inbox>) {
+    while let Some(buffer) = line.reader.next().await {
+        let (result, buffer) = stream.read(buffer).await;
+        inbox.report(Event::Read(Rc::clone(&line), result, buffer));
+    }
+}
+
+pub(super) async fn write(mut stream: impl AsyncWriteRent, line: Rc<Line>, inbox: Rc<Inbox>) {
+    while let Some(mut output) = line.writer.next().await {
+        let mut sent = 0;
+        let result = loop {
+            let (result, rest) = stream.write(output.slice(sent..)).await;
+            output = rest.into_inner();
+            match result {
+                Ok(0) => break Err(io::ErrorKind::WriteZero.into()),
+                Ok(count) if sent + count == output.len() => break Ok(output),
+                Ok(count) => sent += count,
+                Err(error) => break Err(error),
+            }
+            inbox.report(Event::WrotePart(Rc::clone(&line)));
+        };
+        inbox.report(Event::Wrote(Rc::clone(&line), result));
+    }
+}
+
+/// Reports `event` once for each pass through the gate, when `watched` is readable. That is any
+/// descriptor: the type is only monoio's way to wait on one.
+pub(super) async fn watch(
+    watched: UnixStream,
+    gate: Rc<Gate<()>>,
+    inbox: Rc<Inbox>,
+    event: impl Fn() -> Event,
+) {
+    while gate.next().await.is_some() && gate.unless_closed(watched.readable(false)).await.is_some()
+    {
+        inbox.report(event());
+    }
+}
+
+/// Starts rounds on an idle worker. A busy one sees the time in its rounds anyway.
+pub(super) async fn keep_time(inbox: Rc<Inbox>) {
+    loop {
+        monoio::time::sleep(TICK).await;
+        inbox.report(Event::Timer);
+    }
+}

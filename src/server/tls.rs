@@ -1,0 +1,55 @@
+//! Drives a rustls session on the worker, in memory.
+
+use std::io::{BufRead, Write};
+use std::sync::Arc;
+
+use rustls::{ServerConfig, ServerConnection};
+
+use crate::http::{Cipher, Flow};
+
+pub(super) struct Tls(ServerConnection);
+
+impl Tls {
+    pub fn new(config: &Arc<ServerConfig>) -> Result<Self, rustls::Error> {
+        let mut session = ServerConnection::new(Arc::clone(config))?;
+        // The engine bounds what it writes, and takes it all out again at once.
+        session.set_buffer_limit(None);
+        Ok(Self(session))
+    }
+
+    fn read_plain(&mut self, plain: &mut Vec<u8>) {
+        let mut reader = self.0.reader();
+        while let Ok(piece @ [_, ..]) = reader.fill_buf() {
+            let length = piece.len();
+            plain.extend_from_slice(piece);
+            reader.consume(length);
+        }
+    }
+}
+
+impl Cipher for Tls {
+    fn decrypt(&mut self, mut wire: &[u8], plain: &mut Vec<u8>) -> Flow {
+        while !wire.is_empty() {
+            let Ok(taken) = self.0.read_tls(&mut wire) else { return Flow::Broken };
+            let Ok(state) = self.0.process_new_packets() else { return Flow::Broken };
+            self.read_plain(plain);
+            if state.peer_has_closed() || taken == 0 {
+                return Flow::Ended;
+            }
+        }
+        Flow::Open
+    }
+
+    fn encrypt(&mut self, plain: &[u8], last: bool, wire: &mut Vec<u8>) {
+        // With no buffer limit and a vector to write to, neither write can fail.
+        let _ = self.0.writer().write_all(plain);
+        if last {
+            self.0.send_close_notify();
+        }
+        while self.0.wants_write() && self.0.write_tls(wire).is_ok_and(|written| written > 0) {}
+    }
+
+    fn has_output(&self) -> bool {
+        self.0.wants_write()
+    }
+}

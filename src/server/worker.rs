@@ -1,0 +1,187 @@
+//! What a worker does whichever driver it runs on: keep time, admit connections, and drain.
+
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use rustix::io::Errno;
+use rustix::net::{SocketFlags, accept_with};
+use rustix::time::{ClockId, clock_gettime};
+
+use super::socket::Socket;
+use super::tls::Tls;
+use super::workers::{Listener, Post};
+use crate::http::{Cipher, Engine, Entrance, Mailbox, Peer, Service, Time};
+use crate::metrics::WorkerMetrics;
+
+/// A driver starts a round at least this often.
+pub(super) const TICK: Duration = Duration::from_millis(250);
+/// A little under [`TICK`], so that a driver's timer never arrives just too early.
+const TICK_DUE_MILLIS: u64 = 240;
+/// Accepting stops after this many, to give the open connections their turn.
+const ACCEPTS_PER_ROUND: usize = 64;
+const WARNING_INTERVAL_MILLIS: u64 = 10_000;
+
+pub(super) struct Worker<S> {
+    pub engine: Engine<S>,
+    pub post: Arc<Post>,
+    /// This worker's share of the process's descriptors.
+    connections_max: usize,
+    now_millis: u64,
+    next_tick_millis: u64,
+    next_shed_millis: u64,
+    next_warning_millis: u64,
+    /// Accepting failed, and is not tried again before the next tick.
+    resting: bool,
+    drain_deadline_millis: Option<u64>,
+}
+
+impl<S: Service> Worker<S> {
+    pub fn new(service: S, post: Arc<Post>, connections_max: usize) -> Self {
+        let bell = Arc::clone(&post);
+        let mailbox = Mailbox::new(move || bell.ring());
+        Self {
+            engine: Engine::new(service, mailbox, WorkerMetrics::register()),
+            post,
+            connections_max,
+            now_millis: 0,
+            next_tick_millis: 0,
+            next_shed_millis: 0,
+            next_warning_millis: 0,
+            resting: false,
+            drain_deadline_millis: None,
+        }
+    }
+
+    pub fn begin_round(&mut self) {
+        self.now_millis = millis(ClockId::Monotonic);
+        let now = Time { unix_millis: millis(ClockId::Realtime), steady_millis: self.now_millis };
+        self.engine.begin_round(now);
+    }
+
+    /// Attends to all that is not a socket. It comes after the bell has been silenced, so that
+    /// no ring is lost, and before the round's steps.
+    pub fn attend(&mut self) {
+        if let (Some(patience), None) = (self.post.drain.get(), self.drain_deadline_millis) {
+            self.drain_deadline_millis = Some(self.now_millis + patience.as_millis() as u64);
+            self.engine.drain();
+        }
+        self.engine.collect_mail();
+        if self.now_millis >= self.next_tick_millis {
+            self.tick();
+        }
+        if self.room() == 0 {
+            self.make_room();
+        }
+    }
+
+    fn tick(&mut self) {
+        self.next_tick_millis = self.now_millis + TICK_DUE_MILLIS;
+        self.resting = false;
+        self.engine.tick();
+        self.post.ticks.fetch_add(1, Ordering::Relaxed);
+        if self.drain_deadline_millis.is_some_and(|deadline| deadline <= self.now_millis) {
+            let connections = self.engine.open_connections();
+            tracing::warn!(connections, "breaking connections that did not finish in time");
+            self.engine.abandon_all();
+        }
+    }
+
+    /// Gives the service its last tick.
+    pub fn finish(mut self) {
+        self.begin_round();
+        self.engine.tick();
+        self.engine.end_round();
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.drain_deadline_millis.is_some()
+    }
+
+    /// How many more connections it may have.
+    pub fn room(&self) -> usize {
+        self.connections_max.saturating_sub(self.engine.open_connections())
+    }
+
+    /// If not, new clients wait in the listener's queue.
+    pub fn may_accept(&self) -> bool {
+        !self.resting && self.room() > 0
+    }
+
+    /// Makes an accepted socket known to the engine, or says that it should be closed.
+    pub fn admit(&mut self, socket: &OwnedFd, listener: &Listener) -> Option<usize> {
+        if self.room() == 0 {
+            return None;
+        }
+        let cipher = match listener.tls.as_ref().map(Tls::new).transpose() {
+            Ok(tls) => tls.map(|tls| Box::new(tls) as Box<dyn Cipher>),
+            Err(error) => {
+                self.warn(format_args!("cannot start a TLS session: {error}"));
+                return None;
+            }
+        };
+        let entrance = Entrance { tls: cipher.is_some(), admin: listener.admin };
+        let peer = Peer::lazy(socket.as_raw_fd(), |raw| Socket(raw).peer_address(), entrance);
+        Some(self.engine.open(peer, cipher))
+    }
+
+    /// Accepts and admits a waiting connection, the `nth` of this round, if it should.
+    ///
+    /// A draining worker empties the queue: unless someone else holds the listener too, closing
+    /// it would reset whoever is left there.
+    pub fn accept(
+        &mut self,
+        listener: &Listener,
+        flags: SocketFlags,
+        nth: usize,
+    ) -> Option<(usize, OwnedFd)> {
+        while self.may_accept() && (nth < ACCEPTS_PER_ROUND || self.is_draining()) {
+            match accept_with(&listener.socket, flags | SocketFlags::CLOEXEC) {
+                Ok(socket) => return Some((self.admit(&socket, listener)?, socket)),
+                Err(Errno::AGAIN) => break,
+                Err(error) => self.accept_failed(error),
+            }
+        }
+        None
+    }
+
+    pub fn accept_failed(&mut self, error: Errno) {
+        if matches!(error, Errno::CONNABORTED | Errno::INTR | Errno::AGAIN | Errno::CANCELED) {
+            return;
+        }
+        // The listener stays readable, so trying again at once would spin.
+        self.resting = true;
+        self.warn(format_args!("cannot accept connections: {error}"));
+        if matches!(error, Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM) {
+            self.make_room();
+        }
+    }
+
+    fn make_room(&mut self) {
+        if self.now_millis < self.next_shed_millis {
+            return;
+        }
+        let open = self.engine.open_connections();
+        self.warn(format_args!(
+            "out of descriptors with {open} connections on this worker: closing those that have \
+             waited longest (raise the limit on open files)"
+        ));
+        let wanted = open.div_ceil(8).max(1);
+        let found_enough = self.engine.shed(wanted) == wanted;
+        // Even then, the closes need a moment to take effect.
+        self.next_shed_millis = self.now_millis + if found_enough { 5 } else { TICK_DUE_MILLIS };
+    }
+
+    fn warn(&mut self, message: std::fmt::Arguments<'_>) {
+        if self.now_millis >= self.next_warning_millis {
+            self.next_warning_millis = self.now_millis + WARNING_INTERVAL_MILLIS;
+            tracing::warn!("{message}");
+        }
+    }
+}
+
+fn millis(clock: ClockId) -> u64 {
+    let time = clock_gettime(clock);
+    u64::try_from(time.tv_sec).unwrap_or(0) * 1000 + time.tv_nsec as u64 / 1_000_000
+}
