@@ -25,6 +25,8 @@ pub mod cli;
 #[doc(hidden)]
 pub mod clicks;
 #[doc(hidden)]
+pub mod cluster;
+#[doc(hidden)]
 pub mod console;
 #[doc(hidden)]
 pub mod http;

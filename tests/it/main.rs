@@ -3,6 +3,7 @@
 mod analytics;
 mod api;
 mod client;
+mod cluster;
 mod console;
 mod durability;
 mod http;

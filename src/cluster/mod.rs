@@ -1,0 +1,1 @@
+//! Several nodes as one shortener, with PostgreSQL as their journal.
