@@ -1,5 +1,73 @@
 //! Click analytics: events, rollups and sinks.
+//!
+//! ```text
+//! worker ─ ring ─► collector ─► batches of facts ─► keeper ─► rollups (SQLite) ◄─ queries
+//!                  (classify) └► batches of rows ─► spool ─► a shipper for each sink
+//! ```
+//!
+//! Only the ring touches a redirect. Whatever stalls or fails behind it ends as a counted drop.
 
+mod batch;
+mod classify;
+mod collector;
+mod config;
+mod keeper;
+mod pipeline;
 mod ring;
+mod rollups;
+mod sinks;
+mod stats;
+mod varint;
 
+pub use config::{Config, Counters, Directory};
+pub use pipeline::Analytics;
 pub use ring::{Click, Producer};
+pub use rollups::{ROLLUPS_FILE, check, expect_missed_deletions};
+#[cfg(feature = "kafka")]
+pub use sinks::Kafka;
+pub use sinks::{Addresses, ClickHouse, Row, Sink};
+pub use stats::{Interval, Point, Query, Scope, Share, Stats, TopLink};
+
+use std::path::PathBuf;
+
+const DAY_SECS: u64 = 24 * 60 * 60;
+/// Every time zone in use is a whole number of these from UTC.
+const QUARTER_SECS: u64 = 15 * 60;
+const QUARTERS_PER_DAY: usize = (DAY_SECS / QUARTER_SECS) as usize;
+
+/// Why analytics could not start, answer or write.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "{} has format version {found}, and this Shorthop reads up to {known} (run a newer one)",
+        path.display()
+    )]
+    Newer { path: PathBuf, found: u32, known: u32 },
+    #[error("the rollups are damaged: {0}")]
+    Damaged(String),
+    #[error("the rollups cannot be used: {0}")]
+    Database(rusqlite::Error),
+    #[error("{}: {cause}", path.display())]
+    File { path: PathBuf, cause: std::io::Error },
+    /// A wrong setting or query.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("cannot start an analytics thread: {0}")]
+    Thread(std::io::Error),
+}
+
+impl Error {
+    fn file(path: &std::path::Path) -> impl FnOnce(std::io::Error) -> Self {
+        move |cause| Self::File { path: path.to_owned(), cause }
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
+        match error.sqlite_error_code() {
+            Some(DatabaseCorrupt | NotADatabase) => Self::Damaged(error.to_string()),
+            _ => Self::Database(error),
+        }
+    }
+}

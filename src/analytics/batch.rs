@@ -1,0 +1,79 @@
+//! Classified clicks on their way from the collector to the rollups.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::classify::{Agent, Country, Kind};
+use super::{DAY_SECS, QUARTER_SECS};
+
+/// Larger batches sum more clicks into each record, at 16 bytes of memory a click.
+const BATCH_MAX_FACTS: usize = 256 * 1024;
+const BATCH_MAX_REFERRERS: usize = 16 * 1024;
+const LINK_BITS: u32 = 48;
+
+/// One classified click. It has no address.
+#[derive(Clone, Copy)]
+pub struct Fact {
+    /// The UTC day above the link's ID, which is the order in which facts are summed.
+    pub key: u64,
+    /// A position in [`Batch::referrers`].
+    pub referrer: u16,
+    pub country: Country,
+    /// Which quarter of an hour of the day; plus [`Fact::BOT`] for all but humans.
+    slot: u8,
+    pub browser: u8,
+    pub system: u8,
+    pub device: u8,
+}
+
+const _: () = assert!(size_of::<Fact>() == 16);
+
+impl Fact {
+    const BOT: u8 = 0x80;
+
+    pub fn new(link: u64, time: u64, agent: Agent, country: Country, referrer: u16) -> Self {
+        let Agent { kind, browser, system, device } = agent;
+        let quarter = (time % DAY_SECS / QUARTER_SECS) as u8;
+        let slot = if kind == Kind::Human { quarter } else { quarter | Self::BOT };
+        let key = (time / DAY_SECS) << LINK_BITS | link;
+        Self { key, referrer, country, slot, browser, system, device }
+    }
+
+    pub fn day(&self) -> i64 {
+        (self.key >> LINK_BITS) as i64
+    }
+
+    pub fn link(&self) -> u64 {
+        self.key & ((1 << LINK_BITS) - 1)
+    }
+
+    pub fn quarter(&self) -> usize {
+        usize::from(self.slot & !Self::BOT)
+    }
+
+    pub fn is_bot(&self) -> bool {
+        self.slot & Self::BOT != 0
+    }
+}
+
+/// Facts and the referrer hosts that they name.
+#[derive(Default)]
+pub struct Batch {
+    pub facts: Vec<Fact>,
+    pub referrers: Vec<Arc<str>>,
+    positions: HashMap<Arc<str>, u16>,
+}
+
+impl Batch {
+    /// The host's position in `referrers`. The batch must not be full.
+    pub fn referrer(&mut self, host: &Arc<str>) -> u16 {
+        *self.positions.entry(host.clone()).or_insert_with(|| {
+            self.referrers.push(host.clone());
+            (self.referrers.len() - 1) as u16
+        })
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.facts.len() >= BATCH_MAX_FACTS || self.referrers.len() >= BATCH_MAX_REFERRERS
+    }
+}

@@ -1,0 +1,228 @@
+//! Browser, system, device and kind of visitor from a User-Agent, by `woothee` and `isbot`.
+
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::UNKNOWN;
+
+// The rollups store positions in these three lists: add at the end, and never reorder.
+pub const BROWSERS: [&str; 17] = [
+    UNKNOWN,
+    "Chrome",
+    "Safari",
+    "Firefox",
+    "Edge",
+    "Opera",
+    "Samsung Internet",
+    "Internet Explorer",
+    "Vivaldi",
+    "Yandex Browser",
+    "Google Search App",
+    "Webview",
+    "Facebook",
+    "Instagram",
+    "WeChat",
+    "UC Browser",
+    "DuckDuckGo",
+];
+pub const SYSTEMS: [&str; 8] =
+    [UNKNOWN, "Windows", "macOS", "Linux", "Android", "iOS", "ChromeOS", "BSD"];
+pub const DEVICES: [&str; 5] = [UNKNOWN, "desktop", "mobile", "tablet", "appliance"];
+
+/// Browsers that `woothee` takes for the one that they are built on.
+const BROWSER_MARKS: [(&str, &str); 6] = [
+    ("Instagram ", "Instagram"),
+    ("FBAV/", "Facebook"),
+    ("MicroMessenger/", "WeChat"),
+    ("UCBrowser/", "UC Browser"),
+    ("DuckDuckGo/", "DuckDuckGo"),
+    ("; wv)", "Webview"),
+];
+
+/// Services that fetch a link to draw its card in a chat or a feed, in lower case.
+const PREVIEW_MARKS: [&str; 15] = [
+    "facebookexternalhit",
+    "twitterbot",
+    "slackbot",
+    "slack-imgproxy",
+    "discordbot",
+    "telegrambot",
+    "whatsapp/",
+    "linkedinbot",
+    "pinterestbot",
+    "redditbot",
+    "mastodon/",
+    "cardyb",
+    "embedly",
+    "iframely",
+    "preview",
+];
+
+const CACHE_MAX_AGENTS: usize = 50_000;
+
+/// Compiling the patterns takes a while, so the first click pays for it rather than the start.
+static BOTS: LazyLock<isbot::Bots> = LazyLock::new(isbot::Bots::default);
+
+/// Who made a request. The rollups count all but `Human` as bots.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Kind {
+    Human,
+    #[default]
+    Bot,
+    Preview,
+    Prefetch,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Human => "human",
+            Self::Bot => "bot",
+            Self::Preview => "preview",
+            Self::Prefetch => "prefetch",
+        }
+    }
+}
+
+/// A classified User-Agent. The numbers are positions in the lists above.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Agent {
+    pub kind: Kind,
+    pub browser: u8,
+    pub system: u8,
+    pub device: u8,
+}
+
+/// The classifier, behind a cache of bounded size.
+pub struct Agents {
+    cache: FxHashMap<u64, Agent>,
+    seed: u64,
+}
+
+impl Agents {
+    pub fn new() -> Self {
+        Self { cache: FxHashMap::default(), seed: fastrand::u64(..) }
+    }
+
+    pub fn classify(&mut self, user_agent: &[u8]) -> Agent {
+        if self.cache.len() >= CACHE_MAX_AGENTS {
+            self.cache.clear();
+        }
+        let entry = self.cache.entry(xxh3_64_with_seed(user_agent, self.seed));
+        *entry.or_insert_with(|| classify(&String::from_utf8_lossy(user_agent)))
+    }
+}
+
+fn classify(text: &str) -> Agent {
+    let lower = text.to_ascii_lowercase();
+    if PREVIEW_MARKS.iter().any(|mark| lower.contains(mark)) {
+        return Agent { kind: Kind::Preview, ..Agent::default() };
+    }
+    // Every browser sends a User-Agent.
+    if text.is_empty() || BOTS.is_bot(text) {
+        return Agent::default();
+    }
+    let parsed = woothee::parser::Parser::new().parse(text).unwrap_or_default();
+    if matches!(parsed.category, "crawler" | "misc") {
+        return Agent::default();
+    }
+    let position = |names: &[&str], name| names.iter().position(|n| *n == name).unwrap_or(0) as u8;
+    Agent {
+        kind: Kind::Human,
+        browser: position(&BROWSERS, browser(text, parsed.name)),
+        system: position(&SYSTEMS, system(parsed.os)),
+        device: position(&DEVICES, device(text, parsed.os, parsed.category)),
+    }
+}
+
+fn browser<'a>(text: &str, name: &'a str) -> &'a str {
+    match BROWSER_MARKS.iter().find(|(mark, _)| text.contains(mark)) {
+        Some((_, family)) => family,
+        None if name == "SamsungBrowser" => "Samsung Internet",
+        None => name,
+    }
+}
+
+fn system(os: &str) -> &str {
+    match os {
+        "iPhone" | "iPad" | "iPod" => "iOS",
+        _ if os.starts_with("Windows") => "Windows",
+        _ if os.starts_with("Mac OS") => "macOS",
+        _ => os,
+    }
+}
+
+fn device(text: &str, os: &str, category: &str) -> &'static str {
+    match category {
+        _ if os == "iPad" || (os == "Android" && !text.contains("Mobile")) => "tablet",
+        "pc" => "desktop",
+        "smartphone" | "mobilephone" => "mobile",
+        "appliance" => "appliance",
+        _ => UNKNOWN,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn browsers_get_their_family_system_and_device() {
+        let blink = "AppleWebKit/537.36 (KHTML, like Gecko)";
+        let webkit = "AppleWebKit/605.1.15 (KHTML, like Gecko)";
+        let cases = [
+            (
+                "(X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0".to_owned(),
+                ["Firefox", "Linux", "desktop"],
+            ),
+            (
+                format!("(Windows NT 10.0; Win64) {blink} Chrome/126.0 Safari/537.36 Edg/126.0"),
+                ["Edge", "Windows", "desktop"],
+            ),
+            (
+                format!("(Macintosh; Intel Mac OS X 10_15_7) {webkit} Version/17.5 Safari/605.1"),
+                ["Safari", "macOS", "desktop"],
+            ),
+            (
+                format!("(Linux; Android 10; K) {blink} Chrome/126.0 Mobile Safari/537.36"),
+                ["Chrome", "Android", "mobile"],
+            ),
+            (
+                format!("(Linux; Android 14) {blink} SamsungBrowser/25.0 Chrome/121.0 Safari/537"),
+                ["Samsung Internet", "Android", "tablet"],
+            ),
+            (
+                format!("(iPhone; CPU iPhone OS 17_5 like Mac OS X) {webkit} Instagram 337.0"),
+                ["Instagram", "iOS", "mobile"],
+            ),
+        ];
+        for (text, expected) in cases {
+            let Agent { kind, browser, system, device } = classify(&format!("Mozilla/5.0 {text}"));
+            let found =
+                [BROWSERS[browser as usize], SYSTEMS[system as usize], DEVICES[device as usize]];
+            assert_eq!((kind, found), (Kind::Human, expected), "{text}");
+        }
+    }
+
+    #[test]
+    fn programs_and_previews_are_not_humans() {
+        for text in ["", "curl/8.5.0", "python-requests/2.32", "Mozilla/5.0 (compatible; GPTBot/1)"]
+        {
+            assert_eq!(classify(text).kind, Kind::Bot, "{text}");
+        }
+        for text in ["Slackbot-LinkExpanding 1.0", "WhatsApp/2.23.20.0", "facebookexternalhit/1.1"]
+        {
+            assert_eq!(classify(text).kind, Kind::Preview, "{text}");
+        }
+    }
+
+    #[test]
+    fn made_up_agents_cannot_grow_the_cache() {
+        let mut agents = Agents::new();
+        agents.cache.extend((0..CACHE_MAX_AGENTS as u64).map(|hash| (hash, Agent::default())));
+        agents.classify(b"one more \xff");
+        assert!(agents.cache.len() <= CACHE_MAX_AGENTS);
+    }
+}

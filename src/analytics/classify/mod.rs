@@ -1,0 +1,14 @@
+//! Turns what a request says about itself into a few values from bounded sets.
+
+mod agent;
+mod country;
+mod referrer;
+
+pub use agent::{Agent, Agents, BROWSERS, DEVICES, Kind, SYSTEMS};
+pub use country::{Country, Geoip};
+pub use referrer::referrer_host;
+
+/// Names for clicks that have no value of their own. No host or product can be spelled so.
+pub const UNKNOWN: &str = "(unknown)";
+pub const DIRECT: &str = "(direct)";
+pub const OTHER: &str = "(other)";

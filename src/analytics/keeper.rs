@@ -1,0 +1,240 @@
+//! The one thread that writes the rollups. It appends batches as they come, and between them does
+//! the chores (deletions, retention, merges) in short steps. It outlasts a full disk and damage.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use crossbeam::channel::{Receiver, RecvTimeoutError, Sender};
+use parking_lot::Mutex;
+use rusqlite::Connection;
+
+use super::batch::Batch;
+use super::rollups::{self, Sweep};
+use super::{Counters, DAY_SECS, Directory, Error};
+
+const IDLE_POLL: Duration = Duration::from_secs(1);
+/// How long chores may keep a batch waiting.
+const CHORES_TURN: Duration = Duration::from_millis(100);
+/// Clicks held in memory while the rollups cannot be written. A referrer weighs as much as 16.
+const BACKLOG_MAX_WEIGHT: usize = 2_000_000;
+const DELETIONS_MAX: usize = 1_000_000;
+const DELETIONS_PER_STEP: usize = 512;
+
+pub enum Work {
+    Batch(Batch),
+    Barrier(Barrier),
+}
+
+/// Dropped, which wakes its maker, once all earlier batches are written or have failed.
+pub struct Barrier {
+    /// Finish every chore first, too.
+    pub settle: bool,
+    pub _done: Sender<()>,
+}
+
+/// Deleted links whose rollups are still to be removed.
+#[derive(Default)]
+pub struct Deletions {
+    links: Mutex<Vec<u64>>,
+    /// Some are not listed, so every link in the rollups must be looked up.
+    missed: AtomicBool,
+}
+
+impl Deletions {
+    pub fn add(&self, link: u64) {
+        let mut links = self.links.lock();
+        if links.len() < DELETIONS_MAX {
+            links.push(link);
+        } else {
+            self.missed.store(true, Relaxed);
+        }
+    }
+
+    fn take_some(&self) -> Vec<u64> {
+        let mut links = self.links.lock();
+        let kept = links.len().saturating_sub(DELETIONS_PER_STEP);
+        links.split_off(kept)
+    }
+}
+
+pub struct Keeper {
+    data: PathBuf,
+    retention_days: Option<u64>,
+    directory: Arc<dyn Directory>,
+    deletions: Arc<Deletions>,
+    counters: Arc<Counters>,
+    database: Option<Connection>,
+    backlog: VecDeque<Batch>,
+    /// The links of the deletion step in hand, kept until it succeeds.
+    forgetting: Vec<u64>,
+    sweep: Option<Sweep>,
+    /// The day of the last batch. Earlier days are complete.
+    current_day: i64,
+    failing: bool,
+}
+
+impl Keeper {
+    /// Fails only for rollups in a newer format. Any other trouble is logged and tried again.
+    pub fn open(
+        data: PathBuf,
+        retention_days: Option<u64>,
+        directory: Arc<dyn Directory>,
+        deletions: Arc<Deletions>,
+        counters: Arc<Counters>,
+    ) -> Result<Self, Error> {
+        let opened = rollups::open_for_writing(&data);
+        if let Err(newer @ Error::Newer { .. }) = opened {
+            return Err(newer);
+        }
+        let sweep = rollups::expect_missed_deletions(&data).then(Sweep::default);
+        let mut keeper = Self {
+            data,
+            retention_days,
+            directory,
+            deletions,
+            counters,
+            database: opened.ok(),
+            backlog: VecDeque::new(),
+            forgetting: Vec::new(),
+            sweep,
+            current_day: 0,
+            failing: false,
+        };
+        keeper.attempt(|_, _| Ok(false));
+        Ok(keeper)
+    }
+
+    pub fn run(mut self, work: &Receiver<Work>) {
+        let mut busy = true;
+        loop {
+            let mut barrier = None;
+            match work.recv_timeout(if busy { Duration::ZERO } else { IDLE_POLL }) {
+                Ok(Work::Batch(batch)) => self.hold(batch),
+                Ok(Work::Barrier(reached)) => barrier = Some(reached),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return self.close(),
+            }
+            let settling = barrier.as_ref().is_some_and(|barrier| barrier.settle);
+            let began = Instant::now();
+            loop {
+                busy = self.attempt(Self::step);
+                let may_pause = !settling && self.backlog.is_empty();
+                if !busy || (may_pause && began.elapsed() > CHORES_TURN) {
+                    break;
+                }
+            }
+        }
+    }
+
+    fn hold(&mut self, batch: Batch) {
+        let weight = |batch: &Batch| batch.facts.len() + 16 * batch.referrers.len();
+        self.backlog.push_back(batch);
+        while self.backlog.iter().map(weight).sum::<usize>() > BACKLOG_MAX_WEIGHT {
+            let lost = self.backlog.pop_front().map_or(0, |batch| batch.facts.len());
+            self.counters.rollups_dropped.fetch_add(lost as u64, Relaxed);
+        }
+    }
+
+    /// Does the most urgent piece of work, as one transaction. False if there was none.
+    fn step(&mut self, database: &Connection) -> Result<bool, Error> {
+        Ok(self.append(database)?
+            || self.forget(database)?
+            || self.expire(database)?
+            || rollups::merge_step(database, self.current_day)?
+            || self.sweep(database)?)
+    }
+
+    fn append(&mut self, database: &Connection) -> Result<bool, Error> {
+        let Some(batch) = self.backlog.front_mut() else { return Ok(false) };
+        rollups::append(database, batch, &*self.directory)?;
+        self.current_day = batch.facts.last().map_or(self.current_day, |fact| fact.day());
+        self.backlog.pop_front();
+        Ok(true)
+    }
+
+    fn forget(&mut self, database: &Connection) -> Result<bool, Error> {
+        if self.forgetting.is_empty() {
+            self.forgetting = self.deletions.take_some();
+        }
+        if self.forgetting.is_empty() {
+            return Ok(false);
+        }
+        rollups::forget(database, &mut self.forgetting)?;
+        self.forgetting.clear();
+        Ok(true)
+    }
+
+    fn expire(&self, database: &Connection) -> Result<bool, Error> {
+        let Some(days) = self.retention_days else { return Ok(false) };
+        let today = jiff::Timestamp::now().as_second() / DAY_SECS as i64;
+        rollups::expire_step(database, today.saturating_sub_unsigned(days))
+    }
+
+    fn sweep(&mut self, database: &Connection) -> Result<bool, Error> {
+        if self.deletions.missed.swap(false, Relaxed) {
+            self.sweep = Some(Sweep::default());
+        }
+        let Some(sweep) = &mut self.sweep else { return Ok(false) };
+        match sweep.step(database, &*self.directory)? {
+            Some(deleted) => deleted.into_iter().for_each(|link| self.deletions.add(link)),
+            None => self.sweep = None,
+        }
+        Ok(true)
+    }
+
+    /// Runs `job` on the database, opening it if need be. True if there may be more to do now.
+    fn attempt(&mut self, job: impl Fn(&mut Self, &Connection) -> Result<bool, Error>) -> bool {
+        let result = self.with_database(&job).or_else(|error| match error {
+            Error::Damaged(_) => {
+                self.counters.rollups_errors.fetch_add(1, Relaxed);
+                self.database = None;
+                let kept = rollups::set_aside(&self.data)?;
+                tracing::error!("{error}; stats start afresh; the old file is {}", kept.display());
+                self.with_database(&job)
+            }
+            _ => Err(error),
+        });
+        match (&result, std::mem::replace(&mut self.failing, result.is_err())) {
+            (Err(error), false) => tracing::error!("{error}; stats stand still, redirects go on"),
+            (Ok(_), true) => tracing::info!("the rollups can be written again"),
+            _ => {}
+        }
+        self.counters.rollups_errors.fetch_add(result.is_err().into(), Relaxed);
+        result.unwrap_or(false)
+    }
+
+    fn with_database(
+        &mut self,
+        job: &impl Fn(&mut Self, &Connection) -> Result<bool, Error>,
+    ) -> Result<bool, Error> {
+        let database =
+            self.database.take().map_or_else(|| rollups::open_for_writing(&self.data), Ok)?;
+        let result = job(self, &database);
+        self.database = Some(database);
+        result
+    }
+
+    fn close(mut self) {
+        while self.attempt(Self::append) {}
+        let began = Instant::now();
+        while self.attempt(Self::forget) && began.elapsed() < IDLE_POLL {}
+        let lost: usize = self.backlog.iter().map(|batch| batch.facts.len()).sum();
+        if lost > 0 {
+            tracing::error!("{lost} clicks could not be added to the rollups");
+        }
+        let all_forgotten = self.sweep.is_none()
+            && self.forgetting.is_empty()
+            && self.deletions.links.lock().is_empty()
+            && !self.deletions.missed.load(Relaxed);
+        if let Some(database) = self.database.take()
+            && database.close().is_ok()
+            && all_forgotten
+        {
+            rollups::note_no_missed_deletions(&self.data);
+        }
+    }
+}

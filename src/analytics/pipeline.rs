@@ -1,0 +1,146 @@
+//! The handle that starts, feeds, asks and stops the analytics threads.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use crossbeam::channel::{Sender, bounded};
+use parking_lot::Mutex;
+
+use super::classify::Geoip;
+use super::collector::{Collector, Command};
+use super::keeper::{Barrier, Deletions, Keeper};
+use super::ring::{Wants, ring};
+use super::sinks::{self, Shipping};
+use super::{Config, Counters, Directory, Error, Producer, Query, Stats, rollups};
+
+/// About 190,000 usual events: the collector may be kept off its core for a good while.
+const RING_BYTES: usize = 4 << 20;
+const COMMANDS_MAX: usize = 1024;
+const BATCHES_WAITING_MAX: usize = 4;
+
+/// The running pipeline. Clones share it.
+#[derive(Clone)]
+pub struct Analytics(Arc<Shared>);
+
+struct Shared {
+    data: PathBuf,
+    wants: Wants,
+    commands: Sender<Command>,
+    deletions: Arc<Deletions>,
+    counters: Arc<Counters>,
+    threads: Mutex<Option<Threads>>,
+}
+
+struct Threads {
+    collector: JoinHandle<()>,
+    keeper: JoinHandle<()>,
+    shipping: Option<Shipping>,
+}
+
+impl Analytics {
+    /// Fails for a wrong setting or a file in a newer format, not for a full disk or damage.
+    pub fn start(mut config: Config, directory: Arc<dyn Directory>) -> Result<Self, Error> {
+        let geoip = config.geoip.as_deref().map(Geoip::open).transpose()?;
+        let raw = !config.sinks.is_empty();
+        let wants = Wants {
+            address: geoip.is_some() || (raw && config.addresses != sinks::Addresses::None),
+            raw,
+            country_header: config.country_header.as_ref().map(|name| name.to_lowercase().into()),
+        };
+        let counters = Arc::<Counters>::default();
+        counters.publish();
+        let deletions = Arc::<Deletions>::default();
+        let keeper = Keeper::open(
+            config.data.clone(),
+            config.retention_days,
+            directory.clone(),
+            deletions.clone(),
+            counters.clone(),
+        )?;
+        let (exporter, shipping) = sinks::start(&mut config, directory, &counters)?.unzip();
+
+        let (work, work_inbox) = bounded(BATCHES_WAITING_MAX);
+        let (commands, command_inbox) = bounded(COMMANDS_MAX);
+        let collector = Collector::new(geoip, work, exporter, counters.clone());
+        let threads = Mutex::new(Some(Threads {
+            keeper: spawn("rollups", move || keeper.run(&work_inbox))?,
+            collector: spawn("analytics", move || collector.run(&command_inbox))?,
+            shipping,
+        }));
+        let data = config.data;
+        Ok(Self(Arc::new(Shared { data, wants, commands, deletions, counters, threads })))
+    }
+
+    /// A new ring, for one worker.
+    pub fn producer(&self) -> Producer {
+        let (producer, consumer) = ring(RING_BYTES, self.0.wants.clone());
+        self.command(Command::Attach(consumer));
+        producer
+    }
+
+    /// Removes a link's rollups soon. Call it once the [`Directory`] no longer has the link.
+    pub fn forget(&self, link: u64) {
+        self.0.deletions.add(link);
+    }
+
+    /// Answers from what has been written. Blocks on the disk, but never on the writer.
+    pub fn stats(&self, query: &Query) -> Result<Stats, Error> {
+        rollups::stats(&self.0.data, query)
+    }
+
+    /// Writes a consistent copy of the rollups, with every click so far, to a new or empty file.
+    pub fn backup(&self, to: &Path) -> Result<(), Error> {
+        self.wait(false);
+        rollups::copy(&self.0.data, to)
+    }
+
+    /// Waits until every click so far is in the rollups, and no merge or deletion is pending.
+    pub fn settle(&self) {
+        self.wait(true);
+    }
+
+    pub fn counters(&self) -> &Arc<Counters> {
+        &self.0.counters
+    }
+
+    /// Writes out every event recorded before the call, and ends the threads.
+    pub fn stop(&self) {
+        let Some(threads) = self.0.threads.lock().take() else { return };
+        self.command(Command::Stop);
+        join(threads.collector);
+        join(threads.keeper);
+        if let Some(shipping) = threads.shipping {
+            shipping.stop();
+        }
+    }
+
+    fn wait(&self, settle: bool) {
+        // The lock keeps a stop from stranding the barrier in the queue.
+        let (done, reached) = bounded(0);
+        if let Some(_running) = &*self.0.threads.lock() {
+            self.command(Command::Flush(Barrier { settle, _done: done }));
+        } else {
+            return;
+        }
+        reached.recv().ok();
+    }
+
+    /// After a stop there is no one to tell, and nothing left to do.
+    fn command(&self, command: Command) {
+        self.0.commands.send(command).ok();
+    }
+}
+
+pub(super) fn spawn(
+    name: &str,
+    job: impl FnOnce() + Send + 'static,
+) -> Result<JoinHandle<()>, Error> {
+    std::thread::Builder::new().name(name.to_owned()).spawn(job).map_err(Error::Thread)
+}
+
+pub(super) fn join(thread: JoinHandle<()>) {
+    if let Err(panic) = thread.join() {
+        std::panic::resume_unwind(panic);
+    }
+}

@@ -1,0 +1,118 @@
+//! The rollups as a file: opening, its format version, copying, checking and setting aside.
+
+use std::fs;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OpenFlags};
+
+use super::verified;
+use crate::analytics::Error;
+
+/// Where the rollups are, inside the data folder.
+pub const ROLLUPS_FILE: &str = "analytics/rollups.sqlite";
+/// Exists only while the server is stopped, and only if the rollups hold no deleted link.
+const SWEPT_FILE: &str = "analytics/swept";
+const FORMAT_VERSION: u32 = 1;
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Opens the rollups, and makes them if there are none.
+pub fn open_for_writing(data: &Path) -> Result<Connection, Error> {
+    let path = data.join(ROLLUPS_FILE);
+    let folder = path.parent().unwrap_or(data);
+    fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)
+        .map_err(Error::file(folder))?;
+    let (database, version) = open(&path, OpenFlags::SQLITE_OPEN_CREATE)?;
+    // With these, a power cut may lose the last transactions but leaves the file sound.
+    database.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+         PRAGMA wal_autocheckpoint = 4096; PRAGMA journal_size_limit = 33554432;",
+    )?;
+    if version == 0 {
+        let schema = include_str!("schema.sql");
+        database.execute_batch(&format!(
+            "BEGIN; {schema} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
+        ))?;
+    }
+    database.set_prepared_statement_cache_capacity(32);
+    Ok(database)
+}
+
+pub(super) fn open_existing(data: &Path) -> Result<Connection, Error> {
+    Ok(open(&data.join(ROLLUPS_FILE), OpenFlags::empty())?.0)
+}
+
+fn open(path: &Path, flags: OpenFlags) -> Result<(Connection, u32), Error> {
+    let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    // A relative path could begin with `file:`, which SQLite reads as a URI.
+    let absolute = std::path::absolute(path).map_err(Error::file(path))?;
+    let database = Connection::open_with_flags(absolute, flags)?;
+    database.busy_timeout(BUSY_TIMEOUT)?;
+    let found = database.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if found > FORMAT_VERSION {
+        // Closing would otherwise move a newer program's write-ahead log into its file.
+        database.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        return Err(Error::Newer { path: path.to_owned(), found, known: FORMAT_VERSION });
+    }
+    Ok((database, found))
+}
+
+/// Renames damaged rollups, in place of any set aside before, and returns the new name.
+pub fn set_aside(data: &Path) -> Result<PathBuf, Error> {
+    let name = |base: &str, suffix: &str| data.join(format!("{ROLLUPS_FILE}{base}{suffix}"));
+    for suffix in ["-shm", "-wal", ""] {
+        let (from, to) = (name("", suffix), name(".damaged", suffix));
+        fs::remove_file(&to).ok();
+        if from.exists() {
+            fs::rename(&from, to).map_err(Error::file(&from))?;
+        }
+    }
+    Ok(name(".damaged", ""))
+}
+
+/// Writes one moment's rollups to a new or empty file.
+pub fn copy(data: &Path, to: &Path) -> Result<(), Error> {
+    let to = std::path::absolute(to).map_err(Error::file(to))?;
+    let name = to.as_os_str().as_encoded_bytes();
+    open_existing(data)?.execute("VACUUM INTO CAST(?1 AS TEXT)", [name])?;
+    Ok(())
+}
+
+/// Reads all of a data folder's rollups, if it has any, and fails on damage or a newer format.
+pub fn check(data: &Path) -> Result<(), Error> {
+    if !data.join(ROLLUPS_FILE).exists() {
+        return Ok(());
+    }
+    let (database, version) = open(&data.join(ROLLUPS_FILE), OpenFlags::empty())?;
+    let verdict: String = database.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
+    if verdict != "ok" {
+        return Err(Error::Damaged(verdict));
+    }
+    // A first start that met a full disk leaves a file without tables.
+    for table in ["total", "page", "leaders"].iter().filter(|_| version > 0) {
+        let mut statement = database.prepare(&format!("SELECT data FROM {table}"))?;
+        for blob in statement.query_map([], |row| row.get(0))? {
+            verified(blob?)?;
+        }
+    }
+    Ok(())
+}
+
+/// Records that links may now be deleted without the rollups hearing of it: by a crash, or while
+/// analytics is off. True if that may have happened already.
+pub fn expect_missed_deletions(data: &Path) -> bool {
+    let marker = data.join(SWEPT_FILE);
+    let removed = fs::remove_file(&marker)
+        .and_then(|()| fs::File::open(marker.parent().unwrap_or(data))?.sync_all());
+    removed.is_err()
+}
+
+/// Spares the next start a sweep. If this fails, that start merely sweeps.
+pub fn note_no_missed_deletions(data: &Path) {
+    fs::File::create(data.join(SWEPT_FILE)).ok();
+}

@@ -1,0 +1,105 @@
+//! Removes from the rollups: deleted links, and days past the retention.
+
+use std::collections::BTreeMap;
+
+use rusqlite::{Connection, OptionalExtension};
+
+use super::pages::{Page, remove_run, runs_of_days, visit_pages};
+use super::tally::Tally;
+use super::{EVERYONE, leaders, totals};
+use crate::analytics::{Directory, Error};
+
+const EXPIRED_PAGES_PER_STEP: i64 = 2048;
+const SWEPT_PAGES_PER_STEP: usize = 64;
+
+/// Removes these links' records, and takes their clicks off the totals.
+pub fn forget(database: &Connection, links: &mut [u64]) -> Result<(), Error> {
+    links.sort_unstable();
+    let transaction = database.unchecked_transaction()?;
+    for (run, day) in runs_of_days(database, 0, i64::MAX)? {
+        for (owner, mut removed) in remove_records(database, run, links)? {
+            totals::subtract(database, owner, day, &mut removed)?;
+            leaders::remove(database, run, owner, links)?;
+        }
+    }
+    Ok(transaction.commit()?)
+}
+
+/// Returns what was removed, by owner.
+fn remove_records(
+    database: &Connection,
+    run: i64,
+    links: &[u64],
+) -> Result<BTreeMap<i64, Tally>, Error> {
+    let mut removed = BTreeMap::new();
+    visit_pages(database, run, links, |page, links| {
+        let mut kept = Vec::with_capacity(page.bytes.len());
+        for record in page.records() {
+            let record = record?;
+            if links.binary_search(&record.link).is_err() {
+                record.put(&mut kept);
+                continue;
+            }
+            for owner in [record.owner, EVERYONE] {
+                removed.entry(owner).or_insert_with(Tally::new).add_encoded(record.tally)?;
+            }
+        }
+        if kept.len() < page.bytes.len() { page.replace(database, &kept) } else { Ok(()) }
+    })?;
+    Ok(removed)
+}
+
+/// Removes some of what is older than `first_kept_day`. False if nothing is.
+pub fn expire_step(database: &Connection, first_kept_day: i64) -> Result<bool, Error> {
+    // In order of number, a merge's inputs go before its output.
+    let oldest = database
+        .prepare_cached("SELECT id FROM run WHERE day < ?1 ORDER BY id LIMIT 1")?
+        .query_row([first_kept_day], |row| row.get(0))
+        .optional()?;
+    let Some(run) = oldest else { return Ok(false) };
+    let transaction = database.unchecked_transaction()?;
+    database.execute("DELETE FROM total WHERE day < ?1", [first_kept_day])?;
+    let sql = "DELETE FROM page WHERE rowid IN (SELECT rowid FROM page WHERE run = ?1 LIMIT ?2)";
+    if database.execute(sql, [run, EXPIRED_PAGES_PER_STEP])? == 0 {
+        remove_run(database, run)?;
+    }
+    transaction.commit()?;
+    Ok(true)
+}
+
+/// A walk through every run, in search of links whose deletion the rollups did not hear of.
+/// Merges move records only to higher runs, so the walk misses none.
+#[derive(Default)]
+pub struct Sweep {
+    run: i64,
+    next_link: u64,
+}
+
+impl Sweep {
+    /// The deleted links in the next few pages; `None` at the end.
+    pub fn step(
+        &mut self,
+        database: &Connection,
+        directory: &dyn Directory,
+    ) -> Result<Option<Vec<u64>>, Error> {
+        let (mut links, mut next_link) = (Vec::new(), self.next_link);
+        for _ in 0..SWEPT_PAGES_PER_STEP {
+            let Some(page) = Page::find(database, self.run, next_link)? else { break };
+            for record in page.records() {
+                links.push(record?.link);
+            }
+            next_link = page.last_link + 1;
+        }
+        self.next_link = next_link;
+        if links.is_empty() {
+            let sql = "SELECT min(id) FROM run WHERE id > ?1";
+            let next = database.query_row(sql, [self.run], |row| row.get(0))?;
+            let Some(run) = next else { return Ok(None) };
+            *self = Self { run, next_link: 0 };
+        }
+        let (mut asked, mut deleted) = (links.iter(), Vec::new());
+        directory
+            .owners(&links, &mut |owner| deleted.extend(asked.next().filter(|_| owner.is_none())));
+        Ok(Some(deleted))
+    }
+}

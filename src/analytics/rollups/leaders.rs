@@ -1,0 +1,101 @@
+//! The most clicked links of each owner in each run: the candidates for a span's top links.
+//!
+//! A list is pairs of varints, clicks then link.
+
+use rusqlite::{Connection, OptionalExtension, params};
+use rustc_hash::FxHashMap;
+
+use super::pages::Record;
+use super::tally::clicks_in;
+use super::{EVERYONE, malformed, verified, with_checksum};
+use crate::analytics::{Error, varint};
+
+const LEADERS_MAX: usize = 100;
+
+/// Finds the leaders among records on their way into a run.
+#[derive(Default)]
+pub struct Contest(FxHashMap<i64, Field>);
+
+#[derive(Default)]
+struct Field {
+    /// (clicks, link)
+    entries: Vec<(u64, u64)>,
+    /// Once the list has been full, what a link must beat to enter.
+    floor: u64,
+}
+
+impl Field {
+    fn enter(&mut self, clicks: u64, link: u64) {
+        if clicks > self.floor {
+            self.entries.push((clicks, link));
+            if self.entries.len() >= 2 * LEADERS_MAX {
+                self.trim();
+            }
+        }
+    }
+
+    fn trim(&mut self) {
+        self.entries.sort_unstable_by(|a, b| b.cmp(a));
+        self.entries.truncate(LEADERS_MAX);
+        self.floor = self.entries.get(LEADERS_MAX - 1).map_or(0, |last| last.0);
+    }
+}
+
+impl Contest {
+    pub fn enter(&mut self, record: Record<'_>) {
+        for owner in [record.owner, EVERYONE] {
+            self.0.entry(owner).or_default().enter(clicks_in(record.tally), record.link);
+        }
+    }
+
+    /// Joins the winners with those that the run has already.
+    pub fn save(self, database: &Connection, run: i64) -> Result<(), Error> {
+        for (owner, mut field) in self.0 {
+            field.entries.extend(load(database, run, owner)?);
+            field.trim();
+            store(database, run, owner, &field.entries)?;
+        }
+        Ok(())
+    }
+}
+
+/// An owner's leaders in a run, as (clicks, link).
+pub fn load(database: &Connection, run: i64, owner: i64) -> Result<Vec<(u64, u64)>, Error> {
+    let blob = database
+        .prepare_cached("SELECT data FROM leaders WHERE run = ?1 AND owner = ?2")?
+        .query_row([run, owner], |row| row.get(0))
+        .optional()?;
+    let bytes = blob.map(verified).transpose()?.unwrap_or_default();
+    let (mut rest, mut entries) = (&bytes[..], Vec::new());
+    while !rest.is_empty() {
+        entries.push(varint::take(&mut rest).zip(varint::take(&mut rest)).ok_or_else(malformed)?);
+    }
+    Ok(entries)
+}
+
+fn store(database: &Connection, run: i64, owner: i64, entries: &[(u64, u64)]) -> Result<(), Error> {
+    let mut bytes = Vec::new();
+    for &(clicks, link) in entries {
+        varint::put(&mut bytes, clicks);
+        varint::put(&mut bytes, link);
+    }
+    database
+        .prepare_cached("INSERT OR REPLACE INTO leaders (run, owner, data) VALUES (?1, ?2, ?3)")?
+        .execute(params![run, owner, with_checksum(&bytes)])?;
+    Ok(())
+}
+
+/// Takes deleted links (sorted) off a list. When half of it is gone, the run is marked for a
+/// merge, which brings up the links that were behind them.
+pub fn remove(database: &Connection, run: i64, owner: i64, links: &[u64]) -> Result<(), Error> {
+    let mut entries = load(database, run, owner)?;
+    let before = entries.len();
+    entries.retain(|(_, link)| links.binary_search(link).is_err());
+    if entries.len() < before {
+        store(database, run, owner, &entries)?;
+    }
+    if before >= LEADERS_MAX / 2 && entries.len() < LEADERS_MAX / 2 {
+        database.prepare_cached("UPDATE run SET stale = 1 WHERE id = ?1")?.execute([run])?;
+    }
+    Ok(())
+}

@@ -1,0 +1,55 @@
+//! The rollups: clicks summed by link and UTC day, in SQLite.
+//!
+//! A row for each link costs microseconds to update, so links are packed into pages, and the pages
+//! form a small log-structured tree for each day. A batch is appended as a *run*: its links'
+//! tallies in order of ID. Runs are merged sixteen at a time, and into one when their day is over.
+//! A link's day is the sum of its records in that day's runs, of which there are a few dozen at
+//! most. Each owner's day is one row, and each run lists its most clicked links, so no query reads
+//! more as clicks or links grow.
+
+mod append;
+mod file;
+mod forget;
+mod leaders;
+mod merge;
+mod pages;
+mod query;
+mod tally;
+#[cfg(test)]
+mod tests;
+mod totals;
+
+pub use append::append;
+pub use file::{
+    ROLLUPS_FILE, check, copy, expect_missed_deletions, note_no_missed_deletions, open_for_writing,
+    set_aside,
+};
+pub use forget::{Sweep, expire_step, forget};
+pub use merge::merge_step;
+pub use query::stats;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Error;
+
+/// The owner number under which all links are summed once more.
+const EVERYONE: i64 = 0;
+
+/// SQLite does not notice a changed byte inside a blob, so each blob ends in a checksum.
+fn with_checksum(contents: &[u8]) -> Vec<u8> {
+    [contents, &(xxh3_64(contents) as u32).to_le_bytes()].concat()
+}
+
+fn verified(mut blob: Vec<u8>) -> Result<Vec<u8>, Error> {
+    match blob.split_last_chunk() {
+        Some((contents, sum)) if xxh3_64(contents) as u32 == u32::from_le_bytes(*sum) => {
+            blob.truncate(contents.len());
+            Ok(blob)
+        }
+        _ => Err(Error::Damaged("a checksum does not match".into())),
+    }
+}
+
+fn malformed() -> Error {
+    Error::Damaged("a record is malformed".into())
+}

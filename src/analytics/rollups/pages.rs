@@ -1,0 +1,150 @@
+//! Reads and writes the pages of a run.
+//!
+//! A page is records in order of link and owner: those two as varints, then a length and a tally.
+//! A link's records never straddle two pages.
+
+use rusqlite::{Connection, OptionalExtension, params};
+
+use super::{malformed, verified, with_checksum};
+use crate::analytics::{Error, varint};
+
+/// With its key, this fits one of SQLite's own pages.
+const PAGE_BYTES: usize = 4000;
+
+/// One link's clicks in one run, while it had one owner.
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    pub link: u64,
+    pub owner: i64,
+    pub tally: &'a [u8],
+}
+
+impl<'a> Record<'a> {
+    pub fn take(bytes: &mut &'a [u8]) -> Result<Self, Error> {
+        let mut take = || {
+            let (link, owner) = (varint::take(bytes)?, varint::take(bytes)? as i64);
+            Some(Self { link, owner, tally: varint::take_bytes(bytes)? })
+        };
+        take().ok_or_else(malformed)
+    }
+
+    pub fn put(&self, out: &mut Vec<u8>) {
+        varint::put(out, self.link);
+        varint::put(out, self.owner as u64);
+        varint::put_bytes(out, self.tally);
+    }
+}
+
+pub struct Page {
+    row: i64,
+    pub last_link: u64,
+    pub bytes: Vec<u8>,
+}
+
+impl Page {
+    /// The page that would hold `link`, if the run reaches that far.
+    pub fn find(database: &Connection, run: i64, link: u64) -> Result<Option<Self>, Error> {
+        let sql = "SELECT rowid, last_link, data FROM page WHERE run = ?1 AND last_link >= ?2
+                   ORDER BY last_link LIMIT 1";
+        let found: Option<(i64, i64, Vec<u8>)> = database
+            .prepare_cached(sql)?
+            .query_row([run, link as i64], |row| row.try_into())
+            .optional()?;
+        let page =
+            |(row, last, blob)| Ok(Self { row, last_link: last as u64, bytes: verified(blob)? });
+        found.map(page).transpose()
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = Result<Record<'_>, Error>> {
+        let mut rest = &self.bytes[..];
+        std::iter::from_fn(move || {
+            (!rest.is_empty()).then(|| Record::take(&mut rest).inspect_err(|_| rest = &[]))
+        })
+    }
+
+    /// Leaves the stored page with just these records, or removes it if there are none.
+    pub fn replace(&self, database: &Connection, records: &[u8]) -> Result<(), Error> {
+        if records.is_empty() {
+            database.prepare_cached("DELETE FROM page WHERE rowid = ?1")?.execute([self.row])?;
+        } else {
+            let mut update =
+                database.prepare_cached("UPDATE page SET data = ?2 WHERE rowid = ?1")?;
+            update.execute(params![self.row, with_checksum(records)])?;
+        }
+        Ok(())
+    }
+}
+
+/// Passes on each page of a run that may hold some of `links` (sorted), with those links.
+pub fn visit_pages(
+    database: &Connection,
+    run: i64,
+    mut links: &[u64],
+    mut each: impl FnMut(&Page, &[u64]) -> Result<(), Error>,
+) -> Result<(), Error> {
+    while let Some(&first) = links.first()
+        && let Some(page) = Page::find(database, run, first)?
+    {
+        let (here, later) = links.split_at(links.partition_point(|&link| link <= page.last_link));
+        each(&page, here)?;
+        links = later;
+    }
+    Ok(())
+}
+
+/// Adds records, in order, to the end of a run.
+pub struct RunWriter<'a> {
+    database: &'a Connection,
+    run: i64,
+    page: Vec<u8>,
+    last_link: u64,
+}
+
+impl<'a> RunWriter<'a> {
+    pub fn new(database: &'a Connection, run: i64) -> Self {
+        Self { database, run, page: Vec::with_capacity(PAGE_BYTES), last_link: 0 }
+    }
+
+    pub fn push(&mut self, record: Record<'_>) -> Result<(), Error> {
+        if record.link != self.last_link && self.page.len() + record.tally.len() > PAGE_BYTES {
+            self.flush()?;
+        }
+        record.put(&mut self.page);
+        self.last_link = record.link;
+        Ok(())
+    }
+
+    pub fn flush(&mut self) -> Result<(), Error> {
+        if !self.page.is_empty() {
+            self.database
+                .prepare_cached("INSERT INTO page (run, last_link, data) VALUES (?1, ?2, ?3)")?
+                .execute(params![self.run, self.last_link as i64, with_checksum(&self.page)])?;
+            self.page.clear();
+        }
+        Ok(())
+    }
+}
+
+/// Makes an empty run and returns its number, which is higher than any before.
+pub fn new_run(database: &Connection, day: i64, level: i64) -> Result<i64, Error> {
+    let mut insert = database.prepare_cached("INSERT INTO run (day, level) VALUES (?1, ?2)")?;
+    Ok(insert.insert([day, level])?)
+}
+
+/// Removes a run that has no pages left.
+pub fn remove_run(database: &Connection, run: i64) -> Result<(), Error> {
+    database.prepare_cached("DELETE FROM leaders WHERE run = ?1")?.execute([run])?;
+    database.prepare_cached("DELETE FROM run WHERE id = ?1")?.execute([run])?;
+    Ok(())
+}
+
+/// The runs of the days from `first` to `last`, as (run, day).
+pub fn runs_of_days(
+    database: &Connection,
+    first: i64,
+    last: i64,
+) -> Result<Vec<(i64, i64)>, Error> {
+    let mut select =
+        database.prepare_cached("SELECT id, day FROM run WHERE day BETWEEN ?1 AND ?2")?;
+    Ok(select.query_map([first, last], |row| row.try_into())?.collect::<Result<_, _>>()?)
+}

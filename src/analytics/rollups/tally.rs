@@ -1,0 +1,207 @@
+//! A tally: one day's clicks by quarter of an hour and by each dimension.
+//!
+//! Encoded, in varints: the clicks; the number of cells in use; for each, its distance from the
+//! last and its count; then, to the end, each referrer's name and count.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use super::malformed;
+use crate::analytics::batch::Fact;
+use crate::analytics::classify::{BROWSERS, Country, DEVICES, OTHER, SYSTEMS};
+use crate::analytics::{Error, QUARTERS_PER_DAY, varint};
+
+// Where each dimension's cells begin. This is part of the format, and leaves the lists room to grow.
+pub const HUMANS: usize = 0;
+pub const BOTS: usize = HUMANS + QUARTERS_PER_DAY;
+pub const DEVICE: usize = BOTS + QUARTERS_PER_DAY;
+pub const SYSTEM: usize = DEVICE + 16;
+pub const BROWSER: usize = SYSTEM + 32;
+pub const COUNTRY: usize = BROWSER + 96;
+const CELLS: usize = 1024;
+
+const _: () = assert!(DEVICE + DEVICES.len() <= SYSTEM && SYSTEM + SYSTEMS.len() <= BROWSER);
+const _: () = assert!(BROWSER + BROWSERS.len() <= COUNTRY && COUNTRY + Country::COUNT <= CELLS);
+
+/// Referrers kept by name for a day. The smaller ones become `(other)`.
+pub const LINK_REFERRERS_MAX: usize = 50;
+pub const OWNER_REFERRERS_MAX: usize = 250;
+/// Referrers held while summing, before the smaller half are given up.
+const WORKING_REFERRERS_MAX: usize = 32 * 1024;
+
+/// A tally being summed. It is large, and made to be cleared and used again.
+pub struct Tally {
+    clicks: u64,
+    cells: Box<[u64; CELLS]>,
+    /// A bit for each cell that may be above zero.
+    used: [u64; CELLS / 64],
+    /// Ranges of `names`, which may repeat a name until `trim`.
+    referrers: Vec<(Range<usize>, u64)>,
+    names: Vec<u8>,
+}
+
+/// The clicks in an encoded tally, without decoding the rest.
+pub fn clicks_in(mut encoded: &[u8]) -> u64 {
+    varint::take(&mut encoded).unwrap_or(0)
+}
+
+/// Passes on each cell of an encoded tally, and returns its referrers, still encoded.
+pub fn read_cells(mut encoded: &[u8], mut each: impl FnMut(usize, u64)) -> Result<&[u8], Error> {
+    let mut next = || varint::take(&mut encoded).ok_or_else(malformed);
+    next()?;
+    let mut cell = 0usize;
+    for _ in 0..next()? {
+        cell = cell.saturating_add(next()? as usize);
+        if cell >= CELLS {
+            return Err(malformed());
+        }
+        each(cell, next()?);
+    }
+    Ok(encoded)
+}
+
+impl Tally {
+    pub fn new() -> Self {
+        let (cells, used) = (Box::new([0; CELLS]), [0; CELLS / 64]);
+        Self { clicks: 0, cells, used, referrers: Vec::new(), names: Vec::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.clicks == 0
+    }
+
+    pub fn cell(&self, cell: usize) -> u64 {
+        self.cells[cell]
+    }
+
+    #[inline]
+    fn bump(&mut self, cell: usize, count: u64) {
+        self.cells[cell] += count;
+        self.used[cell / 64] |= 1 << (cell % 64);
+    }
+
+    /// Counts all of a fact but its referrer.
+    #[inline]
+    pub fn add_fact(&mut self, fact: &Fact) {
+        self.clicks += 1;
+        if fact.is_bot() {
+            return self.bump(BOTS + fact.quarter(), 1);
+        }
+        self.bump(HUMANS + fact.quarter(), 1);
+        self.bump(DEVICE + usize::from(fact.device), 1);
+        self.bump(SYSTEM + usize::from(fact.system), 1);
+        self.bump(BROWSER + usize::from(fact.browser), 1);
+        self.bump(COUNTRY + usize::from(fact.country.0), 1);
+    }
+
+    pub fn add_referrer(&mut self, name: &[u8], count: u64) {
+        if self.referrers.len() >= WORKING_REFERRERS_MAX {
+            for (name, count) in self.take_referrers(WORKING_REFERRERS_MAX / 2) {
+                self.push_referrer(name.as_bytes(), count);
+            }
+        }
+        self.push_referrer(name, count);
+    }
+
+    fn push_referrer(&mut self, name: &[u8], count: u64) {
+        self.referrers.push((self.names.len()..self.names.len() + name.len(), count));
+        self.names.extend_from_slice(name);
+    }
+
+    pub fn add_encoded(&mut self, encoded: &[u8]) -> Result<(), Error> {
+        self.clicks += clicks_in(encoded);
+        let mut rest = read_cells(encoded, |cell, count| self.bump(cell, count))?;
+        while !rest.is_empty() {
+            let name = varint::take_bytes(&mut rest).ok_or_else(malformed)?;
+            self.add_referrer(name, varint::take(&mut rest).ok_or_else(malformed)?);
+        }
+        Ok(())
+    }
+
+    /// Takes out clicks that were once added. The two tallies may have folded different referrers
+    /// into `(other)`; what cannot be matched by name comes off that, then off the smallest.
+    pub fn subtract(&mut self, part: &mut Tally) {
+        self.clicks = self.clicks.saturating_sub(part.clicks);
+        for cell in set_bits(part.used) {
+            self.cells[cell] = self.cells[cell].saturating_sub(part.cells[cell]);
+        }
+        let take = |count: &mut u64, wanted: u64| {
+            let taken = wanted.min(*count);
+            *count -= taken;
+            wanted - taken
+        };
+        let mut mine = self.take_referrers(usize::MAX);
+        mine.sort_by_key(|(name, count)| (name != OTHER, *count));
+        let mut unmatched = 0;
+        for (name, wanted) in part.take_referrers(usize::MAX) {
+            let found = mine.iter_mut().find(|(mine, _)| *mine == name);
+            unmatched += found.map_or(wanted, |(_, count)| take(count, wanted));
+        }
+        for (name, mut count) in mine {
+            unmatched = take(&mut count, unmatched);
+            if count > 0 {
+                self.push_referrer(name.as_bytes(), count);
+            }
+        }
+    }
+
+    /// Sums repeated names, and folds all but the `max` largest into `(other)`.
+    fn trim(&mut self, max: usize) {
+        let names = &self.names;
+        let name = |range: &Range<usize>| &names[range.clone()];
+        // A stable sort, because it is fast on lists that are sorted already.
+        self.referrers.sort_by(|a, b| name(&a.0).cmp(name(&b.0)));
+        self.referrers.dedup_by(|next, kept| {
+            let same = name(&next.0) == name(&kept.0);
+            kept.1 += if same { next.1 } else { 0 };
+            same
+        });
+        if self.referrers.len() > max {
+            self.referrers.select_nth_unstable_by_key(max, |(range, count)| {
+                (name(range) == OTHER.as_bytes(), Reverse(*count))
+            });
+            let folded = self.referrers.drain(max..).map(|(_, count)| count).sum();
+            self.push_referrer(OTHER.as_bytes(), folded);
+        }
+    }
+
+    /// Removes the referrers and returns the `max` largest, with `(other)` for the rest.
+    pub fn take_referrers(&mut self, max: usize) -> Vec<(String, u64)> {
+        self.trim(max);
+        let names = std::mem::take(&mut self.names);
+        let text = |range| String::from_utf8_lossy(&names[range]).into_owned();
+        self.referrers.drain(..).map(|(range, count)| (text(range), count)).collect()
+    }
+
+    /// Replaces the contents of `out` with the encoded tally, and leaves the tally empty.
+    pub fn drain_into(&mut self, out: &mut Vec<u8>, referrers_max: usize) {
+        out.clear();
+        varint::put(out, std::mem::take(&mut self.clicks));
+        let used = std::mem::take(&mut self.used);
+        varint::put(out, used.iter().map(|word| u64::from(word.count_ones())).sum());
+        let mut last = 0;
+        for cell in set_bits(used) {
+            varint::put(out, (cell - last) as u64);
+            varint::put(out, std::mem::take(&mut self.cells[cell]));
+            last = cell;
+        }
+        self.trim(referrers_max);
+        for (range, count) in self.referrers.drain(..) {
+            varint::put_bytes(out, &self.names[range]);
+            varint::put(out, count);
+        }
+        self.names.clear();
+    }
+}
+
+fn set_bits(mut words: [u64; CELLS / 64]) -> impl Iterator<Item = usize> {
+    let mut index = 0;
+    std::iter::from_fn(move || {
+        while *words.get(index)? == 0 {
+            index += 1;
+        }
+        let bit = words[index].trailing_zeros() as usize;
+        words[index] &= words[index] - 1;
+        Some(index * 64 + bit)
+    })
+}

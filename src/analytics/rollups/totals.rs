@@ -1,0 +1,64 @@
+//! Owners' numbers, and each owner's tally for each day.
+
+use rusqlite::{Connection, OptionalExtension, params};
+
+use super::tally::{OWNER_REFERRERS_MAX, Tally};
+use super::{verified, with_checksum};
+use crate::analytics::Error;
+
+pub fn find_owner(database: &Connection, name: &str) -> Result<Option<i64>, Error> {
+    let mut select = database.prepare_cached("SELECT id FROM owner WHERE name = ?1")?;
+    Ok(select.query_row([name], |row| row.get(0)).optional()?)
+}
+
+pub fn find_or_add_owner(database: &Connection, name: &str) -> Result<i64, Error> {
+    match find_owner(database, name)? {
+        Some(owner) => Ok(owner),
+        None => {
+            Ok(database.prepare_cached("INSERT INTO owner (name) VALUES (?1)")?.insert([name])?)
+        }
+    }
+}
+
+/// An owner's encoded tally for a day.
+pub fn load(database: &Connection, owner: i64, day: i64) -> Result<Option<Vec<u8>>, Error> {
+    let mut select =
+        database.prepare_cached("SELECT data FROM total WHERE owner = ?1 AND day = ?2")?;
+    select.query_row([owner, day], |row| row.get(0)).optional()?.map(verified).transpose()
+}
+
+/// Adds `clicks` to an owner's day, and leaves it empty.
+pub fn add(database: &Connection, owner: i64, day: i64, clicks: &mut Tally) -> Result<(), Error> {
+    if let Some(stored) = load(database, owner, day)? {
+        clicks.add_encoded(&stored)?;
+    }
+    store(database, owner, day, clicks)
+}
+
+pub fn subtract(
+    database: &Connection,
+    owner: i64,
+    day: i64,
+    part: &mut Tally,
+) -> Result<(), Error> {
+    let Some(stored) = load(database, owner, day)? else { return Ok(()) };
+    let mut total = Tally::new();
+    total.add_encoded(&stored)?;
+    total.subtract(part);
+    store(database, owner, day, &mut total)
+}
+
+fn store(database: &Connection, owner: i64, day: i64, total: &mut Tally) -> Result<(), Error> {
+    let is_empty = total.is_empty();
+    let mut bytes = Vec::new();
+    total.drain_into(&mut bytes, OWNER_REFERRERS_MAX);
+    if is_empty {
+        let sql = "DELETE FROM total WHERE owner = ?1 AND day = ?2";
+        database.prepare_cached(sql)?.execute([owner, day])?;
+    } else {
+        let sql = "INSERT INTO total (owner, day, data) VALUES (?1, ?2, ?3)
+                   ON CONFLICT DO UPDATE SET data = excluded.data";
+        database.prepare_cached(sql)?.execute(params![owner, day, with_checksum(&bytes)])?;
+    }
+    Ok(())
+}

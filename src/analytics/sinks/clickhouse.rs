@@ -1,0 +1,150 @@
+//! Inserts batches into ClickHouse over HTTP, exactly once: a resend carries the same token.
+
+use std::io::Read;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use base64::Engine;
+use percent_encoding::percent_decode_str;
+use ureq::tls::{Certificate, RootCerts, TlsConfig, TlsProvider};
+use url::Url;
+
+use super::{Row, Sink};
+use crate::analytics::Error;
+
+const SCHEMA: &str = include_str!("clickhouse.sql");
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+const REPLY_MAX_BYTES: u64 = 1024;
+
+/// Inserts are asynchronous by default, and are then regrouped. These make each batch one insert
+/// whose token counts, in views as well.
+const INSERT_SETTINGS: [(&str, &str); 3] = [
+    ("async_insert", "0"),
+    ("insert_deduplicate", "1"),
+    ("deduplicate_blocks_in_dependent_materialized_views", "1"),
+];
+
+/// The ClickHouse sink.
+pub struct ClickHouse {
+    agent: ureq::Agent,
+    /// Without the user and password, which must not reach an error message.
+    url: Url,
+    authorization: Option<String>,
+    has_schema: bool,
+}
+
+/// A request that ClickHouse answered with an error.
+#[derive(Debug, thiserror::Error)]
+#[error("status {status}: {text:?}")]
+struct Refusal {
+    status: u16,
+    text: String,
+}
+
+fn refused_as(error: &anyhow::Error, name: &str) -> bool {
+    error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.text.contains(name))
+}
+
+impl ClickHouse {
+    /// Takes `http[s]://[user:password@]host[:port]/[?database=name]`. Does not connect yet.
+    pub fn new(url: &str) -> Result<Self, Error> {
+        let invalid = |cause: &str| {
+            Error::Invalid(format!(
+                "--clickhouse: {cause}; give a URL like http://user:password@host:8123/?database=name"
+            ))
+        };
+        let mut url = Url::parse(url).map_err(|cause| invalid(&cause.to_string()))?;
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(invalid("the scheme is not http or https"));
+        }
+        let authorization = take_credentials(&mut url);
+        let mut config = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .proxy(None)
+            .timeout_connect(Some(CONNECT_TIMEOUT))
+            .timeout_global(Some(REQUEST_TIMEOUT));
+        if url.scheme() == "https" {
+            config = config.tls_config(system_tls());
+        }
+        Ok(Self { agent: config.build().into(), url, authorization, has_schema: false })
+    }
+
+    /// A user who may only insert goes on with the tables that an administrator made.
+    fn create_schema(&self) -> anyhow::Result<()> {
+        for statement in SCHEMA.split(";\n").filter(|statement| !statement.trim().is_empty()) {
+            match self.post(&[], statement.as_bytes()) {
+                Err(error) if refused_as(&error, "ACCESS_DENIED") => break,
+                result => result.context("creating the tables")?,
+            }
+        }
+        Ok(())
+    }
+
+    fn post(&self, parameters: &[(&str, &str)], body: &[u8]) -> anyhow::Result<()> {
+        let mut url = self.url.clone();
+        // Otherwise an error may come after a status of 200.
+        url.query_pairs_mut().append_pair("wait_end_of_query", "1").extend_pairs(parameters);
+        let mut request = self.agent.post(url.as_str());
+        if let Some(authorization) = &self.authorization {
+            request = request.header("Authorization", authorization);
+        }
+        let reply = request.send(body)?;
+        let status = reply.status().as_u16();
+        let mut text = Vec::new();
+        reply.into_body().into_reader().take(REPLY_MAX_BYTES).read_to_end(&mut text)?;
+        // These statements have no output, so a page means that something else answered.
+        if status != 200 || !text.trim_ascii().is_empty() {
+            bail!(Refusal { status, text: String::from_utf8_lossy(text.trim_ascii()).into() });
+        }
+        Ok(())
+    }
+}
+
+impl Sink for ClickHouse {
+    fn name(&self) -> &'static str {
+        "clickhouse"
+    }
+
+    fn send(&mut self, token: &str, rows: &[Row<'_>]) -> anyhow::Result<()> {
+        if !self.has_schema {
+            self.create_schema()?;
+            self.has_schema = true;
+        }
+        let mut body = Vec::new();
+        for row in rows {
+            serde_json::to_writer(&mut body, row)?;
+            body.push(b'\n');
+        }
+        let mut parameters = INSERT_SETTINGS.to_vec();
+        parameters.push(("insert_deduplication_token", token));
+        parameters.push(("query", "INSERT INTO shorthop_clicks FORMAT JSONEachRow"));
+        let result = self.post(&parameters, &body);
+        result.inspect_err(|error| self.has_schema = !refused_as(error, "UNKNOWN_TABLE"))
+    }
+}
+
+/// Moves the URL's user and password into the value of an `Authorization` header.
+fn take_credentials(url: &mut Url) -> Option<String> {
+    let (user, password) = (url.username(), url.password());
+    if user.is_empty() && password.is_none() {
+        return None;
+    }
+    let pair = format!("{user}:{}", password.unwrap_or_default());
+    let pair: Vec<u8> = percent_decode_str(&pair).collect();
+    url.set_username("").and(url.set_password(None)).ok()?;
+    Some(format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(pair)))
+}
+
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds without CMake")]
+fn system_tls() -> TlsConfig {
+    let roots = rustls_native_certs::load_native_certs().certs;
+    let roots = roots.iter().map(|root| Certificate::from_der(root).to_owned());
+    TlsConfig::builder()
+        .provider(TlsProvider::Rustls)
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .root_certs(RootCerts::from(roots))
+        .build()
+}

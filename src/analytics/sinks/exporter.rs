@@ -1,0 +1,120 @@
+//! Packs classified events into batches for the spool. Addresses are cut short here, before they
+//! reach any disk.
+
+use std::fmt::Write;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use crossbeam::channel::Sender;
+use rustc_hash::FxHashMap;
+
+use super::row::{OpenBatch, Row, SealedBatch};
+use crate::analytics::Directory;
+use crate::analytics::classify::{Agent, BROWSERS, Country, DEVICES, SYSTEMS};
+use crate::analytics::ring::Event;
+
+const BATCH_MAX_ROWS: u32 = 32 * 1024;
+/// Well under the smallest spool.
+const BATCH_MAX_BYTES: usize = 2 << 20;
+
+/// How much of a visitor's address the sinks get.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Addresses {
+    /// The /24 of an IPv4 address, the /48 of an IPv6 one
+    Truncated,
+    /// The whole address
+    Full,
+    /// No address
+    None,
+}
+
+impl Addresses {
+    fn apply(self, address: IpAddr) -> Option<IpAddr> {
+        let prefix = if address.is_ipv4() { 24 } else { 48 };
+        match self {
+            Self::Truncated => Some(ipnet::IpNet::new(address, prefix).ok()?.network()),
+            Self::Full => Some(address),
+            Self::None => None,
+        }
+    }
+}
+
+/// What the collector has found out about an event.
+pub struct Visit<'a> {
+    pub agent: Agent,
+    pub country: Country,
+    pub user_agent: &'a str,
+    pub referrer_url: &'a str,
+    pub referrer: &'a str,
+}
+
+pub struct Exporter {
+    addresses: Addresses,
+    directory: Arc<dyn Directory>,
+    spool: Sender<SealedBatch>,
+    batch: OpenBatch,
+    /// Looked up again for each batch, since a domain can be renamed.
+    domains: FxHashMap<u32, String>,
+    address: String,
+}
+
+impl Exporter {
+    pub fn new(
+        addresses: Addresses,
+        directory: Arc<dyn Directory>,
+        spool: Sender<SealedBatch>,
+    ) -> Self {
+        let (batch, domains, address) = Default::default();
+        Self { addresses, directory, spool, batch, domains, address }
+    }
+
+    pub(in crate::analytics) fn add(&mut self, event: &Event<'_>, visit: &Visit<'_>) {
+        self.address.clear();
+        if let Some(address) = event.address.and_then(|address| self.addresses.apply(address)) {
+            write!(self.address, "{address}").expect("a string takes any text");
+        }
+        let domain = self.domains.entry(event.domain);
+        self.batch.push(Row {
+            id: String::new(),
+            time: event.time,
+            link_id: event.link,
+            domain: domain
+                .or_insert_with(|| self.directory.domain(event.domain).unwrap_or_default()),
+            code: &String::from_utf8_lossy(event.code),
+            kind: visit.agent.kind.name(),
+            address: &self.address,
+            country: visit.country.name(),
+            referrer: visit.referrer,
+            referrer_url: visit.referrer_url,
+            browser: BROWSERS[usize::from(visit.agent.browser)],
+            system: SYSTEMS[usize::from(visit.agent.system)],
+            device: DEVICES[usize::from(visit.agent.device)],
+            user_agent: visit.user_agent,
+        });
+        if self.batch.rows() >= BATCH_MAX_ROWS || self.batch.bytes() >= BATCH_MAX_BYTES {
+            self.seal();
+        }
+    }
+
+    pub fn seal(&mut self) {
+        if self.batch.rows() > 0 {
+            let batch = std::mem::take(&mut self.batch).seal();
+            self.spool.send(batch).expect("the spool's thread outlives the exporter");
+            self.domains.clear();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_lose_their_host_part_unless_asked_for() {
+        let apply = |mode: Addresses, text: &str| Some(mode.apply(text.parse().ok()?)?.to_string());
+        assert_eq!(apply(Addresses::Truncated, "192.0.2.77").unwrap(), "192.0.2.0");
+        assert_eq!(apply(Addresses::Truncated, "2001:db8:1:2::9").unwrap(), "2001:db8:1::");
+        assert_eq!(apply(Addresses::Full, "192.0.2.77").unwrap(), "192.0.2.77");
+        assert_eq!(apply(Addresses::None, "192.0.2.77"), None);
+    }
+}

@@ -1,0 +1,134 @@
+//! Raw events for outside systems. The collector packs them into batches, one thread writes those
+//! to the spool, and a thread for each sink delivers them in order, until they are accepted.
+
+mod clickhouse;
+mod exporter;
+#[cfg(feature = "kafka")]
+mod kafka;
+mod row;
+mod spool;
+
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded};
+
+pub use clickhouse::ClickHouse;
+pub use exporter::{Addresses, Exporter, Visit};
+#[cfg(feature = "kafka")]
+pub use kafka::Kafka;
+pub use row::{Row, SealedBatch};
+use spool::Spool;
+
+use super::pipeline::{join, spawn};
+use super::{Config, Counters, Directory, Error};
+use crate::metrics;
+
+const BATCHES_WAITING_MAX: usize = 16;
+const RETRY_FIRST: Duration = Duration::from_millis(250);
+const RETRY_MAX: Duration = Duration::from_secs(5);
+/// How long a stop lets the sinks work. What they leave stays in the spool for the next start.
+const STOP_GRACE: Duration = Duration::from_secs(2);
+
+/// A place that raw events are sent to.
+pub trait Sink: Send {
+    /// Names it in logs, and its place in the spool.
+    fn name(&self) -> &'static str;
+
+    /// Succeeds only once every row is accepted. After a failure it is called again with the same
+    /// rows and token, and a token is never used for other rows.
+    fn send(&mut self, token: &str, rows: &[Row<'_>]) -> anyhow::Result<()>;
+}
+
+/// The threads behind the exporter.
+pub struct Shipping {
+    spool: Arc<Spool>,
+    spooler: JoinHandle<()>,
+    /// Nothing is sent on these: dropping the one says stop, and the other closes when all have.
+    stop: Sender<()>,
+    stopped: Receiver<()>,
+}
+
+/// Starts the threads for the sinks in `config`, if it has any.
+pub fn start(
+    config: &mut Config,
+    directory: Arc<dyn Directory>,
+    counters: &Arc<Counters>,
+) -> Result<Option<(Exporter, Shipping)>, Error> {
+    let sinks = std::mem::take(&mut config.sinks);
+    if sinks.is_empty() {
+        return Ok(None);
+    }
+    let names: Vec<_> = sinks.iter().map(|sink| sink.name()).collect();
+    let folder = config.data.join("analytics/spool");
+    let spool = Arc::new(Spool::open(folder, config.spool_max_bytes, &names, counters.clone())?);
+
+    let (stop, stopping) = bounded(0);
+    let (running, stopped) = bounded::<()>(0);
+    for sink in sinks {
+        let (spool, stopping, running) = (spool.clone(), stopping.clone(), running.clone());
+        spawn(sink.name(), move || {
+            ship(sink, &spool, &stopping);
+            drop(running);
+        })?;
+    }
+    let (batches, inbox) = bounded::<SealedBatch>(BATCHES_WAITING_MAX);
+    let spooler = spawn("spool", {
+        let spool = spool.clone();
+        move || inbox.iter().for_each(|batch| spool.add(&batch))
+    })?;
+    let exporter = Exporter::new(config.addresses, directory, batches);
+    Ok(Some((exporter, Shipping { spool, spooler, stop, stopped })))
+}
+
+impl Shipping {
+    /// Call it once the exporter is dropped.
+    pub fn stop(self) {
+        join(self.spooler);
+        self.spool.close();
+        drop(self.stop);
+        self.stopped.recv_timeout(STOP_GRACE).ok();
+    }
+}
+
+fn ship(mut sink: Box<dyn Sink>, spool: &Spool, stopping: &Receiver<()>) {
+    let name = sink.name();
+    let labels = [("sink", name)];
+    let delivered = metrics::counter("sink_events_total", "Events that a sink took.", &labels);
+    let failures = metrics::counter("sink_failures_total", "Failed deliveries.", &labels);
+    let mut pause = None;
+    while let Some(number) = spool.next(name) {
+        match deliver(&mut *sink, spool, number) {
+            Ok(events) => {
+                spool.delivered(name, number);
+                delivered.add(events);
+                if pause.take().is_some() {
+                    tracing::info!("{name} takes events again");
+                }
+            }
+            Err(error) => {
+                failures.increment();
+                if pause.is_none() {
+                    tracing::warn!("cannot deliver to {name}, so events wait on disk: {error:#}");
+                }
+                let wait = pause.map_or(RETRY_FIRST, |last| RETRY_MAX.min(last * 2));
+                pause = Some(wait);
+                if stopping.recv_timeout(wait) == Err(RecvTimeoutError::Disconnected) {
+                    return;
+                }
+            }
+        }
+    }
+}
+
+/// Returns the number of events delivered, which is none if the batch is damaged or gone.
+fn deliver(sink: &mut dyn Sink, spool: &Spool, number: u64) -> anyhow::Result<u64> {
+    let Some(batch) = spool.read(number)? else { return Ok(0) };
+    let Some(rows) = batch.rows() else {
+        spool.discard_damaged(number);
+        return Ok(0);
+    };
+    sink.send(&batch.token(), &rows)?;
+    Ok(rows.len() as u64)
+}

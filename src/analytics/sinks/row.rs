@@ -1,0 +1,140 @@
+//! A raw event as sinks receive it, and the batches of them that the spool holds.
+//!
+//! A batch is `SHOPSPOL`, the format version and the number of rows (u32 each, little-endian), a
+//! random 16-byte token, the rows, and an xxh3-64 of all that. A row is its time and link as
+//! varints, then its texts: each the number of an earlier text, or 0 and the text itself.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::analytics::varint;
+
+pub const FORMAT_VERSION: u32 = 1;
+pub const HEADER_BYTES: usize = 32;
+const MAGIC: &[u8; 8] = b"SHOPSPOL";
+const TEXTS_PER_ROW: usize = 11;
+
+/// One click. The fields are the JSON keys in Kafka and the columns in ClickHouse.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Row<'a> {
+    /// Unique to the event and the same on a resend. Filled in when a batch is read.
+    pub id: String,
+    /// Unix seconds.
+    pub time: u64,
+    pub link_id: u64,
+    pub domain: &'a str,
+    pub code: &'a str,
+    pub kind: &'a str,
+    pub address: &'a str,
+    pub country: &'a str,
+    pub referrer: &'a str,
+    pub referrer_url: &'a str,
+    pub browser: &'a str,
+    pub system: &'a str,
+    pub device: &'a str,
+    pub user_agent: &'a str,
+}
+
+impl<'a> Row<'a> {
+    /// In the order of the format.
+    fn texts(&mut self) -> [&mut &'a str; TEXTS_PER_ROW] {
+        [
+            &mut self.domain,
+            &mut self.code,
+            &mut self.kind,
+            &mut self.address,
+            &mut self.country,
+            &mut self.referrer,
+            &mut self.referrer_url,
+            &mut self.browser,
+            &mut self.system,
+            &mut self.device,
+            &mut self.user_agent,
+        ]
+    }
+}
+
+/// A batch being filled.
+#[derive(Default)]
+pub struct OpenBatch {
+    rows: u32,
+    bytes: Vec<u8>,
+    numbers: HashMap<Box<str>, u64>,
+}
+
+impl OpenBatch {
+    pub fn push(&mut self, mut row: Row<'_>) {
+        self.rows += 1;
+        varint::put(&mut self.bytes, row.time);
+        varint::put(&mut self.bytes, row.link_id);
+        for &mut text in row.texts() {
+            if let Some(&number) = self.numbers.get(text) {
+                varint::put(&mut self.bytes, number);
+            } else {
+                self.numbers.insert(text.into(), self.numbers.len() as u64 + 1);
+                varint::put(&mut self.bytes, 0);
+                varint::put_bytes(&mut self.bytes, text.as_bytes());
+            }
+        }
+    }
+
+    pub fn rows(&self) -> u32 {
+        self.rows
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Gives the batch its token. That is random, not a counter, which a restored or copied data
+    /// folder would repeat for other rows.
+    pub fn seal(self) -> SealedBatch {
+        let mut token = [0; 16];
+        getrandom::fill(&mut token).expect("the kernel gives random bytes");
+        let (version, rows) = (FORMAT_VERSION.to_le_bytes(), self.rows.to_le_bytes());
+        let mut bytes = [&MAGIC[..], &version, &rows, &token, &self.bytes].concat();
+        bytes.extend(xxh3_64(&bytes).to_le_bytes());
+        SealedBatch(bytes)
+    }
+}
+
+/// The bytes of a spool file.
+pub struct SealedBatch(pub Vec<u8>);
+
+/// The format version and the number of rows that a batch's first bytes claim.
+pub fn read_header(bytes: &[u8]) -> Option<(u32, u32)> {
+    let (version, rest) = bytes.strip_prefix(MAGIC)?.split_first_chunk()?;
+    Some((u32::from_le_bytes(*version), u32::from_le_bytes(*rest.first_chunk()?)))
+}
+
+impl SealedBatch {
+    pub fn token(&self) -> String {
+        hex::encode(self.0.get(16..HEADER_BYTES).unwrap_or_default())
+    }
+
+    /// `None` if the batch is damaged.
+    pub fn rows(&self) -> Option<Vec<Row<'_>>> {
+        let (contents, checksum) = self.0.split_last_chunk()?;
+        if xxh3_64(contents) != u64::from_le_bytes(*checksum) {
+            return None;
+        }
+        let (token, mut rest) = (self.token(), contents.get(HEADER_BYTES..)?);
+        let (mut rows, mut texts) = (Vec::new(), Vec::new());
+        while !rest.is_empty() {
+            let (time, link_id) = (varint::take(&mut rest)?, varint::take(&mut rest)?);
+            let id = format!("{token}-{}", rows.len());
+            let mut row = Row { id, time, link_id, ..Row::default() };
+            for field in row.texts() {
+                let number = varint::take(&mut rest)? as usize;
+                if number == 0 {
+                    texts.push(str::from_utf8(varint::take_bytes(&mut rest)?).ok()?);
+                }
+                *field = if number == 0 { texts.last()? } else { texts.get(number - 1)? };
+            }
+            rows.push(row);
+        }
+        Some(rows)
+    }
+}

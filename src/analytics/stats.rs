@@ -1,0 +1,175 @@
+//! Questions to the rollups and their answers, and the cutting of a span into local hours or days.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+
+use super::Error;
+
+/// A little over a year of hours.
+const SERIES_MAX_POINTS: usize = 10_000;
+
+/// Whose clicks to count.
+#[derive(Clone, Debug)]
+pub enum Scope {
+    Link(u64),
+    Owner(String),
+    Everyone,
+}
+
+/// The width of a point in a series, by the local clock.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Interval {
+    Hour,
+    Day,
+}
+
+/// A request for stats. The span is in Unix seconds, leaves out `to`, and is widened to whole
+/// quarters of an hour.
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub scope: Scope,
+    pub from: u64,
+    pub to: u64,
+    pub interval: Interval,
+    pub zone: TimeZone,
+}
+
+/// The clicks in a span.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Stats {
+    /// Humans plus bots.
+    pub clicks: u64,
+    pub humans: u64,
+    /// Crawlers, scripts, link previews and prefetches.
+    pub bots: u64,
+    /// Every hour or day of the span, empty ones too.
+    pub series: Vec<Point>,
+    pub referrers: Vec<Share>,
+    pub countries: Vec<Share>,
+    pub browsers: Vec<Share>,
+    pub systems: Vec<Share>,
+    pub devices: Vec<Share>,
+    /// Most clicked first; empty for a single link.
+    #[serde(skip)]
+    pub top_links: Vec<TopLink>,
+}
+
+/// The clicks of one hour or day.
+#[derive(Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Point {
+    /// Its start, in RFC 3339 with the offset of the time zone asked for.
+    pub at: String,
+    pub humans: u64,
+    pub bots: u64,
+}
+
+/// The human clicks with one referrer, country, browser, system or device.
+#[derive(Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Share {
+    pub name: String,
+    pub clicks: u64,
+}
+
+/// A much clicked link, with its exact counts in the span.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct TopLink {
+    pub link: u64,
+    pub humans: u64,
+    pub bots: u64,
+}
+
+/// The points of a query's series, being filled.
+pub(super) struct Series {
+    starts: Vec<i64>,
+    pub points: Vec<Point>,
+}
+
+impl Series {
+    pub fn empty(query: &Query) -> Result<Self, Error> {
+        let mut series = Self { starts: Vec::new(), points: Vec::new() };
+        let out_of_range = |_| Error::Invalid("from, to: the span is out of range".into());
+        let from = i64::try_from(query.from).unwrap_or(i64::MAX);
+        let mut start = Timestamp::from_second(from)
+            .and_then(|from| start_of_point(from, query))
+            .map_err(out_of_range)?;
+        while i128::from(start.as_second()) < query.to.into() {
+            if series.points.len() == SERIES_MAX_POINTS {
+                return Err(Error::Invalid(format!(
+                    "from, to: the span has more than {SERIES_MAX_POINTS} points; \
+                     shorten it, or use interval=day"
+                )));
+            }
+            series.starts.push(start.as_second());
+            series.points.push(Point { at: local_text(start, &query.zone), humans: 0, bots: 0 });
+            start = next_point(start, query).map_err(out_of_range)?;
+        }
+        Ok(series)
+    }
+
+    pub fn add(&mut self, time: u64, humans: u64, bots: u64) {
+        let index = self.starts.partition_point(|&start| start <= time as i64).saturating_sub(1);
+        if let Some(point) = self.points.get_mut(index) {
+            point.humans += humans;
+            point.bots += bots;
+        }
+    }
+}
+
+fn start_of_point(time: Timestamp, query: &Query) -> Result<Timestamp, jiff::Error> {
+    let local = time.to_zoned_datetime(query.zone.clone());
+    match query.interval {
+        Interval::Day => Ok(local.start_of_day()?.timestamp()),
+        Interval::Hour => Timestamp::from_second(
+            time.as_second() - i64::from(local.minute()) * 60 - i64::from(local.second()),
+        ),
+    }
+}
+
+fn next_point(start: Timestamp, query: &Query) -> Result<Timestamp, jiff::Error> {
+    let later = match query.interval {
+        Interval::Day => start.to_zoned_datetime(query.zone.clone()).tomorrow()?.timestamp(),
+        Interval::Hour => Timestamp::from_second(start.as_second() + 3600)?,
+    };
+    start_of_point(later, query)
+}
+
+fn local_text(time: Timestamp, zone: &TimeZone) -> String {
+    match zone.to_offset(time) {
+        offset if offset.is_zero() => time.to_string(),
+        offset => time.display_with_offset(offset).to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn starts(zone: &str, interval: Interval, from: &str, to: &str) -> Vec<String> {
+        let seconds = |text: &str| text.parse::<Timestamp>().unwrap().as_second() as u64;
+        let (from, to, zone) = (seconds(from), seconds(to), TimeZone::get(zone).unwrap());
+        let series = Series::empty(&Query { scope: Scope::Everyone, from, to, interval, zone });
+        series.unwrap().points.into_iter().map(|point| point.at).collect()
+    }
+
+    #[test]
+    fn hours_follow_the_local_clock() {
+        assert_eq!(
+            starts("Asia/Kathmandu", Interval::Hour, "2026-01-01T00:00Z", "2026-01-01T01:00Z"),
+            ["2026-01-01T05:00:00+05:45", "2026-01-01T06:00:00+05:45"]
+        );
+        assert_eq!(
+            starts("America/New_York", Interval::Hour, "2026-11-01T05:00Z", "2026-11-01T07:00Z"),
+            ["2026-11-01T01:00:00-04:00", "2026-11-01T01:00:00-05:00"]
+        );
+    }
+
+    #[test]
+    fn a_day_without_a_midnight_starts_at_one() {
+        assert_eq!(
+            starts("America/Sao_Paulo", Interval::Day, "2018-11-03T12:00Z", "2018-11-05T12:00Z"),
+            ["2018-11-03T00:00:00-03:00", "2018-11-04T01:00:00-02:00", "2018-11-05T00:00:00-02:00"]
+        );
+    }
+}
