@@ -1,1 +1,23 @@
-//! access
+//! Who may do what, and how often: keys and roles, passwords, token buckets, trusted proxies and
+//! the blocklist.
+
+mod admin_key;
+mod blocklist;
+mod bucket;
+mod keys;
+pub mod password;
+mod proxy;
+
+pub use admin_key::{AdminKeyError, ensure_admin_key};
+pub use blocklist::{Blocklist, BlocklistError, host_of};
+pub use bucket::{Buckets, Client, Rate, Wait};
+pub use keys::{Caller, Grant, authenticate, issue_key, role_name};
+pub use proxy::TrustedProxies;
+
+pub use crate::store::Role;
+
+fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("Linux always has random bytes");
+    bytes
+}

@@ -1,0 +1,49 @@
+//! The admin key in the data folder, which is also the way back in when all keys are lost.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use super::{Grant, Role, authenticate, issue_key};
+use crate::link::UnixSecs;
+use crate::store::{Store, Unavailable};
+
+#[derive(Debug, thiserror::Error)]
+pub enum AdminKeyError {
+    #[error("cannot store a new admin key: {0}")]
+    Store(#[from] Unavailable),
+    #[error("cannot use {}: {}", .0.display(), .1)]
+    File(PathBuf, io::Error),
+}
+
+/// Leaves a working admin key in the file at `path`, and says whether it had to make one.
+///
+/// The key is committed before the file is written, so a crash in between leaves only a key that
+/// no one knows, and the next start makes another.
+pub fn ensure_admin_key(store: &Store, path: &Path, now: UnixSecs) -> Result<bool, AdminKeyError> {
+    let file_error = |error| AdminKeyError::File(path.into(), error);
+    let held = match std::fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        read => read.map_err(file_error)?,
+    };
+    let held = String::from_utf8_lossy(&held);
+    if authenticate(store.view().catalog(), held.trim()).is_some_and(|key| key.role == Role::Admin)
+    {
+        return Ok(false);
+    }
+    let grant = Grant { owner: "admin".into(), role: Role::Admin, rate: None, domains: None };
+    let (key, token) = issue_key(store, &grant, now)?;
+    write_private(path, &token).map_err(file_error)?;
+    tracing::info!(target: "audit", action = "create", id = key.id, "admin key written");
+    Ok(true)
+}
+
+fn write_private(path: &Path, token: &str) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    // A temporary file has mode 0600 from the start.
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    writeln!(draft, "{token}")?;
+    draft.as_file().sync_all()?;
+    draft.persist(&path)?;
+    std::fs::File::open(folder)?.sync_all()
+}

@@ -1,0 +1,224 @@
+//! Token buckets that all workers share, in a table of fixed size.
+//!
+//! A bucket is one atomic word (the generic cell rate algorithm): a tag for its client and the
+//! time at which it will be full again. A full bucket says nothing, so its word is free for any
+//! other client. When a set has no free word, the bucket nearest to full is forgotten; a client
+//! that is over its limit is thus the last one to go.
+
+use std::net::IpAddr;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::http::Time;
+
+/// 16,384 sets of one cache line: 1 MiB for 131,072 clients at a time.
+const SETS: usize = 1 << 14;
+const WAYS: usize = 8;
+/// Microseconds on the steady clock, which last for nearly nine years.
+const TIME_MASK: u64 = (1 << 48) - 1;
+
+/// A bucket that holds `tokens`, and refills from empty in `period`.
+#[derive(Clone, Copy, Debug)]
+pub struct Rate {
+    period_micros: u64,
+    token_micros: u64,
+}
+
+impl Rate {
+    pub fn per_second(tokens: u64) -> Self {
+        Self::new(tokens, 1_000_000)
+    }
+
+    pub fn per_minute(tokens: u64) -> Self {
+        Self::new(tokens, 60_000_000)
+    }
+
+    fn new(tokens: u64, period_micros: u64) -> Self {
+        // The period is rounded with the token, so that the bucket holds exactly `tokens`.
+        let token_micros = period_micros / tokens.max(1);
+        Self { period_micros: token_micros * tokens, token_micros }
+    }
+
+    /// When a bucket that is full at `full_at` will be so after giving one more token.
+    fn spend(self, full_at: u64, now: u64) -> Result<u64, Wait> {
+        let later = full_at.max(now) + self.token_micros;
+        match later.checked_sub(now + self.period_micros) {
+            Some(micros) if micros > 0 => Err(Wait(Duration::from_micros(micros))),
+            _ => Ok(later),
+        }
+    }
+}
+
+/// How long until a bucket has a token again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Wait(Duration);
+
+impl Wait {
+    /// Rounded up, for `Retry-After`.
+    pub fn secs(self) -> u64 {
+        self.0.as_micros().div_ceil(1_000_000) as u64
+    }
+}
+
+/// Whose bucket is meant.
+#[derive(Clone, Copy, Debug)]
+pub struct Client([u64; 3]);
+
+impl Client {
+    /// An IPv4 address, or the /64 around an IPv6 address, since one subscriber has all of that.
+    pub fn address(address: IpAddr) -> Self {
+        match address.to_canonical() {
+            IpAddr::V4(v4) => Self([4, v4.to_bits().into(), 0]),
+            IpAddr::V6(v6) => Self([6, (v6.to_bits() >> 64) as u64, 0]),
+        }
+    }
+
+    /// A key's or a link's ID.
+    pub fn id(id: u64) -> Self {
+        Self([0, id, 0])
+    }
+
+    /// This client's own bucket at one link.
+    pub fn at_link(self, link: u64) -> Self {
+        Self([self.0[0], self.0[1], link])
+    }
+}
+
+#[derive(Default)]
+#[repr(align(64))]
+struct Set([AtomicU64; WAYS]);
+
+impl Set {
+    /// The word with this tag, or else the one to give up for it.
+    fn find(&self, tag: u64) -> (&AtomicU64, u64) {
+        let mut fullest = (&self.0[0], u64::MAX);
+        for way in &self.0 {
+            let word = way.load(Relaxed);
+            if word & !TIME_MASK == tag {
+                return (way, word);
+            }
+            if word & TIME_MASK < fullest.1 & TIME_MASK {
+                fullest = (way, word);
+            }
+        }
+        fullest
+    }
+}
+
+pub struct Buckets {
+    sets: Box<[Set]>,
+    /// Secret, so that no one can choose addresses that share a set.
+    seed: u64,
+}
+
+impl Default for Buckets {
+    fn default() -> Self {
+        Self {
+            sets: (0..SETS).map(|_| Set::default()).collect(),
+            seed: u64::from_le_bytes(super::random_bytes()),
+        }
+    }
+}
+
+impl Buckets {
+    /// Takes one token.
+    pub fn take(&self, client: Client, rate: Rate, now: Time) -> Result<(), Wait> {
+        let (set, tag) = self.place(client);
+        loop {
+            let (way, word) = set.find(tag);
+            let later = rate.spend(full_at(word, tag), micros(now))?;
+            if way.compare_exchange(word, tag | (later & TIME_MASK), Relaxed, Relaxed).is_ok() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Whether there is a token, without taking it or writing anything.
+    pub fn peek(&self, client: Client, rate: Rate, now: Time) -> Result<(), Wait> {
+        let (set, tag) = self.place(client);
+        rate.spend(full_at(set.find(tag).1, tag), micros(now)).map(drop)
+    }
+
+    /// Returns a token that was taken for something that turned out to be free.
+    pub fn give_back(&self, client: Client, rate: Rate) {
+        let (set, tag) = self.place(client);
+        let earlier = |word| full_at(word, tag).checked_sub(rate.token_micros).map(|at| tag | at);
+        // A bucket that was forgotten meanwhile is full already.
+        let _ = set.find(tag).0.try_update(Relaxed, Relaxed, earlier);
+    }
+
+    fn place(&self, client: Client) -> (&Set, u64) {
+        let hash = xxh3_64_with_seed(bytemuck::bytes_of(&client.0), self.seed);
+        (&self.sets[hash as usize % SETS], hash & !TIME_MASK)
+    }
+}
+
+fn micros(now: Time) -> u64 {
+    now.steady_millis * 1000
+}
+
+fn full_at(word: u64, tag: u64) -> u64 {
+    if word & !TIME_MASK == tag { word & TIME_MASK } else { 0 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(secs: u64) -> Time {
+        Time { unix_millis: 0, steady_millis: secs * 1000 }
+    }
+
+    fn granted(buckets: &Buckets, client: Client, rate: Rate, now: Time, tries: usize) -> usize {
+        (0..tries).filter(|_| buckets.take(client, rate, now).is_ok()).count()
+    }
+
+    #[test]
+    fn a_bucket_holds_its_rate_and_refills_evenly() {
+        let (buckets, client, rate) = (Buckets::default(), Client::id(1), Rate::per_minute(30));
+        let now = at(0);
+        assert_eq!(granted(&buckets, client, rate, now, 100), 30);
+        assert_eq!(buckets.peek(client, rate, now).map_err(Wait::secs), Err(2));
+        assert_eq!(granted(&buckets, client, rate, at(10), 100), 5);
+        assert_eq!(granted(&buckets, client, rate, at(999), 100), 30);
+    }
+
+    #[test]
+    fn a_token_that_is_given_back_can_be_taken_again() {
+        let (buckets, client, rate) = (Buckets::default(), Client::id(1), Rate::per_minute(7));
+        let now = at(0);
+        assert_eq!(granted(&buckets, client, rate, now, 10), 7);
+        buckets.give_back(client, rate);
+        assert_eq!(granted(&buckets, client, rate, now, 10), 1);
+    }
+
+    #[test]
+    fn threads_share_one_bucket() {
+        let (buckets, now) = (Buckets::default(), at(0));
+        let take = || granted(&buckets, Client::id(7), Rate::per_second(5000), now, 4000);
+        let total: usize = std::thread::scope(|scope| {
+            [(); 4].map(|()| scope.spawn(take)).into_iter().map(|t| t.join().unwrap()).sum()
+        });
+        assert_eq!(total, 5000);
+    }
+
+    #[test]
+    fn an_ipv6_network_is_one_client() {
+        let (buckets, rate, now) = (Buckets::default(), Rate::per_minute(1), at(0));
+        let take = |text: &str| buckets.take(Client::address(text.parse().unwrap()), rate, now);
+        assert!(take("2001:db8:0:1::1").is_ok() && take("2001:db8:0:1::2").is_err());
+        assert!(take("2001:db8:0:2::1").is_ok());
+        assert!(take("192.0.2.1").is_ok() && take("::ffff:192.0.2.1").is_err());
+    }
+
+    #[test]
+    fn a_flood_of_new_clients_frees_no_one_who_is_over_the_limit() {
+        let (buckets, rate, now) = (Buckets::default(), Rate::per_minute(30), at(0));
+        granted(&buckets, Client::id(0), rate, now, 30);
+        let refused = (1..300_000).filter(|&id| buckets.take(Client::id(id), rate, now).is_err());
+        assert!(refused.count() <= 2);
+        assert!(buckets.peek(Client::id(0), rate, now).is_err());
+    }
+}

@@ -1,0 +1,103 @@
+//! API keys. A key reads `shk_ID_SECRET`, and only its SHA-256 is stored: the secret has 192
+//! random bits, so a slow hash would add nothing.
+
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+use crate::link::{ANONYMOUS, DomainId, KeyId, UnixSecs};
+use crate::store::{Catalog, Change, Key, Outcome, Role, Store, Unavailable};
+
+const PREFIX: &str = "shk_";
+
+/// What a new key may do.
+pub struct Grant {
+    pub owner: String,
+    pub role: Role,
+    pub rate: Option<u32>,
+    pub domains: Option<Vec<DomainId>>,
+}
+
+/// Stores a new key, and returns it with the text that its holder sends.
+pub fn issue_key(
+    store: &Store,
+    grant: &Grant,
+    now: UnixSecs,
+) -> Result<(Key, String), Unavailable> {
+    let mut id = store.view().catalog().keys().map(|key| key.id).max().unwrap_or(0);
+    loop {
+        id += 1;
+        let token = format!("{PREFIX}{id}_{}", hex::encode(super::random_bytes::<24>()));
+        let key = Key {
+            id,
+            hash: Sha256::digest(&token).into(),
+            owner: grant.owner.clone(),
+            role: grant.role,
+            rate: grant.rate,
+            domains: grant.domains.clone(),
+            created_at: now,
+            revoked_at: None,
+        };
+        // A refusal means that a concurrent call took this ID.
+        if store.change(Change::AddKey(key.clone()), now)? == Outcome::Done {
+            return Ok((key, token));
+        }
+    }
+}
+
+/// The unrevoked key that `token` proves. Its ID is no secret; the rest is compared in constant time.
+pub fn authenticate<'a>(catalog: &'a Catalog, token: &str) -> Option<&'a Key> {
+    let (id, _) = token.strip_prefix(PREFIX)?.split_once('_')?;
+    let key = catalog.key(id.parse().ok()?)?;
+    let proven = bool::from(Sha256::digest(token).as_slice().ct_eq(&key.hash));
+    (proven && key.revoked_at.is_none()).then_some(key)
+}
+
+pub fn role_name(role: Role) -> &'static str {
+    match role {
+        Role::Admin => "admin",
+        Role::Writer => "writer",
+        Role::Reader => "reader",
+        Role::Auditor => "auditor",
+        Role::Metrics => "metrics",
+    }
+}
+
+/// Who makes a call: the holder of a key, or anyone.
+#[derive(Clone, Debug, Default)]
+pub struct Caller {
+    pub key: Option<Key>,
+}
+
+impl Caller {
+    pub fn role(&self) -> Option<Role> {
+        self.key.as_ref().map(|key| key.role)
+    }
+
+    pub fn key_id(&self) -> Option<KeyId> {
+        self.key.as_ref().map(|key| key.id)
+    }
+
+    pub fn owner(&self) -> &str {
+        self.key.as_ref().map_or(ANONYMOUS, |key| &key.owner)
+    }
+
+    pub fn is_admin(&self) -> bool {
+        self.role() == Some(Role::Admin)
+    }
+
+    /// The one owner whose links this caller sees, or `None` if it sees all.
+    pub fn only_owner(&self) -> Option<&str> {
+        (!matches!(self.role(), Some(Role::Admin | Role::Auditor))).then(|| self.owner())
+    }
+
+    pub fn sees(&self, owner: &str) -> bool {
+        self.only_owner().is_none_or(|own| own == owner)
+    }
+
+    pub fn may_create_in(&self, domain: DomainId) -> bool {
+        match &self.key {
+            Some(Key { domains: Some(domains), .. }) => domains.contains(&domain),
+            _ => true,
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Whose word on a client's address counts.
+
+use std::net::{IpAddr, SocketAddr};
+
+use ipnet::IpNet;
+
+#[derive(Clone, Debug, Default)]
+pub struct TrustedProxies(Vec<IpNet>);
+
+impl TrustedProxies {
+    pub fn new(networks: Vec<IpNet>) -> Self {
+        Self(networks)
+    }
+
+    pub fn trusts(&self, peer: IpAddr) -> bool {
+        self.0.iter().any(|network| network.contains(&peer.to_canonical()))
+    }
+
+    /// The client behind `peer`, given the values of each `X-Forwarded-For` header in order.
+    ///
+    /// Read from the right, that is the first address that is no trusted proxy; whatever stands
+    /// left of it is the client's own invention. An unreadable entry ends the walk likewise.
+    pub fn client<'a>(&self, peer: IpAddr, headers: impl Iterator<Item = &'a [u8]>) -> IpAddr {
+        if !self.trusts(peer) {
+            return peer.to_canonical();
+        }
+        // Walking from the left, each entry that would end the walk from the right starts afresh.
+        let entries = headers.flat_map(|value| value.split(|&byte| byte == b','));
+        let client = entries.fold(None, |client, entry| {
+            let address = parse(entry)?;
+            Some(client.filter(|_| self.trusts(address)).unwrap_or(address))
+        });
+        client.unwrap_or(peer).to_canonical()
+    }
+}
+
+/// Some load balancers add the port.
+fn parse(entry: &[u8]) -> Option<IpAddr> {
+    let text = str::from_utf8(entry.trim_ascii()).ok()?;
+    text.parse().or_else(|_| text.parse().map(|with_port: SocketAddr| with_port.ip())).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn client(peer: &str, headers: &[&str]) -> String {
+        let proxies = TrustedProxies::new(vec!["10.0.0.0/8".parse().unwrap()]);
+        proxies.client(peer.parse().unwrap(), headers.iter().map(|h| h.as_bytes())).to_string()
+    }
+
+    #[test]
+    fn only_a_trusted_peer_is_believed() {
+        assert_eq!(client("192.0.2.1", &["198.51.100.1"]), "192.0.2.1");
+        assert_eq!(client("::ffff:10.0.0.1", &["198.51.100.1"]), "198.51.100.1");
+        assert_eq!(client("10.0.0.1", &[]), "10.0.0.1");
+    }
+
+    #[test]
+    fn the_header_is_read_from_the_right() {
+        assert_eq!(client("10.0.0.1", &["192.0.2.9, 192.0.2.1, 10.0.0.2"]), "192.0.2.1");
+        assert_eq!(client("10.0.0.1", &["192.0.2.9", "[2001:db8::1]:443"]), "2001:db8::1");
+        assert_eq!(client("10.0.0.1", &["10.0.0.3, 10.0.0.2"]), "10.0.0.3");
+        assert_eq!(client("10.0.0.1", &["192.0.2.9, unknown, 10.0.0.2"]), "10.0.0.2");
+        assert_eq!(client("10.0.0.1", &["192.0.2.9, unknown"]), "10.0.0.1");
+    }
+}
