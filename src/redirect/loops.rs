@@ -1,0 +1,180 @@
+//! Finds redirect loops before they are stored, by following a URL with the real resolver as if
+//! the pending changes had been made.
+//!
+//! Every link counts as live here, since time alone can make it so.
+
+use std::collections::HashMap;
+
+use url::Url;
+
+use super::resolve::Links;
+use super::{Forward, Place, Resolver, write_location};
+use crate::access::host_of;
+use crate::link::{Code, DomainId, Host, Options, Spec, fold};
+use crate::store::{DomainSettings, LinkRef, View};
+
+/// Browsers give up here, so a longer chain is as bad as a loop.
+const HOPS_MAX: usize = 20;
+/// Stands for a domain that has no number yet, and so no links.
+const NEW_DOMAIN: DomainId = DomainId::MAX;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("makes a redirect loop through this server's own links")]
+pub struct Loop;
+
+#[derive(Clone, Copy)]
+struct Hop<'a> {
+    target: &'a [u8],
+    options: Options,
+}
+
+impl<'a> From<LinkRef<'a>> for Hop<'a> {
+    fn from(link: LinkRef<'a>) -> Self {
+        Self { target: link.target(), options: link.options() }
+    }
+}
+
+type ByCode<T> = HashMap<(DomainId, Vec<u8>), T>;
+
+pub struct LoopCheck<'a> {
+    view: &'a View,
+    /// The ports, besides 80 and 443, on which a known host is this server.
+    ports: &'a [u16],
+    links: ByCode<(Vec<u8>, Options)>,
+    /// The codes of the pending links that ignore case.
+    folded: ByCode<Vec<u8>>,
+    domain: Option<(DomainId, &'a Host, &'a DomainSettings)>,
+}
+
+impl<'a> LoopCheck<'a> {
+    pub fn new(view: &'a View, ports: &'a [u16]) -> Self {
+        Self { view, ports, links: HashMap::new(), folded: HashMap::new(), domain: None }
+    }
+
+    /// Whether a target has one of this server's hosts. No other can be part of a loop.
+    pub fn points_here(&self, target: &[u8]) -> bool {
+        let usual = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'-');
+        match host_of(target) {
+            // Nearly every target is settled here, without being parsed.
+            Some(host)
+                if host.bytes().all(usual) && host.rsplit('.').next().is_some_and(is_word) =>
+            {
+                self.domain_of(host).is_some()
+            }
+            Some(_) => self.own_url(target).is_some(),
+            None => false,
+        }
+    }
+
+    /// Lays a new or changed link over the stored ones.
+    pub fn assume_link(&mut self, domain: DomainId, code: &Code, spec: &Spec) {
+        let code = code.as_bytes().to_vec();
+        if spec.options.ignore_case {
+            self.folded.insert((domain, fold(&code)), code.clone());
+        }
+        self.links.insert((domain, code), (spec.target.as_bytes().into(), spec.options));
+    }
+
+    /// Takes back [`LoopCheck::assume_link`].
+    pub fn forget_link(&mut self, domain: DomainId, code: &Code) {
+        self.links.remove(&(domain, code.as_bytes().into()));
+    }
+
+    pub fn has_link(&self, domain: DomainId, code: &Code) -> bool {
+        Overlaid(self, domain).exact(code.as_bytes()).is_some()
+    }
+
+    /// Lays a new or changed domain over the stored ones.
+    pub fn assume_domain(&mut self, host: &'a Host, settings: &'a DomainSettings) {
+        let id = self.view.catalog().domain_of(host.as_str().as_bytes());
+        self.domain = Some((id.unwrap_or(NEW_DOMAIN), host, settings));
+    }
+
+    pub fn pending_links(&self) -> usize {
+        self.links.len()
+    }
+
+    /// Follows the target of each pending link.
+    pub fn follow_pending(&self) -> Result<(), Loop> {
+        self.links.values().try_for_each(|(target, _)| self.follow(target))
+    }
+
+    /// Follows redirects from `start` until they leave this server or end.
+    pub fn follow(&self, start: &[u8]) -> Result<(), Loop> {
+        let (mut resolver, mut location) = (Resolver::default(), start.to_vec());
+        for _ in 0..HOPS_MAX {
+            match self.next(&mut resolver, &location) {
+                Some(next) => location = next,
+                None => return Ok(()),
+            }
+        }
+        Err(Loop)
+    }
+
+    fn next(&self, resolver: &mut Resolver, location: &[u8]) -> Option<Vec<u8>> {
+        let (domain, url) = self.own_url(location)?;
+        let settings = match self.domain {
+            Some((id, _, settings)) if id == domain => settings,
+            _ => &self.view.catalog().domain(domain)?.settings,
+        };
+        let path = match Place::of(url.path()) {
+            Place::Link(path) | Place::UrlsLink(path) => path,
+            Place::Root => return Some(settings.root_url.as_ref()?.as_bytes().into()),
+            _ => return None,
+        };
+        let Some(found) = resolver.search(&Overlaid(self, domain), path) else {
+            return Some(settings.not_found_url.as_ref()?.as_bytes().into());
+        };
+        let mut next = Vec::new();
+        let forward = Forward::new(found.link.options, found.rest, url.query());
+        write_location(found.link.target, forward, &mut next);
+        Some(next)
+    }
+
+    fn own_url(&self, location: &[u8]) -> Option<(DomainId, Url)> {
+        let url = Url::parse(str::from_utf8(location).ok()?).ok()?;
+        let own_port = url.port().is_none_or(|port| self.ports.contains(&port));
+        let domain = self.domain_of(url.host_str()?.trim_end_matches('.'))?;
+        (own_port && matches!(url.scheme(), "http" | "https")).then_some((domain, url))
+    }
+
+    fn domain_of(&self, host: &str) -> Option<DomainId> {
+        let pending = self.domain.filter(|(_, name, settings)| {
+            name.as_str() == host || settings.other_hosts.iter().any(|other| other.as_str() == host)
+        });
+        pending.map(|(id, ..)| id).or_else(|| self.view.catalog().domain_of(host.as_bytes()))
+    }
+}
+
+/// A last label that starts with a digit may make the host an IPv4 address in disguise.
+fn is_word(label: &str) -> bool {
+    label.starts_with(|c: char| c.is_ascii_alphabetic())
+}
+
+struct Overlaid<'c>(&'c LoopCheck<'c>, DomainId);
+
+impl<'c> Links for Overlaid<'c> {
+    type Link = Hop<'c>;
+
+    fn exact(&self, code: &[u8]) -> Option<Hop<'c>> {
+        match self.0.links.get(&(self.1, code.into())) {
+            Some((target, options)) => Some(Hop { target, options: *options }),
+            None => self.0.view.find(self.1, code).map(Hop::from),
+        }
+    }
+
+    fn folded(&self, folded: &[u8]) -> Option<Hop<'c>> {
+        let stored = self.0.view.find_folded(self.1, folded).map(LinkRef::code);
+        let pending = self.0.folded.get(&(self.1, folded.into())).map(Vec::as_slice);
+        let codes = stored.into_iter().chain(pending);
+        codes.filter_map(|code| self.exact(code)).find(|hop| hop.options.ignore_case)
+    }
+
+    fn has_folded(&self) -> bool {
+        true
+    }
+
+    fn forwards_path(hop: Hop<'c>) -> bool {
+        hop.options.forward_path
+    }
+}

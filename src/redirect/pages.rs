@@ -1,0 +1,84 @@
+//! The few pages that a visitor may see. They are constants: none holds any user's text.
+
+use crate::http::{Handled, Reply, Response};
+
+const HTML: &str = "text/html; charset=utf-8";
+/// There is no `form-action`, as browsers would apply it to the redirect after a password.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'";
+
+pub const ROBOTS: &str = "User-agent: *\nDisallow: /-/\nDisallow: /api/v1/\n";
+
+pub struct Page {
+    status: u16,
+    html: &'static str,
+}
+
+impl Page {
+    pub fn send(&self, reply: Reply<'_>) -> Handled {
+        let head = reply.status(self.status).lines(super::NO_STORE);
+        head.header("Content-Security-Policy", POLICY).body(HTML, self.html.as_bytes())
+    }
+
+    pub fn response(&self) -> Response {
+        Response::new(self.status)
+            .with_header("Cache-Control", "no-store")
+            .with_header("Content-Security-Policy", POLICY)
+            .with_body(HTML, self.html.as_bytes())
+    }
+
+    pub fn retry_after(&self, secs: u64) -> Response {
+        self.response().with_header("Retry-After", secs.to_string())
+    }
+}
+
+macro_rules! page {
+    ($status:literal, $title:literal, $($body:expr),+) => {
+        Page {
+            status: $status,
+            html: concat!(
+                "<!doctype html><html lang=en><meta charset=utf-8>",
+                "<meta name=viewport content=\"width=device-width\"><meta name=robots content=noindex>",
+                "<title>", $title, "</title><style>html{color-scheme:light dark;font:1.1rem/1.5 system-ui}",
+                "main{max-width:30rem;margin:20vh auto;padding:0 1rem}input,button{font:inherit}</style>",
+                "<main><h1>", $title, "</h1>", $($body),+, "</main></html>\n"
+            ),
+        }
+    };
+}
+
+/// Without an `action`, it posts to the same URL, forwarded path and query included.
+macro_rules! form {
+    () => {
+        "<form method=post><label>Password <input type=password name=\"password\" required autofocus>\
+         </label> <button>Continue</button></form>"
+    };
+}
+
+pub const NOT_FOUND: Page = page!(
+    404,
+    "Link not found",
+    "<p>Check the address for a typing mistake. The link may also have ended."
+);
+pub const HOME: Page = page!(200, "Shorthop", "<p>This server redirects short links.");
+pub const HOME_WITH_CONSOLE: Page = page!(
+    200,
+    "Shorthop",
+    "<p>This server redirects short links. Manage them in the <a href=\"/-/console\">console</a>."
+);
+pub const WITHHELD: Page = page!(
+    200,
+    "Limited link",
+    "<p>This link works a limited number of times, so it shows no preview. Open it in a browser."
+);
+pub const ASK_PASSWORD: Page = page!(200, "Protected link", form!());
+pub const WRONG_PASSWORD: Page =
+    page!(403, "Protected link", "<p role=alert>That password is wrong.", form!());
+pub const TOO_MANY_GUESSES: Page =
+    page!(429, "Protected link", "<p role=alert>Too many tries. Wait a minute.", form!());
+pub const WRONG_METHOD: Page = page!(405, "Method not allowed", "<p>Open this link in a browser.");
+pub const TOO_MANY: Page = page!(429, "Too many requests", "<p>Wait a moment, and try again.");
+pub const UNAVAILABLE: Page = page!(
+    503,
+    "Try again shortly",
+    "<p>This visit could not be recorded just now. The link still works."
+);

@@ -1,0 +1,190 @@
+//! From a host and a path to the link that they name.
+
+use percent_encoding::percent_decode_str;
+use unicode_normalization::UnicodeNormalization;
+
+use super::Forward;
+use crate::limits::CODE_MAX_BYTES;
+use crate::link::{DomainId, fold_into};
+use crate::store::{Catalog, LinkRef, View};
+
+/// What clings to a URL that was copied out of a sentence.
+const TRAILING: &[u8] = b"/.,;:!)]>'\"";
+/// Neither normalising nor folding shrinks a text to less than a third.
+const SPELLING_MAX_BYTES: usize = 3 * CODE_MAX_BYTES;
+const HOST_MAX_BYTES: usize = 255;
+
+/// The domain that a `Host` header picks.
+#[inline]
+pub fn domain_of(catalog: &Catalog, host: &str) -> DomainId {
+    let named = catalog.has_many_domains().then(|| named_domain(catalog, host));
+    named.flatten().unwrap_or(catalog.default_domain())
+}
+
+fn named_domain(catalog: &Catalog, host: &str) -> Option<DomainId> {
+    let name =
+        host.rsplit_once(':').filter(|_| !host.ends_with(']')).map_or(host, |(name, _)| name);
+    let name = name.trim_end_matches('.');
+    let mut buffer = [0; HOST_MAX_BYTES];
+    let lower = buffer.get_mut(..name.len())?;
+    lower.copy_from_slice(name.as_bytes());
+    lower.make_ascii_lowercase();
+    catalog.domain_of(lower)
+}
+
+/// The links of one domain: the stored ones, or those with a pending change laid over them.
+pub(super) trait Links {
+    type Link: Copy;
+
+    fn exact(&self, code: &[u8]) -> Option<Self::Link>;
+    fn folded(&self, folded: &[u8]) -> Option<Self::Link>;
+    fn has_folded(&self) -> bool;
+    fn forwards_path(link: Self::Link) -> bool;
+}
+
+struct Stored<'v>(&'v View, DomainId);
+
+impl<'v> Links for Stored<'v> {
+    type Link = LinkRef<'v>;
+
+    #[inline]
+    fn exact(&self, code: &[u8]) -> Option<LinkRef<'v>> {
+        self.0.find(self.1, code)
+    }
+
+    fn folded(&self, folded: &[u8]) -> Option<LinkRef<'v>> {
+        self.0.find_folded(self.1, folded)
+    }
+
+    fn has_folded(&self) -> bool {
+        self.0.has_folded()
+    }
+
+    fn forwards_path(link: LinkRef<'v>) -> bool {
+        link.options().forward_path
+    }
+}
+
+/// A link, live or not, and the part of the path that follows its code.
+#[derive(Clone, Copy)]
+pub struct Found<'p, Link> {
+    pub link: Link,
+    /// As sent. Empty, or starts with a slash.
+    pub rest: &'p str,
+}
+
+impl<'p> Found<'p, LinkRef<'_>> {
+    #[inline]
+    pub fn forward(&self, query: Option<&'p str>) -> Forward<'p> {
+        Forward::new(self.link.options(), self.rest, query)
+    }
+}
+
+/// Room to decode paths in, so that a look-up allocates nothing.
+pub struct Resolver {
+    escaped: Vec<u8>,
+    code: Vec<u8>,
+    folded: Vec<u8>,
+}
+
+impl Default for Resolver {
+    fn default() -> Self {
+        let room = || Vec::with_capacity(2 * SPELLING_MAX_BYTES);
+        Self { escaped: room(), code: room(), folded: room() }
+    }
+}
+
+impl Resolver {
+    /// `path` is as sent, without its first slash.
+    #[inline]
+    pub fn resolve<'v, 'p>(
+        &mut self,
+        view: &'v View,
+        domain: DomainId,
+        path: &'p str,
+    ) -> Option<Found<'p, LinkRef<'v>>> {
+        self.search(&Stored(view, domain), path)
+    }
+
+    #[inline]
+    pub(super) fn search<'p, L: Links>(
+        &mut self,
+        links: &L,
+        path: &'p str,
+    ) -> Option<Found<'p, L::Link>> {
+        // Codes are stored in NFC, so a path that equals one needs no normalising.
+        let undecoded =
+            (!path.bytes().any(|byte| byte == b'%')).then(|| links.exact(path.as_bytes()));
+        match undecoded.flatten().or_else(|| self.whole(links, path)) {
+            Some(link) => Some(Found { link, rest: "" }),
+            None => self.longest_prefix(links, path),
+        }
+    }
+
+    #[inline(never)]
+    fn whole<L: Links>(&mut self, links: &L, path: &str) -> Option<L::Link> {
+        self.clear();
+        self.push(path, links.has_folded())?;
+        self.look_up(links, |_| true).or_else(|| {
+            let clinging =
+                self.code.iter().rev().take_while(|byte| TRAILING.contains(byte)).count();
+            self.code.truncate(self.code.len() - clinging);
+            self.folded.truncate(self.folded.len().saturating_sub(clinging));
+            (clinging > 0).then(|| self.look_up(links, |_| true))?
+        })
+    }
+
+    /// Goes from the left, so that each segment is decoded once however many there are.
+    #[inline(never)]
+    fn longest_prefix<'p, L: Links>(
+        &mut self,
+        links: &L,
+        path: &'p str,
+    ) -> Option<Found<'p, L::Link>> {
+        self.clear();
+        let (mut longest, mut start) = (None, 0);
+        for slash in memchr::memchr_iter(b'/', path.as_bytes()) {
+            // A code may end before the slash, or with it.
+            for piece in [&path[start..slash], "/"] {
+                if piece.is_empty() || self.push(piece, links.has_folded()).is_none() {
+                    return longest;
+                }
+                let link = self.look_up(links, L::forwards_path);
+                longest = link.map(|link| Found { link, rest: &path[slash..] }).or(longest);
+            }
+            start = slash + 1;
+        }
+        longest
+    }
+
+    fn look_up<L: Links>(&self, links: &L, suits: impl Fn(L::Link) -> bool) -> Option<L::Link> {
+        let suiting = |link: Option<L::Link>| link.filter(|&link| suits(link));
+        suiting(links.exact(&self.code)).or_else(|| suiting(links.folded(&self.folded)))
+    }
+
+    fn clear(&mut self) {
+        self.code.clear();
+        self.folded.clear();
+    }
+
+    /// Appends a piece of a path in the forms that codes are kept in, if a code could hold it.
+    fn push(&mut self, piece: &str, fold: bool) -> Option<()> {
+        let start = self.code.len();
+        self.escaped.clear();
+        self.escaped.extend(percent_decode_str(piece).take(SPELLING_MAX_BYTES + 1));
+        if start + self.escaped.len() > SPELLING_MAX_BYTES {
+            return None;
+        }
+        if self.escaped.is_ascii() {
+            self.code.extend_from_slice(&self.escaped);
+        } else {
+            for character in str::from_utf8(&self.escaped).ok()?.nfc() {
+                self.code.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
+            }
+        }
+        if fold {
+            fold_into(&self.code[start..], &mut self.folded);
+        }
+        Some(())
+    }
+}
