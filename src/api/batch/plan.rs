@@ -1,0 +1,180 @@
+//! Turns a batch's rows into one change each.
+
+use std::sync::Arc;
+
+use parking_lot::MutexGuard;
+
+use super::{Batch, same};
+use crate::api::call::{domain_named, parse_object};
+use crate::api::create::Quota;
+use crate::api::draft::{Draft, check_domain};
+use crate::api::fields::Fields;
+use crate::api::loops::Pending;
+use crate::api::{Call, Problem, domains};
+use crate::link::{DomainId, Host};
+use crate::redirect::LoopCheck;
+use crate::store::{Change, Create, Overwrite, View};
+
+/// Each hash takes tens of milliseconds.
+const PASSWORDS_MAX: usize = 100;
+/// Each new domain is a commit of its own.
+const NEW_DOMAINS_MAX: usize = 100;
+/// In a dry run, the domain that would have been made.
+const UNMADE_DOMAIN: DomainId = DomainId::MAX;
+
+pub(super) struct Planner<'a> {
+    call: &'a Call,
+    batch: &'a Batch<'a>,
+    quota: Option<Quota<'a>>,
+    view: Arc<View>,
+    passwords: usize,
+    new_domains: usize,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(call: &'a Call, batch: &'a Batch<'a>, quota: Option<Quota<'a>>) -> Self {
+        Self { call, batch, quota, view: call.app.store.view(), passwords: 0, new_domains: 0 }
+    }
+
+    /// Keep the guard until the changes are committed.
+    pub fn plan(mut self) -> Result<(Vec<Change>, Option<MutexGuard<'a, ()>>), Problem> {
+        let mut changes = Vec::with_capacity(self.batch.links.len());
+        for json in &self.batch.links {
+            changes.push(match self.row(json.get()) {
+                Err(outage @ Problem { status: 503, .. }) => return Err(outage),
+                planned => planned.unwrap_or_else(refuse),
+            });
+        }
+        let alone = self.refuse_loops(&mut changes);
+        Ok((changes, alone))
+    }
+
+    fn row(&mut self, json: &str) -> Result<Change, Problem> {
+        let fields: Fields = parse_object(json)?;
+        let (domain, new_host) = self.domain(fields.domain.as_deref())?;
+        let overwrite = Overwrite {
+            keep_owner: fields.owner.is_none(),
+            keep_created_at: fields.created_at.is_none(),
+        };
+        let mut draft = Draft::new(self.call, domain, fields, self.call.now)?;
+        draft.create.overwrite = self.batch.overwrite.then_some(overwrite);
+        self.passwords += usize::from(draft.password.is_some());
+        if draft.password.is_some() && self.passwords > PASSWORDS_MAX {
+            return Err(Problem::field(
+                "password",
+                format_args!("a batch can set at most {PASSWORDS_MAX}"),
+            ));
+        }
+        if self.equals_existing(&mut draft)? {
+            return Ok(settled(200));
+        }
+        self.quota.as_ref().map_or(Ok(()), Quota::take)?;
+        match new_host {
+            Some(_) if self.batch.dry_run => return Ok(settled(201)),
+            Some(host) => draft.create.domain = self.add_domain(host)?,
+            None => {}
+        }
+        Ok(draft.hashed()?.into())
+    }
+
+    /// The row's domain, and its host if it is yet to be made. That waits until the row is valid.
+    fn domain(&self, name: Option<&str>) -> Result<(DomainId, Option<Host>), Problem> {
+        let (caller, catalog) = (&self.call.caller, self.view.catalog());
+        let unknown = match domain_named(catalog, name) {
+            Ok(domain) => return Ok((check_domain(caller, catalog, domain)?, None)),
+            Err(unknown) => unknown,
+        };
+        match name.filter(|_| self.batch.create_domains).map(Host::parse) {
+            Some(Ok(host)) if caller.is_admin() && caller.may_create_in(UNMADE_DOMAIN) => {
+                Ok((UNMADE_DOMAIN, Some(host)))
+            }
+            Some(Ok(host)) => Err(Problem::forbidden(format_args!(
+                "{host} is not known, and only an admin can add it"
+            ))
+            .at("domain")),
+            _ => Err(unknown),
+        }
+    }
+
+    fn add_domain(&mut self, host: Host) -> Result<DomainId, Problem> {
+        self.new_domains += 1;
+        if self.new_domains > NEW_DOMAINS_MAX {
+            return Err(Problem::field(
+                "domain",
+                format_args!("a batch can add at most {NEW_DOMAINS_MAX}"),
+            ));
+        }
+        let domain = domains::ensure(self.call, host)?;
+        self.view = self.call.app.store.view();
+        Ok(domain)
+    }
+
+    /// Compares the row with the link that has its alias, where the batch's flags ask for that.
+    fn equals_existing(&self, draft: &mut Draft) -> Result<bool, Problem> {
+        let alias =
+            draft.create.alias.as_ref().filter(|_| self.batch.skip_same || self.batch.overwrite);
+        let existing =
+            alias.and_then(|alias| self.view.find(draft.create.domain, alias.as_bytes()));
+        let Some(existing) = existing.filter(|link| self.call.caller.sees(link.owner())) else {
+            return Ok(false);
+        };
+        let existing = existing.to_link();
+        match self.batch.skip_same.then(|| same::difference(draft, &existing.spec)) {
+            Some(None) => return Ok(true),
+            Some(Some(field)) if !self.batch.overwrite => {
+                return Err(Problem::conflict(format_args!(
+                    "is taken by a link with another {field}"
+                ))
+                .at("alias"));
+            }
+            _ => {}
+        }
+        let rules = &mut draft.create.spec.rules;
+        if rules.max_clicks.is_some() {
+            rules.spent = rules.spent.max(self.call.app.clicks.total(&existing));
+        }
+        Ok(false)
+    }
+
+    fn refuse_loops(&self, changes: &mut [Change]) -> Option<MutexGuard<'a, ()>> {
+        let (app, hosts) =
+            (&self.call.app, LoopCheck::new(&self.view, &self.call.app.settings.ports));
+        let inward = |change: &&mut Change| matches!(change, Change::Create(create) if hosts.points_here(create.spec.target.as_bytes()));
+        let mut inward = changes.iter_mut().filter(inward).peekable();
+        inward.peek()?;
+        let alone = app.loop_lock.lock();
+        let view = app.store.view();
+        let mut pending = Pending::new(app, &view);
+        for change in inward {
+            if let Change::Create(create) = change
+                && self.may_be_stored(create, &view, &pending)
+                && let Err(problem) =
+                    pending.add(create.domain, create.alias.as_ref(), &create.spec)
+            {
+                *change = refuse(problem);
+            }
+        }
+        Some(alone)
+    }
+
+    /// A row that the store will refuse must not hide the link that stays in its place.
+    fn may_be_stored(&self, create: &Create, view: &View, pending: &Pending<'_>) -> bool {
+        let Some(alias) = create.alias.as_ref().filter(|alias| pending.has(create.domain, alias))
+        else {
+            return true;
+        };
+        let replaceable = view.find(create.domain, alias.as_bytes()).is_none_or(|link| {
+            create.admin || (self.call.caller.sees(link.owner()) && !link.options().blocked)
+        });
+        self.batch.overwrite && replaceable
+    }
+}
+
+fn refuse(Problem { status, detail, .. }: Problem) -> Change {
+    Change::Refuse { status, detail }
+}
+
+/// A row that succeeds without the store.
+fn settled(status: u16) -> Change {
+    Change::Refuse { status, detail: String::new() }
+}

@@ -1,0 +1,7 @@
+//! Export.
+
+use super::Route;
+
+pub fn routes() -> Vec<Route> {
+    Vec::new()
+}

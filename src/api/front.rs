@@ -1,0 +1,102 @@
+//! A worker's service: follows links, answers health checks, and passes the rest to the gate.
+
+use std::sync::Arc;
+
+use super::visit::{Dialect, Visits};
+use super::{App, gate};
+use crate::http::{HINTS_MAX, Handled, Method, Peer, Reply, Request, Service, Time};
+use crate::redirect::{NO_STORE, Place, domain_of, pages};
+use crate::store::{Hint, Reader};
+
+const TEXT: &str = "text/plain; charset=utf-8";
+
+pub struct Front {
+    app: Arc<App>,
+    reader: Reader,
+    visits: Visits,
+    hints: Vec<Hint>,
+    now: Time,
+}
+
+impl Front {
+    pub(super) fn new(app: Arc<App>) -> Self {
+        Self {
+            reader: app.store.reader(),
+            visits: Visits::new(Arc::clone(&app)),
+            hints: Vec::with_capacity(HINTS_MAX),
+            now: Time::default(),
+            app,
+        }
+    }
+
+    #[inline(never)]
+    fn handle_own(
+        &mut self,
+        place: Place<'_>,
+        request: &Request<'_>,
+        peer: &Peer,
+        reply: Reply<'_>,
+    ) -> Handled {
+        let catalog = self.reader.view().catalog();
+        // A worker that answers has the table, so it is both alive and ready.
+        if place == Place::Service && !matches!(request.path, "/-/healthy" | "/-/ready") {
+            return gate::pass(&self.app, catalog, self.now, request, peer, reply);
+        }
+        if !matches!(request.method, Method::Get | Method::Head) {
+            return reply.send(&gate::wrong_method("GET, HEAD".into(), super::ErrorForm::Standard));
+        }
+        let domain = catalog.domain(domain_of(catalog, request.host));
+        match (place, domain.and_then(|domain| domain.settings.root_url.as_ref())) {
+            (Place::Root, Some(url)) => {
+                reply.status(302).header("Location", url.as_bytes()).lines(NO_STORE).empty()
+            }
+            (Place::Root, None) if gate::serves_api(&self.app, peer) => {
+                pages::HOME_WITH_CONSOLE.send(reply)
+            }
+            (Place::Root, None) => pages::HOME.send(reply),
+            (Place::Robots, _) => reply.status(200).body(TEXT, pages::ROBOTS.as_bytes()),
+            _ => reply.status(200).lines(NO_STORE).body(TEXT, b"ok\n"),
+        }
+    }
+}
+
+impl Service for Front {
+    #[inline]
+    fn begin_round(&mut self, now: Time) {
+        self.now = now;
+    }
+
+    fn body_limit_bytes(&mut self, head: &Request<'_>, peer: &Peer) -> usize {
+        gate::body_limit_bytes(&self.app, self.reader.view().catalog(), head, peer)
+    }
+
+    #[inline]
+    fn hint(&mut self, host: &str, path: &str) {
+        let view = self.reader.view();
+        let code = path.as_bytes().get(1..).unwrap_or_default();
+        self.hints.push(view.prefetch_slot(domain_of(view.catalog(), host), code));
+    }
+
+    #[inline]
+    fn hinted(&mut self) {
+        let view = self.reader.view();
+        self.hints.drain(..).for_each(|hint| view.prefetch_record(hint));
+    }
+
+    #[inline]
+    fn handle(&mut self, request: &Request<'_>, peer: &Peer, reply: Reply<'_>) -> Handled {
+        let (path, dialect) = match Place::of(request.path) {
+            Place::Link(path) => (path, Dialect::Plain),
+            Place::UrlsLink(path) => (path, Dialect::Urls),
+            own => return self.handle_own(own, request, peer, reply),
+        };
+        let visit = super::visit::Visit { request, peer, path, dialect, now: self.now };
+        self.visits.answer(self.reader.view(), &visit, reply)
+    }
+
+    /// An idle worker must not keep replaced views and blocklists alive.
+    fn tick(&mut self, _now: Time) {
+        self.reader.view();
+        self.visits.refresh();
+    }
+}

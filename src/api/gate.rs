@@ -1,0 +1,147 @@
+//! The one way into the API: finds the route, checks the key, and queues the call.
+
+use std::sync::Arc;
+
+use super::call::{decode_query, decode_segment};
+use super::reply::Promise;
+use super::{Allow, App, Call, ErrorForm, Problem, Route};
+use crate::access::{Caller, authenticate, role_name};
+use crate::http::{Handled, Method, Peer, Reply, Request, Response, Time};
+use crate::limits::BODY_MAX_BYTES;
+use crate::store::Catalog;
+
+pub(super) fn pass(
+    app: &Arc<App>,
+    catalog: &Catalog,
+    time: Time,
+    request: &Request<'_>,
+    peer: &Peer,
+    reply: Reply<'_>,
+) -> Handled {
+    let Some((route, segment)) =
+        at_path(app, request, peer).find(|(route, _)| route.answers(request.method))
+    else {
+        return reply.send(
+            &console_file(app, request, peer).unwrap_or_else(|| no_route(app, request, peer)),
+        );
+    };
+    let call = admit(app, catalog, route, request, peer).and_then(|caller| {
+        Ok(Call {
+            segment: decode_segment(segment)?,
+            query: decode_query(request.query.unwrap_or_default(), route)?,
+            app: Arc::clone(app),
+            caller,
+            request: request.to_owned(),
+            now: time.unix_secs(),
+            time,
+            address: app.client_address(request, peer),
+        })
+    });
+    match call {
+        Ok(call) => {
+            let (responder, handled) = reply.defer();
+            let handler = Arc::clone(&route.handler);
+            Promise::new(responder, route.errors).run(route.lane, call, move |call| handler(call));
+            handled
+        }
+        Err(problem) => reply.send(&problem.response(route.errors)),
+    }
+}
+
+/// Only a caller who will be let in may make a worker hold a large body.
+pub(super) fn body_limit_bytes(
+    app: &App,
+    catalog: &Catalog,
+    head: &Request<'_>,
+    peer: &Peer,
+) -> usize {
+    at_path(app, head, peer)
+        .filter(|(route, _)| route.body_max_bytes > BODY_MAX_BYTES && route.answers(head.method))
+        .find(|(route, _)| admit(app, catalog, route, head, peer).is_ok())
+        .map_or(BODY_MAX_BYTES, |(route, _)| route.body_max_bytes)
+}
+
+pub(super) fn serves_api(app: &App, peer: &Peer) -> bool {
+    peer.is_admin() || !app.settings.admin_listener
+}
+
+pub(super) fn wrong_method(allow: String, form: ErrorForm) -> Response {
+    let problem = Problem::new(405, format_args!("this path takes only {allow}"));
+    problem.response(form).with_header("Allow", allow)
+}
+
+fn at_path<'a>(
+    app: &'a App,
+    request: &Request<'a>,
+    peer: &Peer,
+) -> impl Iterator<Item = (&'a Route, &'a str)> {
+    let (path, all) = (request.path, serves_api(app, peer));
+    let served = app.routes.iter().filter(move |route| all || route.on_every_listener);
+    served.filter_map(move |route| Some((route, route.segment(path)?)))
+}
+
+fn console_file(app: &App, request: &Request<'_>, peer: &Peer) -> Option<Response> {
+    let file = crate::console::asset(request.path).filter(|_| serves_api(app, peer))?;
+    Some(match request.method {
+        Method::Get | Method::Head => file,
+        _ => wrong_method("GET, HEAD".into(), ErrorForm::Standard),
+    })
+}
+
+fn no_route(app: &App, request: &Request<'_>, peer: &Peer) -> Response {
+    let routes: Vec<_> = at_path(app, request, peer).map(|(route, _)| route).collect();
+    let Some(first) = routes.first() else {
+        return Problem::not_found("nothing is served at this path").response(ErrorForm::Standard);
+    };
+    let name = |route: &&Route| {
+        if route.method == Method::Get { "GET, HEAD" } else { route.method.as_str() }
+    };
+    wrong_method(routes.iter().map(name).collect::<Vec<_>>().join(", "), first.errors)
+}
+
+fn admit(
+    app: &App,
+    catalog: &Catalog,
+    route: &Route,
+    request: &Request<'_>,
+    peer: &Peer,
+) -> Result<Caller, Problem> {
+    if route.allow == Allow::Anyone || (route.allow == Allow::Metrics && peer.is_admin()) {
+        return Ok(Caller::default());
+    }
+    let Some(header) = request.header("authorization") else {
+        let open = route.allow.admits_anonymous() && app.settings.anonymous_rate.is_some();
+        let closed =
+            || Problem::new(401, "a key is needed: send the header Authorization: Bearer KEY");
+        return open.then(Caller::default).ok_or_else(closed);
+    };
+    if !may_carry_keys(app, peer) {
+        return Err(Problem::forbidden(
+            "keys are not taken over plain HTTP: use HTTPS, and replace this key",
+        ));
+    }
+    let token =
+        bearer(header).ok_or_else(|| Problem::new(401, "Authorization must be Bearer KEY"))?;
+    let key = authenticate(catalog, token)
+        .ok_or_else(|| Problem::new(401, "the key is unknown or revoked"))?;
+    if !route.allow.roles().contains(&key.role) {
+        return Err(Problem::forbidden(format_args!(
+            "a key with the role {} may not do this",
+            role_name(key.role)
+        )));
+    }
+    Ok(Caller { key: Some(key.clone()) })
+}
+
+fn may_carry_keys(app: &App, peer: &Peer) -> bool {
+    !app.settings.tls
+        || peer.is_tls()
+        || peer.is_admin()
+        || peer.address().is_loopback()
+        || app.settings.trusted_proxies.trusts(peer.address())
+}
+
+fn bearer(header: &[u8]) -> Option<&str> {
+    let (scheme, token) = str::from_utf8(header).ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}

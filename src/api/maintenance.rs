@@ -1,0 +1,7 @@
+//! Compaction and backup.
+
+use super::Route;
+
+pub fn routes() -> Vec<Route> {
+    Vec::new()
+}

@@ -1,0 +1,188 @@
+//! The threads that do whatever a worker must not wait for.
+//!
+//! Each lane has its own threads and its own bounded queue, so that a flood of one kind of work,
+//! such as password guesses, delays no other kind.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use parking_lot::{Condvar, Mutex};
+
+use crate::metrics;
+
+/// Request bodies that may wait in one lane.
+const QUEUE_MAX_BYTES: usize = 64 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// Takes microseconds, and never waits for the disk.
+    Read,
+    /// Waits for a commit.
+    Change,
+    /// Computes for up to some seconds: a batch, a search, statistics, a QR code.
+    Slow,
+    /// May take minutes, or go at a client's pace: an export, a backup, a compaction.
+    Long,
+    /// Hashes a new password.
+    Password,
+    /// Checks a visitor's password.
+    Guess,
+}
+
+impl Lane {
+    const ALL: [Self; 6] =
+        [Self::Read, Self::Change, Self::Slow, Self::Long, Self::Password, Self::Guess];
+
+    fn threads(self, cores: usize) -> usize {
+        match self {
+            Self::Read => (cores / 4).clamp(1, 4),
+            Self::Change => 8,
+            Self::Slow => cores.clamp(2, 8),
+            Self::Long => 3,
+            Self::Password | Self::Guess => (cores / 4).clamp(1, 2),
+        }
+    }
+
+    fn queue_max_jobs(self) -> usize {
+        match self {
+            Self::Read | Self::Change => 4096,
+            Self::Slow | Self::Password | Self::Guess => 128,
+            Self::Long => 8,
+        }
+    }
+
+    /// Lanes that compute give way to the workers, whose cores they share.
+    fn niceness(self) -> i32 {
+        if matches!(self, Self::Read | Self::Change) { 0 } else { 3 }
+    }
+}
+
+type Job = Box<dyn FnOnce() + Send>;
+
+#[derive(Default)]
+struct Waiting {
+    jobs: VecDeque<(Job, usize)>,
+    bytes: usize,
+    closed: bool,
+}
+
+#[derive(Default)]
+struct Queue {
+    waiting: Mutex<Waiting>,
+    ready: Condvar,
+}
+
+impl Queue {
+    fn next(&self) -> Option<Job> {
+        let mut waiting = self.waiting.lock();
+        self.ready.wait_while(&mut waiting, |waiting| waiting.jobs.is_empty() && !waiting.closed);
+        let (job, bytes) = waiting.jobs.pop_front()?;
+        waiting.bytes -= bytes;
+        Some(job)
+    }
+
+    fn work(&self, lane: Lane) {
+        // On Linux this sets the calling thread alone. Where it is forbidden, the work still runs.
+        let _ = rustix::process::nice(lane.niceness());
+        while let Some(job) = self.next() {
+            job();
+        }
+    }
+}
+
+pub struct Pool {
+    queues: [Arc<Queue>; Lane::ALL.len()],
+    threads: Mutex<Vec<(Lane, JoinHandle<()>)>>,
+}
+
+impl Pool {
+    pub fn start() -> io::Result<Self> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let pool = Self { queues: Default::default(), threads: Mutex::default() };
+        for lane in Lane::ALL {
+            let name = format!("api-{lane:?}").to_lowercase();
+            let queue = Arc::clone(&pool.queues[lane as usize]);
+            metrics::queue(&name, lane.queue_max_jobs(), move || queue.waiting.lock().jobs.len());
+            for _ in 0..lane.threads(cores) {
+                let queue = Arc::clone(&pool.queues[lane as usize]);
+                let thread = std::thread::Builder::new().name(name.clone());
+                pool.threads.lock().push((lane, thread.spawn(move || queue.work(lane))?));
+            }
+        }
+        Ok(pool)
+    }
+
+    /// Queues `job(input)`, which holds `bytes` meanwhile. A full lane gives the input back.
+    pub fn run<T: Send + 'static>(
+        &self,
+        lane: Lane,
+        bytes: usize,
+        input: T,
+        job: impl FnOnce(T) + Send + 'static,
+    ) -> Result<(), T> {
+        let queue = &self.queues[lane as usize];
+        let mut waiting = queue.waiting.lock();
+        let full =
+            waiting.jobs.len() >= lane.queue_max_jobs() || waiting.bytes + bytes > QUEUE_MAX_BYTES;
+        if full || waiting.closed {
+            return Err(input);
+        }
+        waiting.bytes += bytes;
+        waiting.jobs.push_back((Box::new(move || job(input)), bytes));
+        drop(waiting);
+        queue.ready.notify_one();
+        Ok(())
+    }
+
+    /// Runs the end of a call whose change is committed, and which so must not be refused. The
+    /// writer's queue bounds how many of these there can be.
+    pub fn finish(&self, job: impl FnOnce() + Send + 'static) {
+        let queue = &self.queues[Lane::Read as usize];
+        let mut waiting = queue.waiting.lock();
+        if waiting.closed {
+            drop(waiting);
+            return job();
+        }
+        waiting.jobs.push_back((Box::new(job), 0));
+        drop(waiting);
+        queue.ready.notify_one();
+    }
+
+    /// Drops the jobs that have not begun, and waits for the others, except for the long ones.
+    pub fn stop(&self) {
+        for queue in &self.queues {
+            let closed = Waiting { closed: true, ..Waiting::default() };
+            let abandoned = std::mem::replace(&mut *queue.waiting.lock(), closed);
+            drop(abandoned);
+            queue.ready.notify_all();
+        }
+        for (_, thread) in self.threads.lock().drain(..).filter(|(lane, _)| *lane != Lane::Long) {
+            // A panic there has been reported by the panic hook.
+            let _ = thread.join();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crossbeam::channel::unbounded;
+
+    #[test]
+    fn a_full_lane_refuses_work_and_delays_no_other_lane() {
+        let pool = Pool::start().unwrap();
+        let (release, gate) = unbounded::<()>();
+        let wait =
+            |_: &usize| pool.run(Lane::Long, 0, gate.clone(), |gate| _ = gate.recv()).is_ok();
+        assert!((8..=11).contains(&(0..100).take_while(wait).count()));
+        assert!(pool.run(Lane::Slow, QUEUE_MAX_BYTES + 1, (), drop).is_err());
+
+        let (done, finished) = unbounded();
+        pool.run(Lane::Read, 0, done, |done| done.send(()).unwrap()).unwrap();
+        finished.recv().unwrap();
+        drop(release);
+        pool.stop();
+    }
+}

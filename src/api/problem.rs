@@ -1,0 +1,136 @@
+//! Why a request failed, and its forms on the wire.
+
+use std::fmt::Display;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::access::Wait;
+use crate::http::{Response, reason};
+use crate::store::{Refusal, Unavailable};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub status: u16,
+    pub detail: String,
+    pub field: Option<String>,
+    pub retry_after_secs: u64,
+}
+
+/// An RFC 9457 problem.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Problem")]
+pub(super) struct Standard<'a> {
+    r#type: &'a str,
+    title: &'a str,
+    status: u16,
+    /// The cause, and the field if one is at fault.
+    detail: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    field: Option<&'a str>,
+}
+
+/// How `/api/shorten` and `/api/info` fail.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "CodeAndMessage")]
+pub(super) struct Coded<'a> {
+    /// The HTTP status.
+    code: u16,
+    msg: &'a str,
+}
+
+/// The shape of a route's errors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorForm {
+    Standard,
+    Coded,
+}
+
+impl Problem {
+    pub fn new(status: u16, detail: impl Display) -> Self {
+        Self { status, detail: detail.to_string(), field: None, retry_after_secs: 1 }
+    }
+
+    pub fn invalid(detail: impl Display) -> Self {
+        Self::new(400, detail)
+    }
+
+    /// A 400 that blames one field or parameter.
+    pub fn field(name: &str, cause: impl Display) -> Self {
+        Self::invalid(cause).at(name)
+    }
+
+    pub fn forbidden(detail: impl Display) -> Self {
+        Self::new(403, detail)
+    }
+
+    pub fn not_found(detail: impl Display) -> Self {
+        Self::new(404, detail)
+    }
+
+    pub fn conflict(detail: impl Display) -> Self {
+        Self::new(409, detail)
+    }
+
+    pub fn too_many(detail: impl Display, wait: Wait) -> Self {
+        Self { retry_after_secs: wait.secs(), ..Self::new(429, detail) }
+    }
+
+    pub fn unavailable(detail: impl Display) -> Self {
+        Self::new(503, detail)
+    }
+
+    pub(super) fn busy() -> Self {
+        Self::unavailable("the server has too much of this work waiting; try again")
+    }
+
+    /// Names the field at fault, in `field` and at the start of `detail`.
+    #[must_use]
+    pub fn at(self, name: &str) -> Self {
+        Self { detail: format!("{name}: {}", self.detail), field: Some(name.into()), ..self }
+    }
+
+    pub fn response(&self, form: ErrorForm) -> Response {
+        let (status, detail, field) = (self.status, &*self.detail, self.field.as_deref());
+        let response = Response::new(status).with_header("Cache-Control", "no-store");
+        let response = match form {
+            ErrorForm::Standard => {
+                let body = Standard {
+                    r#type: "about:blank",
+                    title: reason(status),
+                    status,
+                    detail,
+                    field,
+                };
+                response.with_body("application/problem+json", super::reply::to_json(&body))
+            }
+            ErrorForm::Coded => {
+                let body = Coded { code: status, msg: detail };
+                response.with_body("application/json", super::reply::to_json(&body))
+            }
+        };
+        match status {
+            401 => response.with_header("WWW-Authenticate", "Bearer"),
+            429 | 503 => response.with_header("Retry-After", self.retry_after_secs.to_string()),
+            _ => response,
+        }
+    }
+}
+
+impl From<Unavailable> for Problem {
+    fn from(cause: Unavailable) -> Self {
+        Self::unavailable(cause)
+    }
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        let field = match refusal {
+            Refusal::AliasTaken | Refusal::AliasRetired | Refusal::CaseConflict => Some("alias"),
+            Refusal::TargetExists(_) => Some("url"),
+            Refusal::UnknownDomain => Some("domain"),
+            _ => None,
+        };
+        Self { field: field.map(String::from), ..Self::new(refusal.status(), refusal) }
+    }
+}

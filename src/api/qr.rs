@@ -1,0 +1,7 @@
+//! QR codes.
+
+use super::Route;
+
+pub fn routes() -> Vec<Route> {
+    Vec::new()
+}

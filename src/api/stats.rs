@@ -1,0 +1,7 @@
+//! Click statistics.
+
+use super::Route;
+
+pub fn routes() -> Vec<Route> {
+    Vec::new()
+}
