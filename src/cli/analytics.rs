@@ -1,5 +1,154 @@
-//! The settings of analytics, flattened into `serve`'s.
+//! The settings of analytics, flattened into `serve`'s, and its start on top of a store.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use clap::ValueEnum;
+
+use super::Usage;
+use crate::analytics::{self, Addresses, Analytics, ClickHouse, Config, Directory, Sink};
+use crate::store::Store;
+
+const SPOOL_MIN_BYTES: u64 = 4 << 20;
 
 #[derive(clap::Args)]
 #[group(id = "analytics-settings")]
-pub struct Args {}
+pub struct Args {
+    /// Record when, from where and on what links are clicked; totals are counted either way
+    #[arg(long, value_enum, default_value = "on")]
+    analytics: Switch,
+    /// How long stats are kept, such as 90d, or forever
+    #[arg(long, value_name = "TIME", default_value = "400d", value_parser = retention)]
+    analytics_retention: Retention,
+    /// A MaxMind-format database, to find visitors' countries
+    #[arg(long, value_name = "FILE")]
+    geoip: Option<PathBuf>,
+    /// The header in which a trusted proxy names the country, such as CF-IPCountry
+    #[arg(long, value_name = "NAME")]
+    country_header: Option<http::HeaderName>,
+    /// Send each click to ClickHouse: http://user:password@host:8123/?database=name
+    #[arg(long, value_name = "URL")]
+    clickhouse: Option<String>,
+    /// Send each click to these Kafka brokers (host:port,host:port)
+    #[arg(long, value_name = "BROKERS", value_delimiter = ',')]
+    kafka: Vec<String>,
+    /// The Kafka topic
+    #[arg(long, value_name = "NAME", default_value = "shorthop.clicks")]
+    kafka_topic: String,
+    /// A librdkafka setting; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    kafka_option: Vec<(String, String)>,
+    /// How much of visitors' addresses ClickHouse and Kafka get
+    #[arg(long, value_enum, value_name = "PART", default_value = "truncated")]
+    sink_addresses: Addresses,
+    /// The most disk that clicks may take while they wait for ClickHouse or Kafka
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = spool_size)]
+    spool_size: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Switch {
+    #[value(alias = "true")]
+    On,
+    #[value(alias = "false")]
+    Off,
+}
+
+/// In days; `None` is forever.
+#[derive(Clone, Copy)]
+struct Retention(Option<u64>);
+
+fn retention(text: &str) -> Result<Retention, &'static str> {
+    match super::settings::duration(text).map(|time| time.as_secs().div_ceil(86_400)) {
+        Ok(days @ 1..) => Ok(Retention(Some(days))),
+        _ if text == "forever" => Ok(Retention(None)),
+        _ => Err("give a time such as 90d or 52w, or forever"),
+    }
+}
+
+fn spool_size(text: &str) -> Result<u64, &'static str> {
+    let bytes = [("MiB", 20), ("GiB", 30)].iter().find_map(|(unit, shift)| {
+        Some(u64::from(text.strip_suffix(unit)?.trim_end().parse::<u32>().ok()?) << shift)
+    });
+    bytes.filter(|&bytes| bytes >= SPOOL_MIN_BYTES).ok_or("give MiB or GiB, at least 4MiB")
+}
+
+fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("give KEY=VALUE, such as linger.ms=50")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+/// Starts analytics unless it is off, and has it told of deleted links.
+pub fn start(args: &Args, data: &Path, store: &Store) -> anyhow::Result<Option<Analytics>> {
+    if args.analytics == Switch::Off {
+        if args.clickhouse.is_some() || !args.kafka.is_empty() {
+            return Err(Usage("--clickhouse and --kafka need --analytics on".into()).into());
+        }
+        analytics::expect_missed_deletions(data);
+        return Ok(None);
+    }
+    let started = args
+        .config(data)
+        .and_then(|config| Analytics::start(config, Arc::new(StoreDirectory(store.clone()))));
+    let analytics = started.map_err(|error| match error {
+        analytics::Error::Invalid(cause) => anyhow::Error::from(Usage(cause)),
+        other => other.into(),
+    })?;
+    let told = analytics.clone();
+    store.on_delete(move |link| told.forget(link));
+    Ok(Some(analytics))
+}
+
+impl Args {
+    /// True if a setting would do nothing without `--trusted-proxy`.
+    pub fn needs_trusted_proxy(&self) -> bool {
+        self.country_header.is_some()
+    }
+
+    fn config(&self, data: &Path) -> Result<Config, analytics::Error> {
+        let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
+        if let Some(url) = &self.clickhouse {
+            sinks.push(Box::new(ClickHouse::new(url)?));
+        }
+        if !self.kafka.is_empty() {
+            sinks.push(kafka(&self.kafka.join(","), &self.kafka_topic, &self.kafka_option)?);
+        }
+        Ok(Config {
+            data: data.to_owned(),
+            retention_days: self.analytics_retention.0,
+            geoip: self.geoip.clone(),
+            country_header: self.country_header.as_ref().map(ToString::to_string),
+            sinks,
+            addresses: self.sink_addresses,
+            spool_max_bytes: self.spool_size,
+        })
+    }
+}
+
+type MadeSink = Result<Box<dyn Sink>, analytics::Error>;
+
+#[cfg(feature = "kafka")]
+fn kafka(brokers: &str, topic: &str, options: &[(String, String)]) -> MadeSink {
+    Ok(Box::new(analytics::Kafka::new(brokers, topic, options)?))
+}
+
+#[cfg(not(feature = "kafka"))]
+fn kafka(_brokers: &str, _topic: &str, _options: &[(String, String)]) -> MadeSink {
+    let advice = "--kafka: this build has no Kafka client; build with `--features kafka`";
+    Err(analytics::Error::Invalid(advice.into()))
+}
+
+struct StoreDirectory(Store);
+
+impl Directory for StoreDirectory {
+    fn owners(&self, links: &[u64], each: &mut dyn FnMut(Option<&str>)) {
+        let snapshot = self.0.snapshot();
+        for &link in links {
+            each(snapshot.get(link).map(|link| link.owner()));
+        }
+    }
+
+    fn domain(&self, number: u32) -> Option<String> {
+        Some(self.0.view().catalog().domain(number)?.host.to_string())
+    }
+}

@@ -7,6 +7,7 @@ mod folder;
 mod import;
 mod layers;
 pub mod local;
+mod logging;
 mod manuals;
 mod qr;
 mod serve;

@@ -9,6 +9,8 @@ use ipnet::IpNet;
 use url::Url;
 
 use super::{analytics, local};
+use crate::link::Schemes;
+use crate::server::Io;
 
 const LAYERS: &str = "Each flag is also a variable (--base-url is SHORTHOP_BASE_URL; lists are \
 comma-separated) and a key of the settings file (base_url). A flag beats a variable, and a variable \
@@ -57,14 +59,6 @@ pub struct Settings {
     pub analytics: analytics::Args,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Io {
-    /// io_uring, or epoll where that is forbidden
-    Auto,
-    Uring,
-    Epoll,
-}
-
 #[derive(clap::Args)]
 pub struct Guards {
     /// Let anyone create links, without a key
@@ -83,7 +77,7 @@ pub struct Guards {
     #[arg(long, value_name = "CIDR", value_parser = network)]
     pub trusted_proxy: Vec<IpNet>,
     /// A scheme that targets may have besides http and https; repeatable
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = Schemes::parse_name)]
     pub allow_scheme: Vec<String>,
     /// Target hosts to refuse, one a line; read again on SIGHUP
     #[arg(long, value_name = "FILE")]

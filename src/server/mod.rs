@@ -1,9 +1,15 @@
 //! The only room that serves sockets: workers and their drivers, listeners, TLS, signals, systemd.
 
+pub mod access_log;
+pub mod acme;
+pub mod certificates;
 mod launch;
+pub mod listeners;
 mod ring;
 mod runtime;
+pub mod signals;
 mod socket;
+pub mod systemd;
 mod tls;
 mod worker;
 mod workers;

@@ -1,0 +1,63 @@
+//! From the HTTPS settings to certificates, with a word on each combination that cannot work.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::api::{Allow, Call, Lane, Problem, Reply, Route};
+use crate::cli::Usage;
+use crate::cli::settings::Tls;
+use crate::http::Method;
+use crate::server::acme::{self, Acme};
+use crate::server::certificates::Certificates;
+use crate::store::Store;
+
+/// The certificates from files, if there is a TLS listener.
+pub fn certificates(tls: &Tls, listening: bool) -> anyhow::Result<Option<Arc<Certificates>>> {
+    let has_source = !tls.tls_cert.is_empty() || tls.acme_email.is_some();
+    let mistake = match (listening, has_source) {
+        _ if tls.tls_cert.len() != tls.tls_key.len() => "each --tls-cert needs one --tls-key",
+        (true, false) => "--tls-listen needs --tls-cert and --tls-key, or --acme-email",
+        (false, true) => "--tls-cert and --acme-email need --tls-listen, such as 0.0.0.0:443",
+        (false, false) => return Ok(None),
+        (true, true) => {
+            let files = tls.tls_cert.iter().cloned().zip(tls.tls_key.iter().cloned());
+            return Ok(Some(Certificates::open(files.collect())?));
+        }
+    };
+    Err(Usage(mistake.to_owned()).into())
+}
+
+/// Starts keeping a certificate for every host of every domain, if that was asked for.
+pub fn start_acme(
+    tls: &Tls,
+    data: &Path,
+    certificates: Option<&Arc<Certificates>>,
+    store: &Store,
+) -> anyhow::Result<Option<Acme>> {
+    let (Some(email), Some(certificates)) = (&tls.acme_email, certificates) else {
+        return Ok(None);
+    };
+    let settings = acme::Settings {
+        email: email.clone(),
+        directory: tls.acme_directory.clone(),
+        roots: tls.acme_root.clone(),
+        folder: data.join("acme"),
+    };
+    let store = store.clone();
+    let hosts = move || {
+        let view = store.view();
+        let hosts = view.catalog().domains().flat_map(|domain| domain.hosts());
+        hosts.map(|host| host.as_str().to_owned()).collect()
+    };
+    Acme::start(settings, certificates.clone(), hosts).map(Some)
+}
+
+/// Where the authority comes to see that a host leads here.
+pub fn challenge_route(acme: Acme) -> Route {
+    let answer = move |call: &Call| match acme.proof(&call.segment()) {
+        Some(proof) => Ok(Reply::bytes(200, "application/octet-stream", proof.into_bytes())),
+        None => Err(Problem::not_found("no open order has this token")),
+    };
+    let path = "/.well-known/acme-challenge/{token}";
+    Route::new(Method::Get, path, Allow::Anyone, Lane::Read, answer).on_every_listener()
+}

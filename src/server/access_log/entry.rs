@@ -1,0 +1,79 @@
+//! One line of the access log: as it crosses the ring, and as it is written.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+use std::net::{IpAddr, Ipv6Addr};
+
+/// Longer fields are cut here.
+const FIELD_MAX_BYTES: usize = 1024;
+const FIELDS: usize = 5;
+pub const ENTRY_MAX_BYTES: usize = 8 + 16 + 2 + FIELDS * (2 + FIELD_MAX_BYTES);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+/// One request and its reply.
+pub struct Entry<'a> {
+    pub unix_millis: u64,
+    pub client: IpAddr,
+    pub status: u16,
+    /// The method, host, path, referrer and user agent.
+    pub fields: [&'a [u8]; FIELDS],
+}
+
+impl<'a> Entry<'a> {
+    pub fn encode(&self, bytes: &mut Vec<u8>) {
+        let client = match self.client {
+            IpAddr::V4(address) => address.to_ipv6_mapped(),
+            IpAddr::V6(address) => address,
+        };
+        bytes.extend(self.unix_millis.to_le_bytes());
+        bytes.extend(client.octets());
+        bytes.extend(self.status.to_le_bytes());
+        for field in self.fields {
+            let field = &field[..field.len().min(FIELD_MAX_BYTES)];
+            bytes.extend((field.len() as u16).to_le_bytes());
+            bytes.extend(field);
+        }
+    }
+
+    /// Takes an entry off the front of `bytes`.
+    pub fn decode(bytes: &mut &'a [u8]) -> Option<Self> {
+        fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
+            bytes.split_off(..N)?.try_into().ok()
+        }
+        let unix_millis = u64::from_le_bytes(take(bytes)?);
+        let client = Ipv6Addr::from(take::<16>(bytes)?).to_canonical();
+        let status = u16::from_le_bytes(take(bytes)?);
+        let mut fields: [&[u8]; FIELDS] = Default::default();
+        for field in &mut fields {
+            let length = usize::from(u16::from_le_bytes(take(bytes)?));
+            *field = bytes.split_off(..length)?;
+        }
+        Some(Self { unix_millis, client, status, fields })
+    }
+
+    pub fn write(&self, format: Format, out: &mut impl Write) -> io::Result<()> {
+        let Self { client, status, .. } = self;
+        let time = jiff::Timestamp::from_millisecond(self.unix_millis as i64).unwrap_or_default();
+        if format == Format::Text {
+            let [method, host, path, referrer, agent] = self.fields.map(<[u8]>::escape_ascii);
+            write!(out, r#"{time:.3} {client} {status} {method} "{host}" "{path}" "#)?;
+            return writeln!(out, r#""{referrer}" "{agent}""#);
+        }
+        write!(out, r#"{{"time":"{time:.3}","client":"{client}","status":{status}"#)?;
+        let names = ["method", "host", "path", "referrer", "user_agent"];
+        for (name, field) in names.into_iter().zip(self.fields) {
+            write!(out, r#","{name}":"#)?;
+            let text = match field.is_ascii() {
+                true => String::from_utf8_lossy(field),
+                false => Cow::Owned(field.escape_ascii().to_string()),
+            };
+            serde_json::to_writer(&mut *out, &text)?;
+        }
+        out.write_all(b"}\n")
+    }
+}

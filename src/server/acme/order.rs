@@ -1,0 +1,157 @@
+//! One authority's account, its orders, and the files that they leave in the data folder.
+
+use std::collections::HashMap;
+use std::fs::{DirBuilder, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use instant_acme::{
+    Account, AuthorizationStatus, ChallengeType, Identifier, NewAccount, NewOrder, Order,
+    OrderStatus, RetryPolicy,
+};
+use parking_lot::Mutex;
+
+use super::Settings;
+use super::transport::Transport;
+use crate::server::certificates::Certificate;
+
+const POLLING: RetryPolicy = RetryPolicy::new().timeout(Duration::from_secs(120));
+
+pub struct Authority {
+    email: String,
+    directory: String,
+    transport: Transport,
+    /// One for each directory, so that a staging certificate is never taken for a real one.
+    folder: PathBuf,
+    /// Held while the account is looked up or made, so that only one is.
+    account: tokio::sync::Mutex<Option<Account>>,
+    /// By host: a challenge's token and its answer.
+    proofs: Mutex<HashMap<String, (String, String)>>,
+}
+
+impl Authority {
+    pub fn new(settings: Settings) -> anyhow::Result<Self> {
+        let place = &settings.directory[url::Position::BeforeHost..url::Position::AfterPath];
+        let name =
+            place.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '.', "-");
+        let folder = settings.folder.join(name);
+        (DirBuilder::new().recursive(true).mode(0o700).create(&folder))
+            .with_context(|| format!("cannot make {}", folder.display()))?;
+        Ok(Self {
+            email: settings.email,
+            directory: settings.directory.into(),
+            transport: Transport::new(settings.roots.as_deref())?,
+            folder,
+            account: tokio::sync::Mutex::default(),
+            proofs: Mutex::default(),
+        })
+    }
+
+    pub fn proof(&self, token: &str) -> Option<String> {
+        self.proofs.lock().values().find(|(ours, _)| ours == token).map(|(_, proof)| proof.clone())
+    }
+
+    /// The certificate that an earlier order left.
+    pub fn stored(&self, host: &str) -> Option<Certificate> {
+        let path = Some(self.certificate_path(host)).filter(|path| path.exists())?;
+        let read = Certificate::read(&path, &path);
+        read.inspect_err(|error| tracing::warn!(%error, "replacing a damaged certificate")).ok()
+    }
+
+    /// Orders a certificate and stores it. This blocks, for minutes at worst.
+    pub fn order(&self, host: &str) -> anyhow::Result<Certificate> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+        let issued = runtime.block_on(self.issue(host));
+        self.proofs.lock().remove(host);
+        let path = self.certificate_path(host);
+        save(&path, issued?.as_bytes())
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Certificate::read(&path, &path)?)
+    }
+
+    fn certificate_path(&self, host: &str) -> PathBuf {
+        self.folder.join(format!("{host}.pem"))
+    }
+
+    /// The new private key followed by its chain, in PEM.
+    async fn issue(&self, host: &str) -> anyhow::Result<String> {
+        let account = self.account().await.context("cannot open the ACME account")?;
+        let mut order = account.new_order(&NewOrder::new(&[Identifier::Dns(host.into())])).await?;
+        self.answer_challenges(host, &mut order).await?;
+        match order.poll_ready(&POLLING).await {
+            Ok(OrderStatus::Ready) => {}
+            outcome => {
+                let cause = refusal(&mut order).await.or(outcome.err().map(|e| e.to_string()));
+                bail!("{} (does its DNS lead to port 80 here?)", cause.unwrap_or("refused".into()));
+            }
+        }
+        let key = order.finalize().await?;
+        Ok(format!("{key}\n{}", order.poll_certificate(&POLLING).await?))
+    }
+
+    async fn answer_challenges(&self, host: &str, order: &mut Order) -> anyhow::Result<()> {
+        let mut authorizations = order.authorizations();
+        while let Some(authorization) = authorizations.next().await {
+            let mut authorization = authorization?;
+            if authorization.status != AuthorizationStatus::Pending {
+                continue;
+            }
+            let challenge = authorization.challenge(ChallengeType::Http01);
+            let mut challenge = challenge.context("the authority offers no HTTP-01 challenge")?;
+            let proof = challenge.key_authorization().as_str().to_owned();
+            self.proofs.lock().insert(host.to_owned(), (challenge.token.clone(), proof));
+            challenge.set_ready().await?;
+        }
+        Ok(())
+    }
+
+    async fn account(&self) -> anyhow::Result<Account> {
+        let mut held = self.account.lock().await;
+        if let Some(account) = &*held {
+            return Ok(account.clone());
+        }
+        let path = self.folder.join("account.json");
+        let builder = Account::builder_with_http(Box::new(self.transport.clone()));
+        let account = match std::fs::read(&path) {
+            Ok(saved) => {
+                let credentials = serde_json::from_slice(&saved);
+                let damaged = || format!("{} is damaged; remove it", path.display());
+                builder.from_credentials(credentials.ok().with_context(damaged)?).await?
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                let new = NewAccount {
+                    contact: &[&format!("mailto:{}", self.email)],
+                    terms_of_service_agreed: true,
+                    only_return_existing: false,
+                };
+                let (account, credentials) =
+                    builder.create(&new, self.directory.clone(), None).await?;
+                save(&path, &serde_json::to_vec(&credentials)?)?;
+                account
+            }
+            Err(error) => return Err(error.into()),
+        };
+        Ok(held.insert(account).clone())
+    }
+}
+
+/// Why the authority failed a challenge, which the order itself does not say.
+async fn refusal(order: &mut Order) -> Option<String> {
+    let mut authorizations = order.authorizations();
+    let mut authorization = authorizations.next().await?.ok()?;
+    let state = authorization.refresh().await.ok()?;
+    state.challenges.iter().find_map(|challenge| challenge.error.as_ref()?.detail.clone())
+}
+
+/// Replaces a file whole, with mode 0600.
+fn save(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(bytes)?;
+    draft.as_file().sync_all()?;
+    draft.persist(path)?;
+    File::open(folder)?.sync_all()
+}

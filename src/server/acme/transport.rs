@@ -1,0 +1,75 @@
+//! The HTTPS client under `instant-acme`. It blocks, as each order has a thread to itself.
+
+use std::path::Path;
+use std::pin::Pin;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use bytes::Bytes;
+use instant_acme::{BodyWrapper, BytesResponse, Error, HttpClient};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+
+use crate::server::certificates::provider;
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub struct Transport(ureq::Agent);
+
+impl Transport {
+    pub fn new(roots: Option<&Path>) -> anyhow::Result<Self> {
+        let roots = match roots {
+            Some(path) => CertificateDer::pem_file_iter(path)
+                .and_then(Iterator::collect)
+                .with_context(|| format!("cannot read --acme-root {}", path.display()))?,
+            None => rustls_native_certs::load_native_certs().certs,
+        };
+        ensure!(
+            !roots.is_empty(),
+            "no root certificates: install ca-certificates, or give --acme-root"
+        );
+        let roots: Vec<_> =
+            roots.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
+        let tls = TlsConfig::builder()
+            .root_certs(RootCerts::new_with_certs(&roots))
+            .unversioned_rustls_crypto_provider(provider())
+            .build();
+        let config = ureq::Agent::config_builder()
+            .tls_config(tls)
+            .https_only(true)
+            .http_status_as_error(false)
+            .timeout_global(Some(REQUEST_TIMEOUT));
+        Ok(Self(config.build().into()))
+    }
+
+    fn exchange(
+        &self,
+        head: http::request::Parts,
+        body: &[u8],
+    ) -> Result<BytesResponse, ureq::Error> {
+        let response = match head.method {
+            http::Method::POST => self.0.run(http::Request::from_parts(head, body)),
+            _ => self.0.run(http::Request::from_parts(head, ())),
+        };
+        let (parts, mut body) = response?.into_parts();
+        Ok(BytesResponse { parts, body: Box::new(Bytes::from(body.read_to_vec()?)) })
+    }
+}
+
+impl HttpClient for Transport {
+    fn request(
+        &self,
+        request: http::Request<BodyWrapper<Bytes>>,
+    ) -> Pin<Box<dyn Future<Output = Result<BytesResponse, Error>> + Send>> {
+        let transport = self.clone();
+        Box::pin(async move {
+            let (head, body) = request.into_parts();
+            // The crate reads out its own body type only as part of a response.
+            let mut body = BytesResponse::from(http::Response::new(body)).body;
+            let body = body.into_bytes().await.map_err(Error::Other)?;
+            transport.exchange(head, &body).map_err(|error| Error::Other(error.into()))
+        })
+    }
+}

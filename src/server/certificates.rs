@@ -1,0 +1,201 @@
+//! Certificates: read from files or issued by ACME, chosen by SNI, and replaced while serving.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use rustls::ServerConfig;
+use rustls::crypto::{CryptoProvider, ring};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::{ClientHello, ResolvesServerCert, ServerSessionMemoryCache};
+use rustls::sign::CertifiedKey;
+use x509_parser::extensions::GeneralName;
+
+use crate::metrics;
+
+/// For TLS 1.2 clients that resume by session ID. All others carry their session in a ticket.
+const SESSIONS_MAX: usize = 4096;
+const EXPIRY: &str = "certificate_expiry_timestamp_seconds";
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use {}: {cause}", path.display())]
+pub struct Error {
+    path: PathBuf,
+    cause: String,
+}
+
+impl Error {
+    fn at(path: &Path, cause: impl ToString) -> Self {
+        Self { path: path.to_owned(), cause: cause.to_string() }
+    }
+}
+
+/// The cryptography under every TLS connection.
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds without CMake")]
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(ring::default_provider())
+}
+
+/// A chain with its private key.
+#[derive(Clone, Debug)]
+pub struct Certificate {
+    key: Arc<CertifiedKey>,
+    /// In lower case; may start with `*.`.
+    names: Vec<String>,
+    pub not_before: u64,
+    pub not_after: u64,
+}
+
+impl Certificate {
+    /// Reads PEM files, which may be one and the same.
+    pub fn read(chain_path: &Path, key_path: &Path) -> Result<Self, Error> {
+        let read = |path| std::fs::read(path).map_err(|error| Error::at(path, error));
+        let chain =
+            CertificateDer::pem_slice_iter(&read(chain_path)?).collect::<Result<Vec<_>, _>>();
+        let chain = chain.map_err(|error| Error::at(chain_path, error))?;
+        let leaf =
+            chain.first().ok_or_else(|| Error::at(chain_path, "it holds no PEM certificate"))?;
+        let (_, leaf) = x509_parser::parse_x509_certificate(leaf)
+            .map_err(|error| Error::at(chain_path, error))?;
+        let names = dns_names(&leaf);
+        let [not_before, not_after] = [leaf.validity().not_before, leaf.validity().not_after]
+            .map(|time| time.timestamp().max(0) as u64);
+
+        let key = PrivateKeyDer::from_pem_slice(&read(key_path)?)
+            .map_err(|_| Error::at(key_path, "it holds no unencrypted PEM private key"))?;
+        match CertifiedKey::from_der(chain, key, &provider()) {
+            Ok(key) => Ok(Self { key: Arc::new(key), names, not_before, not_after }),
+            Err(rustls::Error::InconsistentKeys(_)) => {
+                Err(Error::at(key_path, format!("it is not the key of {}", chain_path.display())))
+            }
+            Err(error) => Err(Error::at(key_path, error)),
+        }
+    }
+}
+
+fn dns_names(leaf: &x509_parser::certificate::X509Certificate) -> Vec<String> {
+    let extension = leaf.subject_alternative_name().ok().flatten();
+    let names = extension.iter().flat_map(|extension| &extension.value.general_names);
+    let dns = |name: &GeneralName| match name {
+        GeneralName::DNSName(name) => Some(name.to_ascii_lowercase()),
+        _ => None,
+    };
+    names.filter_map(dns).collect()
+}
+
+/// What a handshake reads. It is replaced whole, so reading takes no lock.
+#[derive(Debug, Default)]
+struct Index {
+    /// A name may have several, such as an ECDSA and an RSA one. `*.a.example` is kept as `.a.example`.
+    by_name: HashMap<String, Vec<Arc<CertifiedKey>>>,
+    /// For a client that names no host, or one that we have no certificate for.
+    fallback: Vec<Arc<CertifiedKey>>,
+}
+
+impl Index {
+    fn of<'a>(certificates: impl Iterator<Item = &'a Certificate>) -> Self {
+        let mut index = Self::default();
+        for Certificate { key, names, .. } in certificates {
+            index.fallback.push(key.clone());
+            for name in names {
+                let name = name.strip_prefix('*').unwrap_or(name);
+                index.by_name.entry(name.to_owned()).or_default().push(key.clone());
+            }
+        }
+        index
+    }
+
+    fn find(&self, host: &str) -> Option<&Vec<Arc<CertifiedKey>>> {
+        self.by_name.get(host).or_else(|| self.by_name.get(&host[host.find('.')?..]))
+    }
+}
+
+#[derive(Debug, Default)]
+struct Held {
+    /// In the order of the settings.
+    from_files: Vec<Certificate>,
+    /// By host.
+    issued: BTreeMap<String, Certificate>,
+}
+
+/// All of the server's certificates.
+#[derive(Debug)]
+pub struct Certificates {
+    /// Pairs of a chain and its key.
+    files: Vec<(PathBuf, PathBuf)>,
+    held: Mutex<Held>,
+    index: ArcSwap<Index>,
+}
+
+impl Certificates {
+    pub fn open(files: Vec<(PathBuf, PathBuf)>) -> Result<Arc<Self>, Error> {
+        let certificates = Self { files, held: Mutex::default(), index: ArcSwap::default() };
+        certificates.reload()?;
+        Ok(Arc::new(certificates))
+    }
+
+    /// Reads the files again. If any is wrong, those read earlier stay in use.
+    pub fn reload(&self) -> Result<(), Error> {
+        let read = self.files.iter().map(|(chain, key)| Certificate::read(chain, key));
+        let fresh = read.collect::<Result<Vec<_>, _>>()?;
+        for ((path, _), certificate) in self.files.iter().zip(&fresh) {
+            report_expiry(&path.to_string_lossy(), certificate);
+        }
+        self.change(|held| held.from_files = fresh);
+        Ok(())
+    }
+
+    /// Whether one of the operator's own certificates is good for `host`.
+    pub fn files_cover(&self, host: &str) -> bool {
+        Index::of(self.held.lock().from_files.iter()).find(host).is_some()
+    }
+
+    pub fn install(&self, host: &str, certificate: Certificate) {
+        report_expiry(host, &certificate);
+        self.change(|held| drop(held.issued.insert(host.to_owned(), certificate)));
+    }
+
+    pub fn uninstall(&self, host: &str) {
+        metrics::forget(EXPIRY, &[("certificate", host)]);
+        self.change(|held| drop(held.issued.remove(host)));
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Held)) {
+        let mut held = self.held.lock();
+        change(&mut held);
+        self.index.store(Arc::new(Index::of(held.from_files.iter().chain(held.issued.values()))));
+    }
+
+    /// One configuration for all workers, so that any of them can resume another's session.
+    pub fn server_config(self: &Arc<Self>) -> Result<Arc<ServerConfig>, rustls::Error> {
+        let mut config = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_cert_resolver(self.clone());
+        config.alpn_protocols = vec![b"http/1.1".to_vec(), b"http/1.0".to_vec()];
+        config.ticketer = ring::Ticketer::new()?;
+        config.session_storage = ServerSessionMemoryCache::new(SESSIONS_MAX);
+        // A visitor opens one connection at a time, and each handshake replaces the ticket it used.
+        config.send_tls13_tickets = 1;
+        Ok(Arc::new(config))
+    }
+}
+
+fn report_expiry(name: &str, certificate: &Certificate) {
+    let help = "When a certificate expires, by its file or, for ACME, its host.";
+    metrics::gauge(EXPIRY, help, &[("certificate", name)]).set(certificate.not_after as i64);
+}
+
+impl ResolvesServerCert for Certificates {
+    fn resolve(&self, hello: ClientHello) -> Option<Arc<CertifiedKey>> {
+        let index = self.index.load();
+        let named = hello.server_name().and_then(|host| index.find(host));
+        let mut choices = named.unwrap_or(&index.fallback).iter();
+        choices
+            .find(|choice| choice.key.choose_scheme(hello.signature_schemes()).is_some())
+            .cloned()
+    }
+}

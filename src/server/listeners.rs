@@ -1,0 +1,222 @@
+//! Listening sockets: inherited from systemd or newly bound, and dealt out to the workers.
+//!
+//! An address has one socket for each worker, joined by `SO_REUSEPORT`. The kernel queues
+//! connections on every socket of that group, so each one must have a worker accepting from it.
+
+use std::io::{self, ErrorKind};
+use std::net::{SocketAddr, TcpListener};
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use socket2::{Domain, Socket, Type};
+
+use super::{Listener, systemd};
+
+/// The kernel lowers this to `net.core.somaxconn`. Connections wait here during a restart.
+const BACKLOG: i32 = 65_535;
+/// io_uring, or systemd, can hold a dead server's socket for a moment.
+const BIND_PATIENCE: Duration = Duration::from_secs(2);
+/// Starts the names of the sockets that we put in systemd's store, as against a socket unit's.
+const KEPT: &str = "kept.";
+
+/// What an address is for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Plain,
+    Tls,
+    Admin,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot listen on {address}: {}", advice(cause))]
+    Bind { address: SocketAddr, cause: io::Error },
+    #[error("cannot use the socket {name:?} passed by systemd: {cause}")]
+    Inherit { name: String, cause: io::Error },
+}
+
+fn advice(cause: &io::Error) -> String {
+    match cause.kind() {
+        ErrorKind::AddrInUse => "address already in use (is another server running?)".into(),
+        ErrorKind::AddrNotAvailable => "this machine has no such address".into(),
+        ErrorKind::PermissionDenied => {
+            "permission denied (use the systemd unit, or a port above 1023)".into()
+        }
+        _ => cause.to_string(),
+    }
+}
+
+/// A listening socket that this process was started with.
+pub struct Inherited {
+    name: String,
+    address: SocketAddr,
+    socket: Socket,
+}
+
+impl Inherited {
+    /// Call this before opening any file, while the descriptors' numbers are still the parent's.
+    pub fn take() -> Result<Vec<Self>, Error> {
+        let passed = systemd::inherited();
+        let passed = passed.map_err(|cause| Error::Inherit { name: "LISTEN_FDS".into(), cause })?;
+        let adopt = |(descriptor, name): (OwnedFd, String)| match adopt(descriptor) {
+            Ok((socket, address)) => Ok(Self { name, address, socket }),
+            Err(cause) => Err(Error::Inherit { name, cause }),
+        };
+        passed.into_iter().map(adopt).collect()
+    }
+
+    /// The address and use of a socket unit's socket. Its `FileDescriptorName=` gives the use.
+    pub fn activated(&self) -> Option<(Kind, SocketAddr)> {
+        let kind = match self.name.as_str() {
+            name if name.starts_with(KEPT) => return None,
+            "https" => Kind::Tls,
+            "admin" => Kind::Admin,
+            _ => Kind::Plain,
+        };
+        Some((kind, self.address))
+    }
+
+    fn serves(&self, kind: Kind, wanted: SocketAddr) -> bool {
+        let any_port = wanted.port() == 0 && self.name.starts_with(&kept_prefix(kind));
+        self.address == wanted || (any_port && self.address.ip() == wanted.ip())
+    }
+}
+
+fn adopt(descriptor: OwnedFd) -> io::Result<(Socket, SocketAddr)> {
+    let socket = Socket::from(descriptor);
+    let address =
+        socket.local_addr()?.as_socket().filter(|_| socket.is_listener().unwrap_or(false));
+    let address = address.ok_or_else(|| io::Error::other("it is not a listening TCP socket"))?;
+    Ok((socket, address))
+}
+
+fn kept_prefix(kind: Kind) -> String {
+    format!("{KEPT}{kind:?}.")
+}
+
+/// All the sockets of one address.
+struct Group {
+    kind: Kind,
+    address: SocketAddr,
+    sockets: Vec<Socket>,
+    /// How many of them were inherited.
+    old: usize,
+    /// A socket unit's single queue, which all workers share.
+    activated: bool,
+}
+
+impl Group {
+    fn claim(kind: Kind, wanted: SocketAddr, inherited: &mut Vec<Inherited>) -> Self {
+        let found = inherited.iter().find(|socket| socket.serves(kind, wanted));
+        let address = found.map_or(wanted, |socket| socket.address);
+        let ours: Vec<_> = inherited.extract_if(.., |socket| socket.address == address).collect();
+        let activated = ours.iter().any(|socket| socket.activated().is_some());
+        let sockets: Vec<_> = ours.into_iter().map(|inherited| inherited.socket).collect();
+        Self { kind, address, old: sockets.len(), sockets, activated }
+    }
+
+    fn grow_to(&mut self, workers: usize) -> io::Result<()> {
+        if self.sockets.is_empty() {
+            self.address = unshared(self.address)?;
+        }
+        while self.sockets.len() < workers {
+            let socket = match self.activated {
+                true => self.sockets[0].try_clone()?,
+                false => listen(self.address)?,
+            };
+            self.sockets.push(socket);
+        }
+        Ok(())
+    }
+
+    fn keep_new_sockets(&self) {
+        for socket in self.sockets.iter().skip(self.old).filter(|_| !self.activated) {
+            let inode = rustix::fs::fstat(socket).map_or(0, |status| status.st_ino);
+            systemd::keep(&format!("{}{inode}", kept_prefix(self.kind)), socket.as_fd());
+        }
+    }
+}
+
+/// Every socket that the server listens on.
+pub struct Listeners {
+    groups: Vec<Group>,
+    workers: usize,
+}
+
+impl Listeners {
+    /// Listens on each `wanted` address, with inherited sockets where there are any.
+    pub fn open(
+        wanted: &[(Kind, SocketAddr)],
+        mut inherited: Vec<Inherited>,
+        workers: usize,
+    ) -> Result<Self, Error> {
+        let claim = |&(kind, address): &(Kind, _)| Group::claim(kind, address, &mut inherited);
+        let mut groups: Vec<_> = wanted.iter().map(claim).collect();
+        // These go first, as one may overlap an address that replaces it.
+        for unwanted in inherited {
+            tracing::info!(address = %unwanted.address, "closing a socket that is no longer wanted");
+            systemd::release(&unwanted.name);
+        }
+        for group in &mut groups {
+            group
+                .grow_to(workers)
+                .map_err(|cause| Error::Bind { address: group.address, cause })?;
+        }
+        groups.iter().for_each(Group::keep_new_sockets);
+        Ok(Self { groups, workers })
+    }
+
+    /// The addresses, with the real port where 0 was asked for.
+    pub fn addresses(&self) -> Vec<(Kind, SocketAddr)> {
+        self.groups.iter().map(|group| (group.kind, group.address)).collect()
+    }
+
+    /// Each worker's sockets. After a restart with fewer workers, some get more than one an address.
+    pub fn deal(self, tls: Option<&Arc<rustls::ServerConfig>>) -> Vec<Vec<Listener>> {
+        let mut hands: Vec<Vec<Listener>> = (0..self.workers).map(|_| Vec::new()).collect();
+        for Group { kind, sockets, .. } in self.groups {
+            for (index, socket) in sockets.into_iter().enumerate() {
+                hands[index % self.workers].push(Listener {
+                    socket: TcpListener::from(socket),
+                    tls: tls.filter(|_| kind == Kind::Tls).cloned(),
+                    admin: kind == Kind::Admin,
+                });
+            }
+        }
+        hands
+    }
+}
+
+/// Binds once without `SO_REUSEPORT`, which would let us join another server's port unnoticed.
+fn unshared(address: SocketAddr) -> io::Result<SocketAddr> {
+    let deadline = Instant::now() + BIND_PATIENCE;
+    let probe = socket(address)?;
+    while let Err(error) = probe.bind(&address.into()) {
+        if error.kind() != ErrorKind::AddrInUse || Instant::now() > deadline {
+            return Err(error);
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(probe.local_addr()?.as_socket().unwrap_or(address))
+}
+
+fn listen(address: SocketAddr) -> io::Result<Socket> {
+    let socket = socket(address)?;
+    socket.set_reuse_port(true)?;
+    // Before `listen`, as connections inherit it when they are queued.
+    socket.set_tcp_nodelay(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    Ok(socket)
+}
+
+fn socket(address: SocketAddr) -> io::Result<Socket> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    if address.is_ipv6() {
+        // As in nginx, so that [::]:80 and 0.0.0.0:80 can both be given.
+        socket.set_only_v6(true)?;
+    }
+    Ok(socket)
+}
