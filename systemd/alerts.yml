@@ -1,0 +1,83 @@
+# Prometheus alert rules, for a scrape job named "shorthop".
+groups:
+  - name: shorthop
+    rules:
+      - alert: ShorthopDown
+        expr: up{job="shorthop"} == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: The server does not answer. See journalctl -u shorthop.
+      - alert: ShorthopRestarting
+        expr: changes(shorthop_start_time_seconds[30m]) > 3
+        labels: { severity: warning }
+        annotations:
+          summary: The server keeps starting again. See journalctl -u shorthop.
+      - alert: ShorthopCannotWrite
+        expr: shorthop_disk_state{state="writable"} == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: Changes are refused, though redirects go on. Make room, or mend the disk and restart.
+      - alert: ShorthopClicksNotSaved
+        expr: increase(shorthop_click_flush_failures_total[2m]) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Click totals are held only in memory. Make room on the disk before a restart.
+      - alert: ShorthopDiskFilling
+        # Compaction needs room for a second copy of the live links.
+        expr: >-
+          shorthop_disk_free_bytes < shorthop_disk_size_bytes / 10
+          or shorthop_disk_free_bytes < shorthop_log_live_bytes
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: The data folder's disk is nearly full.
+      - alert: ShorthopServerErrors
+        expr: >-
+          sum without (status) (rate(shorthop_replies_total{status=~"5.."}[5m]))
+          / sum without (status) (rate(shorthop_replies_total[5m])) > 0.01
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: More than 1% of replies are server errors.
+      - alert: ShorthopSlowCommits
+        expr: histogram_quantile(0.99, rate(shorthop_commit_seconds_bucket[10m])) > 0.5
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The disk takes over half a second to sync changes.
+      - alert: ShorthopQueueFull
+        expr: shorthop_queue_depth / shorthop_queue_capacity > 0.8
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The {{ $labels.queue }} queue is nearly full; past that, requests get 503.
+      - alert: ShorthopSheddingConnections
+        expr: increase(shorthop_connections_shed_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Connections are closed for want of descriptors or buffer space.
+      - alert: ShorthopDroppingEvents
+        expr: increase(shorthop_analytics_dropped_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Analytics are missing clicks. Click totals stay exact.
+      - alert: ShorthopLosingSpooledEvents
+        expr: increase(shorthop_spool_dropped_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: ClickHouse or Kafka has been away for so long that the spool is full.
+      - alert: ShorthopCertificateExpiring
+        expr: shorthop_certificate_expiry_timestamp_seconds - time() < 10 * 86400
+        for: 1h
+        labels: { severity: critical }
+        annotations:
+          summary: The certificate {{ $labels.certificate }} expires within ten days.
+      - alert: ShorthopCertificateOrdersFailing
+        expr: shorthop_acme_failing_hosts > 0
+        for: 6h
+        labels: { severity: warning }
+        annotations:
+          summary: A host cannot get its certificate. The log names it, and the cause.
