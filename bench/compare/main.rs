@@ -1,1 +1,77 @@
-fn main() {}
+//! Runs Shorthop beside nginx, HAProxy and a server that does nothing, and prints the figures of
+//! `docs/performance.md`: `cargo run --release --example compare [SCENARIO]...`
+
+mod bench;
+mod cgroup;
+mod chart;
+mod data;
+mod load;
+mod peers;
+mod process;
+mod report;
+mod rounds;
+#[path = "../../tools/load/sample.rs"]
+#[allow(dead_code, reason = "the load tester uses the rest")]
+mod sample;
+mod scenarios;
+mod subject;
+#[path = "../../tools/load/visitors.rs"]
+mod visitors;
+#[path = "../../tools/load/zipf.rs"]
+mod zipf;
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use clap::{Parser, ValueEnum};
+
+use bench::Bench;
+use report::Report;
+use scenarios::Scenario;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Measures Shorthop and its peers over loopback. Needs two idle cores, nginx and HAProxy.
+#[derive(Parser)]
+struct Args {
+    /// What to measure [default: all but `huge`]
+    scenarios: Vec<Scenario>,
+    /// Where data folders are kept between runs, and results are written
+    #[arg(long, value_name = "DIR", default_value = "target/compare")]
+    work: PathBuf,
+    /// Interleaved rounds [default: 20 for `redirects` and `scale`, else 5]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: Option<u16>,
+    /// Only check that the scenarios work, with tiny sizes whose figures mean nothing
+    #[arg(long)]
+    smoke: bool,
+    /// Use the binaries as they are
+    #[arg(long)]
+    no_build: bool,
+    /// The memory cgroup under which `cold` makes its own [default: this process's]
+    #[arg(long, value_name = "DIR")]
+    cgroup: Option<PathBuf>,
+}
+
+fn main() -> Result<()> {
+    let mut args = Args::parse();
+    ensure!(args.smoke || !cfg!(debug_assertions), "measure with --release, or pass --smoke");
+    if args.scenarios.is_empty() {
+        args.scenarios.extend(Scenario::value_variants().iter().filter(|&&s| s != Scenario::Huge));
+    }
+    let bench = Bench::new(&args)?;
+    let mut failed = Vec::new();
+    for scenario in args.scenarios {
+        let (mut report, start) = (Report::new(scenario.name()), Instant::now());
+        if let Err(error) = scenario.run(&bench, &mut report) {
+            eprintln!("{} failed: {error:#}", scenario.name());
+            failed.push(scenario.name());
+        }
+        report.publish(&bench.results)?;
+        eprintln!("{} took {:.0?}", scenario.name(), start.elapsed());
+    }
+    ensure!(failed.is_empty(), "could not measure: {}", failed.join(", "));
+    Ok(())
+}

@@ -14,6 +14,8 @@ mod requests;
 mod run;
 mod sample;
 mod server;
+mod visitors;
+mod zipf;
 
 use std::process::ExitCode;
 

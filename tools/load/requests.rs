@@ -11,18 +11,8 @@ use percent_encoding::{CONTROLS, utf8_percent_encode};
 use crate::args::RunArgs;
 use crate::popularity::Popularity;
 use crate::sample::{self, Targets};
+use crate::visitors::{AGENTS, referrers};
 
-const AGENTS: [&str; 8] = [
-    "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/126.0.0.0 Safari/537.36",
-    "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/126.0.0.0 Safari/537.36",
-    "Mozilla/5.0 (Linux; Android 10; K) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/126.0.0.0 Mobile Safari/537.36",
-    "Mozilla/5.0 (iPhone; CPU iPhone OS 17_5 like Mac OS X) AppleWebKit/605.1.15 (KHTML, like Gecko) Version/17.5 Mobile/15E148 Safari/604.1",
-    "Mozilla/5.0 (Macintosh; Intel Mac OS X 10_15_7) AppleWebKit/605.1.15 (KHTML, like Gecko) Version/17.5 Safari/605.1.15",
-    "Mozilla/5.0 (Windows NT 10.0; Win64; x64; rv:127.0) Gecko/20100101 Firefox/127.0",
-    "Mozilla/5.0 (X11; Linux x86_64; rv:127.0) Gecko/20100101 Firefox/127.0",
-    "Mozilla/5.0 (compatible; ExampleBot/1.0; +https://bot.example/)",
-];
-const REFERRERS: usize = 32;
 const ACCEPT: &str = "Accept: text/html,*/*;q=0.8\r\nAccept-Language: fil,en;q=0.9\r\nAccept-Encoding: gzip, deflate, br, zstd\r\n";
 
 #[derive(Clone, Copy, PartialEq, Debug)]
@@ -120,15 +110,15 @@ impl Requests {
 }
 
 fn visitors(host: &str, varied: bool) -> Vec<String> {
-    let visitor = |agent: &str, referer: &str| {
+    let visitor = |agent: &str, referrer: &str| {
+        let referer =
+            if referrer.is_empty() { String::new() } else { format!("Referer: {referrer}\r\n") };
         format!(" HTTP/1.1\r\nHost: {host}\r\nUser-Agent: {agent}\r\n{ACCEPT}{referer}\r\n")
     };
     if !varied {
         return vec![visitor(AGENTS[0], "")];
     }
-    let referers = (1..REFERRERS).map(|n| format!("Referer: https://site{n}.example/page\r\n"));
-    let referers = referers.chain([String::new()]);
-    referers.flat_map(|referer| AGENTS.map(|agent| visitor(agent, &referer))).collect()
+    referrers().iter().flat_map(|referrer| AGENTS.map(|agent| visitor(agent, referrer))).collect()
 }
 
 fn read_links(path: &Path) -> Result<Vec<(String, String)>> {

@@ -17,7 +17,8 @@ fn mock(answer: fn(&TcpStream, usize) -> std::io::Result<()>) -> String {
     let url = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for stream in listener.incoming().flatten() {
-            let heads = BufReader::new(&stream).lines().map_while(Result::ok).filter(String::is_empty);
+            let heads =
+                BufReader::new(&stream).lines().map_while(Result::ok).filter(String::is_empty);
             heads.enumerate().for_each(|(number, _)| drop(answer(&stream, number)));
         }
     });
@@ -63,7 +64,8 @@ fn a_hang_up_and_nonsense_are_failures() {
 fn a_run_ends_although_the_server_never_answers() {
     let url = mock(|_, _| Ok(()));
     for io in DRIVERS {
-        let ran = load(&format!("run {url} {FLAGS} {io} --rate 50 -d 100ms --timeout 100ms --json"));
+        let ran =
+            load(&format!("run {url} {FLAGS} {io} --rate 50 -d 100ms --timeout 100ms --json"));
         let report = ran.expect(1).json();
         assert_eq!(count(&report, "/failures/timeout/count"), 1);
         assert_eq!(count(&report, "/failures/unsent/count"), 4);

@@ -17,9 +17,14 @@ fn load(words: &str) -> Ran {
 
 /// The report of a short run that ends with `exit_code`.
 fn report(url: &str, flags: &str, exit_code: i32) -> Value {
-    load(&format!("run {url} --json --duration 250ms --timeout 60s {flags}")).expect(exit_code).json()
+    load(&format!("run {url} --json --duration 250ms --timeout 60s {flags}"))
+        .expect(exit_code)
+        .json()
 }
 
 fn count(report: &Value, pointer: &str) -> u64 {
-    report.pointer(pointer).and_then(Value::as_u64).unwrap_or_else(|| panic!("no {pointer} in {report}"))
+    report
+        .pointer(pointer)
+        .and_then(Value::as_u64)
+        .unwrap_or_else(|| panic!("no {pointer} in {report}"))
 }

@@ -21,7 +21,11 @@ fn the_server_counts_as_many_clicks_as_every_kind_of_run_reports() {
     let server = filled(Server::with(&["--workers", "2"]), 20);
     let mut total = 0;
     for io in ["auto", "epoll"] {
-        for traffic in ["-c 8", "-c 3 -t 2 --pipeline 100 --traffic zipf", "-c 4 --reconnect --varied-visitors"] {
+        for traffic in [
+            "-c 8",
+            "-c 3 -t 2 --pipeline 100 --traffic zipf",
+            "-c 4 --reconnect --varied-visitors",
+        ] {
             let report = report(&server.url(), &format!("--links 20 --io {io} {traffic}"), 0);
             let redirects = count(&report, "/redirects/count");
             assert!(redirects > 0, "{report}");
@@ -37,7 +41,8 @@ fn the_server_counts_as_many_clicks_as_every_kind_of_run_reports() {
 #[test]
 fn an_open_loop_sends_exactly_its_rate() {
     let server = filled(Server::start(), 5);
-    let flags = format!("--links 5 --traffic single -t 2 --rate 400 --create-rate 40 --key {}", server.key);
+    let flags =
+        format!("--links 5 --traffic single -t 2 --rate 400 --create-rate 40 --key {}", server.key);
     let report = report(&server.url(), &flags, 0);
     assert_eq!((count(&report, "/redirects/count"), count(&report, "/creates/count")), (100, 10));
     wait_until("one link has every click", || clicks(&server).contains(&100));
@@ -86,12 +91,20 @@ fn tls_handshakes_are_resumed_or_full_as_asked() {
     let [cert, key] = ["cert", "key"].map(|name| folder.path().join(name).display().to_string());
     std::fs::write(&cert, made.cert.pem()).unwrap();
     std::fs::write(&key, made.signing_key.serialize_pem()).unwrap();
-    let _server = filled(Server::with(&["--tls-listen", &address, "--tls-cert", &cert, "--tls-key", &key]), 5);
-    let (url, flags) = (format!("https://{address}"), "--links 5 --host s.example -c 1 --reconnect --rate 20");
+    let _server = filled(
+        Server::with(&["--tls-listen", &address, "--tls-cert", &cert, "--tls-key", &key]),
+        5,
+    );
+    let (url, flags) =
+        (format!("https://{address}"), "--links 5 --host s.example -c 1 --reconnect --rate 20");
 
     for (handshake, full, resumed) in [("resumed", 1, 4), ("full", 5, 0)] {
         let report = report(&url, &format!("{flags} --ca-cert {cert} --handshake {handshake}"), 0);
         assert_eq!(report["handshakes"], json!({"full": full, "resumed": resumed}));
     }
-    assert_eq!(count(&report(&url, flags, 1), "/failures/connection/count"), 5, "an untrusted certificate");
+    assert_eq!(
+        count(&report(&url, flags, 1), "/failures/connection/count"),
+        5,
+        "an untrusted certificate"
+    );
 }

@@ -1,0 +1,140 @@
+//! The sample links in the forms that servers and scenarios need, made once and kept.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Result, bail, ensure};
+use shorthop::link::{Code, Host, Schemes, Spec, Target};
+use shorthop::store::{Change, Committed, Create, Options, Outcome, Store, Transaction};
+
+use crate::bench::{Bench, HOST};
+use crate::sample::{self, Targets};
+
+const LINKS_PER_COMMIT: u64 = 10_000;
+
+#[derive(Clone, Copy)]
+pub struct Links {
+    pub count: u64,
+    pub target_bytes: usize,
+}
+
+impl Links {
+    pub fn new(count: u64) -> Self {
+        Self { count, target_bytes: sample::TARGET_BYTES }
+    }
+
+    /// What most scenarios use.
+    pub fn million(bench: &Bench) -> Self {
+        Self::new(bench.size(1_000_000))
+    }
+
+    /// A text file with `header`, then a line for each link.
+    pub fn file(
+        self,
+        bench: &Bench,
+        name: &str,
+        header: &str,
+        line: fn(&mut dyn Write, &str, &str) -> io::Result<()>,
+    ) -> Result<PathBuf> {
+        self.kept(bench, name, |path| {
+            let (mut file, mut targets) =
+                (BufWriter::new(File::create(path)?), Targets::new(self.target_bytes));
+            file.write_all(header.as_bytes())?;
+            for number in 0..self.count {
+                let (code, target) = targets.link(number);
+                line(&mut file, code, target)?;
+            }
+            Ok(file.into_inner()?.sync_all()?)
+        })
+    }
+
+    pub fn nginx_map(self, bench: &Bench) -> Result<PathBuf> {
+        self.file(bench, "nginx.map", "", |out, code, target| {
+            writeln!(out, "/{code} \"{target}\";")
+        })
+    }
+
+    /// Makes `folder` a data folder with these links and no clicks, whatever earlier runs did.
+    pub fn copy_to(self, bench: &Bench, folder: &Path) -> Result<()> {
+        copy_folder(&self.folder(bench)?, folder)
+    }
+
+    /// The data folder that is kept between runs.
+    pub fn folder(self, bench: &Bench) -> Result<PathBuf> {
+        self.kept(bench, "data", |path| self.fill(path))
+    }
+
+    /// Goes straight to the store, which is several times as fast as the API.
+    fn fill(self, folder: &Path) -> Result<()> {
+        let store = open_store(folder)?;
+        let domain = store.view().catalog().default_domain();
+        let (mut targets, schemes, now) =
+            (Targets::new(self.target_bytes), Schemes::default(), now());
+        let mut create = |number| {
+            let (code, target) = targets.link(number);
+            let spec = Spec::new(Target::parse(target, &schemes)?, "admin", now);
+            anyhow::Ok(Change::from(Create::new(domain, Some(Code::parse(code)?), spec)))
+        };
+        for first in (0..self.count).step_by(LINKS_PER_COMMIT as usize) {
+            let numbers = first..self.count.min(first + LINKS_PER_COMMIT);
+            let changes = numbers.map(&mut create).collect::<Result<_>>()?;
+            let Committed::Decided(outcomes) = store.commit(Transaction::new(changes, now))? else {
+                bail!("a new transaction was taken for a retry");
+            };
+            ensure!(
+                outcomes.iter().all(|o| matches!(o, Outcome::Created(_))),
+                "a link was refused"
+            );
+        }
+        store.close();
+        Ok(())
+    }
+
+    /// Made under another name first, so that an interrupted run leaves nothing half done.
+    pub fn kept(
+        self,
+        bench: &Bench,
+        name: &str,
+        make: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<PathBuf> {
+        let path = bench.work.join(format!("{}x{}-{name}", self.count, self.target_bytes));
+        if !path.exists() {
+            eprintln!("making {}", path.display());
+            let scratch = bench.scratch()?;
+            make(&scratch.path().join(name))?;
+            fs::rename(scratch.path().join(name), &path)?;
+        }
+        Ok(path)
+    }
+}
+
+pub fn open_store(folder: &Path) -> Result<Store> {
+    Ok(Store::open(folder, Options::new(Host::parse(HOST)?))?)
+}
+
+pub fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
+}
+
+/// Every file under `folder`.
+pub fn files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path.is_dir() { found.extend(files(&path)?) } else { found.push(path) }
+    }
+    Ok(found)
+}
+
+/// Synced, so that writing it back does not disturb the measurement that follows.
+pub fn copy_folder(from: &Path, to: &Path) -> Result<()> {
+    for file in files(from)? {
+        let copy = to.join(file.strip_prefix(from)?);
+        fs::create_dir_all(copy.parent().unwrap_or(to))?;
+        fs::copy(&file, &copy)?;
+        File::open(&copy)?.sync_all()?;
+    }
+    Ok(())
+}

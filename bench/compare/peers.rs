@@ -1,0 +1,103 @@
+//! The servers that Shorthop is compared with, each set up as well as we know how.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use tempfile::TempDir;
+
+use crate::bench::{Bench, Cores, HOST, installed};
+use crate::data::Links;
+use crate::process::{Server, free_address};
+use crate::sample::{self, Targets};
+
+/// The length of the load tester's requests, by which the floor counts them.
+const REQUEST_BYTES: usize = 259;
+
+/// One self-signed ECDSA P-256 certificate, for every server.
+pub struct Certificate {
+    pub chain: PathBuf,
+    pub key: PathBuf,
+    _folder: TempDir,
+}
+
+impl Certificate {
+    pub fn new(bench: &Bench) -> Result<Self> {
+        let (folder, made) = (bench.scratch()?, rcgen::generate_simple_self_signed([HOST.into()])?);
+        let (chain, key) = (folder.path().join("chain.pem"), folder.path().join("key.pem"));
+        fs::write(&chain, made.cert.pem())?;
+        fs::write(&key, made.signing_key.serialize_pem())?;
+        Ok(Self { chain, key, _folder: folder })
+    }
+
+    /// Turns the load tester to a server's TLS port.
+    pub fn aim(&self, server: &mut Server, address: std::net::SocketAddr) {
+        server.load_args[0] = format!("https://{address}");
+        server.load_args.push(format!("--ca-cert={}", self.chain.display()));
+    }
+}
+
+/// A request for the first sample link, as long as the load tester's.
+pub fn visit() -> Vec<u8> {
+    let head =
+        format!("GET /{} HTTP/1.1\r\nHost: {HOST}\r\nUser-Agent: ", sample::code(0).escape_ascii());
+    format!("{head:x<width$}\r\n\r\n", width = REQUEST_BYTES - 4).into_bytes()
+}
+
+pub fn floor(bench: &Bench, links: Links) -> Result<Server> {
+    let (address, location) =
+        (free_address()?, Targets::new(links.target_bytes).link(0).1.to_owned());
+    let mut command = bench.command(&bench.binary("examples/floor"), Cores::Server);
+    command.args([
+        format!("--listen={address}"),
+        format!("--location={location}"),
+        format!("--request-bytes={REQUEST_BYTES}"),
+    ]);
+    let mut server = Server::start("floor", command, address, &visit(), bench.scratch()?)?;
+    server.load_args.push(format!("--expect-location={location}"));
+    Ok(server)
+}
+
+#[derive(Default)]
+pub struct Nginx<'a> {
+    pub access_log: bool,
+    pub certificate: Option<&'a Certificate>,
+}
+
+impl Nginx<'_> {
+    pub fn start(self, bench: &Bench, links: Links) -> Result<Server> {
+        let program = installed("nginx", "nginx-light")?;
+        let map = links.nginx_map(bench)?;
+        let (scratch, address, tls_address) = (bench.scratch()?, free_address()?, free_address()?);
+        let tls = self.certificate.map(|Certificate { chain, key, .. }| {
+            format!("listen {tls_address} ssl backlog=4096; ssl_certificate {chain:?}; ssl_certificate_key {key:?};")
+        });
+        let config = include_str!("nginx.conf")
+            .replace("@map@", &format!("{map:?}"))
+            .replace("@address@", &address.to_string())
+            .replace(
+                "@access_log@",
+                if self.access_log { "access.log combined buffer=64k" } else { "off" },
+            )
+            .replace("@tls@", &tls.unwrap_or_default());
+        fs::write(scratch.path().join("nginx.conf"), config)?;
+        let mut command = bench.command(&program, Cores::Server);
+        command.arg("-p").arg(scratch.path()).args(["-c", "nginx.conf"]);
+        let mut server = Server::start("nginx", command, address, &visit(), scratch)?;
+        self.certificate.inspect(|certificate| certificate.aim(&mut server, tls_address));
+        Ok(server)
+    }
+}
+
+pub fn haproxy(bench: &Bench, links: Links) -> Result<Server> {
+    let program = installed("haproxy", "haproxy")?;
+    let map = links
+        .file(bench, "haproxy.map", "", |out, code, target| writeln!(out, "/{code} {target}"))?;
+    let (scratch, address) = (bench.scratch()?, free_address()?);
+    std::os::unix::fs::symlink(map, scratch.path().join("links.map"))?;
+    let config = include_str!("haproxy.cfg").replace("@address@", &address.to_string());
+    fs::write(scratch.path().join("haproxy.cfg"), config)?;
+    let mut command = bench.command(&program, Cores::Server);
+    command.current_dir(scratch.path()).args(["-db", "-f", "haproxy.cfg"]);
+    Server::start("HAProxy", command, address, &visit(), scratch)
+}

@@ -1,0 +1,51 @@
+//! Analytics on, beside nginx writing a buffered access log.
+
+use anyhow::{Result, ensure};
+
+use crate::bench::Bench;
+use crate::data::Links;
+use crate::load::{KEPT_ALIVE, Load};
+use crate::peers::Nginx;
+use crate::report::{Goal, Report, row};
+use crate::rounds::{Round, Series, interleave};
+use crate::subject::Setup;
+
+pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
+    let links = Links::million(bench);
+    let nginx = Nginx { access_log: true, ..Nginx::default() }.start(bench, links)?;
+    let on = Setup { analytics: true, ..Setup::default() }.start(bench, links)?;
+    let off = Setup::default().start(bench, links)?;
+    let load =
+        Load::new(links, bench.seconds(3), KEPT_ALIVE).with("--traffic=zipf --varied-visitors");
+    // Over a minute in all, so that the merging of rollups is counted.
+    let all =
+        interleave(bench, bench.rounds(8), [&on.server, &nginx, &off.server].map(|s| (s, &load)))?;
+
+    let dropped = on.metric("events_dropped_total")?;
+    ensure!(on.metric("analytics_events_total")? > 0.0, "no event reached the rollups");
+    let times_nginx =
+        |series: &Series| series.overall_per_cpu_second() / all[1].overall_per_cpu_second();
+    let names = ["Shorthop, analytics on", "nginx, buffered access log", "Shorthop, analytics off"];
+    let row = |(name, series): (&str, &Series)| {
+        row![
+            name,
+            series.overall_per_cpu_second(),
+            times_nginx(series),
+            series.median(Round::per_second),
+            series.redirects()
+        ]
+    };
+    let columns = "Server | Per CPU second | × nginx | Per second | Redirects";
+    report.table(
+        "Zipf traffic on 256 connections, all threads counted",
+        columns,
+        names.into_iter().zip(&all).map(row).collect(),
+    );
+    report.goal(
+        "With analytics: × nginx with an access log",
+        times_nginx(&all[0]),
+        Goal::AtLeast(1.6),
+    );
+    report.goal("Events dropped", dropped, Goal::AtMost(0.0));
+    report.keep("rounds", &all)
+}

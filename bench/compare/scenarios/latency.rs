@@ -1,0 +1,124 @@
+//! Open-loop latency at half of peak load: quiet, and while the store is at work on the same core.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use anyhow::{Result, ensure};
+
+use crate::bench::{Bench, Cores};
+use crate::data::Links;
+use crate::load::{KEPT_ALIVE, Latency, Load};
+use crate::peers::Nginx;
+use crate::process::Server;
+use crate::report::Goal::AtMost;
+use crate::report::{Cell, Report, row};
+use crate::rounds::{Round, Series, interleave, median_latency};
+use crate::subject::{Setup, Shorthop};
+
+pub const LATENCY_COLUMNS: &str = "Redirects | p50, µs | p99, µs | p99.9, µs";
+const CREATES: &str = "--create-rate=1000";
+const CASES: [&str; 5] = [
+    "nginx",
+    "Shorthop",
+    "with 1,000 creates a second",
+    "with those, while the table grows",
+    "with those, compacting without pause",
+];
+/// So many links that the table grows within the next two thousand.
+const LINKS_BEFORE_GROWTH: u64 = 1_000_000;
+
+pub fn latency_row(name: &str, series: &Series) -> Vec<Cell> {
+    cells(
+        name,
+        median_latency(series.rounds.iter().map(|round| round.outcome.redirects.latency_us())),
+    )
+}
+
+fn cells(name: &str, Latency { p50, p99, p999 }: Latency) -> Vec<Cell> {
+    row![name, p50, p99, p999]
+}
+
+pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
+    let links = Links::million(bench);
+    let (nginx, shorthop) =
+        (Nginx::default().start(bench, links)?, Setup::default().start(bench, links)?);
+    let closed = Load::new(links, bench.seconds(1), KEPT_ALIVE);
+    for peak in
+        interleave(bench, bench.rounds(3), [(&nginx, &closed), (&shorthop.server, &closed)])?
+    {
+        let rate = peak.median(Round::per_second) / 2.0;
+        let load = Load::at_rate(links, bench.seconds(2), rate);
+        let rounds = (0..bench.rounds(5)).map(|_| round(bench, &nginx, &shorthop, &load));
+        let rounds = rounds.collect::<Result<Vec<_>>>()?;
+        let title = format!("Half of {}'s peak", peak.server);
+        let medians =
+            std::array::from_fn(|case| median_latency(rounds.iter().map(|round| round[case])));
+        let rows = CASES.into_iter().zip(medians).map(|(name, latency)| cells(name, latency));
+        report.table(
+            &format!("{title}: {} a second", Cell::from(rate).text()),
+            LATENCY_COLUMNS,
+            rows.collect(),
+        );
+        judge(&title, medians, report);
+        report.keep(&title, &rounds)?;
+    }
+    Ok(())
+}
+
+fn judge(title: &str, medians: [Latency; CASES.len()], report: &mut Report) {
+    let [nginx, quiet, ..] = medians;
+    report.goal(&format!("{title}: p99, × nginx"), quiet.p99 / nginx.p99, AtMost(1.0));
+    report.goal(&format!("{title}: p99.9, × nginx"), quiet.p999 / nginx.p999, AtMost(1.0));
+    for (name, busy) in CASES.into_iter().zip(medians).skip(2) {
+        report.goal(&format!("{title}: p99 {name}, × quiet"), busy.p99 / quiet.p99, AtMost(2.0));
+    }
+}
+
+fn round(
+    bench: &Bench,
+    nginx: &Server,
+    shorthop: &Shorthop,
+    load: &Load,
+) -> Result<[Latency; CASES.len()]> {
+    let busy = load.with(CREATES);
+    Ok([
+        latency(bench, nginx, load)?,
+        latency(bench, &shorthop.server, load)?,
+        latency(bench, &shorthop.server, &busy)?,
+        during_growth(bench, busy.clone())?,
+        during_compaction(bench, shorthop, &busy)?,
+    ])
+}
+
+fn latency(bench: &Bench, server: &Server, load: &Load) -> Result<Latency> {
+    Ok(load.run(bench, server)?.redirects.latency_us())
+}
+
+fn during_growth(bench: &Bench, mut load: Load) -> Result<Latency> {
+    load.links = Links::new(bench.size(LINKS_BEFORE_GROWTH));
+    let shorthop = Setup::default().start(bench, load.links)?;
+    let before = shorthop.metric("table_growths_total")?;
+    let latency = latency(bench, &shorthop.server, &load)?;
+    ensure!(
+        bench.smoke || shorthop.metric("table_growths_total")? > before,
+        "the table did not grow"
+    );
+    Ok(latency)
+}
+
+fn during_compaction(bench: &Bench, shorthop: &Shorthop, load: &Load) -> Result<Latency> {
+    let finished = AtomicBool::new(false);
+    let compact = || {
+        while !finished.load(Relaxed) {
+            // The command waits on the server's core, so as not to hold up the load.
+            shorthop.client(bench, Cores::Server, &["compact"])?;
+        }
+        anyhow::Ok(())
+    };
+    std::thread::scope(|scope| {
+        let compacting = scope.spawn(compact);
+        let latency = latency(bench, &shorthop.server, load);
+        finished.store(true, Relaxed);
+        compacting.join().expect("compacting does not panic")?;
+        latency
+    })
+}

@@ -1,0 +1,70 @@
+//! The scenarios, one to a file.
+
+mod analytics;
+mod cold;
+mod creates;
+mod idle;
+mod import;
+mod latency;
+mod redirects;
+mod scale;
+mod sharing;
+mod stats;
+mod tls;
+
+use anyhow::Result;
+
+use crate::bench::Bench;
+use crate::report::Report;
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Scenario {
+    /// Redirects per CPU second beside the floor, nginx and HAProxy; memory and start
+    Redirects,
+    /// Synced creates from 1 and 64 clients, and redirect latency beside creates
+    Creates,
+    /// Memory of idle connections, and redirect latency beside them
+    Idle,
+    /// Analytics on, beside nginx with an access log
+    Analytics,
+    /// Stats queries after 10 and 100 million clicks
+    Stats,
+    /// Latency at half of peak load: quiet, and during creates, growth and compaction
+    Latency,
+    /// CPU, memory, rebuild and search at 1 and 10 million links
+    Scale,
+    /// The same at 100 million links; needs 20 GB of memory and of disk
+    Huge,
+    /// A log four times as large as the memory allowed; needs a memory cgroup
+    Cold,
+    /// Two cores counting clicks on one link
+    Sharing,
+    /// HTTPS beside nginx: kept alive, resumed and full handshakes
+    Tls,
+    /// Importing 1 and 10 million rows
+    Import,
+}
+
+impl Scenario {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    pub fn run(self, bench: &Bench, report: &mut Report) -> Result<()> {
+        let run = match self {
+            Self::Redirects => redirects::run,
+            Self::Creates => creates::run,
+            Self::Idle => idle::run,
+            Self::Analytics => analytics::run,
+            Self::Stats => stats::run,
+            Self::Latency => latency::run,
+            Self::Scale => scale::run,
+            Self::Huge => scale::run_huge,
+            Self::Cold => cold::run,
+            Self::Sharing => sharing::run,
+            Self::Tls => tls::run,
+            Self::Import => import::run,
+        };
+        run(bench, report)
+    }
+}

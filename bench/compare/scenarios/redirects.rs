@@ -1,0 +1,125 @@
+//! The main comparison: a million links, uniform codes, clicks counted, analytics off.
+
+use anyhow::Result;
+
+use crate::bench::{Bench, Cores};
+use crate::chart::{self, Group};
+use crate::data::Links;
+use crate::load::{KEPT_ALIVE, Load, PIPELINED, RECONNECTING};
+use crate::peers::{self, Nginx};
+use crate::process::Server;
+use crate::report::Goal::{AtLeast, AtMost};
+use crate::report::{MIB, Report, row};
+use crate::rounds::{Round, Series, interleave, median_of};
+use crate::subject::Setup;
+
+struct Traffic {
+    name: &'static str,
+    flags: &'static str,
+    floor_goal: f64,
+    nginx_goal: Option<f64>,
+}
+
+const TRAFFIC: [Traffic; 3] = [
+    Traffic {
+        name: "256 kept-alive connections",
+        flags: KEPT_ALIVE,
+        floor_goal: 0.9,
+        nginx_goal: Some(1.8),
+    },
+    Traffic {
+        name: "64 connections, pipelined 16 deep",
+        flags: PIPELINED,
+        floor_goal: 0.65,
+        nginx_goal: Some(8.0),
+    },
+    Traffic {
+        name: "A connection per request",
+        flags: RECONNECTING,
+        floor_goal: 0.9,
+        nginx_goal: None,
+    },
+];
+
+pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
+    let links = Links::million(bench);
+    let shorthop = Setup::default().start(bench, links)?;
+    let (nginx, haproxy) = (Nginx::default().start(bench, links)?, peers::haproxy(bench, links)?);
+    let floor = peers::floor(bench, links)?;
+    let mut groups = Vec::new();
+    for traffic in &TRAFFIC {
+        let load = Load::new(links, bench.seconds(1), traffic.flags);
+        let entrants = [&floor, &shorthop.server, &nginx, &haproxy].map(|server| (server, &load));
+        groups.push(compare(traffic, &interleave(bench, bench.rounds(20), entrants)?, report)?);
+    }
+    let svg = chart::svg("Redirects per second of server CPU, a million links", &groups);
+    std::fs::write(bench.results.join("redirects.svg"), svg)?;
+    footprints(bench, links, [&shorthop.server, &nginx, &haproxy], report)
+}
+
+fn compare(traffic: &Traffic, all: &[Series; 4], report: &mut Report) -> Result<Group> {
+    let [floor, shorthop, nginx, _] = all;
+    let (per_cpu, per_second) = (Round::per_cpu_second, Round::per_second);
+    let row = |series: &Series| {
+        row![
+            series.server,
+            series.median(per_cpu),
+            series.ratio(nginx, per_cpu),
+            series.ratio(floor, per_cpu),
+            series.median(per_second),
+            series.ratio(nginx, per_second),
+            series.median(|round| round.busy) * 100.0,
+        ]
+    };
+    let columns =
+        "Server | Per CPU second | × nginx | Of the floor | Per second | × nginx | Core busy, %";
+    report.table(traffic.name, columns, all.iter().map(row).collect());
+    report.goal(
+        &format!("{}: share of the floor", traffic.name),
+        shorthop.ratio(floor, per_cpu),
+        AtLeast(traffic.floor_goal),
+    );
+    if let Some(goal) = traffic.nginx_goal {
+        report.goal(
+            &format!("{}: × nginx", traffic.name),
+            shorthop.ratio(nginx, per_cpu),
+            AtLeast(goal),
+        );
+    }
+    report.keep(traffic.name, all)?;
+    let bars = all.iter().map(|series| (series.server, series.median(per_cpu))).collect();
+    Ok(Group { title: traffic.name, bars })
+}
+
+fn footprints(
+    bench: &Bench,
+    links: Links,
+    servers: [&Server; 3],
+    report: &mut Report,
+) -> Result<()> {
+    let [shorthop, nginx, haproxy] = servers;
+    let both = Setup { cores: Cores::Both, workers: 2, ..Setup::default() };
+    let start = median_of(bench.rounds(5), || {
+        Ok(both.start(bench, links)?.server.start_time.as_secs_f64())
+    })?;
+    let starts = [start, nginx.start_time.as_secs_f64(), haproxy.start_time.as_secs_f64()];
+    let mut rows = Vec::new();
+    for (server, start) in servers.into_iter().zip(starts) {
+        let memory = server.memory()?;
+        rows.push(row![
+            server.name,
+            memory.resident_bytes / MIB,
+            memory.private_bytes / MIB,
+            start
+        ]);
+    }
+    report.table(
+        "Memory after all rounds, and the time to start",
+        "Server | Resident, MiB | Private, MiB | Start, s",
+        rows,
+    );
+    let resident = shorthop.memory()?.resident_bytes / nginx.memory()?.resident_bytes;
+    report.goal("Resident memory, as a share of nginx's", resident, AtMost(0.45));
+    report.goal("nginx's start, in starts of Shorthop", starts[1] / start, AtLeast(40.0));
+    Ok(())
+}

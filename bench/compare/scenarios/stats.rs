@@ -1,0 +1,103 @@
+//! Stats queries after many clicks. The clicks go straight into the analytics pipeline, dated over
+//! the last 30 days; the queries go over HTTP to a server started on the result.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use shorthop::analytics::{Analytics, Click, Config, Directory};
+
+use crate::bench::{Bench, HOST};
+use crate::data::{Links, copy_folder, files, now, open_store};
+use crate::report::{Cell, MIB, Report, row};
+use crate::rounds::median_of;
+use crate::sample;
+use crate::subject::Setup;
+use crate::visitors::{AGENTS, referrers};
+use crate::zipf::Zipf;
+
+const DAY_SECS: u64 = 24 * 60 * 60;
+/// With the day for which a fed folder is kept, this fills the default span of a query.
+const FED_SECS: u64 = 29 * DAY_SECS;
+
+pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
+    let rows = [10_000_000, 100_000_000].map(|clicks| measure(bench, bench.size(clicks)));
+    let columns = "Clicks | Rollups, MiB | The top link, ms | The 1,000th, ms | All links and the top ones, ms";
+    report.table(
+        "Stats of 30 days, Zipf clicks on a million links",
+        columns,
+        rows.into_iter().collect::<Result<_>>()?,
+    );
+    Ok(())
+}
+
+fn measure(bench: &Bench, clicks: u64) -> Result<Vec<Cell>> {
+    let links = Links::million(bench);
+    let zipf = Zipf::new(links.count, 1.0);
+    let fed =
+        links.kept(bench, &format!("clicks-{clicks}-day-{}", now() / DAY_SECS), |folder| {
+            links.copy_to(bench, folder)?;
+            feed(folder, &zipf, clicks)
+        })?;
+    let scratch = bench.scratch()?;
+    copy_folder(&fed, scratch.path())?;
+    let sizes = files(&fed.join("analytics"))?.into_iter().map(|file| Ok(file.metadata()?.len()));
+    let bytes: u64 = sizes.sum::<Result<_>>()?;
+
+    let shorthop = Setup { analytics: true, ..Setup::default() }.start_in(bench, scratch.path())?;
+    let all: serde_json::Value = serde_json::from_str(&shorthop.get("/api/v1/stats")?)?;
+    ensure!(all["clicks"] == clicks, "the stats hold {} clicks of {clicks}", all["clicks"]);
+    let millis = |path: &str| median_of(21, || Ok(shorthop.seconds_to_get(path)? * 1000.0));
+    let of_rank = |rank| {
+        millis(&format!("/api/v1/links/{}/stats", sample::code(zipf.link_of(rank)).escape_ascii()))
+    };
+    Ok(row![clicks, bytes as f64 / MIB, of_rank(0)?, of_rank(999)?, millis("/api/v1/stats")?])
+}
+
+fn feed(folder: &Path, zipf: &Zipf, clicks: u64) -> Result<()> {
+    let (ids, referrers) = (link_ids(folder)?, referrers());
+    let analytics = Analytics::start(Config::new(folder), Arc::new(OneOwner))?;
+    let (mut producer, mut rng, first) =
+        (analytics.producer(), fastrand::Rng::with_seed(1), now() - FED_SECS);
+    for number in 0..clicks {
+        let click = Click {
+            link: ids[zipf.pick(&mut rng) as usize],
+            time: first + number * FED_SECS / clicks,
+            user_agent: rng.choice(AGENTS).context("no agents")?.as_bytes(),
+            referer: rng.choice(&referrers).context("no referrers")?.as_bytes(),
+            ..Click::default()
+        };
+        while !producer.offer(&click) {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+    }
+    drop(producer);
+    analytics.settle();
+    analytics.stop();
+    Ok(())
+}
+
+/// By sample number.
+fn link_ids(folder: &Path) -> Result<Vec<u64>> {
+    let (store, mut ids) = (open_store(folder)?, Vec::new());
+    store.scan(None, |link| {
+        ids.push(link.id());
+        ControlFlow::Continue(())
+    });
+    store.close();
+    ids.reverse();
+    Ok(ids)
+}
+
+struct OneOwner;
+
+impl Directory for OneOwner {
+    fn owners(&self, links: &[u64], each: &mut dyn FnMut(Option<&str>)) {
+        links.iter().for_each(|_| each(Some("admin")));
+    }
+
+    fn domain(&self, _: u32) -> Option<String> {
+        Some(HOST.into())
+    }
+}

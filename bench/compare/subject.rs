@@ -1,0 +1,110 @@
+//! Starts Shorthop, and talks to its API.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use crate::bench::{Bench, Cores, HOST};
+use crate::cgroup::Cgroup;
+use crate::data::Links;
+use crate::peers::Certificate;
+use crate::process::{Server, free_address};
+
+const READY: &[u8] = b"GET /-/ready HTTP/1.1\r\nHost: localhost\r\n\r\n";
+
+pub struct Setup<'a> {
+    pub cores: Cores,
+    pub workers: u32,
+    pub analytics: bool,
+    pub certificate: Option<&'a Certificate>,
+    pub cgroup: Option<&'a Cgroup>,
+}
+
+impl Default for Setup<'_> {
+    /// All of its threads share one core.
+    fn default() -> Self {
+        Self { cores: Cores::Server, workers: 1, analytics: false, certificate: None, cgroup: None }
+    }
+}
+
+pub struct Shorthop {
+    pub server: Server,
+    pub data: PathBuf,
+    key: String,
+}
+
+impl Setup<'_> {
+    /// Serves a copy of the links, which the scenario may change.
+    pub fn start(&self, bench: &Bench, links: Links) -> Result<Shorthop> {
+        let scratch = bench.scratch()?;
+        let data = scratch.path().join("data");
+        links.copy_to(bench, &data)?;
+        self.launch(bench, &data, scratch)
+    }
+
+    pub fn start_in(&self, bench: &Bench, data: &Path) -> Result<Shorthop> {
+        self.launch(bench, data, bench.scratch()?)
+    }
+
+    fn launch(&self, bench: &Bench, data: &Path, scratch: TempDir) -> Result<Shorthop> {
+        let (address, tls_address) = (free_address()?, free_address()?);
+        let mut command = bench.command(&bench.binary("shorthop"), self.cores);
+        command.arg("serve").arg("--data").arg(data).args([
+            format!("--listen={address}"),
+            format!("--base-url=http://{HOST}"),
+            format!("--workers={}", self.workers),
+            format!("--analytics={}", if self.analytics { "on" } else { "off" }),
+        ]);
+        if let Some(Certificate { chain, key, .. }) = self.certificate {
+            command.arg(format!("--tls-listen={tls_address}"));
+            command.arg("--tls-cert").arg(chain).arg("--tls-key").arg(key);
+        }
+        if let Some(cgroup) = self.cgroup {
+            command = cgroup.confine(&command);
+        }
+        let mut server = Server::start("Shorthop", command, address, READY, scratch)?;
+        let key = fs::read_to_string(data.join("admin.key"))?.trim().to_owned();
+        server.load_args.push(format!("--key={key}"));
+        self.certificate.inspect(|certificate| certificate.aim(&mut server, tls_address));
+        Ok(Shorthop { server, data: data.into(), key })
+    }
+}
+
+impl Shorthop {
+    pub fn get(&self, path: &str) -> Result<String> {
+        let agent: ureq::Agent =
+            ureq::Agent::config_builder().proxy(None).max_redirects(0).build().into();
+        let request = agent.get(format!("http://{}{path}", self.server.address));
+        let reply = request.header("Authorization", format!("Bearer {}", self.key)).call();
+        Ok(reply.with_context(|| format!("GET {path}"))?.body_mut().read_to_string()?)
+    }
+
+    pub fn seconds_to_get(&self, path: &str) -> Result<f64> {
+        let start = Instant::now();
+        self.get(path)?;
+        Ok(start.elapsed().as_secs_f64())
+    }
+
+    /// A metric without labels, named without its `shorthop_`.
+    pub fn metric(&self, name: &str) -> Result<f64> {
+        let (text, prefix) = (self.get("/-/metrics")?, format!("shorthop_{name} "));
+        let value = text.lines().find_map(|line| line.strip_prefix(&prefix));
+        Ok(value.with_context(|| format!("no metric {prefix}"))?.parse()?)
+    }
+
+    /// Runs a client command against it, and returns how many seconds that took.
+    pub fn client(&self, bench: &Bench, cores: Cores, args: &[&str]) -> Result<f64> {
+        let (mut command, start) =
+            (bench.command(&bench.binary("shorthop"), cores), Instant::now());
+        let output = command.args(args).arg("--data").arg(&self.data).output()?;
+        anyhow::ensure!(
+            output.status.success(),
+            "{args:?}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        Ok(start.elapsed().as_secs_f64())
+    }
+}
