@@ -11,9 +11,8 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use tempfile::TempDir;
 
 use crate::Args;
+pub use crate::fill::HOST;
 
-/// The name by which every server is asked.
-pub const HOST: &str = "s.example";
 const SMOKE_DIVISOR: u64 = 1000;
 
 /// Where a process may run.

@@ -3,16 +3,12 @@
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
-use anyhow::{Result, bail, ensure};
-use shorthop::link::{Code, Host, Schemes, Spec, Target};
-use shorthop::store::{Change, Committed, Create, Options, Outcome, Store, Transaction};
+use anyhow::Result;
 
-use crate::bench::{Bench, HOST};
+use crate::bench::Bench;
+use crate::fill::fill;
 use crate::sample::{self, Targets};
-
-const LINKS_PER_COMMIT: u64 = 10_000;
 
 #[derive(Clone, Copy)]
 pub struct Links {
@@ -63,33 +59,7 @@ impl Links {
 
     /// The data folder that is kept between runs.
     pub fn folder(self, bench: &Bench) -> Result<PathBuf> {
-        self.kept(bench, "data", |path| self.fill(path))
-    }
-
-    /// Goes straight to the store, which is several times as fast as the API.
-    fn fill(self, folder: &Path) -> Result<()> {
-        let store = open_store(folder)?;
-        let domain = store.view().catalog().default_domain();
-        let (mut targets, schemes, now) =
-            (Targets::new(self.target_bytes), Schemes::default(), now());
-        let mut create = |number| {
-            let (code, target) = targets.link(number);
-            let spec = Spec::new(Target::parse(target, &schemes)?, "admin", now);
-            anyhow::Ok(Change::from(Create::new(domain, Some(Code::parse(code)?), spec)))
-        };
-        for first in (0..self.count).step_by(LINKS_PER_COMMIT as usize) {
-            let numbers = first..self.count.min(first + LINKS_PER_COMMIT);
-            let changes = numbers.map(&mut create).collect::<Result<_>>()?;
-            let Committed::Decided(outcomes) = store.commit(Transaction::new(changes, now))? else {
-                bail!("a new transaction was taken for a retry");
-            };
-            ensure!(
-                outcomes.iter().all(|o| matches!(o, Outcome::Created(_))),
-                "a link was refused"
-            );
-        }
-        store.close();
-        Ok(())
+        self.kept(bench, "data", |path| fill(path, self.count, self.target_bytes))
     }
 
     /// Made under another name first, so that an interrupted run leaves nothing half done.
@@ -108,14 +78,6 @@ impl Links {
         }
         Ok(path)
     }
-}
-
-pub fn open_store(folder: &Path) -> Result<Store> {
-    Ok(Store::open(folder, Options::new(Host::parse(HOST)?))?)
-}
-
-pub fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
 }
 
 /// Every file under `folder`.

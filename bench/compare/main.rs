@@ -5,6 +5,7 @@ mod bench;
 mod cgroup;
 mod chart;
 mod data;
+mod fill;
 mod load;
 mod peers;
 mod process;

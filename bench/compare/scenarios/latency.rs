@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 
 use crate::bench::{Bench, Cores};
 use crate::data::Links;
@@ -23,8 +23,10 @@ const CASES: [&str; 5] = [
     "with those, while the table grows",
     "with those, compacting without pause",
 ];
-/// So many links that the table grows within the next two thousand.
-const LINKS_BEFORE_GROWTH: u64 = 1_000_000;
+/// Four shards are full at about 786,400 links. Exactly when depends on the secret seed of the hash,
+/// so a round in which none was split is run again.
+const LINKS_BEFORE_GROWTH: u64 = 785_500;
+const GROWTH_ATTEMPTS: usize = 10;
 
 pub fn latency_row(name: &str, series: &Series) -> Vec<Cell> {
     cells(
@@ -95,14 +97,15 @@ fn latency(bench: &Bench, server: &Server, load: &Load) -> Result<Latency> {
 
 fn during_growth(bench: &Bench, mut load: Load) -> Result<Latency> {
     load.links = Links::new(bench.size(LINKS_BEFORE_GROWTH));
-    let shorthop = Setup::default().start(bench, load.links)?;
-    let before = shorthop.metric("table_growths_total")?;
-    let latency = latency(bench, &shorthop.server, &load)?;
-    ensure!(
-        bench.smoke || shorthop.metric("table_growths_total")? > before,
-        "the table did not grow"
-    );
-    Ok(latency)
+    for _ in 0..GROWTH_ATTEMPTS {
+        let shorthop = Setup::default().start(bench, load.links)?;
+        let growths = || shorthop.metric("table_growths_total").unwrap_or(0.0);
+        let (before, latency) = (growths(), latency(bench, &shorthop.server, &load)?);
+        if growths() > before || bench.smoke {
+            return Ok(latency);
+        }
+    }
+    bail!("the table did not grow: LINKS_BEFORE_GROWTH no longer fits it")
 }
 
 fn during_compaction(bench: &Bench, shorthop: &Shorthop, load: &Load) -> Result<Latency> {

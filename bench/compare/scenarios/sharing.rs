@@ -10,7 +10,8 @@ use shorthop::clicks::Clicks;
 use shorthop::metrics::WorkerMetrics;
 
 use crate::bench::{Bench, Cores};
-use crate::data::{Links, open_store};
+use crate::data::Links;
+use crate::fill::open_store;
 use crate::report::{Cell, Report, row};
 use crate::rounds::median_of;
 

@@ -7,9 +7,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use shorthop::analytics::{Analytics, Click, Config, Directory};
+use shorthop::store::unix_now;
 
 use crate::bench::{Bench, HOST};
-use crate::data::{Links, copy_folder, files, now, open_store};
+use crate::data::{Links, copy_folder, files};
+use crate::fill::open_store;
+
 use crate::report::{Cell, MIB, Report, row};
 use crate::rounds::median_of;
 use crate::sample;
@@ -36,7 +39,7 @@ fn measure(bench: &Bench, clicks: u64) -> Result<Vec<Cell>> {
     let links = Links::million(bench);
     let zipf = Zipf::new(links.count, 1.0);
     let fed =
-        links.kept(bench, &format!("clicks-{clicks}-day-{}", now() / DAY_SECS), |folder| {
+        links.kept(bench, &format!("clicks-{clicks}-day-{}", unix_now() / DAY_SECS), |folder| {
             links.copy_to(bench, folder)?;
             feed(folder, &zipf, clicks)
         })?;
@@ -59,7 +62,7 @@ fn feed(folder: &Path, zipf: &Zipf, clicks: u64) -> Result<()> {
     let (ids, referrers) = (link_ids(folder)?, referrers());
     let analytics = Analytics::start(Config::new(folder), Arc::new(OneOwner))?;
     let (mut producer, mut rng, first) =
-        (analytics.producer(), fastrand::Rng::with_seed(1), now() - FED_SECS);
+        (analytics.producer(), fastrand::Rng::with_seed(1), unix_now() - FED_SECS);
     for number in 0..clicks {
         let click = Click {
             link: ids[zipf.pick(&mut rng) as usize],

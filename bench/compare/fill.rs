@@ -1,0 +1,39 @@
+//! Writes the sample links into a data folder. The micro-benchmarks compile this file too.
+
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use shorthop::link::{Code, Host, Schemes, Spec, Target};
+use shorthop::store::{Change, Committed, Create, Options, Outcome, Store, Transaction, unix_now};
+
+use crate::sample::Targets;
+
+/// The name by which every server is asked.
+pub const HOST: &str = "s.example";
+const LINKS_PER_COMMIT: u64 = 10_000;
+
+pub fn open_store(folder: &Path) -> Result<Store> {
+    Ok(Store::open(folder, Options::new(Host::parse(HOST)?))?)
+}
+
+/// Goes straight to the store, which is several times as fast as the API.
+pub fn fill(folder: &Path, count: u64, target_bytes: usize) -> Result<()> {
+    let store = open_store(folder)?;
+    let domain = store.view().catalog().default_domain();
+    let (mut targets, schemes, now) = (Targets::new(target_bytes), Schemes::default(), unix_now());
+    let mut create = |number| {
+        let (code, target) = targets.link(number);
+        let spec = Spec::new(Target::parse(target, &schemes)?, "admin", now);
+        anyhow::Ok(Change::from(Create::new(domain, Some(Code::parse(code)?), spec)))
+    };
+    for first in (0..count).step_by(LINKS_PER_COMMIT as usize) {
+        let numbers = first..count.min(first + LINKS_PER_COMMIT);
+        let changes = numbers.map(&mut create).collect::<Result<_>>()?;
+        let Committed::Decided(outcomes) = store.commit(Transaction::new(changes, now))? else {
+            bail!("a new transaction was taken for a retry");
+        };
+        ensure!(outcomes.iter().all(|o| matches!(o, Outcome::Created(_))), "a link was refused");
+    }
+    store.close();
+    Ok(())
+}
