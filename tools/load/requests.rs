@@ -142,10 +142,26 @@ fn read_links(path: &Path) -> Result<Vec<(String, String)>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sample::{TARGET_BYTES, TARGET_BYTES_RANGE, code};
 
     /// The floor server counts requests by their length, and the published figures state it.
     #[test]
     fn the_benchmark_request_is_259_bytes() {
         assert_eq!("GET /".len() + sample::CODE_BYTES + visitors("s.example", false)[0].len(), 259);
+    }
+
+    #[test]
+    fn sample_codes_are_distinct() {
+        let codes: std::collections::HashSet<_> = (0..100_000).map(code).collect();
+        assert_eq!(codes.len(), 100_000);
+    }
+
+    #[test]
+    fn sample_targets_have_the_length_asked_for() {
+        for bytes in [*TARGET_BYTES_RANGE.start(), TARGET_BYTES, *TARGET_BYTES_RANGE.end()] {
+            let mut targets = Targets::new(bytes);
+            let (text, target) = targets.link(7);
+            assert_eq!((text.as_bytes(), target.len()), (&code(7)[..], bytes));
+        }
     }
 }

@@ -44,23 +44,3 @@ impl Targets {
         (&target[CODE_AT..CODE_AT + CODE_BYTES], target)
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn codes_are_distinct() {
-        let codes: std::collections::HashSet<_> = (0..100_000).map(code).collect();
-        assert_eq!(codes.len(), 100_000);
-    }
-
-    #[test]
-    fn targets_have_the_length_asked_for() {
-        for bytes in [*TARGET_BYTES_RANGE.start(), TARGET_BYTES, *TARGET_BYTES_RANGE.end()] {
-            let mut targets = Targets::new(bytes);
-            let (text, target) = targets.link(7);
-            assert_eq!((text.as_bytes(), target.len()), (&code(7)[..], bytes));
-        }
-    }
-}
