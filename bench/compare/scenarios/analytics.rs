@@ -17,12 +17,13 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let off = Setup::default().start(bench, links)?;
     let load =
         Load::new(links, bench.seconds(3), KEPT_ALIVE).with("--traffic=zipf --varied-visitors");
-    // Over a minute in all, so that the merging of rollups is counted.
+    // The others' turns are longer than analytics puts off a write, so all its writing is counted.
     let all =
         interleave(bench, bench.rounds(8), [&on.server, &nginx, &off.server].map(|s| (s, &load)))?;
 
-    let dropped = on.metric("events_dropped_total")?;
-    ensure!(on.metric("analytics_events_total")? > 0.0, "no event reached the rollups");
+    let dropped = on.metric("analytics_dropped_total")? + on.metric("rollups_dropped_total")?;
+    let seen = on.metric("analytics_events_total")? + dropped;
+    ensure!(seen >= all[0].redirects() as f64, "some redirects made no event");
     let times_nginx =
         |series: &Series| series.overall_per_cpu_second() / all[1].overall_per_cpu_second();
     let names = ["Shorthop, analytics on", "nginx, buffered access log", "Shorthop, analytics off"];
