@@ -62,7 +62,10 @@ fn events_wait_out_an_outage_and_arrive_keyed_by_code() {
     assert_eq!(places.len(), 2, "each code keeps to one partition");
     for (_, key, event) in &messages {
         assert_eq!(event["code"], **key);
-        assert_eq!((&event["address"], &event["browser"]), (&json!("127.0.0.1"), &json!("Firefox")));
+        assert_eq!(
+            (&event["address"], &event["browser"]),
+            (&json!("127.0.0.1"), &json!("Firefox"))
+        );
     }
 }
 

@@ -20,7 +20,8 @@ fn create(server: &Server, alias: &str) {
 
 fn visit(server: &Server, code: &str, headers: &[(&str, &str)], times: usize) {
     let request = server.request("GET", &format!("/{code}"));
-    let request = headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+    let request =
+        headers.iter().fold(request, |request, (name, value)| request.header(name, value));
     let mut connection = server.connect();
     for _ in 0..times {
         connection.send(&request).unwrap().expect(302);

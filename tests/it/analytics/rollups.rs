@@ -90,7 +90,10 @@ fn clicks_wait_in_memory_while_the_rollups_cannot_be_written() {
 fn rollups_in_a_newer_format_are_refused_untouched() {
     let mut server = Server::start();
     server.stop();
-    rusqlite::Connection::open(file(&server)).unwrap().pragma_update(None, "user_version", 2).unwrap();
+    rusqlite::Connection::open(file(&server))
+        .unwrap()
+        .pragma_update(None, "user_version", 2)
+        .unwrap();
     let before = fs::read(file(&server)).unwrap();
     let stderr = server.try_launch().unwrap_err().expect(1).stderr;
     assert!(stderr.contains("format version 2"), "{stderr}");

@@ -61,7 +61,8 @@ fn clicks_are_split_by_kind_referrer_country_browser_system_and_device() {
     assert_eq!(stats["devices"], shares(&[("desktop", 4), ("mobile", 3)]));
 
     let report = server.cli(&["stats", "a", "--tz", "Asia/Tokyo"]).expect(0).stdout;
-    for part in ["Clicks: 10", "█████", "░░░", "news.example  4   57%", "Asia/Tokyo"] {
+    for part in ["Clicks: 10", "█████", "░░░", "news.example  4   57%", "Asia/Tokyo"]
+    {
         assert!(report.contains(part), "{part} in {report}");
     }
     assert!(server.cli(&["stats", "--interval", "hour"]).expect(0).stdout.contains("Top links"));
@@ -92,7 +93,9 @@ fn an_owner_sees_only_its_own_links_and_clicks() {
         as_shop("POST", "/api/v1/links").json(&link).send().expect(201);
     }
     create(&server, "admins");
-    [("small", 1), ("large", 2), ("admins", 4)].iter().for_each(|(code, n)| click(&server, code, *n));
+    [("small", 1), ("large", 2), ("admins", 4)]
+        .iter()
+        .for_each(|(code, n)| click(&server, code, *n));
 
     let top = |stats: &Value| -> Value {
         let links = stats["top_links"].as_array().unwrap();
@@ -116,7 +119,8 @@ fn spans_are_read_in_the_time_zone_and_wrong_ones_name_their_field() {
     let series = get(&server, day)["series"].as_array().unwrap().clone();
     assert_eq!(series.len(), 23, "clocks go forward that day");
     assert_eq!(series[0], json!({"at": "2026-03-29T00:00:00+01:00", "humans": 0, "bots": 0}));
-    let offset = get(&server, "/api/v1/stats?from=2026-03-02T01:00:00+02:00&to=2026-03-03T00:00:00Z");
+    let offset =
+        get(&server, "/api/v1/stats?from=2026-03-02T01:00:00+02:00&to=2026-03-03T00:00:00Z");
     assert_eq!(offset["series"][0]["at"], "2026-03-01T00:00:00Z");
 
     for (query, field) in [
@@ -128,7 +132,8 @@ fn spans_are_read_in_the_time_zone_and_wrong_ones_name_their_field() {
         ("from=2000-01-01&interval=hour", "10000 points"),
         ("from=9999-12-30T00:00:00Z&to=9999-12-30T22:00:00Z", "out of range"),
     ] {
-        let detail = server.admin("GET", &format!("/api/v1/stats?{query}")).send().expect(400).detail();
+        let detail =
+            server.admin("GET", &format!("/api/v1/stats?{query}")).send().expect(400).detail();
         assert!(detail.contains(field), "{query}: {detail}");
     }
 }
