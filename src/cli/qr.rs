@@ -1,8 +1,86 @@
-//! `shorthop qr`.
+//! `shorthop qr`: a link's QR code, in the terminal or as a file.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+
+use anyhow::Context;
+
+use super::Usage;
+use super::client::output::printable;
+use super::client::{Client, Named, Remote};
+use crate::api::qr::Symbol;
+
+/// Black on white whatever the terminal's own colours, as some readers fail on an inverted code.
+const BLACK_ON_WHITE: &str = "\x1b[38;5;16;48;5;231m";
+const RESET: &str = "\x1b[0m";
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:
+  shorthop qr sale
+  shorthop qr sale --output sale.png
+  shorthop qr sale --format svg > sale.svg")]
+pub struct Args {
+    #[command(flatten)]
+    link: Named,
+    /// Write it to this file instead of standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// [default: by the file's ending; text on a terminal; otherwise svg]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+    #[command(flatten)]
+    remote: Remote,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<()> {
-    anyhow::bail!("qr is not built yet")
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Svg,
+    Png,
+    Text,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let on_terminal = args.output.is_none() && io::stdout().is_terminal();
+    let ending = args.output.as_ref().and_then(|file| file.extension());
+    let format = args.format.unwrap_or(match ending {
+        Some(ending) if ending.eq_ignore_ascii_case("png") => Format::Png,
+        Some(ending) if ending.eq_ignore_ascii_case("txt") => Format::Text,
+        _ if on_terminal => Format::Text,
+        _ => Format::Svg,
+    });
+    if on_terminal && matches!(format, Format::Png) {
+        return Err(Usage("a terminal cannot show a PNG: add --output FILE".into()).into());
+    }
+    let client = args.remote.connect()?;
+    let image = |name| args.link.request(&client, "GET", "/qr").query("format", name).send();
+    let bytes = match format {
+        Format::Svg => image("svg")?.bytes()?,
+        Format::Png => image("png")?.bytes()?,
+        Format::Text => text(&client, &args.link, on_terminal)?.into_bytes(),
+    };
+    match args.output {
+        Some(file) => {
+            std::fs::write(&file, bytes).with_context(|| format!("cannot write {}", file.display()))
+        }
+        None => Ok(io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush())?),
+    }
+}
+
+/// Two rows of modules to a line, which makes them about square.
+fn text(client: &Client, link: &Named, coloured: bool) -> anyhow::Result<String> {
+    let link: serde_json::Value = link.request(client, "GET", "").send()?.json()?;
+    let short_url = link["short_url"].as_str().context("the server gave no short URL")?;
+    let symbol = Symbol::of(short_url).map_err(anyhow::Error::msg)?;
+    let (start, end) = if coloured { (BLACK_ON_WHITE, RESET) } else { ("", "") };
+    let mut text = String::new();
+    for y in (0..symbol.side()).step_by(2) {
+        let block = |x| match (symbol.is_dark(x, y), symbol.is_dark(x, y + 1)) {
+            (true, true) => '█',
+            (true, false) => '▀',
+            (false, true) => '▄',
+            (false, false) => ' ',
+        };
+        text += &format!("{start}{}{end}\n", (0..symbol.side()).map(block).collect::<String>());
+    }
+    Ok(text + &printable(short_url) + "\n")
 }
