@@ -21,6 +21,9 @@ Examples:
   shorthop serve --listen 0.0.0.0:8080 --base-url https://sho.example
   shorthop serve --config /etc/shorthop/shorthop.toml";
 
+/// An `Option` that a value can switch off. clap takes a plain one to mean that the flag is absent.
+type Optional<T> = Option<T>;
+
 #[derive(clap::Args)]
 #[command(after_help = LAYERS)]
 pub struct Settings {
@@ -45,9 +48,9 @@ pub struct Settings {
     /// How workers wait for sockets
     #[arg(long, value_enum, default_value = "auto")]
     pub io: Io,
-    /// Delete links this long after they expire, such as 30d [default: never]
-    #[arg(long, value_name = "TIME", value_parser = duration)]
-    pub purge_expired_after: Option<Duration>,
+    /// Delete links this long after they expire, such as 30d
+    #[arg(long, value_name = "TIME", default_value = "never", value_parser = duration_or_never)]
+    pub purge_expired_after: Optional<Duration>,
 
     #[command(flatten, next_help_heading = "Guards")]
     pub guards: Guards,
@@ -67,12 +70,12 @@ pub struct Guards {
     /// Links a minute that one address may create without a key
     #[arg(long, value_name = "N", default_value = "30", value_parser = value_parser!(u32).range(1..))]
     pub anonymous_rate: u32,
-    /// Visits a second allowed from one address [default: off]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    pub redirect_rate: Option<u32>,
-    /// 404s a second allowed from one address [default: off]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    pub miss_rate: Option<u32>,
+    /// Visits a second allowed from one address
+    #[arg(long, value_name = "N", default_value = "off", value_parser = rate_or_off)]
+    pub redirect_rate: Optional<u32>,
+    /// 404s a second allowed from one address
+    #[arg(long, value_name = "N", default_value = "off", value_parser = rate_or_off)]
+    pub miss_rate: Optional<u32>,
     /// A network whose X-Forwarded-For is believed; repeatable
     #[arg(long, value_name = "CIDR", value_parser = network)]
     pub trusted_proxy: Vec<IpNet>,
@@ -163,6 +166,18 @@ fn email(text: &str) -> Result<String, &'static str> {
         Some((user, host)) if !user.is_empty() && host.contains('.') => Ok(text.to_owned()),
         _ => Err("give an email address"),
     }
+}
+
+fn rate_or_off(text: &str) -> Result<Option<u32>, &'static str> {
+    match text.parse() {
+        Ok(rate @ 1..) => Ok(Some(rate)),
+        _ if text == "off" => Ok(None),
+        _ => Err("give a whole number from 1, or off"),
+    }
+}
+
+fn duration_or_never(text: &str) -> Result<Option<Duration>, &'static str> {
+    (text != "never").then(|| duration(text)).transpose()
 }
 
 /// A whole number with a unit, such as `90s` or `30d`.

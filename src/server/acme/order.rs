@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use instant_acme::{
-    Account, AuthorizationStatus, ChallengeType, Identifier, NewAccount, NewOrder, Order,
+    Account, AuthorizationStatus, ChallengeType, Error, Identifier, NewAccount, NewOrder, Order,
     OrderStatus, RetryPolicy,
 };
 use parking_lot::Mutex;
@@ -18,6 +18,8 @@ use super::Settings;
 use super::transport::Transport;
 use crate::server::certificates::Certificate;
 
+const ACCOUNT_FILE: &str = "account.json";
+const NO_SUCH_ACCOUNT: &str = "urn:ietf:params:acme:error:accountDoesNotExist";
 const POLLING: RetryPolicy = RetryPolicy::new().timeout(Duration::from_secs(120));
 
 pub struct Authority {
@@ -79,7 +81,19 @@ impl Authority {
     /// The new private key followed by its chain, in PEM.
     async fn issue(&self, host: &str) -> anyhow::Result<String> {
         let account = self.account().await.context("cannot open the ACME account")?;
-        let mut order = account.new_order(&NewOrder::new(&[Identifier::Dns(host.into())])).await?;
+        let mut order = match account
+            .new_order(&NewOrder::new(&[Identifier::Dns(host.into())]))
+            .await
+        {
+            Err(Error::Api(problem)) if problem.r#type.as_deref() == Some(NO_SUCH_ACCOUNT) => {
+                let mut held = self.account.lock().await;
+                if held.take_if(|held| held.id() == account.id()).is_some() {
+                    std::fs::remove_file(self.folder.join(ACCOUNT_FILE))?;
+                }
+                bail!("the authority no longer knows our account; the next try makes a new one");
+            }
+            order => order?,
+        };
         self.answer_challenges(host, &mut order).await?;
         match order.poll_ready(&POLLING).await {
             Ok(OrderStatus::Ready) => {}
@@ -113,7 +127,7 @@ impl Authority {
         if let Some(account) = &*held {
             return Ok(account.clone());
         }
-        let path = self.folder.join("account.json");
+        let path = self.folder.join(ACCOUNT_FILE);
         let builder = Account::builder_with_http(Box::new(self.transport.clone()));
         let account = match std::fs::read(&path) {
             Ok(saved) => {

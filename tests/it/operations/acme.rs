@@ -143,3 +143,22 @@ fn a_certificate_outlives_a_restart_and_is_renewed_when_old() {
     world.server.launch();
     assert_ne!(world.wait_for_certificate("sho.test"), first);
 }
+
+#[test]
+fn an_account_that_the_authority_has_forgotten_is_made_again() {
+    let Some(mut world) = World::new() else { return skip("pebble is not installed") };
+    world.server.launch();
+    world.wait_for_certificate("sho.test");
+    world.server.stop();
+    let stored = world.stored("sho.test");
+    let path = stored.with_file_name("account.json");
+    let mut account: serde_json::Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    account["id"] = format!("{}00", account["id"].as_str().unwrap()).into();
+    fs::write(path, account.to_string()).unwrap();
+    fs::write(stored, "damaged").unwrap();
+
+    world.server.launch();
+    world.server.wait_for_log("no longer knows our account");
+    world.server.signal(Signal::HUP);
+    world.wait_for_certificate("sho.test");
+}

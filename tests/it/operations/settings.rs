@@ -47,6 +47,15 @@ fn a_list_in_a_variable_replaces_the_files() {
 }
 
 #[test]
+fn a_flag_can_switch_off_a_limit_from_the_file() {
+    let mut server = prepared("miss_rate = 1\npurge_expired_after = 'never'");
+    server.launch();
+    wait_until("the limit", || server.get("/nothing").status == 429);
+    server.restart_with(&["--config", "settings.toml", "--miss-rate", "off"]);
+    (0..20).for_each(|_| drop(server.get("/nothing").expect(404)));
+}
+
+#[test]
 fn a_mistake_stops_the_start_and_is_named() {
     for (file, named) in [
         ("wrokers = 2", "wrokers"),

@@ -201,3 +201,55 @@ fn the_watchdog_is_fed_and_a_reload_is_announced() {
     manager.wait_for("WATCHDOG=1");
     manager.stop();
 }
+
+#[test]
+fn one_stuck_worker_starves_the_watchdog() {
+    let mut manager = Manager::new();
+    manager.server.settings.env.push(("WATCHDOG_USEC".into(), "400000".into()));
+    manager.start(&["--workers", "2"]);
+    let Some(frozen) = Frozen::thread(manager.child.as_ref().unwrap(), "worker-1") else {
+        return skip("this system does not let a process trace its child");
+    };
+    // The server decides about the watchdog after each reload, so reloads mark its decisions.
+    let mut fed_before_the_next_reload = || {
+        manager.signal(Signal::HUP);
+        let notices = std::iter::repeat_with(|| manager.receive());
+        let notices: String = notices.take_while(|text| !text.contains("READY=1")).collect();
+        notices.contains("WATCHDOG=1")
+    };
+    // Progress made before the freeze may still earn one more feed.
+    fed_before_the_next_reload();
+    fed_before_the_next_reload();
+    // Long enough for the other worker to tick; a slow machine cannot make this fail.
+    std::thread::sleep(std::time::Duration::from_millis(800));
+    assert!(!fed_before_the_next_reload());
+    drop(frozen);
+    manager.wait_for("WATCHDOG=1");
+}
+
+/// One thread of our own child, held still as a debugger would hold it.
+struct Frozen(libc::pid_t);
+
+impl Frozen {
+    fn thread(child: &Child, name: &str) -> Option<Self> {
+        let mut tasks = std::fs::read_dir(format!("/proc/{}/task", child.id())).unwrap().flatten();
+        let named = |task: &std::fs::DirEntry| {
+            std::fs::read_to_string(task.path().join("comm")).is_ok_and(|comm| comm.trim() == name)
+        };
+        let id: libc::pid_t = tasks.find(named).unwrap().file_name().to_str()?.parse().unwrap();
+        // SAFETY: these requests read and write none of this process's memory.
+        let held = unsafe {
+            libc::ptrace(libc::PTRACE_SEIZE, id, 0_usize, 0_usize) == 0
+                && libc::ptrace(libc::PTRACE_INTERRUPT, id, 0_usize, 0_usize) == 0
+                && libc::waitpid(id, std::ptr::null_mut(), libc::__WALL) == id
+        };
+        held.then_some(Self(id))
+    }
+}
+
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        // SAFETY: as above.
+        unsafe { libc::ptrace(libc::PTRACE_DETACH, self.0, 0_usize, 0_usize) };
+    }
+}
