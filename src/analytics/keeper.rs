@@ -13,8 +13,9 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 
 use super::batch::Batch;
+use super::outbox::Outbox;
 use super::rollups::{self, Sweep};
-use super::{Counters, DAY_SECS, Directory, Error};
+use super::{Counters, Directory, Error};
 
 const IDLE_POLL: Duration = Duration::from_secs(1);
 /// How long chores may keep a batch waiting.
@@ -66,6 +67,7 @@ pub struct Keeper {
     retention_days: Option<u64>,
     directory: Arc<dyn Directory>,
     deletions: Arc<Deletions>,
+    outbox: Arc<Outbox>,
     counters: Arc<Counters>,
     database: Option<Connection>,
     backlog: VecDeque<Batch>,
@@ -84,6 +86,7 @@ impl Keeper {
         retention_days: Option<u64>,
         directory: Arc<dyn Directory>,
         deletions: Arc<Deletions>,
+        outbox: Arc<Outbox>,
         counters: Arc<Counters>,
     ) -> Result<Self, Error> {
         let opened = rollups::open_for_writing(&data);
@@ -96,6 +99,7 @@ impl Keeper {
             retention_days,
             directory,
             deletions,
+            outbox,
             counters,
             database: opened.ok(),
             backlog: VecDeque::new(),
@@ -150,7 +154,7 @@ impl Keeper {
 
     fn append(&mut self, database: &Connection) -> Result<bool, Error> {
         let Some(batch) = self.backlog.front_mut() else { return Ok(false) };
-        rollups::append(database, batch, &*self.directory)?;
+        self.outbox.note_clicked(rollups::append(database, batch, &*self.directory)?);
         self.current_day = batch.facts.last().map_or(self.current_day, |fact| fact.day());
         self.backlog.pop_front();
         Ok(true)
@@ -163,15 +167,14 @@ impl Keeper {
         if self.forgetting.is_empty() {
             return Ok(false);
         }
-        rollups::forget(database, &mut self.forgetting)?;
+        self.outbox.note_removed(rollups::forget(database, &mut self.forgetting)?);
         self.forgetting.clear();
         Ok(true)
     }
 
     fn expire(&self, database: &Connection) -> Result<bool, Error> {
         let Some(days) = self.retention_days else { return Ok(false) };
-        let today = jiff::Timestamp::now().as_second() / DAY_SECS as i64;
-        rollups::expire_step(database, today.saturating_sub_unsigned(days))
+        rollups::expire_step(database, rollups::first_kept_day(days))
     }
 
     fn sweep(&mut self, database: &Connection) -> Result<bool, Error> {

@@ -12,6 +12,7 @@ mod classify;
 mod collector;
 mod config;
 mod keeper;
+mod outbox;
 mod pipeline;
 mod ring;
 mod rollups;
@@ -22,7 +23,7 @@ mod varint;
 pub use config::{Config, Counters, Directory};
 pub use pipeline::Analytics;
 pub use ring::{Click, Producer};
-pub use rollups::{ROLLUPS_FILE, check, expect_missed_deletions};
+pub use rollups::{Elsewhere, Figure, ROLLUPS_FILE, check, expect_missed_deletions};
 #[cfg(feature = "kafka")]
 pub use sinks::Kafka;
 pub use sinks::{Addresses, ClickHouse, Row, Sink};
@@ -49,6 +50,8 @@ pub enum Error {
     Database(rusqlite::Error),
     #[error("{}: {cause}", path.display())]
     File { path: PathBuf, cause: std::io::Error },
+    #[error("the other nodes' clicks cannot be read: {0}")]
+    Elsewhere(String),
     /// A wrong setting or query.
     #[error("{0}")]
     Invalid(String),

@@ -10,9 +10,10 @@ use parking_lot::Mutex;
 use super::classify::Geoip;
 use super::collector::{Collector, Command};
 use super::keeper::{Barrier, Deletions, Keeper};
+use super::outbox::{Courier, Outbox};
 use super::ring::{Wants, ring};
 use super::sinks::{self, Shipping};
-use super::{Config, Counters, Directory, Error, Producer, Query, Stats, rollups};
+use super::{Config, Counters, Directory, Elsewhere, Error, Producer, Query, Stats, rollups};
 
 /// About 190,000 usual events: the collector may be kept off its core for a good while.
 const RING_BYTES: usize = 4 << 20;
@@ -27,7 +28,9 @@ struct Shared {
     data: PathBuf,
     wants: Wants,
     commands: Sender<Command>,
+    retention_days: Option<u64>,
     deletions: Arc<Deletions>,
+    outbox: Arc<Outbox>,
     counters: Arc<Counters>,
     threads: Mutex<Option<Threads>>,
 }
@@ -51,11 +54,13 @@ impl Analytics {
         let counters = Arc::<Counters>::default();
         counters.publish();
         let deletions = Arc::<Deletions>::default();
+        let outbox = Arc::<Outbox>::default();
         let keeper = Keeper::open(
             config.data.clone(),
             config.retention_days,
             directory.clone(),
             deletions.clone(),
+            outbox.clone(),
             counters.clone(),
         )?;
         let (exporter, shipping) = sinks::start(&mut config, directory, &counters)?.unzip();
@@ -68,8 +73,10 @@ impl Analytics {
             collector: spawn("analytics", move || collector.run(&command_inbox))?,
             shipping,
         }));
-        let data = config.data;
-        Ok(Self(Arc::new(Shared { data, wants, commands, deletions, counters, threads })))
+        let Config { data, retention_days, .. } = config;
+        let shared =
+            Shared { data, wants, commands, retention_days, deletions, outbox, counters, threads };
+        Ok(Self(Arc::new(shared)))
     }
 
     /// A new ring, for one worker.
@@ -86,7 +93,24 @@ impl Analytics {
 
     /// Answers from what has been written. Blocks on the disk, but never on the writer.
     pub fn stats(&self, query: &Query) -> Result<Stats, Error> {
-        rollups::stats(&self.0.data, query)
+        rollups::stats(&self.0.data, self.0.outbox.elsewhere.get().map(|nodes| &**nodes), query)
+    }
+
+    /// Makes this a node of a cluster: from now on changed figures are noted, and stats add the
+    /// other nodes'. Only the first call counts.
+    pub fn share(&self, elsewhere: Arc<dyn Elsewhere>) {
+        self.0.outbox.elsewhere.set(elsewhere).ok();
+    }
+
+    /// Hands the courier, in chunks, the figures that changed since the last call, or `all`. If it
+    /// gives up, this returns false and keeps the rest for the next call. Works after a stop too.
+    pub fn send_figures(&self, all: bool, courier: &mut Courier) -> Result<bool, Error> {
+        self.0.outbox.send(&self.0.data, all, courier)
+    }
+
+    /// Days before this one have expired. No figure is sent to say so.
+    pub fn first_kept_day(&self) -> Option<i64> {
+        self.0.retention_days.map(rollups::first_kept_day)
     }
 
     /// Writes a consistent copy of the rollups, with every click so far, to a new or empty file.

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::leaders::Contest;
 use super::pages::{Record, RunWriter, new_run};
 use super::tally::{LINK_REFERRERS_MAX, Tally};
-use super::{EVERYONE, totals};
+use super::{Changes, EVERYONE, Subject, totals};
 use crate::analytics::batch::{Batch, Fact};
 use crate::analytics::{Directory, Error};
 
@@ -23,7 +23,8 @@ pub fn append(
     database: &Connection,
     batch: &mut Batch,
     directory: &dyn Directory,
-) -> Result<(), Error> {
+) -> Result<Changes, Error> {
+    let mut changes = Changes::new();
     batch.facts.sort_unstable_by_key(|fact| fact.key);
     let transaction = database.unchecked_transaction()?;
     let mut adder = Adder::new(&batch.referrers);
@@ -31,14 +32,18 @@ pub fn append(
         let day = facts[0].day();
         let mut groups = group_by_link(database, facts, directory)?;
         write_run(database, day, &groups, &mut adder)?;
+        changes.extend(groups.iter().map(|group| (day, Subject::Link(group.facts[0].link()))));
 
         groups.sort_by_key(|group| group.owner);
         for owned in groups.chunk_by(|a, b| a.owner == b.owner) {
             totals::add(database, owned[0].owner, day, adder.sum(owned))?;
+            changes.push((day, Subject::Owner(owned[0].owner)));
         }
         totals::add(database, EVERYONE, day, adder.sum(&groups))?;
+        changes.push((day, Subject::Owner(EVERYONE)));
     }
-    Ok(transaction.commit()?)
+    transaction.commit()?;
+    Ok(changes)
 }
 
 fn group_by_link<'a>(

@@ -43,7 +43,7 @@ pub fn open_for_writing(data: &Path) -> Result<Connection, Error> {
     Ok(database)
 }
 
-pub(super) fn open_existing(data: &Path) -> Result<Connection, Error> {
+pub fn open_existing(data: &Path) -> Result<Connection, Error> {
     Ok(open(&data.join(ROLLUPS_FILE), OpenFlags::empty())?.0)
 }
 

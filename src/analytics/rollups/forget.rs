@@ -6,23 +6,27 @@ use rusqlite::{Connection, OptionalExtension};
 
 use super::pages::{Page, remove_run, runs_of_days, visit_pages};
 use super::tally::Tally;
-use super::{EVERYONE, leaders, totals};
-use crate::analytics::{Directory, Error};
+use super::{Changes, EVERYONE, Subject, leaders, totals};
+use crate::analytics::{DAY_SECS, Directory, Error};
 
 const EXPIRED_PAGES_PER_STEP: i64 = 2048;
 const SWEPT_PAGES_PER_STEP: usize = 64;
 
 /// Removes these links' records, and takes their clicks off the totals.
-pub fn forget(database: &Connection, links: &mut [u64]) -> Result<(), Error> {
+pub fn forget(database: &Connection, links: &mut [u64]) -> Result<Changes, Error> {
     links.sort_unstable();
+    let mut changes = Changes::new();
     let transaction = database.unchecked_transaction()?;
     for (run, day) in runs_of_days(database, 0, i64::MAX)? {
-        for (owner, mut removed) in remove_records(database, run, links)? {
+        let note = |link| changes.push((day, Subject::Link(link)));
+        for (owner, mut removed) in remove_records(database, run, links, note)? {
             totals::subtract(database, owner, day, &mut removed)?;
             leaders::remove(database, run, owner, links)?;
+            changes.push((day, Subject::Owner(owner)));
         }
     }
-    Ok(transaction.commit()?)
+    transaction.commit()?;
+    Ok(changes)
 }
 
 /// Returns what was removed, by owner.
@@ -30,6 +34,7 @@ fn remove_records(
     database: &Connection,
     run: i64,
     links: &[u64],
+    mut note: impl FnMut(u64),
 ) -> Result<BTreeMap<i64, Tally>, Error> {
     let mut removed = BTreeMap::new();
     visit_pages(database, run, links, |page, links| {
@@ -40,6 +45,7 @@ fn remove_records(
                 record.put(&mut kept);
                 continue;
             }
+            note(record.link);
             for owner in [record.owner, EVERYONE] {
                 removed.entry(owner).or_insert_with(Tally::new).add_encoded(record.tally)?;
             }
@@ -47,6 +53,12 @@ fn remove_records(
         if kept.len() < page.bytes.len() { page.replace(database, &kept) } else { Ok(()) }
     })?;
     Ok(removed)
+}
+
+/// The oldest day that a retention keeps, by the clock.
+pub fn first_kept_day(retention_days: u64) -> i64 {
+    let today = jiff::Timestamp::now().as_second() / DAY_SECS as i64;
+    today.saturating_sub_unsigned(retention_days)
 }
 
 /// Removes some of what is older than `first_kept_day`. False if nothing is.

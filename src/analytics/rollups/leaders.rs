@@ -65,8 +65,36 @@ pub fn load(database: &Connection, run: i64, owner: i64) -> Result<Vec<(u64, u64
         .prepare_cached("SELECT data FROM leaders WHERE run = ?1 AND owner = ?2")?
         .query_row([run, owner], |row| row.get(0))
         .optional()?;
-    let bytes = blob.map(verified).transpose()?.unwrap_or_default();
-    let (mut rest, mut entries) = (&bytes[..], Vec::new());
+    decode(&blob.map(verified).transpose()?.unwrap_or_default())
+}
+
+/// The owners that have a list in a run.
+pub fn owners(database: &Connection, run: i64) -> Result<Vec<i64>, Error> {
+    let mut select = database.prepare_cached("SELECT owner FROM leaders WHERE run = ?1")?;
+    Ok(select.query_map([run], |row| row.get(0))?.collect::<Result<_, _>>()?)
+}
+
+/// Makes one list of several: sums each link's entries and keeps the largest, in order.
+pub fn combine(entries: impl IntoIterator<Item = (u64, u64)>) -> Vec<(u64, u64)> {
+    let mut sums = FxHashMap::<u64, u64>::default();
+    for (clicks, link) in entries {
+        *sums.entry(link).or_default() += clicks;
+    }
+    let entries = sums.into_iter().map(|(link, clicks)| (clicks, link)).collect();
+    let mut field = Field { entries, floor: 0 };
+    field.trim();
+    field.entries
+}
+
+pub fn encode(entries: &[(u64, u64)], out: &mut Vec<u8>) {
+    for &(clicks, link) in entries {
+        varint::put(out, clicks);
+        varint::put(out, link);
+    }
+}
+
+pub fn decode(mut rest: &[u8]) -> Result<Vec<(u64, u64)>, Error> {
+    let mut entries = Vec::new();
     while !rest.is_empty() {
         entries.push(varint::take(&mut rest).zip(varint::take(&mut rest)).ok_or_else(malformed)?);
     }
@@ -75,10 +103,7 @@ pub fn load(database: &Connection, run: i64, owner: i64) -> Result<Vec<(u64, u64
 
 fn store(database: &Connection, run: i64, owner: i64, entries: &[(u64, u64)]) -> Result<(), Error> {
     let mut bytes = Vec::new();
-    for &(clicks, link) in entries {
-        varint::put(&mut bytes, clicks);
-        varint::put(&mut bytes, link);
-    }
+    encode(entries, &mut bytes);
     database
         .prepare_cached("INSERT OR REPLACE INTO leaders (run, owner, data) VALUES (?1, ?2, ?3)")?
         .execute(params![run, owner, with_checksum(&bytes)])?;

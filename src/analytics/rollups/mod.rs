@@ -8,23 +8,26 @@
 //! more as clicks or links grow.
 
 mod append;
+mod figures;
 mod file;
 mod forget;
 mod leaders;
 mod merge;
 mod pages;
 mod query;
+mod source;
 mod tally;
 #[cfg(test)]
 mod tests;
 mod totals;
 
 pub use append::append;
+pub use figures::{Elsewhere, Figure, days, figures, list_subjects};
 pub use file::{
-    ROLLUPS_FILE, check, copy, expect_missed_deletions, note_no_missed_deletions, open_for_writing,
-    set_aside,
+    ROLLUPS_FILE, check, copy, expect_missed_deletions, note_no_missed_deletions, open_existing,
+    open_for_writing, set_aside,
 };
-pub use forget::{Sweep, expire_step, forget};
+pub use forget::{Sweep, expire_step, first_kept_day, forget};
 pub use merge::merge_step;
 pub use query::stats;
 
@@ -34,6 +37,16 @@ use super::Error;
 
 /// The owner number under which all links are summed once more.
 const EVERYONE: i64 = 0;
+
+/// What a tally counts the clicks of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    Link(u64),
+    Owner(i64),
+}
+
+/// The days and subjects whose tallies a write has changed.
+type Changes = Vec<(i64, Subject)>;
 
 /// SQLite does not notice a changed byte inside a blob, so each blob ends in a checksum.
 fn with_checksum(contents: &[u8]) -> Vec<u8> {

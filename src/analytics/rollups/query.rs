@@ -1,16 +1,15 @@
 //! Answers a query from the rollups. The work depends on the days in the span and little else.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 
-use rusqlite::Connection;
-use rustc_hash::FxHashMap;
-
+use super::figures::{Elsewhere, Peers};
 use super::file::open_existing;
-use super::pages::{Record, runs_of_days, visit_pages};
+use super::leaders;
+use super::source::{Days, Source, Summary};
 use super::tally::{self, Tally, read_cells};
-use super::{EVERYONE, leaders, totals};
 use crate::analytics::classify::{BROWSERS, Country, DEVICES, SYSTEMS};
 use crate::analytics::stats::Series;
 use crate::analytics::{DAY_SECS, Error, QUARTER_SECS, QUARTERS_PER_DAY};
@@ -21,124 +20,97 @@ const TOP_LINKS_SHOWN: usize = 10;
 /// How many of the leaders are counted exactly, to find the top links among them.
 const TOP_LINKS_COUNTED: usize = 25;
 
-pub fn stats(data: &Path, query: &Query) -> Result<Stats, Error> {
+pub fn stats(
+    data: &Path,
+    elsewhere: Option<&dyn Elsewhere>,
+    query: &Query,
+) -> Result<Stats, Error> {
     let series = Series::empty(query)?;
     // Opening is cheap, and a connection of its own lets a query wait for no other.
-    let mut database = open_existing(data)?;
-    let one_moment = database.transaction()?;
-    answer(&one_moment, query, series)
-}
+    let database = open_existing(data)?;
+    let _one_moment = database.unchecked_transaction()?;
+    let peers = elsewhere.map(Peers);
+    let mut sources: Vec<&dyn Source> = vec![&database];
+    sources.extend(peers.as_ref().map(|peers| peers as &dyn Source));
 
-fn answer(database: &Connection, query: &Query, series: Series) -> Result<Stats, Error> {
     let span = Span(query.from / QUARTER_SECS..query.to.div_ceil(QUARTER_SECS));
-    let (first_day, last_day) = span.days();
-    let runs = runs_of_days(database, first_day, last_day)?;
+    let mut tallies = TalliesByDay::new();
+    let top_links = match &query.scope {
+        Scope::Link(link) => read_link(&sources, *link, &span, &mut tallies).map(|()| Vec::new()),
+        Scope::Owner(name) => read_owner(&sources, Some(name), &span, &mut tallies),
+        Scope::Everyone => read_owner(&sources, None, &span, &mut tallies),
+    }?;
     let mut sum = Sum { span: &span, series, breakdowns: Tally::new() };
-    let owner = match &query.scope {
-        Scope::Everyone => Some(EVERYONE),
-        Scope::Owner(name) => totals::find_owner(database, name)?,
-        Scope::Link(link) => {
-            let mut days = FxHashMap::<i64, Vec<Vec<u8>>>::default();
-            visit_records(database, &runs, &[*link], |day, record| {
-                days.entry(day).or_default().push(record.tally.to_vec());
-                Ok(())
-            })?;
-            days.iter().try_for_each(|(day, tallies)| sum.add_day(*day, tallies))?;
-            None
-        }
-    };
-    let Some(owner) = owner else { return Ok(sum.finish()) };
-    let mut days: Vec<i64> = runs.iter().map(|(_, day)| *day).collect();
-    days.sort_unstable();
-    days.dedup();
-    for day in days {
-        sum.add_day(day, totals::load(database, owner, day)?.as_slice())?;
-    }
-    Ok(Stats { top_links: top_links(database, &runs, owner, &span)?, ..sum.finish() })
+    tallies.iter().try_for_each(|(day, tallies)| sum.add_day(*day, tallies))?;
+    Ok(Stats { top_links, ..sum.finish() })
 }
 
-/// Passes on every record of `links` (sorted) in `runs`, with its day.
-fn visit_records(
-    database: &Connection,
-    runs: &[(i64, i64)],
-    links: &[u64],
-    mut each: impl FnMut(i64, Record<'_>) -> Result<(), Error>,
+type TalliesByDay = BTreeMap<i64, Vec<Vec<u8>>>;
+
+fn read_link(
+    sources: &[&dyn Source],
+    link: u64,
+    span: &Span,
+    tallies: &mut TalliesByDay,
 ) -> Result<(), Error> {
-    for &(run, day) in runs {
-        visit_pages(database, run, links, |page, links| {
-            for record in page.records() {
-                let record = record?;
-                match links.binary_search(&record.link) {
-                    Ok(_) => each(day, record)?,
-                    Err(position) if position == links.len() => break,
-                    Err(_) => {}
-                }
-            }
+    sources.iter().try_for_each(|source| {
+        source.tallies(&[link], &span.days(), &mut |day, _, tally| {
+            tallies.entry(day).or_default().push(tally.to_vec());
             Ok(())
-        })?;
-    }
-    Ok(())
+        })
+    })
 }
 
+/// Returns the owner's top links. In ranking the candidates, a day at the span's edge weighs by
+/// the part of its clicks that lies inside.
+fn read_owner(
+    sources: &[&dyn Source],
+    owner: Option<&str>,
+    span: &Span,
+    tallies: &mut TalliesByDay,
+) -> Result<Vec<TopLink>, Error> {
+    let mut scores = Vec::new();
+    for source in sources {
+        for Summary { day, tally, leaders } in source.summaries(owner, &span.days())? {
+            let weight = span.thousandths_inside(day, &tally)?;
+            scores.extend(leaders.into_iter().map(|(clicks, link)| (clicks * weight, link)));
+            tallies.entry(day).or_default().push(tally);
+        }
+    }
+    let ranked = leaders::combine(scores).into_iter().take(TOP_LINKS_COUNTED);
+    top_links(sources, ranked.map(|(_, link)| link).collect(), span)
+}
+
+/// Counts the candidates exactly, and keeps the best.
 fn top_links(
-    database: &Connection,
-    runs: &[(i64, i64)],
-    owner: i64,
+    sources: &[&dyn Source],
+    mut candidates: Vec<u64>,
     span: &Span,
 ) -> Result<Vec<TopLink>, Error> {
-    let candidates = candidates(database, runs, owner, span)?;
-    let mut top: Vec<_> =
-        candidates.iter().map(|&link| TopLink { link, ..TopLink::default() }).collect();
-    visit_records(database, runs, &candidates, |day, record| {
-        let index = candidates.binary_search(&record.link).ok();
-        let Some(index) = index.filter(|_| owner == EVERYONE || owner == record.owner) else {
-            return Ok(());
-        };
-        span.visit(day, record.tally, |_, humans, bots| {
-            top[index].humans += humans;
-            top[index].bots += bots;
-        })
-    })?;
-    top.retain(|link| link.humans + link.bots > 0);
+    candidates.sort_unstable();
+    let mut counts = BTreeMap::new();
+    for source in sources {
+        source.tallies(&candidates, &span.days(), &mut |day, link, tally| {
+            let count = counts.entry(link).or_insert(TopLink { link, humans: 0, bots: 0 });
+            span.visit(day, tally, |_, humans, bots| {
+                count.humans += humans;
+                count.bots += bots;
+            })
+        })?;
+    }
+    let mut top: Vec<_> = counts.into_values().filter(|link| link.humans + link.bots > 0).collect();
     top.sort_by_key(|link| Reverse(link.humans + link.bots));
     top.truncate(TOP_LINKS_SHOWN);
     Ok(top)
-}
-
-/// The links, in order of ID, that lead by the sum of the runs' lists. A day at the span's edge
-/// weighs by the part of it that lies inside.
-fn candidates(
-    database: &Connection,
-    runs: &[(i64, i64)],
-    owner: i64,
-    span: &Span,
-) -> Result<Vec<u64>, Error> {
-    let mut scores = FxHashMap::<u64, u64>::default();
-    let mut weights = FxHashMap::<i64, u64>::default();
-    for &(run, day) in runs {
-        let weight = match weights.get(&day) {
-            Some(weight) => *weight,
-            None => span.thousandths_inside(day, totals::load(database, owner, day)?)?,
-        };
-        weights.insert(day, weight);
-        for (clicks, link) in leaders::load(database, run, owner)? {
-            *scores.entry(link).or_default() += clicks * weight;
-        }
-    }
-    let mut ranked: Vec<_> = scores.into_iter().collect();
-    ranked.sort_unstable_by_key(|&(link, score)| (Reverse(score), link));
-    let mut links: Vec<_> = ranked.iter().take(TOP_LINKS_COUNTED).map(|(link, _)| *link).collect();
-    links.sort_unstable();
-    Ok(links)
 }
 
 /// A range of quarters of an hour, counted from 1970.
 struct Span(Range<u64>);
 
 impl Span {
-    fn days(&self) -> (i64, i64) {
+    fn days(&self) -> Days {
         let day = |quarter: u64| (quarter * QUARTER_SECS / DAY_SECS) as i64;
-        (day(self.0.start), day(self.0.end.saturating_sub(1)))
+        day(self.0.start)..=day(self.0.end.saturating_sub(1))
     }
 
     /// Passes on the time, humans and bots of each count in a day's tally that lies in the span.
@@ -162,11 +134,10 @@ impl Span {
         Ok(())
     }
 
-    fn thousandths_inside(&self, day: i64, total: Option<Vec<u8>>) -> Result<u64, Error> {
-        let Some(total) = total else { return Ok(0) };
+    fn thousandths_inside(&self, day: i64, total: &[u8]) -> Result<u64, Error> {
         let mut inside = 0;
-        self.visit(day, &total, |_, humans, bots| inside += humans + bots)?;
-        Ok((inside * 1000).div_ceil(tally::clicks_in(&total).max(1)))
+        self.visit(day, total, |_, humans, bots| inside += humans + bots)?;
+        Ok((inside * 1000).div_ceil(tally::clicks_in(total).max(1)))
     }
 }
 

@@ -66,7 +66,7 @@ impl Rig {
             let referrer = batch.referrer(&click.referrer.as_str().into());
             batch.facts.push(Fact::new(click.link, click.time, agent, Country(0), referrer));
         }
-        append(&self.database, &mut batch, &self.deleted)
+        append(&self.database, &mut batch, &self.deleted).map(drop)
     }
 
     fn append(&self, clicks: &[Click]) {
@@ -84,7 +84,7 @@ impl Rig {
 
     fn stats(&self, scope: Scope, from: u64, to: u64) -> Stats {
         let query = Query { scope, from, to, interval: Interval::Day, zone: TimeZone::UTC };
-        stats(self.folder.path(), &query).unwrap()
+        stats(self.folder.path(), None, &query).unwrap()
     }
 
     fn all(&self, scope: Scope) -> Stats {

@@ -11,6 +11,11 @@ pub fn find_owner(database: &Connection, name: &str) -> Result<Option<i64>, Erro
     Ok(select.query_row([name], |row| row.get(0)).optional()?)
 }
 
+pub fn owner_name(database: &Connection, owner: i64) -> Result<Option<String>, Error> {
+    let mut select = database.prepare_cached("SELECT name FROM owner WHERE id = ?1")?;
+    Ok(select.query_row([owner], |row| row.get(0)).optional()?)
+}
+
 pub fn find_or_add_owner(database: &Connection, name: &str) -> Result<i64, Error> {
     match find_owner(database, name)? {
         Some(owner) => Ok(owner),

@@ -3,16 +3,31 @@
 mod clickhouse;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod nodes;
 mod rollups;
 mod stats;
 
 use serde_json::{Value, json};
+use shorthop::analytics::Directory;
 
 use crate::support::*;
 
 const FIREFOX: &str = "Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0";
 const IPHONE: &str = "Mozilla/5.0 (iPhone; CPU iPhone OS 17_5 like Mac OS X) AppleWebKit/605.1.15 \
                       (KHTML, like Gecko) Version/17.5 Mobile/15E148 Safari/604.1";
+
+/// For tests that run the pipeline without a server.
+struct OneOwner;
+
+impl Directory for OneOwner {
+    fn owners(&self, links: &[u64], each: &mut dyn FnMut(Option<&str>)) {
+        links.iter().for_each(|_| each(Some("owner")));
+    }
+
+    fn domain(&self, _: u32) -> Option<String> {
+        None
+    }
+}
 
 fn create(server: &Server, alias: &str) {
     server.create(json!({"url": "https://example.com/", "alias": alias}));

@@ -1,7 +1,7 @@
 //! What the stats routes and `shorthop stats` show.
 
 use super::*;
-use shorthop::analytics::{Analytics, Click, Config, Directory, Interval, Query, Scope};
+use shorthop::analytics::{Analytics, Click, Config, Interval, Query, Scope};
 
 fn shares(pairs: &[(&str, u64)]) -> Value {
     pairs.iter().map(|(name, clicks)| json!({"name": name, "clicks": clicks})).collect()
@@ -36,7 +36,8 @@ fn clicks_are_split_by_kind_referrer_country_browser_system_and_device() {
     let geoip = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&geoip, tiny_geoip()).unwrap();
     let mut server = Server::with(&[
-        "--workers=2",
+        "--workers",
+        "2",
         "--trusted-proxy=127.0.0.1/32",
         "--country-header=CF-IPCountry",
         &format!("--geoip={}", geoip.path().display()),
@@ -135,18 +136,6 @@ fn spans_are_read_in_the_time_zone_and_wrong_ones_name_their_field() {
         let detail =
             server.admin("GET", &format!("/api/v1/stats?{query}")).send().expect(400).detail();
         assert!(detail.contains(field), "{query}: {detail}");
-    }
-}
-
-struct OneOwner;
-
-impl Directory for OneOwner {
-    fn owners(&self, links: &[u64], each: &mut dyn FnMut(Option<&str>)) {
-        links.iter().for_each(|_| each(Some("owner")));
-    }
-
-    fn domain(&self, _: u32) -> Option<String> {
-        None
     }
 }
 

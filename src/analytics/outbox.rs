@@ -1,0 +1,101 @@
+//! In a cluster: remembers which figures have changed, until the other nodes have been sent them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use rusqlite::Connection;
+
+use super::Error;
+use super::rollups::{self, Elsewhere, Figure, Subject};
+
+/// Past this many, a day's links are no longer listed, and all of that day is sent.
+const CHANGES_MAX: usize = 1_000_000;
+const FIGURES_PER_CHUNK: usize = 4096;
+
+/// Takes some figures, and says whether they were stored.
+pub type Courier<'a> = dyn FnMut(Vec<Figure>) -> bool + 'a;
+
+#[derive(Default)]
+pub struct Outbox {
+    pub elsewhere: OnceLock<Arc<dyn Elsewhere>>,
+    unsent: Mutex<Unsent>,
+}
+
+#[derive(Default)]
+struct Unsent {
+    subjects: BTreeSet<(i64, Subject)>,
+    /// Days of which everything is to be sent, from this link on.
+    days: BTreeMap<i64, u64>,
+}
+
+impl Outbox {
+    /// Notes figures that have grown. Does nothing outside a cluster.
+    pub fn note_clicked(&self, changes: Vec<(i64, Subject)>) {
+        let mut unsent = self.unsent.lock();
+        for (day, subject) in changes.into_iter().filter(|_| self.elsewhere.get().is_some()) {
+            if unsent.subjects.len() < CHANGES_MAX {
+                unsent.subjects.insert((day, subject));
+            } else {
+                unsent.days.insert(day, 0);
+            }
+        }
+    }
+
+    /// These are always listed, as a walk through the day would no longer find them. They cannot
+    /// pile up: while the cluster's database is away, no link can be deleted.
+    pub fn note_removed(&self, changes: Vec<(i64, Subject)>) {
+        if self.elsewhere.get().is_some() {
+            self.unsent.lock().subjects.extend(changes);
+        }
+    }
+
+    /// Sends what had changed before the call, or `all`. False if the courier gave up.
+    pub fn send(&self, data: &Path, all: bool, courier: &mut Courier) -> Result<bool, Error> {
+        if !all && self.unsent.lock().is_empty() {
+            return Ok(true);
+        }
+        let database = rollups::open_existing(data)?;
+        let days = if all { rollups::days(&database)? } else { Vec::new() };
+        let mut taken = std::mem::take(&mut *self.unsent.lock());
+        taken.days.extend(days.into_iter().map(|day| (day, 0)));
+        let result = taken.send(&database, courier);
+
+        let mut unsent = self.unsent.lock();
+        unsent.subjects.append(&mut taken.subjects);
+        // A day marked meanwhile starts over.
+        taken.days.append(&mut unsent.days);
+        unsent.days = taken.days;
+        result
+    }
+}
+
+impl Unsent {
+    fn is_empty(&self) -> bool {
+        self.subjects.is_empty() && self.days.is_empty()
+    }
+
+    /// Leaves in `self` whatever was not stored.
+    fn send(&mut self, database: &Connection, courier: &mut Courier) -> Result<bool, Error> {
+        loop {
+            while let Some(&(day, _)) = self.subjects.first() {
+                let of_day = self.subjects.iter().take_while(|change| change.0 == day);
+                let chunk: Vec<_> = of_day.take(FIGURES_PER_CHUNK).map(|change| change.1).collect();
+                if !courier(rollups::figures(database, day, &chunk)?) {
+                    return Ok(false);
+                }
+                for subject in chunk {
+                    self.subjects.remove(&(day, subject));
+                }
+            }
+            let Some((&day, &first_link)) = self.days.last_key_value() else { return Ok(true) };
+            let (subjects, resume) = rollups::list_subjects(database, day, first_link)?;
+            self.subjects.extend(subjects.into_iter().map(|subject| (day, subject)));
+            match resume {
+                Some(link) => self.days.insert(day, link),
+                None => self.days.remove(&day),
+            };
+        }
+    }
+}

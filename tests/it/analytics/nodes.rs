@@ -1,0 +1,89 @@
+//! Stats summed over two pipelines that exchange figures, as the nodes of a cluster do.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use shorthop::analytics::{Analytics, Click, Config, Elsewhere, Figure, Interval, Query, Scope};
+
+use super::{FIREFOX, OneOwner};
+
+const START: u64 = 1_704_067_200;
+
+/// One node's figures, by key and day.
+#[derive(Default)]
+struct Table(Mutex<BTreeMap<(Vec<u8>, i64), Figure>>);
+
+impl Table {
+    /// Returns the number of figures sent.
+    fn receive(&self, from: &Analytics, all: bool) -> usize {
+        let mut count = 0;
+        let mut store = |figures: Vec<Figure>| {
+            count += figures.len();
+            let rows = figures.into_iter().map(|figure| ((figure.key.clone(), figure.day), figure));
+            self.0.lock().extend(rows);
+            true
+        };
+        assert!(from.send_figures(all, &mut store).unwrap());
+        count
+    }
+}
+
+impl Elsewhere for Table {
+    fn figures(&self, keys: &[Vec<u8>], days: RangeInclusive<i64>) -> Result<Vec<Figure>, String> {
+        let rows = self.0.lock();
+        let wanted = |figure: &&Figure| keys.contains(&figure.key) && days.contains(&figure.day);
+        Ok(rows.values().filter(wanted).cloned().collect())
+    }
+}
+
+fn feed(analytics: &Analytics, time: u64, links: impl IntoIterator<Item = u64>) {
+    let mut producer = analytics.producer();
+    for link in links {
+        assert!(producer.offer(&Click {
+            link,
+            time,
+            user_agent: FIREFOX.as_bytes(),
+            ..Click::default()
+        }));
+    }
+    analytics.settle();
+}
+
+#[test]
+fn stats_add_another_nodes_figures_once_however_often_they_are_sent() {
+    let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let start =
+        |node: usize| Analytics::start(Config::new(folders[node].path()), Arc::new(OneOwner));
+    let (here, there) = (start(0).unwrap(), start(1).unwrap());
+    let table = Arc::new(Table::default());
+    let ask = |scope| {
+        let (interval, zone) = (Interval::Day, jiff::tz::TimeZone::UTC);
+        here.stats(&Query { scope, from: START, to: START + 200_000, interval, zone }).unwrap()
+    };
+    feed(&there, START, 0..20_000);
+    feed(&there, START, (0..20_000).step_by(2));
+    here.share(table.clone());
+    there.share(Arc::new(Table::default()));
+    assert_eq!(table.receive(&there, true), 20_002, "each link, their owner, and everyone");
+
+    feed(&here, START, [7, 7, 9]);
+    feed(&there, START + 86_400, [7, 9, 9, 9]);
+    assert!(!there.send_figures(false, &mut |_| false).unwrap());
+    assert_eq!(table.receive(&there, false), 4, "what changed, kept through the failure");
+    assert_eq!(table.receive(&there, false), 0);
+    table.receive(&there, true);
+
+    let link = ask(Scope::Link(7));
+    assert_eq!((link.series[0].humans, link.series[1].humans, link.browsers[0].clicks), (3, 1, 4));
+    let owner = ask(Scope::Owner("owner".into()));
+    let top: Vec<_> = owner.top_links.iter().map(|top| (top.link, top.humans)).collect();
+    assert_eq!((owner.clicks, &top[..2]), (30_007, &[(9, 5), (7, 4)][..]));
+
+    there.forget(9);
+    there.stop();
+    table.receive(&there, false);
+    assert_eq!((ask(Scope::Link(9)).clicks, ask(Scope::Everyone).clicks), (1, 30_003));
+    here.stop();
+}
