@@ -1,0 +1,82 @@
+//! TLS on each driver.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::sync::Arc;
+
+use rustls::crypto::ring::default_provider;
+use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, StreamOwned};
+
+use super::drivers::{Stage, on_each_driver_with};
+use super::{get, post};
+use crate::support::{Connection, PATIENCE};
+
+type Secure = Connection<StreamOwned<ClientConnection, TcpStream>>;
+
+fn open(stage: &Stage) -> TcpStream {
+    let stream = TcpStream::connect(stage.address).unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream
+}
+
+/// Runs `test` with a connection of each version of TLS, on each driver.
+fn with_tls(test: impl Fn(&Stage, Secure) + Sync) {
+    let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+    let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
+    let server = ServerConfig::builder_with_provider(default_provider().into())
+        .with_safe_default_protocol_versions()
+        .and_then(|builder| {
+            builder
+                .with_no_client_auth()
+                .with_single_cert(vec![made.cert.der().clone()], key.into())
+        });
+    let mut roots = RootCertStore::empty();
+    roots.add(made.cert.der().clone()).unwrap();
+    on_each_driver_with(Some(Arc::new(server.unwrap())), |stage| {
+        for version in rustls::ALL_VERSIONS {
+            let client = ClientConfig::builder_with_provider(default_provider().into())
+                .with_protocol_versions(&[version])
+                .unwrap()
+                .with_root_certificates(roots.clone())
+                .with_no_client_auth();
+            let session = ClientConnection::new(client.into(), "localhost".try_into().unwrap());
+            test(&stage, Connection::over(StreamOwned::new(session.unwrap(), open(&stage))));
+        }
+    });
+}
+
+#[test]
+fn pipelines_and_large_bodies_pass_through_tls() {
+    with_tls(|_, mut connection| {
+        let body = "0123456789".repeat(100_000);
+        connection.write(get("/peer") + &post("/batch", body.len()) + &body + &get("/a")).unwrap();
+        for heard in ["127.0.0.1 tls=true", &format!("POST h /batch - {body}"), "GET h /a - "] {
+            assert!(connection.read_reply().unwrap().text() == heard, "{heard:.30}");
+        }
+    });
+}
+
+#[test]
+fn a_close_is_announced_so_that_the_client_sees_no_truncation() {
+    with_tls(|stage, mut connection| {
+        connection.write("GET /stream HTTP/1.0\r\n\r\n").unwrap();
+        stage.jobs.recv_timeout(PATIENCE).unwrap().answer();
+        let mut text = String::new();
+        connection.stream().read_to_string(&mut text).unwrap();
+        assert!(text.ends_with("GET  /stream - "), "{text}");
+    });
+}
+
+#[test]
+fn plain_http_on_a_tls_listener_gets_an_alert_and_harms_no_one() {
+    with_tls(|stage, mut connection| {
+        const ALERT_RECORD: u8 = 21;
+        let (mut plain, mut answer) = (open(stage), Vec::new());
+        plain.write_all(get("/").as_bytes()).unwrap();
+        plain.read_to_end(&mut answer).unwrap();
+        assert_eq!(answer.first(), Some(&ALERT_RECORD));
+        connection.write(get("/")).unwrap();
+        connection.read_reply().unwrap().expect(200);
+    });
+}
