@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Keeps the fuzz targets building, and runs each briefly.
+set -euo pipefail
+# shellcheck source=.ci/lib.sh
+source .ci/lib.sh
+
+tools="$PWD/.ci/cache/cargo-tools"
+export PATH="$tools/bin:$PATH"
+[ -x "$tools/bin/cargo-fuzz" ] || cargo install --quiet --locked --debug --root "$tools" cargo-fuzz@0.13.2
+
+rustfmt --edition 2024 --check tests/fuzz/targets/*.rs
+tests/fuzz/run.sh 5

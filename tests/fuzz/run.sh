@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Fuzzes each named target (by default all) for SECONDS. Needs `cargo install cargo-fuzz`.
+# Usage: tests/fuzz/run.sh SECONDS [http|log|clicks]...
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+seconds=${1:?give the number of seconds for each target}
+shift
+[ $# -gt 0 ] || set -- http log clicks
+
+TMPDIR=$(mktemp -d)
+export TMPDIR
+trap 'rm -rf "$TMPDIR"' EXIT
+
+for target in "$@"; do
+  options=(-max_total_time="$seconds" -timeout=60 -verbosity=0 -print_final_stats=1)
+  [ ! -f "tests/fuzz/$target.dict" ] || options+=(-dict="tests/fuzz/$target.dict")
+  # Without a sanitizer, stable Rust can build it. Overflow checks and assertions stay on.
+  cargo fuzz run --fuzz-dir tests/fuzz --sanitizer none --codegen-units 16 "$target" -- "${options[@]}"
+done
