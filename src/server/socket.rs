@@ -20,17 +20,17 @@ impl Socket {
         unsafe { BorrowedFd::borrow_raw(self.0) }
     }
 
-    /// Unlike `getpeername`, `SO_PEERNAME` still answers after a reset, so a client cannot shed
-    /// its address, and its rate limit, by resetting right behind its request.
     pub fn peer_address(self) -> Option<IpAddr> {
-        // The option refuses a length longer than the address, so the longer is tried first.
-        let lengths = [size_of::<libc::sockaddr_in6>(), size_of::<libc::sockaddr_in>()];
-        let known = net::getpeername(self.descriptor()).ok().flatten();
-        let known = known.and_then(|address| SocketAddr::try_from(address).ok());
-        let address = known.or_else(|| lengths.into_iter().find_map(|bytes| self.last_peer(bytes)));
-        address.map(|address| address.ip())
+        let live = net::getpeername(self.descriptor()).ok().flatten();
+        live.and_then(|address| SocketAddr::try_from(address).ok())
+            .or_else(|| self.last_peer(size_of::<libc::sockaddr_in6>()))
+            .or_else(|| self.last_peer(size_of::<libc::sockaddr_in>()))
+            .map(|address| address.ip())
     }
 
+    /// Unlike `getpeername`, `SO_PEERNAME` still answers after a reset, so a client cannot shed
+    /// its address, and its rate limit, by resetting right behind its request. It refuses a length
+    /// greater than the address's.
     fn last_peer(self, bytes: usize) -> Option<SocketAddr> {
         let fill = |storage: *mut socket2::SockAddrStorage, length: *mut libc::socklen_t| {
             // SAFETY: `try_init` passes valid pointers, to storage that holds any address.
@@ -60,5 +60,24 @@ impl Socket {
         if net::connect_unspec(self.descriptor()).is_err() {
             self.shut(Shutdown::Both);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+    use std::net::{TcpListener, TcpStream};
+    use std::os::fd::AsRawFd;
+
+    use super::*;
+
+    #[test]
+    fn a_peer_keeps_its_address_after_a_reset() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let (mut accepted, peer) = listener.accept().unwrap();
+        Socket(client.as_raw_fd()).reset();
+        assert!(accepted.read(&mut [0]).is_err() && accepted.peer_addr().is_err());
+        assert_eq!(Socket(accepted.as_raw_fd()).peer_address(), Some(peer.ip()));
     }
 }

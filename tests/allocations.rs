@@ -1,0 +1,156 @@
+//! A worker allocates nothing for a redirect, from the socket to the click and its event.
+//!
+//! This is a test binary of its own because it replaces the allocator.
+
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use shorthop::access::Blocklist;
+use shorthop::analytics::{Analytics, Config, Directory};
+use shorthop::api::{App, Settings};
+use shorthop::clicks::Clicks;
+use shorthop::link::{Code, Host, RedirectStatus, Rules, Schemes, Spec, Target};
+use shorthop::server::{Io, Listener, WorkerPlan, Workers};
+use shorthop::store::{Create, Options, Store, unix_now};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+const VISITS: [(&str, &str); 6] = [
+    ("/plain", "302"),
+    ("/plain).", "302"),
+    ("/caf%C3%A9", "302"),
+    ("/expiring", "301"),
+    ("/docs/more?x=1", "302"),
+    ("/missing", "404"),
+];
+
+static WORKER_ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+thread_local!(static IS_WORKER: Cell<bool> = const { Cell::new(false) });
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+// SAFETY: every call goes to the system's allocator unchanged. The provided `realloc` and
+// `alloc_zeroed` call `alloc`, and so are counted too.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        WORKER_ALLOCATIONS.fetch_add(IS_WORKER.get().into(), Ordering::SeqCst);
+        // SAFETY: the caller's promises are passed on.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the pointer came from `System`, in `alloc`.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+struct OneOwner;
+
+impl Directory for OneOwner {
+    fn owners(&self, links: &[u64], each: &mut dyn FnMut(Option<&str>)) {
+        links.iter().for_each(|_| each(Some("owner")));
+    }
+
+    fn domain(&self, _: u32) -> Option<String> {
+        Some("localhost".to_owned())
+    }
+}
+
+fn add_link(store: &Store, alias: &str, adjust: fn(&mut Rules)) {
+    let target = Target::parse("https://example.com/landing?a=b#c", &Schemes::default()).unwrap();
+    let mut spec = Spec::new(target, "owner", unix_now());
+    adjust(&mut spec.rules);
+    let domain = shorthop::redirect::domain_of(store.view().catalog(), "localhost");
+    store.change(Create::new(domain, Code::parse(alias).ok(), spec).into(), unix_now()).unwrap();
+}
+
+/// With everything on that a redirect passes through.
+fn start_app(data: &Path) -> Arc<App> {
+    let store = Store::open(data, Options::new(Host::parse("localhost").unwrap())).unwrap();
+    add_link(&store, "plain", |_| ());
+    add_link(&store, "café", |_| ());
+    add_link(&store, "expiring", |rules| {
+        rules.options.status = RedirectStatus::from_number(301).unwrap();
+        rules.expires_at = Some(unix_now() + 3600);
+    });
+    add_link(&store, "docs", |rules| {
+        rules.options.forward_path = true;
+        rules.options.forward_query = true;
+    });
+    let clicks = Clicks::open(&store).unwrap();
+    let analytics = Analytics::start(Config::new(data), Arc::new(OneOwner)).unwrap();
+    let mut settings = Settings::new("http://localhost".parse().unwrap());
+    settings.redirect_rate = Some(1_000_000);
+    let app = App::start(settings, store, clicks, Some(analytics), Vec::new()).unwrap();
+    app.set_blocklist(Blocklist::parse("blocked.example").unwrap());
+    app
+}
+
+fn visit(connection: &mut BufReader<TcpStream>, path: &str, status: &str) {
+    let request =
+        format!("GET {path} HTTP/1.1\r\nHost: localhost\r\nUser-Agent: Mozilla/5.0\r\n\r\n");
+    connection.get_mut().write_all(request.as_bytes()).unwrap();
+    let head: Vec<_> =
+        connection.lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+    assert!(head[0].contains(status), "{path}: {head:?}");
+    let length = head.iter().find_map(|line| line.strip_prefix("Content-Length: ")).unwrap();
+    connection.read_exact(&mut vec![0; length.parse().unwrap()]).unwrap();
+}
+
+/// The worker's allocations during fifty runs of `work`. Its pools grow at first, and once more
+/// whenever timing makes a round larger than any before, so this is the least of several tries.
+fn allocations(mut work: impl FnMut()) -> usize {
+    let one_try = |_| {
+        let before = WORKER_ALLOCATIONS.load(Ordering::SeqCst);
+        (0..50).for_each(|_| work());
+        WORKER_ALLOCATIONS.load(Ordering::SeqCst) - before
+    };
+    (0..6).map(one_try).min().unwrap()
+}
+
+#[test]
+fn a_redirect_allocates_nothing() {
+    let data = tempfile::tempdir().unwrap();
+    let app = start_app(data.path());
+    for io in [Io::Auto, Io::Epoll] {
+        let socket = TcpListener::bind("127.0.0.1:0").unwrap();
+        let (address, app) = (socket.local_addr().unwrap(), Arc::clone(&app));
+        let service = move || {
+            IS_WORKER.set(true);
+            app.service()
+        };
+        let listeners = vec![Listener { socket, tls: None, admin: false }];
+        let workers =
+            Workers::start(io, vec![WorkerPlan { core: None, listeners, service }]).unwrap();
+        let connect = || {
+            let stream = TcpStream::connect(address).unwrap();
+            stream.set_read_timeout(Some(PATIENCE)).unwrap();
+            BufReader::new(stream)
+        };
+
+        let mut kept = connect();
+        for (path, status) in VISITS {
+            assert_eq!(allocations(|| visit(&mut kept, path, status)), 0, "{path} on {io:?}");
+        }
+        if workers.driver() == shorthop::server::Driver::Ring {
+            assert_eq!(allocations(|| visit(&mut connect(), "/plain", "302")), 0, "connecting");
+        }
+        let api_call = || visit(&mut kept, "/api/v1/links", "401");
+        assert!(allocations(api_call) > 0, "the allocator counts nothing");
+        workers.drain(Duration::ZERO);
+    }
+    app.stop();
+    app.analytics.iter().for_each(Analytics::stop);
+    app.clicks.close();
+    app.store.close();
+}
