@@ -17,7 +17,7 @@ use shorthop::access::Blocklist;
 use shorthop::analytics::{Analytics, Config, Directory};
 use shorthop::api::{App, Settings};
 use shorthop::clicks::Clicks;
-use shorthop::link::{Code, Host, RedirectStatus, Rules, Schemes, Spec, Target};
+use shorthop::link::{Code, Host, RedirectStatus, Schemes, Spec, Target};
 use shorthop::server::{Io, Listener, WorkerPlan, Workers};
 use shorthop::store::{Create, Options, Store, unix_now};
 
@@ -66,10 +66,10 @@ impl Directory for OneOwner {
     }
 }
 
-fn add_link(store: &Store, alias: &str, adjust: fn(&mut Rules)) {
+fn add_link(store: &Store, alias: &str, adjust: fn(&mut Spec)) {
     let target = Target::parse("https://example.com/landing?a=b#c", &Schemes::default()).unwrap();
     let mut spec = Spec::new(target, "owner", unix_now());
-    adjust(&mut spec.rules);
+    adjust(&mut spec);
     let domain = shorthop::redirect::domain_of(store.view().catalog(), "localhost");
     store.change(Create::new(domain, Code::parse(alias).ok(), spec).into(), unix_now()).unwrap();
 }
@@ -79,13 +79,13 @@ fn start_app(data: &Path) -> Arc<App> {
     let store = Store::open(data, Options::new(Host::parse("localhost").unwrap())).unwrap();
     add_link(&store, "plain", |_| ());
     add_link(&store, "café", |_| ());
-    add_link(&store, "expiring", |rules| {
-        rules.options.status = RedirectStatus::from_number(301).unwrap();
-        rules.expires_at = Some(unix_now() + 3600);
+    add_link(&store, "expiring", |spec| {
+        spec.options.status = RedirectStatus::from_number(301).unwrap();
+        spec.rules.expires_at = Some(unix_now() + 3600);
     });
-    add_link(&store, "docs", |rules| {
-        rules.options.forward_path = true;
-        rules.options.forward_query = true;
+    add_link(&store, "docs", |spec| {
+        spec.options.forward_path = true;
+        spec.options.forward_query = true;
     });
     let clicks = Clicks::open(&store).unwrap();
     let analytics = Analytics::start(Config::new(data), Arc::new(OneOwner)).unwrap();

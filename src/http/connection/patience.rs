@@ -50,7 +50,7 @@ impl Connection {
 
     /// Closes without a reply.
     pub fn dismiss(&mut self) {
-        if matches!(self.phase, Phase::Ready) && !self.is_sending() {
+        if matches!(self.phase, Phase::Ready) && self.input.is_empty() && !self.is_sending() {
             // This way TLS gets to say goodbye.
             self.phase = Phase::Closing { linger: false };
         } else {

@@ -49,9 +49,8 @@ impl<S: Service> Engine<S> {
         self.upkeep.ticks += 1;
         let stride = if draining { 1 } else { TICKS_PER_SWEEP };
         for id in (self.upkeep.ticks % stride..self.connections.slots.len()).step_by(stride) {
-            // One that is listed has just done something, and is judged at the next sweep.
-            let quiet = self.connections.slots[id].as_ref().filter(|connection| !connection.listed);
-            let deadline = quiet.and_then(|connection| connection.deadline_millis(draining));
+            let slot = self.connections.slots[id].as_ref();
+            let deadline = slot.and_then(|connection| connection.deadline_millis(draining));
             if deadline.is_some_and(|deadline| deadline <= now.steady_millis)
                 && let Some(connection) = self.connections.change(id)
             {

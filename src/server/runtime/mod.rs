@@ -22,7 +22,7 @@ use crate::http::{Order, Service, Step};
 use tasks::{Event, Gate, Inbox, Line};
 
 /// A waiting read needs a buffer of its own here, so it is small.
-const READ_BUFFER_BYTES: usize = 5 * 1024;
+const READ_BUFFER_BYTES: usize = 4 * 1024;
 
 /// A monoio runtime that is ready to serve.
 pub(super) struct Runtime(FusionRuntime<TimeDriver<IoUringDriver>, TimeDriver<LegacyDriver>>);
