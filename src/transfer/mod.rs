@@ -1,1 +1,28 @@
-//! transfer
+//! Links as files: reading the exports of other products, and writing our own.
+//!
+//! ```text
+//! file ─► text ─► a format's adapter ─► record (cells by meaning) ─► row ─► Sink
+//! ```
+//!
+//! To read one more product, add its column names to `columns`, or an adapter to `formats`.
+//! Rows are judged by the server, so that an import obeys the same rules as the API.
+
+mod columns;
+mod duplicates;
+mod error;
+pub mod export;
+mod formats;
+mod interpret;
+mod options;
+mod record;
+mod row;
+mod source;
+mod text;
+mod values;
+
+pub use duplicates::{Duplicates, Identity, Seen};
+pub use error::ReadError;
+pub use options::{DateOrder, Format, Options};
+pub use row::{Entry, Row, Sink};
+pub use source::Source;
+pub use values::guard;

@@ -1,0 +1,78 @@
+//! The server that links go to: its domains, and where each bare domain leads.
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::batch::Outcome;
+use crate::cli::client::{Client, Error, escape};
+use crate::link::{Host, Schemes, Target};
+
+pub struct Destination {
+    pub client: Client,
+    pub overwrite: bool,
+    pub is_admin: bool,
+    default_domain: String,
+    domains: Vec<Domain>,
+}
+
+#[derive(Deserialize)]
+struct Domain {
+    host: String,
+    root_url: Option<String>,
+    #[serde(default)]
+    other_hosts: Vec<String>,
+}
+
+impl Destination {
+    pub fn ask(client: Client, overwrite: bool) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        struct Me {
+            role: String,
+            default_domain: String,
+        }
+        #[derive(Deserialize)]
+        struct Listed {
+            domains: Vec<Domain>,
+        }
+        let me: Me = client.get("/api/v1/me").send()?.json()?;
+        let domains = match client.get("/api/v1/domains").send() {
+            Err(error) if matches!(error.status(), Some(401 | 403)) => Vec::new(),
+            reply => reply?.json::<Listed>()?.domains,
+        };
+        let is_admin = me.role == "admin";
+        Ok(Self { client, overwrite, is_admin, default_domain: me.default_domain, domains })
+    }
+
+    /// The main name of the domain that a row with this host ends up on.
+    pub fn domain_of<'a>(&'a self, host: Option<&'a Host>) -> &'a str {
+        let Some(host) = host.map(Host::as_str) else { return &self.default_domain };
+        let owner = self.domains.iter().find(|known| known.other_hosts.iter().any(|h| h == host));
+        owner.map_or(host, |domain| &domain.host)
+    }
+
+    /// What setting a domain's root would do.
+    pub fn judge_root(&self, host: &str, url: &str) -> Outcome {
+        let target = match Target::parse(url, &Schemes::any()) {
+            Ok(target) => target,
+            Err(cause) => return Outcome::Bad(format!("url {cause}")),
+        };
+        let domain = self.domains.iter().find(|known| known.host == host);
+        match domain.and_then(|domain| domain.root_url.as_deref()) {
+            Some(present) if present == target.as_str() => Outcome::Unchanged,
+            _ if !self.is_admin => Outcome::Bad("a domain's root_url needs an admin's key".into()),
+            None => Outcome::Created,
+            Some(_) if self.overwrite => Outcome::Updated,
+            Some(_) => Outcome::Bad(format!("{host} has another root_url; --overwrite replaces it")),
+        }
+    }
+
+    pub fn set_root(&self, host: &str, url: &str) -> Result<(), Error> {
+        let path = format!("/api/v1/domains/{}", escape(host));
+        let send = |method| self.client.request(method, &path).json(&json!({"root_url": url})).send();
+        match send("PATCH") {
+            Err(error) if error.status() == Some(404) => send("PUT"),
+            patched => patched,
+        }
+        .map(drop)
+    }
+}

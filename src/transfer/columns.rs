@@ -1,0 +1,233 @@
+//! Which column, or JSON key, holds what. Names match whatever their case, spacing and order.
+
+use super::error::quoted;
+use super::record::{Dialect, Field, Record};
+use super::{Options, values};
+
+/// Names in the form that [`simplify`] gives. Where a file has two of a list, the earlier wins.
+#[rustfmt::skip]
+const NAMES: &[(Field, &str)] = &[
+    (Field::Url, "longurl longlink target targeturl destination destinationurl destinationlink dest \
+                  originalurl originallink originurl fullurl redirecturl redirectto newurl tourl to"),
+    (Field::Code, "shortcode alias customalias slug keyword backhalf slashtag shortid code"),
+    (Field::Short, "shorturl shortlink shortenedurl shortenedlink bitlink short source sourceurl \
+                    sourcepath oldurl oldpath fromurl from path"),
+    (Field::Extra, "customlink customlinks custombitlink custombitlinks"),
+    (Field::Domain, "domain shortdomain domainname"),
+    (Field::Title, "title linktitle description notes note name comment comments"),
+    (Field::Tags, "tags tag labels"),
+    (Field::Clicks, "clicks totalclicks clickcount visits visitcount visitscount visitssummarytotal \
+                     totalvisits hits engagements totalengagements views"),
+    (Field::MaxClicks, "maxclicks maxvisits metamaxvisits clicklimit visitlimit"),
+    (Field::CreatedAt, "createdat datecreated created createddate creationdate createdon timestamp date"),
+    (Field::UpdatedAt, "updatedat dateupdated updated modified lastmodified"),
+    (Field::StartsAt, "startsat validsince metavalidsince validfrom startdate"),
+    (Field::ExpiresAt, "expiresat expireat expirein expires expiry expirytime expirydate expiration \
+                        expirationdate validuntil metavaliduntil"),
+    (Field::Status, "redirectstatus statuscode httpstatus httpcode redirectcode redirecttype status"),
+    (Field::Active, "active enabled isactive"),
+    (Field::Blocked, "blocked banned"),
+    (Field::ForwardQuery, "forwardquery preservequerystring"),
+    (Field::ForwardPath, "forwardpath"),
+    (Field::IgnoreCase, "ignorecase"),
+    (Field::Regex, "regex isregex"),
+    (Field::Password, "password"),
+    (Field::HasPassword, "haspassword"),
+    (Field::PasswordHash, "passwordhash"),
+    (Field::Owner, "owner"),
+    (Field::KeyId, "keyid"),
+];
+
+/// The target if nothing else is, and otherwise the short URL.
+const EITHER_END: &[&str] = &["url", "link", "urls", "links", "href"];
+/// The code, unless a column has a clearer name.
+const LAST_RESORT_CODES: &[&str] = &["address", "key", "hash"];
+
+/// Lower-case letters and digits alone, without a remark in brackets.
+pub(super) fn simplify(name: &str) -> String {
+    let name = name.split(['(', '[']).next().unwrap_or(name);
+    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+fn lookup(name: &str) -> Option<(Field, usize)> {
+    NAMES.iter().find_map(|(field, names)| {
+        Some((*field, names.split_whitespace().position(|known| known == name)?))
+    })
+}
+
+/// How many of these names are known, if one of them can be the target's.
+pub(super) fn header_score<'a>(
+    names: impl Iterator<Item = &'a str>,
+    options: &Options,
+) -> Option<usize> {
+    let (mut score, mut has_target) = (0, false);
+    for name in names {
+        let simple = simplify(name);
+        let field = lookup(&simple).map(|found| found.0);
+        let is_target = options.url_column.as_deref().is_some_and(|chosen| same_name(chosen, name))
+            || field == Some(Field::Url)
+            || EITHER_END.contains(&&*simple);
+        has_target |= is_target;
+        score += usize::from(is_target || field.is_some());
+    }
+    has_target.then_some(score)
+}
+
+fn same_name(chosen: &str, name: &str) -> bool {
+    chosen == name || (!simplify(chosen).is_empty() && simplify(chosen) == simplify(name))
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Columns {
+    fields: Vec<Option<Field>>,
+    pub dialect: Dialect,
+    /// What the user should know about how the names were taken.
+    pub warnings: Vec<String>,
+}
+
+impl Columns {
+    pub fn named(names: &[&str], options: &Options) -> Result<Self, String> {
+        let simple: Vec<String> = names.iter().map(|name| simplify(name)).collect();
+        let mut matching = Matching { names, simple: &simple, fields: vec![None; names.len()] };
+        matching.choose(options.url_column.as_deref(), Field::Url, "--url-column")?;
+        matching.choose(options.code_column.as_deref(), Field::Code, "--code-column")?;
+        for (field, _) in NAMES {
+            if !(*field == Field::Short && options.code_column.is_some()) {
+                matching.claim_known(*field)?;
+            }
+        }
+        matching.claim_vague(options)?;
+        let dialect = dialect(&simple);
+        Ok(Self { warnings: matching.warnings(dialect), fields: matching.fields, dialect })
+    }
+
+    /// `in_spreadsheet` is false for JSON, where no apostrophe guards a formula.
+    pub fn record<'a>(
+        &self,
+        line: u64,
+        cells: impl Iterator<Item = &'a str>,
+        in_spreadsheet: bool,
+    ) -> Record<'a> {
+        let mut record = Record::new(line, self.dialect);
+        for (field, cell) in self.fields.iter().zip(cells) {
+            let Some(field) = field else { continue };
+            let cell = match (self.dialect, in_spreadsheet) {
+                (Dialect::Own, true) => values::unguard(cell),
+                (Dialect::Own, false) => cell,
+                (Dialect::Dub, true) => values::unguard(values::trim(cell)),
+                _ => values::trim(cell),
+            };
+            record.set(*field, cell);
+        }
+        record
+    }
+}
+
+fn dialect(simple: &[String]) -> Dialect {
+    let has_all = |names: &[&str]| names.iter().all(|name| simple.iter().any(|own| own == name));
+    if has_all(&["code", "url", "redirectstatus", "forwardpath", "keyid"]) {
+        Dialect::Own
+    } else if has_all(&["shortcode", "shorturl", "longurl"]) {
+        Dialect::Shlink
+    } else if has_all(&["source", "target", "hits"]) && !has_all(&["regex"]) {
+        Dialect::Yourls
+    } else if has_all(&["shortlink", "destinationurl"]) || has_all(&["shortlink", "url"]) {
+        Dialect::Dub
+    } else {
+        Dialect::Plain
+    }
+}
+
+struct Matching<'a> {
+    names: &'a [&'a str],
+    simple: &'a [String],
+    fields: Vec<Option<Field>>,
+}
+
+impl Matching<'_> {
+    fn has(&self, field: Field) -> bool {
+        self.fields.contains(&Some(field))
+    }
+
+    fn free(&self) -> impl Iterator<Item = usize> {
+        (0..self.names.len()).filter(|index| self.fields[*index].is_none())
+    }
+
+    fn choose(&mut self, chosen: Option<&str>, field: Field, flag: &str) -> Result<(), String> {
+        let Some(chosen) = chosen else { return Ok(()) };
+        let index = self.free().find(|index| same_name(chosen, self.names[*index]));
+        let index = index.ok_or_else(|| format!("{flag}: no column is named {}", quoted(chosen)))?;
+        self.fields[index] = Some(field);
+        Ok(())
+    }
+
+    fn claim_known(&mut self, field: Field) -> Result<(), String> {
+        if self.has(field) {
+            return Ok(());
+        }
+        let rank = |index: usize| lookup(&self.simple[index]).filter(|found| found.0 == field);
+        let mut found: Vec<_> =
+            self.free().filter_map(|index| Some((rank(index)?.1, index))).collect();
+        found.sort_unstable();
+        if let [(first_rank, first), (second_rank, second), ..] = found[..] {
+            let both = format!("{} and {}", quoted(self.names[first]), quoted(self.names[second]));
+            match field {
+                Field::Url => return Err(undecided(&both, "target", "--url-column")),
+                Field::Code => return Err(undecided(&both, "code", "--code-column")),
+                _ if first_rank == second_rank => return Err(format!("columns {both} are alike")),
+                _ => {}
+            }
+        }
+        if let Some((_, index)) = found.first() {
+            self.fields[*index] = Some(field);
+        }
+        Ok(())
+    }
+
+    fn claim_vague(&mut self, options: &Options) -> Result<(), String> {
+        if !self.has(Field::Url) {
+            let called_url = self.simple.iter().filter(|name| *name == "url").count();
+            if called_url > 1 {
+                return Err("two columns are named \"url\"; rename the one to leave out".into());
+            }
+            self.claim_first(EITHER_END, Field::Url);
+        }
+        if !self.has(Field::Url) {
+            return Err("no URL under a known name; give its name with --url-column".into());
+        }
+        if !self.has(Field::Short) && !self.has(Field::Code) && options.code_column.is_none() {
+            self.claim_first(EITHER_END, Field::Short);
+        }
+        if !self.has(Field::Short) && !self.has(Field::Code) {
+            self.claim_first(LAST_RESORT_CODES, Field::Code);
+        }
+        Ok(())
+    }
+
+    fn claim_first(&mut self, names: &[&str], field: Field) {
+        let find = |name: &&str| self.free().find(|index| self.simple[*index] == *name);
+        if let Some(index) = names.iter().find_map(find) {
+            self.fields[index] = Some(field);
+        }
+    }
+
+    fn warnings(&self, dialect: Dialect) -> Vec<String> {
+        let mut warnings = Vec::new();
+        let unread = self.free().map(|index| self.names[index]).filter(|name| !name.is_empty());
+        let unread = unread.map(quoted).collect::<Vec<_>>().join(", ");
+        if !unread.is_empty() && dialect != Dialect::Own {
+            let has_codes = self.has(Field::Code) || self.has(Field::Short);
+            let advice = if has_codes { "" } else { "; if one holds codes, use --code-column" };
+            warnings.push(format!("columns left out: {unread}{advice}"));
+        }
+        if dialect == Dialect::Shlink && !self.has(Field::ExpiresAt) {
+            let text = "Shlink's CSV has no expiry or visit limit, so links that had ended come back";
+            warnings.push(text.into());
+        }
+        warnings
+    }
+}
+
+fn undecided(both: &str, what: &str, flag: &str) -> String {
+    format!("columns {both} could each be the {what}; choose one with {flag}")
+}

@@ -1,0 +1,42 @@
+//! Why a whole file cannot be read. A fault in one row is not an error but a bad row.
+
+use std::io;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// The file as a whole is not understood; the text says what would settle it.
+    #[error("{0}")]
+    File(String),
+    #[error("line {line}: {cause}")]
+    Line { line: u64, cause: String },
+    /// Whoever takes the rows wants no more, and knows why.
+    #[error("reading was stopped")]
+    Stopped,
+}
+
+impl ReadError {
+    pub(super) fn file(cause: impl Into<String>) -> Self {
+        Self::File(cause.into())
+    }
+
+    pub(super) fn line(line: u64, cause: impl Into<String>) -> Self {
+        Self::Line { line, cause: cause.into() }
+    }
+}
+
+impl From<csv::Error> for ReadError {
+    fn from(error: csv::Error) -> Self {
+        Self::File(error.to_string())
+    }
+}
+
+/// A value from the file as a message shows it: in quotes, short, and safe for a terminal.
+pub(super) fn quoted(value: &str) -> String {
+    const SHOWN_CHARS: usize = 80;
+    match value.char_indices().nth(SHOWN_CHARS) {
+        Some((end, _)) => format!("{:?}…", &value[..end]),
+        None => format!("{value:?}"),
+    }
+}

@@ -1,0 +1,147 @@
+//! Rows of separated cells with true line numbers, on top of the `csv` crate.
+
+use std::io::{self, BufRead, Read};
+
+use csv::{ReaderBuilder, StringRecord, Terminator};
+
+use crate::transfer::text::LINE_MAX_BYTES;
+use crate::transfer::{ReadError, values};
+
+/// A separator that no text holds, for reading each line as one cell.
+pub const WHOLE_LINE: u8 = 0x1f;
+
+pub struct Row<'a> {
+    pub line: u64,
+    record: &'a StringRecord,
+}
+
+impl<'a> Row<'a> {
+    pub fn len(&self) -> usize {
+        self.record.len()
+    }
+
+    /// The cells as written, but for a line end's carriage return.
+    pub fn cells(&self) -> impl DoubleEndedIterator<Item = &'a str> + use<'a> {
+        let record = self.record;
+        (0..record.len()).map(move |index| match record[index].strip_suffix('\r') {
+            Some(cell) if index + 1 == record.len() => cell,
+            _ => &record[index],
+        })
+    }
+
+    /// The number of cells up to the last that holds something.
+    pub fn filled(&self) -> usize {
+        self.len() - self.cells().rev().take_while(|cell| values::trim(cell).is_empty()).count()
+    }
+
+    pub fn trimmed(&self) -> Vec<&'a str> {
+        self.cells().take(self.filled()).map(values::trim).collect()
+    }
+
+    /// Whether a stray quote has drawn the rows below into one cell.
+    pub fn swallows_rows(&self, separator: u8) -> bool {
+        let is_row = |line: &str| line.contains("://") && line.contains(char::from(separator));
+        self.record.as_slice().contains('\n')
+            && self.cells().any(|cell| cell.lines().skip(1).any(is_row))
+    }
+}
+
+/// Calls `take` with each row that holds something.
+pub fn each_row(
+    input: impl BufRead,
+    separator: u8,
+    mut take: impl FnMut(&Row<'_>) -> Result<(), ReadError>,
+) -> Result<(), ReadError> {
+    // With line feeds as the only row end, and one after the last row, lines can be counted.
+    let input = Quotes { input: input.chain(&b"\n"[..]), separator, state: State::Start, row_bytes: 0 };
+    let mut reader = ReaderBuilder::new()
+        .delimiter(separator)
+        .terminator(Terminator::Any(b'\n'))
+        .has_headers(false)
+        .flexible(true)
+        .buffer_capacity(64 * 1024)
+        .from_reader(input);
+    let mut record = StringRecord::new();
+    loop {
+        let next_line = reader.position().line();
+        match reader.read_record(&mut record) {
+            Ok(true) => {}
+            Ok(false) => return Ok(()),
+            Err(error) => return Err(ReadError::line(next_line, error.to_string())),
+        }
+        let inner_lines = memchr::memchr_iter(b'\n', record.as_slice().as_bytes()).count() as u64;
+        let row = Row { line: reader.position().line() - 1 - inner_lines, record: &record };
+        if row.filled() > 0 {
+            take(&row)?;
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Start,
+    Bare,
+    Quoted,
+    /// After a quote inside quotes: the end, or the first of a pair.
+    Closing,
+}
+
+/// Drops spaces before a cell, which would make its quotes literal, and fails on a quote that is
+/// never closed. The `csv` crate accepts both without a word.
+struct Quotes<R> {
+    input: R,
+    separator: u8,
+    state: State,
+    row_bytes: usize,
+}
+
+impl<R> Quotes<R> {
+    /// Returns how many bytes are left.
+    fn filter(&mut self, bytes: &mut [u8]) -> usize {
+        let is_end = |byte: u8| byte == self.separator || byte == b'\n';
+        if self.state != State::Quoted
+            && memchr::memchr2(b'"', b' ', bytes).is_none()
+            && let Some(last) = bytes.last()
+        {
+            self.state = if is_end(*last) { State::Start } else { State::Bare };
+            self.row_bytes = if bytes.contains(&b'\n') { 0 } else { self.row_bytes + bytes.len() };
+            return bytes.len();
+        }
+        let mut kept = 0;
+        for index in 0..bytes.len() {
+            let byte = bytes[index];
+            self.state = match (self.state, byte) {
+                (State::Start, b' ') => continue,
+                (State::Start | State::Closing, b'"') => State::Quoted,
+                (State::Quoted, b'"') => State::Closing,
+                (State::Quoted, _) => State::Quoted,
+                _ if is_end(byte) => State::Start,
+                _ => State::Bare,
+            };
+            let ends_row = byte == b'\n' && self.state == State::Start;
+            self.row_bytes = if ends_row { 0 } else { self.row_bytes + 1 };
+            bytes[kept] = byte;
+            kept += 1;
+        }
+        kept
+    }
+}
+
+impl<R: Read> Read for Quotes<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let count = self.input.read(buffer)?;
+            let overlong = self.row_bytes > LINE_MAX_BYTES;
+            if self.state == State::Quoted && (count == 0 || overlong) {
+                return Err(io::Error::other("a quote is never closed; is the file cut short?"));
+            }
+            if overlong {
+                return Err(io::Error::other("longer than 4 MiB"));
+            }
+            let kept = self.filter(&mut buffer[..count]);
+            if kept > 0 || count == 0 {
+                return Ok(kept);
+            }
+        }
+    }
+}

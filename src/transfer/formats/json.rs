@@ -1,0 +1,53 @@
+//! JSON Lines, and JSON documents with a list of links somewhere inside. Neither is held whole.
+
+mod document;
+mod object;
+
+use object::{Object, Objects};
+
+use crate::transfer::record::Records;
+use crate::transfer::text::Text;
+use crate::transfer::{Options, ReadError};
+
+#[derive(Clone, Copy)]
+pub enum Shape {
+    Lines,
+    /// Links one after another, each over several lines.
+    Sequence,
+    Document,
+}
+
+impl Shape {
+    pub fn of(head: &str, options: &Options) -> Self {
+        let head = head.trim_start();
+        let mut values = serde_json::Deserializer::from_str(head).into_iter::<Object<'_>>();
+        match values.next() {
+            Some(Ok(first)) if first.is_link(options) => {
+                if head[..values.byte_offset()].contains('\n') { Self::Sequence } else { Self::Lines }
+            }
+            _ => Self::Document,
+        }
+    }
+
+    pub fn read(
+        self,
+        text: &Text,
+        options: &Options,
+        records: &mut dyn Records,
+    ) -> Result<(), ReadError> {
+        let mut objects = Objects::new(options, records);
+        match self {
+            Self::Lines => text.each_line(|line, json| {
+                if json.is_empty() { Ok(()) } else { objects.take(line, json) }
+            }),
+            Self::Sequence => document::read(text, objects, true),
+            Self::Document => document::read(text, objects, false),
+        }
+    }
+}
+
+/// serde_json's message without its place, which is ours to give.
+fn cause(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    format!("not valid JSON: {}", message.split(" at line ").next().unwrap_or(&message))
+}

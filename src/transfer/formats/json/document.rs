@@ -1,0 +1,164 @@
+//! Walks a JSON document to its lists of links, holding one link at a time.
+
+use std::cell::Cell;
+use std::fmt;
+use std::io::{self, BufReader, Read};
+
+use serde::Deserialize;
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::object::{Object, Objects};
+use crate::transfer::ReadError;
+use crate::transfer::columns::simplify;
+use crate::transfer::text::{Cursor, Text};
+
+/// Keys whose list is one of links, whatever its first item looks like.
+pub fn is_list_key(key: &str) -> bool {
+    ["data", "links", "shorturls", "urls", "redirects"].contains(&&*simplify(key))
+}
+
+/// With `bare`, each value at the top is a link itself.
+pub fn read(text: &Text, objects: Objects<'_>, bare: bool) -> Result<(), ReadError> {
+    let line = Cell::new(1);
+    let mut walk = Walk { objects, line: &line, total: 0, has_list: bare, failure: None };
+    let mut json = serde_json::Deserializer::from_reader(Counting { input: text.reader(), line: &line });
+    // Pages of an API that were joined are one document after another.
+    while json.end().is_err() {
+        let outcome = if bare {
+            Box::<RawValue>::deserialize(&mut json).and_then(|link| walk.take(&link))
+        } else {
+            Value { walk: &mut walk, key: "data" }.deserialize(&mut json)
+        };
+        if let Err(error) = outcome {
+            let invalid = || ReadError::line(error.line() as u64, super::cause(&error));
+            return Err(walk.failure.take().unwrap_or_else(invalid));
+        }
+    }
+    walk.finish()
+}
+
+struct Counting<'a> {
+    input: BufReader<Cursor<'a>>,
+    line: &'a Cell<u64>,
+}
+
+impl Read for Counting<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.input.read(buffer)?;
+        let feeds = buffer[..count].iter().filter(|byte| **byte == b'\n').count();
+        self.line.set(self.line.get() + feeds as u64);
+        Ok(count)
+    }
+}
+
+struct Walk<'a, 'b> {
+    objects: Objects<'a>,
+    line: &'b Cell<u64>,
+    /// How many links the document says there are, on all of its pages.
+    total: u64,
+    has_list: bool,
+    /// Carries our error past serde, which has room only for its own.
+    failure: Option<ReadError>,
+}
+
+impl Walk<'_, '_> {
+    fn take<E: de::Error>(&mut self, link: &RawValue) -> Result<(), E> {
+        self.has_list = true;
+        let line = self.line.get() - link.get().matches('\n').count() as u64;
+        self.objects.take(line, link.get()).map_err(|failure| {
+            self.failure = Some(failure);
+            E::custom("stopped")
+        })
+    }
+
+    fn is_link(&self, item: &RawValue) -> bool {
+        serde_json::from_str::<Object<'_>>(item.get()).is_ok_and(|o| o.is_link(self.objects.options))
+    }
+
+    fn finish(self) -> Result<(), ReadError> {
+        let (count, total) = (self.objects.count, self.total);
+        if !self.has_list {
+            let cause = "found no list of objects with a URL; give the key's name with --url-column";
+            return Err(ReadError::file(cause));
+        }
+        if total > count {
+            let text = format!("the file holds {count} of {total} links; fetch the other pages too");
+            self.objects.records.warn(None, &text);
+        }
+        Ok(())
+    }
+}
+
+/// Any value of the document, and the key that it stands under.
+struct Value<'w, 'a, 'b> {
+    walk: &'w mut Walk<'a, 'b>,
+    key: &'w str,
+}
+
+impl<'de> DeserializeSeed<'de> for Value<'_, '_, '_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Value<'_, '_, '_> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("any value")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        let mut is_list = is_list_key(self.key);
+        self.walk.has_list |= is_list;
+        while let Some(item) = items.next_element::<Box<RawValue>>()? {
+            is_list = is_list || self.walk.is_link(&item);
+            if is_list {
+                self.walk.take(&item)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while let Some(key) = map.next_key::<String>()? {
+            // YOURLS numbers its links: `link_1`, `link_2`.
+            if key.strip_prefix("link_").is_some_and(|number| number.parse::<u64>().is_ok()) {
+                self.walk.take(&map.next_value::<Box<RawValue>>()?)?;
+            } else {
+                map.next_value_seed(Value { walk: self.walk, key: &key })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<(), E> {
+        if matches!(self.key, "total" | "totalItems" | "total_links") {
+            self.walk.total = self.walk.total.max(number);
+        }
+        Ok(())
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<(), E> {
+        text.parse().map_or(Ok(()), |number| self.visit_u64(number))
+    }
+
+    fn visit_i64<E>(self, _: i64) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_f64<E>(self, _: f64) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_bool<E>(self, _: bool) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_unit<E>(self) -> Result<(), E> {
+        Ok(())
+    }
+}

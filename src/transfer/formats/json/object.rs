@@ -1,0 +1,113 @@
+//! One JSON object as a row: its keys are the header and its values the cells.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use crate::transfer::columns::{Columns, header_score};
+use crate::transfer::record::{Dialect, Field, Record, Records};
+use crate::transfer::{Options, ReadError};
+
+/// Shlink's API keeps limits and visits one level down.
+const NESTED: [&str; 2] = ["meta", "visitsSummary"];
+/// How many sets of keys are remembered; writers that leave out empty values have several.
+const SHAPES_MAX: usize = 64;
+
+#[derive(serde::Deserialize)]
+struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
+
+/// Values as text: a number keeps its spelling, a list stays JSON, and null is empty.
+pub struct Object<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
+
+impl Object<'_> {
+    pub fn is_link(&self, options: &Options) -> bool {
+        let plain = self.0.iter().filter(|(_, value)| !value.starts_with(['[', '{']));
+        let holds_links = self.0.iter().any(|(key, value)| super::document::is_list_key(key) && value.starts_with(['[', '{']));
+        !holds_links && header_score(plain.map(|(key, _)| &**key), options).is_some()
+    }
+}
+
+impl<'de> Deserialize<'de> for Object<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Object(Vec::with_capacity(24)))
+    }
+}
+
+impl<'de> Visitor<'de> for Object<'de> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object or a URL")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((Borrowed(key), value)) = map.next_entry::<_, &RawValue>()? {
+            let json = value.get();
+            if json.starts_with('{') && NESTED.contains(&&*key) {
+                let inner: Object<'_> = serde_json::from_str(json).map_err(serde::de::Error::custom)?;
+                self.0.extend(inner.0.into_iter().map(|(k, v)| (format!("{key}.{k}").into(), v)));
+            } else {
+                self.0.push((key, text(json).map_err(serde::de::Error::custom)?));
+            }
+        }
+        Ok(self)
+    }
+}
+
+fn text(json: &str) -> serde_json::Result<Cow<'_, str>> {
+    match json {
+        "null" => Ok("".into()),
+        _ if json.starts_with('"') => serde_json::from_str(json).map(|Borrowed(text)| text),
+        _ => Ok(json.into()),
+    }
+}
+
+pub struct Objects<'a> {
+    pub options: &'a Options,
+    pub records: &'a mut dyn Records,
+    pub count: u64,
+    shapes: Vec<(Vec<String>, Result<Columns, String>)>,
+}
+
+impl<'a> Objects<'a> {
+    pub fn new(options: &'a Options, records: &'a mut dyn Records) -> Self {
+        Self { options, records, count: 0, shapes: Vec::new() }
+    }
+
+    pub fn take(&mut self, line: u64, json: &str) -> Result<(), ReadError> {
+        self.count += 1;
+        if let (true, Ok(url)) = (json.starts_with('"'), text(json)) {
+            let mut record = Record::new(line, Dialect::Plain);
+            record.set(Field::Url, url.trim());
+            return self.records.record(&record);
+        }
+        let object: Object<'_> = match serde_json::from_str(json) {
+            Ok(object) => object,
+            Err(error) => return self.records.bad(line, super::cause(&error)),
+        };
+        let shape = self.shape(&object);
+        match &self.shapes[shape].1 {
+            Ok(columns) => {
+                let cells = object.0.iter().map(|(_, value)| &**value);
+                self.records.record(&columns.record(line, cells, false))
+            }
+            Err(cause) => self.records.bad(line, cause.clone()),
+        }
+    }
+
+    fn shape(&mut self, object: &Object<'_>) -> usize {
+        let keys = || object.0.iter().map(|(key, _)| &**key);
+        if let Some(known) = self.shapes.iter().position(|(names, _)| keys().eq(names)) {
+            return known;
+        }
+        let columns = Columns::named(&keys().collect::<Vec<_>>(), self.options);
+        for warning in columns.iter().flat_map(|columns| &columns.warnings) {
+            self.records.warn(None, warning);
+        }
+        self.shapes.truncate(SHAPES_MAX - 1);
+        self.shapes.push((keys().map(String::from).collect(), columns));
+        self.shapes.len() - 1
+    }
+}

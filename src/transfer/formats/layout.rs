@@ -1,0 +1,178 @@
+//! Finds a table's separator, its header or the lack of one, and where its rows start.
+
+use super::delimited::{self, WHOLE_LINE};
+use super::table::{Header, Kind, Table};
+use crate::transfer::columns::{Columns, header_score};
+use crate::transfer::record::Field;
+use crate::transfer::text::Text;
+use crate::transfer::values::address::{is_host, is_url, split_short};
+use crate::transfer::{Format, Options, ReadError};
+
+const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
+const SAMPLE_ROWS: usize = 200;
+const TITLE_MAX_ROWS: usize = 30;
+
+struct SampleRow {
+    line: u64,
+    /// Without the empty ones at the end, which `width` counts.
+    cells: Vec<String>,
+    width: usize,
+}
+
+impl SampleRow {
+    fn has_url(&self) -> bool {
+        self.cells.iter().any(|cell| is_url(cell))
+    }
+
+    /// Whether the row may be meant as a link, and so must not be passed over as a title.
+    fn may_be_link(&self) -> bool {
+        let is_address = |cell: &str| {
+            !cell.contains(' ') && (cell.starts_with('/') || is_host(cell) || split_short(cell).0.is_some())
+        };
+        self.cells.iter().any(|cell| cell.contains("://") || is_address(cell))
+    }
+}
+
+/// The first rows, split by one separator.
+struct Sample {
+    separator: u8,
+    rows: Vec<SampleRow>,
+}
+
+impl Sample {
+    fn new(head: &str, separator: u8) -> Self {
+        let mut rows = Vec::new();
+        // A fault here is the wrong separator, the end of the sample, or met again when reading.
+        let _ = delimited::each_row(head.as_bytes(), separator, |row| {
+            let cells = row.trimmed().into_iter().map(String::from).collect();
+            rows.push(SampleRow { line: row.line, cells, width: row.len() });
+            if rows.len() < SAMPLE_ROWS { Ok(()) } else { Err(ReadError::Stopped) }
+        });
+        Self { separator, rows }
+    }
+
+    /// The best header's score and index.
+    fn header(&self, options: &Options) -> Option<(usize, usize)> {
+        let candidates = self.rows.iter().enumerate().take(TITLE_MAX_ROWS);
+        let scored = candidates.filter(|(_, row)| !row.has_url()).filter_map(|(index, row)| {
+            let score = header_score(row.cells.iter().map(String::as_str), options)?;
+            // One known word is a header only over rows of its own shape; otherwise it is a title.
+            let below = self.rows.get(index + 1).map_or(0, |next| next.cells.len());
+            let is_title = score == 1 && row.cells.len() == 1 && below > 1 && row.cells[0].ends_with('s');
+            let follows_links = score == 1 && self.rows[..index].iter().any(SampleRow::has_url);
+            (!is_title && !follows_links).then_some((score, index))
+        });
+        scored.min_by_key(|(score, index)| (usize::MAX - score, *index))
+    }
+
+    /// The rows from the first that may be a link.
+    fn body(&self) -> &[SampleRow] {
+        let title = self.rows.iter().take_while(|row| !row.may_be_link()).count();
+        &self.rows[title..]
+    }
+
+    fn most(&self, test: impl Fn(&[String]) -> bool) -> bool {
+        let rows = self.body().iter().filter(|row| row.may_be_link());
+        rows.clone().filter(|row| test(&row.cells)).count() * 2 > rows.count()
+    }
+
+    fn table(&self, kind: Kind) -> Table {
+        let first_line = self.body().first().map_or(1, |row| row.line);
+        let titles = self.rows.len() - self.body().len();
+        let warnings = title_warning(&self.rows[..titles]).into_iter().collect();
+        Table { separator: self.separator, first_line, kind, warnings }
+    }
+}
+
+pub fn find(text: &Text, head: &str, options: &Options) -> Result<Table, ReadError> {
+    let samples = SEPARATORS.map(|separator| Sample::new(head, separator));
+    let lines = Sample::new(head, WHOLE_LINE);
+    if options.format == Some(Format::List) {
+        return Ok(lines.table(Kind::List));
+    }
+    let headers = samples.iter().filter_map(|sample| Some((sample, sample.header(options)?)));
+    // Of equal scores the first separator wins, unless another splits the header further.
+    let best = headers.rev().max_by_key(|(sample, (score, at))| (*score, sample.rows[*at].width));
+    if let Some((sample, (_, index))) = best.filter(|_| options.format != Some(Format::Cloudflare)) {
+        return with_header(sample, index, options);
+    }
+    if lines.body().is_empty() || options.url_column.is_some() || options.code_column.is_some() {
+        return Err(no_header());
+    }
+    let spaced = Sample::new(head, b' ');
+    for sample in samples.iter().chain([&spaced]) {
+        if let Some(kind) = without_header(text, sample, options)? {
+            return Ok(sample.table(kind));
+        }
+    }
+    let has_columns = |sample: &Sample| {
+        let width = sample.body().first().map_or(0, |row| row.cells.len());
+        width > 2 && sample.body().len() > 1 && sample.body().iter().all(|row| row.cells.len() == width)
+    };
+    if samples.iter().any(has_columns) || options.format == Some(Format::Cloudflare) {
+        return Err(no_header());
+    }
+    // A spreadsheet pads a lone column with separators, which are no part of its URLs.
+    let is_padded = |sample: &&Sample| {
+        sample.rows.iter().all(|row| row.width > 1) && sample.most(|cells| cells.len() == 1)
+    };
+    Ok(samples.iter().find(is_padded).unwrap_or(&lines).table(Kind::List))
+}
+
+fn no_header() -> ReadError {
+    ReadError::file(
+        "found no header with a URL column: add one such as url,code, name the columns with \
+         --url-column and --code-column, or give --format list if each line is one URL",
+    )
+}
+
+fn with_header(sample: &Sample, index: usize, options: &Options) -> Result<Table, ReadError> {
+    let (row, below) = (&sample.rows[index], &sample.rows[index + 1..]);
+    let names: Vec<&str> = row.cells.iter().map(String::as_str).collect();
+    let columns = Columns::named(&names, options).map_err(|cause| ReadError::line(row.line, cause))?;
+    // Some programs end every row with a separator, but not the header.
+    let is_padded = below.len() > 1 && below.iter().all(|next| next.width == row.width + 1);
+    let width = row.width + usize::from(is_padded);
+    let mut warnings = columns.warnings.clone();
+    warnings.extend(title_warning(&sample.rows[..index]));
+    let kind = Kind::Header(Header { columns, names: row.cells.clone(), width });
+    Ok(Table { separator: sample.separator, first_line: row.line + 1, kind, warnings })
+}
+
+fn title_warning(rows: &[SampleRow]) -> Option<String> {
+    let is_remark = |row: &&SampleRow| row.cells[0].starts_with('#') || row.cells[0].starts_with("sep=");
+    let last = rows.iter().rfind(|row| !is_remark(row))?.line;
+    Some(format!("the text down to line {last} is taken as a title, and left out"))
+}
+
+fn without_header(text: &Text, sample: &Sample, options: &Options) -> Result<Option<Kind>, ReadError> {
+    let target_is_second = sample.most(|cells| cells.get(1).is_some_and(|cell| super::is_location(cell)));
+    if target_is_second {
+        let from_host = |cells: &[String]| split_short(&cells[0]).0.is_some() || is_host(&cells[0]);
+        let is_cloudflare = options.format == Some(Format::Cloudflare) || sample.most(from_host);
+        let plain = Kind::Fixed(&[Field::Short, Field::Url, Field::Status]);
+        return Ok(Some(if is_cloudflare { Kind::Cloudflare } else { plain }));
+    }
+    let is_pairs = sample.most(|cells| cells.len() == 2) && all_pairs(text, sample)?;
+    Ok(is_pairs.then_some(Kind::Fixed(&[Field::Url, Field::Code])))
+}
+
+/// Whether every row of the whole file is a URL and a code. URLs hold commas too, so one row of
+/// another shape makes it a list.
+fn all_pairs(text: &Text, sample: &Sample) -> Result<bool, ReadError> {
+    let first_line = sample.body().first().map_or(1, |row| row.line);
+    let outcome = delimited::each_row(text.reader(), sample.separator, |row| {
+        let is_pair = row.filled() == 2 && is_url(row.trimmed()[0]);
+        // No URL holds a tab, so there a row of another shape is only a row with a fault.
+        if is_pair || row.line < first_line || sample.separator == b'\t' {
+            Ok(())
+        } else {
+            Err(ReadError::Stopped)
+        }
+    });
+    match outcome {
+        Ok(()) => Ok(true),
+        Err(ReadError::Stopped) => Ok(false),
+        Err(error) => Err(error),
+    }
+}

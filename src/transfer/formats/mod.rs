@@ -1,0 +1,92 @@
+//! Recognises a file's format. Each format is an adapter from text to [`Record`](super::record)s.
+
+mod cloudflare;
+mod delimited;
+mod json;
+mod layout;
+mod netlify;
+mod nginx;
+mod table;
+pub(super) mod workbook;
+
+use super::columns::header_score;
+use super::record::Records;
+use super::text::Text;
+use super::values::address::is_url;
+use super::{Format, Options, ReadError};
+
+pub(super) enum Adapter {
+    Table(table::Table),
+    Json(json::Shape),
+    Nginx,
+    Netlify,
+}
+
+impl Adapter {
+    pub fn recognise(text: &Text, options: &Options) -> Result<Self, ReadError> {
+        let head = text.head()?;
+        if head.trim().is_empty() {
+            return Err(ReadError::file("the file is empty"));
+        }
+        if head.trim_start().starts_with("```") {
+            return Err(ReadError::file("the file starts with a Markdown code fence; take it out"));
+        }
+        Ok(match options.format.unwrap_or_else(|| guess(&head, options)) {
+            Format::Json => Self::Json(json::Shape::of(&head, options)),
+            Format::Nginx => Self::Nginx,
+            Format::Netlify => Self::Netlify,
+            _ => Self::Table(layout::find(text, &head, options)?),
+        })
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Table(table) => table.name(),
+            Self::Json(_) => "JSON",
+            Self::Nginx => "an nginx map",
+            Self::Netlify => "Netlify redirects",
+        }
+    }
+
+    pub fn read(
+        &self,
+        text: &Text,
+        options: &Options,
+        records: &mut dyn Records,
+    ) -> Result<(), ReadError> {
+        match self {
+            Self::Table(table) => table.read(text, records),
+            Self::Json(shape) => shape.read(text, options, records),
+            Self::Nginx => nginx::read(text, records),
+            Self::Netlify => netlify::read(text, records),
+        }
+    }
+}
+
+fn guess(head: &str, options: &Options) -> Format {
+    let is_comment = |line: &str| line.starts_with('#') || line.starts_with("//");
+    let lines = head.lines().map(str::trim).filter(|line| !line.is_empty() && !is_comment(line));
+    let lines: Vec<&str> = lines.take(200).collect();
+    let most = |test: fn(&str) -> bool| lines.iter().filter(|l| test(l)).count() * 2 > lines.len();
+    let first = lines.first().copied().unwrap_or_default();
+    if first.starts_with('{') || first.strip_prefix('[').is_some_and(starts_a_list) {
+        Format::Json
+    } else if header_score(first.split(','), options) > Some(1) {
+        Format::Table
+    } else if lines.iter().any(|line| nginx::opens_a_map(line)) || most(nginx::is_entry) {
+        Format::Nginx
+    } else if netlify::is_rule(first) && most(netlify::is_rule) {
+        Format::Netlify
+    } else {
+        Format::Table
+    }
+}
+
+fn starts_a_list(rest: &str) -> bool {
+    rest.is_empty() || rest.trim_start().starts_with(['{', '"', '[', ']'])
+}
+
+/// A path or a whole URL, as the target of a rule is.
+fn is_location(word: &str) -> bool {
+    word.starts_with('/') || is_url(word)
+}

@@ -1,0 +1,76 @@
+//! Netlify's `_redirects`: a source, a target and perhaps a status on each line.
+
+use std::collections::HashMap;
+
+use super::is_location;
+use crate::transfer::ReadError;
+use crate::transfer::error::quoted;
+use crate::transfer::record::{Dialect, Field, Record, Records};
+use crate::transfer::text::Text;
+use crate::transfer::values::address::split_short;
+
+pub fn is_rule(line: &str) -> bool {
+    let mut words = line.split_whitespace();
+    let source = words.next().unwrap_or_default();
+    is_location(source) && !source.contains([',', ';', '|']) && words.any(is_location)
+}
+
+pub fn read(text: &Text, records: &mut dyn Records) -> Result<(), ReadError> {
+    // Netlify takes the first rule that matches, and we the most exact one.
+    let mut wildcards = HashMap::new();
+    text.each_line(|line, rule| {
+        let words: Vec<&str> = rule.split_whitespace().take_while(|w| !w.starts_with('#')).collect();
+        let Some(source) = words.first() else { return Ok(()) };
+        let mut parents = source.match_indices('/').map(|(at, _)| &source[..at]);
+        if let Some(earlier) = parents.find_map(|parent| wildcards.get(parent)) {
+            return records.bad(line, format!("never reached: line {earlier} matches first"));
+        }
+        match record(line, &words) {
+            Ok(record) => {
+                if let Some(prefix) = source.strip_suffix("/*").filter(|prefix| !prefix.is_empty()) {
+                    wildcards.insert(prefix.to_owned(), line);
+                }
+                records.record(&record)
+            }
+            Err(cause) => records.bad(line, cause),
+        }
+    })
+}
+
+fn record<'a>(line: u64, words: &[&'a str]) -> Result<Record<'a>, String> {
+    let (source, target, status) = match *words {
+        [_] => return Err("the rule has no target".into()),
+        [_, query, ..] if !is_location(query) && query.contains('=') => return Err(condition(query)),
+        [_, _, .., last] if last.contains('=') => return Err(condition(last)),
+        [source, target] => (source, target, ""),
+        [source, target, status] => (source, target, status.trim_end_matches('!')),
+        _ => return Err("more than a source, a target and a status".into()),
+    };
+    if status == "200" {
+        return Err("status 200 is a rewrite, not a redirect".into());
+    }
+    let mut record = Record::new(line, Dialect::Permanent);
+    let (source, target) = match (source.strip_suffix('*'), target.strip_suffix("/:splat")) {
+        (Some(source), Some(target)) if source.ends_with('/') => {
+            record.set(Field::ForwardPath, "true");
+            (source, if target.is_empty() { "/" } else { target })
+        }
+        _ => (source, target),
+    };
+    if source.contains('*') {
+        return Err("a wildcard is kept only in the form /from/* /to/:splat".into());
+    }
+    if source.contains("/:") || target.contains("/:") || target.contains("=:") || target.contains(":splat") {
+        return Err("the rule has a placeholder, which a link cannot fill in".into());
+    }
+    // Netlify matches with and without a last slash, and so does a code that has none.
+    let is_root = split_short(source).1.is_empty();
+    record.set(Field::Short, if is_root { source } else { source.trim_end_matches('/') });
+    record.set(Field::Url, target);
+    record.set(Field::Status, status);
+    Ok(record)
+}
+
+fn condition(word: &str) -> String {
+    format!("the rule has the condition {}, which a link cannot keep", quoted(word))
+}

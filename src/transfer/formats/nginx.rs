@@ -1,0 +1,197 @@
+//! An nginx `map` from paths to URLs, or a file of its entries that a map includes.
+
+use std::borrow::Cow;
+
+use super::is_location;
+use crate::transfer::ReadError;
+use crate::transfer::error::quoted;
+use crate::transfer::record::{Dialect, Field, Record, Records};
+use crate::transfer::text::Text;
+use crate::transfer::values::address;
+
+/// A statement with more words than this is none of a map's, so the rest are not kept.
+const WORDS_MAX: usize = 8;
+
+pub fn opens_a_map(line: &str) -> bool {
+    let mut words = line.split_whitespace();
+    words.next() == Some("map") && words.next().is_some_and(|word| word.contains('$'))
+}
+
+pub fn is_entry(line: &str) -> bool {
+    let mut words = line.split_whitespace();
+    let (Some(key), Some(value)) = (words.next(), words.next()) else { return false };
+    let ends = value.ends_with(';') || words.next().is_some_and(|word| word.starts_with(';'));
+    ends && !key.ends_with([';', ',']) && is_location(value.trim_start_matches(['"', '\'']))
+}
+
+pub fn read(text: &Text, records: &mut dyn Records) -> Result<(), ReadError> {
+    let mut parser = Parser { records, blocks: Vec::new(), is_config: false };
+    // The words of a statement that began on an earlier line, and that line.
+    let mut begun: (Vec<String>, u64) = (Vec::new(), 0);
+    text.each_line(|line, mut rest| {
+        let mut start = if begun.0.is_empty() { line } else { begun.1 };
+        let mut words: Vec<Cow<'_, str>> = begun.0.drain(..).map(Cow::Owned).collect();
+        while let Some(token) = next_token(&mut rest).map_err(|cause| ReadError::line(line, cause))? {
+            match token {
+                Token::Word(word) if words.len() < WORDS_MAX => words.push(word),
+                Token::Word(_) => {}
+                Token::End(mark) => {
+                    parser.statement(start, &words, mark)?;
+                    words.clear();
+                    start = line;
+                }
+            }
+        }
+        begun = (words.into_iter().map(Cow::into_owned).collect(), start);
+        Ok(())
+    })?;
+    if !begun.0.is_empty() {
+        parser.records.bad(begun.1, "a semicolon is missing".into())?;
+    }
+    if !parser.blocks.is_empty() {
+        return Err(ReadError::file("a { is never closed; is the file cut short?"));
+    }
+    Ok(())
+}
+
+enum Token<'a> {
+    Word(Cow<'a, str>),
+    /// `;`, `{` or `}`.
+    End(u8),
+}
+
+fn next_token<'a>(rest: &mut &'a str) -> Result<Option<Token<'a>>, &'static str> {
+    let text = rest.trim_ascii_start();
+    let bytes = text.as_bytes();
+    let (word, end) = match bytes.first() {
+        None | Some(b'#') => return Ok(None),
+        Some(&mark @ (b';' | b'{' | b'}')) => {
+            *rest = &text[1..];
+            return Ok(Some(Token::End(mark)));
+        }
+        Some(&quote @ (b'"' | b'\'')) => {
+            let close = find_unescaped(bytes, 1, |at| bytes[at] == quote).ok_or("a quote is not closed")?;
+            (&text[1..close], close + 1)
+        }
+        Some(_) => {
+            let opens_block = |at: usize| bytes[at] == b'{' && bytes[at - 1] != b'$';
+            let is_end = |at: usize| matches!(bytes[at], b' ' | b'\t' | b';') || opens_block(at);
+            let end = find_unescaped(bytes, 0, is_end).unwrap_or(bytes.len());
+            (&text[..end], end)
+        }
+    };
+    *rest = &text[end..];
+    if !word.contains('\\') {
+        return Ok(Some(Token::Word(word.into())));
+    }
+    let plain = word.replace("\\\"", "\"").replace("\\'", "'").replace("\\\\", "\\");
+    Ok(Some(Token::Word(plain.into())))
+}
+
+fn find_unescaped(bytes: &[u8], mut at: usize, is_end: impl Fn(usize) -> bool) -> Option<usize> {
+    while at < bytes.len() {
+        if is_end(at) {
+            return Some(at);
+        }
+        at += if bytes[at] == b'\\' { 2 } else { 1 };
+    }
+    None
+}
+
+#[derive(Clone, Copy)]
+enum Block {
+    /// `escaped`: the keys are compared with the request as it was sent.
+    Map { escaped: bool },
+    /// A map of something other than the request's path.
+    OtherMap,
+    Other,
+}
+
+struct Parser<'a> {
+    records: &'a mut dyn Records,
+    blocks: Vec<Block>,
+    /// The file has blocks, so what stands outside them is no entry.
+    is_config: bool,
+}
+
+impl Parser<'_> {
+    fn statement(&mut self, line: u64, words: &[Cow<'_, str>], mark: u8) -> Result<(), ReadError> {
+        let first = words.first().map_or("", |word| word);
+        match (mark, self.blocks.last().copied()) {
+            (b'{', _) => {
+                self.is_config = true;
+                self.blocks.push(block(words));
+                Ok(())
+            }
+            (b'}', _) => {
+                self.blocks.pop();
+                if words.is_empty() { Ok(()) } else { self.records.bad(line, "a semicolon is missing".into()) }
+            }
+            (_, Some(Block::Map { escaped })) => self.entry(line, words, escaped),
+            (_, None) if !self.is_config && is_pair(words) => self.entry(line, words, false),
+            (_, Some(Block::OtherMap)) if words.iter().skip(1).any(|word| is_location(word)) => {
+                self.records.bad(line, "its map does not look at the path alone".into())
+            }
+            _ if matches!(first, "rewrite" | "return") && words.iter().any(|w| address::is_url(w)) => {
+                self.records.bad(line, format!("only map entries are read, not {first}"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn entry(&mut self, line: u64, words: &[Cow<'_, str>], escaped: bool) -> Result<(), ReadError> {
+        let (key, value) = match words {
+            [] => return Ok(()),
+            [only] if only == "hostnames" || only == "volatile" => return Ok(()),
+            [key, value] if key == "default" && !is_location(value) => return Ok(()),
+            [key, value] => (&**key, &**value),
+            _ => return self.records.bad(line, "not a key and a value; is a semicolon missing?".into()),
+        };
+        let with_query = value.strip_suffix("$is_args$args").filter(|url| !url.contains(['?', '#']));
+        let target = with_query.unwrap_or(value);
+        let decoded = check(key, target).and_then(|()| if escaped { address::decode(key) } else { Ok(key.into()) });
+        let key = match decoded {
+            Ok(key) => key,
+            Err(cause) => return self.records.bad(line, cause),
+        };
+        let mut record = Record::new(line, Dialect::Nginx);
+        record.set(Field::Short, &key);
+        record.set(Field::Url, target);
+        record.set(Field::IgnoreCase, "true");
+        record.set(Field::ForwardQuery, if with_query.is_some() { "true" } else { "" });
+        self.records.record(&record)
+    }
+}
+
+/// Outside any block, tells an entry from a directive such as `map_hash_max_size 4096`.
+fn is_pair(words: &[Cow<'_, str>]) -> bool {
+    words.first().is_some_and(|key| key.contains(['/', '~']) || key == "include" || key == "default")
+        || words.get(1).is_some_and(|value| address::is_url(value))
+}
+
+fn block(words: &[Cow<'_, str>]) -> Block {
+    let [directive, source, _] = words else { return Block::Other };
+    if directive != "map" {
+        return Block::Other;
+    }
+    let source = source.replace(['{', '}'], "");
+    let hosts = ["$host", "$http_host", "$server_name"];
+    match hosts.iter().find_map(|host| source.strip_prefix(host)).unwrap_or(&source) {
+        "$uri" | "$document_uri" => Block::Map { escaped: false },
+        "$request_uri" => Block::Map { escaped: true },
+        _ => Block::OtherMap,
+    }
+}
+
+fn check(key: &str, target: &str) -> Result<(), String> {
+    Err(match key {
+        "default" => "a default is no link; set it as the domain's not_found_url".into(),
+        "include" => format!("{} is not read; import that file by itself", quoted(target)),
+        _ if key.starts_with('~') => "a regular expression cannot be a link".into(),
+        _ if target.contains('$') => format!("the target {} has a variable", quoted(target)),
+        _ if !key.starts_with('/') && address::split_short(key).0.is_none() => {
+            format!("the key {} is not a path", quoted(key))
+        }
+        _ => return Ok(()),
+    })
+}

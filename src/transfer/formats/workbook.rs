@@ -1,0 +1,129 @@
+//! Turns one sheet of an `.xlsx` workbook into tab-separated text, a line for each of its rows.
+
+use std::fs::File;
+use std::io::{self, BufReader, BufWriter, Write};
+
+use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
+
+use crate::transfer::ReadError;
+use crate::transfer::error::quoted;
+use crate::transfer::values::address::is_url;
+
+type Workbook = Xlsx<BufReader<File>>;
+
+/// How far into a sheet a URL is looked for.
+const SAMPLE_CELLS: usize = 5000;
+
+impl From<XlsxError> for ReadError {
+    fn from(error: XlsxError) -> Self {
+        Self::file(format!("not a readable .xlsx workbook ({error}); save it as .xlsx or CSV"))
+    }
+}
+
+pub fn to_text(file: File, wanted: Option<&str>) -> Result<File, ReadError> {
+    let mut workbook = Workbook::new(BufReader::new(file))?;
+    let sheet = choose_sheet(&mut workbook, wanted)?;
+    let mut cells = workbook.worksheet_cells_reader(&sheet)?;
+    let width = cells.dimensions().end.1.min(255);
+    let mut grid = Grid { out: BufWriter::new(tempfile::tempfile()?), row: 0, column: 0, width };
+    while let Some((cell, style)) = cells.next_cell_with_style_id()? {
+        let format = cells.styles().get(style).and_then(|style| style.number_format.as_ref());
+        let text = cell_text(cell.get_value(), format.map_or("", |format| &format.format_code));
+        if !text.is_empty() {
+            grid.put(cell.get_position(), &text)?;
+        }
+    }
+    grid.end_row()?;
+    Ok(grid.out.into_inner().map_err(io::Error::from)?)
+}
+
+fn choose_sheet(workbook: &mut Workbook, wanted: Option<&str>) -> Result<String, ReadError> {
+    let listed = |names: &[String]| names.iter().map(|n| quoted(n)).collect::<Vec<_>>().join(", ");
+    if let Some(wanted) = wanted {
+        let names = workbook.sheet_names();
+        let found = names.iter().find(|name| name.to_lowercase() == wanted.to_lowercase());
+        let missing = || format!("no sheet {}; there are {}", quoted(wanted), listed(&names));
+        return found.cloned().ok_or_else(|| ReadError::file(missing()));
+    }
+    let mut shown = workbook.sheets_metadata().to_vec();
+    shown.retain(|sheet| sheet.typ == SheetType::WorkSheet && sheet.visible == SheetVisible::Visible);
+    let mut with_links = Vec::new();
+    for sheet in &shown {
+        if has_url(workbook, &sheet.name)? {
+            with_links.push(sheet.name.clone());
+        }
+    }
+    if with_links.len() > 1 {
+        let names = listed(&with_links);
+        return Err(ReadError::file(format!("the sheets {names} hold URLs; choose one with --sheet")));
+    }
+    let first = shown.into_iter().next().map(|sheet| sheet.name);
+    with_links.pop().or(first).ok_or_else(|| ReadError::file("the workbook has no sheet"))
+}
+
+fn has_url(workbook: &mut Workbook, sheet: &str) -> Result<bool, ReadError> {
+    let mut cells = workbook.worksheet_cells_reader(sheet)?;
+    for _ in 0..SAMPLE_CELLS {
+        let Some(cell) = cells.next_cell()? else { break };
+        if is_url(cell_text(cell.get_value(), "").trim()) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn cell_text(value: &DataRef<'_>, format: &str) -> String {
+    // The number 7 in the format 000 is the code 007 to whoever looks at the sheet.
+    let digits = if format.bytes().all(|byte| byte == b'0') { format.len() } else { 0 };
+    match value {
+        DataRef::Empty => String::new(),
+        DataRef::Int(number) => format!("{number:0digits$}"),
+        DataRef::Float(number) if number.fract() == 0.0 => format!("{number:0digits$}"),
+        // With three decimals it would pass for a count of thousands.
+        DataRef::Float(number) if (number * 1e3).round() / 1e3 == *number && (number * 1e2).round() / 1e2 != *number => {
+            format!("{number:.4}")
+        }
+        DataRef::Float(number) => number.to_string(),
+        DataRef::Bool(flag) => flag.to_string(),
+        DataRef::SharedString(text) => (*text).to_owned(),
+        DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => text.clone(),
+        DataRef::Error(error) => error.to_string(),
+        DataRef::DateTime(date) => {
+            let (year, month, day, hour, minute, second, _) = date.to_ymd_hms_milli();
+            format!("{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}")
+        }
+    }
+}
+
+struct Grid {
+    out: BufWriter<File>,
+    row: u32,
+    column: u32,
+    /// The last column's index: a sheet stores no empty cells, but its rows are not short.
+    width: u32,
+}
+
+impl Grid {
+    fn put(&mut self, (row, column): (u32, u32), text: &str) -> io::Result<()> {
+        if self.row < row {
+            self.end_row()?;
+            (self.row + 1..row).try_for_each(|_| self.out.write_all(b"\n"))?;
+            self.row = row;
+        }
+        self.move_to(column)?;
+        let text = text.replace("\r\n", " ").replace(['\r', '\n'], " ").replace('"', "\"\"");
+        write!(self.out, "\"{text}\"")
+    }
+
+    fn move_to(&mut self, column: u32) -> io::Result<()> {
+        (self.column..column).try_for_each(|_| self.out.write_all(b"\t"))?;
+        self.column = self.column.max(column);
+        Ok(())
+    }
+
+    fn end_row(&mut self) -> io::Result<()> {
+        self.move_to(self.width)?;
+        self.column = 0;
+        self.out.write_all(b"\n")
+    }
+}

@@ -1,0 +1,85 @@
+//! Settles what a date's own spelling leaves open: its zone, and the order of day and month.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::{Fault, Interpreter};
+use crate::transfer::error::quoted;
+use crate::transfer::record::{Field, Record, Records};
+use crate::transfer::values::date::{self, Moment, Spelling};
+use crate::transfer::{DateOrder, ReadError, values};
+
+/// The orders that each column of dates proves itself to have, somewhere in the file.
+#[derive(Default)]
+pub struct DateOrders(Vec<(Field, DateOrder)>);
+
+impl DateOrders {
+    fn of(&self, field: Field) -> Option<DateOrder> {
+        let mut proven = self.0.iter().filter(|proof| proof.0 == field);
+        proven.next().filter(|_| proven.next().is_none()).map(|proof| proof.1)
+    }
+}
+
+impl Records for DateOrders {
+    fn record(&mut self, record: &Record<'_>) -> Result<(), ReadError> {
+        for field in Field::DATES.into_iter().filter(|field| !record.get(*field).is_empty()) {
+            let order = date::parse(record.get(field)).and_then(Spelling::proof);
+            let proof = order.map(|order| (field, order)).filter(|proof| !self.0.contains(proof));
+            self.0.extend(proof);
+        }
+        Ok(())
+    }
+
+    fn bad(&mut self, _: u64, _: String) -> Result<(), ReadError> {
+        Ok(())
+    }
+
+    fn warn(&mut self, _: Option<u64>, _: &str) {}
+}
+
+impl Interpreter<'_> {
+    pub(super) fn date(
+        &mut self,
+        record: &Record<'_>,
+        field: Field,
+        name: &str,
+    ) -> Result<Option<Timestamp>, Fault> {
+        let cell = record.get(field);
+        if values::is_unlimited(cell) || cell.starts_with("0000-00-00") {
+            return Ok(None);
+        }
+        let unreadable = |why: &str| format!("{name}: {} {why}", quoted(cell));
+        let spelling = date::parse(cell).ok_or_else(|| unreadable("is not a date such as 2025-12-31 23:59"))?;
+        let moment = match spelling {
+            Spelling::Clear(moment) => Some(moment),
+            Spelling::Numeric { dmy, mdy } => match self.order(record, field, spelling)? {
+                DateOrder::Dmy => dmy,
+                DateOrder::Mdy => mdy,
+            },
+        };
+        let time = match moment.ok_or_else(|| unreadable("is not a date in the order of --date-order"))? {
+            Moment::Exact(time) => Ok(time),
+            Moment::Local(local) => self.zone().to_timestamp(local),
+        };
+        let whole_seconds = time.and_then(|time| Timestamp::from_second(time.as_second()));
+        Ok(Some(whole_seconds.map_err(|_| unreadable("is out of range"))?))
+    }
+
+    fn order(&self, record: &Record<'_>, field: Field, spelling: Spelling) -> Result<DateOrder, ReadError> {
+        if let Some(order) = self.source.options.date_order.or(spelling.proof()) {
+            return Ok(order);
+        }
+        self.source.date_orders()?.of(field).ok_or_else(|| {
+            let cell = quoted(record.get(field));
+            let cause = format!("is the day or the month first in {cell}? Say with --date-order dmy|mdy");
+            ReadError::line(record.line, cause)
+        })
+    }
+
+    fn zone(&mut self) -> TimeZone {
+        self.source.options.timezone.clone().unwrap_or_else(|| {
+            self.sink.warn(None, "dates without a zone are read as UTC; change that with --timezone");
+            TimeZone::UTC
+        })
+    }
+}

@@ -1,0 +1,221 @@
+//! Turns a record's cells into rows: the one place where text becomes a link's fields.
+
+mod dates;
+mod place;
+
+use std::collections::HashMap;
+
+pub(super) use dates::DateOrders;
+use place::Place;
+
+use super::error::quoted;
+use super::record::{Dialect, Field, Record, Records};
+use super::row::History;
+use super::values::{self, address};
+use super::{Entry, ReadError, Row, Sink, Source};
+use crate::link::{Host, RedirectStatus};
+
+const LIVE_WORDS: [&str; 6] = ["active", "enabled", "live", "published", "archived", "hidden"];
+const DEAD_WORDS: [&str; 6] = ["inactive", "disabled", "deactivated", "deleted", "expired", "paused"];
+
+enum Fault {
+    Row(String),
+    File(ReadError),
+}
+
+impl From<String> for Fault {
+    fn from(cause: String) -> Self {
+        Self::Row(cause)
+    }
+}
+
+impl From<ReadError> for Fault {
+    fn from(error: ReadError) -> Self {
+        Self::File(error)
+    }
+}
+
+pub(super) struct Interpreter<'a> {
+    source: &'a Source,
+    sink: &'a mut dyn Sink,
+    /// Hosts by their spelling in the file, since parsing one costs more than the rest of a row.
+    hosts: HashMap<String, Host>,
+}
+
+impl Records for Interpreter<'_> {
+    fn record(&mut self, record: &Record<'_>) -> Result<(), ReadError> {
+        match self.links(record) {
+            Ok(()) => Ok(()),
+            Err(Fault::Row(cause)) => self.bad(record.line, cause),
+            Err(Fault::File(error)) => Err(error),
+        }
+    }
+
+    fn bad(&mut self, line: u64, cause: String) -> Result<(), ReadError> {
+        emit(self.sink, line, Entry::Bad(cause))
+    }
+
+    fn warn(&mut self, line: Option<u64>, text: &str) {
+        self.sink.warn(line, text);
+    }
+}
+
+fn emit(sink: &mut dyn Sink, line: u64, entry: Entry<'_>) -> Result<(), ReadError> {
+    if sink.entry(line, entry).is_break() { Err(ReadError::Stopped) } else { Ok(()) }
+}
+
+impl<'a> Interpreter<'a> {
+    pub fn new(source: &'a Source, sink: &'a mut dyn Sink) -> Self {
+        Self { source, sink, hosts: HashMap::new() }
+    }
+
+    fn links(&mut self, record: &Record<'_>) -> Result<(), Fault> {
+        let mut row = self.row(record)?;
+        let first = place::first(record, &mut row)?;
+        let others = place::others(record, &first)?;
+        if others.is_empty() {
+            return self.emit_at(record.line, first, row);
+        }
+        self.emit_at(record.line, first, row.clone())?;
+        // The file has one total for all of a row's short URLs.
+        row.history.clicks = None;
+        others.into_iter().try_for_each(|place| self.emit_at(record.line, place, row.clone()))
+    }
+
+    fn emit_at(&mut self, line: u64, place: Place<'_>, row: Row<'_>) -> Result<(), Fault> {
+        let host = self.source.options.domain.as_deref().or(place.host);
+        let domain = host.map(|host| place::host(&mut self.hosts, host)).transpose()?;
+        let row = Row { domain, code: place.code, ..row };
+        if let Some(code) = row.code.as_ref().filter(|_| self.source.is_workbook) {
+            place::check_not_converted(code)?;
+        }
+        if place.is_root && row.forward_path {
+            return Err(Fault::Row("a link cannot catch every path of a domain".into()));
+        }
+        if row.code.is_none() && !place.is_root && !row.can_be_reused() {
+            self.sink.warn(Some(line), "has no code but a limit, so a second run may make it again");
+        }
+        let entry = if place.is_root { Entry::Root(&row) } else { Entry::Link(&row) };
+        Ok(emit(self.sink, line, entry)?)
+    }
+
+    /// All but the domain and the code.
+    fn row<'r>(&mut self, record: &Record<'r>) -> Result<Row<'r>, Fault> {
+        let options = &self.source.options;
+        let flag = |field, name| values::flag(record.get(field)).map_err(|cause| named(name, cause));
+        if record.get(Field::Url).is_empty() {
+            return Err(Fault::Row("the row has no URL".into()));
+        }
+        if flag(Field::Regex, "regex")? == Some(true) {
+            return Err(Fault::Row("a regular expression cannot be a link".into()));
+        }
+        let forwards_query = options.forward_query || record.dialect == Dialect::Shlink;
+        let mut row = Row {
+            url: address::absolute(record.get(Field::Url), options.target_base.as_ref())?,
+            title: text(record, Field::Title),
+            tags: values::tags(text(record, Field::Tags).unwrap_or(""), record.dialect == Dialect::Own),
+            max_clicks: limit(record)?,
+            active: flag(Field::Active, "active")?,
+            blocked: flag(Field::Blocked, "blocked")?.unwrap_or(false),
+            forward_query: flag(Field::ForwardQuery, "forward query")?.unwrap_or(forwards_query),
+            forward_path: flag(Field::ForwardPath, "forward path")?.unwrap_or(false),
+            ignore_case: flag(Field::IgnoreCase, "ignore case")?.unwrap_or(options.ignore_case),
+            starts_at: self.date(record, Field::StartsAt, "start")?,
+            expires_at: self.date(record, Field::ExpiresAt, "expiry")?,
+            history: self.history(record)?,
+            ..Row::default()
+        };
+        self.status(record, &mut row)?;
+        self.password(record, &mut row)?;
+        self.drop_history(record.line, &mut row);
+        Ok(row)
+    }
+
+    fn history<'r>(&mut self, record: &Record<'r>) -> Result<History<'r>, Fault> {
+        let clicks = text(record, Field::Clicks).map(values::count).transpose();
+        Ok(History {
+            clicks: clicks.map_err(|cause| named("clicks", cause))?.filter(|clicks| *clicks > 0),
+            created_at: self.date(record, Field::CreatedAt, "creation date")?,
+            updated_at: self.date(record, Field::UpdatedAt, "date of change")?,
+            owner: text(record, Field::Owner),
+            key_id: text(record, Field::KeyId).filter(|_| record.dialect == Dialect::Own),
+        })
+    }
+
+    fn drop_history(&mut self, line: u64, row: &mut Row<'_>) {
+        if !self.source.options.no_history || row.history == History::default() {
+            return;
+        }
+        self.sink.warn(Some(line), "clicks, dates and owners are left out: they need an admin's key");
+        // Without its clicks, a link would get back the visits that it has used.
+        if let (Some(most), Some(used)) = (row.max_clicks, row.history.clicks) {
+            row.max_clicks = Some(most.saturating_sub(used).max(1));
+            row.active = row.active.filter(|_| used < most).or((used >= most).then_some(false));
+        }
+        row.history = History::default();
+    }
+
+    fn status(&mut self, record: &Record<'_>, row: &mut Row<'_>) -> Result<(), String> {
+        let cell = record.get(Field::Status);
+        if values::is_any(cell, &DEAD_WORDS) {
+            row.active = Some(false);
+        } else if !values::is_null(cell) && !values::is_any(cell, &LIVE_WORDS) {
+            let unknown = || format!("status: {} is not 301, 302, 307 or 308", quoted(cell));
+            row.redirect_status = Some(redirect_status(cell).ok_or_else(unknown)?);
+            return Ok(());
+        }
+        row.redirect_status = match (record.dialect, self.source.options.status) {
+            (Dialect::Permanent, None) => Some(301),
+            (Dialect::Nginx, None) => {
+                self.sink.warn(None, "a map holds no status, so its links are 302; change that with --status");
+                None
+            }
+            (_, status) => status,
+        };
+        Ok(())
+    }
+
+    fn password<'r>(&mut self, record: &Record<'r>, row: &mut Row<'r>) -> Result<(), String> {
+        let said = values::flag(record.get(Field::HasPassword));
+        let mut is_protected = said.map_err(|cause| named("has password", cause))? == Some(true);
+        match text(record, Field::PasswordHash).or(text(record, Field::Password)) {
+            None => {}
+            Some(hash) if hash.starts_with("$argon2") && !self.source.options.no_history => {
+                row.password_hash = Some(hash);
+            }
+            Some(hash) if hash.starts_with('$') || hash == record.get(Field::PasswordHash) => {
+                is_protected = true;
+            }
+            Some(cell) => match values::flag(cell) {
+                Ok(flag) => is_protected |= flag == Some(true),
+                Err(_) => row.password = Some(cell),
+            },
+        }
+        if is_protected && row.password.is_none() && row.password_hash.is_none() {
+            let text = "had a password that cannot be taken from the file, so it is inactive until you set one";
+            self.sink.warn(Some(record.line), text);
+            row.active = Some(false);
+        }
+        Ok(())
+    }
+}
+
+fn text<'r>(record: &Record<'r>, field: Field) -> Option<&'r str> {
+    let cell = record.get(field);
+    let is_absent = if record.dialect == Dialect::Own { cell.is_empty() } else { values::is_null(cell) };
+    (!is_absent).then_some(cell)
+}
+
+fn limit(record: &Record<'_>) -> Result<Option<u64>, String> {
+    let cell = Some(record.get(Field::MaxClicks)).filter(|cell| !values::is_unlimited(cell));
+    cell.map(values::count).transpose().map_err(|cause| named("visit limit", cause))
+}
+
+fn redirect_status(cell: &str) -> Option<u16> {
+    let number = u16::try_from(values::count(cell).ok()?).ok()?;
+    RedirectStatus::from_number(number).map(RedirectStatus::number)
+}
+
+fn named(name: &str, cause: String) -> String {
+    format!("{name}: {cause}")
+}

@@ -1,0 +1,123 @@
+//! Where a row's link lives: its domain and code, from a code column, a short URL, or both.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use crate::link::{Code, Host};
+use crate::transfer::Row;
+use crate::transfer::error::quoted;
+use crate::transfer::record::{Dialect, Field, Record};
+use crate::transfer::values::{self, address};
+
+const HOSTS_REMEMBERED: usize = 1024;
+
+#[derive(PartialEq)]
+pub struct Place<'a> {
+    pub host: Option<&'a str>,
+    /// Absent at the root, and where the server is to make one.
+    pub code: Option<Code>,
+    pub is_root: bool,
+}
+
+pub fn first<'a>(record: &Record<'a>, row: &mut Row<'_>) -> Result<Place<'a>, String> {
+    let (code, short) = (record.get(Field::Code), record.get(Field::Short));
+    if record.dialect == Dialect::Own && !code.is_empty() {
+        return Ok(Place { host: domain(record), code: Some(valid(code)?), is_root: false });
+    }
+    match (code, short) {
+        ("", "") => match extras(record).next() {
+            Some(extra) => of_short(record, extra),
+            None => Ok(Place { host: domain(record), code: None, is_root: false }),
+        },
+        ("", short) => of_short(record, short),
+        (code, "") if address::is_url(code) || code.starts_with('/') => of_short(record, code),
+        (code, "") => of_path(record, None, code),
+        (code, short) => reconcile(of_short(record, short)?, code, row),
+    }
+}
+
+/// Bitly's custom back-halves.
+pub fn others<'a>(record: &Record<'a>, first: &Place<'_>) -> Result<Vec<Place<'a>>, String> {
+    let mut places = Vec::new();
+    for extra in extras(record) {
+        let mut place = of_short(record, extra)?;
+        place.host = place.host.or(address::split_short(record.get(Field::Short)).0);
+        if place != *first {
+            places.push(place);
+        }
+    }
+    Ok(places)
+}
+
+fn extras<'a>(record: &Record<'a>) -> impl Iterator<Item = &'a str> {
+    let pieces = record.get(Field::Extra).split([',', ';', '|', ' ', '\n', '[', ']', '"']);
+    pieces.map(values::trim).filter(|piece| !values::is_null(piece))
+}
+
+/// The short URL is what was printed, so it wins over a code that agrees with its end.
+fn reconcile<'a>(short: Place<'a>, code: &str, row: &mut Row<'_>) -> Result<Place<'a>, String> {
+    let path = short.code.as_ref().map_or("", Code::as_str);
+    let named = Code::parse(&address::decode(code.trim_start_matches('/'))?).ok();
+    let folder = named.as_ref().and_then(|named| path.trim_end_matches('/').strip_suffix(named.as_str().trim_end_matches('/')));
+    if folder.is_some_and(|folder| folder.is_empty() || folder.ends_with('/')) || path == code {
+        return Ok(short);
+    }
+    // Lists of redirects call the status a code.
+    row.redirect_status = Some(super::redirect_status(code).ok_or_else(|| {
+        let (code, path) = (quoted(code), quoted(path));
+        format!("the code is {code}, but {path} in the short URL; choose one with --code-column")
+    })?);
+    Ok(short)
+}
+
+fn of_short<'a>(record: &Record<'a>, short: &'a str) -> Result<Place<'a>, String> {
+    let (host, path) = address::split_short(short);
+    of_path(record, host, path)
+}
+
+fn of_path<'a>(record: &Record<'a>, host: Option<&'a str>, path: &str) -> Result<Place<'a>, String> {
+    let path = match record.dialect {
+        Dialect::Nginx => Cow::Borrowed(path),
+        Dialect::Yourls => address::decode(path.trim_end_matches('/'))?,
+        Dialect::Dub if path == "_root" => Cow::Borrowed(""),
+        _ => address::decode(path)?,
+    };
+    if path.contains('*') && record.dialect != Dialect::Nginx {
+        return Err(format!("{} has a wildcard, which a code cannot be", quoted(&path)));
+    }
+    let code = (!path.is_empty()).then(|| valid(&path)).transpose()?;
+    Ok(Place { host: host.or(domain(record)), is_root: code.is_none(), code })
+}
+
+fn valid(code: &str) -> Result<Code, String> {
+    Code::parse(code).map_err(|cause| format!("the code {} {cause}", quoted(code)))
+}
+
+fn domain<'a>(record: &Record<'a>) -> Option<&'a str> {
+    let cell = record.get(Field::Domain);
+    // Shlink writes DEFAULT for its default domain.
+    let is_default = values::is_null(cell) || cell == "DEFAULT";
+    (!is_default).then(|| address::split_short(cell).0.unwrap_or(cell))
+}
+
+pub fn host<'a>(known: &'a mut HashMap<String, Host>, written: &str) -> Result<&'a Host, String> {
+    if !known.contains_key(written) {
+        let port = written.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
+        let host = Host::parse(port.map_or(written, |(name, _)| name));
+        let host = host.map_err(|cause| format!("the domain {} {cause}", quoted(written)))?;
+        if known.len() == HOSTS_REMEMBERED {
+            known.clear();
+        }
+        known.insert(written.to_owned(), host);
+    }
+    Ok(&known[written])
+}
+
+/// A spreadsheet turns `mar1` into a date as it is typed, and the code is then lost.
+pub fn check_not_converted(code: &Code) -> Result<(), String> {
+    let code = code.as_str();
+    if code.ends_with("T00:00:00") && code.parse::<jiff::civil::DateTime>().is_ok() {
+        return Err("the spreadsheet has made a date of the code; type it again as text".into());
+    }
+    Ok(())
+}

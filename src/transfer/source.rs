@@ -1,0 +1,82 @@
+//! A file whose encoding and format are known, ready to be read as often as needed.
+
+use std::cell::OnceCell;
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::os::unix::fs::FileExt;
+
+use super::formats::{Adapter, workbook};
+use super::interpret::{DateOrders, Interpreter};
+use super::record::Records;
+use super::text::Text;
+use super::{Options, ReadError, Sink};
+
+pub struct Source {
+    text: Text,
+    adapter: Adapter,
+    pub(super) options: Options,
+    pub(super) is_workbook: bool,
+    date_orders: OnceCell<DateOrders>,
+}
+
+impl Source {
+    pub fn open(file: File, options: Options) -> Result<Self, ReadError> {
+        if !file.metadata()?.is_file() {
+            return Self::from_stream(file, options);
+        }
+        let mut magic = [0; 4];
+        let _short_files_match_nothing = file.read_at(&mut magic, 0)?;
+        let is_workbook = &magic == b"PK\x03\x04";
+        let text = match &magic {
+            _ if is_workbook => Text::utf8(workbook::to_text(file, options.sheet.as_deref())?)?,
+            b"\xd0\xcf\x11\xe0" => {
+                return Err(ReadError::file("an old or locked workbook; save it as .xlsx or CSV"));
+            }
+            [0x1f, 0x8b, ..] => return Err(ReadError::file("compressed; unpack it with gunzip")),
+            b"SQLi" => return Err(ReadError::file("a database; export its table of links as CSV")),
+            _ => Text::decode(file, options.encoding)?,
+        };
+        let adapter = Adapter::recognise(&text, &options)?;
+        Ok(Self { text, adapter, options, is_workbook, date_orders: OnceCell::new() })
+    }
+
+    /// A pipe can be read only once, so it is kept in a temporary file.
+    pub fn from_stream(mut stream: impl Read, options: Options) -> Result<Self, ReadError> {
+        let mut copy = tempfile::tempfile()?;
+        io::copy(&mut stream, &mut copy)?;
+        copy.rewind()?;
+        Self::open(copy, options)
+    }
+
+    /// What the file was recognised as, to follow "read as".
+    pub fn format_name(&self) -> &'static str {
+        self.adapter.name()
+    }
+
+    /// Bytes read by the running pass, and bytes in all.
+    pub fn progress(&self) -> (u64, u64) {
+        (self.text.position(), self.text.len())
+    }
+
+    pub fn read(&self, sink: &mut dyn Sink) -> Result<(), ReadError> {
+        if let Some(encoding) = self.text.guessed {
+            let name = encoding.name();
+            sink.warn(None, &format!("not UTF-8, so read as {name}; name another with --encoding"));
+        }
+        self.records(&mut Interpreter::new(self, sink))
+    }
+
+    fn records(&self, records: &mut dyn Records) -> Result<(), ReadError> {
+        self.adapter.read(&self.text, &self.options, records)
+    }
+
+    /// Costs a pass of its own, so it is asked only when a date could be read two ways.
+    pub(super) fn date_orders(&self) -> Result<&DateOrders, ReadError> {
+        if let Some(known) = self.date_orders.get() {
+            return Ok(known);
+        }
+        let mut orders = DateOrders::default();
+        self.records(&mut orders)?;
+        Ok(self.date_orders.get_or_init(|| orders))
+    }
+}

@@ -1,0 +1,67 @@
+//! Short URLs taken apart, and targets made whole.
+
+use std::borrow::Cow;
+
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use crate::transfer::error::quoted;
+
+/// What follows `scheme://`, if the text starts so.
+fn after_scheme(text: &str) -> Option<&str> {
+    let end = text.bytes().position(|b| !b.is_ascii_alphanumeric() && !b"+-".contains(&b))?;
+    text[end..].strip_prefix("://").filter(|_| end > 0)
+}
+
+pub fn is_url(text: &str) -> bool {
+    after_scheme(text).is_some()
+}
+
+pub fn is_host(text: &str) -> bool {
+    let name = text.split(':').next().unwrap_or(text);
+    let is_label = |label: &str| {
+        !label.is_empty() && label.chars().all(|c| c.is_alphanumeric() || c == '-' || c == '_')
+    };
+    // `v1.2` is a folder: a name ends in letters, and an address has four numbers.
+    let has_ending = name.rsplit_once('.').is_some_and(|(_, last)| {
+        last.starts_with(char::is_alphabetic) || name.parse::<std::net::Ipv4Addr>().is_ok()
+    });
+    name == "localhost" || (has_ending && name.split('.').all(is_label))
+}
+
+/// The host, if any, and the path without its first slash.
+pub fn split_short(text: &str) -> (Option<&str>, &str) {
+    if let Some(rest) = after_scheme(text) {
+        let (host, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+        return (Some(host), path.strip_prefix('/').unwrap_or(path));
+    }
+    match text.split_once('/') {
+        Some(("", path)) => (None, path),
+        Some((host, path)) if is_host(host) => (Some(host), path),
+        _ => (None, text),
+    }
+}
+
+/// A path as the server will compare it with requests.
+pub fn decode(path: &str) -> Result<Cow<'_, str>, String> {
+    let not_text = |_| format!("the escapes in {} are not UTF-8", quoted(path));
+    percent_decode_str(path).decode_utf8().map_err(not_text)
+}
+
+/// Resolves a relative target. Anything else is left for the server to judge.
+pub fn absolute<'a>(target: &'a str, base: Option<&Url>) -> Result<Cow<'a, str>, String> {
+    let first = target.split(['/', '?', '#']).next().unwrap_or(target);
+    let is_path = target.starts_with(['/', '.']);
+    if first.contains(':') || (!is_path && base.is_none()) {
+        return Ok(target.into());
+    }
+    let shown = quoted(target);
+    let Some(base) = base else {
+        return Err(format!("the target {shown} is relative; give --target-base URL"));
+    };
+    if is_host(first) {
+        return Err(format!("the target {shown} may be a host or a path; start it with https:// or /"));
+    }
+    let joined = base.join(target).map_err(|error| format!("the target {shown}: {error}"))?;
+    Ok(Cow::Owned(joined.into()))
+}

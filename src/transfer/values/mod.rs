@@ -1,0 +1,131 @@
+//! Single cells as people spell them: counts, flags, tags, addresses and dates.
+
+pub(super) mod address;
+pub(super) mod date;
+
+use std::borrow::Cow;
+
+use super::error::quoted;
+
+/// Also drops the invisible characters that come with text copied from a page.
+pub(super) fn trim(cell: &str) -> &str {
+    cell.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\0' | '\u{feff}' | '\u{200b}'))
+}
+
+/// Whether our CSV puts an apostrophe before this text: a spreadsheet would run it, or a reader
+/// would drop its first character.
+fn needs_guard(text: &str) -> bool {
+    let bare = text.trim_start_matches('\'');
+    bare.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) || bare.starts_with(char::is_whitespace)
+}
+
+/// A cell that a spreadsheet shows as text, and never runs.
+pub fn guard(text: &str) -> Cow<'_, str> {
+    if needs_guard(text) { format!("'{text}").into() } else { text.into() }
+}
+
+pub(super) fn unguard(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|rest| needs_guard(rest)).unwrap_or(cell)
+}
+
+pub(super) fn is_any(cell: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| cell.eq_ignore_ascii_case(word))
+}
+
+/// Empty, or a database's word for it.
+pub(super) fn is_null(cell: &str) -> bool {
+    cell.is_empty() || is_any(cell, &["null", "\\N"])
+}
+
+/// How people write that a link has no end or limit.
+pub(super) fn is_unlimited(cell: &str) -> bool {
+    is_null(cell) || is_any(cell, &["0", "-", "never", "none", "unlimited"])
+}
+
+pub(super) fn flag(cell: &str) -> Result<Option<bool>, String> {
+    if is_null(cell) {
+        Ok(None)
+    } else if is_any(cell, &["true", "yes", "1", "1.0", "t", "y", "on"]) {
+        Ok(Some(true))
+    } else if is_any(cell, &["false", "no", "0", "0.0", "f", "n", "off"]) {
+        Ok(Some(false))
+    } else {
+        Err(format!("{} is neither true nor false", quoted(cell)))
+    }
+}
+
+/// A count is whole, so a point before three digits groups thousands just as a comma does.
+pub(super) fn count(cell: &str) -> Result<u64, String> {
+    let parsed = cell.parse().ok().or_else(|| grouped(cell)).or_else(|| whole_decimal(cell));
+    parsed.ok_or_else(|| format!("{} is not a whole number of zero or more", quoted(cell)))
+}
+
+fn grouped(cell: &str) -> Option<u64> {
+    let mark = cell.chars().find(|c| !c.is_ascii_digit())?;
+    let groups: Vec<&str> = cell.split(mark).collect();
+    let (first, rest) = groups.split_first()?;
+    let well_formed = ",.' \u{a0}\u{202f}’".contains(mark)
+        && (1..=3).contains(&first.len())
+        && !first.starts_with('0')
+        && rest.iter().all(|group| group.len() == 3);
+    well_formed.then(|| groups.concat().parse().ok())?
+}
+
+/// `41.0`, `1,234.00` or `4.1e1`.
+fn whole_decimal(cell: &str) -> Option<u64> {
+    if cell.contains(['e', 'E']) {
+        let number: f64 = cell.replace(',', ".").parse().ok()?;
+        return (number.fract() == 0.0 && (0.0..1e15).contains(&number)).then_some(number as u64);
+    }
+    let (whole, fraction) = cell.rsplit_once(['.', ','])?;
+    let is_zero = !fraction.is_empty() && fraction.bytes().all(|digit| digit == b'0');
+    is_zero.then(|| whole.parse().ok().or_else(|| grouped(whole)))?
+}
+
+/// A JSON array, or a list joined by `|`; unless `exact`, by commas or semicolons too.
+pub(super) fn tags(cell: &str, exact: bool) -> Vec<Cow<'_, str>> {
+    #[derive(serde::Deserialize)]
+    #[serde(untagged)]
+    enum Tag {
+        Text(String),
+        Number(serde_json::Number),
+        Named { name: String },
+    }
+    if cell.starts_with('[')
+        && let Ok(tags) = serde_json::from_str::<Vec<Tag>>(cell)
+    {
+        let text = |tag| match tag {
+            Tag::Text(name) | Tag::Named { name } => Cow::Owned(name),
+            Tag::Number(number) => Cow::Owned(number.to_string()),
+        };
+        return tags.into_iter().map(text).collect();
+    }
+    let joiners: &[char] = if exact || cell.contains('|') { &['|'] } else { &[',', ';'] };
+    cell.split(joiners).map(str::trim).filter(|tag| !tag.is_empty()).map(Cow::Borrowed).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_are_read_in_any_grouping() {
+        for cell in ["1234", "1,234", "1.234", "1 234", "1'234", "1234.0", "1.234,00", "1.234e3"] {
+            assert_eq!(count(cell), Ok(1234), "{cell}");
+        }
+    }
+
+    #[test]
+    fn what_is_no_count_is_refused() {
+        for cell in ["12.5", "1,23", "0.500", "-3", "1.2k", "NaN", "inf", "n/a", "#REF!", "1e99"] {
+            assert!(count(cell).is_err(), "{cell}");
+        }
+    }
+
+    #[test]
+    fn only_an_apostrophe_that_guards_is_taken_off() {
+        assert_eq!(unguard("'=1+1"), "=1+1");
+        assert_eq!(unguard("''=1+1"), "'=1+1");
+        assert_eq!(unguard("'tis the season"), "'tis the season");
+    }
+}
