@@ -156,7 +156,8 @@ impl Matching<'_> {
     fn choose(&mut self, chosen: Option<&str>, field: Field, flag: &str) -> Result<(), String> {
         let Some(chosen) = chosen else { return Ok(()) };
         let index = self.free().find(|index| same_name(chosen, self.names[*index]));
-        let index = index.ok_or_else(|| format!("{flag}: no column is named {}", quoted(chosen)))?;
+        let index =
+            index.ok_or_else(|| format!("{flag}: no column is named {}", quoted(chosen)))?;
         self.fields[index] = Some(field);
         Ok(())
     }
@@ -221,7 +222,8 @@ impl Matching<'_> {
             warnings.push(format!("columns left out: {unread}{advice}"));
         }
         if dialect == Dialect::Shlink && !self.has(Field::ExpiresAt) {
-            let text = "Shlink's CSV has no expiry or visit limit, so links that had ended come back";
+            let text =
+                "Shlink's CSV has no expiry or visit limit, so links that had ended come back";
             warnings.push(text.into());
         }
         warnings

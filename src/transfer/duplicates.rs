@@ -71,8 +71,15 @@ impl Duplicates {
     }
 
     fn content(&self, row: &Row<'_>) -> u64 {
-        let switches = [row.active != Some(false), row.blocked, row.forward_query, row.forward_path, row.ignore_case];
-        let limits = (row.starts_at, row.expires_at, row.max_clicks, row.password, row.password_hash);
+        let switches = [
+            row.active != Some(false),
+            row.blocked,
+            row.forward_query,
+            row.forward_path,
+            row.ignore_case,
+        ];
+        let limits =
+            (row.starts_at, row.expires_at, row.max_clicks, row.password, row.password_hash);
         let status = row.redirect_status.unwrap_or(302);
         self.hash((&row.code, &row.url, row.title, &row.tags, status, switches, limits))
     }

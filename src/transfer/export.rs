@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::guard;
-use crate::link::{Link, UnixSecs};
+use crate::link::{KeyId, Link, UnixSecs};
 
 const BUFFER_BYTES: usize = 64 * 1024;
 
@@ -68,7 +68,7 @@ struct Fields<'a, Tags> {
     expires_at: Option<Timestamp>,
     max_clicks: Option<u64>,
     owner: Cow<'a, str>,
-    key_id: Option<String>,
+    key_id: Option<KeyId>,
     has_password: bool,
     password_hash: Option<&'a str>,
     active: bool,
@@ -97,7 +97,7 @@ impl<'a> Exported<'a> {
             expires_at: spec.rules.expires_at.map(time),
             max_clicks: spec.rules.max_clicks,
             owner: text(&spec.owner),
-            key_id: spec.key_id.map(|id| id.to_string()),
+            key_id: spec.key_id,
             has_password: spec.password_hash.is_some(),
             password_hash: spec.password_hash.as_deref().filter(|_| self.with_password_hash),
             active: spec.options.active,
@@ -117,7 +117,8 @@ fn time(seconds: UnixSecs) -> Timestamp {
 /// Tags joined by `|`, or as JSON where that would not read back the same.
 fn tags_cell(tags: &[String]) -> io::Result<String> {
     let is_plain = |tag: &String| !tag.contains(['|', '[']) && tag.trim() == tag;
-    let cell = if tags.iter().all(is_plain) { tags.join("|") } else { serde_json::to_string(tags)? };
+    let cell =
+        if tags.iter().all(is_plain) { tags.join("|") } else { serde_json::to_string(tags)? };
     Ok(guard(&cell).into_owned())
 }
 

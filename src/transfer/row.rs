@@ -6,7 +6,7 @@ use std::ops::{ControlFlow, Not};
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
-use crate::link::{Code, Host};
+use crate::link::{Code, Host, KeyId};
 
 /// One link, which serializes as an item of the API's batch.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -50,7 +50,8 @@ pub struct Row<'a> {
 impl Row<'_> {
     /// Whether the API would find this link again by its target alone.
     pub(super) fn can_be_reused(&self) -> bool {
-        let is_guarded = self.password.or(self.password_hash).is_some() || self.max_clicks.is_some();
+        let is_guarded =
+            self.password.or(self.password_hash).is_some() || self.max_clicks.is_some();
         let is_timed = self.starts_at.or(self.expires_at).is_some();
         !is_guarded && !is_timed && !self.blocked && self.active != Some(false)
     }
@@ -68,7 +69,7 @@ pub struct History<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub key_id: Option<&'a str>,
+    pub key_id: Option<KeyId>,
 }
 
 /// A row without a code reuses a link to its target, so that a second run makes no second link.

@@ -126,7 +126,8 @@ impl Text {
     }
 
     fn transcode(&self, encoding: &'static Encoding) -> io::Result<Self> {
-        let mut decoder = DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(self.reader());
+        let mut decoder =
+            DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(self.reader());
         let mut copy = tempfile::tempfile()?;
         io::copy(&mut decoder, &mut copy)?;
         Self::utf8(copy)

@@ -41,7 +41,8 @@ struct Made {
 impl Answer {
     /// The outcome, and the link's short URL.
     pub fn into_parts(self, overwrite: bool) -> (Outcome, Option<String>) {
-        let detail = || self.detail.unwrap_or_else(|| format!("the server answered {}", self.status));
+        let detail =
+            || self.detail.unwrap_or_else(|| format!("the server answered {}", self.status));
         let outcome = match self.status {
             201 => Outcome::Created,
             200 if self.updated => Outcome::Updated,
@@ -89,7 +90,9 @@ impl Batch {
                     }
                 }
                 // A key's rate may be less than a batch.
-                Err(Error::Refused { status: 429 | 413, .. }) if rows.len() > 1 => at_once = rows.len() / 2,
+                Err(Error::Refused { status: 429 | 413, .. }) if rows.len() > 1 => {
+                    at_once = rows.len() / 2
+                }
                 Err(Error::Refused { status: 429 | 503, detail, retry_after, .. }) => {
                     (pause, cause) = (retry_after.unwrap_or(pause), Some(detail));
                 }
@@ -129,7 +132,8 @@ impl Batch {
         body.pop();
         body.extend_from_slice(b"]}");
         let request = to.client.post("/api/v1/batch").header("Prefer", "return=minimal");
-        let reply = request.json_bytes(body).patient().send().and_then(|reply| reply.json::<Reply>());
+        let reply =
+            request.json_bytes(body).patient().send().and_then(|reply| reply.json::<Reply>());
         if let Ok(reply) = &reply {
             ensure!(reply.results.len() == rows.len(), "the server did not answer for every row");
         }

@@ -62,13 +62,16 @@ impl Destination {
             _ if !self.is_admin => Outcome::Bad("a domain's root_url needs an admin's key".into()),
             None => Outcome::Created,
             Some(_) if self.overwrite => Outcome::Updated,
-            Some(_) => Outcome::Bad(format!("{host} has another root_url; --overwrite replaces it")),
+            Some(_) => {
+                Outcome::Bad(format!("{host} has another root_url; --overwrite replaces it"))
+            }
         }
     }
 
     pub fn set_root(&self, host: &str, url: &str) -> Result<(), Error> {
         let path = format!("/api/v1/domains/{}", escape(host));
-        let send = |method| self.client.request(method, &path).json(&json!({"root_url": url})).send();
+        let send =
+            |method| self.client.request(method, &path).json(&json!({"root_url": url})).send();
         match send("PATCH") {
             Err(error) if error.status() == Some(404) => send("PUT"),
             patched => patched,

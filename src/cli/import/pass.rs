@@ -44,7 +44,9 @@ enum Step {
     Sent,
     /// A root's target, sent only to be checked.
     Probed(Outcome),
-    Repeat { line: u64 },
+    Repeat {
+        line: u64,
+    },
     Decided(Outcome),
     /// Bad, and reported by the check.
     Skipped,
@@ -92,7 +94,8 @@ impl<'a> Pass<'a> {
                 (Some(identity), Step::Repeat { line })
             }
             Seen::Conflict { line } => {
-                let cause = format!("line {line} has this code with another target or other options");
+                let cause =
+                    format!("line {line} has this code with another target or other options");
                 (None, Step::Decided(Outcome::Bad(cause)))
             }
         }
@@ -102,7 +105,9 @@ impl<'a> Pass<'a> {
         let host = self.destination.domain_of(row.domain);
         match self.findings.roots.get(host) {
             Some((_, url)) if *url == row.url => Step::Decided(Outcome::Unchanged),
-            Some((line, _)) => Step::Decided(Outcome::Bad(format!("line {line} gives {host} another root"))),
+            Some((line, _)) => {
+                Step::Decided(Outcome::Bad(format!("line {line} gives {host} another root")))
+            }
             None => {
                 self.findings.roots.insert(host.into(), (line, row.url.to_string()));
                 Step::Probed(self.destination.judge_root(host, &row.url))
@@ -153,7 +158,9 @@ impl<'a> Pass<'a> {
                 Outcome::Unchanged => Verdict::Unchanged,
                 _ => Verdict::Write,
             });
-            self.findings.refused.extend(item.identity.filter(|_| matches!(outcome, Outcome::Bad(_))));
+            self.findings
+                .refused
+                .extend(item.identity.filter(|_| matches!(outcome, Outcome::Bad(_))));
         }
         let Some(file) = &mut self.short_urls else { return Ok(()) };
         if let Some(known) = item.identity.and_then(|id| self.findings.repeated.get_mut(&id)) {

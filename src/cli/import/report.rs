@@ -107,10 +107,13 @@ impl Summary {
             }));
         }
         let would = if checked_only { "would be " } else { "" };
-        let updated = if *updated > 0 { format!("{updated} {would}updated, ") } else { String::new() };
+        let updated =
+            if *updated > 0 { format!("{updated} {would}updated, ") } else { String::new() };
         let plural = if warnings.len() == 1 { "" } else { "s" };
         let warnings = format!("{} warning{plural}", warnings.len());
-        print(&format!("{created} {would}created, {updated}{unchanged} unchanged, {bad} bad, {warnings}"))
+        print(&format!(
+            "{created} {would}created, {updated}{unchanged} unchanged, {bad} bad, {warnings}"
+        ))
     }
 }
 

@@ -53,7 +53,8 @@ pub fn each_row(
     mut take: impl FnMut(&Row<'_>) -> Result<(), ReadError>,
 ) -> Result<(), ReadError> {
     // With line feeds as the only row end, and one after the last row, lines can be counted.
-    let input = Quotes { input: input.chain(&b"\n"[..]), separator, state: State::Start, row_bytes: 0 };
+    let input =
+        Quotes { input: input.chain(&b"\n"[..]), separator, state: State::Start, row_bytes: 0 };
     let mut reader = ReaderBuilder::new()
         .delimiter(separator)
         .terminator(Terminator::Any(b'\n'))

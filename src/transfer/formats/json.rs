@@ -23,7 +23,11 @@ impl Shape {
         let mut values = serde_json::Deserializer::from_str(head).into_iter::<Object<'_>>();
         match values.next() {
             Some(Ok(first)) if first.is_link(options) => {
-                if head[..values.byte_offset()].contains('\n') { Self::Sequence } else { Self::Lines }
+                if head[..values.byte_offset()].contains('\n') {
+                    Self::Sequence
+                } else {
+                    Self::Lines
+                }
             }
             _ => Self::Document,
         }
@@ -37,9 +41,13 @@ impl Shape {
     ) -> Result<(), ReadError> {
         let mut objects = Objects::new(options, records);
         match self {
-            Self::Lines => text.each_line(|line, json| {
-                if json.is_empty() { Ok(()) } else { objects.take(line, json) }
-            }),
+            Self::Lines => {
+                text.each_line(
+                    |line, json| {
+                        if json.is_empty() { Ok(()) } else { objects.take(line, json) }
+                    },
+                )
+            }
             Self::Sequence => document::read(text, objects, true),
             Self::Document => document::read(text, objects, false),
         }

@@ -27,7 +27,8 @@ impl SampleRow {
     /// Whether the row may be meant as a link, and so must not be passed over as a title.
     fn may_be_link(&self) -> bool {
         let is_address = |cell: &str| {
-            !cell.contains(' ') && (cell.starts_with('/') || is_host(cell) || split_short(cell).0.is_some())
+            !cell.contains(' ')
+                && (cell.starts_with('/') || is_host(cell) || split_short(cell).0.is_some())
         };
         self.cells.iter().any(|cell| cell.contains("://") || is_address(cell))
     }
@@ -58,7 +59,8 @@ impl Sample {
             let score = header_score(row.cells.iter().map(String::as_str), options)?;
             // One known word is a header only over rows of its own shape; otherwise it is a title.
             let below = self.rows.get(index + 1).map_or(0, |next| next.cells.len());
-            let is_title = score == 1 && row.cells.len() == 1 && below > 1 && row.cells[0].ends_with('s');
+            let is_title =
+                score == 1 && row.cells.len() == 1 && below > 1 && row.cells[0].ends_with('s');
             let follows_links = score == 1 && self.rows[..index].iter().any(SampleRow::has_url);
             (!is_title && !follows_links).then_some((score, index))
         });
@@ -93,7 +95,8 @@ pub fn find(text: &Text, head: &str, options: &Options) -> Result<Table, ReadErr
     let headers = samples.iter().filter_map(|sample| Some((sample, sample.header(options)?)));
     // Of equal scores the first separator wins, unless another splits the header further.
     let best = headers.rev().max_by_key(|(sample, (score, at))| (*score, sample.rows[*at].width));
-    if let Some((sample, (_, index))) = best.filter(|_| options.format != Some(Format::Cloudflare)) {
+    if let Some((sample, (_, index))) = best.filter(|_| options.format != Some(Format::Cloudflare))
+    {
         return with_header(sample, index, options);
     }
     if lines.body().is_empty() || options.url_column.is_some() || options.code_column.is_some() {
@@ -107,7 +110,9 @@ pub fn find(text: &Text, head: &str, options: &Options) -> Result<Table, ReadErr
     }
     let has_columns = |sample: &Sample| {
         let width = sample.body().first().map_or(0, |row| row.cells.len());
-        width > 2 && sample.body().len() > 1 && sample.body().iter().all(|row| row.cells.len() == width)
+        width > 2
+            && sample.body().len() > 1
+            && sample.body().iter().all(|row| row.cells.len() == width)
     };
     if samples.iter().any(has_columns) || options.format == Some(Format::Cloudflare) {
         return Err(no_header());
@@ -129,7 +134,8 @@ fn no_header() -> ReadError {
 fn with_header(sample: &Sample, index: usize, options: &Options) -> Result<Table, ReadError> {
     let (row, below) = (&sample.rows[index], &sample.rows[index + 1..]);
     let names: Vec<&str> = row.cells.iter().map(String::as_str).collect();
-    let columns = Columns::named(&names, options).map_err(|cause| ReadError::line(row.line, cause))?;
+    let columns =
+        Columns::named(&names, options).map_err(|cause| ReadError::line(row.line, cause))?;
     // Some programs end every row with a separator, but not the header.
     let is_padded = below.len() > 1 && below.iter().all(|next| next.width == row.width + 1);
     let width = row.width + usize::from(is_padded);
@@ -140,13 +146,19 @@ fn with_header(sample: &Sample, index: usize, options: &Options) -> Result<Table
 }
 
 fn title_warning(rows: &[SampleRow]) -> Option<String> {
-    let is_remark = |row: &&SampleRow| row.cells[0].starts_with('#') || row.cells[0].starts_with("sep=");
+    let is_remark =
+        |row: &&SampleRow| row.cells[0].starts_with('#') || row.cells[0].starts_with("sep=");
     let last = rows.iter().rfind(|row| !is_remark(row))?.line;
     Some(format!("the text down to line {last} is taken as a title, and left out"))
 }
 
-fn without_header(text: &Text, sample: &Sample, options: &Options) -> Result<Option<Kind>, ReadError> {
-    let target_is_second = sample.most(|cells| cells.get(1).is_some_and(|cell| super::is_location(cell)));
+fn without_header(
+    text: &Text,
+    sample: &Sample,
+    options: &Options,
+) -> Result<Option<Kind>, ReadError> {
+    let target_is_second =
+        sample.most(|cells| cells.get(1).is_some_and(|cell| super::is_location(cell)));
     if target_is_second {
         let from_host = |cells: &[String]| split_short(&cells[0]).0.is_some() || is_host(&cells[0]);
         let is_cloudflare = options.format == Some(Format::Cloudflare) || sample.most(from_host);

@@ -19,7 +19,8 @@ pub fn read(text: &Text, records: &mut dyn Records) -> Result<(), ReadError> {
     // Netlify takes the first rule that matches, and we the most exact one.
     let mut wildcards = HashMap::new();
     text.each_line(|line, rule| {
-        let words: Vec<&str> = rule.split_whitespace().take_while(|w| !w.starts_with('#')).collect();
+        let words: Vec<&str> =
+            rule.split_whitespace().take_while(|w| !w.starts_with('#')).collect();
         let Some(source) = words.first() else { return Ok(()) };
         let mut parents = source.match_indices('/').map(|(at, _)| &source[..at]);
         if let Some(earlier) = parents.find_map(|parent| wildcards.get(parent)) {
@@ -27,7 +28,8 @@ pub fn read(text: &Text, records: &mut dyn Records) -> Result<(), ReadError> {
         }
         match record(line, &words) {
             Ok(record) => {
-                if let Some(prefix) = source.strip_suffix("/*").filter(|prefix| !prefix.is_empty()) {
+                if let Some(prefix) = source.strip_suffix("/*").filter(|prefix| !prefix.is_empty())
+                {
                     wildcards.insert(prefix.to_owned(), line);
                 }
                 records.record(&record)
@@ -40,7 +42,9 @@ pub fn read(text: &Text, records: &mut dyn Records) -> Result<(), ReadError> {
 fn record<'a>(line: u64, words: &[&'a str]) -> Result<Record<'a>, String> {
     let (source, target, status) = match *words {
         [_] => return Err("the rule has no target".into()),
-        [_, query, ..] if !is_location(query) && query.contains('=') => return Err(condition(query)),
+        [_, query, ..] if !is_location(query) && query.contains('=') => {
+            return Err(condition(query));
+        }
         [_, _, .., last] if last.contains('=') => return Err(condition(last)),
         [source, target] => (source, target, ""),
         [source, target, status] => (source, target, status.trim_end_matches('!')),
@@ -60,7 +64,11 @@ fn record<'a>(line: u64, words: &[&'a str]) -> Result<Record<'a>, String> {
     if source.contains('*') {
         return Err("a wildcard is kept only in the form /from/* /to/:splat".into());
     }
-    if source.contains("/:") || target.contains("/:") || target.contains("=:") || target.contains(":splat") {
+    if source.contains("/:")
+        || target.contains("/:")
+        || target.contains("=:")
+        || target.contains(":splat")
+    {
         return Err("the rule has a placeholder, which a link cannot fill in".into());
     }
     // Netlify matches with and without a last slash, and so does a code that has none.

@@ -31,7 +31,9 @@ pub fn read(text: &Text, records: &mut dyn Records) -> Result<(), ReadError> {
     text.each_line(|line, mut rest| {
         let mut start = if begun.0.is_empty() { line } else { begun.1 };
         let mut words: Vec<Cow<'_, str>> = begun.0.drain(..).map(Cow::Owned).collect();
-        while let Some(token) = next_token(&mut rest).map_err(|cause| ReadError::line(line, cause))? {
+        while let Some(token) =
+            next_token(&mut rest).map_err(|cause| ReadError::line(line, cause))?
+        {
             match token {
                 Token::Word(word) if words.len() < WORDS_MAX => words.push(word),
                 Token::Word(_) => {}
@@ -70,7 +72,8 @@ fn next_token<'a>(rest: &mut &'a str) -> Result<Option<Token<'a>>, &'static str>
             return Ok(Some(Token::End(mark)));
         }
         Some(&quote @ (b'"' | b'\'')) => {
-            let close = find_unescaped(bytes, 1, |at| bytes[at] == quote).ok_or("a quote is not closed")?;
+            let close =
+                find_unescaped(bytes, 1, |at| bytes[at] == quote).ok_or("a quote is not closed")?;
             (&text[1..close], close + 1)
         }
         Some(_) => {
@@ -101,7 +104,9 @@ fn find_unescaped(bytes: &[u8], mut at: usize, is_end: impl Fn(usize) -> bool) -
 #[derive(Clone, Copy)]
 enum Block {
     /// `escaped`: the keys are compared with the request as it was sent.
-    Map { escaped: bool },
+    Map {
+        escaped: bool,
+    },
     /// A map of something other than the request's path.
     OtherMap,
     Other,
@@ -125,14 +130,20 @@ impl Parser<'_> {
             }
             (b'}', _) => {
                 self.blocks.pop();
-                if words.is_empty() { Ok(()) } else { self.records.bad(line, "a semicolon is missing".into()) }
+                if words.is_empty() {
+                    Ok(())
+                } else {
+                    self.records.bad(line, "a semicolon is missing".into())
+                }
             }
             (_, Some(Block::Map { escaped })) => self.entry(line, words, escaped),
             (_, None) if !self.is_config && is_pair(words) => self.entry(line, words, false),
             (_, Some(Block::OtherMap)) if words.iter().skip(1).any(|word| is_location(word)) => {
                 self.records.bad(line, "its map does not look at the path alone".into())
             }
-            _ if matches!(first, "rewrite" | "return") && words.iter().any(|w| address::is_url(w)) => {
+            _ if matches!(first, "rewrite" | "return")
+                && words.iter().any(|w| address::is_url(w)) =>
+            {
                 self.records.bad(line, format!("only map entries are read, not {first}"))
             }
             _ => Ok(()),
@@ -145,11 +156,17 @@ impl Parser<'_> {
             [only] if only == "hostnames" || only == "volatile" => return Ok(()),
             [key, value] if key == "default" && !is_location(value) => return Ok(()),
             [key, value] => (&**key, &**value),
-            _ => return self.records.bad(line, "not a key and a value; is a semicolon missing?".into()),
+            _ => {
+                return self
+                    .records
+                    .bad(line, "not a key and a value; is a semicolon missing?".into());
+            }
         };
-        let with_query = value.strip_suffix("$is_args$args").filter(|url| !url.contains(['?', '#']));
+        let with_query =
+            value.strip_suffix("$is_args$args").filter(|url| !url.contains(['?', '#']));
         let target = with_query.unwrap_or(value);
-        let decoded = check(key, target).and_then(|()| if escaped { address::decode(key) } else { Ok(key.into()) });
+        let decoded = check(key, target)
+            .and_then(|()| if escaped { address::decode(key) } else { Ok(key.into()) });
         let key = match decoded {
             Ok(key) => key,
             Err(cause) => return self.records.bad(line, cause),
@@ -165,7 +182,9 @@ impl Parser<'_> {
 
 /// Outside any block, tells an entry from a directive such as `map_hash_max_size 4096`.
 fn is_pair(words: &[Cow<'_, str>]) -> bool {
-    words.first().is_some_and(|key| key.contains(['/', '~']) || key == "include" || key == "default")
+    words
+        .first()
+        .is_some_and(|key| key.contains(['/', '~']) || key == "include" || key == "default")
         || words.get(1).is_some_and(|value| address::is_url(value))
 }
 

@@ -76,7 +76,10 @@ impl Table {
             }
             Kind::Fixed(fields) => {
                 let mut record = Record::new(row.line, Dialect::Plain);
-                fields.iter().zip(row.cells()).for_each(|(f, cell)| record.set(*f, values::trim(cell)));
+                fields
+                    .iter()
+                    .zip(row.cells())
+                    .for_each(|(f, cell)| record.set(*f, values::trim(cell)));
                 Ok(Some(record))
             }
             Kind::Cloudflare => cloudflare::record(row.line, &row.trimmed()).map(Some),
@@ -124,5 +127,7 @@ fn listed<'a>(row: &Row<'a>, records: &mut dyn Records) -> Result<Option<Record<
 }
 
 pub fn too_many_cells(cells: usize, allowed: usize, by: &str) -> String {
-    format!("{cells} cells, where {by} has {allowed}; put quotes round a value that holds the separator")
+    format!(
+        "{cells} cells, where {by} has {allowed}; put quotes round a value that holds the separator"
+    )
 }

@@ -46,7 +46,9 @@ fn choose_sheet(workbook: &mut Workbook, wanted: Option<&str>) -> Result<String,
         return found.cloned().ok_or_else(|| ReadError::file(missing()));
     }
     let mut shown = workbook.sheets_metadata().to_vec();
-    shown.retain(|sheet| sheet.typ == SheetType::WorkSheet && sheet.visible == SheetVisible::Visible);
+    shown.retain(|sheet| {
+        sheet.typ == SheetType::WorkSheet && sheet.visible == SheetVisible::Visible
+    });
     let mut with_links = Vec::new();
     for sheet in &shown {
         if has_url(workbook, &sheet.name)? {
@@ -55,7 +57,9 @@ fn choose_sheet(workbook: &mut Workbook, wanted: Option<&str>) -> Result<String,
     }
     if with_links.len() > 1 {
         let names = listed(&with_links);
-        return Err(ReadError::file(format!("the sheets {names} hold URLs; choose one with --sheet")));
+        return Err(ReadError::file(format!(
+            "the sheets {names} hold URLs; choose one with --sheet"
+        )));
     }
     let first = shown.into_iter().next().map(|sheet| sheet.name);
     with_links.pop().or(first).ok_or_else(|| ReadError::file("the workbook has no sheet"))
@@ -80,13 +84,18 @@ fn cell_text(value: &DataRef<'_>, format: &str) -> String {
         DataRef::Int(number) => format!("{number:0digits$}"),
         DataRef::Float(number) if number.fract() == 0.0 => format!("{number:0digits$}"),
         // With three decimals it would pass for a count of thousands.
-        DataRef::Float(number) if (number * 1e3).round() / 1e3 == *number && (number * 1e2).round() / 1e2 != *number => {
+        DataRef::Float(number)
+            if (number * 1e3).round() / 1e3 == *number
+                && (number * 1e2).round() / 1e2 != *number =>
+        {
             format!("{number:.4}")
         }
         DataRef::Float(number) => number.to_string(),
         DataRef::Bool(flag) => flag.to_string(),
         DataRef::SharedString(text) => (*text).to_owned(),
-        DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => text.clone(),
+        DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => {
+            text.clone()
+        }
         DataRef::Error(error) => error.to_string(),
         DataRef::DateTime(date) => {
             let (year, month, day, hour, minute, second, _) = date.to_ymd_hms_milli();

@@ -49,7 +49,8 @@ impl Interpreter<'_> {
             return Ok(None);
         }
         let unreadable = |why: &str| format!("{name}: {} {why}", quoted(cell));
-        let spelling = date::parse(cell).ok_or_else(|| unreadable("is not a date such as 2025-12-31 23:59"))?;
+        let spelling = date::parse(cell)
+            .ok_or_else(|| unreadable("is not a date such as 2025-12-31 23:59"))?;
         let moment = match spelling {
             Spelling::Clear(moment) => Some(moment),
             Spelling::Numeric { dmy, mdy } => match self.order(record, field, spelling)? {
@@ -57,28 +58,36 @@ impl Interpreter<'_> {
                 DateOrder::Mdy => mdy,
             },
         };
-        let time = match moment.ok_or_else(|| unreadable("is not a date in the order of --date-order"))? {
-            Moment::Exact(time) => Ok(time),
-            Moment::Local(local) => self.zone().to_timestamp(local),
-        };
+        let time =
+            match moment.ok_or_else(|| unreadable("is not a date in the order of --date-order"))? {
+                Moment::Exact(time) => Ok(time),
+                Moment::Local(local) => self.zone().to_timestamp(local),
+            };
         let whole_seconds = time.and_then(|time| Timestamp::from_second(time.as_second()));
         Ok(Some(whole_seconds.map_err(|_| unreadable("is out of range"))?))
     }
 
-    fn order(&self, record: &Record<'_>, field: Field, spelling: Spelling) -> Result<DateOrder, ReadError> {
+    fn order(
+        &self,
+        record: &Record<'_>,
+        field: Field,
+        spelling: Spelling,
+    ) -> Result<DateOrder, ReadError> {
         if let Some(order) = self.source.options.date_order.or(spelling.proof()) {
             return Ok(order);
         }
         self.source.date_orders()?.of(field).ok_or_else(|| {
             let cell = quoted(record.get(field));
-            let cause = format!("is the day or the month first in {cell}? Say with --date-order dmy|mdy");
+            let cause =
+                format!("is the day or the month first in {cell}? Say with --date-order dmy|mdy");
             ReadError::line(record.line, cause)
         })
     }
 
     fn zone(&mut self) -> TimeZone {
         self.source.options.timezone.clone().unwrap_or_else(|| {
-            self.sink.warn(None, "dates without a zone are read as UTC; change that with --timezone");
+            self.sink
+                .warn(None, "dates without a zone are read as UTC; change that with --timezone");
             TimeZone::UTC
         })
     }

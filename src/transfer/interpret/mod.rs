@@ -13,10 +13,11 @@ use super::record::{Dialect, Field, Record, Records};
 use super::row::History;
 use super::values::{self, address};
 use super::{Entry, ReadError, Row, Sink, Source};
-use crate::link::{Host, RedirectStatus};
+use crate::link::{Host, KeyId, RedirectStatus};
 
 const LIVE_WORDS: [&str; 6] = ["active", "enabled", "live", "published", "archived", "hidden"];
-const DEAD_WORDS: [&str; 6] = ["inactive", "disabled", "deactivated", "deleted", "expired", "paused"];
+const DEAD_WORDS: [&str; 6] =
+    ["inactive", "disabled", "deactivated", "deleted", "expired", "paused"];
 
 enum Fault {
     Row(String),
@@ -93,7 +94,8 @@ impl<'a> Interpreter<'a> {
             return Err(Fault::Row("a link cannot catch every path of a domain".into()));
         }
         if row.code.is_none() && !place.is_root && !row.can_be_reused() {
-            self.sink.warn(Some(line), "has no code but a limit, so a second run may make it again");
+            self.sink
+                .warn(Some(line), "has no code but a limit, so a second run may make it again");
         }
         let entry = if place.is_root { Entry::Root(&row) } else { Entry::Link(&row) };
         Ok(emit(self.sink, line, entry)?)
@@ -102,7 +104,8 @@ impl<'a> Interpreter<'a> {
     /// All but the domain and the code.
     fn row<'r>(&mut self, record: &Record<'r>) -> Result<Row<'r>, Fault> {
         let options = &self.source.options;
-        let flag = |field, name| values::flag(record.get(field)).map_err(|cause| named(name, cause));
+        let flag =
+            |field, name| values::flag(record.get(field)).map_err(|cause| named(name, cause));
         if record.get(Field::Url).is_empty() {
             return Err(Fault::Row("the row has no URL".into()));
         }
@@ -113,7 +116,10 @@ impl<'a> Interpreter<'a> {
         let mut row = Row {
             url: address::absolute(record.get(Field::Url), options.target_base.as_ref())?,
             title: text(record, Field::Title),
-            tags: values::tags(text(record, Field::Tags).unwrap_or(""), record.dialect == Dialect::Own),
+            tags: values::tags(
+                text(record, Field::Tags).unwrap_or(""),
+                record.dialect == Dialect::Own,
+            ),
             max_clicks: limit(record)?,
             active: flag(Field::Active, "active")?,
             blocked: flag(Field::Blocked, "blocked")?.unwrap_or(false),
@@ -138,7 +144,7 @@ impl<'a> Interpreter<'a> {
             created_at: self.date(record, Field::CreatedAt, "creation date")?,
             updated_at: self.date(record, Field::UpdatedAt, "date of change")?,
             owner: text(record, Field::Owner),
-            key_id: text(record, Field::KeyId).filter(|_| record.dialect == Dialect::Own),
+            key_id: key_id(record)?,
         })
     }
 
@@ -146,7 +152,8 @@ impl<'a> Interpreter<'a> {
         if !self.source.options.no_history || row.history == History::default() {
             return;
         }
-        self.sink.warn(Some(line), "clicks, dates and owners are left out: they need an admin's key");
+        self.sink
+            .warn(Some(line), "clicks, dates and owners are left out: they need an admin's key");
         // Without its clicks, a link would get back the visits that it has used.
         if let (Some(most), Some(used)) = (row.max_clicks, row.history.clicks) {
             row.max_clicks = Some(most.saturating_sub(used).max(1));
@@ -167,7 +174,10 @@ impl<'a> Interpreter<'a> {
         row.redirect_status = match (record.dialect, self.source.options.status) {
             (Dialect::Permanent, None) => Some(301),
             (Dialect::Nginx, None) => {
-                self.sink.warn(None, "a map holds no status, so its links are 302; change that with --status");
+                self.sink.warn(
+                    None,
+                    "a map holds no status, so its links are 302; change that with --status",
+                );
                 None
             }
             (_, status) => status,
@@ -202,8 +212,14 @@ impl<'a> Interpreter<'a> {
 
 fn text<'r>(record: &Record<'r>, field: Field) -> Option<&'r str> {
     let cell = record.get(field);
-    let is_absent = if record.dialect == Dialect::Own { cell.is_empty() } else { values::is_null(cell) };
+    let is_absent =
+        if record.dialect == Dialect::Own { cell.is_empty() } else { values::is_null(cell) };
     (!is_absent).then_some(cell)
+}
+
+fn key_id(record: &Record<'_>) -> Result<Option<KeyId>, String> {
+    let cell = text(record, Field::KeyId).filter(|_| record.dialect == Dialect::Own);
+    cell.map(str::parse).transpose().map_err(|cause| format!("key_id: {cause}"))
 }
 
 fn limit(record: &Record<'_>) -> Result<Option<u64>, String> {

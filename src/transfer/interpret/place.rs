@@ -58,7 +58,9 @@ fn extras<'a>(record: &Record<'a>) -> impl Iterator<Item = &'a str> {
 fn reconcile<'a>(short: Place<'a>, code: &str, row: &mut Row<'_>) -> Result<Place<'a>, String> {
     let path = short.code.as_ref().map_or("", Code::as_str);
     let named = Code::parse(&address::decode(code.trim_start_matches('/'))?).ok();
-    let folder = named.as_ref().and_then(|named| path.trim_end_matches('/').strip_suffix(named.as_str().trim_end_matches('/')));
+    let folder = named.as_ref().and_then(|named| {
+        path.trim_end_matches('/').strip_suffix(named.as_str().trim_end_matches('/'))
+    });
     if folder.is_some_and(|folder| folder.is_empty() || folder.ends_with('/')) || path == code {
         return Ok(short);
     }
@@ -75,7 +77,11 @@ fn of_short<'a>(record: &Record<'a>, short: &'a str) -> Result<Place<'a>, String
     of_path(record, host, path)
 }
 
-fn of_path<'a>(record: &Record<'a>, host: Option<&'a str>, path: &str) -> Result<Place<'a>, String> {
+fn of_path<'a>(
+    record: &Record<'a>,
+    host: Option<&'a str>,
+    path: &str,
+) -> Result<Place<'a>, String> {
     let path = match record.dialect {
         Dialect::Nginx => Cow::Borrowed(path),
         Dialect::Yourls => address::decode(path.trim_end_matches('/'))?,

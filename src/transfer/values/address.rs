@@ -60,7 +60,9 @@ pub fn absolute<'a>(target: &'a str, base: Option<&Url>) -> Result<Cow<'a, str>,
         return Err(format!("the target {shown} is relative; give --target-base URL"));
     };
     if is_host(first) {
-        return Err(format!("the target {shown} may be a host or a path; start it with https:// or /"));
+        return Err(format!(
+            "the target {shown} may be a host or a path; start it with https:// or /"
+        ));
     }
     let joined = base.join(target).map_err(|error| format!("the target {shown}: {error}"))?;
     Ok(Cow::Owned(joined.into()))

@@ -18,7 +18,10 @@ pub enum Moment {
 pub enum Spelling {
     Clear(Moment),
     /// Two numbers and a year, read both ways; a reading is absent if there is no such day.
-    Numeric { dmy: Option<Moment>, mdy: Option<Moment> },
+    Numeric {
+        dmy: Option<Moment>,
+        mdy: Option<Moment>,
+    },
 }
 
 impl Spelling {
@@ -56,7 +59,9 @@ pub fn parse(cell: &str) -> Option<Spelling> {
         clear(date(first, second, third))
     } else if first.starts_with(char::is_alphabetic) {
         clear(date(third, first, second))
-    } else if second.starts_with(char::is_alphabetic) || date(third, first, second) == date(third, second, first) {
+    } else if second.starts_with(char::is_alphabetic)
+        || date(third, first, second) == date(third, second, first)
+    {
         clear(date(third, second, first))
     } else {
         let (dmy, mdy) = (date(third, second, first), date(third, first, second));
@@ -97,7 +102,8 @@ fn split_zone(text: &str) -> (&str, Option<Offset>) {
     }
     let text = text.trim();
     let numeric = text.rfind(['+', '-']).filter(|at| text[..*at].contains(':')).and_then(|at| {
-        let parsed = ["%z", "%:z", "%:::z"].iter().find_map(|f| strtime::parse(f, &text[at..]).ok());
+        let parsed =
+            ["%z", "%:z", "%:::z"].iter().find_map(|f| strtime::parse(f, &text[at..]).ok());
         Some((&text[..at], parsed?.offset()?))
     });
     match (numeric, without_name(text)) {
@@ -125,7 +131,8 @@ fn date(year: &str, month: &str, day: &str) -> Option<Date> {
     let month = if month == "SEPT" { "SEP" } else { month };
     let day = ["ST", "ND", "RD", "TH"].iter().find_map(|end| day.strip_suffix(end)).unwrap_or(day);
     let text = format!("{year} {month} {day}");
-    let read = |month_format| Date::strptime(format!("{year_format} {month_format} %d"), &text).ok();
+    let read =
+        |month_format| Date::strptime(format!("{year_format} {month_format} %d"), &text).ok();
     matches!(year.len(), 2 | 4).then(|| ["%m", "%b", "%B"].into_iter().find_map(read))?
 }
 
@@ -168,7 +175,9 @@ mod tests {
 
     #[test]
     fn what_is_no_date_is_refused() {
-        for cell in ["soon", "30", "2024", "01022024", "2024-02-30", "13/13/2024", "2024-08-15 10:00 IST"] {
+        for cell in
+            ["soon", "30", "2024", "01022024", "2024-02-30", "13/13/2024", "2024-08-15 10:00 IST"]
+        {
             assert_eq!(parse(cell), None, "{cell}");
         }
     }

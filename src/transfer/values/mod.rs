@@ -16,7 +16,8 @@ pub(super) fn trim(cell: &str) -> &str {
 /// would drop its first character.
 fn needs_guard(text: &str) -> bool {
     let bare = text.trim_start_matches('\'');
-    bare.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) || bare.starts_with(char::is_whitespace)
+    bare.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+        || bare.starts_with(char::is_whitespace)
 }
 
 /// A cell that a spreadsheet shows as text, and never runs.

@@ -70,12 +70,17 @@ impl Pipeline<'_, '_> {
         }
         let url = row.filter(|_| pass.short_urls.is_some()).map(|row| row.url.to_string());
         self.items.push(Item { line, identity, url: url.unwrap_or_default(), step });
-        if self.batch.is_full(self.items.len()) { self.dispatch(BATCHES_IN_FLIGHT - 1) } else { Ok(()) }
+        if self.batch.is_full(self.items.len()) {
+            self.dispatch(BATCHES_IN_FLIGHT - 1)
+        } else {
+            Ok(())
+        }
     }
 
     /// Sends the open batch, and waits until at most `left` are under way.
     fn dispatch(&mut self, left: usize) -> anyhow::Result<()> {
-        let (batch, to, is_check) = (mem::take(&mut self.batch), self.pass.destination, self.pass.is_check);
+        let (batch, to, is_check) =
+            (mem::take(&mut self.batch), self.pass.destination, self.pass.is_check);
         let sending = self.scope.spawn(move || batch.send(to, is_check));
         self.flights.push_back((mem::take(&mut self.items), sending));
         for (items, sending) in self.flights.drain(..self.flights.len().saturating_sub(left)) {

@@ -22,7 +22,8 @@ pub fn is_list_key(key: &str) -> bool {
 pub fn read(text: &Text, objects: Objects<'_>, bare: bool) -> Result<(), ReadError> {
     let line = Cell::new(1);
     let mut walk = Walk { objects, line: &line, total: 0, has_list: bare, failure: None };
-    let mut json = serde_json::Deserializer::from_reader(Counting { input: text.reader(), line: &line });
+    let mut json =
+        serde_json::Deserializer::from_reader(Counting { input: text.reader(), line: &line });
     // Pages of an API that were joined are one document after another.
     while json.end().is_err() {
         let outcome = if bare {
@@ -73,17 +74,20 @@ impl Walk<'_, '_> {
     }
 
     fn is_link(&self, item: &RawValue) -> bool {
-        serde_json::from_str::<Object<'_>>(item.get()).is_ok_and(|o| o.is_link(self.objects.options))
+        serde_json::from_str::<Object<'_>>(item.get())
+            .is_ok_and(|o| o.is_link(self.objects.options))
     }
 
     fn finish(self) -> Result<(), ReadError> {
         let (count, total) = (self.objects.count, self.total);
         if !self.has_list {
-            let cause = "found no list of objects with a URL; give the key's name with --url-column";
+            let cause =
+                "found no list of objects with a URL; give the key's name with --url-column";
             return Err(ReadError::file(cause));
         }
         if total > count {
-            let text = format!("the file holds {count} of {total} links; fetch the other pages too");
+            let text =
+                format!("the file holds {count} of {total} links; fetch the other pages too");
             self.objects.records.warn(None, &text);
         }
         Ok(())

@@ -24,7 +24,10 @@ pub struct Object<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
 impl Object<'_> {
     pub fn is_link(&self, options: &Options) -> bool {
         let plain = self.0.iter().filter(|(_, value)| !value.starts_with(['[', '{']));
-        let holds_links = self.0.iter().any(|(key, value)| super::document::is_list_key(key) && value.starts_with(['[', '{']));
+        let holds_links = self
+            .0
+            .iter()
+            .any(|(key, value)| super::document::is_list_key(key) && value.starts_with(['[', '{']));
         !holds_links && header_score(plain.map(|(key, _)| &**key), options).is_some()
     }
 }
@@ -46,7 +49,8 @@ impl<'de> Visitor<'de> for Object<'de> {
         while let Some((Borrowed(key), value)) = map.next_entry::<_, &RawValue>()? {
             let json = value.get();
             if json.starts_with('{') && NESTED.contains(&&*key) {
-                let inner: Object<'_> = serde_json::from_str(json).map_err(serde::de::Error::custom)?;
+                let inner: Object<'_> =
+                    serde_json::from_str(json).map_err(serde::de::Error::custom)?;
                 self.0.extend(inner.0.into_iter().map(|(k, v)| (format!("{key}.{k}").into(), v)));
             } else {
                 self.0.push((key, text(json).map_err(serde::de::Error::custom)?));
