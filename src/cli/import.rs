@@ -34,6 +34,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let mut checked = Summary::default();
     let check = Pass::check(&source, &destination, &mut findings, &mut checked).run();
     check.with_context(|| format!("nothing was imported from {name}"))?;
+    if checked.is_empty() {
+        checked.warn(None, "the file has no rows");
+    }
     checked.print_warnings();
     let is_refused = checked.bad > 0 && !args.skip_bad;
     if is_refused || args.dry_run {

@@ -58,12 +58,14 @@ pub(super) enum Dialect {
 pub(super) struct Record<'a> {
     pub line: u64,
     pub dialect: Dialect,
+    /// The file has a column for codes, though this row may have none in it.
+    pub has_code_column: bool,
     cells: [&'a str; Field::COUNT],
 }
 
 impl<'a> Record<'a> {
     pub fn new(line: u64, dialect: Dialect) -> Self {
-        Self { line, dialect, cells: [""; Field::COUNT] }
+        Self { line, dialect, has_code_column: false, cells: [""; Field::COUNT] }
     }
 
     /// Empty if the file does not say.
@@ -72,6 +74,7 @@ impl<'a> Record<'a> {
     }
 
     pub fn set(&mut self, field: Field, cell: &'a str) {
+        self.has_code_column |= matches!(field, Field::Code | Field::Short);
         self.cells[field as usize] = cell;
     }
 }

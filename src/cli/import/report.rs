@@ -65,6 +65,10 @@ impl Summary {
         Self { warnings: self.warnings, ..Self::default() }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.created + self.updated + self.unchanged + self.bad == 0
+    }
+
     /// Reports a bad row at once, unless its cause is empty: then the check already has.
     pub fn count(&mut self, line: u64, outcome: &Outcome, progress: &Progress) {
         match outcome {

@@ -74,6 +74,9 @@ impl<'a> Interpreter<'a> {
         let mut row = self.row(record)?;
         let first = place::first(record, &mut row)?;
         let others = place::others(record, &first)?;
+        if let Some(text) = first.surprise(record) {
+            self.sink.warn(Some(record.line), text);
+        }
         if others.is_empty() {
             return self.emit_at(record.line, first, row);
         }

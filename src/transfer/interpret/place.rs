@@ -19,6 +19,23 @@ pub struct Place<'a> {
     pub is_root: bool,
 }
 
+impl Place<'_> {
+    /// Why the link may not answer where the user expects it to.
+    pub fn surprise(&self, record: &Record<'_>) -> Option<&'static str> {
+        match self.code.as_ref().map(Code::as_str) {
+            _ if self.is_root || record.dialect == Dialect::Own => None,
+            None => record.has_code_column.then_some("has no code, so it gets a generated one"),
+            Some(code) if code.ends_with('/') && record.dialect == Dialect::Plain => {
+                Some("the code ends in a slash, so its URL works only with that slash")
+            }
+            Some(code) if code.contains("E+") && code.replace(',', ".").parse::<f64>().is_ok() => {
+                Some("the code looks like a number that a spreadsheet has rounded")
+            }
+            Some(_) => None,
+        }
+    }
+}
+
 pub fn first<'a>(record: &Record<'a>, row: &mut Row<'_>) -> Result<Place<'a>, String> {
     let (code, short) = (record.get(Field::Code), record.get(Field::Short));
     if record.dialect == Dialect::Own && !code.is_empty() {

@@ -5,6 +5,8 @@ pub(super) mod date;
 
 use std::borrow::Cow;
 
+use unicode_normalization::UnicodeNormalization;
+
 use super::error::quoted;
 
 /// Also drops the invisible characters that come with text copied from a page.
@@ -40,7 +42,7 @@ pub(super) fn is_null(cell: &str) -> bool {
 
 /// How people write that a link has no end or limit.
 pub(super) fn is_unlimited(cell: &str) -> bool {
-    is_null(cell) || is_any(cell, &["0", "-", "never", "none", "unlimited"])
+    is_null(cell) || is_any(cell, &["0", "0.0", "-", "never", "none", "unlimited"])
 }
 
 pub(super) fn flag(cell: &str) -> Result<Option<bool>, String> {
@@ -57,7 +59,11 @@ pub(super) fn flag(cell: &str) -> Result<Option<bool>, String> {
 
 /// A count is whole, so a point before three digits groups thousands just as a comma does.
 pub(super) fn count(cell: &str) -> Result<u64, String> {
-    let parsed = cell.parse().ok().or_else(|| grouped(cell)).or_else(|| whole_decimal(cell));
+    let parsed = cell.parse().ok().or_else(|| {
+        // Full-width digits and the narrow spaces become plain ones.
+        let plain: String = cell.nfkc().collect();
+        plain.parse().ok().or_else(|| grouped(&plain)).or_else(|| whole_decimal(&plain))
+    });
     parsed.ok_or_else(|| format!("{} is not a whole number of zero or more", quoted(cell)))
 }
 
@@ -65,7 +71,7 @@ fn grouped(cell: &str) -> Option<u64> {
     let mark = cell.chars().find(|c| !c.is_ascii_digit())?;
     let groups: Vec<&str> = cell.split(mark).collect();
     let (first, rest) = groups.split_first()?;
-    let well_formed = ",.' \u{a0}\u{202f}’".contains(mark)
+    let well_formed = ",.' ’".contains(mark)
         && (1..=3).contains(&first.len())
         && !first.starts_with('0')
         && rest.iter().all(|group| group.len() == 3);
@@ -111,7 +117,7 @@ mod tests {
 
     #[test]
     fn counts_are_read_in_any_grouping() {
-        for cell in ["1234", "1,234", "1.234", "1 234", "1'234", "1234.0", "1.234,00", "1.234e3"] {
+        for cell in ["1234", "１２３４", "1,234", "1.234", "1 234", "1'234", "1234.0", "1.234,00", "1.234e3"] {
             assert_eq!(count(cell), Ok(1234), "{cell}");
         }
     }
