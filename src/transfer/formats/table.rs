@@ -71,6 +71,7 @@ impl Table {
         }
         match &self.kind {
             Kind::Header(header) => header.record(row, records),
+            _ if row.cells().next().is_some_and(|first| first.starts_with('#')) => Ok(None),
             Kind::Fixed(fields) if row.filled() > fields.len() => {
                 Err(too_many_cells(row.filled(), fields.len(), "a table without a header"))
             }
@@ -83,7 +84,7 @@ impl Table {
                 Ok(Some(record))
             }
             Kind::Cloudflare => cloudflare::record(row.line, &row.trimmed()).map(Some),
-            Kind::List => listed(row, records),
+            Kind::List => listed(row, records).map(Some),
         }
     }
 }
@@ -109,11 +110,8 @@ impl Header {
     }
 }
 
-fn listed<'a>(row: &Row<'a>, records: &mut dyn Records) -> Result<Option<Record<'a>>, String> {
+fn listed<'a>(row: &Row<'a>, records: &mut dyn Records) -> Result<Record<'a>, String> {
     let url = values::trim(row.cells().next().unwrap_or_default());
-    if url.starts_with('#') {
-        return Ok(None);
-    }
     if row.filled() > 1 || url.contains('\t') {
         return Err("more than a URL on a line of a list; add a header such as url,code".into());
     }
@@ -123,7 +121,7 @@ fn listed<'a>(row: &Row<'a>, records: &mut dyn Records) -> Result<Option<Record<
     }
     let mut record = Record::new(row.line, Dialect::Plain);
     record.set(Field::Url, url);
-    Ok(Some(record))
+    Ok(record)
 }
 
 pub fn too_many_cells(cells: usize, allowed: usize, by: &str) -> String {
