@@ -8,11 +8,14 @@ use serde::Deserialize;
 
 use super::destination::Destination;
 use crate::cli::client::Error;
+use crate::link::Host;
 use crate::transfer::Row;
 
 /// Enough to share one sync among many links, and few enough to stay in the processor's cache.
 const FULL_LINKS: usize = 4000;
 const FULL_BYTES: usize = 4 << 20;
+/// The route takes no more passwords, or new domains, in one batch.
+const FULL_COSTLY_ROWS: usize = 100;
 /// How often in a row a busy server may turn everything away.
 const REFUSALS_MAX: u32 = 30;
 
@@ -58,6 +61,8 @@ impl Answer {
 pub struct Batch {
     json: Vec<u8>,
     rows: Vec<Range<usize>>,
+    passwords: usize,
+    domains: Vec<Host>,
 }
 
 impl Batch {
@@ -65,10 +70,13 @@ impl Batch {
         let start = self.json.len();
         serde_json::to_writer(&mut self.json, row).expect("memory takes every write");
         self.rows.push(start..self.json.len());
+        self.passwords += usize::from(row.password.is_some());
+        self.domains.extend(row.domain.filter(|host| !self.domains.contains(host)).cloned());
     }
 
     pub fn is_full(&self, entries: usize) -> bool {
-        entries >= FULL_LINKS || self.json.len() >= FULL_BYTES
+        let costly = self.passwords.max(self.domains.len());
+        entries >= FULL_LINKS || self.json.len() >= FULL_BYTES || costly >= FULL_COSTLY_ROWS
     }
 
     /// One answer for each row. Rows that meet a rate limit or a full queue are sent again.
