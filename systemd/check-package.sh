@@ -32,6 +32,6 @@ UNIT
 
 timeout 600 systemd-nspawn --quiet --directory "$machine" --machine "shorthop-check-$$" \
     --register=no --keep-unit --link-journal=no --private-network --console=passive \
-    --boot -- --unit=check.service
+    --boot -- --unit=check.service >"$machine/root/boot.log" 2>&1 || tail "$machine/root/boot.log"
 cat "$machine/root/check.log"
 [ "$(tail -n 1 "$machine/root/check.log")" = "all passed" ]
