@@ -54,7 +54,7 @@ pub fn start_acme(
 
 /// Where the authority comes to see that a host leads here.
 pub fn challenge_route(acme: Acme) -> Route {
-    let answer = move |call: &Call| match acme.proof(&call.segment()) {
+    let answer = move |call: &Call| match acme.proof(call.segment()) {
         Some(proof) => Ok(Reply::bytes(200, "application/octet-stream", proof.into_bytes())),
         None => Err(Problem::not_found("no open order has this token")),
     };
