@@ -19,7 +19,7 @@ mod response;
 mod service;
 
 pub use cipher::{Cipher, Flow};
-pub use connection::{Order, Step};
+pub use connection::{Order, Sequel, Step};
 pub use engine::{BUFFER_BUDGET_BYTES, Engine};
 pub use head::{Head, Refusal, parse_head};
 pub use mailbox::Mailbox;

@@ -34,14 +34,22 @@ pub enum Order {
     Reset,
 }
 
+/// What waits for a step's output to be sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sequel {
+    /// The next move is the client's, so the driver need not wake up to report the send.
+    Nothing,
+    Work,
+    Close,
+}
+
 /// A change to one connection.
 #[derive(Debug)]
 pub struct Step {
     pub connection: usize,
     /// Bytes to send. No more come until these go back through [`Engine::sent`](super::Engine::sent).
     pub output: Option<Vec<u8>>,
-    /// A close follows as soon as this output is sent.
-    pub last: bool,
+    pub sequel: Sequel,
     pub order: Order,
 }
 
@@ -172,13 +180,17 @@ impl Connection {
         {
             deferred.grant_credit();
         }
-        let last = matches!(self.phase, Phase::Closing { linger: false });
+        let sequel = match self.phase {
+            Phase::Ready if self.input.is_empty() && !self.input_ended => Sequel::Nothing,
+            Phase::Closing { linger: false } => Sequel::Close,
+            _ => Sequel::Work,
+        };
         let order = self.order(context.now);
         if matches!(self.phase, Phase::Gone) {
             context.buffers.reclaim(&mut self.input);
             context.buffers.reclaim(&mut self.output);
         }
-        Some(Step { connection: self.id, output, last, order })
+        Some(Step { connection: self.id, output, sequel, order })
     }
 
     fn is_sending(&self) -> bool {

@@ -174,13 +174,13 @@ impl<S: Service> RingDriver<S> {
     }
 
     #[inline]
-    fn carry_out(&mut self, Step { connection: id, output, last, order }: Step) {
+    fn carry_out(&mut self, Step { connection: id, output, sequel, order }: Step) {
         let line = line(&mut self.lines, id);
         let socket = Socket(line.socket.as_raw_fd());
         line.order = order;
         if let Some(output) = output {
             line.sending = true;
-            self.queue.send(id, socket.0, output, last);
+            self.queue.send(id, socket.0, output, sequel);
         }
         match order {
             Order::Linger => socket.shut(Shutdown::Write),

@@ -11,10 +11,13 @@ use io_uring::{IoUring, cqueue, opcode, squeue};
 use rustix::io::Errno;
 
 use super::buffers::{BUFFER_BYTES, GROUP, ProvidedBuffers};
+use crate::http::Sequel;
 use crate::server::worker::TICK;
 
 const SUBMISSIONS: u32 = 1024;
 const COMPLETIONS: u32 = 4096;
+/// The first send of a larger output is likely to be short, and then needs prompt attention.
+const QUIET_SEND_MAX_BYTES: usize = 16 * 1024;
 static TICK_TIMESPEC: Timespec = Timespec::new().nsec(TICK.subsec_nanos());
 
 /// The kinds of operation. With the number of a listener or connection, one names an operation.
@@ -79,7 +82,6 @@ pub(super) enum Event {
 struct Output {
     bytes: Vec<u8>,
     sent: usize,
-    flags: i32,
     in_flight: bool,
 }
 
@@ -88,6 +90,8 @@ pub(super) struct Queue {
     buffers: ManuallyDrop<ProvidedBuffers>,
     /// By connection.
     outputs: ManuallyDrop<Vec<Output>>,
+    /// Sends since the last wait that complete at once, and are not worth waking up for.
+    quiet_sends: usize,
 }
 
 impl Queue {
@@ -101,7 +105,7 @@ impl Queue {
             .build(SUBMISSIONS)?;
         // SAFETY: `drop` frees the buffers only after every operation has been cancelled.
         let buffers = ManuallyDrop::new(unsafe { ProvidedBuffers::register(&ring)? });
-        Ok(Self { ring, buffers, outputs: ManuallyDrop::default() })
+        Ok(Self { ring, buffers, outputs: ManuallyDrop::default(), quiet_sends: 0 })
     }
 
     /// Accepts connections until cancelled.
@@ -130,22 +134,35 @@ impl Queue {
         self.push(entry, Op::Receive, connection);
     }
 
-    /// The `last` output is held back for the close, so that it and the FIN share a segment.
-    pub fn send(&mut self, connection: usize, socket: RawFd, bytes: Vec<u8>, last: bool) {
+    pub fn send(&mut self, connection: usize, socket: RawFd, bytes: Vec<u8>, sequel: Sequel) {
         if self.outputs.len() <= connection {
             self.outputs.resize_with(connection + 1, Output::default);
         }
-        let flags = libc::MSG_NOSIGNAL | if last { libc::MSG_MORE } else { 0 };
-        *self.idle_output(connection) = Output { bytes, sent: 0, flags, in_flight: false };
-        self.send_rest(connection, socket);
+        let flags = match sequel {
+            // Held back for the close, so that it and the FIN share a segment.
+            Sequel::Close => libc::MSG_MORE,
+            // If the socket is full, its client is behind, and the rest can wait for a tick.
+            Sequel::Nothing if bytes.len() <= QUIET_SEND_MAX_BYTES => {
+                self.quiet_sends += 1;
+                libc::MSG_DONTWAIT
+            }
+            _ => 0,
+        };
+        *self.idle_output(connection) = Output { bytes, sent: 0, in_flight: false };
+        self.submit_output(connection, socket, flags);
     }
 
     pub fn send_rest(&mut self, connection: usize, socket: RawFd) {
+        self.submit_output(connection, socket, 0);
+    }
+
+    fn submit_output(&mut self, connection: usize, socket: RawFd, flags: i32) {
         let output = self.idle_output(connection);
         output.in_flight = true;
         let rest = &output.bytes[output.sent..];
         let length = rest.len().min(i32::MAX as usize) as u32;
-        let send = opcode::Send::new(Fd(socket), rest.as_ptr(), length).flags(output.flags);
+        let send =
+            opcode::Send::new(Fd(socket), rest.as_ptr(), length).flags(flags | libc::MSG_NOSIGNAL);
         self.push(send.build(), Op::Send, connection);
     }
 
@@ -188,10 +205,11 @@ impl Queue {
         }
     }
 
-    /// Submits, sleeps until something completes, and appends all that has.
+    /// Submits, sleeps until something besides a quiet send completes, and appends all that has.
     pub fn wait(&mut self, events: &mut Vec<Event>) {
         self.buffers.recycle();
-        self.enter(1);
+        let quiet_sends = std::mem::take(&mut self.quiet_sends).min(SUBMISSIONS as usize);
+        self.enter(quiet_sends + 1);
         for completion in self.ring.completion() {
             let (token, flags) = (completion.user_data(), completion.flags());
             let (index, more) = ((token >> 8) as usize, cqueue::more(flags));
@@ -229,7 +247,7 @@ impl Output {
     fn complete(&mut self, connection: usize, result: Result<usize, Errno>) -> Event {
         self.in_flight = false;
         self.sent += result.unwrap_or(0);
-        if result.is_ok() && self.sent < self.bytes.len() {
+        if matches!(result, Ok(_) | Err(Errno::AGAIN)) && self.sent < self.bytes.len() {
             return Event::SentPart { connection };
         }
         let bytes = std::mem::take(&mut self.bytes);

@@ -173,6 +173,27 @@ fn a_client_that_never_reads_is_held_back_and_starves_no_one() {
 }
 
 #[test]
+fn small_replies_that_meet_a_full_socket_arrive_whole() {
+    on_each_driver(|stage| {
+        let mut slow = stage.connect();
+        let target = |n| format!("/{n:07000}");
+        let mut writer = slow.stream().try_clone().unwrap();
+        rustix::net::sockopt::set_socket_send_buffer_size(&writer, 16 * 1024).unwrap();
+        writer.set_write_timeout(Some(Duration::from_millis(300))).unwrap();
+        writer.set_nodelay(true).unwrap();
+        // A request on another connection between each two gives each a round, and a send, of its own.
+        let mut other = stage.connect();
+        let sent = (0..10_000).take_while(|&n| {
+            ask(&mut other, "/");
+            writer.write_all(get(&target(n)).as_bytes()).is_ok()
+        });
+        for n in 0..sent.count() {
+            assert!(slow.read_reply().unwrap().text() == format!("GET h {} - ", target(n)), "{n}");
+        }
+    });
+}
+
+#[test]
 fn workers_show_progress_while_idle_and_none_once_ended() {
     on_each_driver(|stage| {
         let mut watch = stage.workers.as_ref().unwrap().watch();
