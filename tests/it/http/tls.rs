@@ -4,9 +4,10 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::sync::Arc;
 
-use rustls::crypto::ring::default_provider;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, StreamOwned};
+
+use shorthop::server::certificates::provider;
 
 use super::drivers::{Stage, on_each_driver_with};
 use super::{get, post};
@@ -24,7 +25,7 @@ fn open(stage: &Stage) -> TcpStream {
 fn with_tls(test: impl Fn(&Stage, Secure) + Sync) {
     let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
     let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
-    let server = ServerConfig::builder_with_provider(default_provider().into())
+    let server = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .and_then(|builder| {
             builder
@@ -35,7 +36,7 @@ fn with_tls(test: impl Fn(&Stage, Secure) + Sync) {
     roots.add(made.cert.der().clone()).unwrap();
     on_each_driver_with(Some(Arc::new(server.unwrap())), |stage| {
         for version in rustls::ALL_VERSIONS {
-            let client = ClientConfig::builder_with_provider(default_provider().into())
+            let client = ClientConfig::builder_with_provider(provider())
                 .with_protocol_versions(&[version])
                 .unwrap()
                 .with_root_certificates(roots.clone())
