@@ -81,7 +81,13 @@ impl Sample {
     fn table(&self, kind: Kind) -> Table {
         let first_line = self.body().first().map_or(1, |row| row.line);
         let titles = self.rows.len() - self.body().len();
-        let warnings = title_warning(&self.rows[..titles]).into_iter().collect();
+        let mut warnings: Vec<_> = title_warning(&self.rows[..titles]).into_iter().collect();
+        if matches!(kind, Kind::Cloudflare)
+            && self.most(|cells| cells.len() == 2 && is_url(&cells[0]))
+        {
+            let text = "the first URL of a row is taken as the short one; if not, add the header url,short url";
+            warnings.push(text.into());
+        }
         Table { separator: self.separator, first_line, kind, warnings }
     }
 }

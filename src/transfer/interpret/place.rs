@@ -90,6 +90,9 @@ fn reconcile<'a>(short: Place<'a>, code: &str, row: &mut Row<'_>) -> Result<Plac
 }
 
 fn of_short<'a>(record: &Record<'a>, short: &'a str) -> Result<Place<'a>, String> {
+    if short.contains('*') && record.dialect != Dialect::Nginx {
+        return Err(format!("{} has a wildcard, which a code cannot be", quoted(short)));
+    }
     let (host, path) = address::split_short(short);
     of_path(record, host, path)
 }
@@ -105,9 +108,6 @@ fn of_path<'a>(
         Dialect::Dub if path == "_root" => Cow::Borrowed(""),
         _ => address::decode(path)?,
     };
-    if path.contains('*') && record.dialect != Dialect::Nginx {
-        return Err(format!("{} has a wildcard, which a code cannot be", quoted(&path)));
-    }
     let code = (!path.is_empty()).then(|| valid(&path)).transpose()?;
     Ok(Place { host: host.or(domain(record)), is_root: code.is_none(), code })
 }

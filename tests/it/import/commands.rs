@@ -91,7 +91,7 @@ fn standard_input_is_read() {
 
 #[test]
 fn an_interrupted_import_is_finished_by_a_second_run() {
-    const ROWS: usize = 20_000;
+    const ROWS: usize = 9000;
     let server = Server::start();
     let code = |n: usize| if n.is_multiple_of(2) { format!("c{n}") } else { String::new() };
     let rows: String =

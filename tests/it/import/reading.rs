@@ -92,6 +92,18 @@ fn pairs_are_a_table_only_if_every_row_is_one() {
 }
 
 #[test]
+fn what_may_surprise_is_warned_of() {
+    for (file, warning) in [
+        ("https://example.com/long,https://s.example/a\n", "taken as the short one"),
+        ("code,url\n,https://example.com/\n", "generated"),
+        ("from,to\n/a/,https://example.com/\n", "ends in a slash"),
+        ("code,url\n1.23E+11,https://example.com/\n", "rounded"),
+    ] {
+        assert_says(&read(file).warnings, warning);
+    }
+}
+
+#[test]
 fn a_first_line_without_a_scheme_is_a_row_and_not_a_title() {
     assert_eq!(read("example.com/a\nhttps://example.com/b\n").links.len(), 2);
     assert_eq!(read("My links\n\nhttps://example.com/b\n").links.len(), 1);

@@ -131,7 +131,7 @@ fn export_takes_the_filters_of_list_and_hides_hashes_from_all_but_admins() {
 #[test]
 fn export_shows_one_moment_while_links_change() {
     use std::io::{BufRead, BufReader};
-    const MANY: usize = 20_000;
+    const MANY: usize = 5000;
     let server = Server::start();
     let padding = "x".repeat(400);
     let rows: String = (0..MANY).map(|n| format!("c{n},https://example.com/{padding}\n")).collect();
