@@ -41,12 +41,15 @@ impl ClicksFile {
         if skipped.damaged_bytes > 0 {
             let kept_in = disk.path().join(DAMAGED_FILE_NAME);
             tracing::warn!(bytes = skipped.damaged_bytes, kept_in = %kept_in.display(), "the clicks file is damaged, so some totals may be too low; no link is affected");
-            let _ = keep_damaged(disk.as_ref());
         } else if skipped.torn_bytes > 0 {
             tracing::warn!(
                 bytes = skipped.torn_bytes,
                 "the clicks file ends in a torn or damaged write, whose clicks are lost"
             );
+        }
+        if skipped != Skipped::default() {
+            // On a full disk there is no copy, which must not stop the start.
+            let _ = keep_damaged(disk.as_ref());
         }
         // What was read may exist only in the cache, so the first flush with news writes all anew.
         Ok((

@@ -66,6 +66,17 @@ impl Folder {
         Self::lock(path)
     }
 
+    /// A new, empty folder inside this one, in place of any of that name.
+    pub fn fresh_subfolder(&self, name: &str) -> Result<Self, OpenError> {
+        let path = self.path.join(name);
+        if path.exists() {
+            fs::remove_dir_all(&path).map_err(OpenError::io(&path))?;
+        }
+        let folder = Self::create_and_lock(&path)?;
+        self.adopt(&folder.handle).map_err(OpenError::io(path))?;
+        Ok(folder)
+    }
+
     /// The lock is on the folder itself, so taking it writes nothing.
     pub fn lock(path: &Path) -> Result<Self, OpenError> {
         let handle = fs::File::open(path).map_err(OpenError::io(path))?;
@@ -81,7 +92,7 @@ impl Folder {
     }
 
     /// What root makes in the service's folder, in a repair or restore, must stay the service's.
-    pub fn adopt(&self, file: &fs::File) -> io::Result<()> {
+    fn adopt(&self, file: &fs::File) -> io::Result<()> {
         let (folder, made) = (self.handle.metadata()?, file.metadata()?);
         if made.uid() == 0 && folder.uid() != 0 {
             fchown(file, Some(folder.uid()), Some(folder.gid()))?;

@@ -10,7 +10,7 @@ use super::disk::Disk;
 use super::index::Index;
 use super::index::replay::replay;
 use super::log::recover::{Recovered, damaged, recover};
-use super::log::{Batch, Log};
+use super::log::{Batch, FIRST_SEGMENT, Log};
 use super::record::{Meta, Secrets};
 use super::shared::Shared;
 use super::stage::Stage;
@@ -49,13 +49,15 @@ impl Ledger {
         let (found, index) = loop {
             match load(disk.as_ref(), &options)? {
                 Some(loaded) => break loaded,
-                None => Log::create(disk.as_ref())?,
+                None => Log::create(disk.as_ref(), FIRST_SEGMENT)?,
             }
         };
         let secrets = index
             .secrets
             .unwrap_or_else(|| Secrets { codes: random::bytes(), hashes: random::bytes() });
-        let mut setup = name_default_domain(&index.catalog, &options.default_host);
+        let host = options.default_host.iter();
+        let mut setup: Vec<Meta> =
+            host.flat_map(|host| name_default_domain(&index.catalog, host)).collect();
         setup.extend(index.secrets.is_none().then_some(Meta::Secrets(secrets)));
         let mut ledger = Self {
             log: Log::resume(disk, found, options.segment_bytes)?,

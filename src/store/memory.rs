@@ -56,6 +56,9 @@ impl Mapping {
     }
 }
 
+/// Named so that `tests/interleavings.rs` can run the table on a model checker's atomics.
+pub type Slot = AtomicU64;
+
 /// Zeroed atomic words in anonymous memory, in huge pages if they fill one.
 pub struct Slots {
     map: MmapRaw,
@@ -76,7 +79,7 @@ impl Slots {
     }
 
     #[inline]
-    pub fn words(&self) -> &[AtomicU64] {
+    pub fn words(&self) -> &[Slot] {
         // SAFETY: `new` mapped `count` aligned, writable words at `offset`. Zero is a valid atomic,
         // the mapping lives as long as `self`, and nothing else reaches it.
         unsafe { slice::from_raw_parts(self.map.as_ptr().add(self.offset).cast(), self.count) }

@@ -50,8 +50,8 @@ use crate::metrics;
 
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// The host of the base URL, which names the default domain.
-    pub default_host: Host,
+    /// The host of the base URL, which names the default domain. `None` leaves that as it is.
+    pub default_host: Option<Host>,
     pub purge_expired_after: Option<Duration>,
     /// The size past which a new segment file is begun.
     pub segment_bytes: usize,
@@ -63,8 +63,14 @@ pub struct Options {
 
 impl Options {
     pub fn new(default_host: Host) -> Self {
+        Self { default_host: Some(default_host), ..Self::default() }
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
         Self {
-            default_host,
+            default_host: None,
             purge_expired_after: None,
             segment_bytes: 64 << 20,
             compact_min_garbage_bytes: 16 << 20,

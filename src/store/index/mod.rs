@@ -7,6 +7,8 @@ mod by_target;
 pub mod digest;
 pub mod replay;
 pub mod table;
+#[cfg(test)]
+mod table_tests;
 
 use std::collections::HashMap;
 use std::sync::Arc;

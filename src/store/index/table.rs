@@ -5,7 +5,7 @@
 //! Shards have one size. A full one is split in two new ones by the next bit of the hash, so a
 //! table of any size grows in steps that take the same short time.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::link::DomainId;
 use crate::metrics::{self, Counter};
 use crate::store::log::Position;
-use crate::store::memory::{Slots, prefetch};
+use crate::store::memory::{Slot, Slots, prefetch};
 use crate::store::random;
 
 const EMPTY: u64 = 0;
@@ -147,7 +147,7 @@ impl Shard {
 
     /// Every slot once, from the hash's own.
     #[inline]
-    fn probe(&self, hash: u64) -> impl Iterator<Item = &AtomicU64> {
+    fn probe(&self, hash: u64) -> impl Iterator<Item = &Slot> {
         let words = self.slots.words();
         let mask = words.len() - 1;
         (0..words.len()).map(move |step| &words[(hash as usize).wrapping_add(step) & mask])
@@ -183,47 +183,4 @@ fn tag(hash: u64) -> u64 {
 #[inline]
 fn top_bits(hash: u64, count: u32) -> usize {
     (hash >> 1 >> (63 - count)) as usize
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::HashMap;
-
-    use super::*;
-
-    /// Positions stand for records here: the key is in the upper bits.
-    fn hash_of(position: Position) -> u64 {
-        Seeds(7).code(0, &(position.0 >> 20).to_le_bytes())
-    }
-
-    #[test]
-    fn agrees_with_a_plain_map_through_splits_and_removals() {
-        for seed in 0..20 {
-            let mut random = fastrand::Rng::with_seed(seed);
-            let (mut table, mut model) = (Table::new(3, 0), HashMap::new());
-            for step in 2..3000 {
-                let key = random.u64(1..400);
-                let new = Position(key << 20 | step);
-                let hash = hash_of(new);
-                match model.remove(&key) {
-                    Some(old) if random.bool() => table.replace(hash, old, None),
-                    old => {
-                        match old {
-                            Some(old) => table.replace(hash, old, Some(new)),
-                            None => table.insert(hash, new, hash_of),
-                        }
-                        model.insert(key, new);
-                    }
-                }
-            }
-            for key in 1..400 {
-                let found: Vec<_> = table
-                    .candidates(hash_of(Position(key << 20)))
-                    .filter(|at| at.0 >> 20 == key)
-                    .collect();
-                assert_eq!(found, Vec::from_iter(model.get(&key).copied()), "seed {seed}");
-            }
-            assert!(table.depth > 4);
-        }
-    }
 }

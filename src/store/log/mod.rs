@@ -34,13 +34,8 @@ pub struct Log {
 
 impl Log {
     /// Makes the first segment of a new log.
-    pub fn create(disk: &dyn Disk) -> Result<(), OpenError> {
-        let header = SegmentHeader {
-            number: FIRST_SEGMENT,
-            first_sequence: 1,
-            salt: random::number(),
-            codes: 0,
-        };
+    pub fn create(disk: &dyn Disk, number: u64) -> Result<(), OpenError> {
+        let header = SegmentHeader { number, first_sequence: 1, salt: random::number(), codes: 0 };
         create_segment(disk, header).map(drop).map_err(OpenError::io(disk.path()))
     }
 

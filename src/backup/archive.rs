@@ -1,0 +1,204 @@
+//! The backup file: a tar archive of the version, the data files, and a manifest with their checksums.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::fs::File;
+use std::io::{self, BufReader, Read, Write};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::BackupError;
+use crate::analytics::{Analytics, ROLLUPS_FILE};
+use crate::clicks::{self, Clicks};
+use crate::link::UnixSecs;
+use crate::store::log::{SegmentHeader, batch, segment};
+use crate::store::{OpenError, Snapshot, Store};
+
+const VERSION: u32 = 1;
+const VERSION_FILE: &str = "shorthop-backup-version";
+const MANIFEST_FILE: &str = "manifest.json";
+const SMALL_FILE_MAX_BYTES: u64 = 16 << 20;
+
+/// What a backup holds.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Summary {
+    pub made_at: UnixSecs,
+    pub links: u64,
+    /// The xxh3-128 of each data file.
+    checksums: BTreeMap<String, String>,
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let made_at = jiff::Timestamp::from_second(self.made_at as i64).unwrap_or_default();
+        write!(f, "{} link{} as of {made_at}", self.links, if self.links == 1 { "" } else { "s" })
+    }
+}
+
+/// A running server's data as of one moment, ready to be written at the reader's pace.
+pub struct Backup {
+    made_at: UnixSecs,
+    snapshot: Snapshot,
+    clicks: Vec<u8>,
+    rollups: Option<File>,
+}
+
+impl Backup {
+    pub fn take(
+        store: &Store,
+        clicks: &Clicks,
+        analytics: Option<&Analytics>,
+        now: UnixSecs,
+    ) -> Result<Self, BackupError> {
+        let (snapshot, clicks) = (store.snapshot(), clicks.to_file());
+        let folder = store.disk().path();
+        let rollups = match analytics {
+            Some(analytics) => Some(copy_rollups(analytics, folder)?),
+            // With analytics off nothing writes them, and they may be wanted again.
+            None => File::open(folder.join(ROLLUPS_FILE)).ok(),
+        };
+        // A log that has rotted since the start must fail now, and not on the day of the restore.
+        for (name, bytes) in snapshot.files() {
+            check_segment(bytes, &folder.join(name))?;
+        }
+        Ok(Self { made_at: now, snapshot, clicks, rollups })
+    }
+
+    pub fn write(self, out: impl Write) -> io::Result<()> {
+        let mut archive = tar::Builder::new(out);
+        let mut add = |name: &str, bytes: u64, contents: &mut dyn Read| {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(bytes);
+            header.set_mode(0o600);
+            header.set_mtime(self.made_at);
+            let mut contents = Hashing::new(contents);
+            archive.append_data(&mut header, name, &mut contents)?;
+            io::Result::Ok((name.to_owned(), contents.checksum()))
+        };
+        let version = format!("{VERSION}\n");
+        add(VERSION_FILE, version.len() as u64, &mut version.as_bytes())?;
+        let files =
+            self.snapshot.files().chain([(clicks::format::FILE_NAME.into(), &self.clicks[..])]);
+        let mut checksums: BTreeMap<_, _> = files
+            .map(|(name, mut bytes)| add(&name, bytes.len() as u64, &mut bytes))
+            .collect::<io::Result<_>>()?;
+        if let Some(mut rollups) = self.rollups {
+            checksums.extend([add(ROLLUPS_FILE, rollups.metadata()?.len(), &mut rollups)?]);
+        }
+        let manifest = serde_json::to_vec_pretty(&Summary {
+            made_at: self.made_at,
+            links: self.snapshot.len(),
+            checksums,
+        })?;
+        add(MANIFEST_FILE, manifest.len() as u64, &mut &manifest[..])?;
+        archive.finish()
+    }
+}
+
+fn check_segment(bytes: &[u8], path: &Path) -> Result<(), OpenError> {
+    SegmentHeader::decode(bytes, path)?;
+    let sound = batch::batches(bytes, segment::HEADER_BYTES)
+        .take_while(|(_, place)| batch::is_sound(&bytes[place.clone()]));
+    match sound.last().map_or(segment::HEADER_BYTES, |(_, place)| place.end) {
+        offset if offset == bytes.len() => Ok(()),
+        offset => Err(OpenError::Damaged {
+            path: path.into(),
+            offset,
+            cause: "a batch fails its checksum",
+        }),
+    }
+}
+
+/// The copy has no name once this returns, so it is gone when the backup ends, however it ends.
+fn copy_rollups(analytics: &Analytics, folder: &Path) -> Result<File, BackupError> {
+    let scratch = tempfile::Builder::new()
+        .prefix("backup-")
+        .tempdir_in(folder)
+        .map_err(OpenError::io(folder))?;
+    let path = scratch.path().join("rollups");
+    analytics.backup(&path)?;
+    Ok(File::open(&path).map_err(OpenError::io(path))?)
+}
+
+/// Checks that a backup file is whole.
+pub fn verify(path: &Path) -> Result<Summary, BackupError> {
+    read(path, |_, _| Ok(()))
+}
+
+/// Hands each data file to `take`. What it took is to be trusted only if this succeeds.
+pub(super) fn read(
+    path: &Path,
+    mut take: impl FnMut(&str, &mut dyn Read) -> Result<(), OpenError>,
+) -> Result<Summary, BackupError> {
+    let unreadable = |cause| BackupError::Unreadable { path: path.into(), cause };
+    let invalid = |cause: &str| unreadable(io::Error::other(cause));
+    let mut archive =
+        tar::Archive::new(BufReader::new(File::open(path).map_err(OpenError::io(path))?));
+    let mut entries = archive.entries().map_err(unreadable)?;
+    match entries.next().and_then(|entry| version_in(entry.ok()?)) {
+        None => return Err(invalid("it does not start as one does")),
+        Some(found) if found > VERSION => {
+            return Err(OpenError::Newer { path: path.into(), found }.into());
+        }
+        Some(_) => {}
+    }
+    let mut checksums = BTreeMap::new();
+    for entry in entries {
+        let entry = entry.map_err(|_| invalid("it is damaged or cut short"))?;
+        let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+        if name == MANIFEST_FILE {
+            let manifest =
+                serde_json::from_reader(BufReader::new(entry.take(SMALL_FILE_MAX_BYTES)));
+            let summary: Summary = manifest.map_err(|_| invalid("its manifest is damaged"))?;
+            return if summary.checksums == checksums {
+                Ok(summary)
+            } else {
+                Err(invalid("it is damaged: a file in it fails its checksum"))
+            };
+        }
+        // Only these names, so that no archive can write outside the folder.
+        if segment::number_of(&name).is_none()
+            && name != clicks::format::FILE_NAME
+            && name != ROLLUPS_FILE
+        {
+            return Err(invalid(&format!("it holds the unknown file {name:?}")));
+        }
+        let mut contents = Hashing::new(entry);
+        take(&name, &mut contents)?;
+        io::copy(&mut contents, &mut io::sink()).map_err(unreadable)?;
+        checksums.insert(name, contents.checksum());
+    }
+    Err(invalid("it is cut short"))
+}
+
+fn version_in(entry: tar::Entry<'_, impl Read>) -> Option<u32> {
+    if *entry.path_bytes() != *VERSION_FILE.as_bytes() {
+        return None;
+    }
+    io::read_to_string(entry.take(SMALL_FILE_MAX_BYTES)).ok()?.trim().parse().ok()
+}
+
+struct Hashing<R> {
+    inner: R,
+    hasher: Xxh3,
+}
+
+impl<R> Hashing<R> {
+    fn new(inner: R) -> Self {
+        Self { inner, hasher: Xxh3::new() }
+    }
+
+    fn checksum(&self) -> String {
+        format!("{:032x}", self.hasher.digest128())
+    }
+}
+
+impl<R: Read> Read for Hashing<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.inner.read(buffer)?;
+        self.hasher.update(&buffer[..count]);
+        Ok(count)
+    }
+}

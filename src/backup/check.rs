@@ -1,0 +1,95 @@
+//! Verifies a stopped server's folder, and writes nothing.
+
+use std::fmt;
+use std::path::Path;
+
+use super::BackupError;
+use crate::clicks::totals::Totals;
+use crate::store::disk::{Disk, Folder};
+use crate::store::{Ledger, Options};
+use crate::{analytics, clicks};
+
+/// About a folder whose log is sound. Damage to the log is an error instead.
+#[derive(Debug)]
+pub struct Findings {
+    pub links: u64,
+    pub keys: usize,
+    pub domains: usize,
+    pub clicks: u64,
+    pub stopped_cleanly: bool,
+    pub torn_bytes: usize,
+    pub damaged_clicks_bytes: usize,
+    pub analytics_damage: Option<String>,
+}
+
+impl Findings {
+    pub fn is_sound(&self) -> bool {
+        self.damaged_clicks_bytes == 0 && self.analytics_damage.is_none()
+    }
+}
+
+pub fn check(data: &Path) -> Result<Findings, BackupError> {
+    check_locked(&Folder::lock(data)?)
+}
+
+pub(super) fn check_locked(folder: &Folder) -> Result<Findings, BackupError> {
+    let log = Ledger::inspect(folder, &Options::default())?
+        .ok_or_else(|| BackupError::NoData(folder.path().into()))?;
+    let mut totals = Totals::default();
+    let skipped = clicks::file::read(folder, |id, total| {
+        if log.snapshot.contains(id) {
+            totals.raise(id, total);
+        }
+    })?;
+    let catalog = log.snapshot.catalog();
+    let stopped_cleanly = log.sealed && log.torn_bytes == 0;
+    Ok(Findings {
+        links: log.snapshot.len(),
+        keys: catalog.keys().filter(|key| key.revoked_at.is_none()).count(),
+        domains: catalog.domains().count(),
+        clicks: totals
+            .pages()
+            .into_iter()
+            .flat_map(|page| totals.page(page))
+            .map(|(_, total)| total)
+            .sum(),
+        stopped_cleanly,
+        torn_bytes: log.torn_bytes,
+        // A crash explains a torn end; nothing else does.
+        damaged_clicks_bytes: skipped.damaged_bytes
+            + if stopped_cleanly { skipped.torn_bytes } else { 0 },
+        analytics_damage: analytics::check(folder.path()).err().map(|error| error.to_string()),
+    })
+}
+
+impl fmt::Display for Findings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "The log is sound. Links: {}. Keys: {}. Domains: {}. Counted clicks: {}.",
+            self.links, self.keys, self.domains, self.clicks
+        )?;
+        if self.torn_bytes > 0 {
+            writeln!(
+                f,
+                "It ends in a torn write of {} bytes, as a crash leaves one. The next start cuts that off, and keeps a copy.",
+                self.torn_bytes
+            )?;
+        } else if !self.stopped_cleanly {
+            writeln!(
+                f,
+                "The server did not stop cleanly after its last change. That lost nothing."
+            )?;
+        }
+        if self.damaged_clicks_bytes > 0 {
+            writeln!(
+                f,
+                "The clicks file has {} damaged bytes, so some totals may be too low. No link is affected.",
+                self.damaged_clicks_bytes
+            )?;
+        }
+        self.analytics_damage
+            .iter()
+            .try_for_each(|damage| writeln!(f, "Analytics: {damage}. No link is affected."))
+    }
+}

@@ -1,0 +1,78 @@
+//! Makes a data folder from a backup.
+
+use std::fs;
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{BackupError, Summary, archive};
+use crate::link::UnixSecs;
+use crate::store::disk::{Disk, Folder};
+use crate::store::log::segment;
+use crate::store::{Ledger, OpenError, Options};
+
+const STAGING: &str = "restoring";
+
+/// The folder may exist, but must hold no log. Nothing appears in it until all is verified.
+pub fn restore(file: &Path, data: &Path, now: UnixSecs) -> Result<Summary, BackupError> {
+    let folder = Folder::create_and_lock(data)?;
+    if !segment::list(&folder)?.is_empty() {
+        return Err(BackupError::Occupied(data.into()));
+    }
+    let staging = Arc::new(folder.fresh_subfolder(STAGING)?);
+    let restored = stage(file, &staging, now).and_then(|summary| {
+        move_up(&staging, &folder).map_err(OpenError::io(data))?;
+        Ok(summary)
+    });
+    // What is left in it is of no use either way.
+    let _ = fs::remove_dir_all(staging.path());
+    restored
+}
+
+fn stage(file: &Path, staging: &Arc<Folder>, now: UnixSecs) -> Result<Summary, BackupError> {
+    let summary = archive::read(file, |name, contents| match name.split_once('/') {
+        Some((subfolder, name)) => extract(&staging.fresh_subfolder(subfolder)?, name, contents),
+        None => extract(staging, name, contents),
+    })?;
+    if segment::list(staging.as_ref())?.is_empty() {
+        return Err(BackupError::Unreadable {
+            path: file.into(),
+            cause: io::Error::other("it holds no log"),
+        });
+    }
+    let mut ledger = Ledger::open(staging.clone(), Options::default())?;
+    ledger.skip_unknown_past(now)?;
+    ledger.seal()?;
+    Ok(summary)
+}
+
+fn extract(folder: &Folder, name: &str, contents: &mut dyn Read) -> Result<(), OpenError> {
+    let mut copy = || {
+        let mut file = folder.create(name)?;
+        let mut buffer = vec![0; 1 << 20];
+        let mut offset = 0;
+        while let count @ 1.. = contents.read(&mut buffer)? {
+            file.write_at(&buffer[..count], offset)?;
+            offset += count as u64;
+        }
+        file.sync()?;
+        folder.sync_folder()
+    };
+    copy().map_err(OpenError::io(folder.path().join(name)))
+}
+
+/// The log goes last and in order, so that a server refuses to start on half of a restore.
+fn move_up(staging: &Folder, folder: &Folder) -> io::Result<()> {
+    let mut names = staging.list()?;
+    names.sort_by_key(|name| segment::number_of(name));
+    for name in names {
+        let to = folder.path().join(&name);
+        if to.is_dir() {
+            // Analytics of some other log, whose link IDs mean nothing to this one.
+            fs::remove_dir_all(&to)?;
+        }
+        fs::rename(staging.path().join(name), to)?;
+        folder.sync_folder()?;
+    }
+    Ok(())
+}

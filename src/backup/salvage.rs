@@ -1,0 +1,212 @@
+//! Finds every record that still has its own checksum in a damaged log, and lists what it passes over.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::ops::Range;
+
+use super::BackupError;
+use crate::store::OpenError;
+use crate::store::disk::Disk;
+use crate::store::log::batch::{self, Header};
+use crate::store::log::{FIRST_SEGMENT, SegmentHeader, segment};
+use crate::store::memory::Mapping;
+use crate::store::record::{CodeRecord, Kind, Meta, framed, is_sound};
+
+/// Bounds the bytes hashed at each offset of a damaged stretch. No record is near this large.
+const RECORD_MAX_BYTES: usize = 32 << 20;
+const CODE_SHOWN_BYTES: usize = 100;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Loss {
+    /// Segments by their numbers.
+    Files(Range<u64>),
+    /// With what the bytes seem to have been, from the parts that can still be read.
+    Bytes { segment: u64, range: Range<usize>, seemed: Vec<String> },
+    /// Its later part, of unknown length.
+    End { segment: u64, offset: usize },
+}
+
+impl fmt::Display for Loss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Files(numbers) if numbers.end - numbers.start == 1 => {
+                write!(f, "{}: the file is missing", segment::file_name(numbers.start))
+            }
+            Self::Files(numbers) => write!(
+                f,
+                "{} to {}: the files are missing",
+                segment::file_name(numbers.start),
+                segment::file_name(numbers.end - 1)
+            ),
+            Self::Bytes { segment, range, seemed } => {
+                write!(
+                    f,
+                    "{}: {} bytes at offset {}",
+                    segment::file_name(*segment),
+                    range.len(),
+                    range.start
+                )?;
+                if seemed.is_empty() {
+                    Ok(())
+                } else {
+                    write!(f, ", which seem to have held {}", seemed.join(", "))
+                }
+            }
+            Self::End { segment, offset } => write!(
+                f,
+                "{}: whatever followed offset {offset}, where it is cut short",
+                segment::file_name(*segment)
+            ),
+        }
+    }
+}
+
+/// Hands each sound record to `keep`, in order, apart from those about the log's own files.
+pub fn salvage(
+    disk: &dyn Disk,
+    mut keep: impl FnMut(&[u8]) -> Result<(), BackupError>,
+) -> Result<Vec<Loss>, BackupError> {
+    let files = open_all(disk)?;
+    let salt = find_salt(disk, &files)?;
+    let mut losses = Vec::new();
+    let (mut log_start, mut expected) = (FIRST_SEGMENT, None);
+    for (index, (number, file)) in files.iter().enumerate() {
+        losses.extend(
+            expected.filter(|expected| expected < number).map(|from| Loss::Files(from..*number)),
+        );
+        let mut continued = false;
+        let mut scan = Scan {
+            bytes: file.bytes(),
+            salt,
+            segment: *number,
+            offset: segment::HEADER_BYTES,
+            batch_end: segment::HEADER_BYTES,
+        };
+        while let Some(record) = scan.next_record(&mut losses) {
+            continued = Kind::of(record) == Some(Kind::Continued);
+            match Meta::decode(record) {
+                Some(Meta::LogStart(start)) => log_start = start,
+                Some(Meta::Seal | Meta::Continued) => {}
+                _ => keep(record)?,
+            }
+        }
+        let next = files.get(index + 1);
+        let next_is_used =
+            next.is_some_and(|(_, next)| next.bytes().len() != segment::HEADER_BYTES);
+        if (next_is_used && !continued) || file.bytes().len() < scan.batch_end {
+            losses.push(Loss::End { segment: *number, offset: file.bytes().len() });
+        }
+        losses.extend((continued && next.is_none()).then_some(Loss::Files(number + 1..number + 2)));
+        expected = Some(number + 1);
+    }
+    if let Some((first, _)) = files.first().filter(|(first, _)| *first > log_start) {
+        losses.insert(0, Loss::Files(log_start..*first));
+    }
+    Ok(losses)
+}
+
+fn open_all(disk: &dyn Disk) -> Result<Vec<(u64, Mapping)>, OpenError> {
+    let open = |number| {
+        let name = segment::file_name(number);
+        let mapping = disk.open(&name).and_then(|file| Mapping::new(file.contents(), 0));
+        Ok((number, mapping.map_err(OpenError::io(disk.path().join(name)))?))
+    };
+    segment::list(disk)?.into_iter().map(open).collect()
+}
+
+/// Every segment and batch header holds the salt, so it outlives any one of them.
+fn find_salt(disk: &dyn Disk, files: &[(u64, Mapping)]) -> Result<u64, OpenError> {
+    let mut votes: HashMap<u64, usize> = HashMap::new();
+    for (number, file) in files {
+        match SegmentHeader::decode(file.bytes(), &disk.path().join(segment::file_name(*number))) {
+            Ok(header) => *votes.entry(header.salt).or_default() += 1,
+            Err(newer @ OpenError::Newer { .. }) => return Err(newer),
+            Err(_) => {}
+        }
+    }
+    if votes.is_empty() {
+        let windows = files.iter().flat_map(|(_, file)| file.bytes().windows(batch::HEADER_BYTES));
+        windows
+            .filter_map(Header::parse)
+            .for_each(|header| *votes.entry(header.salt).or_default() += 1);
+    }
+    Ok(votes.into_iter().max_by_key(|(_, count)| *count).map_or(0, |(salt, _)| salt))
+}
+
+struct Scan<'a> {
+    bytes: &'a [u8],
+    salt: u64,
+    segment: u64,
+    offset: usize,
+    /// Where the latest sound batch header says that the next one is.
+    batch_end: usize,
+}
+
+impl<'a> Scan<'a> {
+    fn next_record(&mut self, losses: &mut Vec<Loss>) -> Option<&'a [u8]> {
+        while self.offset < self.bytes.len() {
+            if let Some(header) = self.header_at(self.offset) {
+                self.batch_end = self.offset + header.length;
+                self.offset += batch::HEADER_BYTES;
+            } else if let Some(record) = self.record_at(self.offset) {
+                self.offset += record.len();
+                return Some(record);
+            } else {
+                losses.extend(self.skip_damage());
+            }
+        }
+        None
+    }
+
+    fn header_at(&self, offset: usize) -> Option<Header> {
+        let rest = &self.bytes[offset..];
+        rest.starts_with(&self.salt.to_le_bytes()).then(|| Header::parse(rest))?
+    }
+
+    fn record_at(&self, offset: usize) -> Option<&'a [u8]> {
+        let record =
+            framed(&self.bytes[offset..]).filter(|record| record.len() <= RECORD_MAX_BYTES)?;
+        let sound = Kind::of(record).is_some() && is_sound(record, self.salt);
+        (sound && (CodeRecord::parse(record).is_some() || Meta::decode(record).is_some()))
+            .then_some(record)
+    }
+
+    /// `None` if only a batch's header was hit, which holds no change.
+    fn skip_damage(&mut self) -> Option<Loss> {
+        let mut start = self.offset;
+        let resumes =
+            |offset: &usize| self.header_at(*offset).is_some() || self.record_at(*offset).is_some();
+        self.offset = (start + 1..self.bytes.len()).find(resumes).unwrap_or(self.bytes.len());
+        if start == self.batch_end {
+            start += batch::HEADER_BYTES;
+        }
+        let range = Some(start..self.offset).filter(|range| !range.is_empty())?;
+        let records = crate::store::record::records(&self.bytes[range.clone()]);
+        Some(Loss::Bytes {
+            segment: self.segment,
+            range,
+            seemed: records.filter_map(|(_, record)| describe(record)).collect(),
+        })
+    }
+}
+
+fn describe(record: &[u8]) -> Option<String> {
+    if let Some(record) = CodeRecord::parse(record) {
+        let code =
+            String::from_utf8_lossy(&record.code()[..record.code().len().min(CODE_SHOWN_BYTES)]);
+        return Some(format!(
+            "the {} {code:?}",
+            if record.link().is_some() { "link" } else { "deletion of" }
+        ));
+    }
+    let what = match Kind::of(record)? {
+        Kind::Link => "a link",
+        Kind::Tombstone => "the deletion of a link",
+        Kind::Key => "a key or its revocation",
+        Kind::Domain | Kind::DefaultDomain => "a change to a domain",
+        Kind::Secrets => "the key for generating codes (a new one is made)",
+        Kind::Receipt => "an idempotency key",
+        _ => "the log's own bookkeeping",
+    };
+    Some(what.into())
+}
