@@ -1,1 +1,63 @@
-//! durability
+//! Nothing acknowledged is lost: on a simulated disk, and on the real binary.
+
+mod backups;
+mod crashes;
+mod damage;
+mod disk;
+mod faults;
+mod formats;
+mod model;
+mod store;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn target_of(alias: &str) -> String {
+    format!("https://example.com/target-of-{alias}")
+}
+
+fn add(server: &Server, alias: &str) -> Value {
+    server.create(json!({"url": target_of(alias), "alias": alias}))
+}
+
+#[track_caller]
+fn assert_serves(server: &Server, alias: &str) {
+    let reply = server.get(&format!("/{alias}")).expect(302);
+    assert_eq!(reply.location().unwrap(), target_of(alias));
+}
+
+fn show(server: &Server, code: &str) -> Value {
+    server.admin("GET", &format!("/api/v1/links/{code}")).send().expect(200).json()
+}
+
+/// Runs a command on a stopped server's folder.
+fn on_folder(server: &Server, args: &[&str]) -> Ran {
+    run(shorthop().args(args).arg("--data").arg(server.data()))
+}
+
+/// Every file below a folder, with its contents.
+fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let read = |path: PathBuf| {
+        if path.is_dir() {
+            files(&path)
+        } else {
+            [(path.clone(), std::fs::read(path).unwrap())].into()
+        }
+    };
+    paths.flat_map(read).collect()
+}
+
+fn find(bytes: &[u8], text: &str) -> Option<usize> {
+    memchr::memmem::find(bytes, text.as_bytes())
+}
+
+fn alter(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
+    let mut bytes = std::fs::read(path).unwrap();
+    change(&mut bytes);
+    std::fs::write(path, bytes).unwrap();
+}

@@ -1,0 +1,65 @@
+//! Each workload meets each fault at each of its disk operations.
+//!
+//! `SIMULATION_SEEDS=200 cargo test --release --test it durability::crashes -- --nocapture` is the long run.
+
+use super::disk::{Fault, SimulatedDisk};
+use super::model::Model;
+
+const STEPS: usize = 40;
+const FAULTS: [Fault; 4] = [Fault::PowerCut, Fault::Kill, Fault::NoSpace, Fault::IoError];
+
+/// Runs one process's life. Only a planned fault may keep it from opening.
+fn live(model: &mut Model, disk: &SimulatedDisk, steps: usize) -> Result<bool, String> {
+    let Some(mut running) = model.recover(disk)? else { return Ok(false) };
+    model.work(&mut running, steps).map(|()| true)
+}
+
+fn run(seed: u64, at: usize, fault: Fault, prepare: fn(&SimulatedDisk)) -> Result<(), String> {
+    let disk = SimulatedDisk::new(seed << 32 | (at as u64) << 2 | fault as u64);
+    let mut model = Model::new(seed);
+    prepare(&disk);
+    disk.plan(at, fault);
+    live(&mut model, &disk, STEPS)?;
+    if fault == Fault::PowerCut {
+        disk.cut_power()
+    } else {
+        disk.restart()
+    }
+    // Recovery is struck too, or the work soon after it.
+    disk.plan(at * 7 % 23, FAULTS[at / 3 % 4]);
+    live(&mut model, &disk, 6)?;
+    for steps in [4, 0] {
+        disk.cut_power();
+        if !live(&mut model, &disk, steps)? {
+            return Err("the store does not open on a sound disk".into());
+        }
+    }
+    Ok(())
+}
+
+/// Gives the number of points tried.
+fn simulate(seed: u64, faults: &[Fault], prepare: fn(&SimulatedDisk)) -> Result<usize, String> {
+    let undisturbed = SimulatedDisk::new(seed);
+    live(&mut Model::new(seed), &undisturbed, STEPS)?;
+    for at in 0..undisturbed.operations() {
+        for fault in faults {
+            run(seed, at, *fault, prepare)
+                .map_err(|error| format!("seed {seed}, {fault:?} at operation {at}: {error}"))?;
+        }
+    }
+    Ok(undisturbed.operations() * faults.len())
+}
+
+#[test]
+fn nothing_acknowledged_is_lost_at_any_crash_point() {
+    let seeds = std::env::var("SIMULATION_SEEDS").map_or(2, |seeds| seeds.parse().unwrap());
+    let points: usize = (0..seeds).map(|seed| simulate(seed, &FAULTS, |_| {}).unwrap()).sum();
+    println!("{points} crash points tried in {seeds} workloads, with nothing lost");
+    assert!(points > 300 * seeds as usize);
+}
+
+#[test]
+fn simulation_fails_without_the_sync_before_an_answer() {
+    let failure = simulate(0, &[Fault::PowerCut], SimulatedDisk::skip_log_syncs).unwrap_err();
+    assert!(failure.contains("found") || failure.contains("damaged"), "{failure}");
+}

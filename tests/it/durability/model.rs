@@ -1,0 +1,324 @@
+//! A random workload on the store and the clicks file, beside a plain model of what they must hold.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use fastrand::Rng;
+use parking_lot::Mutex;
+use shorthop::clicks::file::ClicksFile;
+use shorthop::clicks::totals::Totals;
+use shorthop::link::{Code, Host, Link, Schemes, Spec, Target, fold};
+use shorthop::store::*;
+
+use super::disk::SimulatedDisk;
+
+const NOW: u64 = 1_800_000_000;
+
+/// Links are known by their titles, which are never used twice.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Contents {
+    /// Target, version and spent visits.
+    links: BTreeMap<String, (String, u64, u64)>,
+    /// Whether each is revoked.
+    keys: BTreeMap<u32, bool>,
+    receipts: BTreeSet<u8>,
+}
+
+pub struct Model {
+    random: Rng,
+    acknowledged: Contents,
+    /// What the store may hold instead, after a change whose fate it could not tell.
+    in_doubt: Option<Contents>,
+    /// Every link that was ever seen.
+    seen: BTreeMap<String, Link>,
+    /// By link ID: the clicks that were flushed, and those that were counted.
+    clicks: BTreeMap<u64, (u64, u64)>,
+    names: u32,
+}
+
+pub struct Running {
+    pub ledger: Ledger,
+    file: ClicksFile,
+    totals: Mutex<Totals>,
+    disk: SimulatedDisk,
+}
+
+macro_rules! require {
+    ($condition:expr, $($message:tt)*) => {
+        if !$condition {
+            return Err(format!($($message)*));
+        }
+    };
+}
+
+pub fn options() -> Options {
+    Options { segment_bytes: 700, shard_bits: 3, ..Options::new(Host::parse("s.example").unwrap()) }
+}
+
+pub fn spec(target: &str) -> Spec {
+    Spec {
+        key_id: Some(1),
+        ..Spec::new(Target::parse(target, &Schemes::default()).unwrap(), "ann", NOW)
+    }
+}
+
+impl Model {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            random: Rng::with_seed(seed),
+            acknowledged: Contents::default(),
+            in_doubt: None,
+            seen: BTreeMap::new(),
+            clicks: BTreeMap::new(),
+            names: 0,
+        }
+    }
+
+    /// Opens the store and compares it with the model. `None` if a planned fault stopped that.
+    pub fn recover(&mut self, disk: &SimulatedDisk) -> Result<Option<Running>, String> {
+        let ledger = match Ledger::open(Arc::new(disk.clone()), options()) {
+            Ok(ledger) => ledger,
+            Err(OpenError::Io { .. } | OpenError::Setup(_)) => return Ok(None),
+            Err(error) => return Err(error.to_string()),
+        };
+        let found = self.contents(&ledger)?;
+        require!(
+            found == self.acknowledged || Some(&found) == self.in_doubt.as_ref(),
+            "found {found:?}, not {:?}",
+            self.acknowledged
+        );
+        // Until the store has synced what it found, a power cut can still decide otherwise.
+        let settled = ledger.shared().status().disk == DiskState::Writable;
+        if !settled {
+            return Ok(None);
+        }
+        (self.acknowledged, self.in_doubt) = (found, None);
+        ledger.shared().snapshot().links().try_for_each(|link| self.see(link.to_link()))?;
+
+        let shared = ledger.shared();
+        let (mut file, totals) =
+            ClicksFile::open(Arc::new(disk.clone()), |id| shared.contains(id)).unwrap();
+        file.rewrite_min_bytes = 0;
+        for (id, (flushed, counted)) in self.clicks.iter().filter(|(id, _)| shared.contains(**id)) {
+            let total = totals.get(*id);
+            require!(
+                (*flushed..=*counted).contains(&total),
+                "link {id} has {total} clicks, not {flushed} to {counted}"
+            );
+        }
+        Ok(Some(Running { ledger, file, totals: Mutex::new(totals), disk: disk.clone() }))
+    }
+
+    pub fn work(&mut self, running: &mut Running, steps: usize) -> Result<(), String> {
+        for _ in 0..steps {
+            match self.random.u8(..16) {
+                _ if running.disk.is_stopped() => return Ok(()),
+                0 => drop(running.ledger.begin_compaction(NOW)),
+                1..=4 if running.ledger.is_compacting() => {
+                    (0..3).for_each(|_| drop(running.ledger.compact_step()))
+                }
+                5..=7 => self.click(running),
+                8 if self.random.bool() => drop(running.ledger.seal()),
+                _ => self.commit(running)?,
+            }
+        }
+        let shown = self.contents(&running.ledger)?;
+        require!(
+            shown == self.acknowledged,
+            "the running store shows {shown:?}, not {:?}",
+            self.acknowledged
+        );
+        Ok(())
+    }
+
+    fn click(&mut self, running: &mut Running) {
+        for _ in 0..4 {
+            if let Some(link) = self.any_link(&self.acknowledged.clone()) {
+                running.totals.lock().add(link.id, 1);
+                let counted = &mut self.clicks.entry(link.id).or_default().1;
+                *counted = running.totals.lock().get(link.id).max(*counted);
+            }
+        }
+        if running.file.flush(&running.totals).is_ok() && !self.acknowledged.links.is_empty() {
+            self.clicks
+                .iter_mut()
+                .for_each(|(id, clicks)| clicks.0 = running.totals.lock().get(*id));
+        }
+    }
+
+    fn commit(&mut self, running: &mut Running) -> Result<(), String> {
+        let mut next = self.acknowledged.clone();
+        let mut aliases: BTreeSet<_> =
+            next.links.keys().map(|title| self.seen[title].code.clone()).collect();
+        let group: Vec<_> = (0..self.random.usize(1..4))
+            .map(|_| self.transaction(&mut next, &mut aliases))
+            .collect();
+        let results =
+            running.ledger.commit(group.iter().map(|(transaction, _)| transaction.clone()));
+        for (result, (_, takes_effect)) in results.into_iter().zip(group) {
+            let outcome = match result {
+                Ok(Committed::Decided(mut outcomes)) => outcomes.remove(0),
+                Ok(Committed::Replayed(_)) => Outcome::Refused(Refusal::Stale),
+                Err(cause) => {
+                    if running.disk.is_stopped() || matches!(cause, Unavailable::ReadOnly(_)) {
+                        self.in_doubt.get_or_insert(next);
+                    }
+                    return Ok(());
+                }
+            };
+            require!(
+                matches!(outcome, Outcome::Refused(_)) != takes_effect,
+                "unexpected {outcome:?}"
+            );
+            if let Outcome::Created(link) = outcome {
+                self.see(*link)?;
+            }
+        }
+        self.acknowledged = next;
+        Ok(())
+    }
+
+    /// A random change, already made in `next`, and whether it should take effect.
+    fn transaction(
+        &mut self,
+        next: &mut Contents,
+        aliases: &mut BTreeSet<Code>,
+    ) -> (Transaction, bool) {
+        self.names += 1;
+        let target =
+            format!("https://example.com/{}/{}", self.names, "x".repeat(self.random.usize(..90)));
+        let change = match (self.random.u8(..10), self.any_link(next)) {
+            (0..=1, Some(link)) => {
+                next.links.insert(
+                    title(&link),
+                    (target.clone(), link.version + 1, link.spec.rules.spent),
+                );
+                let spec = Spec { target: spec(&target).target, ..link.spec.clone() };
+                Change::Replace(Box::new(Link { spec, ..link }))
+            }
+            (2..=3, Some(link)) => {
+                next.links.remove(&title(&link));
+                aliases.remove(&link.code);
+                Change::Delete { domain: 0, code: link.code, id: link.id, version: link.version }
+            }
+            (4, Some(link)) => {
+                next.links.get_mut(&title(&link)).unwrap().2 += 1;
+                Change::Spend { domain: 0, code: link.code, id: link.id }
+            }
+            (5, _) => self.key_change(next),
+            _ => return self.create(&target, next, aliases),
+        };
+        (Transaction::new(vec![change], NOW), true)
+    }
+
+    fn key_change(&mut self, next: &mut Contents) -> Change {
+        if let Some((id, revoked)) = next.keys.iter_mut().find(|(_, revoked)| !**revoked) {
+            *revoked = true;
+            return Change::RevokeKey(*id);
+        }
+        next.keys.insert(self.names, false);
+        Change::AddKey(Key {
+            id: self.names,
+            hash: [7; 32],
+            owner: "ann".into(),
+            role: Role::Writer,
+            rate: None,
+            domains: None,
+            created_at: NOW,
+            revoked_at: None,
+        })
+    }
+
+    fn create(
+        &mut self,
+        target: &str,
+        next: &mut Contents,
+        aliases: &mut BTreeSet<Code>,
+    ) -> (Transaction, bool) {
+        let alias = self
+            .random
+            .bool()
+            .then(|| Code::parse(&format!("Alias{}", self.random.u8(..6))).unwrap());
+        let receipt = (self.random.u8(..4) == 0).then(|| self.random.u8(..8));
+        let mut spec = Spec { title: Some(format!("link {}", self.names)), ..spec(target) };
+        spec.options.ignore_case = self.random.bool();
+        let takes_effect = receipt.is_none_or(|key| !next.receipts.contains(&key))
+            && alias.clone().is_none_or(|alias| aliases.insert(alias));
+        if takes_effect {
+            next.links.insert(spec.title.clone().unwrap(), (target.into(), 1, 0));
+            next.receipts.extend(receipt);
+        }
+        let idempotency = receipt.map(|key| Idempotency { key: [key; 16], fingerprint: [0; 16] });
+        (
+            Transaction {
+                idempotency,
+                ..Transaction::new(vec![Create::new(0, alias, spec).into()], NOW)
+            },
+            takes_effect,
+        )
+    }
+
+    fn any_link(&mut self, contents: &Contents) -> Option<Link> {
+        let known: Vec<_> =
+            contents.links.iter().filter(|(title, _)| self.seen.contains_key(*title)).collect();
+        let (title, (_, version, spent)) = self.random.choice(known)?;
+        let mut link = Link { version: *version, ..self.seen[title].clone() };
+        link.spec.rules.spent = *spent;
+        Some(link)
+    }
+
+    fn see(&mut self, link: Link) -> Result<(), String> {
+        let generated = !link.code.as_str().starts_with("Alias");
+        for (other_title, other) in &self.seen {
+            let (same_id, same_code) = (other.id == link.id, other.code == link.code);
+            if *other_title == title(&link) {
+                require!(same_id && same_code, "{other:?} became {link:?}");
+            } else {
+                require!(
+                    !(same_id || (same_code && generated)),
+                    "issued twice: {other:?} and {link:?}"
+                );
+            }
+        }
+        self.seen.entry(title(&link)).or_insert(link);
+        Ok(())
+    }
+
+    /// Reads by ID, and requires look-ups by code to agree.
+    fn contents(&self, ledger: &Ledger) -> Result<Contents, String> {
+        let (snapshot, view) = (ledger.shared().snapshot(), ledger.shared().view());
+        let links: Vec<Link> = snapshot.links().map(|link| link.to_link()).collect();
+        for code in self.seen.values().chain(&links).map(|link| &link.code) {
+            let listed = links.iter().find(|link| link.code == *code);
+            let found = view.find(0, code.as_bytes()).map(|link| link.to_link());
+            let folded = view.find_folded(0, &fold(code.as_bytes())).map(|link| link.id());
+            require!(
+                found.as_ref() == listed,
+                "{code} leads to {found:?}, but {listed:?} is listed"
+            );
+            require!(
+                folded == listed.filter(|link| link.spec.options.ignore_case).map(|link| link.id),
+                "{code} folded leads to {folded:?}"
+            );
+        }
+        Ok(Contents {
+            links: links
+                .iter()
+                .map(|link| {
+                    (
+                        title(link),
+                        (link.spec.target.to_string(), link.version, link.spec.rules.spent),
+                    )
+                })
+                .collect(),
+            keys: snapshot.catalog().keys().map(|key| (key.id, key.revoked_at.is_some())).collect(),
+            receipts: (0..8)
+                .filter(|key| ledger.shared().receipt([*key; 16], NOW).is_some())
+                .collect(),
+        })
+    }
+}
+
+fn title(link: &Link) -> String {
+    link.spec.title.clone().unwrap()
+}
