@@ -1,7 +1,6 @@
 //! The API as the commands see it: one request, one reply, and errors that say what to do.
 
 use std::io::{self, Read};
-use std::sync::Arc;
 use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -10,6 +9,7 @@ use serde::de::DeserializeOwned;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use super::error::Error;
+use crate::server::certificates;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -103,12 +103,11 @@ fn parse_server(server: &str) -> Result<url::Url, Error> {
 }
 
 /// Trusts the system's authorities, or those of `SSL_CERT_FILE`.
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs no C++ or CMake")]
 fn system_tls() -> TlsConfig {
     let found = rustls_native_certs::load_native_certs().certs;
     let roots: Vec<_> = found.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
     TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .unversioned_rustls_crypto_provider(certificates::provider())
         .root_certs(RootCerts::new_with_certs(&roots))
         .build()
 }

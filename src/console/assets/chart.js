@@ -7,8 +7,8 @@ import { compact, number } from "./format.js";
 import { button } from "./widgets.js";
 
 const GRID_STEPS = 4;
-const AXIS_LABELS = 6;
-const RANKING_ROWS = 6;
+const AXIS_LABELS = 5;
+const RANKING_ROWS = 5;
 
 /** @type {Record<"hour" | "day", Record<"axis" | "full", Intl.DateTimeFormatOptions>>} */
 const DATES = {

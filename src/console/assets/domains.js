@@ -66,7 +66,7 @@ function create(reload) {
   /** @param {Values} values */
   async function submit({ host, ...settings }) {
     // PUT would replace the settings of a domain that is there already.
-    const ascii = URL.parse(`http://${host}`)?.hostname;
+    const ascii = URL.canParse(`http://${host}`) && new URL(`http://${host}`).hostname;
     if ((await fetchDomains()).domains.some((domain) => domain.host === ascii)) {
       throw new ApiError(409, "This domain is already here.", "host");
     }

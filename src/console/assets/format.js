@@ -36,7 +36,7 @@ export function shortName(link) {
 
 /** The API's messages are lower-case phrases. @param {string} text */
 export function sentence(text) {
-  return capital(text) + (/[.!?]$/.test(text) ? "" : ".");
+  return capital(text) + (/[.!?/]$/.test(text) ? "" : ".");
 }
 
 /** @param {string} text */

@@ -1,0 +1,7 @@
+#!/usr/bin/env bash
+# Lints and type-checks the console, then drives it in headless Chromium.
+set -euo pipefail
+
+npm --prefix tests/console run lint
+cargo build --locked --bin shorthop
+npm --prefix tests/console test

@@ -1,0 +1,112 @@
+// Saves a picture of every view, wide and narrow, light and dark: node screenshots.js FOLDER
+// The links are real. The statistics are made up, since a fresh server has no history to chart.
+
+/** @import { Page } from "playwright-core" */
+/** @import { Server } from "./harness.js" */
+
+import { join } from "node:path";
+
+import { openConsole, press, signIn, startBrowser, startServer, waitUntil } from "./harness.js";
+
+const SCREENS = { wide: { width: 1200, height: 800 }, narrow: { width: 375, height: 740 } };
+const DAY_MS = 86_400_000;
+const LINKS = [
+  { alias: "webinar", title: "Winter webinar", clicks: 412, active: false },
+  { alias: "board-pack", title: "Board papers", clicks: 9, password: "sample", tags: ["internal"] },
+  { alias: "jobs", title: "Open positions", clicks: 1730, tags: ["hiring"] },
+  { alias: "docs", title: "Product manual", clicks: 2954, forward_path: true },
+  { alias: "spring", title: "Spring catalogue", clicks: 18_204, tags: ["print", "campaign"] },
+];
+
+/** @param {Server} server */
+async function addSamples(server) {
+  await server.api("PUT", "/domains/go.example.org", { root_url: "https://example.org/" });
+  await server.api("POST", "/keys", { owner: "marketing", role: "writer", rate: 600, domains: ["go.example.org"] });
+  for (const [index, link] of LINKS.entries()) {
+    const created_at = new Date(Date.now() - (200 - 37 * index) * DAY_MS).toISOString();
+    const url = `https://www.example.com/${link.title.toLowerCase().replace(" ", "-")}?utm_source=short`;
+    await server.api("POST", "/links", { ...link, url, created_at });
+  }
+}
+
+/** @param {boolean} allLinks */
+function sampleStats(allLinks) {
+  const series = Array.from({ length: 30 }, (_, day) => ({
+    at: new Date(Date.now() - (29 - day) * DAY_MS).toISOString(),
+    humans: Math.round((120 + 7 * day + ((day * 53) % 70)) * (day % 7 > 4 ? 0.55 : 1)),
+    bots: 14 + ((day * 17) % 31),
+  }));
+  const humans = series.reduce((sum, point) => sum + point.humans, 0);
+  const bots = series.reduce((sum, point) => sum + point.bots, 0);
+  /** @param {number} rank @param {number} count */
+  const share = (rank, count) => Math.round((2 * humans * (count - rank)) / (count * (count + 1)));
+  /** @param {string} names */
+  const ranked = (names) => names.split(",").map((name, rank, all) => ({ name, clicks: share(rank, all.length) }));
+  const top = LINKS.toReversed().map(({ alias }, rank) => {
+    return { code: alias, domain: "sho.example", short_url: `https://sho.example/${alias}`, clicks: share(rank, LINKS.length) };
+  });
+  return {
+    ...{ clicks: humans + bots, humans, bots, series, top_links: allLinks ? top : undefined },
+    referrers: ranked("news.example.net,mail.example.com,forum.example.org,blog.example.net,example.com,wiki.example.org"),
+    countries: ranked("US,DE,JP,BR,IN,FR,SE,KE"),
+    browsers: ranked("Chrome,Safari,Firefox,Edge"),
+    systems: ranked("Android,iOS,Windows,macOS,Linux"),
+    devices: ranked("mobile,desktop,tablet"),
+  };
+}
+
+/** @param {Page} page @param {Server} server @param {(name: string) => Promise<void>} save */
+async function tour(page, server, save) {
+  /** @param {string} name @param {string} button */
+  async function saveDialog(name, button) {
+    await press(page, button);
+    await page.getByRole("dialog").waitFor();
+    await save(name);
+    await page.keyboard.press("Escape");
+  }
+  /** @param {string} name @param {string} [link] */
+  async function saveView(name, link = name) {
+    await page.getByRole("link", { name: link }).first().click();
+    await save(name.toLowerCase());
+  }
+  await save("visitor");
+  await saveView("sign-in", "Sign in");
+  await signIn(page, server.key);
+  await save("links");
+  await page.getByText("Options").click();
+  await page.getByLabel("Long URL").fill("example.com/no-scheme");
+  await press(page, "Shorten");
+  await save("options");
+  await page.route("**/stats?*", (route) => route.fulfill({ json: sampleStats(route.request().url().includes("v1/stats")) }));
+  await saveView("link", "/spring");
+  await saveDialog("edit", "Edit");
+  await saveDialog("qr", "QR code");
+  await saveDialog("delete", "Delete");
+  await saveView("Statistics");
+  await saveView("Keys");
+  await saveDialog("new-key", "New key");
+  await saveView("Domains");
+}
+
+const folder = process.argv[2];
+if (!folder) throw new Error("name a folder for the pictures");
+const browser = await startBrowser();
+const server = await startServer(["--anonymous", "--base-url", "https://sho.example"]);
+try {
+  await addSamples(server);
+  for (const [screen, viewport] of Object.entries(SCREENS)) {
+    const { page } = await openConsole(browser, server, { viewport, isMobile: screen === "narrow" });
+    await tour(page, server, async (name) => {
+      await page.locator("h1").waitFor();
+      await waitUntil("the view to load", async () => (await page.locator("[aria-busy]").count()) === 0);
+      await page.mouse.move(0, 0);
+      const fullPage = (await page.getByRole("dialog").count()) === 0;
+      for (const colorScheme of /** @type {const} */ (["light", "dark"])) {
+        await page.emulateMedia({ colorScheme });
+        await page.screenshot({ path: join(folder, `${name}-${screen}-${colorScheme}.png`), fullPage });
+      }
+    });
+  }
+} finally {
+  await Promise.all([browser.close(), server.stop()]);
+}
