@@ -53,7 +53,10 @@ fn open(path: &Path, flags: OpenFlags) -> Result<(Connection, u32), Error> {
     let absolute = std::path::absolute(path).map_err(Error::file(path))?;
     let database = Connection::open_with_flags(absolute, flags)?;
     database.busy_timeout(BUSY_TIMEOUT)?;
-    let found = database.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    let found: i64 = database.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    // Versions fit a byte, so that garbage here is not taken for a newer format and stops no start.
+    let garbage = |_| Error::Damaged(format!("{found} is no format version"));
+    let found = u32::from(u8::try_from(found).map_err(garbage)?);
     if found > FORMAT_VERSION {
         // Closing would otherwise move a newer program's write-ahead log into its file.
         database.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;

@@ -258,6 +258,13 @@ fn a_batch_that_meets_a_full_disk_is_counted_once_when_tried_again() {
 }
 
 #[test]
+fn garbage_for_a_version_is_damage_and_not_a_newer_format() {
+    let rig = Rig::new();
+    rig.database.pragma_update(None, "user_version", 0x5a5a_5a5a).unwrap();
+    assert!(matches!(open_for_writing(rig.folder.path()), Err(Error::Damaged(_))));
+}
+
+#[test]
 fn check_notices_a_changed_count() {
     let rig = Rig::new();
     rig.append(&[human(1, START)]);
