@@ -1,25 +1,12 @@
-//! LEB128 numbers and length-prefixed bytes, the two pieces that every analytics format is made of.
+//! The store's LEB128 numbers, and length-prefixed bytes: what every analytics format is made of.
+
+use crate::store::record::put_varint;
+pub use crate::store::record::take_varint as take;
 
 #[inline]
-pub fn put(out: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
-
-#[inline]
-pub fn take(bytes: &mut &[u8]) -> Option<u64> {
-    let mut number = 0;
-    for shift in (0..64).step_by(7) {
-        let byte = *bytes.split_off_first()?;
-        number |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(number);
-        }
-    }
-    None
+pub fn put(out: &mut Vec<u8>, number: u64) {
+    // Nearly every number in a tally is this small.
+    if number < 0x80 { out.push(number as u8) } else { put_varint(number, out) }
 }
 
 #[inline]

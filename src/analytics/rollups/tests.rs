@@ -274,3 +274,15 @@ fn check_notices_a_changed_count() {
     rig.database.execute("UPDATE page SET data = ?1", [page]).unwrap();
     assert!(matches!(check(rig.folder.path()), Err(Error::Damaged(_))));
 }
+
+#[test]
+fn a_copy_is_sound_and_leaves_out_what_came_later() {
+    let (rig, restored) = (Rig::new(), tempfile::tempdir().unwrap());
+    rig.append(&[human(1, START)]);
+    std::fs::create_dir(restored.path().join("analytics")).unwrap();
+    copy(rig.folder.path(), &restored.path().join(ROLLUPS_FILE)).unwrap();
+    rig.append(&[human(1, START)]);
+    check(restored.path()).unwrap();
+    let database = open_for_writing(restored.path()).unwrap();
+    assert_eq!(Rig { folder: restored, database, ..rig }.all(Scope::Link(1)).clicks, 1);
+}
