@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 
 use anyhow::Context;
 
-use super::client::Remote;
+use super::client::{Filters, Remote};
 use crate::transfer::export::Format;
 
 #[derive(clap::Args)]
@@ -12,21 +12,8 @@ use crate::transfer::export::Format;
   shorthop export > links.jsonl
   shorthop export --format csv --tag print > print.csv")]
 pub struct Args {
-    /// Only links with this text in their code, target or title
-    #[arg(value_name = "TEXT")]
-    text: Option<String>,
-    /// The same as TEXT
-    #[arg(short = 'q', long, value_name = "TEXT", conflicts_with = "text")]
-    search: Option<String>,
-    /// Only links with this tag
-    #[arg(long)]
-    tag: Option<String>,
-    /// Only this owner's links
-    #[arg(long, value_name = "NAME")]
-    owner: Option<String>,
-    /// Only this domain's links
-    #[arg(long, value_name = "HOST")]
-    domain: Option<String>,
+    #[command(flatten)]
+    filters: Filters,
     /// How to write the links
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Format,
@@ -37,9 +24,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let client = args.remote.connect()?;
     let request = client.get("/api/v1/export").query("format", args.format.name());
-    let request = request.query_if("q", args.text.or(args.search)).query_if("tag", args.tag);
-    let request = request.query_if("owner", args.owner).query_if("domain", args.domain);
-    let mut body = request.patient().send()?.into_reader();
+    let mut body = args.filters.apply(request).patient().send()?.into_reader();
     let mut out = io::stdout().lock();
     let mut buffer = vec![0; 256 * 1024];
     loop {

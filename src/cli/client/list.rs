@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::output::{Table, cell, json_text, note, printable};
-use super::{Client, Common};
+use super::{Client, Common, Filters};
 use crate::limits::{PAGE_DEFAULT_LINKS, PAGE_MAX_LINKS};
 
 #[derive(clap::Args)]
@@ -16,21 +16,8 @@ use crate::limits::{PAGE_DEFAULT_LINKS, PAGE_MAX_LINKS};
   shorthop list example.com --tag print
   shorthop list --all --json")]
 pub struct Args {
-    /// Only links with this text in their code, target or title
-    #[arg(value_name = "TEXT")]
-    text: Option<String>,
-    /// The same as TEXT
-    #[arg(short = 'q', long, value_name = "TEXT", conflicts_with = "text")]
-    search: Option<String>,
-    /// Only links with this tag
-    #[arg(long)]
-    tag: Option<String>,
-    /// Only this owner's links
-    #[arg(long, value_name = "NAME")]
-    owner: Option<String>,
-    /// Only this domain's links
-    #[arg(long, value_name = "HOST")]
-    domain: Option<String>,
+    #[command(flatten)]
+    filters: Filters,
     /// How many to list
     #[arg(short = 'n', long, value_name = "N", default_value_t = PAGE_DEFAULT_LINKS as u64)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..))]
@@ -72,14 +59,9 @@ impl Args {
     }
 
     fn fetch(&self, client: &Client, cursor: Option<String>, most: u64) -> anyhow::Result<Page> {
-        let request = client
-            .get("/api/v1/links")
-            .query("limit", &most.min(PAGE_MAX_LINKS as u64).to_string())
-            .query_if("q", self.text.as_ref().or(self.search.as_ref()))
-            .query_if("tag", self.tag.as_ref())
-            .query_if("owner", self.owner.as_ref())
-            .query_if("domain", self.domain.as_ref())
-            .query_if("cursor", cursor);
+        let limit = most.min(PAGE_MAX_LINKS as u64).to_string();
+        let request = self.filters.apply(client.get("/api/v1/links"));
+        let request = request.query("limit", &limit).query_if("cursor", cursor);
         Ok(request.send()?.json()?)
     }
 

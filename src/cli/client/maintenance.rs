@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::output::{self, note};
 use super::{Client, Common};
+use crate::backup;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -29,7 +30,7 @@ impl Backup {
         let name = self.file.display();
         let bytes =
             save(&client, &self.file).with_context(|| format!("cannot back up to {name}"))?;
-        note(&format!("Saved {name} ({})", HumanBytes(bytes)));
+        note(&format!("Saved and verified {name} ({})", HumanBytes(bytes)));
         self.common.report(&json!({"file": name.to_string(), "bytes": bytes}), |_| Ok(()))
     }
 }
@@ -43,6 +44,7 @@ fn save(client: &Client, file: &Path) -> anyhow::Result<u64> {
     let mut draft = tempfile::Builder::new().prefix(".shorthop-backup-").tempfile_in(folder)?;
     let mut body = client.get("/api/v1/backup").patient().send()?.into_reader();
     let bytes = io::copy(&mut body, draft.as_file_mut()).context("the transfer broke off")?;
+    backup::verify(draft.path()).context("what the server sent is no sound backup")?;
     draft.as_file().sync_all()?;
     draft.persist(file).map_err(|failure| failure.error)?;
     File::open(folder)?.sync_all()?;

@@ -3,6 +3,7 @@
 mod domains;
 mod error;
 mod fields;
+mod filters;
 mod http;
 mod keys;
 mod links;
@@ -12,6 +13,7 @@ pub mod output;
 mod remote;
 
 pub use error::Error;
+pub use filters::Filters;
 pub use http::{Client, Reply, Request, escape, link_path};
 pub use links::Named;
 pub use remote::Remote;

@@ -1,0 +1,32 @@
+//! The flags that choose links, shared by `list` and `export`.
+
+use super::Request;
+
+#[derive(clap::Args)]
+pub struct Filters {
+    /// Only links with this text in their code, target or title
+    #[arg(value_name = "TEXT")]
+    text: Option<String>,
+    /// The same as TEXT
+    #[arg(short = 'q', long, value_name = "TEXT", conflicts_with = "text")]
+    search: Option<String>,
+    /// Only links with this tag
+    #[arg(long)]
+    tag: Option<String>,
+    /// Only this owner's links
+    #[arg(long, value_name = "NAME")]
+    owner: Option<String>,
+    /// Only this domain's links
+    #[arg(long, value_name = "HOST")]
+    domain: Option<String>,
+}
+
+impl Filters {
+    pub fn apply<'a>(&self, request: Request<'a>) -> Request<'a> {
+        request
+            .query_if("q", self.text.as_ref().or(self.search.as_ref()))
+            .query_if("tag", self.tag.as_ref())
+            .query_if("owner", self.owner.as_ref())
+            .query_if("domain", self.domain.as_ref())
+    }
+}
