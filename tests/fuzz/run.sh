@@ -13,7 +13,7 @@ export TMPDIR
 trap 'rm -rf "$TMPDIR"' EXIT
 
 for target in "$@"; do
-  options=(-max_total_time="$seconds" -timeout=60 -verbosity=0 -print_final_stats=1)
+  options=(-max_total_time="$seconds" -timeout=60 -len_control=20 -verbosity=0 -print_funcs=0 -print_final_stats=1)
   [ ! -f "tests/fuzz/$target.dict" ] || options+=(-dict="tests/fuzz/$target.dict")
   # Without a sanitizer, stable Rust can build it. Overflow checks and assertions stay on.
   cargo fuzz run --fuzz-dir tests/fuzz --sanitizer none --codegen-units 16 "$target" -- "${options[@]}"
