@@ -21,19 +21,28 @@ pub struct Setup<'a> {
     pub analytics: bool,
     pub certificate: Option<&'a Certificate>,
     pub cgroup: Option<&'a Cgroup>,
+    /// Further flags for `serve`.
+    pub args: Vec<String>,
 }
 
 impl Default for Setup<'_> {
     /// All of its threads share one core.
     fn default() -> Self {
-        Self { cores: Cores::Server, workers: 1, analytics: false, certificate: None, cgroup: None }
+        Self {
+            cores: Cores::Server,
+            workers: 1,
+            analytics: false,
+            certificate: None,
+            cgroup: None,
+            args: Vec::new(),
+        }
     }
 }
 
 pub struct Shorthop {
     pub server: Server,
     pub data: PathBuf,
-    key: String,
+    pub key: String,
 }
 
 impl Setup<'_> {
@@ -58,6 +67,7 @@ impl Setup<'_> {
             format!("--workers={}", self.workers),
             format!("--analytics={}", if self.analytics { "on" } else { "off" }),
         ]);
+        command.args(&self.args);
         if let Some(Certificate { chain, key, .. }) = self.certificate {
             command.arg(format!("--tls-listen={tls_address}"));
             command.arg("--tls-cert").arg(chain).arg("--tls-key").arg(key);
