@@ -54,7 +54,7 @@ pub(super) fn routes() -> Vec<Route> {
             .returns::<DomainView>(200, "The domain"),
         one(Method::Put, Allow::Admin, Lane::Change, put)
             .summary("putDomain", "Add a domain, or replace its settings")
-            .body::<DomainFields>()
+            .optional_body::<DomainFields>()
             .returns::<DomainView>(201, "The new domain")
             .returns::<DomainView>(200, "The domain")
             .fails(409, "A host belongs to another domain"),

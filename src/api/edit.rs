@@ -37,8 +37,8 @@ pub(super) fn routes() -> Vec<Route> {
 }
 
 fn patch(call: &Call) -> Answer {
-    changeable(call)?;
     let mut fields: Fields = call.json()?;
+    changeable(call)?;
     if let Some(name) = fields.first_only_for_creating() {
         return Err(Problem::field(name, "cannot be edited: create another link"));
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::call::{decode_query, decode_segment};
 use super::reply::Promise;
-use super::{Allow, App, Call, ErrorForm, Problem, Route};
+use super::{Allow, App, Call, ErrorForm, Problem, Route, Settings};
 use crate::access::{Caller, authenticate, role_name};
 use crate::http::{Handled, Method, Peer, Reply, Request, Response, Time};
 use crate::limits::BODY_MAX_BYTES;
@@ -25,7 +25,7 @@ pub(super) fn pass(
             &console_file(app, request, peer).unwrap_or_else(|| no_route(app, request, peer)),
         );
     };
-    let call = admit(app, catalog, route, request, peer).and_then(|caller| {
+    let call = admit(&app.settings, catalog, route, request, peer).and_then(|caller| {
         Ok(Call {
             segment: decode_segment(segment)?,
             query: decode_query(request.query.unwrap_or_default(), route)?,
@@ -57,7 +57,7 @@ pub(super) fn body_limit_bytes(
 ) -> usize {
     at_path(app, head, peer)
         .filter(|(route, _)| route.body_max_bytes > BODY_MAX_BYTES && route.answers(head.method))
-        .find(|(route, _)| admit(app, catalog, route, head, peer).is_ok())
+        .find(|(route, _)| admit(&app.settings, catalog, route, head, peer).is_ok())
         .map_or(BODY_MAX_BYTES, |(route, _)| route.body_max_bytes)
 }
 
@@ -100,7 +100,7 @@ fn no_route(app: &App, request: &Request<'_>, peer: &Peer) -> Response {
 }
 
 fn admit(
-    app: &App,
+    settings: &Settings,
     catalog: &Catalog,
     route: &Route,
     request: &Request<'_>,
@@ -110,12 +110,12 @@ fn admit(
         return Ok(Caller::default());
     }
     let Some(header) = request.header("authorization") else {
-        let open = route.allow.admits_anonymous() && app.settings.anonymous_rate.is_some();
+        let open = route.allow.admits_anonymous() && settings.anonymous_rate.is_some();
         let closed =
             || Problem::new(401, "a key is needed: send the header Authorization: Bearer KEY");
         return open.then(Caller::default).ok_or_else(closed);
     };
-    if !may_carry_keys(app, peer) {
+    if !may_carry_keys(settings, peer) {
         return Err(Problem::forbidden(
             "keys are not taken over plain HTTP: use HTTPS, and replace this key",
         ));
@@ -133,15 +133,54 @@ fn admit(
     Ok(Caller { key: Some(key.clone()) })
 }
 
-fn may_carry_keys(app: &App, peer: &Peer) -> bool {
-    !app.settings.tls
+fn may_carry_keys(settings: &Settings, peer: &Peer) -> bool {
+    !settings.tls
         || peer.is_tls()
         || peer.is_admin()
         || peer.address().is_loopback()
-        || app.settings.trusted_proxies.trusts(peer.address())
+        || settings.trusted_proxies.trusts(peer.address())
 }
 
 fn bearer(header: &[u8]) -> Option<&str> {
     let (scheme, token) = str::from_utf8(header).ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::access::TrustedProxies;
+    use crate::api::Lane;
+    use crate::http::{Entrance, OwnedRequest};
+
+    #[test]
+    fn with_tls_on_a_key_from_afar_is_not_even_looked_up_in_the_clear() {
+        let route = Route::new(Method::Get, "/", Allow::Admin, Lane::Read, |_| unreachable!());
+        let request = OwnedRequest {
+            method: Method::Get,
+            path: "/".into(),
+            query: None,
+            host: String::new(),
+            prefetch: false,
+            head: b"GET / HTTP/1.0\r\nAuthorization: bearer unknown\r\n\r\n".into(),
+            body: Vec::new(),
+        };
+        let mut settings = Settings::new("https://sho.example".parse().unwrap());
+        settings.trusted_proxies = TrustedProxies::new(vec!["198.51.100.0/24".parse().unwrap()]);
+        let plain = Entrance::default();
+        for (tls, address, entrance, status) in [
+            (true, "192.0.2.1", plain, 403),
+            (false, "192.0.2.1", plain, 401),
+            (true, "192.0.2.1", Entrance { tls: true, ..plain }, 401),
+            (true, "192.0.2.1", Entrance { admin: true, ..plain }, 401),
+            (true, "::1", plain, 401),
+            (true, "198.51.100.1", plain, 401),
+        ] {
+            settings.tls = tls;
+            let peer = Peer::new(address.parse().unwrap(), entrance);
+            let refusal =
+                admit(&settings, &Catalog::default(), &route, &request.as_request(), &peer);
+            assert_eq!(refusal.unwrap_err().status, status, "{address} {entrance:?}");
+        }
+    }
 }

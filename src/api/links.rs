@@ -25,7 +25,10 @@ pub(super) fn routes() -> Vec<Route> {
         Route::new(Method::Get, "/api/v1/links", Allow::Readers, Lane::Read, list)
             .summary("listLinks", "List and search links")
             .filtered()
-            .query::<std::num::NonZeroU16>("limit", "Links a page: 50 by default, 1,000 at most")
+            .query::<std::num::NonZeroU64>(
+                "limit",
+                "Links a page: 50 by default; more than 1,000 gives 1,000",
+            )
             .query::<String>("cursor", "The `next_cursor` of the page before")
             .returns::<Page>(200, "A page"),
         Route::new(Method::Get, "/api/v1/links/{code}", Allow::Readers, Lane::Read, show)

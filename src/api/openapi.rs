@@ -85,7 +85,8 @@ fn operation(route: &Route, schemas: &mut Schemas) -> Value {
         if route.method == Method::Patch {
             content["application/merge-patch+json"] = media;
         }
-        operation["requestBody"] = json!({"required": true, "content": content});
+        operation["requestBody"] =
+            json!({"required": !description.body_is_optional, "content": content});
     }
     operation
 }

@@ -9,6 +9,9 @@ use crate::access::Wait;
 use crate::http::{Response, reason};
 use crate::store::{Refusal, Unavailable};
 
+/// A message may quote the caller's input, and a batch's messages are kept in its receipt.
+const TEXT_MAX_BYTES: usize = 600;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
     pub status: u16,
@@ -48,7 +51,7 @@ pub enum ErrorForm {
 
 impl Problem {
     pub fn new(status: u16, detail: impl Display) -> Self {
-        Self { status, detail: detail.to_string(), field: None, retry_after_secs: 1 }
+        Self { status, detail: shortened(detail.to_string()), field: None, retry_after_secs: 1 }
     }
 
     pub fn invalid(detail: impl Display) -> Self {
@@ -87,7 +90,8 @@ impl Problem {
     /// Names the field at fault, in `field` and at the start of `detail`.
     #[must_use]
     pub fn at(self, name: &str) -> Self {
-        Self { detail: format!("{name}: {}", self.detail), field: Some(name.into()), ..self }
+        let name = shortened(name.into());
+        Self { detail: format!("{name}: {}", self.detail), field: Some(name), ..self }
     }
 
     pub fn response(&self, form: ErrorForm) -> Response {
@@ -115,6 +119,13 @@ impl Problem {
             _ => response,
         }
     }
+}
+
+fn shortened(text: String) -> String {
+    if text.len() <= TEXT_MAX_BYTES {
+        return text;
+    }
+    format!("{}…", &text[..text.floor_char_boundary(TEXT_MAX_BYTES)])
 }
 
 impl From<Unavailable> for Problem {

@@ -74,6 +74,7 @@ pub(super) struct Description {
     pub summary: &'static str,
     pub parameters: Vec<Parameter>,
     pub body: Option<MakeSchema>,
+    pub body_is_optional: bool,
     pub replies: Vec<Content>,
 }
 
@@ -152,6 +153,12 @@ impl Route {
     pub fn body<T: JsonSchema>(mut self) -> Self {
         self.description.body = Some(SchemaGenerator::subschema_for::<T>);
         self
+    }
+
+    #[must_use]
+    pub fn optional_body<T: JsonSchema>(mut self) -> Self {
+        self.description.body_is_optional = true;
+        self.body::<T>()
     }
 
     #[must_use]

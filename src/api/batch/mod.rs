@@ -1,6 +1,7 @@
 //! Creating many links with one sync. Each row succeeds or fails alone.
 
 mod plan;
+mod rows;
 mod same;
 
 use schemars::JsonSchema;
@@ -23,7 +24,7 @@ use crate::store::{
 #[serde(deny_unknown_fields)]
 struct Batch<'a> {
     /// At most 10,000.
-    #[serde(borrow)]
+    #[serde(borrow, deserialize_with = "rows::deserialize")]
     #[schemars(with = "Vec<NewLink>")]
     links: Vec<&'a RawValue>,
     /// Answer as usual, but store nothing.

@@ -11,6 +11,7 @@ use crate::api::draft::{Draft, check_domain};
 use crate::api::fields::Fields;
 use crate::api::loops::Pending;
 use crate::api::{Call, Problem, domains};
+use crate::limits::BODY_MAX_BYTES;
 use crate::link::{DomainId, Host};
 use crate::redirect::LoopCheck;
 use crate::store::{Change, Create, Overwrite, View};
@@ -50,6 +51,12 @@ impl<'a> Planner<'a> {
     }
 
     fn row(&mut self, json: &str) -> Result<Change, Problem> {
+        if json.len() > BODY_MAX_BYTES {
+            return Err(Problem::new(
+                413,
+                format_args!("a row holds at most {BODY_MAX_BYTES} bytes"),
+            ));
+        }
         let fields: Fields = parse_object(json)?;
         let (domain, new_host) = self.domain(fields.domain.as_deref())?;
         let overwrite = Overwrite {
