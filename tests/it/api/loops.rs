@@ -1,0 +1,65 @@
+//! Loops through the server's own links, on every way in.
+
+use super::*;
+
+#[test]
+fn a_link_cannot_lead_to_itself_in_any_spelling() {
+    let server = Server::with(&BASE_URL);
+    put_domain(&server, "sho.example", json!({"other_hosts": ["www.sho.example"]})).expect(200);
+    let create = |url| {
+        post(
+            &server,
+            &server.key,
+            json!({"url": url, "alias": "me", "ignore_case": true, "forward_path": true}),
+        )
+    };
+    for url in [
+        "https://sho.example/me",
+        "http://SHO.example.:80/%6de?x#y",
+        "https://sho%2Eexample/x/../ME).",
+        "https://www.sho.example/me/more",
+        "https://sho.example/urls/me",
+    ] {
+        refused(create(url), 400, "loop");
+    }
+    create("https://sho.example:9/me").expect(201);
+    link(&server, "chain", json!({"url": "https://sho.example/me"}));
+}
+
+#[test]
+fn a_loop_that_needs_another_links_path_is_found() {
+    let server = Server::with(&BASE_URL);
+    link(&server, "q/x", json!({"url": "https://sho.example/p/x"}));
+    link(&server, "p", json!({"url": "https://sho.example/q"}));
+    refused(patch(&server, "p", json!({"forward_path": true})), 400, "loop");
+}
+
+#[test]
+fn a_batch_is_checked_with_its_own_rows() {
+    let server = Server::with(&BASE_URL);
+    let row =
+        |alias: &str, to: &str| json!({"alias": alias, "url": format!("https://sho.example/{to}")});
+    let send = |batch| send_batch(&server, &server.key, batch);
+    assert_eq!(
+        send(json!({"links": [row("a", "b"), row("b", "c"), row("c", "a")]})),
+        [201, 201, 400]
+    );
+    assert_eq!(send(json!({"links": [row("b", "z"), row("c", "a")]})), [409, 400]);
+    assert_eq!(send(json!({"links": [row("b", "a")], "overwrite": true})), [400]);
+}
+
+#[test]
+fn a_domains_settings_cannot_close_a_loop() {
+    let server = Server::with(&BASE_URL);
+    let set = |settings| put_domain(&server, "sho.example", settings);
+    refused(set(json!({"root_url": "https://sho.example/"})), 400, "root_url");
+    refused(set(json!({"not_found_url": "https://sho.example/gone"})), 400, "not_found_url");
+    link(&server, "a", json!({"url": "https://old.example/a"}));
+    refused(set(json!({"other_hosts": ["old.example"]})), 400, "loop");
+
+    set(json!({"root_url": "https://sho.example/a", "not_found_url": "https://sho.example/a"}))
+        .expect(200);
+    refused(patch(&server, "a", json!({"url": "https://sho.example/"})), 400, "loop");
+    server.admin("DELETE", "/api/v1/links/a").send().expect(204);
+    server.get("/a").expect(404);
+}
