@@ -61,13 +61,17 @@ fn document(routes: &[Route]) -> Value {
 fn operation(route: &Route, schemas: &mut Schemas) -> Value {
     let description = &route.description;
     let parameters = description.parameters.iter().map(|parameter| {
-        json!({
+        let mut described = json!({
             "name": parameter.name,
             "in": parameter.place,
             "required": parameter.required,
             "description": parameter.about,
             "schema": (parameter.schema)(&mut schemas.read),
-        })
+        });
+        if parameter.place == "query" && !parameter.required {
+            described["allowEmptyValue"] = true.into();
+        }
+        described
     });
     let mut operation = json!({
         "operationId": description.id,
