@@ -50,10 +50,8 @@ impl Target {
         if stands_as_written(text, url.scheme()) {
             return Ok(Self(text.into()));
         }
-        // The standard leaves spaces in a path like `tel:`'s, which a header would not keep whole.
-        let encoded = url.as_str().replace(' ', "%20");
-        check_length(&encoded)?;
-        Ok(Self(encoded))
+        check_length(url.as_str())?;
+        Ok(Self(url.into()))
     }
 
     /// A target that was validated before the store wrote it.
@@ -177,7 +175,7 @@ mod tests {
             ("https://example.com/a b%20c?é", "https://example.com/a%20b%20c?%C3%A9"),
             ("https:example.com", "https://example.com/"),
             ("https:///example.com", "https://example.com/"),
-            ("tel:+1 555", "tel:+1%20555"),
+            ("tel:+1 555", "tel:+1 555"),
         ] {
             assert_eq!(parse(text).unwrap(), encoded);
         }
