@@ -26,6 +26,8 @@ const SMALL_FILE_MAX_BYTES: u64 = 16 << 20;
 pub struct Summary {
     pub made_at: UnixSecs,
     pub links: u64,
+    /// Whether there were rollups that could not be copied.
+    pub stats_left_out: bool,
     /// The xxh3-128 of each data file.
     checksums: BTreeMap<String, String>,
 }
@@ -33,7 +35,12 @@ pub struct Summary {
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let made_at = jiff::Timestamp::from_second(self.made_at as i64).unwrap_or_default();
-        write!(f, "{} link{} as of {made_at}", self.links, if self.links == 1 { "" } else { "s" })
+        write!(f, "{} link{} as of {made_at}", self.links, if self.links == 1 { "" } else { "s" })?;
+        if self.stats_left_out {
+            f.write_str(", without stats (the server's log says why)")
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -43,6 +50,7 @@ pub struct Backup {
     snapshot: Snapshot,
     clicks: Vec<u8>,
     rollups: Option<File>,
+    stats_left_out: bool,
 }
 
 impl Backup {
@@ -55,7 +63,10 @@ impl Backup {
         let (snapshot, clicks) = (store.snapshot(), clicks.to_file());
         let folder = store.disk().path();
         let rollups = match analytics {
-            Some(analytics) => Some(copy_rollups(analytics, folder)?),
+            // Links matter more than stats, and a full disk is when a backup is wanted most.
+            Some(analytics) => copy_rollups(analytics, folder)
+                .inspect_err(|cause| tracing::warn!(%cause, "the backup has no stats"))
+                .ok(),
             // With analytics off nothing writes them, and they may be wanted again.
             None => File::open(folder.join(ROLLUPS_FILE)).ok(),
         };
@@ -63,7 +74,8 @@ impl Backup {
         for (name, bytes) in snapshot.files() {
             check_segment(bytes, &folder.join(name))?;
         }
-        Ok(Self { made_at: now, snapshot, clicks, rollups })
+        let stats_left_out = analytics.is_some() && rollups.is_none();
+        Ok(Self { made_at: now, snapshot, clicks, rollups, stats_left_out })
     }
 
     pub fn write(self, out: impl Write) -> io::Result<()> {
@@ -90,6 +102,7 @@ impl Backup {
         let manifest = serde_json::to_vec_pretty(&Summary {
             made_at: self.made_at,
             links: self.snapshot.len(),
+            stats_left_out: self.stats_left_out,
             checksums,
         })?;
         add(MANIFEST_FILE, manifest.len() as u64, &mut &manifest[..])?;
