@@ -8,7 +8,7 @@ use super::BackupError;
 use crate::store::OpenError;
 use crate::store::disk::Disk;
 use crate::store::log::batch::{self, Header};
-use crate::store::log::{FIRST_SEGMENT, SegmentHeader, segment};
+use crate::store::log::{FIRST_SEGMENT, SegmentHeader, segment, stopped};
 use crate::store::memory::Mapping;
 use crate::store::record::{CodeRecord, Kind, Meta, framed, is_sound};
 
@@ -81,6 +81,7 @@ pub fn salvage(
             segment: *number,
             offset: segment::HEADER_BYTES,
             batch_end: segment::HEADER_BYTES,
+            next_sequence: 0,
         };
         while let Some(record) = scan.next_record(&mut losses) {
             continued = Kind::of(record) == Some(Kind::Continued);
@@ -93,14 +94,17 @@ pub fn salvage(
         let next = files.get(index + 1);
         let next_is_used =
             next.is_some_and(|(_, next)| next.bytes().len() != segment::HEADER_BYTES);
-        if (next_is_used && !continued) || file.bytes().len() < scan.batch_end {
+        let ends_early =
+            next.is_none() && !continued && scan.next_sequence < stopped::reached(disk, salt);
+        if (next_is_used && !continued) || ends_early || file.bytes().len() < scan.batch_end {
             losses.push(Loss::End { segment: *number, offset: file.bytes().len() });
         }
         losses.extend((continued && next.is_none()).then_some(Loss::Files(number + 1..number + 2)));
         expected = Some(number + 1);
     }
-    if let Some((first, _)) = files.first().filter(|(first, _)| *first > log_start) {
-        losses.insert(0, Loss::Files(log_start..*first));
+    let first = files.first().map_or(log_start + 1, |(first, _)| *first);
+    if first > log_start {
+        losses.insert(0, Loss::Files(log_start..first));
     }
     Ok(losses)
 }
@@ -140,6 +144,7 @@ struct Scan<'a> {
     offset: usize,
     /// Where the latest sound batch header says that the next one is.
     batch_end: usize,
+    next_sequence: u64,
 }
 
 impl<'a> Scan<'a> {
@@ -147,6 +152,7 @@ impl<'a> Scan<'a> {
         while self.offset < self.bytes.len() {
             if let Some(header) = self.header_at(self.offset) {
                 self.batch_end = self.offset + header.length;
+                self.next_sequence = header.sequence.saturating_add(1);
                 self.offset += batch::HEADER_BYTES;
             } else if let Some(record) = self.record_at(self.offset) {
                 self.offset += record.len();

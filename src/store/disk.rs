@@ -24,6 +24,10 @@ pub trait Disk: Send + Sync {
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, name: &str) -> io::Result<()>;
     fn sync_folder(&self) -> io::Result<()>;
+    /// `None` if it is not known.
+    fn free_bytes(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// A change to a file is durable only after [`File::sync`].
@@ -147,6 +151,11 @@ impl Disk for Folder {
 
     fn sync_folder(&self) -> io::Result<()> {
         self.handle.sync_all()
+    }
+
+    fn free_bytes(&self) -> Option<u64> {
+        let space = rustix::fs::fstatvfs(&self.handle).ok().filter(|space| space.f_blocks > 0)?;
+        Some(space.f_bavail.saturating_mul(space.f_frsize))
     }
 }
 

@@ -33,16 +33,19 @@ impl<const N: usize> Format<N> {
         if bytes.len() < NUMBERS_AT || !bytes.starts_with(&self.magic) {
             return Err(damaged("it does not start as a file of its kind does"));
         }
-        let found = u32_at(bytes, VERSION_AT);
-        if found > self.version {
-            return Err(OpenError::Newer { path: path.into(), found });
-        }
-        let header = bytes.get(..Self::BYTES).ok_or_else(|| damaged("its header is cut short"))?;
-        let numbers = std::array::from_fn(|index| u64_at(header, NUMBERS_AT + 8 * index));
-        if self.encode(numbers) == header {
-            Ok(numbers)
-        } else {
-            Err(damaged("its header fails its checksum"))
+        let read = |header| std::array::from_fn(|index| u64_at(header, NUMBERS_AT + 8 * index));
+        let header = bytes.get(..Self::BYTES);
+        let as_written = header.map(|header| (header, self.encode(read(header))));
+        match (as_written, u32_at(bytes, VERSION_AT)) {
+            (Some((header, written)), _) if header == written => Ok(read(header)),
+            // The checksum holds for our own version, so it is the version that is damaged.
+            (Some((header, written)), _) if header[NUMBERS_AT..] == written[NUMBERS_AT..] => {
+                Err(damaged("its format version is damaged"))
+            }
+            (_, found) if found > self.version => {
+                Err(OpenError::Newer { path: path.into(), found })
+            }
+            _ => Err(damaged("its header fails its checksum")),
         }
     }
 }

@@ -3,6 +3,7 @@
 pub mod batch;
 pub mod recover;
 pub mod segment;
+pub mod stopped;
 
 use std::io;
 use std::ops::Range;
@@ -66,6 +67,11 @@ impl Log {
         self.sealed
     }
 
+    /// Whether the disk has room for this many bytes more, as far as it can tell.
+    pub fn has_room(&self, bytes: u64) -> bool {
+        self.disk.free_bytes().is_none_or(|free| free >= bytes)
+    }
+
     /// Makes a batch durable, and says where it lies in the newest segment. `codes` is for the
     /// header of a new segment.
     pub fn append(&mut self, batch: &mut Batch, codes: u64) -> Result<Range<usize>, Unavailable> {
@@ -82,6 +88,8 @@ impl Log {
             self.settle()?;
             self.write(&mut Batch::of([Meta::Seal]))?;
             self.sealed = true;
+            let salt = self.segments.newest().header.salt;
+            stopped::write(self.disk.as_ref(), salt, self.next_sequence - 1).map_err(refused)?;
         }
         Ok(())
     }

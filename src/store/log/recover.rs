@@ -5,9 +5,13 @@ use std::sync::Arc;
 
 use super::batch::{self, Header};
 use super::segment::{self, Segment, Segments};
+use super::{FIRST_SEGMENT, stopped};
 use crate::store::OpenError;
 use crate::store::disk::Disk;
 use crate::store::record::Kind;
+
+/// What a folder holds only after it has held a log, or while it gets one back.
+const SIGNS_OF_A_LOG: [&str; 4] = [stopped::FILE_NAME, "clicks", "analytics", "restoring"];
 
 /// A log whose chain of batches is whole. Replay verifies the records.
 pub struct Recovered {
@@ -45,8 +49,13 @@ pub fn recover(disk: &dyn Disk) -> Result<Option<Recovered>, OpenError> {
     for pair in segments.windows(2) {
         check_full(disk, &pair[0], &pair[1])?;
     }
-    let Some(newest) = segments.last_mut() else { return Ok(None) };
+    let Some(newest) = segments.last_mut() else { return check_never_used(disk).map(|()| None) };
     let (tail, next_sequence) = find_tail(disk, newest, unused_next)?;
+    if next_sequence.saturating_add(unused_next.into()) < stopped::reached(disk, newest.header.salt)
+    {
+        let cause = "it held more when the server last stopped";
+        return Err(damaged(disk, newest.header.number, tail.last_batch.end, cause));
+    }
     newest.mapping.withdraw(tail.last_batch.end);
     let segments = Segments::new(segments.into_iter().map(Arc::new).collect());
     Ok(Some(Recovered { segments, next_sequence, tail }))
@@ -54,6 +63,16 @@ pub fn recover(disk: &dyn Disk) -> Result<Option<Recovered>, OpenError> {
 
 pub fn damaged(disk: &dyn Disk, number: u64, offset: usize, cause: &'static str) -> OpenError {
     OpenError::Damaged { path: disk.path().join(segment::file_name(number)), offset, cause }
+}
+
+/// A folder that lost its log must not pass for a new one.
+fn check_never_used(disk: &dyn Disk) -> Result<(), OpenError> {
+    let names = disk.list().map_err(OpenError::io(disk.path()))?;
+    if names.iter().any(|name| SIGNS_OF_A_LOG.contains(&name.as_str())) {
+        let cause = "the log is missing from a folder that had one";
+        return Err(damaged(disk, FIRST_SEGMENT, 0, cause));
+    }
+    Ok(())
 }
 
 fn open_segments(disk: &dyn Disk) -> Result<Vec<Segment>, OpenError> {

@@ -162,10 +162,58 @@ fn newer_formats_are_refused_untouched() {
         add(&server, "link");
         assert_serves(&server, "link");
         server.stop();
-        alter(&server.data().join(name), |bytes| bytes[8] = 200);
+        alter(&server.data().join(name), |bytes| (bytes[8], bytes[16]) = (200, !bytes[16]));
         let before = files(&server.data());
         assert!(refusal(&mut server).contains("newer"));
         assert!(on_folder(&server, &["repair"]).expect(1).stderr.contains("newer"));
         assert!(files(&server.data()) == before);
     }
+}
+
+#[test]
+fn a_flipped_bit_in_a_version_is_damage_and_no_newer_format() {
+    let mut server = Server::start();
+    add(&server, "link");
+    assert_serves(&server, "link");
+    server.stop();
+    [FIRST, "clicks"]
+        .iter()
+        .for_each(|name| alter(&server.data().join(name), |bytes| bytes[9] ^= 1));
+    assert!(refusal(&mut server).contains("shorthop repair"));
+    on_folder(&server, &["repair"]).expect(0);
+    server.launch();
+    assert_eq!(show(&server, "link")["clicks"], 1);
+}
+
+#[test]
+fn losing_the_end_of_a_sealed_log_with_its_seal_is_noticed() {
+    let mut server = stopped_with(&["first", "last"]);
+    alter(&server.data().join(FIRST), |bytes| {
+        bytes.truncate(find(bytes, "last").unwrap() - 26 - 32)
+    });
+    assert!(refusal(&mut server).contains("held more"));
+    assert!(on_folder(&server, &["repair"]).expect(0).stdout.contains("cut short"));
+    server.launch();
+    assert_serves(&server, "first");
+}
+
+#[test]
+fn a_folder_that_lost_its_log_does_not_pass_for_a_new_one() {
+    let mut server = stopped_with(&["link"]);
+    std::fs::remove_file(server.data().join(FIRST)).unwrap();
+    assert!(refusal(&mut server).contains("missing"));
+    assert!(on_folder(&server, &["repair"]).expect(0).stdout.contains("the file is missing"));
+    server.launch();
+}
+
+#[test]
+fn a_code_in_a_damaged_last_batch_is_not_issued_again() {
+    let mut server = Server::start();
+    let generate =
+        |server: &Server| server.create(json!({"url": target_of("generated")}))["code"].clone();
+    let lost = generate(&server);
+    server.kill();
+    flip_target(&server, "generated");
+    server.launch();
+    assert_ne!(generate(&server), lost);
 }
