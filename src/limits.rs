@@ -26,6 +26,8 @@ pub const PASSWORD_MAX_BYTES: usize = KIB;
 pub const CLICKS_MAX: u64 = (1 << 48) - 1;
 /// The longest that a browser may keep a 301 or 308.
 pub const PERMANENT_CACHE_MAX_SECS: u64 = 90;
+/// How many of an owner's latest links to a target `if_exists: reuse` considers.
+pub const REUSE_CANDIDATES_MAX: usize = 1000;
 
 // Listing.
 pub const PAGE_DEFAULT_LINKS: usize = 50;

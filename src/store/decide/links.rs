@@ -1,8 +1,9 @@
 //! Deciding changes to links.
 
-use crate::link::{Code, DomainId, Link, LinkId, Spec, UnixSecs};
+use crate::limits::REUSE_CANDIDATES_MAX;
+use crate::link::{Code, DomainId, Link, LinkId, Rules, Spec, UnixSecs};
 use crate::store::stage::Stage;
-use crate::store::{Create, IfExists, Outcome, Overwrite, Refusal};
+use crate::store::{Create, IfExists, LinkRef, Outcome, Overwrite, Refusal};
 
 pub fn create(stage: &mut Stage<'_>, create: Create, now: UnixSecs) -> Result<Outcome, Refusal> {
     stage.catalog().domain(create.domain).ok_or(Refusal::UnknownDomain)?;
@@ -75,31 +76,45 @@ fn current(stage: &Stage<'_>, domain: DomainId, code: &Code, id: LinkId) -> Resu
 
 /// Applies `if_exists`, and gives the link to reuse.
 fn existing(stage: &Stage<'_>, create: &Create, now: UnixSecs) -> Result<Option<Link>, Refusal> {
-    if create.if_exists == IfExists::Create {
-        return Ok(None);
-    }
-    let same = stage.same_target(create.domain, &create.spec);
-    let mut live = same.filter(|link| link.is_live(now)).map(|link| link.to_link());
+    let same_target = || stage.same_target(create.domain, &create.spec);
     match create.if_exists {
-        IfExists::Reject => {
-            live.next().map_or(Ok(None), |link| Err(Refusal::TargetExists(link.code)))
+        IfExists::Create => Ok(None),
+        IfExists::Reject => match same_target().find(|link| link.is_live(now)) {
+            Some(link) => Err(Refusal::TargetExists(Code::from_stored(link.code()))),
+            None => Ok(None),
+        },
+        IfExists::Reuse
+            if create.spec.password_hash.is_some() || create.spec.rules.max_clicks.is_some() =>
+        {
+            Ok(None)
         }
-        _ => Ok(live.find(|link| can_stand_for(link, create))),
+        IfExists::Reuse => {
+            let suits =
+                |link: &LinkRef<'_>| link.is_live(now) && can_stand_for(*link, &create.spec);
+            let found = match &create.alias {
+                Some(alias) => stage
+                    .find(create.domain, alias.as_bytes())
+                    .and_then(|record| record.link())
+                    .filter(suits),
+                None => same_target().take(REUSE_CANDIDATES_MAX).find(suits),
+            };
+            Ok(found.map(LinkRef::to_link))
+        }
     }
 }
 
-fn can_stand_for(link: &Link, create: &Create) -> bool {
-    let (has, asked) = (&link.spec, &create.spec);
-    let unguarded = |spec: &Spec| spec.password_hash.is_none() && spec.rules.max_clicks.is_none();
-    let end = |spec: &Spec| spec.rules.expires_at.unwrap_or(UnixSecs::MAX);
-    create.alias.as_ref().is_none_or(|alias| *alias == link.code)
-        && has.options == asked.options
-        && (asked.title.is_none() || asked.title == has.title)
-        && asked.tags.iter().all(|tag| has.tags.contains(tag))
-        && (asked.rules.starts_at.is_none() || asked.rules.starts_at == has.rules.starts_at)
-        && end(has) >= end(asked)
-        && unguarded(has)
-        && unguarded(asked)
+fn can_stand_for(link: LinkRef<'_>, asked: &Spec) -> bool {
+    let rules = link.rules();
+    let end = |rules: Rules| rules.expires_at.unwrap_or(UnixSecs::MAX);
+    link.options() == asked.options
+        && link.target() == asked.target.as_bytes()
+        && link.owner() == asked.owner
+        && asked.title.as_deref().is_none_or(|title| link.title() == Some(title))
+        && asked.tags.iter().all(|tag| link.tags().any(|has| has == tag))
+        && asked.rules.starts_at.is_none_or(|start| rules.starts_at == Some(start))
+        && end(rules) >= end(asked.rules)
+        && rules.max_clicks.is_none()
+        && link.password_hash().is_none()
 }
 
 /// Checks that the caller may have an alias, and gives the link that it would overwrite.
