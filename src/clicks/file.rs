@@ -14,6 +14,7 @@ use crate::store::memory::Mapping;
 
 /// A rewrite takes about four bytes for each clicked link.
 const BYTES_PER_LINK_BEFORE_REWRITE: u64 = 32;
+const PIECE_BYTES: usize = 100 << 10;
 const DAMAGED_FILE_NAME: &str = "clicks.damaged";
 
 pub struct ClicksFile {
@@ -65,46 +66,79 @@ impl ClicksFile {
 
     /// Makes the totals durable. The lock is held for a page at a time, and never while writing.
     pub fn flush(&mut self, totals: &Mutex<Totals>) -> io::Result<()> {
-        let mut news = Encoder::default();
-        let pages = totals.lock().take_changed_pages();
-        for page in pages {
-            totals.lock().take_changed(page, |id, total| news.push(id, total));
-        }
-        let news = news.finish();
-        if news.is_empty() && !self.behind {
+        let changed = totals.lock().take_changed_pages();
+        if changed.is_empty() && !self.behind {
             return Ok(());
         }
         self.behind = true;
         let most_bytes = self
             .rewrite_min_bytes
             .max(totals.lock().clicked_links() * BYTES_PER_LINK_BEFORE_REWRITE);
-        self.open = Some(match self.open.take().filter(|(_, length)| *length < most_bytes) {
-            Some((mut file, length)) => {
-                file.write_at(&news, length)?;
-                file.sync()?;
-                (file, length + news.len() as u64)
-            }
-            None => self.rewrite(&encode_all(totals))?,
-        });
+        let mut changed = changed.into_iter();
+        let appended = self.open.take().filter(|(_, length)| *length < most_bytes).map(
+            |(mut file, mut length)| {
+                let news = |page, out: &mut Encoder| {
+                    totals.lock().take_changed(page, |id, total| out.push(id, total))
+                };
+                write_pieces(file.as_mut(), &mut length, pieces(&mut changed, news))?;
+                file.sync().map(|()| (file, length))
+            },
+        );
+        // What was not appended is covered by a rewrite, now or at the next flush.
+        changed.for_each(|page| totals.lock().take_changed(page, |_, _| {}));
+        self.open = Some(appended.unwrap_or_else(|| self.rewrite(totals))?);
         self.behind = false;
         Ok(())
     }
 
-    fn rewrite(&self, bytes: &[u8]) -> io::Result<(Box<dyn File>, u64)> {
-        let file = write_whole(self.disk.as_ref(), FILE_NAME, |file| file.write_at(bytes, 0))?;
+    fn rewrite(&self, totals: &Mutex<Totals>) -> io::Result<(Box<dyn File>, u64)> {
+        let mut length = 0;
+        let file = write_whole(self.disk.as_ref(), FILE_NAME, |file| {
+            write_pieces(file, &mut length, whole_file(totals))
+        })?;
         self.disk.sync_folder()?;
-        Ok((file, bytes.len() as u64))
+        Ok((file, length))
     }
+}
+
+fn write_pieces(
+    file: &mut dyn File,
+    length: &mut u64,
+    mut pieces: impl Iterator<Item = Vec<u8>>,
+) -> io::Result<()> {
+    pieces.try_for_each(|piece| {
+        file.write_at(&piece, *length).map(|()| *length += piece.len() as u64)
+    })
+}
+
+/// Encodes pages a piece at a time, so that a flush needs no memory in proportion to the links.
+fn pieces(
+    mut pages: impl Iterator<Item = u64>,
+    mut encode: impl FnMut(u64, &mut Encoder),
+) -> impl Iterator<Item = Vec<u8>> {
+    std::iter::from_fn(move || {
+        let mut piece = Encoder::default();
+        for page in pages.by_ref() {
+            encode(page, &mut piece);
+            if piece.bytes() >= PIECE_BYTES {
+                break;
+            }
+        }
+        Some(piece.finish()).filter(|piece| !piece.is_empty())
+    })
+}
+
+fn whole_file(totals: &Mutex<Totals>) -> impl Iterator<Item = Vec<u8>> {
+    let pages = totals.lock().pages();
+    let all = |page, out: &mut Encoder| {
+        totals.lock().page(page).for_each(|(id, total)| out.push(id, total))
+    };
+    std::iter::once(format::header()).chain(pieces(pages.into_iter(), all))
 }
 
 /// A whole clicks file.
 pub fn encode_all(totals: &Mutex<Totals>) -> Vec<u8> {
-    let mut all = Encoder::default();
-    let pages = totals.lock().pages();
-    for page in pages {
-        totals.lock().page(page).for_each(|(id, total)| all.push(id, total));
-    }
-    [format::header(), all.finish()].concat()
+    whole_file(totals).collect::<Vec<_>>().concat()
 }
 
 /// Visits the totals in a folder's clicks file, if it has one.

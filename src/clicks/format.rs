@@ -50,6 +50,10 @@ impl Encoder {
         }
     }
 
+    pub fn bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
     pub fn finish(mut self) -> Vec<u8> {
         self.close_block();
         self.bytes
