@@ -1,2 +1,72 @@
-//! Data keeps opening: `tests/fixtures/format-1` was written by the first version of each format,
-//! and is never written again.
+//! Data keeps opening. `tests/fixtures/format-1` was written by the first version of each format,
+//! and must never be written again: a later format gets a fixture beside it.
+
+use super::*;
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1").join(name)
+}
+
+/// `expected.json` has the fixture's keys, and what the API answered when it was written.
+fn assert_holds_the_fixture(server: &mut Server) {
+    let expected: Value =
+        serde_json::from_slice(&std::fs::read(fixture("expected.json")).unwrap()).unwrap();
+    let key = |name: &str| expected["keys"][name].as_str().unwrap();
+    on_folder(server, &["check"]).expect(0);
+    server.settings = Server::builder().args(&[
+        "--base-url",
+        "https://s.example",
+        "--analytics-retention",
+        "forever",
+    ]);
+    server.launch();
+    for (path, answer) in expected["answers"].as_object().unwrap() {
+        assert_has(
+            &server.request("GET", path).key(key("admin")).send().expect(200).json(),
+            answer,
+            path,
+        );
+    }
+    assert_serves(server, "plain");
+    server.get("/ANYCASE/more?q=1").expect(308);
+    server.get("/spent").expect(404);
+    let form = server
+        .request("POST", "/locked")
+        .header("Content-Type", "application/x-www-form-urlencoded");
+    form.body("password=sesame").send().expect(303);
+    server.request("GET", "/api/v1/links").key(key("revoked")).send().expect(401);
+    let remake = json!({"url": "https://example.com/", "alias": "deleted"});
+    server.request("POST", "/api/v1/links").key(key("writer")).json(&remake).send().expect(409);
+    server.create(json!({"url": "https://example.com/"}));
+}
+
+/// Later versions may add fields.
+fn assert_has(found: &Value, expected: &Value, place: &str) {
+    match (found, expected) {
+        (_, Value::Object(fields)) => fields
+            .iter()
+            .for_each(|(name, value)| assert_has(&found[name], value, &format!("{place}.{name}"))),
+        (Value::Array(found), Value::Array(items)) if found.len() == items.len() => {
+            found.iter().zip(items).for_each(|(found, item)| assert_has(found, item, place));
+        }
+        _ => assert_eq!(found, expected, "{place}"),
+    }
+}
+
+#[test]
+fn a_folder_of_the_first_format_opens_whole() {
+    let mut server = Server::builder().prepare();
+    for (path, bytes) in files(&fixture("data")) {
+        let copy = server.data().join(path.strip_prefix(fixture("data")).unwrap());
+        std::fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        std::fs::write(copy, bytes).unwrap();
+    }
+    assert_holds_the_fixture(&mut server);
+}
+
+#[test]
+fn a_backup_of_the_first_format_restores_whole() {
+    let mut server = Server::builder().prepare();
+    on_folder(&server, &["restore", fixture("backup.tar").to_str().unwrap()]).expect(0);
+    assert_holds_the_fixture(&mut server);
+}

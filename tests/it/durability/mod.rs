@@ -49,7 +49,8 @@ fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
             [(path.clone(), std::fs::read(path).unwrap())].into()
         }
     };
-    paths.flat_map(read).collect()
+    // `server.json` only says whether a server runs.
+    paths.filter(|path| !path.ends_with("server.json")).flat_map(read).collect()
 }
 
 fn find(bytes: &[u8], text: &str) -> Option<usize> {
