@@ -6,6 +6,9 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    // The allocator is built to do without huge pages, as each thread would fill some of its own.
+    // It switches them off for the whole process, and the table wants them.
+    let _ = rustix::thread::disable_transparent_huge_pages(false);
     // A panic would otherwise end only its thread in a debug build, and leave a listener that
     // nobody accepts from. The log makes a crash safe, and the service manager starts us again.
     let report = std::panic::take_hook();
