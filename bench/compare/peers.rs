@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256};
 use tempfile::TempDir;
 
 use crate::bench::{Bench, Cores, HOST, installed};
@@ -23,10 +24,11 @@ pub struct Certificate {
 
 impl Certificate {
     pub fn new(bench: &Bench) -> Result<Self> {
-        let (folder, made) = (bench.scratch()?, rcgen::generate_simple_self_signed([HOST.into()])?);
+        let (folder, pair) = (bench.scratch()?, KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?);
+        let signed = CertificateParams::new([HOST.into()])?.self_signed(&pair)?;
         let (chain, key) = (folder.path().join("chain.pem"), folder.path().join("key.pem"));
-        fs::write(&chain, made.cert.pem())?;
-        fs::write(&key, made.signing_key.serialize_pem())?;
+        fs::write(&chain, signed.pem())?;
+        fs::write(&key, pair.serialize_pem())?;
         Ok(Self { chain, key, _folder: folder })
     }
 

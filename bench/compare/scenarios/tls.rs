@@ -4,11 +4,14 @@ use anyhow::{Result, ensure};
 
 use crate::bench::Bench;
 use crate::data::Links;
-use crate::load::{KEPT_ALIVE, Load, RECONNECTING};
+use crate::load::{KEPT_ALIVE, Load};
 use crate::peers::{Certificate, Nginx};
 use crate::report::{Goal, Report, row};
 use crate::rounds::{Round, Series, interleave};
 use crate::subject::Setup;
+
+/// Few connections, so that their first handshakes, which are always full, count for little.
+const HANDSHAKING: &str = "--connections=32 --reconnect";
 
 pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let (links, certificate) = (Links::million(bench), Certificate::new(bench)?);
@@ -18,8 +21,8 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let load = |flags| Load::new(links, bench.seconds(2), flags);
     let mut rows = Vec::new();
     for (name, load, resumes) in [
-        ("A full handshake per request", load(RECONNECTING).with("--handshake=full"), false),
-        ("A resumed handshake per request", load(RECONNECTING).with("--handshake=resumed"), true),
+        ("A full handshake per request", load(HANDSHAKING).with("--handshake=full"), false),
+        ("A resumed handshake per request", load(HANDSHAKING).with("--handshake=resumed"), true),
         ("256 kept-alive connections", load(KEPT_ALIVE), false),
     ] {
         let both =
