@@ -45,9 +45,33 @@ pub struct Head<'a> {
     pub(super) framing: Framing,
     pub(super) manner: Manner,
     pub(super) expects_continue: bool,
+    /// The length of the target, if that is a path.
+    pub(super) path_form_bytes: Option<u16>,
 }
 
-impl Head<'_> {
+impl<'a> Head<'a> {
+    /// The head that `input` starts with, if both are a `GET` of a path and differ in nothing
+    /// else. A pipelining client sends the same headers each time, and comparing them is several
+    /// times cheaper than parsing them. The result is what [`parse_head`] would give.
+    #[inline]
+    pub(super) fn repeated_in(&self, input: &'a [u8]) -> Option<Self> {
+        const GET: &[u8] = b"GET ";
+        let model = self.request.head.strip_prefix(GET)?;
+        let tail = model.get(self.path_form_bytes?.into()..)?;
+        let line = input.strip_prefix(GET).filter(|line| line.starts_with(b"/"))?;
+        let (target, rest) = line.split_at(line.iter().position(|byte| !byte.is_ascii_graphic())?);
+        let head_bytes = GET.len() + target.len() + tail.len();
+        if target.len() > REQUEST_TARGET_MAX_BYTES
+            || head_bytes > HEAD_MAX_BYTES
+            || !rest.starts_with(tail)
+        {
+            return None;
+        }
+        let (path, query) = split_target(str::from_utf8(target).ok()?);
+        let request = Request { path, query, head: &input[..head_bytes], ..self.request };
+        Some(Self { request, path_form_bytes: Some(target.len() as u16), ..*self })
+    }
+
     pub(super) fn has_body(&self) -> bool {
         self.framing != Framing::Length(0)
     }
@@ -106,8 +130,9 @@ fn interpret<'a>(parsed: &httparse::Request<'_, 'a>, head: &'a [u8]) -> Result<H
         // RFC 9112 3.2.
         None => return Err(Refusal::bad("an HTTP/1.1 request needs a Host header")),
     };
+    let path_form_bytes = target.starts_with('/').then_some(target.len() as u16);
     let (host, target) =
-        if target.starts_with('/') { (host, target) } else { other_form(method, host, target)? };
+        if path_form_bytes.is_some() { (host, target) } else { other_form(method, host, target)? };
     let (path, query) = split_target(target);
     let Fields { user_agent, referer, prefetch, .. } = fields;
     let close = fields.close || (old_client && !fields.keep_alive);
@@ -127,6 +152,7 @@ fn interpret<'a>(parsed: &httparse::Request<'_, 'a>, head: &'a [u8]) -> Result<H
         manner: Manner { head_only: method == Method::Head, old_client, close },
         // RFC 9110 10.1.1: an HTTP/1.0 client's expectation is ignored.
         expects_continue: fields.expects_continue && !old_client,
+        path_form_bytes,
     })
 }
 

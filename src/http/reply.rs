@@ -82,13 +82,13 @@ pub struct ReplyHead<'a> {
 }
 
 impl ReplyHead<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn header(self, name: &'static str, value: impl AsRef<[u8]>) -> Self {
         self.header_with(name, |output| output.extend_from_slice(value.as_ref()))
     }
 
     /// A header whose value `write` appends to the buffer, in as many pieces as it likes.
-    #[inline]
+    #[inline(always)]
     pub fn header_with(self, name: &'static str, write: impl FnOnce(&mut Vec<u8>)) -> Self {
         self.output.extend_from_slice(name.as_bytes());
         self.output.extend_from_slice(b": ");

@@ -26,13 +26,14 @@ impl<S: Service> Engine<S> {
         for (connection, mut rest) in arrivals {
             let slot = self.connections.slots[connection].as_ref();
             let may_parse = slot.is_some_and(|connection| connection.is_between_requests());
+            let mut model: Option<Head<'_>> = None;
             while !rest.is_empty() {
-                let head = if may_parse { plain_head(rest) } else { None };
-                let mut bytes = rest;
-                if let Some(Head { request, .. }) = &head {
-                    self.context.service.hint(request.host, request.path);
-                    bytes = request.head;
+                let mut head = model.as_ref().and_then(|model| model.repeated_in(rest));
+                if head.is_none() && may_parse {
+                    head = plain_head(rest);
+                    model = head;
                 }
+                let bytes = head.as_ref().map_or(rest, |head| head.request.head);
                 rest = &rest[bytes.len()..];
                 group[count] = Some(Entry { connection, bytes, head });
                 count += 1;
@@ -48,6 +49,10 @@ impl<S: Service> Engine<S> {
     }
 
     fn handle_group(&mut self, group: &[Option<Entry<'_>>]) {
+        // A prefetch that misses the TLB holds up what follows it, so they must come close together.
+        for Head { request, .. } in group.iter().flatten().filter_map(|entry| entry.head.as_ref()) {
+            self.context.service.hint(request.host, request.path);
+        }
         self.context.service.hinted();
         for entry in group.iter().flatten() {
             let Some(connection) = self.connections.change(entry.connection) else { continue };

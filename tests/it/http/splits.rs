@@ -73,6 +73,28 @@ fn a_pipeline_is_answered_in_full_when_cut_at_any_byte() {
 }
 
 #[test]
+fn a_request_that_resembles_the_one_before_it_is_read_as_it_would_be_alone() {
+    let longest = format!("/{}", "a".repeat(REQUEST_TARGET_MAX_BYTES - 1));
+    let mut targets = ["/", "/é", "/a?b#c", "/a b", "/\x7f", "a", "http://other/", &longest]
+        .map(str::to_owned)
+        .to_vec();
+    targets.push(format!("{longest}a"));
+    targets.extend((b'!'..=b'~').map(|byte| format!("/{}", char::from(byte))));
+    for padding in [0, HEAD_MAX_BYTES - 100] {
+        let request = |target| {
+            format!("GET {target} HTTP/1.1\r\nHost: h\r\nA: {}\r\n\r\n", "b".repeat(padding))
+        };
+        for first in ["/first", "http://first/"].map(request) {
+            for target in targets.iter().take(if padding == 0 { usize::MAX } else { 9 }) {
+                let stream = (first.clone() + &request(target)).into_bytes();
+                let apart = replies(&stream, &[first.len(), usize::MAX], 1);
+                assert!(replies(&stream, &[usize::MAX], 1) == apart, "{target:.20}");
+            }
+        }
+    }
+}
+
+#[test]
 fn the_first_fault_decides_the_status_when_a_limit_is_also_passed() {
     let long = "a".repeat(REQUEST_TARGET_MAX_BYTES);
     for (stream, status) in [
