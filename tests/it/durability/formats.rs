@@ -68,5 +68,7 @@ fn a_folder_of_the_first_format_opens_whole() {
 fn a_backup_of_the_first_format_restores_whole() {
     let mut server = Server::builder().prepare();
     on_folder(&server, &["restore", fixture("backup.tar").to_str().unwrap()]).expect(0);
+    // Or the start would add a key.
+    std::fs::copy(fixture("data/admin.key"), server.data().join("admin.key")).unwrap();
     assert_holds_the_fixture(&mut server);
 }
