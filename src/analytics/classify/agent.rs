@@ -32,12 +32,15 @@ pub const SYSTEMS: [&str; 8] =
 pub const DEVICES: [&str; 5] = [UNKNOWN, "desktop", "mobile", "tablet", "appliance"];
 
 /// Browsers that `woothee` takes for the one that they are built on.
-const BROWSER_MARKS: [(&str, &str); 6] = [
+const BROWSER_MARKS: [(&str, &str); 9] = [
     ("Instagram ", "Instagram"),
     ("FBAV/", "Facebook"),
     ("MicroMessenger/", "WeChat"),
     ("UCBrowser/", "UC Browser"),
     ("DuckDuckGo/", "DuckDuckGo"),
+    (" Ddg/", "DuckDuckGo"),
+    ("YaBrowser/", "Yandex Browser"),
+    (" OPT/", "Opera"),
     ("; wv)", "Webview"),
 ];
 
@@ -59,6 +62,10 @@ const PREVIEW_MARKS: [&str; 15] = [
     "iframely",
     "preview",
 ];
+
+/// How browsers' agents begin, in lower case. No list of bots keeps up with new HTTP libraries.
+const BROWSER_STARTS: [&str; 7] =
+    ["mozilla/", "opera/", "ucweb/", "lynx/", "links ", "elinks", "w3m/"];
 
 const CACHE_MAX_AGENTS: usize = 50_000;
 
@@ -120,8 +127,7 @@ fn classify(text: &str) -> Agent {
     if PREVIEW_MARKS.iter().any(|mark| lower.contains(mark)) {
         return Agent { kind: Kind::Preview, ..Agent::default() };
     }
-    // Every browser sends a User-Agent.
-    if text.is_empty() || BOTS.is_bot(text) {
+    if !has_a_browsers_form(&lower) || BOTS.is_bot(text) {
         return Agent::default();
     }
     let parsed = woothee::parser::Parser::new().parse(text).unwrap_or_default();
@@ -135,6 +141,15 @@ fn classify(text: &str) -> Agent {
         system: position(&SYSTEMS, system(parsed.os)),
         device: position(&DEVICES, device(text, parsed.os, parsed.category)),
     }
+}
+
+fn has_a_browsers_form(lower: &str) -> bool {
+    // Crawlers add "compatible" to a browser's agent. Only two old browsers say it themselves.
+    let borrowed =
+        lower.contains("compatible") && !lower.contains("msie ") && !lower.contains("konqueror/");
+    BROWSER_STARTS.iter().any(|start| lower.starts_with(start))
+        && !borrowed
+        && !lower.contains("powershell/")
 }
 
 fn browser<'a>(text: &str, name: &'a str) -> &'a str {
@@ -197,6 +212,18 @@ mod tests {
                 format!("(iPhone; CPU iPhone OS 17_5 like Mac OS X) {webkit} Instagram 337.0"),
                 ["Instagram", "iOS", "mobile"],
             ),
+            (
+                format!("(Windows NT 10.0) {blink} Chrome/126.0 YaBrowser/24.6 Safari/537.36"),
+                ["Yandex Browser", "Windows", "desktop"],
+            ),
+            (
+                format!("(iPhone; CPU iPhone OS 17_5) {webkit} Version/17.5 Safari/604.1 Ddg/17.5"),
+                ["DuckDuckGo", "iOS", "mobile"],
+            ),
+            (
+                "(compatible; MSIE 10.0; Windows NT 6.1; Trident/6.0)".to_owned(),
+                ["Internet Explorer", "Windows", "desktop"],
+            ),
         ];
         for (text, expected) in cases {
             let Agent { kind, browser, system, device } = classify(&format!("Mozilla/5.0 {text}"));
@@ -215,6 +242,19 @@ mod tests {
         for text in ["Slackbot-LinkExpanding 1.0", "WhatsApp/2.23.20.0", "facebookexternalhit/1.1"]
         {
             assert_eq!(classify(text).kind, Kind::Preview, "{text}");
+        }
+    }
+
+    #[test]
+    fn programs_that_no_list_names_are_not_humans() {
+        for text in [
+            "node",
+            "Bun/1.1",
+            "Dalvik/2.1.0 (Linux; U; Android 14; K)",
+            "Mozilla/5.0 (Windows NT; Windows NT 10.0; en-US) WindowsPowerShell/5.1",
+            "Mozilla/5.0 (Linux; Android 6) Chrome/126.0 Safari/537.36 (compatible; GoogleOther)",
+        ] {
+            assert_eq!(classify(text).kind, Kind::Bot, "{text}");
         }
     }
 
