@@ -121,9 +121,13 @@ fn start_of_point(time: Timestamp, query: &Query) -> Result<Timestamp, jiff::Err
     let local = time.to_zoned_datetime(query.zone.clone());
     match query.interval {
         Interval::Day => Ok(local.start_of_day()?.timestamp()),
-        Interval::Hour => Timestamp::from_second(
-            time.as_second() - i64::from(local.minute()) * 60 - i64::from(local.second()),
-        ),
+        Interval::Hour => {
+            let past_secs = i64::from(local.minute()) * 60 + i64::from(local.second());
+            let start = Timestamp::from_second(time.as_second() - past_secs)?;
+            // Where clocks change by half an hour, that begins a point of its own.
+            let change = query.zone.following(start).next().map(|change| change.timestamp());
+            Ok(change.filter(|&change| change <= time).unwrap_or(start))
+        }
     }
 }
 
@@ -162,6 +166,19 @@ mod tests {
         assert_eq!(
             starts("America/New_York", Interval::Hour, "2026-11-01T05:00Z", "2026-11-01T07:00Z"),
             ["2026-11-01T01:00:00-04:00", "2026-11-01T01:00:00-05:00"]
+        );
+    }
+
+    #[test]
+    fn a_clock_change_of_half_an_hour_begins_a_point() {
+        let hours = |from, to| starts("Australia/Lord_Howe", Interval::Hour, from, to);
+        assert_eq!(
+            hours("2026-10-03T14:30Z", "2026-10-03T17:00Z"),
+            ["2026-10-04T01:00:00+10:30", "2026-10-04T02:30:00+11:00", "2026-10-04T03:00:00+11:00"]
+        );
+        assert_eq!(
+            hours("2026-04-04T14:00Z", "2026-04-04T16:00Z"),
+            ["2026-04-05T01:00:00+11:00", "2026-04-05T01:30:00+10:30", "2026-04-05T02:00:00+10:30"]
         );
     }
 

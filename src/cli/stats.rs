@@ -62,8 +62,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         None => client.get("/api/v1/stats"),
     };
     let hourly = args.interval == Interval::Hour;
-    let a_day_ago = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(24);
-    let from = args.from.or_else(|| (hourly && args.to.is_none()).then(|| a_day_ago.to_string()));
+    let from = args.from.or_else(|| hourly.then(|| start_of_last_day(args.to.as_deref()))?);
     let local_zone = || jiff::tz::TimeZone::system().iana_name().map(str::to_owned);
     let zone = args.tz.or_else(local_zone).unwrap_or_else(|| "UTC".to_owned());
     let answer: Value = request
@@ -80,6 +79,18 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         print(&printable(&line))?;
     }
     Ok(())
+}
+
+/// Where a span of one day begins. The server names the fault in a `to` that is no time or date.
+fn start_of_last_day(to: Option<&str>) -> Option<String> {
+    let end = match to {
+        Some(date) if date.len() == "2026-03-01".len() => {
+            return date.parse::<jiff::civil::Date>().ok().map(|date| date.to_string());
+        }
+        Some(time) => time.parse().ok()?,
+        None => jiff::Timestamp::now(),
+    };
+    jiff::Timestamp::from_second(end.as_second() - 24 * 60 * 60).ok().map(|time| time.to_string())
 }
 
 fn report(Answer { stats, top_links }: Answer, interval: Interval, zone: &str) -> Vec<String> {

@@ -140,6 +140,17 @@ fn spans_are_read_in_the_time_zone_and_wrong_ones_name_their_field() {
 }
 
 #[test]
+fn the_hourly_chart_covers_the_one_day_before_its_end() {
+    let server = Server::start();
+    for to in ["2026-03-01", "2026-03-02T00:00:00Z"] {
+        let args = ["stats", "--interval=hour", "--tz=UTC", "--json", "--to", to];
+        let stats = server.cli(&args).expect(0).json();
+        assert_eq!(stats["series"].as_array().unwrap().len(), 24, "{to}");
+        assert_eq!(stats["series"][0]["at"], "2026-03-01T00:00:00Z");
+    }
+}
+
+#[test]
 fn a_click_falls_on_its_local_day_and_old_days_expire() {
     let folder = tempfile::tempdir().unwrap();
     let start = |retention_days| {
