@@ -58,15 +58,18 @@ impl<'a> Entry<'a> {
 
     pub fn write(&self, format: Format, out: &mut impl Write) -> io::Result<()> {
         let Self { client, status, .. } = self;
+        let [method, host, path, referrer, agent] = self.fields;
+        let referrer = without_credentials(referrer);
+        let fields = [method, host, path, &referrer, agent];
         let time = jiff::Timestamp::from_millisecond(self.unix_millis as i64).unwrap_or_default();
         if format == Format::Text {
-            let [method, host, path, referrer, agent] = self.fields.map(<[u8]>::escape_ascii);
+            let [method, host, path, referrer, agent] = fields.map(<[u8]>::escape_ascii);
             write!(out, r#"{time:.3} {client} {status} {method} "{host}" "{path}" "#)?;
             return writeln!(out, r#""{referrer}" "{agent}""#);
         }
         write!(out, r#"{{"time":"{time:.3}","client":"{client}","status":{status}"#)?;
         let names = ["method", "host", "path", "referrer", "user_agent"];
-        for (name, field) in names.into_iter().zip(self.fields) {
+        for (name, field) in names.into_iter().zip(fields) {
             write!(out, r#","{name}":"#)?;
             let text = match field.is_ascii() {
                 true => String::from_utf8_lossy(field),
@@ -75,5 +78,16 @@ impl<'a> Entry<'a> {
             serde_json::to_writer(&mut *out, &text)?;
         }
         out.write_all(b"}\n")
+    }
+}
+
+/// A URL less its user name and password. Browsers leave those out of a referrer; scripts may not.
+fn without_credentials(url: &[u8]) -> Cow<'_, [u8]> {
+    let start = memchr::memmem::find(url, b"//").map_or(url.len(), |slashes| slashes + 2);
+    let (scheme, rest) = url.split_at(start);
+    let authority = &rest[..memchr::memchr(b'/', rest).unwrap_or(rest.len())];
+    match memchr::memrchr(b'@', authority) {
+        Some(at) => Cow::Owned([scheme, &rest[at + 1..]].concat()),
+        None => Cow::Borrowed(url),
     }
 }

@@ -55,7 +55,7 @@ fn the_access_log_keeps_a_visitors_text_in_its_field_and_follows_rotation() {
     let visit = server.request("GET", "/first?token=secret").header("X-Forwarded-For", "192.0.2.7");
     let visit = visit
         .header("User-Agent", "a\" \"b\t\u{85}")
-        .header("Referer", "https://r.example/?secret");
+        .header("Referer", "https://user:secret@r.example/@a?secret");
     visit.send().expect(404);
     let line = wait_for("its line", || {
         fs::read_to_string(&log)
@@ -65,8 +65,9 @@ fn the_access_log_keeps_a_visitors_text_in_its_field_and_follows_rotation() {
             .map(str::to_owned)
     });
     let host = server.address;
-    let rest =
-        format!(r#"192.0.2.7 404 GET "{host}" "/first" "https://r.example/" "a\" \"b\t\xc2\x85""#);
+    let rest = format!(
+        r#"192.0.2.7 404 GET "{host}" "/first" "https://r.example/@a" "a\" \"b\t\xc2\x85""#
+    );
     assert_eq!(line.split_once(' ').unwrap().1, rest);
 
     fs::rename(&log, server.path("access.log.1")).unwrap();
