@@ -84,7 +84,9 @@ pub fn start(args: &Args, data: &Path, store: &Store) -> anyhow::Result<Option<A
         if args.clickhouse.is_some() || !args.kafka.is_empty() {
             return Err(Usage("--clickhouse and --kafka need --analytics on".into()).into());
         }
-        analytics::expect_missed_deletions(data);
+        if let Err(error) = analytics::put_to_rest(data) {
+            tracing::warn!(%error, "backups may lack the last stats from before this start");
+        }
         return Ok(None);
     }
     let started = args

@@ -106,6 +106,16 @@ pub fn check(data: &Path) -> Result<(), Error> {
     Ok(())
 }
 
+/// For a start with analytics off. Takes in the write-ahead log that a crash has left, since a
+/// backup then copies the main file alone.
+pub fn put_to_rest(data: &Path) -> Result<(), Error> {
+    expect_missed_deletions(data);
+    if data.join(format!("{ROLLUPS_FILE}-wal")).exists() {
+        open_existing(data)?.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
+    }
+    Ok(())
+}
+
 /// Records that links may now be deleted without the rollups hearing of it: by a crash, or while
 /// analytics is off. True if that may have happened already.
 pub fn expect_missed_deletions(data: &Path) -> bool {

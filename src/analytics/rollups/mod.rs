@@ -25,7 +25,7 @@ pub use append::append;
 pub use figures::{Elsewhere, Figure, days, figures, list_subjects};
 pub use file::{
     ROLLUPS_FILE, check, copy, expect_missed_deletions, note_no_missed_deletions, open_existing,
-    open_for_writing, set_aside,
+    open_for_writing, put_to_rest, set_aside,
 };
 pub use forget::{Sweep, expire_step, first_kept_day, forget};
 pub use merge::merge_step;

@@ -38,11 +38,8 @@ fn a_deleted_link_takes_its_clicks_with_it_even_while_analytics_is_off() {
     assert_eq!(stats_with(&server, "/api/v1/stats", 1)["browsers"][0]["clicks"], 1);
 }
 
-#[test]
-fn a_backup_holds_the_rollups() {
-    let server = Server::start();
-    create(&server, "a");
-    click(&server, "a", 5);
+/// The stats of the link `a`, on a new server restored from a backup of this one.
+fn restored_stats(server: &Server) -> Value {
     let backup = server.path("backup");
     server.cli(&["backup", backup.to_str().unwrap()]).expect(0);
 
@@ -50,7 +47,27 @@ fn a_backup_holds_the_rollups() {
     run(shorthop().arg("restore").arg(&backup).arg("--data").arg(restored.data())).expect(0);
     restored.launch();
     let stats = restored.request("GET", "/api/v1/links/a/stats").key(&server.key).send();
-    assert_eq!(stats.expect(200).json()["clicks"], 5);
+    stats.expect(200).json()
+}
+
+#[test]
+fn a_backup_holds_the_rollups() {
+    let server = Server::start();
+    create(&server, "a");
+    click(&server, "a", 5);
+    assert_eq!(restored_stats(&server)["clicks"], 5);
+}
+
+#[test]
+fn a_backup_holds_the_rollups_with_analytics_off_after_a_crash() {
+    let mut server = Server::start();
+    create(&server, "a");
+    click(&server, "a", 5);
+    stats_with(&server, "/api/v1/links/a/stats", 5);
+    server.kill();
+    server.settings = Server::builder().args(&["--analytics", "off"]);
+    server.launch();
+    assert_eq!(restored_stats(&server)["clicks"], 5);
 }
 
 #[test]
