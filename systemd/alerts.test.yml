@@ -12,6 +12,7 @@ tests:
       - { series: 'shorthop_queue_depth{queue="changes"}', values: 10x90 }
       - { series: 'shorthop_queue_capacity{queue="changes"}', values: 100x90 }
       - { series: 'shorthop_certificate_expiry_timestamp_seconds{certificate="a"}', values: 2592000x90 }
+      - { series: 'shorthop_sink_failures_total{sink="kafka"}', values: 0x69 3x20 }
     promql_expr_test:
       - { expr: ALERTS, eval_time: 80m, exp_samples: [] }
   - name: each fault raises its alert
@@ -23,6 +24,9 @@ tests:
       - { series: 'shorthop_queue_depth{queue="changes"}', values: 90x90 }
       - { series: 'shorthop_queue_capacity{queue="changes"}', values: 100x90 }
       - { series: 'shorthop_certificate_expiry_timestamp_seconds{certificate="a"}', values: 86400x90 }
+      - { series: shorthop_rollups_failures_total, values: 0+60x90 }
+      - { series: 'shorthop_sink_failures_total{sink="kafka"}', values: 0+1x90 }
+      - { series: shorthop_access_log_dropped_total, values: 0+5x90 }
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 80m
@@ -31,3 +35,6 @@ tests:
           - { labels: '{alertname="ShorthopServerErrors"}', value: 1 }
           - { labels: '{alertname="ShorthopQueueFull"}', value: 1 }
           - { labels: '{alertname="ShorthopCertificateExpiring"}', value: 1 }
+          - { labels: '{alertname="ShorthopRollupsFailing"}', value: 1 }
+          - { labels: '{alertname="ShorthopSinkDown"}', value: 1 }
+          - { labels: '{alertname="ShorthopDroppingAccessLog"}', value: 1 }

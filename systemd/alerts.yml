@@ -64,6 +64,23 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Analytics are missing clicks. Click totals stay exact.
+      - alert: ShorthopRollupsFailing
+        expr: increase(shorthop_rollups_failures_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: The built-in stats cannot be written, or were damaged. The log has the cause.
+      - alert: ShorthopSinkDown
+        # One try can take a minute to time out.
+        expr: increase(shorthop_sink_failures_total[5m]) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Events for {{ $labels.sink }} wait in the spool, and are lost once it is full.
+      - alert: ShorthopDroppingAccessLog
+        expr: increase(shorthop_access_log_dropped_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: The access log is missing lines. Its disk is full or too slow.
       - alert: ShorthopLosingSpooledEvents
         expr: increase(shorthop_spool_dropped_total[10m]) > 0
         labels: { severity: warning }
