@@ -13,6 +13,7 @@ use instant_acme::{
     OrderStatus, RetryPolicy,
 };
 use parking_lot::Mutex;
+use rcgen::{CertificateParams, DistinguishedName, KeyPair, PKCS_ECDSA_P256_SHA256};
 
 use super::Settings;
 use super::transport::Transport;
@@ -102,7 +103,7 @@ impl Authority {
                 bail!("{} (does its DNS lead to port 80 here?)", cause.unwrap_or("refused".into()));
             }
         }
-        let key = order.finalize().await?;
+        let key = finalize(host, &mut order).await?;
         Ok(format!("{key}\n{}", order.poll_certificate(&POLLING).await?))
     }
 
@@ -150,6 +151,16 @@ impl Authority {
         };
         Ok(held.insert(account).clone())
     }
+}
+
+/// Asks for the certificate, and returns its new private key in PEM. The crate's own choice of
+/// curve is P-384, which makes every full handshake many times dearer.
+async fn finalize(host: &str, order: &mut Order) -> anyhow::Result<String> {
+    let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
+    let mut request = CertificateParams::new([host.to_owned()])?;
+    request.distinguished_name = DistinguishedName::new();
+    order.finalize_csr(request.serialize_request(&key)?.der()).await?;
+    Ok(key.serialize_pem())
 }
 
 /// Why the authority failed a challenge, which the order itself does not say.

@@ -129,6 +129,8 @@ fn a_certificate_outlives_a_restart_and_is_renewed_when_old() {
     let Some(mut world) = World::new() else { return skip("pebble is not installed") };
     world.server.launch();
     let first = world.wait_for_certificate("sho.test");
+    let (_, parsed) = x509_parser::parse_x509_certificate(&first).unwrap();
+    assert_eq!(parsed.public_key().parsed().unwrap().key_size(), 256, "P-256 signs fastest");
     let stored = world.stored("sho.test");
     assert_eq!(fs::metadata(&stored).unwrap().permissions().mode() & 0o777, 0o600);
     world.server.restart();
