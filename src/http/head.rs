@@ -8,6 +8,7 @@ use std::mem::MaybeUninit;
 use httparse::{Header, Status};
 
 use super::reply::Manner;
+use super::target::{checked_host, other_form, scan_target, split_target};
 use super::{Method, Request};
 use crate::limits::{HEAD_MAX_BYTES, HEADERS_MAX, REQUEST_TARGET_MAX_BYTES};
 
@@ -50,26 +51,28 @@ pub struct Head<'a> {
 }
 
 impl<'a> Head<'a> {
-    /// The head that `input` starts with, if both are a `GET` of a path and differ in nothing
-    /// else. A pipelining client sends the same headers each time, and comparing them is several
-    /// times cheaper than parsing them. The result is what [`parse_head`] would give.
+    /// Becomes the head that `input` starts with, if both are a `GET` of a path and differ in
+    /// nothing else. A pipelining client sends the same headers each time, and comparing them is
+    /// several times cheaper than parsing them. The result is what [`parse_head`] would give.
     #[inline]
-    pub(super) fn repeated_in(&self, input: &'a [u8]) -> Option<Self> {
+    pub(super) fn repeat_in(&mut self, input: &'a [u8]) -> Option<()> {
         const GET: &[u8] = b"GET ";
         let model = self.request.head.strip_prefix(GET)?;
         let tail = model.get(self.path_form_bytes?.into()..)?;
         let line = input.strip_prefix(GET).filter(|line| line.starts_with(b"/"))?;
-        let (target, rest) = line.split_at(line.iter().position(|byte| !byte.is_ascii_graphic())?);
-        let head_bytes = GET.len() + target.len() + tail.len();
-        if target.len() > REQUEST_TARGET_MAX_BYTES
+        let (path, query, rest) = scan_target(line);
+        let target_bytes = line.len() - rest.len();
+        let head_bytes = GET.len() + target_bytes + tail.len();
+        if target_bytes > REQUEST_TARGET_MAX_BYTES
             || head_bytes > HEAD_MAX_BYTES
             || !rest.starts_with(tail)
         {
             return None;
         }
-        let (path, query) = split_target(str::from_utf8(target).ok()?);
-        let request = Request { path, query, head: &input[..head_bytes], ..self.request };
-        Some(Self { request, path_form_bytes: Some(target.len() as u16), ..*self })
+        let request = &mut self.request;
+        (request.path, request.query, request.head) = (path, query, &input[..head_bytes]);
+        self.path_form_bytes = Some(target_bytes as u16);
+        Some(())
     }
 
     pub(super) fn has_body(&self) -> bool {
@@ -265,52 +268,4 @@ fn content_length(digits: &[u8]) -> Result<u64, Refusal> {
     let shift_in =
         |sum: u64, digit: &u8| sum.saturating_mul(10).saturating_add((digit - b'0').into());
     Ok(digits.iter().fold(0, shift_in))
-}
-
-/// The bytes that RFC 3986 allows in a host and port.
-const HOST_BYTES: [bool; 256] = {
-    let mut allowed = [false; 256];
-    let mut byte = 0_u8;
-    while byte < 128 {
-        allowed[byte as usize] = byte.is_ascii_alphanumeric()
-            || matches!(byte, b'!' | b'$'..=b'.' | b':' | b';' | b'=' | b'[' | b']' | b'_' | b'~');
-        byte += 1;
-    }
-    allowed
-};
-
-#[inline]
-fn checked_host(host: &[u8]) -> Result<&str, Refusal> {
-    let allowed = host.iter().all(|&byte| HOST_BYTES[usize::from(byte)]);
-    let host = str::from_utf8(host).ok().filter(|_| allowed);
-    host.ok_or(Refusal::bad("the host holds a character that no host name may have"))
-}
-
-/// The host and the rest of a target that is not a path. RFC 9112 3.2.2: an absolute target's
-/// host wins over the `Host` header.
-#[cold]
-fn other_form<'a>(
-    method: Method,
-    host: &'a str,
-    target: &'a str,
-) -> Result<(&'a str, &'a str), Refusal> {
-    if method == Method::Options && target == "*" {
-        return Ok((host, target));
-    }
-    let unusable = Refusal::bad("the request target is neither a path nor an http(s) URL");
-    let (scheme, rest) = target.split_once("://").ok_or(unusable)?;
-    let (host, rest) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
-    if host.is_empty() || !(is(scheme.as_bytes(), b"http") || is(scheme.as_bytes(), b"https")) {
-        return Err(unusable);
-    }
-    Ok((checked_host(host.as_bytes())?, rest))
-}
-
-/// Path and query. A fragment should never be sent, and is dropped.
-#[inline]
-fn split_target(target: &str) -> (&str, Option<&str>) {
-    let end = target.bytes().position(|byte| byte == b'?' || byte == b'#');
-    let (path, rest) = target.split_at(end.unwrap_or(target.len()));
-    let query = rest.strip_prefix('?').and_then(|query| query.split('#').next());
-    (if path.is_empty() { "/" } else { path }, query)
 }

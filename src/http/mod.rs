@@ -4,6 +4,7 @@
 //! that come back. The engine gives a [`Service`] each [`Request`] with a [`Reply`] to write. The
 //! service answers at once, or takes a [`Responder`] and answers later from any thread.
 
+mod ascii;
 mod body;
 mod buffers;
 mod cipher;
@@ -17,6 +18,7 @@ mod request;
 mod responder;
 mod response;
 mod service;
+mod target;
 
 pub use cipher::{Cipher, Flow};
 pub use connection::{Order, Sequel, Step};

@@ -12,6 +12,7 @@ use super::Engine;
 use crate::http::{HINTS_MAX, Head, Service, parse_head};
 
 /// Some received bytes, with their meaning if they are one whole request without a body.
+#[derive(Clone, Copy)]
 struct Entry<'a> {
     connection: usize,
     bytes: &'a [u8],
@@ -26,16 +27,22 @@ impl<S: Service> Engine<S> {
         for (connection, mut rest) in arrivals {
             let slot = self.connections.slots[connection].as_ref();
             let may_parse = slot.is_some_and(|connection| connection.is_between_requests());
-            let mut model: Option<Head<'_>> = None;
+            let mut previous = None;
             while !rest.is_empty() {
-                let mut head = model.as_ref().and_then(|model| model.repeated_in(rest));
-                if head.is_none() && may_parse {
-                    head = plain_head(rest);
-                    model = head;
+                // Entries are large, so each is filled in where it lies.
+                match previous {
+                    Some(previous) => group.copy_within(previous..=previous, count),
+                    None => group[count] = None,
                 }
-                let bytes = head.as_ref().map_or(rest, |head| head.request.head);
-                rest = &rest[bytes.len()..];
-                group[count] = Some(Entry { connection, bytes, head });
+                let entry =
+                    group[count].get_or_insert(Entry { connection, bytes: rest, head: None });
+                if may_parse && entry.head.as_mut().and_then(|head| head.repeat_in(rest)).is_none()
+                {
+                    entry.head = plain_head(rest);
+                }
+                entry.bytes = entry.head.as_ref().map_or(rest, |head| head.request.head);
+                rest = &rest[entry.bytes.len()..];
+                previous = Some(count);
                 count += 1;
                 if count == HINTS_MAX {
                     self.handle_group(&group);
