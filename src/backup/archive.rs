@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -124,15 +125,17 @@ fn check_segment(bytes: &[u8], path: &Path) -> Result<(), OpenError> {
     }
 }
 
-/// The copy has no name once this returns, so it is gone when the backup ends, however it ends.
+/// The copy has no name once this returns, so it is gone when the backup ends.
 fn copy_rollups(analytics: &Analytics, folder: &Path) -> Result<File, BackupError> {
-    let scratch = tempfile::Builder::new()
-        .prefix("backup-")
-        .tempdir_in(folder)
-        .map_err(OpenError::io(folder))?;
-    let path = scratch.path().join("rollups");
-    analytics.backup(&path)?;
-    Ok(File::open(&path).map_err(OpenError::io(path))?)
+    // One at a time in one place, so that each copy clears away what a crash left of the last.
+    static SCRATCH: Mutex<()> = Mutex::new(());
+    let (_turn, scratch) = (SCRATCH.lock(), folder.join("backup.tmp"));
+    let _ = fs::remove_dir_all(&scratch);
+    fs::create_dir(&scratch).map_err(OpenError::io(&scratch))?;
+    let path = scratch.join("rollups");
+    let copied = analytics.backup(&path).map(|()| File::open(&path));
+    let _ = fs::remove_dir_all(&scratch);
+    Ok(copied?.map_err(OpenError::io(path))?)
 }
 
 /// Checks that a backup file is whole.
