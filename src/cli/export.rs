@@ -30,7 +30,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     loop {
         match body.read(&mut buffer).context("the export was cut short, so it lacks links")? {
             0 => return Ok(out.flush()?),
-            count => out.write_all(&buffer[..count]).context("cannot write the export")?,
+            count => out.write_all(&buffer[..count])?,
         }
     }
 }

@@ -4,6 +4,7 @@ mod args;
 mod batch;
 mod destination;
 mod pass;
+mod precedents;
 mod report;
 
 use std::fs::{self, File};

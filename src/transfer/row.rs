@@ -49,7 +49,7 @@ pub struct Row<'a> {
 
 impl Row<'_> {
     /// Whether the API would find this link again by its target alone.
-    pub(super) fn can_be_reused(&self) -> bool {
+    pub fn can_be_reused(&self) -> bool {
         let is_guarded =
             self.password.or(self.password_hash).is_some() || self.max_clicks.is_some();
         let is_timed = self.starts_at.or(self.expires_at).is_some();

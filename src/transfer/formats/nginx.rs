@@ -79,7 +79,10 @@ fn next_token<'a>(rest: &mut &'a str) -> Result<Option<Token<'a>>, &'static str>
         Some(_) => {
             let opens_block = |at: usize| bytes[at] == b'{' && bytes[at - 1] != b'$';
             let is_end = |at: usize| matches!(bytes[at], b' ' | b'\t' | b';') || opens_block(at);
-            let end = find_unescaped(bytes, 0, is_end).unwrap_or(bytes.len());
+            // Most words have no brace or backslash, and are passed over many bytes at a time.
+            let word = memchr::memchr3(b' ', b'\t', b';', bytes).unwrap_or(bytes.len());
+            let plain = memchr::memchr2(b'{', b'\\', &bytes[..word]).unwrap_or(word);
+            let end = find_unescaped(bytes, plain, is_end).unwrap_or(bytes.len());
             (&text[..end], end)
         }
     };

@@ -30,6 +30,24 @@ fn one_bad_row_stops_everything_and_each_is_named() {
 }
 
 #[test]
+fn faults_far_into_a_file_are_found_before_an_empty_server_is_written() {
+    let server = Server::start();
+    let good: String = (0..12_000).map(|n| format!("c{n},https://example.com/{n},,\n")).collect();
+    let bad = [
+        "a,https://example.com/a\\b,,".to_owned(),
+        "b,https://example.com:99999/,,".to_owned(),
+        format!("c,https://example.com/,{},", "t".repeat(2000)),
+        "d,https://example.com/,,1960-01-01".to_owned(),
+        format!("e,{}/e,,", server.url()),
+    ];
+    let file = format!("code,url,title,created\n{good}{}", bad.join("\n"));
+    assert_says(
+        &import(&server, file, &[]).expect(1).stdout,
+        "12000 would be created, 0 unchanged, 5 bad",
+    );
+}
+
+#[test]
 fn dry_run_only_reports() {
     let server = Server::start();
     let ran = import(&server, "code,url\na,https://example.com/\n", &["--dry-run"]).expect(0);
