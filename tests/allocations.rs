@@ -91,7 +91,7 @@ fn start_app(data: &Path) -> Arc<App> {
     let analytics = Analytics::start(Config::new(data), Arc::new(OneOwner)).unwrap();
     let mut settings = Settings::new("http://localhost".parse().unwrap());
     settings.redirect_rate = Some(1_000_000);
-    let app = App::start(settings, store, clicks, Some(analytics), Vec::new()).unwrap();
+    let app = App::start(settings, store, clicks, Some(analytics), None, Vec::new()).unwrap();
     app.set_blocklist(Blocklist::parse("blocked.example").unwrap());
     app
 }

@@ -14,6 +14,7 @@ use super::{Front, Route};
 use crate::access::{Blocklist, Buckets, TrustedProxies};
 use crate::analytics::Analytics;
 use crate::clicks::Clicks;
+use crate::cluster::{Cluster, Visitor};
 use crate::http::{Peer, Request};
 use crate::link::{Code, DomainId, Link, Schemes};
 use crate::store::{Catalog, Store};
@@ -69,6 +70,8 @@ pub struct App {
     pub clicks: Clicks,
     /// `None` with `--analytics off`.
     pub analytics: Option<Analytics>,
+    /// `None` without `--cluster`.
+    pub cluster: Option<Arc<Cluster>>,
     pub settings: Settings,
     pub(super) routes: Vec<Route>,
     pub(super) pool: Pool,
@@ -89,6 +92,7 @@ impl App {
         store: Store,
         clicks: Clicks,
         analytics: Option<Analytics>,
+        cluster: Option<Arc<Cluster>>,
         more_routes: Vec<Route>,
     ) -> io::Result<Arc<Self>> {
         settings.ports.extend(settings.base_url.port());
@@ -97,6 +101,7 @@ impl App {
             store,
             clicks,
             analytics,
+            cluster,
             settings,
             routes: super::routes().into_iter().chain(more_routes).collect(),
             pool: Pool::start()?,
@@ -122,9 +127,23 @@ impl App {
         *self.former_blocklist.lock() = self.blocklist.swap(Arc::new(blocklist));
     }
 
-    /// The visitor's address: the peer's, or the one that a trusted proxy gives.
+    /// The visitor's address: the peer's, or the one that a trusted proxy or another node gives.
     pub fn client_address(&self, request: &Request<'_>, peer: &Peer) -> IpAddr {
+        if let Some(visitor) = self.passed_visitor(request) {
+            return visitor.address;
+        }
         self.settings.trusted_proxies.client(peer.address(), request.headers("x-forwarded-for"))
+    }
+
+    /// Whether the request came in through a trusted proxy.
+    pub(super) fn is_proxied(&self, request: &Request<'_>, peer: &Peer) -> bool {
+        let own = || self.settings.trusted_proxies.trusts(peer.address());
+        self.passed_visitor(request).map_or_else(own, |visitor| visitor.proxied)
+    }
+
+    #[inline]
+    fn passed_visitor(&self, request: &Request<'_>) -> Option<Visitor> {
+        self.cluster.as_ref()?.visitor_of(request)
     }
 
     pub fn short_url(&self, link: &Link) -> String {

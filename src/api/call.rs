@@ -67,9 +67,8 @@ impl Call {
         let view = self.app.store.view();
         let domain = domain_named(view.catalog(), self.query("domain"))
             .map_err(|unknown| Problem { status: 404, ..unknown })?;
-        let link = Code::parse(code).ok().and_then(|code| view.find(domain, code.as_bytes()));
-        let link = link.filter(|link| self.caller.sees(link.owner())).ok_or_else(no_link)?;
-        Ok(link.to_link())
+        let link = self.app.find(&view, domain, &Code::parse(code).map_err(|_| no_link())?)?;
+        link.filter(|link| self.caller.sees(&link.spec.owner)).ok_or_else(no_link)
     }
 
     /// Commits one change, and waits for it.

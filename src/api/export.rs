@@ -1,10 +1,15 @@
 //! `GET /api/v1/export`: every link that the caller may see, as of one moment, streamed.
 
+use std::io;
+use std::ops::ControlFlow;
+
 use clap::ValueEnum;
 
 use super::app::host_name;
 use super::{Allow, Call, Lane, Problem, Reply, Route};
+use crate::cluster::{Cluster, Order};
 use crate::http::Method;
+use crate::store::LinkRef;
 use crate::transfer::export::{Exported, Format, Writer};
 
 pub fn routes() -> Vec<Route> {
@@ -28,18 +33,35 @@ fn export(call: &Call) -> Result<Reply, Problem> {
     let reply = Reply::stream(format.content_type(), move |out| {
         let catalog = snapshot.catalog();
         let mut writer = Writer::new(format, out)?;
-        for link in snapshot.links().filter(|link| filter.matches(*link)) {
-            let link = &link.to_link();
+        let mut write = |link: LinkRef<'_>| {
+            let Some(link) = &filter.matches(link).then(|| link.to_link()) else { return Ok(()) };
             writer.write(&Exported {
                 link,
                 domain: host_name(catalog, link.domain),
                 short_url: &app.short_url_in(catalog, link.domain, &link.code),
                 clicks: app.clicks.total(link),
                 with_password_hash,
-            })?;
+            })
+        };
+        match app.as_shard() {
+            Some(shard) => each_in_cluster(shard, write)?,
+            None => snapshot.links().try_for_each(&mut write)?,
         }
         writer.finish()
     });
     Ok(reply
         .header("Content-Disposition", format!("attachment; filename=\"links.{}\"", format.name())))
+}
+
+/// Page by page, so a link that changes meanwhile may be in either state.
+fn each_in_cluster(
+    cluster: &Cluster,
+    mut write: impl FnMut(LinkRef<'_>) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut written = Ok(());
+    let scanned = cluster.scan(Order::OldestFirst, |link| {
+        written = write(link);
+        if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    });
+    scanned.map_err(io::Error::other).and(written)
 }

@@ -6,7 +6,7 @@ use super::call::{decode_query, decode_segment};
 use super::reply::Promise;
 use super::{Allow, App, Call, ErrorForm, Problem, Route, Settings};
 use crate::access::{Caller, authenticate, role_name};
-use crate::http::{Handled, Method, Peer, Reply, Request, Response, Time};
+use crate::http::{Entrance, Handled, Method, Peer, Reply, Request, Responder, Response, Time};
 use crate::limits::BODY_MAX_BYTES;
 use crate::store::Catalog;
 
@@ -25,27 +25,61 @@ pub(super) fn pass(
             &console_file(app, request, peer).unwrap_or_else(|| no_route(app, request, peer)),
         );
     };
-    let call = admit(&app.settings, catalog, route, request, peer).and_then(|caller| {
-        Ok(Call {
-            segment: decode_segment(segment)?,
-            query: decode_query(request.query.unwrap_or_default(), route)?,
-            app: Arc::clone(app),
-            caller,
-            request: request.to_owned(),
-            now: time.unix_secs(),
-            time,
-            address: app.client_address(request, peer),
-        })
-    });
-    match call {
+    if let Some(cluster) = app.cluster.as_ref().filter(|_| needs_latest(route, request)) {
+        let (responder, handled) = reply.defer();
+        let entrance = Entrance { tls: peer.is_tls(), admin: peer.is_admin() };
+        let (app, request, peer) = (Arc::clone(app), request.to_owned(), Peer::new(peer.address(), entrance));
+        cluster.after_catch_up(move || pass_late(&app, time, &request.as_request(), &peer, responder));
+        return handled;
+    }
+    match call_of(app, catalog, time, (route, segment), request, peer) {
         Ok(call) => {
             let (responder, handled) = reply.defer();
-            let handler = Arc::clone(&route.handler);
-            Promise::new(responder, route.errors).run(route.lane, call, move |call| handler(call));
+            start(route, call, responder);
             handled
         }
         Err(problem) => reply.send(&problem.response(route.errors)),
     }
+}
+
+/// In a cluster, a call should see the keys and links that other nodes have just acknowledged. One
+/// with a large body is not kept waiting: its key is known, and the journal checks its changes.
+fn needs_latest(route: &Route, request: &Request<'_>) -> bool {
+    !matches!(route.allow, Allow::Anyone | Allow::Metrics) && request.body.len() <= BODY_MAX_BYTES
+}
+
+fn pass_late(app: &Arc<App>, time: Time, request: &Request<'_>, peer: &Peer, responder: Responder) {
+    let found = at_path(app, request, peer).find(|(route, _)| route.answers(request.method));
+    let Some(found @ (route, _)) = found else { return };
+    match call_of(app, app.store.view().catalog(), time, found, request, peer) {
+        Ok(call) => start(route, call, responder),
+        Err(problem) => responder.send(problem.response(route.errors)),
+    }
+}
+
+fn call_of(
+    app: &Arc<App>,
+    catalog: &Catalog,
+    time: Time,
+    (route, segment): (&Route, &str),
+    request: &Request<'_>,
+    peer: &Peer,
+) -> Result<Call, Problem> {
+    Ok(Call {
+        caller: admit(&app.settings, catalog, route, request, peer)?,
+        segment: decode_segment(segment)?,
+        query: decode_query(request.query.unwrap_or_default(), route)?,
+        app: Arc::clone(app),
+        request: request.to_owned(),
+        now: time.unix_secs(),
+        time,
+        address: app.client_address(request, peer),
+    })
+}
+
+fn start(route: &Route, call: Call, responder: Responder) {
+    let handler = Arc::clone(&route.handler);
+    Promise::new(responder, route.errors).run(route.lane, call, move |call| handler(call));
 }
 
 /// Only a caller who will be let in may make a worker hold a large body.

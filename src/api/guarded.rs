@@ -1,5 +1,6 @@
 //! Visits that a worker cannot answer by itself: a password must be checked, or a visit spent.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::dialects::short_url_body;
@@ -7,11 +8,11 @@ use super::visit::{Dialect, Visit, not_found_url};
 use super::{App, Lane};
 use crate::access::{Client, Rate, Wait, password};
 use crate::http::{
-    Entrance, Handled, OwnedRequest, Peer, Reply, Request, Responder, Response, Time,
+    Entrance, Handled, Method, OwnedRequest, Peer, Reply, Request, Responder, Response, Time,
 };
 use crate::limits::PASSWORD_MAX_BYTES;
 use crate::link::{Code, DomainId, LinkId};
-use crate::redirect::{Found, pages, write_location};
+use crate::redirect::{Found, max_age_secs, pages, write_location};
 use crate::store::{Catalog, Change, Committed, LinkRef, Outcome, Transaction};
 
 /// Wrong passwords a minute at one link: from one address, and from all together.
@@ -42,6 +43,18 @@ impl GuardedVisit {
         reply: Reply<'_>,
     ) -> Handled {
         let (responder, handled) = reply.defer();
+        Self::resume(app, catalog, found, visit, responder);
+        handled
+    }
+
+    /// For a visit that was deferred already, whose link may also have no guard at all.
+    pub fn resume(
+        app: &Arc<App>,
+        catalog: &Catalog,
+        found: Found<'_, LinkRef<'_>>,
+        visit: &Visit<'_>,
+        responder: Responder,
+    ) {
         let this = Self {
             app: Arc::clone(app),
             responder,
@@ -56,9 +69,8 @@ impl GuardedVisit {
         };
         match found.link.password_hash() {
             Some(hash) => this.check_password(hash.into(), visit.request.body),
-            None => this.spend(),
+            None => this.let_through(),
         }
-        handled
     }
 
     fn check_password(self, hash: String, form: &[u8]) {
@@ -75,7 +87,7 @@ impl GuardedVisit {
                 return this.responder.send(pages::WRONG_PASSWORD.response());
             }
             this.return_guess();
-            if this.limited { this.spend() } else { this.grant() }
+            this.let_through();
         });
         if let Err(this) = queued {
             this.return_guess();
@@ -105,6 +117,10 @@ impl GuardedVisit {
         }
     }
 
+    fn let_through(self) {
+        if self.limited { self.spend() } else { self.grant() }
+    }
+
     fn spend(self) {
         let spend = Change::Spend { domain: self.domain, code: self.code.clone(), id: self.link };
         let app = Arc::clone(&self.app);
@@ -121,25 +137,24 @@ impl GuardedVisit {
         let request = &self.request.as_request();
         let visit =
             Visit { request, peer: &self.peer, path: "", dialect: Dialect::Plain, now: self.now };
-        self.app.late_tally.lock().count(
-            &self.app,
-            &visit,
-            self.link,
-            self.domain,
-            self.code.as_bytes(),
-        );
+        if request.method != Method::Head {
+            let (app, code) = (&self.app, self.code.as_bytes());
+            app.late_tally.lock().count(app, &visit, self.link, self.domain, code);
+        }
         self.responder.send(self.granted);
     }
 
     /// Another visitor took the last visit first.
     fn miss(self) {
         let view = self.app.store.view();
-        self.responder.send(
-            match not_found_url(view.catalog(), self.domain, &self.request.as_request()) {
-                Some(url) => uncached_redirect(302, url),
-                None => pages::NOT_FOUND.response(),
-            },
-        );
+        self.responder.send(missed(view.catalog(), self.domain, &self.request.as_request()));
+    }
+}
+
+pub(super) fn missed(catalog: &Catalog, domain: DomainId, request: &Request<'_>) -> Response {
+    match not_found_url(catalog, domain, request) {
+        Some(url) => uncached_redirect(302, url),
+        None => pages::NOT_FOUND.response(),
     }
 }
 
@@ -154,14 +169,24 @@ fn redirect(
     match (link.password_hash(), visit.dialect) {
         // Any other status would make the browser post the password on to the target.
         (Some(_), _) => uncached_redirect(303, &location),
-        (None, Dialect::Plain) => uncached_redirect(link.options().status.number(), &location),
+        (None, Dialect::Plain) => {
+            let status = link.options().status;
+            let cacheable = status.is_permanent() && link.rules().max_clicks.is_none();
+            let max_age_secs = cacheable.then(|| max_age_secs(link, visit.now.unix_secs()));
+            redirect_response(status.number(), &location, max_age_secs)
+        }
         (None, Dialect::Urls) => uncached_redirect(301, &location)
             .with_body("application/json", short_url_body(app, catalog, link)),
     }
 }
 
 fn uncached_redirect(status: u16, location: &[u8]) -> Response {
+    redirect_response(status, location, None)
+}
+
+fn redirect_response(status: u16, location: &[u8], max_age_secs: Option<u64>) -> Response {
+    let caching = |secs| Cow::from(format!("private, max-age={secs}"));
     Response::new(status)
         .with_header("Location", String::from_utf8_lossy(location).into_owned())
-        .with_header("Cache-Control", "no-store")
+        .with_header("Cache-Control", max_age_secs.map_or("no-store".into(), caching))
 }

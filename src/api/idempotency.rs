@@ -77,7 +77,7 @@ pub(super) fn recall(
         ReceiptRow::Link { status, id, domain, code } => (status, id, domain, code),
         ReceiptRow::Other { status, detail } => return Err(Problem::new(status, detail)),
     };
-    if let Some(link) = call.app.store.link(id).filter(|link| call.caller.sees(&link.spec.owner)) {
+    if let Some(link) = call.app.link(id).filter(|link| call.caller.sees(&link.spec.owner)) {
         return Ok((status, link));
     }
     let Draft { create, password } = Draft::new(call, domain, fields()?, at)?;

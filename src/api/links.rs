@@ -55,15 +55,15 @@ fn list(call: &Call) -> Answer {
     if limit <= PAGE_DEFAULT_LINKS && call.query("q").is_none() {
         let filter = call.filter()?;
         if filter.matches_all() {
-            return Ok(page(call, &filter, cursor, limit));
+            return page(call, &filter, cursor, limit);
         }
     }
-    Ok(Reply::in_lane(Lane::Slow, move |call| Ok(page(call, &call.filter()?, cursor, limit))))
+    Ok(Reply::in_lane(Lane::Slow, move |call| page(call, &call.filter()?, cursor, limit)))
 }
 
-fn page(call: &Call, filter: &Filter, cursor: Option<LinkId>, limit: usize) -> Reply {
+fn page(call: &Call, filter: &Filter, cursor: Option<LinkId>, limit: usize) -> Answer {
     let (mut links, mut more) = (Vec::new(), false);
-    call.app.store.scan(cursor, |link| {
+    call.app.scan(cursor, |link| {
         if filter.matches(link) {
             if links.len() == limit {
                 more = true;
@@ -72,11 +72,11 @@ fn page(call: &Call, filter: &Filter, cursor: Option<LinkId>, limit: usize) -> R
             links.push(link.to_link());
         }
         ControlFlow::Continue(())
-    });
+    })?;
     let view = call.app.store.view();
     let page = Page {
         links: links.iter().map(|link| LinkView::new(&call.app, view.catalog(), link)).collect(),
         next_cursor: links.last().filter(|_| more).map(|last| last.id.to_string()),
     };
-    Reply::json(200, &page)
+    Ok(Reply::json(200, &page))
 }

@@ -28,6 +28,8 @@ mod openapi;
 mod pool;
 mod problem;
 pub mod qr;
+mod reach;
+mod relay;
 mod reply;
 mod route;
 mod stats;

@@ -77,7 +77,7 @@ fn overall_stats(call: &Call) -> Answer {
 fn describe(call: &Call, top: &analytics::TopLink, owner: Option<&str>) -> Option<TopLink> {
     let store = &call.app.store;
     let link =
-        store.link(top.link).filter(|link| owner.is_none_or(|owner| owner == link.spec.owner))?;
+        call.app.link(top.link).filter(|link| owner.is_none_or(|owner| owner == link.spec.owner))?;
     Some(TopLink {
         code: link.code.to_string(),
         domain: store.view().catalog().domain(link.domain)?.host.to_string(),

@@ -8,6 +8,7 @@ use arc_swap::{ArcSwap, Cache};
 use super::App;
 use super::dialects::short_url_body;
 use super::guarded::GuardedVisit;
+use super::relay::Relay;
 use crate::access::{Blocklist, Client, Rate, Wait, host_of};
 use crate::analytics::{Analytics, Click, Producer};
 use crate::clicks::{Clicks, Counter};
@@ -55,7 +56,7 @@ impl Tally {
         self.counter.count(link);
         let Some(producer) = &mut self.producer else { return };
         let Visit { request, peer, .. } = visit;
-        let trusted = |_: &&str| app.settings.trusted_proxies.trusts(peer.address());
+        let trusted = |_: &&str| app.is_proxied(request, peer);
         let country =
             producer.country_header().filter(trusted).and_then(|name| request.header(name));
         producer.record(&Click {
@@ -107,7 +108,8 @@ impl Visits {
         }
         let domain = redirect::domain_of(view.catalog(), visit.request.host);
         let Some(found) = self.resolver.resolve(view, domain, visit.path) else {
-            return self.miss(view.catalog(), domain, visit, reply);
+            let relayed = Relay::begin(&self.app, domain, visit, reply);
+            return relayed.unwrap_or_else(|reply| self.miss(view.catalog(), domain, visit, reply));
         };
         match redirect::judge(
             found.link,
@@ -157,11 +159,7 @@ impl Visits {
         visit: &Visit<'_>,
         reply: Reply<'_>,
     ) -> Handled {
-        if let Some(rate) = self.miss_rate {
-            // This miss was admitted. It is the next visit that finds the bucket empty.
-            let _ =
-                self.app.limits.misses.take(Client::address(self.address(visit)), rate, visit.now);
-        }
+        count_miss(&self.app, visit);
         match not_found_url(catalog, domain, visit.request) {
             Some(url) => reply.status(302).header("Location", url).lines(NO_STORE).empty(),
             None => pages::NOT_FOUND.send(reply),
@@ -177,6 +175,14 @@ impl Visits {
 
     fn address(&self, visit: &Visit<'_>) -> IpAddr {
         self.app.client_address(visit.request, visit.peer)
+    }
+}
+
+/// This miss was admitted. It is the next visit that finds the bucket empty.
+pub(super) fn count_miss(app: &App, visit: &Visit<'_>) {
+    if let Some(rate) = app.settings.miss_rate {
+        let client = Client::address(app.client_address(visit.request, visit.peer));
+        let _ = app.limits.misses.take(client, Rate::per_second(rate.into()), visit.now);
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod analytics;
 pub mod client;
+mod cluster;
 mod export;
 mod folder;
 mod import;

@@ -8,7 +8,7 @@ use clap::{ValueEnum, value_parser};
 use ipnet::IpNet;
 use url::Url;
 
-use super::{analytics, local};
+use super::{analytics, cluster, local};
 use crate::link::Schemes;
 use crate::server::Io;
 
@@ -60,6 +60,8 @@ pub struct Settings {
     pub logs: Logs,
     #[command(flatten, next_help_heading = "Analytics")]
     pub analytics: analytics::Args,
+    #[command(flatten, next_help_heading = "Cluster")]
+    pub cluster: cluster::Args,
 }
 
 #[derive(clap::Args)]

@@ -5,7 +5,7 @@ pub mod file;
 pub mod format;
 pub mod totals;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -30,7 +30,11 @@ const FLUSH_EVERY: Duration = Duration::from_millis(800);
 pub struct Clicks {
     tally: Arc<Tally>,
     threads: Arc<Mutex<Threads>>,
+    elsewhere: Arc<OnceLock<Elsewhere>>,
 }
+
+/// Gives the clicks that the other nodes of a cluster counted for a link.
+type Elsewhere = Box<dyn Fn(LinkId) -> u64 + Send + Sync>;
 
 /// Dropping the sender stops them.
 #[derive(Default)]
@@ -85,7 +89,8 @@ impl Clicks {
         ];
         // A click that is still in a ring leaves a total behind, which the next start drops.
         store.on_delete(move |id| forgetting.totals.lock().remove(id));
-        Ok(Self { tally, threads: Arc::new(Mutex::new(Threads(Some(stop), threads))) })
+        let threads = Arc::new(Mutex::new(Threads(Some(stop), threads)));
+        Ok(Self { tally, threads, elsewhere: Arc::default() })
     }
 
     pub fn counter(&self) -> Counter {
@@ -102,7 +107,24 @@ impl Clicks {
 
     /// A link's clicks, imported ones too. Spent visits survive a crash, so it has at least those.
     pub fn total(&self, link: &Link) -> u64 {
-        (link.spec.imported_clicks + self.counted(link.id)).max(link.spec.rules.spent)
+        let elsewhere = self.elsewhere.get().map_or(0, |counted| counted(link.id));
+        (link.spec.imported_clicks + self.counted(link.id) + elsewhere).max(link.spec.rules.spent)
+    }
+
+    /// Makes [`Clicks::total`] add what the other nodes of a cluster counted.
+    pub fn add_elsewhere(&self, counted: impl Fn(LinkId) -> u64 + Send + Sync + 'static) {
+        self.elsewhere.get_or_init(|| Box::new(counted));
+    }
+
+    /// See [`Totals::take_unsent_pages`].
+    pub fn take_unsent_pages(&self, all: bool) -> Vec<u64> {
+        self.tally.collect();
+        self.tally.totals.lock().take_unsent_pages(all)
+    }
+
+    /// Visits the totals of one page, by rising ID.
+    pub fn visit_page(&self, number: u64, visit: impl FnMut((LinkId, u64))) {
+        self.tally.totals.lock().page(number).for_each(visit);
     }
 
     /// A clicks file with the totals of this moment, for a backup.

@@ -1,10 +1,10 @@
 //! One total for each link, in pages of consecutive IDs, with a mark on those that changed.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::link::LinkId;
 
-const PAGE_LINKS: usize = 512;
+pub const PAGE_LINKS: usize = 512;
 
 struct Page {
     totals: [u64; PAGE_LINKS],
@@ -16,6 +16,8 @@ struct Page {
 pub struct Totals {
     pages: FxHashMap<u64, Box<Page>>,
     changed_pages: Vec<u64>,
+    /// Pages whose changes a cluster has yet to hear of, besides `changed_pages`.
+    unsent_pages: Option<FxHashSet<u64>>,
     clicked_links: u64,
 }
 
@@ -53,6 +55,7 @@ impl Totals {
     pub fn remove(&mut self, id: LinkId) {
         let (number, index) = place(id);
         let Some(page) = self.pages.get_mut(&number) else { return };
+        self.unsent_pages.iter_mut().for_each(|unsent| unsent.extend([number]));
         self.clicked_links -= u64::from(std::mem::take(&mut page.totals[index]) > 0);
         if page.totals.iter().all(|total| *total == 0) {
             self.pages.remove(&number);
@@ -66,7 +69,18 @@ impl Totals {
 
     /// The numbers of the pages with a change, rising. Each must then go to [`Totals::take_changed`].
     pub fn take_changed_pages(&mut self) -> Vec<u64> {
+        self.unsent_pages.iter_mut().for_each(|unsent| unsent.extend(&self.changed_pages));
         sorted(std::mem::take(&mut self.changed_pages))
+    }
+
+    /// The numbers of the pages that may have changed since the last call, or with `all` of all.
+    pub fn take_unsent_pages(&mut self, all: bool) -> Vec<u64> {
+        let mut unsent = self.unsent_pages.replace(FxHashSet::default()).unwrap_or_default();
+        unsent.extend(&self.changed_pages);
+        if all {
+            unsent.extend(self.pages.keys());
+        }
+        sorted(unsent.into_iter().collect())
     }
 
     /// A page's totals, by rising ID.

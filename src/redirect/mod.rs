@@ -80,15 +80,21 @@ fn judge_by_rules(link: LinkRef<'_>, request: &Request<'_>, now: UnixSecs) -> Ve
     }
 }
 
+/// For how long a browser may keep a permanent redirect.
+#[inline]
+pub fn max_age_secs(link: LinkRef<'_>, now: UnixSecs) -> u64 {
+    // Part of the second `now` has gone already.
+    let left_secs = link.rules().expires_at.map_or(u64::MAX, |end| end.saturating_sub(now + 1));
+    left_secs.min(PERMANENT_CACHE_MAX_SECS)
+}
+
 /// Adds the `Cache-Control` of a [`Verdict::Redirect`] with the link's own status.
 #[inline]
 pub fn with_caching<'a>(head: ReplyHead<'a>, link: LinkRef<'_>, now: UnixSecs) -> ReplyHead<'a> {
     if !link.options().status.is_permanent() {
         return head.lines(NO_STORE);
     }
-    // Part of the second `now` has gone already.
-    let left_secs = link.rules().expires_at.map_or(u64::MAX, |end| end.saturating_sub(now + 1));
-    let max_age_secs = left_secs.min(PERMANENT_CACHE_MAX_SECS);
+    let max_age_secs = max_age_secs(link, now);
     head.header_with("Cache-Control", |out| {
         out.extend_from_slice(b"private, max-age=");
         out.extend_from_slice(itoa::Buffer::new().format(max_age_secs).as_bytes());

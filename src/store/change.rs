@@ -81,6 +81,8 @@ pub enum Change {
     },
     /// Deletes a domain, if it has no links and is not the default.
     DeleteDomain(DomainId),
+    /// Makes this host the name of the default domain, as a new base URL does.
+    NameDefault(Host),
 }
 
 #[derive(Clone, Debug)]
@@ -196,6 +198,9 @@ pub enum Unavailable {
     /// The one case in which a refused change may be there after the restart.
     #[error("the disk failed to sync ({0}), so changes are refused until the server is restarted")]
     ReadOnly(Arc<str>),
+    /// Its text says whether the change may have been made all the same.
+    #[error("{0}")]
+    Cluster(Arc<str>),
     #[error("the server is stopping")]
     Stopping,
 }

@@ -60,6 +60,11 @@ impl UsedCodes {
         }
     }
 
+    /// The end of the latest block.
+    pub fn next(&self) -> u64 {
+        self.next
+    }
+
     /// Blocks that, added in this order, give the same state.
     pub fn blocks(&self) -> impl Iterator<Item = Range<u64>> {
         self.blocks

@@ -75,7 +75,7 @@ impl Compaction {
 }
 
 /// Keys, domains, secrets and used codes were restated when the compaction began.
-fn is_live(record: &[u8], position: Position, index: &Index) -> bool {
+pub(super) fn is_live(record: &[u8], position: Position, index: &Index) -> bool {
     if let Some(record) = CodeRecord::parse(record) {
         return index
             .exact

@@ -15,9 +15,9 @@ use super::record::{Meta, Secrets};
 use super::shared::Shared;
 use super::stage::Stage;
 use super::{
-    Change, Committed, DiskState, OpenError, Options, Snapshot, Transaction, Unavailable, random,
+    Change, Committed, DiskState, OpenError, Options, Snapshot, Transaction, Unavailable, random, unix_now,
 };
-use crate::link::{Code, UnixSecs};
+use crate::link::{Code, LinkId, UnixSecs};
 
 /// A group takes no further transaction once it is this large.
 const GROUP_BYTES: usize = 1 << 20;
@@ -45,24 +45,48 @@ pub struct Inspection {
 }
 
 impl Ledger {
+    /// Opens a log that decides its own changes.
     pub fn open(disk: Arc<dyn Disk>, options: Options) -> Result<Self, OpenError> {
+        let mut ledger = Self::open_as_it_is(disk, options)?;
+        if ledger.cursor().is_some() {
+            tracing::warn!(
+                "this data folder was a cluster's node; without --cluster it leaves the cluster, \
+                 and keeps the links that it held"
+            );
+            ledger.skip_unknown_past(unix_now())?;
+            ledger.append(Batch::of([Meta::Cursor(None)]))?;
+        }
+        ledger.set_up()?;
+        Ok(ledger)
+    }
+
+    /// Makes the secrets if there are none, and names the default domain.
+    pub fn set_up(&mut self) -> Result<(), Unavailable> {
+        let index = self.shared.index();
+        let secrets = index
+            .secrets
+            .unwrap_or_else(|| Secrets { codes: random::bytes(), hashes: random::bytes() });
+        let host = self.options.default_host.iter();
+        let mut setup: Vec<Meta> =
+            host.flat_map(|host| name_default_domain(&index.catalog, host)).collect();
+        setup.extend(index.secrets.is_none().then_some(Meta::Secrets(secrets)));
+        drop(index);
+        self.permutation = Permutation::new(&secrets.codes);
+        self.append(Batch::of(setup))
+    }
+
+    /// Opens a log and adds nothing to it. It cannot [`Ledger::commit`] before [`Ledger::set_up`].
+    pub fn open_as_it_is(disk: Arc<dyn Disk>, options: Options) -> Result<Self, OpenError> {
         let (found, index) = loop {
             match load(disk.as_ref(), &options)? {
                 Some(loaded) => break loaded,
                 None => Log::create(disk.as_ref(), FIRST_SEGMENT)?,
             }
         };
-        let secrets = index
-            .secrets
-            .unwrap_or_else(|| Secrets { codes: random::bytes(), hashes: random::bytes() });
-        let host = options.default_host.iter();
-        let mut setup: Vec<Meta> =
-            host.flat_map(|host| name_default_domain(&index.catalog, host)).collect();
-        setup.extend(index.secrets.is_none().then_some(Meta::Secrets(secrets)));
         let mut ledger = Self {
             log: Log::resume(disk, found, options.segment_bytes)?,
             shared: Arc::new(Shared::new(index)),
-            permutation: Permutation::new(&secrets.codes),
+            permutation: Permutation::new(&random::bytes()),
             counters: 0..0,
             options,
             compaction: None,
@@ -73,8 +97,19 @@ impl Ledger {
             let settled = ledger.log.settle();
             let _ = ledger.observe(settled);
         }
-        ledger.append(Batch::of(setup))?;
         Ok(ledger)
+    }
+
+    /// Takes up the log that has been put in the folder in place of this one. Readers move to its
+    /// table when they next look.
+    pub fn reopen(&mut self, disk: Arc<dyn Disk>) -> Result<(), OpenError> {
+        let loaded = load(disk.as_ref(), &self.options)?;
+        let (found, index) =
+            loaded.ok_or_else(|| damaged(disk.as_ref(), 1, 0, "the file is missing"))?;
+        self.log = Log::resume(disk, found, self.options.segment_bytes)?;
+        (self.compaction, self.restated_bytes) = (None, 0);
+        self.shared.replace(index);
+        Ok(())
     }
 
     /// Verifies the whole log. `None` if the folder has none.
@@ -120,6 +155,14 @@ impl Ledger {
 
     /// Deletes some of the links that expired long enough ago, and says whether more may be due.
     pub fn purge_step(&mut self, now: UnixSecs) -> bool {
+        self.purge_step_by(now, |ledger, deletes| ledger.commit(std::iter::once(deletes)))
+    }
+
+    pub(super) fn purge_step_by(
+        &mut self,
+        now: UnixSecs,
+        commit: impl FnOnce(&mut Self, Transaction) -> Vec<Result<Committed, Unavailable>>,
+    ) -> bool {
         let Some(after) = self.options.purge_expired_after else { return false };
         let index = self.shared.index();
         let due =
@@ -134,7 +177,8 @@ impl Ledger {
             .collect();
         drop(index);
         let full_step = deletes.len() == PURGE_STEP_LINKS;
-        self.commit(std::iter::once(Transaction::new(deletes, now))).iter().all(Result::is_ok)
+        !deletes.is_empty()
+            && commit(self, Transaction::new(deletes, now)).iter().all(Result::is_ok)
             && full_step
     }
 
@@ -187,10 +231,15 @@ impl Ledger {
     /// not know. Codes go on from a random place, and IDs from above any that can have been reached.
     pub fn skip_unknown_past(&mut self, now: UnixSecs) -> Result<(), Unavailable> {
         let counter = random_counter();
-        let floor = (now.saturating_sub(LINK_ID_EPOCH) << 16).min(1 << 47);
-        let floor = floor.max(self.shared.index().next_link_id + (1 << 16));
+        let floor = self.unreached_link_id(now);
         self.counters = 0..0;
         self.append(Batch::of([Meta::CodeBlock(counter..counter), Meta::LinkIdFloor(floor)]))
+    }
+
+    /// An ID above any that a lost future of this log can have reached.
+    pub fn unreached_link_id(&self, now: UnixSecs) -> LinkId {
+        let by_time = (now.saturating_sub(LINK_ID_EPOCH) << 16).min(1 << 47);
+        by_time.max(self.shared.index().next_link_id + (1 << 16))
     }
 
     pub fn seal(&mut self) -> Result<(), Unavailable> {

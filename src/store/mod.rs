@@ -14,12 +14,13 @@ mod index;
 mod ledger;
 pub mod log;
 pub mod memory;
-mod random;
+pub mod random;
 mod receipt;
 pub mod record;
 mod shared;
 mod snapshot;
 mod stage;
+pub mod upstream;
 mod view;
 mod writer;
 
@@ -32,7 +33,7 @@ use crossbeam::channel::bounded;
 
 pub use self::catalog::{Catalog, Domain, DomainSettings, Key, Role};
 pub use self::change::*;
-pub use self::codes::{CODE_SPACE, Permutation};
+pub use self::codes::{CODE_SPACE, Permutation, random_counter};
 pub use self::compact::Compacted;
 use self::disk::{Disk, Folder};
 pub use self::error::OpenError;
@@ -96,9 +97,17 @@ impl Store {
 
     /// As [`Store::open`], for a folder that is already locked.
     pub fn open_on(disk: Arc<dyn Disk>, options: Options) -> Result<Self, OpenError> {
-        let ledger = Ledger::open(disk.clone(), options)?;
+        Self::start(Ledger::open(disk.clone(), options)?, disk, None)
+    }
+
+    /// Starts the writer on an open ledger. With an `upstream`, that decides every change.
+    pub fn start(
+        ledger: Ledger,
+        disk: Arc<dyn Disk>,
+        upstream: Option<Box<dyn upstream::Upstream>>,
+    ) -> Result<Self, OpenError> {
         let shared = ledger.shared().clone();
-        let writer = Arc::new(Writer::start(ledger).map_err(OpenError::Thread)?);
+        let writer = Arc::new(Writer::start(ledger, upstream).map_err(OpenError::Thread)?);
         register_metrics(&shared, &writer);
         Ok(Self { shared, writer, disk })
     }

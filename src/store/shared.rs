@@ -87,6 +87,21 @@ impl Shared {
         }
     }
 
+    /// Shows readers another log. A link that it lacks counts as deleted.
+    pub(super) fn replace(&self, index: Index) {
+        let mut state = self.state.write();
+        state.applied_bytes = index.segments.newest().bytes().len();
+        let old = std::mem::replace(&mut state.index, index);
+        self.renew_view(&mut state);
+        drop(state);
+        for link in old.by_id.positions().filter_map(|position| link_at(&old.segments, position)) {
+            let same = |new: LinkRef<'_>| new.domain() == link.domain() && new.code() == link.code();
+            if self.with_link(link.id(), same) != Some(true) {
+                self.delete_watchers.lock().iter().for_each(|watcher| watcher(link.id()));
+            }
+        }
+    }
+
     fn renew_view(&self, state: &mut State) {
         let (view, index) = (&state.view, &state.index);
         let same_folded = match (&view.folded, &index.folded) {

@@ -11,6 +11,7 @@ use super::codes::{Permutation, UsedCodes, random_counter};
 use super::index::{Index, link_at};
 use super::log::Batch;
 use super::record::{CodeRecord, LinkRef, Meta, encode_link, encode_tombstone};
+use super::upstream::{Notes, PROVISIONAL_IDS, Read};
 use super::view::folds_to;
 use super::{Catalog, Receipt};
 use crate::link::{Code, DomainId, Link, LinkId, Spec, UnixSecs, fold};
@@ -32,6 +33,8 @@ pub struct Stage<'a> {
     /// Reserved counters that are not used yet. `None` in a dry run.
     counters: Option<Range<u64>>,
     next_link_id: LinkId,
+    /// Only in a trial.
+    notes: Option<&'a Notes<'a>>,
 }
 
 impl<'a> Stage<'a> {
@@ -49,12 +52,30 @@ impl<'a> Stage<'a> {
             used_codes: Cow::Borrowed(&index.used_codes),
             counters: Some(counters),
             next_link_id: index.next_link_id,
+            notes: None,
         }
+    }
+
+    /// Makes this a trial for a shared journal: it starts from the records that `notes` knows
+    /// beyond the index, notes all that it looks at, and gives links provisional IDs.
+    pub fn on_trial(mut self, notes: &'a Notes<'a>) -> Self {
+        for record in notes.known {
+            match CodeRecord::parse(record).map(|record| (record, record.link())) {
+                Some((_, Some(link))) => self.put_link(&link.to_link()),
+                Some((tombstone, None)) => {
+                    self.note_code(tombstone.domain(), tombstone.code());
+                    self.batch.out().extend_from_slice(record);
+                }
+                None => Meta::decode(record).into_iter().for_each(|meta| self.put(meta)),
+            }
+        }
+        Self { notes: Some(notes), next_link_id: PROVISIONAL_IDS, ..self }
     }
 
     /// A stage for a dry run. Its codes are random, or it would give away the next real ones.
     pub fn rehearsal(&self) -> Self {
-        Self { counters: None, ..Self::new(self.index, self.permutation, 0..0) }
+        let stage = Self { counters: None, ..Self::new(self.index, self.permutation, 0..0) };
+        self.notes.into_iter().fold(stage, Self::on_trial)
     }
 
     pub fn bytes(&self) -> usize {
@@ -71,6 +92,7 @@ impl<'a> Stage<'a> {
     }
 
     pub fn find(&self, domain: DomainId, code: &[u8]) -> Option<CodeRecord<'_>> {
+        self.note(|| Read::Code(domain, code.into()));
         (self.staged(&self.by_code, self.index.seeds.code(domain, code)))
             .find(|record| record.is(domain, code))
             .or_else(|| Some(self.index.find(domain, code)?.1))
@@ -79,6 +101,7 @@ impl<'a> Stage<'a> {
     /// Whether a link with another code ignores case and folds as `code` does.
     pub fn has_case_twin(&self, domain: DomainId, code: &Code) -> bool {
         let folded = fold(code.as_bytes());
+        self.note(|| Read::Folded(domain, folded.clone()));
         let hash = self.index.seeds.code(domain, &folded);
         let stored = self.index.folded.iter().flat_map(|table| table.candidates(hash));
         let stored = stored.filter_map(|position| link_at(&self.index.segments, position));
@@ -92,6 +115,7 @@ impl<'a> Stage<'a> {
 
     /// The links on `domain` with the owner and target of `spec`.
     pub fn same_target(&self, domain: DomainId, spec: &Spec) -> impl Iterator<Item = LinkRef<'_>> {
+        self.note(|| Read::Target(domain, spec.owner.clone(), spec.target.as_bytes().into()));
         let hash = self.index.seeds.target(domain, &spec.owner, spec.target.as_bytes());
         let stored = self.index.by_target.candidates(hash).filter_map(|id| self.index.link(id));
         self.current(&self.by_target, hash, stored).filter(move |link| {
@@ -102,11 +126,13 @@ impl<'a> Stage<'a> {
     }
 
     pub fn has_links(&self, domain: DomainId) -> bool {
+        self.note(|| Read::AnyLink(domain));
         self.domains_with_links.contains(&domain)
             || self.index.links_by_domain.get(&domain).is_some_and(|links| *links > 0)
     }
 
     pub fn receipt(&self, key: [u8; 16], now: UnixSecs) -> Option<Receipt> {
+        self.note(|| Read::Receipt(key));
         self.receipts.get(&key).cloned().or_else(|| self.index.receipt(key, now))
     }
 
@@ -116,7 +142,8 @@ impl<'a> Stage<'a> {
 
     /// The next code. Its block is reserved in this same batch, before anyone can see the code.
     pub fn next_code(&mut self) -> Code {
-        if self.counters.as_ref().is_some_and(Range::is_empty) {
+        // A trial that outruns its lease draws at random: the journal checks every code anyway.
+        if self.notes.is_none() && self.counters.as_ref().is_some_and(Range::is_empty) {
             let block = self.used_codes.to_mut().reserve();
             self.put(Meta::CodeBlock(block.clone()));
             self.counters = Some(block);
@@ -132,7 +159,7 @@ impl<'a> Stage<'a> {
 
     pub fn put_link(&mut self, link: &Link) {
         let (seeds, spec) = (self.index.seeds, &link.spec);
-        let offset = self.note_code(link);
+        let offset = self.note_code(link.domain, link.code.as_bytes());
         let target_hash = seeds.target(link.domain, &spec.owner, spec.target.as_bytes());
         self.by_target.entry(target_hash).or_default().push(offset);
         if spec.options.ignore_case {
@@ -146,7 +173,7 @@ impl<'a> Stage<'a> {
     }
 
     pub fn put_tombstone(&mut self, link: &Link) {
-        self.note_code(link);
+        self.note_code(link.domain, link.code.as_bytes());
         encode_tombstone(link, self.batch.out());
     }
 
@@ -161,10 +188,15 @@ impl<'a> Stage<'a> {
         }
     }
 
-    /// Notes that the next record is about this link's code, and gives its offset.
-    fn note_code(&mut self, link: &Link) -> usize {
-        let (hash, offset) =
-            (self.index.seeds.code(link.domain, link.code.as_bytes()), self.bytes());
+    fn note(&self, read: impl FnOnce() -> Read) {
+        if let Some(notes) = self.notes {
+            notes.reads.borrow_mut().insert(read());
+        }
+    }
+
+    /// Notes that the next record is about this code, and gives its offset.
+    fn note_code(&mut self, domain: DomainId, code: &[u8]) -> usize {
+        let (hash, offset) = (self.index.seeds.code(domain, code), self.bytes());
         self.by_code.entry(hash).or_default().push(offset);
         offset
     }

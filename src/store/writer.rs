@@ -8,6 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 use crossbeam::channel::{Receiver, Select, Sender, bounded};
 use parking_lot::{Mutex, RwLock};
 
+use super::upstream::Upstream;
 use super::{Change, Compacted, Done, Journal, Ledger, Transaction, Unavailable};
 use crate::link::UnixSecs;
 use crate::metrics;
@@ -38,7 +39,7 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn start(ledger: Ledger) -> io::Result<Self> {
+    pub fn start(ledger: Ledger, upstream: Option<Box<dyn Upstream>>) -> io::Result<Self> {
         let (changes, waiting_changes) = bounded(QUEUE_TRANSACTIONS);
         let (spends, waiting_spends) = bounded(QUEUE_TRANSACTIONS);
         let (compactions, waiting_compactions) = bounded(COMPACTION_WAITERS);
@@ -46,6 +47,7 @@ impl Writer {
         let now = Instant::now();
         let work = Work {
             ledger,
+            upstream,
             changes: waiting_changes,
             spends: waiting_spends,
             compactions: waiting_compactions,
@@ -119,6 +121,8 @@ impl Drop for Writer {
 
 struct Work {
     ledger: Ledger,
+    /// Decides the changes in a cluster.
+    upstream: Option<Box<dyn Upstream>>,
     changes: Receiver<Job>,
     spends: Receiver<Job>,
     compactions: Receiver<Waiter>,
@@ -142,6 +146,9 @@ impl Work {
             if self.commit_group() {
                 latency.observe(start.elapsed());
             }
+            if let Some(upstream) = &mut self.upstream {
+                upstream.follow(&mut self.ledger);
+            }
             if start >= self.next_tick {
                 self.tick(start);
             }
@@ -164,7 +171,12 @@ impl Work {
         any.recv(&self.changes);
         any.recv(&self.spends);
         any.recv(&self.compactions);
-        let _ = any.ready_deadline(self.next_tick);
+        let mut deadline = self.next_tick;
+        if let Some((due, sooner)) = self.upstream.as_ref().map(|upstream| upstream.next_follow()) {
+            deadline = deadline.min(due);
+            any.recv(sooner);
+        }
+        let _ = any.ready_deadline(deadline);
     }
 
     /// False if nothing was waiting.
@@ -178,17 +190,26 @@ impl Work {
         };
         let mut answers = Vec::new();
         let jobs = queues.into_iter().flat_map(|queue| queue.try_iter().take(GROUP_TRANSACTIONS));
-        let results = self.ledger.commit(jobs.map(|(transaction, done)| {
+        let mut waiting = jobs.map(|(transaction, done)| {
             answers.push(done);
             transaction
-        }));
+        });
+        let results = match &mut self.upstream {
+            Some(upstream) => upstream.commit(&mut self.ledger, &mut waiting),
+            None => self.ledger.commit(waiting),
+        };
         let any = !results.is_empty();
         answers.into_iter().zip(results).for_each(|(done, result)| done(result));
         any
     }
 
     fn tick(&mut self, now: Instant) {
-        let more_to_purge = self.ledger.purge_step(unix_now());
+        let more_to_purge = match &mut self.upstream {
+            Some(upstream) => self.ledger.purge_step_by(unix_now(), |ledger, deletes| {
+                upstream.commit(ledger, &mut std::iter::once(deletes))
+            }),
+            None => self.ledger.purge_step(unix_now()),
+        };
         self.next_tick = if more_to_purge { now } else { now + TICK };
         self.ledger.shared().free_old_views();
         if now >= self.next_sweep {

@@ -120,12 +120,11 @@ impl<'a> Planner<'a> {
     fn equals_existing(&self, draft: &mut Draft) -> Result<bool, Problem> {
         let alias =
             draft.create.alias.as_ref().filter(|_| self.batch.skip_same || self.batch.overwrite);
-        let existing =
-            alias.and_then(|alias| self.view.find(draft.create.domain, alias.as_bytes()));
-        let Some(existing) = existing.filter(|link| self.call.caller.sees(link.owner())) else {
+        let Some(alias) = alias else { return Ok(false) };
+        let existing = self.call.app.find(&self.view, draft.create.domain, alias)?;
+        let Some(existing) = existing.filter(|link| self.call.caller.sees(&link.spec.owner)) else {
             return Ok(false);
         };
-        let existing = existing.to_link();
         match self.batch.skip_same.then(|| same::difference(draft, &existing.spec)) {
             Some(None) => return Ok(true),
             Some(Some(field)) if !self.batch.overwrite => {

@@ -39,6 +39,6 @@ pub(super) fn difference(draft: &Draft, old: &Spec) -> Option<&'static str> {
 pub(super) fn link_of(call: &Call, view: &View, row: &str) -> Option<Link> {
     let fields: Fields = parse_object(row).ok()?;
     let domain = domain_named(view.catalog(), fields.domain.as_deref()).ok()?;
-    let link = view.find(domain, Code::parse(&fields.alias?).ok()?.as_bytes())?;
-    call.caller.sees(link.owner()).then(|| link.to_link())
+    let link = call.app.find(view, domain, &Code::parse(&fields.alias?).ok()?).ok()??;
+    call.caller.sees(&link.spec.owner).then_some(link)
 }

@@ -14,7 +14,7 @@ use anyhow::Context;
 use clap::Args;
 
 use self::addresses::Addresses;
-use self::parts::Parts;
+use self::parts::{Opening, Parts};
 use super::local::{ADMIN_KEY_FILE, Running};
 use super::settings::Settings;
 use super::{Usage, layers, logging};
@@ -36,7 +36,8 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
 
     // Mistakes in the settings are found before the data folder is touched.
     let wanted = Addresses::new(&settings, &inherited)?;
-    wanted.base_url(settings.base_url.as_ref())?;
+    let options = parts::store_options(&settings, &wanted.base_url(settings.base_url.as_ref())?)?;
+    let cluster = settings.cluster.settings()?;
     if settings.analytics.needs_trusted_proxy() && settings.guards.trusted_proxy.is_empty() {
         return Err(Usage("--country-header needs --trusted-proxy".into()).into());
     }
@@ -46,13 +47,23 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
 
     let folder = Arc::new(Folder::create_and_lock(&settings.data)?);
     Running::withdraw(&settings.data);
+    // A node joins before it listens, so that a load balancer passes it over while it catches up.
+    let opening = match &cluster {
+        None => Opening::Alone(folder, options),
+        Some(cluster) => {
+            let told_to_stop = |patience| matches!(signals.wait(patience), Some(Signal::Stop));
+            let joined = crate::cluster::join(cluster, folder, options, &told_to_stop)?;
+            let Some((store, cluster)) = joined else { return Ok(()) };
+            Opening::Joined(store, cluster)
+        }
+    };
     let cores = machine::worker_cores(settings.workers);
     let listeners = Listeners::open(&wanted.0, inherited, cores.len())?;
     let bound = Addresses(listeners.addresses());
     let base_url = bound.base_url(settings.base_url.as_ref())?;
     let running = bound.describe(&base_url);
 
-    let mut parts = Parts::start(&settings, folder, base_url, &bound, certificates)?;
+    let mut parts = Parts::start(&settings, opening, base_url, &bound, certificates)?;
     parts.app.set_blocklist(blocklist.unwrap_or_default());
     let plans = parts.plan_workers(cores, listeners.deal(tls.as_ref()))?;
     let (count, links) = (plans.len(), parts.app.store.status().links);

@@ -14,6 +14,7 @@ use crate::cli::local::{ADMIN_KEY_FILE, Running};
 use crate::cli::settings::{LogFormat, Settings};
 use crate::cli::{Usage, analytics};
 use crate::clicks::Clicks;
+use crate::cluster::{Cluster, Reporter};
 use crate::link::{Host, Schemes};
 use crate::server::access_log::{AccessLog, Format, Logged};
 use crate::server::acme::Acme;
@@ -42,6 +43,12 @@ impl Drop for Stops {
     }
 }
 
+/// Where the store comes from.
+pub enum Opening {
+    Alone(Arc<Folder>, store::Options),
+    Joined(Store, Arc<Cluster>),
+}
+
 pub struct Parts<'a> {
     pub app: Arc<App>,
     settings: &'a Settings,
@@ -54,26 +61,33 @@ pub struct Parts<'a> {
 impl<'a> Parts<'a> {
     pub fn start(
         settings: &'a Settings,
-        folder: Arc<Folder>,
+        opening: Opening,
         base_url: Url,
         addresses: &Addresses,
         certificates: Option<Arc<Certificates>>,
     ) -> anyhow::Result<Self> {
         let mut stops = Stops::default();
         let data = stops.add(settings.data.clone(), |data: &PathBuf| Running::withdraw(data));
-        let store = Store::open_on(folder, store_options(settings, &base_url)?)?;
+        let (store, cluster) = match opening {
+            Opening::Alone(folder, options) => (Store::open_on(folder, options)?, None),
+            Opening::Joined(store, cluster) => (store, Some(cluster)),
+        };
         let store = stops.add(store, Store::close);
         ensure_admin_key(&store, &data.join(ADMIN_KEY_FILE));
         let clicks = stops.add(Clicks::open(&store)?, Clicks::close);
         let analytics = analytics::start(&settings.analytics, &data, &store)?;
         let analytics = analytics.map(|analytics| stops.add(analytics, |it| it.stop()));
+        if let Some(cluster) = &cluster {
+            stops.add(Reporter::start(cluster, clicks.clone(), analytics.clone())?, Reporter::stop);
+        }
         gauges::of_store(&store);
         gauges::of_process(&data);
 
         let acme = https::start_acme(&settings.tls, &data, certificates.as_ref(), &store)?;
         let routes = acme.iter().cloned().map(https::challenge_route).collect();
         let api = api_settings(settings, base_url, addresses)?;
-        let app = stops.add(App::start(api, store, clicks, analytics, routes)?, |app| app.stop());
+        let app = App::start(api, store, clicks, analytics, cluster, routes)?;
+        let app = stops.add(app, |app| app.stop());
         Ok(Self { app, settings, certificates, acme, access_log: None, _stops: stops })
     }
 
@@ -123,7 +137,7 @@ impl Drop for Parts<'_> {
     }
 }
 
-fn store_options(settings: &Settings, base_url: &Url) -> Result<store::Options, Usage> {
+pub fn store_options(settings: &Settings, base_url: &Url) -> Result<store::Options, Usage> {
     let host = Host::parse(base_url.host_str().unwrap_or_default())
         .map_err(|error| Usage(format!("invalid value for --base-url: {error}")))?;
     let purge_expired_after = settings.purge_expired_after;

@@ -54,5 +54,9 @@ fn decide_one(stage: &mut Stage<'_>, change: Change, now: UnixSecs) -> Result<Ou
             catalog::put_domain(stage, host, settings, version)
         }
         Change::DeleteDomain(id) => catalog::delete_domain(stage, id),
+        Change::NameDefault(host) => {
+            name_default_domain(stage.catalog(), &host).into_iter().for_each(|it| stage.put(it));
+            Ok(Outcome::Done)
+        }
     }
 }

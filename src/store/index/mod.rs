@@ -23,7 +23,7 @@ use self::table::{Seeds, Table};
 use super::codes::UsedCodes;
 use super::log::{FIRST_SEGMENT, Position, Segments};
 use super::receipt::is_honoured;
-use super::record::{CodeRecord, LinkRef, Meta, Secrets, framed};
+use super::record::{CodeRecord, Cursor, LinkRef, Meta, Secrets, framed};
 use super::{Catalog, Options, Receipt};
 use crate::link::{DomainId, LinkId, UnixSecs, fold};
 
@@ -46,6 +46,8 @@ pub struct Index {
     pub used_codes: UsedCodes,
     pub next_link_id: LinkId,
     pub log_start: u64,
+    /// Only in a cluster.
+    pub cursor: Option<Cursor>,
     /// Links and tombstones.
     pub codes: u64,
     /// Of the links, tombstones and receipts that compaction would keep.
@@ -76,6 +78,7 @@ impl Index {
             used_codes: UsedCodes::default(),
             next_link_id: 1,
             log_start: FIRST_SEGMENT,
+            cursor: None,
             codes: 0,
             live_bytes: 0,
             shard_bits: options.shard_bits,
@@ -135,6 +138,7 @@ impl Index {
                 Meta::LinkIdFloor(self.next_link_id),
             ])
             .chain(self.used_codes.blocks().map(Meta::CodeBlock))
+            .chain(self.cursor.is_some().then(|| Meta::Cursor(self.cursor.clone())))
     }
 
     fn apply_code(&mut self, new: &CodeEntry, deleted: &mut impl FnMut(LinkId)) {
@@ -228,6 +232,7 @@ impl Index {
                 self.live_bytes -= old.map_or(0, |old| u64::from(old.bytes));
             }
             Meta::LogStart(segment) => self.log_start = *segment,
+            Meta::Cursor(cursor) => self.cursor.clone_from(cursor),
             Meta::Seal | Meta::Continued => {}
         }
     }

@@ -255,6 +255,11 @@ pub fn encode_tombstone(link: &Link, out: &mut Vec<u8>) {
     });
 }
 
+/// For a record that [`CodeRecord::parse`] takes.
+pub fn set_id(record: &mut [u8], id: LinkId) {
+    record[ID_AT..TARGET_LENGTH_AT].copy_from_slice(&id.to_le_bytes());
+}
+
 fn encode_head(link: &Link, flags: u8, target: &[u8], out: &mut Vec<u8>) {
     let code = link.code.as_bytes();
     out.push(flags);

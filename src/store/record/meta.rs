@@ -15,6 +15,17 @@ pub struct Secrets {
     pub hashes: [u8; 32],
 }
 
+/// How far a log has followed the journal of a cluster.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cursor {
+    pub journal: [u8; 16],
+    /// The log has every record of `slots` up to this sequence number.
+    pub sequence: u64,
+    /// Names the journal's latest batch at that time. A journal without it has been rewound.
+    pub token: [u8; 16],
+    pub slots: Range<u16>,
+}
+
 #[derive(Clone, PartialEq, Eq)]
 pub enum Meta {
     Key(Key),
@@ -30,6 +41,8 @@ pub enum Meta {
     LogStart(u64),
     Seal,
     Continued,
+    /// `None` once the log has gone its own way.
+    Cursor(Option<Cursor>),
 }
 
 impl Meta {
@@ -54,6 +67,9 @@ impl Meta {
             Self::LogStart(segment) => put(Kind::LogStart, &|f| f.number(2, *segment)),
             Self::Seal => put(Kind::Seal, &|_| {}),
             Self::Continued => put(Kind::Continued, &|_| {}),
+            Self::Cursor(cursor) => {
+                put(Kind::Cursor, &|f| cursor.iter().for_each(|cursor| encode_cursor(cursor, f)));
+            }
         }
     }
 
@@ -72,8 +88,26 @@ impl Meta {
             Kind::LogStart => Self::LogStart(f.number(2)?),
             Kind::Seal => Self::Seal,
             Kind::Continued => Self::Continued,
+            Kind::Cursor => Self::Cursor(decode_cursor(&f)),
         })
     }
+}
+
+fn encode_cursor(cursor: &Cursor, f: &mut FieldWriter<'_>) {
+    f.bytes(1, cursor.journal);
+    f.number(2, cursor.sequence);
+    f.bytes(3, cursor.token);
+    f.number(4, u64::from(cursor.slots.start));
+    f.number(6, u64::from(cursor.slots.end));
+}
+
+fn decode_cursor(f: &Fields<'_>) -> Option<Cursor> {
+    Some(Cursor {
+        journal: f.array(1)?,
+        sequence: f.number(2)?,
+        token: f.array(3)?,
+        slots: f.small(4)?..f.small(6)?,
+    })
 }
 
 fn encode_key(key: &Key, f: &mut FieldWriter<'_>) {

@@ -7,8 +7,8 @@ mod meta;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub use self::fields::{put_varint, take_varint};
-pub use self::link::{CodeRecord, LinkRef, encode_link, encode_tombstone};
-pub use self::meta::{Meta, Secrets};
+pub use self::link::{CodeRecord, LinkRef, encode_link, encode_tombstone, set_id};
+pub use self::meta::{Cursor, Meta, Secrets};
 
 const CHECKSUM_AT: usize = 4;
 const KIND_AT: usize = 8;
@@ -30,6 +30,8 @@ pub enum Kind {
     Seal = 11,
     /// The log goes on in the next segment.
     Continued = 12,
+    /// How far a cluster's journal has been followed.
+    Cursor = 13,
 }
 
 impl Kind {
@@ -48,6 +50,7 @@ impl Kind {
             10 => Self::LogStart,
             11 => Self::Seal,
             12 => Self::Continued,
+            13 => Self::Cursor,
             _ => return None,
         })
     }

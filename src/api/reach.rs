@@ -1,0 +1,51 @@
+//! Reaches any link: in this node's table, or for a shard in the cluster's database.
+
+use std::ops::ControlFlow;
+
+use super::{App, Problem};
+use crate::cluster::{self, Cluster, Order};
+use crate::link::{Code, DomainId, Link, LinkId};
+use crate::store::{LinkRef, Unavailable, View};
+
+impl App {
+    /// The cluster, if this node holds only a part of its links.
+    pub(super) fn as_shard(&self) -> Option<&Cluster> {
+        self.cluster.as_deref().filter(|cluster| !cluster.holds_all())
+    }
+
+    pub(super) fn find(
+        &self,
+        view: &View,
+        domain: DomainId,
+        code: &Code,
+    ) -> Result<Option<Link>, Problem> {
+        let code = code.as_bytes();
+        match self.as_shard().filter(|shard| !shard.holds_code(domain, code)) {
+            Some(shard) => Ok(shard.find(domain, code)?),
+            None => Ok(view.find(domain, code).map(LinkRef::to_link)),
+        }
+    }
+
+    pub(super) fn link(&self, id: LinkId) -> Option<Link> {
+        self.store.link(id).or_else(|| self.as_shard()?.link(id).ok()?)
+    }
+
+    /// As [`crate::store::Store::scan`].
+    pub(super) fn scan(
+        &self,
+        before: Option<LinkId>,
+        visit: impl FnMut(LinkRef<'_>) -> ControlFlow<()>,
+    ) -> Result<(), Problem> {
+        match self.as_shard() {
+            Some(shard) => shard.scan(Order::NewestFirst(before), visit)?,
+            None => self.store.scan(before, visit),
+        }
+        Ok(())
+    }
+}
+
+impl From<cluster::Error> for Problem {
+    fn from(error: cluster::Error) -> Self {
+        Unavailable::from(error).into()
+    }
+}

@@ -1,0 +1,89 @@
+//! Why the cluster could not be joined, asked or told.
+
+use std::error::Error as _;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::store::{OpenError, Unavailable};
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    /// Nothing was sent.
+    #[error("the cluster's database cannot be reached: {0}")]
+    Down(Arc<str>),
+    /// Something was sent, and may or may not have taken effect.
+    #[error("the cluster's database failed: {0}")]
+    Failed(Arc<str>),
+    /// Waiting will not help.
+    #[error("the cluster's database cannot be used: {0}")]
+    Refused(Arc<str>),
+    #[error("the cluster's database is empty: restore it, or correct --cluster")]
+    Empty,
+    #[error("the cluster's database has gone back in time, and this node is rebuilding from it")]
+    Rewound,
+    #[error(
+        "{} holds links of its own, and the cluster is not empty: give this node an empty data \
+         folder, and bring the links in with export and import",
+        .0.display()
+    )]
+    Occupied(PathBuf),
+    #[error(
+        "{} holds links of its own: start it once without --shard, to move them into the cluster",
+        .0.display()
+    )]
+    MovingAsShard(PathBuf),
+    #[error("{0}")]
+    Local(Arc<str>),
+}
+
+impl Error {
+    pub(super) fn may_pass(&self) -> bool {
+        matches!(self, Self::Down(_) | Self::Failed(_) | Self::Rewound)
+    }
+
+    pub(super) fn of_query(error: &tokio_postgres::Error) -> Self {
+        Self::Failed(describe(error))
+    }
+
+    pub(super) fn of_connecting(error: &tokio_postgres::Error) -> Self {
+        // A wrong password or role, an unknown database, a missing privilege.
+        let lasting = |code: &str| code.starts_with("28") || matches!(code, "3D000" | "42501");
+        match error.code().is_some_and(|code| lasting(code.code())) {
+            true => Self::Refused(describe(error)),
+            false => Self::Down(describe(error)),
+        }
+    }
+}
+
+/// Leaves out the server's detail, which can quote a row.
+fn describe(error: &tokio_postgres::Error) -> Arc<str> {
+    match (error.as_db_error(), error.source()) {
+        (Some(error), _) => error.message().into(),
+        (None, Some(cause)) => format!("{error}: {cause}").into(),
+        (None, None) => error.to_string().into(),
+    }
+}
+
+impl From<OpenError> for Error {
+    fn from(error: OpenError) -> Self {
+        Self::Local(error.to_string().into())
+    }
+}
+
+impl From<Unavailable> for Error {
+    fn from(error: Unavailable) -> Self {
+        Self::Local(error.to_string().into())
+    }
+}
+
+impl From<Error> for Unavailable {
+    /// For callers of the API. What the database said is for the log alone.
+    fn from(error: Error) -> Self {
+        Self::Cluster(match error {
+            Error::Down(_) | Error::Failed(_) | Error::Refused(_) => {
+                "the cluster's database cannot be reached".into()
+            }
+            other => other.to_string().into(),
+        })
+    }
+}

@@ -1,0 +1,182 @@
+//! Passes a visit one hop, to a node that holds its slot.
+
+use std::io;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
+use url::Url;
+
+use super::tls::{Trust, client_config};
+use super::wire::Message;
+use super::{Cluster, Error, Shard, Visitor};
+use crate::http::{Request, Response};
+use crate::metrics;
+
+/// The answer of a node that was passed a slot that it does not hold. It never passes it further.
+pub const MISDIRECTED: u16 = 421;
+
+const UNDER_WAY_MAX: usize = 4096;
+const IDLE_CONNECTIONS_MAX: usize = 512;
+const CONNECT_PATIENCE: Duration = Duration::from_secs(1);
+const ANSWER_PATIENCE: Duration = Duration::from_secs(5);
+/// For so long after a failure, a peer is asked last.
+const DISGRACE: Duration = Duration::from_secs(5);
+
+/// `I=URL`: a node that holds part I.
+#[derive(Clone, Debug)]
+pub struct PeerUrl {
+    pub part: u16,
+    url: Url,
+}
+
+impl FromStr for PeerUrl {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parse = |(part, url): (&str, &str)| {
+            Some(Self { part: part.parse().ok()?, url: Url::parse(url).ok()? })
+        };
+        let is_bare = |url: &Url| url.as_str() == format!("{}/", url.origin().ascii_serialization());
+        (text.split_once('=').and_then(parse))
+            .filter(|peer| matches!(peer.url.scheme(), "http" | "https") && is_bare(&peer.url))
+            .ok_or("give a part's number and a URL without a path, such as 1=http://10.0.0.2:8080")
+    }
+}
+
+pub enum Passed {
+    Answered(Response),
+    /// A peer says that it does not hold the slot, and no other answered.
+    Misdirected,
+    Failed,
+}
+
+pub struct Peers {
+    network: Handle,
+    all: Vec<Peer>,
+    under_way: Arc<Semaphore>,
+    passed: metrics::Counter,
+    failures: metrics::Counter,
+}
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+struct Peer {
+    shard: Shard,
+    url: Url,
+    tls: Option<TlsConnector>,
+    idle: Mutex<Vec<Box<dyn Stream>>>,
+    failed_at: Mutex<Option<Instant>>,
+}
+
+impl Cluster {
+    /// Never blocks. `done` must be quick.
+    pub fn pass(
+        &self,
+        slot: u16,
+        request: &Request<'_>,
+        visitor: Visitor,
+        done: impl FnOnce(Passed) + Send + 'static,
+    ) {
+        let Ok(place) = self.peers.under_way.clone().try_acquire_owned() else {
+            return done(Passed::Failed);
+        };
+        let (peers, message) = (self.peers.clone(), Message::new(request, &self.hop_header(visitor)));
+        self.peers.network.spawn(async move {
+            done(peers.ask(slot, &message).await);
+            drop(place);
+        });
+    }
+}
+
+impl Peers {
+    pub fn new(network: Handle, own: Shard, urls: &[PeerUrl]) -> Result<Arc<Self>, Error> {
+        let is_tls = |peer: &PeerUrl| peer.url.scheme() == "https";
+        let tls = urls.iter().any(is_tls).then(|| client_config(&Trust::System)).transpose()?;
+        let tls = tls.map(|config| TlsConnector::from(Arc::new(config)));
+        let peer = |peer: &PeerUrl| Peer {
+            shard: Shard { index: peer.part, ..own },
+            url: peer.url.clone(),
+            tls: tls.clone().filter(|_| is_tls(peer)),
+            idle: Mutex::default(),
+            failed_at: Mutex::default(),
+        };
+        Ok(Arc::new(Self {
+            network,
+            all: urls.iter().map(peer).collect(),
+            under_way: Arc::new(Semaphore::new(UNDER_WAY_MAX)),
+            passed: metrics::counter("cluster_passed_total", "Visits that a peer answered.", &[]),
+            failures: metrics::counter("cluster_peer_failures_total", "Failed calls to peers.", &[]),
+        }))
+    }
+
+    async fn ask(&self, slot: u16, message: &Message) -> Passed {
+        let mut holders: Vec<_> = self.all.iter().filter(|it| it.shard.slots().contains(&slot)).collect();
+        holders.sort_by_key(|peer| peer.is_in_disgrace());
+        let mut verdict = Passed::Failed;
+        for peer in holders {
+            let cause = match peer.ask(message).await {
+                Ok(response) if response.status == MISDIRECTED => {
+                    verdict = Passed::Misdirected;
+                    io::Error::other("it does not hold that part")
+                }
+                Ok(response) => {
+                    self.passed.increment();
+                    return Passed::Answered(response);
+                }
+                Err(cause) => cause,
+            };
+            self.failures.increment();
+            if !peer.is_in_disgrace() {
+                tracing::warn!(peer = %peer.url, %cause, "a peer failed");
+                *peer.failed_at.lock() = Some(Instant::now());
+            }
+        }
+        verdict
+    }
+}
+
+impl Peer {
+    fn is_in_disgrace(&self) -> bool {
+        self.failed_at.lock().is_some_and(|at| at.elapsed() < DISGRACE)
+    }
+
+    async fn ask(&self, message: &Message) -> io::Result<Response> {
+        let idle = self.idle.lock().pop();
+        if let Some(stream) = idle {
+            match self.exchange(stream, message).await {
+                // The peer has closed its idle connections, or was restarted.
+                Err(error) if error.kind() != io::ErrorKind::TimedOut => self.idle.lock().clear(),
+                answer => return answer,
+            }
+        }
+        self.exchange(timeout(CONNECT_PATIENCE, self.connect()).await??, message).await
+    }
+
+    async fn exchange(&self, mut stream: Box<dyn Stream>, message: &Message) -> io::Result<Response> {
+        let (response, reusable) = timeout(ANSWER_PATIENCE, message.exchange(&mut stream)).await??;
+        let mut idle = self.idle.lock();
+        if reusable && idle.len() < IDLE_CONNECTIONS_MAX {
+            idle.push(stream);
+        }
+        Ok(response)
+    }
+
+    async fn connect(&self) -> io::Result<Box<dyn Stream>> {
+        let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let stream = TcpStream::connect((host, self.url.port_or_known_default().unwrap_or(80))).await?;
+        stream.set_nodelay(true)?;
+        let Some(tls) = &self.tls else { return Ok(Box::new(stream)) };
+        let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+        Ok(Box::new(tls.connect(name, stream).await?))
+    }
+}

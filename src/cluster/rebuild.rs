@@ -1,0 +1,128 @@
+//! Builds a new log beside the live one, which goes on serving, and then swaps the two.
+//!
+//! The name of the new log's folder says how far the swap has come, so that a start can finish it:
+//! `rebuild` (not begun), `rebuilt` (the old log is on its way out), `rebuilt-in` (the new one is
+//! on its way in).
+
+use std::fs::{self, File};
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::Error;
+use super::follow::follow_page;
+use super::session::Session;
+use crate::store::disk::{Disk, Folder};
+use crate::store::log::segment;
+use crate::store::{Ledger, OpenError, Options, unix_now};
+
+const BUILDING: &str = "rebuild";
+const BUILT: &str = "rebuilt";
+const MOVING_IN: &str = "rebuilt-in";
+const MOVED_OUT: &str = "former-log";
+
+/// What becomes of the log that is replaced.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Former {
+    /// It may hold the only copy of acknowledged links.
+    Kept,
+    Removed,
+}
+
+pub struct Rebuild {
+    data: PathBuf,
+    options: Options,
+    former: Former,
+    stage: Stage,
+}
+
+enum Stage {
+    Empty,
+    Building(Box<Ledger>),
+    Swapping,
+}
+
+impl Rebuild {
+    pub fn new(data: &Path, options: Options, former: Former) -> Self {
+        Self { data: data.into(), options, former, stage: Stage::Empty }
+    }
+
+    /// As [`follow_page`], for the new log.
+    pub fn step(&mut self, session: &Session, slots: &Range<u16>) -> Result<u64, Error> {
+        match &mut self.stage {
+            Stage::Empty => {
+                let path = self.data.join(BUILDING);
+                remove_folder(&path).map_err(OpenError::io(&path))?;
+                let folder = Arc::new(Folder::create_and_lock(&path)?);
+                let ledger = Ledger::open_as_it_is(folder, self.options.clone())?;
+                self.stage = Stage::Building(Box::new(ledger));
+                self.step(session, slots)
+            }
+            Stage::Building(ledger) => {
+                let followed = follow_page(session, ledger, slots);
+                if followed == Err(Error::Rewound) {
+                    self.stage = Stage::Empty;
+                }
+                followed
+            }
+            Stage::Swapping => Ok(0),
+        }
+    }
+
+    /// After a failure it can be called again.
+    pub fn swap_into(&mut self, live: &mut Ledger, disk: &Arc<dyn Disk>) -> Result<(), Error> {
+        let data = &self.data;
+        if let Stage::Building(ledger) = &mut self.stage {
+            ledger.seal()?;
+            rename(&data.join(BUILDING), &data.join(BUILT)).map_err(OpenError::io(data))?;
+            self.stage = Stage::Swapping;
+        }
+        finish_swap(data, self.former)?;
+        Ok(live.reopen(disk.clone())?)
+    }
+}
+
+/// Finishes a swap, if one was begun.
+pub fn finish_swap(data: &Path, former: Former) -> Result<(), OpenError> {
+    let [built, moving_in, moved_out] = [BUILT, MOVING_IN, MOVED_OUT].map(|name| data.join(name));
+    let finish = || {
+        if built.exists() {
+            fs::create_dir_all(&moved_out)?;
+            move_segments(data, &moved_out)?;
+            rename(&built, &moving_in)?;
+        }
+        if moving_in.exists() {
+            move_segments(&moving_in, data)?;
+            remove_folder(&moving_in)?;
+        }
+        if former == Former::Kept && moved_out.exists() {
+            let names = (unix_now()..).map(|time| data.join(format!("{MOVED_OUT}-{time}")));
+            let kept_in = names.take(1000).find(|name| !name.exists()).unwrap_or_default();
+            rename(&moved_out, &kept_in)?;
+            tracing::warn!(kept_in = %kept_in.display(), "the former log is kept, for export");
+        }
+        remove_folder(&moved_out)?;
+        remove_folder(&data.join(BUILDING))
+    };
+    finish().map_err(OpenError::io(data))
+}
+
+fn move_segments(from: &Path, to: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(from)? {
+        let name = entry?.file_name();
+        if name.to_str().and_then(segment::number_of).is_some() {
+            fs::rename(from.join(&name), to.join(&name))?;
+        }
+    }
+    [to, from].into_iter().try_for_each(|folder| File::open(folder)?.sync_all())
+}
+
+fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    fs::rename(from, to)?;
+    File::open(to.parent().unwrap_or(to))?.sync_all()
+}
+
+fn remove_folder(path: &Path) -> io::Result<()> {
+    if path.exists() { fs::remove_dir_all(path) } else { Ok(()) }
+}
