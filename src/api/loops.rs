@@ -75,7 +75,7 @@ impl<'a> Pending<'a> {
         Self {
             app,
             view,
-            check: LoopCheck::new(view, &app.settings.ports),
+            check: app.loop_check(view),
             inward: None,
             followed: 0,
         }
@@ -114,7 +114,7 @@ impl<'a> Pending<'a> {
     fn follow_stored(&mut self) -> Result<(), Loop> {
         let inward = self.inward.get_or_insert_with(|| inward_targets(self.app, &self.check));
         self.followed += inward.len() + self.check.pending_links();
-        let before = LoopCheck::new(self.view, &self.app.settings.ports);
+        let before = self.app.loop_check(self.view);
         inward
             .iter()
             .filter(|target| before.follow(target).is_ok())
@@ -125,7 +125,8 @@ impl<'a> Pending<'a> {
 
 fn inward_targets(app: &App, check: &LoopCheck<'_>) -> Vec<Vec<u8>> {
     let mut targets = Vec::new();
-    app.store.scan(None, |link| {
+    // This fails only without a cluster's database, and then so does the change.
+    let _ = app.scan(None, |link| {
         if check.points_here(link.target()) {
             targets.push(link.target().to_vec());
         }

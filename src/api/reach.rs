@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use super::{App, Problem};
 use crate::cluster::{self, Cluster, Order};
 use crate::link::{Code, DomainId, Link, LinkId};
+use crate::redirect::{Elsewhere, LoopCheck};
 use crate::store::{LinkRef, Unavailable, View};
 
 impl App {
@@ -30,6 +31,10 @@ impl App {
         self.store.link(id).or_else(|| self.as_shard()?.link(id).ok()?)
     }
 
+    pub(super) fn loop_check<'a>(&'a self, view: &'a View) -> LoopCheck<'a> {
+        LoopCheck::new(view, &self.settings.ports).reaching(self.as_shard().map(|shard| shard as _))
+    }
+
     /// As [`crate::store::Store::scan`].
     pub(super) fn scan(
         &self,
@@ -41,6 +46,13 @@ impl App {
             None => self.store.scan(before, visit),
         }
         Ok(())
+    }
+}
+
+impl Elsewhere for Cluster {
+    /// Without the database there are none, and the change that is being checked will fail.
+    fn links(&self, domain: DomainId, codes: &[Vec<u8>], folded: &[Vec<u8>]) -> Vec<Link> {
+        self.matching(domain, codes, folded).unwrap_or_default()
     }
 }
 

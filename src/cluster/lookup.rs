@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use super::rows::{code_key, record_in};
+use super::rows::{code_key, folded_hash, record_in};
 use super::session::Parameters;
 use super::slot::slot_of_code;
 use super::{Cluster, Error};
@@ -15,7 +15,8 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// Pages grow from the first size to the second, as most scans end early.
 const PAGE_LINKS: (i64, i64) = (64, 2048);
 
-const BY_KEY: &str = "select id, body from shorthop.record where key = $1";
+const BY_CODE: &str = "select id, body from shorthop.record where key = any ($1)
+    union all select id, body from shorthop.record where folded = any ($2)";
 const BY_ID: &str = "select id, body from shorthop.record where id = $1 and target is not null";
 const NEWER: &str = "select id, body from shorthop.record
     where id > $1 and target is not null order by id limit $2";
@@ -35,11 +36,18 @@ impl Cluster {
     }
 
     pub fn find(&self, domain: DomainId, code: &[u8]) -> Result<Option<Link>, Error> {
-        self.one_link(BY_KEY, &[&code_key(domain, code)])
+        Ok(self.matching(domain, &[code.into()], &[])?.pop())
+    }
+
+    /// The links with one of `codes`, and those that ignore case and have one of `folded`.
+    pub fn matching(&self, domain: DomainId, codes: &[Vec<u8>], folded: &[Vec<u8>]) -> Result<Vec<Link>, Error> {
+        let keys: Vec<_> = codes.iter().map(|code| code_key(domain, code)).collect();
+        let hashes: Vec<_> = folded.iter().map(|code| folded_hash(domain, code)).collect();
+        self.read_links(BY_CODE, &[&keys, &hashes])
     }
 
     pub fn link(&self, id: LinkId) -> Result<Option<Link>, Error> {
-        self.one_link(BY_ID, &[&(id as i64)])
+        Ok(self.read_links(BY_ID, &[&(id as i64)])?.pop())
     }
 
     /// Visits the links of all shards, until `visit` breaks.
@@ -70,9 +78,12 @@ impl Cluster {
         }
     }
 
-    fn one_link(&self, sql: &'static str, parameters: Parameters<'_>) -> Result<Option<Link>, Error> {
-        let Some(row) = self.reads.query(sql, parameters, PATIENCE)?.pop() else { return Ok(None) };
-        Ok(link_in(&record_in(&row, 0, 1)?).map(LinkRef::to_link))
+    fn read_links(&self, sql: &'static str, parameters: Parameters<'_>) -> Result<Vec<Link>, Error> {
+        let mut links = Vec::new();
+        for row in self.reads.query(sql, parameters, PATIENCE)? {
+            links.extend(link_in(&record_in(&row, 0, 1)?).map(LinkRef::to_link));
+        }
+        Ok(links)
     }
 }
 

@@ -127,7 +127,7 @@ fn target_hash(domain: DomainId, owner: &str, target: &[u8]) -> i64 {
     xxh3_64(&[&domain.to_le_bytes(), owner.as_bytes(), b"\0", target].concat()) as i64
 }
 
-fn folded_hash(domain: DomainId, folded: &[u8]) -> i64 {
+pub fn folded_hash(domain: DomainId, folded: &[u8]) -> i64 {
     xxh3_64(&code_key(domain, folded)) as i64
 }
 

@@ -3,6 +3,7 @@
 //!
 //! Every link counts as live here, since time alone can make it so.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 
 use url::Url;
@@ -10,7 +11,7 @@ use url::Url;
 use super::resolve::Links;
 use super::{Forward, Place, Resolver, write_location};
 use crate::access::host_of;
-use crate::link::{Code, DomainId, Host, Options, Spec, fold};
+use crate::link::{Code, DomainId, Host, Link, Options, Spec, fold};
 use crate::store::{DomainSettings, LinkRef, View};
 
 /// Browsers give up here, so a longer chain is as bad as a loop.
@@ -36,8 +37,15 @@ impl<'a> From<LinkRef<'a>> for Hop<'a> {
 
 type ByCode<T> = HashMap<(DomainId, Vec<u8>), T>;
 
+/// The links that a view lacks, because it is one shard's.
+pub trait Elsewhere {
+    /// At least those with one of `codes`, or that ignore case and have one of `folded`.
+    fn links(&self, domain: DomainId, codes: &[Vec<u8>], folded: &[Vec<u8>]) -> Vec<Link>;
+}
+
 pub struct LoopCheck<'a> {
     view: &'a View,
+    elsewhere: Option<&'a dyn Elsewhere>,
     /// The ports, besides 80 and 443, on which a known host is this server.
     ports: &'a [u16],
     links: ByCode<(Vec<u8>, Options)>,
@@ -48,7 +56,13 @@ pub struct LoopCheck<'a> {
 
 impl<'a> LoopCheck<'a> {
     pub fn new(view: &'a View, ports: &'a [u16]) -> Self {
-        Self { view, ports, links: HashMap::new(), folded: HashMap::new(), domain: None }
+        let (links, folded) = (HashMap::new(), HashMap::new());
+        Self { view, elsewhere: None, ports, links, folded, domain: None }
+    }
+
+    #[must_use]
+    pub fn reaching(self, elsewhere: Option<&'a dyn Elsewhere>) -> Self {
+        Self { elsewhere, ..self }
     }
 
     /// Whether a target has one of this server's hosts. No other can be part of a loop.
@@ -81,7 +95,7 @@ impl<'a> LoopCheck<'a> {
     }
 
     pub fn has_link(&self, domain: DomainId, code: &Code) -> bool {
-        Overlaid(self, domain).exact(code.as_bytes()).is_some()
+        Overlaid(self, domain, &[]).exact(code.as_bytes()).is_some()
     }
 
     /// Lays a new or changed domain over the stored ones.
@@ -122,7 +136,12 @@ impl<'a> LoopCheck<'a> {
             Place::Root => return Some(settings.root_url.as_ref()?.as_bytes().into()),
             _ => return None,
         };
-        let Some(found) = resolver.search(&Overlaid(self, domain), path) else {
+        let fetched = self.elsewhere.map_or_else(Vec::new, |elsewhere| {
+            let asked = Asked::default();
+            resolver.search(&asked, path);
+            elsewhere.links(domain, &asked.codes.take(), &asked.folded.take())
+        });
+        let Some(found) = resolver.search(&Overlaid(self, domain, &fetched), path) else {
             return Some(settings.not_found_url.as_ref()?.as_bytes().into());
         };
         let mut next = Vec::new();
@@ -151,7 +170,37 @@ fn is_word(label: &str) -> bool {
     label.starts_with(|c: char| c.is_ascii_alphabetic())
 }
 
-struct Overlaid<'c>(&'c LoopCheck<'c>, DomainId);
+/// Finds nothing, and so learns every code under which a path could be found.
+#[derive(Default)]
+struct Asked {
+    codes: RefCell<Vec<Vec<u8>>>,
+    folded: RefCell<Vec<Vec<u8>>>,
+}
+
+impl Links for Asked {
+    type Link = ();
+
+    fn exact(&self, code: &[u8]) -> Option<()> {
+        self.codes.borrow_mut().push(code.into());
+        None
+    }
+
+    fn folded(&self, folded: &[u8]) -> Option<()> {
+        self.folded.borrow_mut().push(folded.into());
+        None
+    }
+
+    fn has_folded(&self) -> bool {
+        true
+    }
+
+    fn forwards_path((): ()) -> bool {
+        false
+    }
+}
+
+/// The pending links, over the view's and those fetched from elsewhere.
+struct Overlaid<'c>(&'c LoopCheck<'c>, DomainId, &'c [Link]);
 
 impl<'c> Links for Overlaid<'c> {
     type Link = Hop<'c>;
@@ -159,14 +208,18 @@ impl<'c> Links for Overlaid<'c> {
     fn exact(&self, code: &[u8]) -> Option<Hop<'c>> {
         match self.0.links.get(&(self.1, code.into())) {
             Some((target, options)) => Some(Hop { target, options: *options }),
-            None => self.0.view.find(self.1, code).map(Hop::from),
+            None => self.0.view.find(self.1, code).map(Hop::from).or_else(|| {
+                let Link { spec, .. } = self.2.iter().find(|link| link.code.as_bytes() == code)?;
+                Some(Hop { target: spec.target.as_bytes(), options: spec.options })
+            }),
         }
     }
 
     fn folded(&self, folded: &[u8]) -> Option<Hop<'c>> {
         let stored = self.0.view.find_folded(self.1, folded).map(LinkRef::code);
         let pending = self.0.folded.get(&(self.1, folded.into())).map(Vec::as_slice);
-        let codes = stored.into_iter().chain(pending);
+        let fetched = self.2.iter().map(|link| link.code.as_bytes());
+        let codes = stored.into_iter().chain(pending).chain(fetched.filter(|it| fold(it) == folded));
         codes.filter_map(|code| self.exact(code)).find(|hop| hop.options.ignore_case)
     }
 

@@ -10,7 +10,7 @@ mod preview;
 mod resolve;
 
 pub use location::{Forward, write_location};
-pub use loops::{Loop, LoopCheck};
+pub use loops::{Elsewhere, Loop, LoopCheck};
 pub use place::Place;
 pub use resolve::{Found, Resolver, domain_of};
 
