@@ -150,7 +150,8 @@ impl Tally {
             {
                 let mut totals = self.totals.lock();
                 let (first, second) = chunk.as_slices();
-                first.iter().chain(second).for_each(|link| totals.add(*link, 1));
+                totals.add_each(first);
+                totals.add_each(second);
                 chunk.commit_all();
             }
             !abandoned

@@ -3,18 +3,24 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::link::LinkId;
+use crate::store::memory::prefetch;
 
 pub const PAGE_LINKS: usize = 512;
 
+/// In the same word as the total, so that a click touches one cache line.
+const CHANGED: u64 = 1 << 63;
+/// How many clicks have their totals prefetched together.
+const GROUP_CLICKS: usize = 32;
+
 struct Page {
-    totals: [u64; PAGE_LINKS],
-    changed: [u64; PAGE_LINKS / 64],
+    totals: Box<[u64; PAGE_LINKS]>,
+    changed: bool,
 }
 
 /// A page exists only while one of its links has a click.
 #[derive(Default)]
 pub struct Totals {
-    pages: FxHashMap<u64, Box<Page>>,
+    pages: FxHashMap<u64, Page>,
     changed_pages: Vec<u64>,
     /// Pages whose changes a cluster has yet to hear of, besides `changed_pages`.
     unsent_pages: Option<FxHashSet<u64>>,
@@ -24,7 +30,7 @@ pub struct Totals {
 impl Totals {
     pub fn get(&self, id: LinkId) -> u64 {
         let (number, index) = place(id);
-        self.pages.get(&number).map_or(0, |page| page.totals[index])
+        self.pages.get(&number).map_or(0, |page| page.totals[index] & !CHANGED)
     }
 
     /// How many links have a click.
@@ -36,12 +42,21 @@ impl Totals {
     pub fn add(&mut self, id: LinkId, clicks: u64) {
         let (number, index) = place(id);
         let page = self.pages.entry(number).or_insert_with(Page::new);
-        if page.changed[index / 64] == 0 && page.changed.iter().all(|marks| *marks == 0) {
+        if !std::mem::replace(&mut page.changed, true) {
             self.changed_pages.push(number);
         }
-        page.changed[index / 64] |= 1 << (index % 64);
         self.clicked_links += u64::from(page.totals[index] == 0);
-        page.totals[index] += clicks;
+        page.totals[index] = (page.totals[index] + clicks) | CHANGED;
+    }
+
+    /// Adds one click for each ID.
+    pub fn add_each(&mut self, ids: &[LinkId]) {
+        for group in ids.chunks(GROUP_CLICKS) {
+            for (number, index) in group.iter().copied().map(place) {
+                self.pages.get(&number).inspect(|page| prefetch(&page.totals[index]));
+            }
+            group.iter().for_each(|id| self.add(*id, 1));
+        }
     }
 
     /// Takes in a total that is already on disk. Totals only rise, so the largest is the latest.
@@ -85,27 +100,36 @@ impl Totals {
 
     /// A page's totals, by rising ID.
     pub fn page(&self, number: u64) -> impl Iterator<Item = (LinkId, u64)> {
-        let totals =
-            self.pages.get(&number).into_iter().flat_map(|page| page.totals.iter().copied());
+        let totals = self
+            .pages
+            .get(&number)
+            .into_iter()
+            .flat_map(|page| page.totals.iter().map(|word| word & !CHANGED));
         (number * PAGE_LINKS as u64..).zip(totals).filter(|(_, total)| *total > 0)
     }
 
     /// Visits a page's changed totals by rising ID, and clears their marks.
     pub fn take_changed(&mut self, number: u64, mut visit: impl FnMut(LinkId, u64)) {
         let Some(page) = self.pages.get_mut(&number) else { return };
-        for (word, marks) in page.changed.iter_mut().enumerate() {
-            while *marks != 0 {
-                let index = word * 64 + marks.trailing_zeros() as usize;
-                *marks &= *marks - 1;
-                visit(number * PAGE_LINKS as u64 + index as u64, page.totals[index]);
+        page.changed = false;
+        for (first, words) in
+            (number * PAGE_LINKS as u64..).step_by(64).zip(page.totals.chunks_mut(64))
+        {
+            // Gathering the marks first spares a branch for each total that no CPU could predict.
+            let mut marks = words.iter().rev().fold(0, |marks, word| marks << 1 | word >> 63);
+            while marks != 0 {
+                let index = marks.trailing_zeros() as usize;
+                marks &= marks - 1;
+                words[index] &= !CHANGED;
+                visit(first + index as u64, words[index]);
             }
         }
     }
 }
 
 impl Page {
-    fn new() -> Box<Self> {
-        Box::new(Self { totals: [0; _], changed: [0; _] })
+    fn new() -> Self {
+        Self { totals: Box::new([0; _]), changed: false }
     }
 }
 
