@@ -15,12 +15,14 @@ use super::record::{Meta, Secrets};
 use super::shared::Shared;
 use super::stage::Stage;
 use super::{
-    Change, Committed, DiskState, OpenError, Options, Snapshot, Transaction, Unavailable, random, unix_now,
+    Change, Committed, DiskState, OpenError, Options, Snapshot, Transaction, Unavailable, random,
+    unix_now,
 };
 use crate::link::{Code, LinkId, UnixSecs};
 
 /// A group takes no further transaction once it is this large.
 const GROUP_BYTES: usize = 1 << 20;
+const COMPACTION_MARGIN_BYTES: u64 = 256 << 10;
 const PURGE_STEP_LINKS: usize = 1000;
 /// 2026-01-01, from which the floor of link IDs after a restore is reckoned.
 const LINK_ID_EPOCH: UnixSecs = 1_767_225_600;
@@ -35,6 +37,8 @@ pub struct Ledger {
     compaction: Option<Compaction>,
     /// The size of what the latest compaction restated, which is no garbage.
     restated_bytes: u64,
+    /// A torn write was cut off. If it was damage instead, its codes and IDs are in use.
+    past_unknown: bool,
 }
 
 /// What a folder holds, found without writing to it.
@@ -57,6 +61,8 @@ impl Ledger {
             ledger.append(Batch::of([Meta::Cursor(None)]))?;
         }
         ledger.set_up()?;
+        // On a full disk this waits for the first change.
+        let _ = ledger.skip_torn_past();
         Ok(ledger)
     }
 
@@ -84,6 +90,7 @@ impl Ledger {
             }
         };
         let mut ledger = Self {
+            past_unknown: !found.tail.torn.is_empty(),
             log: Log::resume(disk, found, options.segment_bytes)?,
             shared: Arc::new(Shared::new(index)),
             permutation: Permutation::new(&random::bytes()),
@@ -131,6 +138,9 @@ impl Ledger {
         &mut self,
         waiting: impl Iterator<Item = Transaction>,
     ) -> Vec<Result<Committed, Unavailable>> {
+        if let Err(cause) = self.skip_torn_past() {
+            return waiting.map(|_| Err(cause.clone())).collect();
+        }
         let index = self.shared.index();
         let mut stage = Stage::new(&index, &self.permutation, self.counters.clone());
         let mut results = Vec::new();
@@ -196,6 +206,7 @@ impl Ledger {
     pub fn begin_compaction(&mut self, now: UnixSecs) -> Result<(), Unavailable> {
         self.compaction = None;
         self.shared.forget_old_receipts(now);
+        self.check_room()?;
         let codes = self.shared.index().codes;
         let rolled = self.log.roll(codes);
         self.observe(rolled)?;
@@ -215,6 +226,9 @@ impl Ledger {
         if compaction.is_done(&oldest) {
             return Ok(());
         }
+        if compaction.is_between_segments() {
+            self.check_room()?;
+        }
         let (batch, emptied) = compaction.step(&oldest, &self.shared.index())?;
         self.append(batch)?;
         if emptied {
@@ -227,6 +241,13 @@ impl Ledger {
         Ok(())
     }
 
+    /// Without room for all that is live in a segment, copying would fill the disk and free nothing.
+    fn check_room(&self) -> Result<(), Unavailable> {
+        let oldest_bytes = self.log.segments().oldest().bytes().len() as u64;
+        let needed = oldest_bytes.min(self.shared.status().live_bytes) + COMPACTION_MARGIN_BYTES;
+        if self.log.has_room(needed) { Ok(()) } else { Err(Unavailable::DiskFull) }
+    }
+
     /// After a restore or a lossy repair, codes and link IDs may have been issued that the log does
     /// not know. Codes go on from a random place, and IDs from above any that can have been reached.
     pub fn skip_unknown_past(&mut self, now: UnixSecs) -> Result<(), Unavailable> {
@@ -234,6 +255,14 @@ impl Ledger {
         let floor = self.unreached_link_id(now);
         self.counters = 0..0;
         self.append(Batch::of([Meta::CodeBlock(counter..counter), Meta::LinkIdFloor(floor)]))
+    }
+
+    fn skip_torn_past(&mut self) -> Result<(), Unavailable> {
+        if self.past_unknown {
+            self.skip_unknown_past(unix_now())?;
+            self.past_unknown = false;
+        }
+        Ok(())
     }
 
     /// An ID above any that a lost future of this log can have reached.
