@@ -34,6 +34,10 @@ impl Compaction {
         oldest.header.number >= self.keep_from
     }
 
+    pub fn is_between_segments(&self) -> bool {
+        self.offset == segment::HEADER_BYTES
+    }
+
     /// The next records to append, and whether the segment may go after that.
     pub fn step(&mut self, oldest: &Segment, index: &Index) -> Result<(Batch, bool), Unavailable> {
         let (number, end) = (oldest.header.number, oldest.bytes().len());

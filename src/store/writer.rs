@@ -20,7 +20,9 @@ const GROUP_TRANSACTIONS: usize = 512;
 const COMPACTION_WAITERS: usize = 16;
 const TICK: Duration = Duration::from_millis(500);
 const RECEIPT_SWEEP: Duration = Duration::from_secs(600);
+/// Doubles with each failure up to the second, as an attempt may leave a small segment behind.
 const COMPACTION_RETRY: Duration = Duration::from_secs(30);
+const COMPACTION_RETRY_MAX: Duration = Duration::from_secs(3600);
 
 type Job = (Transaction, Done);
 type Waiter = Sender<Result<Compacted, Unavailable>>;
@@ -56,6 +58,7 @@ impl Writer {
             next_tick: now,
             next_sweep: now,
             next_compaction: now,
+            compaction_retry: COMPACTION_RETRY,
             spends_first: false,
             completed: metrics::counter(
                 "compactions_total",
@@ -131,6 +134,7 @@ struct Work {
     next_tick: Instant,
     next_sweep: Instant,
     next_compaction: Instant,
+    compaction_retry: Duration,
     spends_first: bool,
     completed: metrics::Counter,
 }
@@ -252,11 +256,13 @@ impl Work {
         match &step {
             Ok(()) => {
                 self.completed.increment();
+                self.compaction_retry = COMPACTION_RETRY;
                 tracing::info!(bytes_before, bytes_after, "compacted the log");
             }
             Err(cause) => {
                 tracing::warn!(%cause, "compaction stopped");
-                self.next_compaction = Instant::now() + COMPACTION_RETRY;
+                self.next_compaction = Instant::now() + self.compaction_retry;
+                self.compaction_retry = COMPACTION_RETRY_MAX.min(2 * self.compaction_retry);
             }
         }
         for waiter in self.waiters.drain(..) {
