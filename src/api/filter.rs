@@ -44,6 +44,11 @@ impl Filter {
             })
     }
 
+    /// The one owner whose links can match, if there is one.
+    pub fn owner(&self) -> Option<&str> {
+        self.visible.as_deref().or(self.owner.as_deref())
+    }
+
     pub fn matches_all(&self) -> bool {
         matches!(self, Self { visible: None, owner: None, domain: None, tag: None, search: None })
     }

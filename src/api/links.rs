@@ -63,7 +63,7 @@ fn list(call: &Call) -> Answer {
 
 fn page(call: &Call, filter: &Filter, cursor: Option<LinkId>, limit: usize) -> Answer {
     let (mut links, mut more) = (Vec::new(), false);
-    call.app.scan(cursor, |link| {
+    call.app.scan(filter.owner(), cursor, |link| {
         if filter.matches(link) {
             if links.len() == limit {
                 more = true;

@@ -72,13 +72,7 @@ pub(super) struct Pending<'a> {
 
 impl<'a> Pending<'a> {
     pub fn new(app: &'a App, view: &'a View) -> Self {
-        Self {
-            app,
-            view,
-            check: app.loop_check(view),
-            inward: None,
-            followed: 0,
-        }
+        Self { app, view, check: app.loop_check(view), inward: None, followed: 0 }
     }
 
     pub fn has(&self, domain: DomainId, code: &Code) -> bool {
@@ -126,7 +120,7 @@ impl<'a> Pending<'a> {
 fn inward_targets(app: &App, check: &LoopCheck<'_>) -> Vec<Vec<u8>> {
     let mut targets = Vec::new();
     // This fails only without a cluster's database, and then so does the change.
-    let _ = app.scan(None, |link| {
+    let _ = app.scan(None, None, |link| {
         if check.points_here(link.target()) {
             targets.push(link.target().to_vec());
         }

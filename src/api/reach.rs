@@ -35,15 +35,16 @@ impl App {
         LoopCheck::new(view, &self.settings.ports).reaching(self.as_shard().map(|shard| shard as _))
     }
 
-    /// As [`crate::store::Store::scan`].
+    /// As [`crate::store::Store::scan_for`].
     pub(super) fn scan(
         &self,
+        owner: Option<&str>,
         before: Option<LinkId>,
         visit: impl FnMut(LinkRef<'_>) -> ControlFlow<()>,
     ) -> Result<(), Problem> {
         match self.as_shard() {
             Some(shard) => shard.scan(Order::NewestFirst(before), visit)?,
-            None => self.store.scan(before, visit),
+            None => self.store.scan_for(owner, before, visit),
         }
         Ok(())
     }

@@ -171,7 +171,17 @@ impl Store {
     /// Visits the links with an ID below `before`, last added first, until `visit` breaks. It
     /// takes constant time to start, and holds no lock while visiting.
     pub fn scan(&self, before: Option<LinkId>, visit: impl FnMut(LinkRef<'_>) -> ControlFlow<()>) {
-        self.shared.scan(before.unwrap_or(LinkId::MAX), visit);
+        self.scan_for(None, before, visit);
+    }
+
+    /// As [`Store::scan`], but with an `owner` it passes over most links of others.
+    pub fn scan_for(
+        &self,
+        owner: Option<&str>,
+        before: Option<LinkId>,
+        visit: impl FnMut(LinkRef<'_>) -> ControlFlow<()>,
+    ) {
+        self.shared.scan(owner, before.unwrap_or(LinkId::MAX), visit);
     }
 
     /// Everything as of one moment. It copies a pointer for each thousand links.

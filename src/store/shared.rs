@@ -95,7 +95,8 @@ impl Shared {
         self.renew_view(&mut state);
         drop(state);
         for link in old.by_id.positions().filter_map(|position| link_at(&old.segments, position)) {
-            let same = |new: LinkRef<'_>| new.domain() == link.domain() && new.code() == link.code();
+            let same =
+                |new: LinkRef<'_>| new.domain() == link.domain() && new.code() == link.code();
             if self.with_link(link.id(), same) != Some(true) {
                 self.delete_watchers.lock().iter().for_each(|watcher| watcher(link.id()));
             }
@@ -159,10 +160,19 @@ impl Shared {
         self.index().by_id.get(id).is_some()
     }
 
-    pub fn scan(&self, mut before: LinkId, mut visit: impl FnMut(LinkRef<'_>) -> ControlFlow<()>) {
+    pub fn scan(
+        &self,
+        owner: Option<&str>,
+        mut before: LinkId,
+        mut visit: impl FnMut(LinkRef<'_>) -> ControlFlow<()>,
+    ) {
         loop {
             let index = self.index();
-            let Some((first_id, page)) = index.by_id.page_before(before) else { return };
+            let of_owner = |owner| index.by_owner.page_before(index.seeds.owner(owner), before);
+            let end = owner.map_or(Some(before), |owner| Some(of_owner(owner)? + 1));
+            let Some((first_id, page)) = end.and_then(|end| index.by_id.page_before(end)) else {
+                return;
+            };
             let segments = index.segments.clone();
             drop(index);
             let links = page.positions().rev().filter_map(|position| link_at(&segments, position));

@@ -86,6 +86,11 @@ impl Page {
     }
 }
 
+/// The lowest ID that shares a page with `id`.
+pub fn page_start(id: LinkId) -> LinkId {
+    id & !PAGE_MASK
+}
+
 fn position_of(word: u64) -> Position {
     Position(word & ((1 << Position::BITS) - 1))
 }

@@ -29,6 +29,7 @@ pub struct CodeEntry {
 /// What the other indexes hold a link under.
 #[derive(Clone, Copy)]
 pub struct Keys {
+    pub owner_hash: u32,
     pub target_hash: u64,
     pub expires_at: Option<u64>,
     pub ignore_case: bool,
@@ -36,8 +37,10 @@ pub struct Keys {
 
 impl Keys {
     pub fn of(link: LinkRef<'_>, seeds: Seeds) -> Self {
+        let owner = link.owner();
         Self {
-            target_hash: seeds.target(link.domain(), link.owner(), link.target()),
+            owner_hash: seeds.owner(owner),
+            target_hash: seeds.target(link.domain(), owner, link.target()),
             expires_at: link.rules().expires_at,
             ignore_case: link.options().ignore_case,
         }

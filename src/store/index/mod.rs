@@ -3,6 +3,7 @@
 
 mod by_expiry;
 pub mod by_id;
+mod by_owner;
 mod by_target;
 pub mod digest;
 pub mod replay;
@@ -17,6 +18,7 @@ use rustc_hash::FxHashMap;
 
 use self::by_expiry::ByExpiry;
 use self::by_id::ById;
+use self::by_owner::ByOwner;
 use self::by_target::ByTarget;
 use self::digest::{CodeEntry, Entry, Keys};
 use self::table::{Seeds, Table};
@@ -36,6 +38,7 @@ pub struct Index {
     pub exact: Table,
     pub folded: Option<Table>,
     pub by_id: ById,
+    pub by_owner: ByOwner,
     pub by_target: ByTarget,
     /// Kept only if expired links are purged.
     pub by_expiry: Option<ByExpiry>,
@@ -69,6 +72,7 @@ impl Index {
             exact: Table::new(options.shard_bits, codes),
             folded: None,
             by_id: ById::default(),
+            by_owner: ByOwner::default(),
             by_target: ByTarget::with_capacity(codes),
             by_expiry: options.purge_expired_after.map(|_| ByExpiry::default()),
             links_by_domain: FxHashMap::default(),
@@ -168,7 +172,8 @@ impl Index {
             self.by_id.remove(old.id);
             deleted(old.id);
         }
-        if new.link.is_some() {
+        if let Some(keys) = &new.link {
+            self.by_owner.insert(keys.owner_hash, new.id);
             self.by_id.put(new.id, new.position);
         }
         let links = self.links_by_domain.entry(new.domain).or_default();

@@ -177,3 +177,28 @@ fn click_totals_are_exact_even_when_rings_overflow() {
         );
     }
 }
+
+#[test]
+fn an_owners_scan_finds_all_their_links_and_passes_over_most_others() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = open(&folder);
+    let links = commit(&store, (0..5000).map(create));
+    let hand_over = |id: usize| {
+        let mut link = links[id - 1].clone();
+        link.spec.owner = "bob".into();
+        Change::Replace(Box::new(link))
+    };
+    commit(&store, [1, 1023, 4096].map(hand_over));
+    for (before, expected) in
+        [(None, vec![4096, 1023, 1]), (Some(4096), vec![1023, 1]), (Some(1), vec![])]
+    {
+        let (mut found, mut looks) = (Vec::new(), 0);
+        store.scan_for(Some("bob"), before, |link| {
+            found.extend((link.owner() == "bob").then_some(link.id()));
+            looks += 1;
+            ControlFlow::Continue(())
+        });
+        assert_eq!(found, expected);
+        assert!(looks <= 2048);
+    }
+}
