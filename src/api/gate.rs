@@ -28,8 +28,10 @@ pub(super) fn pass(
     if let Some(cluster) = app.cluster.as_ref().filter(|_| needs_latest(route, request)) {
         let (responder, handled) = reply.defer();
         let entrance = Entrance { tls: peer.is_tls(), admin: peer.is_admin() };
-        let (app, request, peer) = (Arc::clone(app), request.to_owned(), Peer::new(peer.address(), entrance));
-        cluster.after_catch_up(move || pass_late(&app, time, &request.as_request(), &peer, responder));
+        let (app, request, peer) =
+            (Arc::clone(app), request.to_owned(), Peer::new(peer.address(), entrance));
+        cluster
+            .after_catch_up(move || pass_late(&app, time, &request.as_request(), &peer, responder));
         return handled;
     }
     match call_of(app, catalog, time, (route, segment), request, peer) {

@@ -95,7 +95,13 @@ impl Relay {
         let blocklist = self.app.blocklist.load();
         let response = match redirect::judge(found.link, request, &blocklist, now.unix_secs()) {
             Verdict::Redirect | Verdict::Spend | Verdict::CheckPassword => {
-                return GuardedVisit::resume(&self.app, view.catalog(), found, visit, self.responder);
+                return GuardedVisit::resume(
+                    &self.app,
+                    view.catalog(),
+                    found,
+                    visit,
+                    self.responder,
+                );
             }
             Verdict::Miss => miss(),
             Verdict::Withhold => pages::WITHHELD.response(),

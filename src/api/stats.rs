@@ -76,8 +76,10 @@ fn overall_stats(call: &Call) -> Answer {
 /// `None` for a link that has been deleted, or given to another owner, since its clicks.
 fn describe(call: &Call, top: &analytics::TopLink, owner: Option<&str>) -> Option<TopLink> {
     let store = &call.app.store;
-    let link =
-        call.app.link(top.link).filter(|link| owner.is_none_or(|owner| owner == link.spec.owner))?;
+    let link = call
+        .app
+        .link(top.link)
+        .filter(|link| owner.is_none_or(|owner| owner == link.spec.owner))?;
     Some(TopLink {
         code: link.code.to_string(),
         domain: store.view().catalog().domain(link.domain)?.host.to_string(),

@@ -32,9 +32,12 @@ impl Args {
         let shard = self.shard.unwrap_or(Shard::WHOLE);
         if let Some(PeerUrl { part, .. }) = self.peer.iter().find(|peer| peer.part >= shard.parts) {
             let last = shard.parts - 1;
-            return Err(Usage(format!("invalid value for --peer: part {part} is not in 0 to {last}")));
+            return Err(Usage(format!(
+                "invalid value for --peer: part {part} is not in 0 to {last}"
+            )));
         }
-        let unserved = |part: &u16| *part != shard.index && self.peer.iter().all(|it| it.part != *part);
+        let unserved =
+            |part: &u16| *part != shard.index && self.peer.iter().all(|it| it.part != *part);
         if let Some(part) = (0..shard.parts).find(unserved) {
             tracing::warn!(part, "a part has no --peer, so its codes get 503 from this node");
         }

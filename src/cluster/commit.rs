@@ -83,7 +83,11 @@ impl Follower {
         }
     }
 
-    fn decide(&mut self, ledger: &mut Ledger, group: &[Transaction]) -> Result<Results, Unavailable> {
+    fn decide(
+        &mut self,
+        ledger: &mut Ledger,
+        group: &[Transaction],
+    ) -> Result<Results, Unavailable> {
         if self.rebuild.is_some() {
             return Err(Error::Rewound.into());
         }
@@ -99,12 +103,16 @@ impl Follower {
             let trial = ledger.trial(group, &news.records, counters.clone());
             // If the outcome stays unknown, these codes may be in use.
             self.counters = trial.counters.clone();
-            if let Some(stored) = self.propose(ledger, &Proposal::of(&trial), &mut news, deadline)? {
-                self.catch_up(ledger, deadline).map_err(|_| Unavailable::Cluster(NOT_SERVED.into()))?;
+            if let Some(stored) =
+                self.propose(ledger, &Proposal::of(&trial), &mut news, deadline)?
+            {
+                self.catch_up(ledger, deadline)
+                    .map_err(|_| Unavailable::Cluster(NOT_SERVED.into()))?;
                 return Ok(renumbered(trial.results, stored.first_link_id));
             }
             self.counters = counters;
-            let help = "Groups of changes that were decided again, with records that the node lacked.";
+            let help =
+                "Groups of changes that were decided again, with records that the node lacked.";
             metrics::counter("cluster_retries_total", help, &[]).increment();
         }
         Err(Unavailable::Cluster(CONTENDED.into()))
@@ -116,7 +124,8 @@ impl Follower {
         group: &[Transaction],
         deadline: Instant,
     ) -> Result<(), Unavailable> {
-        let generates = |change: &&Change| matches!(change, Change::Create(it) if it.alias.is_none());
+        let generates =
+            |change: &&Change| matches!(change, Change::Create(it) if it.alias.is_none());
         let real = group.iter().filter(|transaction| !transaction.dry_run);
         let needed = real.flat_map(|it| &it.changes).filter(generates).count() as u64;
         let (size, mut news) = (LEASE_CODES + needed, News::default());
@@ -156,17 +165,23 @@ impl Follower {
     ) -> Result<Option<Stored>, Unavailable> {
         let cursor = ledger.cursor().expect("a node that has joined has a cursor");
         let (token, seen_token) = (&random::bytes::<16>()[..], &cursor.token[..]);
-        let (seen, from, to) = (cursor.sequence as i64, self.slots.start as i16, self.slots.end as i16);
-        let node: [&(dyn ToSql + Sync); _] = [&token, &seen_token, &seen, &from, &to, &news.sequences];
+        let (seen, from, to) =
+            (cursor.sequence as i64, self.slots.start as i16, self.slots.end as i16);
+        let node: [&(dyn ToSql + Sync); _] =
+            [&token, &seen_token, &seen, &from, &to, &news.sequences];
         let numbers: [&(dyn ToSql + Sync); _] = [&proposal.new_links, &proposal.lease];
         let (reads, writes) = (proposal.reads.columns(), proposal.writes.columns());
         let patience = ANSWER_PATIENCE + Duration::from_secs(proposal.writes.bytes as u64 >> 20);
-        let rows = self.send(&[&node[..], &reads, &numbers, &writes].concat(), patience, deadline)?;
+        let rows =
+            self.send(&[&node[..], &reads, &numbers, &writes].concat(), patience, deadline)?;
         for row in &rows {
             let (first, second) = (row.get::<_, i64>(1), row.get::<_, i64>(2));
             match row.get(0) {
                 "stored" => {
-                    return Ok(Some(Stored { first_link_id: first as u64, first_counter: second as u64 }));
+                    return Ok(Some(Stored {
+                        first_link_id: first as u64,
+                        first_counter: second as u64,
+                    }));
                 }
                 "news" => {
                     news.records.push(record_in(row, 1, 3)?);
@@ -224,7 +239,10 @@ fn renumbered(mut results: Results, first: LinkId) -> Results {
             Committed::Replayed(receipt) => renumber_receipt(receipt, first),
             Committed::Decided(outcomes) => {
                 for outcome in outcomes {
-                    if let Outcome::Created(link) | Outcome::Reused(link) | Outcome::Replaced(link) = outcome {
+                    if let Outcome::Created(link)
+                    | Outcome::Reused(link)
+                    | Outcome::Replaced(link) = outcome
+                    {
                         renumber(&mut link.id, first);
                     }
                 }

@@ -42,7 +42,11 @@ pub struct Others {
 
 impl Others {
     pub fn new(cluster: &Cluster) -> Arc<Self> {
-        Arc::new(Self { node: cluster.node, session: cluster.reads.clone(), pages: Mutex::default() })
+        Arc::new(Self {
+            node: cluster.node,
+            session: cluster.reads.clone(),
+            pages: Mutex::default(),
+        })
     }
 
     /// Without the database, what was last read, or else 0.
@@ -66,7 +70,11 @@ impl Others {
     }
 
     fn read(&self, keys: &[Vec<u8>], days: RangeInclusive<i64>) -> Result<Vec<Figure>, Error> {
-        let rows = self.session.query(OF_OTHERS, &[&keys, days.start(), days.end(), &self.node], PATIENCE)?;
+        let rows = self.session.query(
+            OF_OTHERS,
+            &[&keys, days.start(), days.end(), &self.node],
+            PATIENCE,
+        )?;
         let figure = |row: &tokio_postgres::Row| Figure {
             day: row.get(0),
             key: row.get::<_, &[u8]>(1)[1..].into(),

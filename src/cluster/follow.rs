@@ -8,11 +8,11 @@ use arc_swap::ArcSwap;
 use crossbeam::channel::Receiver;
 use ring::hmac;
 
-use super::{Error, hop};
 use super::progress::Progress;
 use super::rebuild::{Former, Rebuild};
 use super::rows::record_in;
 use super::session::Session;
+use super::{Error, hop};
 use crate::metrics;
 use crate::store::disk::Disk;
 use crate::store::log::Batch;
@@ -89,7 +89,9 @@ impl Follower {
     fn advance(&mut self, ledger: &mut Ledger) -> Result<u64, Error> {
         let Some(rebuild) = &mut self.rebuild else {
             return match follow_page(&self.session, ledger, &self.slots) {
-                Err(Error::Rewound) => self.after_rewind(ledger).and_then(|()| self.advance(ledger)),
+                Err(Error::Rewound) => {
+                    self.after_rewind(ledger).and_then(|()| self.advance(ledger))
+                }
                 followed => followed,
             };
         };
@@ -105,7 +107,11 @@ impl Follower {
     /// The journal has forgotten which link IDs and codes it dealt out last.
     fn after_rewind(&mut self, ledger: &Ledger) -> Result<(), Error> {
         let (link_id, counter) = (ledger.unreached_link_id(unix_now()), random_counter());
-        self.session.query(SKIP_LOST_NUMBERS, &[&(link_id as i64), &(counter as i64)], POLL_PATIENCE)?;
+        self.session.query(
+            SKIP_LOST_NUMBERS,
+            &[&(link_id as i64), &(counter as i64)],
+            POLL_PATIENCE,
+        )?;
         tracing::error!(
             "the cluster's database does not have the last change that this node saw: it was \
              restored or replaced, or the node was away for days; rebuilding from it"
@@ -145,11 +151,16 @@ impl Upstream for Follower {
 
 /// Appends the records after the ledger's cursor, with the new cursor, as one batch. Gives how far
 /// the journal is still ahead.
-pub fn follow_page(session: &Session, ledger: &mut Ledger, slots: &Range<u16>) -> Result<u64, Error> {
+pub fn follow_page(
+    session: &Session,
+    ledger: &mut Ledger,
+    slots: &Range<u16>,
+) -> Result<u64, Error> {
     let old = ledger.cursor();
     let (token, after) = old.as_ref().map_or(([0; 16], 0), |old| (old.token, old.sequence as i64));
     let (from, to) = (slots.start as i16, slots.end as i16);
-    let rows = session.query(POLL, &[&&token[..], &after, &from, &to, &PAGE_RECORDS], POLL_PATIENCE)?;
+    let rows =
+        session.query(POLL, &[&&token[..], &after, &from, &to, &PAGE_RECORDS], POLL_PATIENCE)?;
     let head = rows.first().ok_or(Error::Empty)?;
     let name = |column| head.get::<_, Option<&[u8]>>(column).and_then(|name| name.try_into().ok());
     let (journal, token) = name(0).zip(name(2)).ok_or(Error::Empty)?;
@@ -157,7 +168,8 @@ pub fn follow_page(session: &Session, ledger: &mut Ledger, slots: &Range<u16>) -
         return Err(Error::Rewound);
     }
     let end = head.get::<_, i64>(1) as u64;
-    let (mut batch, mut sequence, mut cut) = (Batch::default(), end, rows.len() as i64 == PAGE_RECORDS);
+    let (mut batch, mut sequence, mut cut) =
+        (Batch::default(), end, rows.len() as i64 == PAGE_RECORDS);
     for row in rows.iter().filter(|row| row.get::<_, Option<i64>>(4).is_some()) {
         if row.get::<_, Option<&[u8]>>(6).is_none() {
             cut = true;

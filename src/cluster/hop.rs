@@ -33,7 +33,8 @@ impl Cluster {
     }
 
     pub(super) fn hop_header(&self, visitor: Visitor) -> String {
-        let claim = format!("{} {}", visitor.address, if visitor.proxied { "proxied" } else { "direct" });
+        let claim =
+            format!("{} {}", visitor.address, if visitor.proxied { "proxied" } else { "direct" });
         let signature = hex::encode(hmac::sign(&self.hop_key.load(), claim.as_bytes()));
         format!("{HEADER}: {claim} {signature}\r\n")
     }

@@ -28,7 +28,9 @@ pub fn resume(data: &Path, slots: &Range<u16>) -> Result<i64, OpenError> {
     });
     match number {
         Some(number) => Ok(number),
-        None => set_counts_aside(data).map_err(OpenError::io(data)).and_then(|()| renew(data, slots)),
+        None => {
+            set_counts_aside(data).map_err(OpenError::io(data)).and_then(|()| renew(data, slots))
+        }
     }
 }
 
@@ -54,7 +56,8 @@ fn contents(number: i64, slots: &Range<u16>, file: &fs::Metadata) -> String {
 fn set_counts_aside(data: &Path) -> io::Result<()> {
     let rollups = ["", "-wal", "-shm"].map(|suffix| format!("{ROLLUPS_FILE}{suffix}"));
     let files = rollups.iter().map(String::as_str).chain([CLICKS_FILE]).map(|name| data.join(name));
-    let (files, aside): (Vec<_>, _) = (files.filter(|file| file.exists()).collect(), data.join(SET_ASIDE));
+    let (files, aside): (Vec<_>, _) =
+        (files.filter(|file| file.exists()).collect(), data.join(SET_ASIDE));
     if files.is_empty() {
         return Ok(());
     }

@@ -54,7 +54,11 @@ pub fn join(
         counters: 0..0,
         hop_key: Arc::new(hop::key(&random::bytes()).into()),
         rebuild: None,
-        rewinds: metrics::counter("cluster_rewinds_total", "Times that the journal went back.", &[]),
+        rewinds: metrics::counter(
+            "cluster_rewinds_total",
+            "Times that the journal went back.",
+            &[],
+        ),
         default_unnamed: true,
         next_poll: Instant::now(),
         trouble: None,
@@ -135,7 +139,11 @@ fn take_up_slots(follower: &mut Follower, ledger: &mut Ledger) -> Result<(), Err
 }
 
 /// Makes the log the journal, in one transaction. Does nothing if another node came first.
-fn move_in(connection: &Connection, ledger: &mut Ledger, data: &std::path::Path) -> Result<(), Error> {
+fn move_in(
+    connection: &Connection,
+    ledger: &mut Ledger,
+    data: &std::path::Path,
+) -> Result<(), Error> {
     let run = |sql, parameters: &[&(dyn ToSql + Sync)]| connection.query(sql, parameters, PATIENCE);
     run("begin", &[])?;
     if run("select from shorthop.head where journal is null for update", &[])?.is_empty() {
@@ -156,11 +164,15 @@ fn move_in(connection: &Connection, ledger: &mut Ledger, data: &std::path::Path)
         if writes.bytes < MOVE_STEP_BYTES { Ok(()) } else { put(std::mem::take(&mut writes)) }
     })?;
     put(writes)?;
-    let (journal, token, slots) = (random::bytes::<16>(), random::bytes::<16>(), Shard::WHOLE.slots());
+    let (journal, token, slots) =
+        (random::bytes::<16>(), random::bytes::<16>(), Shard::WHOLE.slots());
     run(FOUND, &[&&journal[..], &sequence, &&token[..], &link_id, &counter])?;
     identity::renew(data, &slots)?;
     run("commit", &[])?;
-    tracing::info!(links = ledger.shared().status().links, "founded the cluster with this node's links");
+    tracing::info!(
+        links = ledger.shared().status().links,
+        "founded the cluster with this node's links"
+    );
     let cursor = Cursor { journal, sequence: sequence as u64, token, slots };
     Ok(ledger.append(Batch::of([Meta::Cursor(Some(cursor))]))?)
 }

@@ -40,7 +40,12 @@ impl Cluster {
     }
 
     /// The links with one of `codes`, and those that ignore case and have one of `folded`.
-    pub fn matching(&self, domain: DomainId, codes: &[Vec<u8>], folded: &[Vec<u8>]) -> Result<Vec<Link>, Error> {
+    pub fn matching(
+        &self,
+        domain: DomainId,
+        codes: &[Vec<u8>],
+        folded: &[Vec<u8>],
+    ) -> Result<Vec<Link>, Error> {
         let keys: Vec<_> = codes.iter().map(|code| code_key(domain, code)).collect();
         let hashes: Vec<_> = folded.iter().map(|code| folded_hash(domain, code)).collect();
         self.read_links(BY_CODE, &[&keys, &hashes])
@@ -78,7 +83,11 @@ impl Cluster {
         }
     }
 
-    fn read_links(&self, sql: &'static str, parameters: Parameters<'_>) -> Result<Vec<Link>, Error> {
+    fn read_links(
+        &self,
+        sql: &'static str,
+        parameters: Parameters<'_>,
+    ) -> Result<Vec<Link>, Error> {
         let mut links = Vec::new();
         for row in self.reads.query(sql, parameters, PATIENCE)? {
             links.extend(link_in(&record_in(&row, 0, 1)?).map(LinkRef::to_link));

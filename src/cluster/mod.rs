@@ -39,12 +39,12 @@ pub use self::error::Error;
 pub use self::hop::Visitor;
 pub use self::join::join;
 pub use self::lookup::Order;
-pub use self::peers::{MISDIRECTED, Passed, PeerUrl};
-pub use self::reporter::Reporter;
-pub use self::slot::{Shard, slot_of_path};
 use self::peers::Peers;
+pub use self::peers::{MISDIRECTED, Passed, PeerUrl};
 use self::progress::Progress;
+pub use self::reporter::Reporter;
 use self::session::Session;
+pub use self::slot::{Shard, slot_of_path};
 
 pub struct Settings {
     pub database: Address,

@@ -45,7 +45,8 @@ impl FromStr for PeerUrl {
         let parse = |(part, url): (&str, &str)| {
             Some(Self { part: part.parse().ok()?, url: Url::parse(url).ok()? })
         };
-        let is_bare = |url: &Url| url.as_str() == format!("{}/", url.origin().ascii_serialization());
+        let is_bare =
+            |url: &Url| url.as_str() == format!("{}/", url.origin().ascii_serialization());
         (text.split_once('=').and_then(parse))
             .filter(|peer| matches!(peer.url.scheme(), "http" | "https") && is_bare(&peer.url))
             .ok_or("give a part's number and a URL without a path, such as 1=http://10.0.0.2:8080")
@@ -90,7 +91,8 @@ impl Cluster {
         let Ok(place) = self.peers.under_way.clone().try_acquire_owned() else {
             return done(Passed::Failed);
         };
-        let (peers, message) = (self.peers.clone(), Message::new(request, &self.hop_header(visitor)));
+        let (peers, message) =
+            (self.peers.clone(), Message::new(request, &self.hop_header(visitor)));
         self.peers.network.spawn(async move {
             done(peers.ask(slot, &message).await);
             drop(place);
@@ -115,12 +117,17 @@ impl Peers {
             all: urls.iter().map(peer).collect(),
             under_way: Arc::new(Semaphore::new(UNDER_WAY_MAX)),
             passed: metrics::counter("cluster_passed_total", "Visits that a peer answered.", &[]),
-            failures: metrics::counter("cluster_peer_failures_total", "Failed calls to peers.", &[]),
+            failures: metrics::counter(
+                "cluster_peer_failures_total",
+                "Failed calls to peers.",
+                &[],
+            ),
         }))
     }
 
     async fn ask(&self, slot: u16, message: &Message) -> Passed {
-        let mut holders: Vec<_> = self.all.iter().filter(|it| it.shard.slots().contains(&slot)).collect();
+        let mut holders: Vec<_> =
+            self.all.iter().filter(|it| it.shard.slots().contains(&slot)).collect();
         holders.sort_by_key(|peer| peer.is_in_disgrace());
         let mut verdict = Passed::Failed;
         for peer in holders {
@@ -162,8 +169,13 @@ impl Peer {
         self.exchange(timeout(CONNECT_PATIENCE, self.connect()).await??, message).await
     }
 
-    async fn exchange(&self, mut stream: Box<dyn Stream>, message: &Message) -> io::Result<Response> {
-        let (response, reusable) = timeout(ANSWER_PATIENCE, message.exchange(&mut stream)).await??;
+    async fn exchange(
+        &self,
+        mut stream: Box<dyn Stream>,
+        message: &Message,
+    ) -> io::Result<Response> {
+        let (response, reusable) =
+            timeout(ANSWER_PATIENCE, message.exchange(&mut stream)).await??;
         let mut idle = self.idle.lock();
         if reusable && idle.len() < IDLE_CONNECTIONS_MAX {
             idle.push(stream);
@@ -173,7 +185,8 @@ impl Peer {
 
     async fn connect(&self) -> io::Result<Box<dyn Stream>> {
         let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let stream = TcpStream::connect((host, self.url.port_or_known_default().unwrap_or(80))).await?;
+        let stream =
+            TcpStream::connect((host, self.url.port_or_known_default().unwrap_or(80))).await?;
         stream.set_nodelay(true)?;
         let Some(tls) = &self.tls else { return Ok(Box::new(stream)) };
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;

@@ -82,7 +82,8 @@ impl Progress {
 
     fn serve(&self, arrivals: &Receiver<Job>) {
         while let Ok(first) = arrivals.recv() {
-            let jobs: Vec<_> = [first].into_iter().chain(arrivals.try_iter().take(WAITING_MAX)).collect();
+            let jobs: Vec<_> =
+                [first].into_iter().chain(arrivals.try_iter().take(WAITING_MAX)).collect();
             let arrived = Some(Instant::now());
             let _ = self.wake.try_send(());
             let mut state = self.state.lock();
@@ -102,15 +103,21 @@ impl Progress {
             let progress = self.clone();
             metrics::sampled(name, help, &[], move || read(&progress.state.lock(), started));
         };
-        sample("cluster_database_up", "1, or 0 since the database failed to answer.", |state, _| {
-            state.database_up.into()
-        });
-        sample("cluster_lag_records", "How far the journal was ahead at the last poll.", |state, _| {
-            state.records_behind as f64
-        });
-        sample("cluster_lag_seconds", "Time since this node last had every change.", |state, start| {
-            state.current_as_of.unwrap_or(start).elapsed().as_secs_f64()
-        });
+        sample(
+            "cluster_database_up",
+            "1, or 0 since the database failed to answer.",
+            |state, _| state.database_up.into(),
+        );
+        sample(
+            "cluster_lag_records",
+            "How far the journal was ahead at the last poll.",
+            |state, _| state.records_behind as f64,
+        );
+        sample(
+            "cluster_lag_seconds",
+            "Time since this node last had every change.",
+            |state, start| state.current_as_of.unwrap_or(start).elapsed().as_secs_f64(),
+        );
         let waiting = self.waiting.clone();
         metrics::queue("cluster-waiting", WAITING_MAX, move || waiting.len());
     }

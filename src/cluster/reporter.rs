@@ -30,12 +30,22 @@ pub struct Reporter(Arc<Mutex<Option<Running>>>);
 
 impl Reporter {
     /// From now on, `clicks` and `analytics` answer for the whole cluster.
-    pub fn start(cluster: &Cluster, clicks: Clicks, analytics: Option<Analytics>) -> Result<Self, Error> {
+    pub fn start(
+        cluster: &Cluster,
+        clicks: Clicks,
+        analytics: Option<Analytics>,
+    ) -> Result<Self, Error> {
         let others = Others::new(cluster);
         analytics.iter().for_each(|analytics| analytics.share(others.clone()));
         clicks.add_elsewhere(move |link| others.clicks(link));
         let now = Instant::now();
-        let line = Line { session: cluster.reports.clone(), node: cluster.node, sends: None, sent_at: now, lost: [true; 2] };
+        let line = Line {
+            session: cluster.reports.clone(),
+            node: cluster.node,
+            sends: None,
+            sent_at: now,
+            lost: [true; 2],
+        };
         let mut work = Work { line, clicks, analytics, next_rollups: now, next_sweep: now };
         let (stop, stopping) = bounded(0);
         let thread = std::thread::Builder::new().name("cluster-report".into()).spawn(move || {
@@ -115,7 +125,8 @@ impl Work {
         }
         if Instant::now() >= self.next_sweep {
             let first_day = self.analytics.as_ref().and_then(Analytics::first_kept_day);
-            let more = self.line.session.query("select where shorthop.sweep($1)", &[&first_day], PATIENCE);
+            let more =
+                self.line.session.query("select where shorthop.sweep($1)", &[&first_day], PATIENCE);
             if !more.is_ok_and(|rows| !rows.is_empty()) {
                 self.next_sweep = Instant::now() + SWEEP_EVERY;
             }
@@ -127,14 +138,19 @@ impl Work {
         self.send_clicks();
         self.send_rollups();
         if self.line.lost[Kind::Clicks as usize] {
-            tracing::warn!("the cluster may lack this node's latest clicks until it is started again");
+            tracing::warn!(
+                "the cluster may lack this node's latest clicks until it is started again"
+            );
         }
     }
 
     fn send_clicks(&mut self) {
         let pages = self.clicks.take_unsent_pages(self.line.take_lost(Kind::Clicks));
         for pages in pages.chunks(PAGES_AT_ONCE) {
-            if !self.line.send(pages.iter().map(|page| clicks_figure(&self.clicks, *page)).collect()) {
+            if !self
+                .line
+                .send(pages.iter().map(|page| clicks_figure(&self.clicks, *page)).collect())
+            {
                 return;
             }
         }
@@ -144,7 +160,8 @@ impl Work {
         let Some(analytics) = &self.analytics else { return };
         let all = self.line.take_lost(Kind::Rollups);
         let keyed = |figure: Figure| Figure { key: rollups_key(&figure.key), ..figure };
-        let mut send = |figures: Vec<Figure>| self.line.send(figures.into_iter().map(keyed).collect());
+        let mut send =
+            |figures: Vec<Figure>| self.line.send(figures.into_iter().map(keyed).collect());
         if let Err(error) = analytics.send_figures(all, &mut send) {
             tracing::debug!(%error, "cannot read the rollups for the cluster");
             self.line.lost[Kind::Rollups as usize] |= all;

@@ -56,7 +56,8 @@ async fn version(client: &Client) -> Result<Option<usize>, Error> {
     }
     match number("select number from shorthop.version").await?.map(|found| found as usize) {
         Some(found) if found > MIGRATIONS.len() => Err(Error::Refused(
-            format!("its schema has version {found}, from a newer shorthop (upgrade this one)").into(),
+            format!("its schema has version {found}, from a newer shorthop (upgrade this one)")
+                .into(),
         )),
         found => Ok(found),
     }

@@ -107,7 +107,8 @@ impl Connection {
         patience: Duration,
     ) -> Result<Vec<Row>, Error> {
         let warnings = self.warnings.load(SeqCst);
-        let answer = self.network.block_on(async { timeout(patience, self.run(sql, parameters)).await });
+        let answer =
+            self.network.block_on(async { timeout(patience, self.run(sql, parameters)).await });
         let failure = match answer {
             Ok(Ok(rows)) if self.warnings.load(SeqCst) == warnings => return Ok(rows),
             // That is all that tells of a commit that someone else cancelled.

@@ -33,9 +33,11 @@ pub fn client_config(trust: &Trust) -> Result<ClientConfig, Error> {
             return Ok(builder.with_no_client_auth());
         }
         Trust::System => rustls_native_certs::load_native_certs().certs,
-        Trust::File(path) => CertificateDer::pem_file_iter(path).and_then(Iterator::collect).map_err(
-            |cause| Error::Local(format!("cannot read {}: {cause}", path.display()).into()),
-        )?,
+        Trust::File(path) => {
+            CertificateDer::pem_file_iter(path).and_then(Iterator::collect).map_err(|cause| {
+                Error::Local(format!("cannot read {}: {cause}", path.display()).into())
+            })?
+        }
     };
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(certificates);

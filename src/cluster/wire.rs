@@ -79,7 +79,8 @@ impl Message {
     fn parse_reply(&self, input: &[u8]) -> io::Result<Option<(Response, bool)>> {
         let mut headers = [httparse::EMPTY_HEADER; 32];
         let mut head = httparse::Response::new(&mut headers);
-        let httparse::Status::Complete(head_bytes) = head.parse(input).map_err(io::Error::other)? else {
+        let httparse::Status::Complete(head_bytes) = head.parse(input).map_err(io::Error::other)?
+        else {
             return Ok(None);
         };
         let header = |name: &str| {

@@ -219,7 +219,8 @@ impl<'c> Links for Overlaid<'c> {
         let stored = self.0.view.find_folded(self.1, folded).map(LinkRef::code);
         let pending = self.0.folded.get(&(self.1, folded.into())).map(Vec::as_slice);
         let fetched = self.2.iter().map(|link| link.code.as_bytes());
-        let codes = stored.into_iter().chain(pending).chain(fetched.filter(|it| fold(it) == folded));
+        let codes =
+            stored.into_iter().chain(pending).chain(fetched.filter(|it| fold(it) == folded));
         codes.filter_map(|code| self.exact(code)).find(|hop| hop.options.ignore_case)
     }
 

@@ -69,7 +69,8 @@ impl Writer<'_> {
 
     /// The reply, if it acknowledges the change.
     fn send(&self, method: &str, path: &str, body: &Value) -> Option<crate::support::Reply> {
-        let reply = Request::new(self.address, method, path).key(self.key).json(body).try_send().ok()?;
+        let reply =
+            Request::new(self.address, method, path).key(self.key).json(body).try_send().ok()?;
         let tally = match reply.status {
             200..300 => &self.ledger.acknowledged[self.node],
             409 => &self.ledger.lost_races,
@@ -85,14 +86,19 @@ impl Writer<'_> {
 fn haproxy_settings(front: SocketAddr, nodes: &[Server]) -> String {
     let manual = include_str!("../../../docs/cluster.md");
     let sample = manual.split("```haproxy\n").nth(1).unwrap().split("```").next().unwrap();
-    nodes.iter().zip(1..).fold(sample.replace("bind :80", &format!("bind {front}")), |text, (node, n)| {
-        text.replace(&format!("10.0.0.{n}:8080"), &node.address.to_string())
-    })
+    nodes
+        .iter()
+        .zip(1..)
+        .fold(sample.replace("bind :80", &format!("bind {front}")), |text, (node, n)| {
+            text.replace(&format!("10.0.0.{n}:8080"), &node.address.to_string())
+        })
 }
 
 #[test]
 fn nothing_acknowledged_is_lost_and_no_redirect_fails() {
-    let Some((haproxy, mut database)) = find_program("haproxy").and_then(|it| Some((it, Patroni::start()?))) else {
+    let Some((haproxy, mut database)) =
+        find_program("haproxy").and_then(|it| Some((it, Patroni::start()?)))
+    else {
         return skip("it needs PostgreSQL, Patroni, etcd and HAProxy");
     };
     let faults = Arc::<Faults>::default();
@@ -106,11 +112,16 @@ fn nothing_acknowledged_is_lost_and_no_redirect_fails() {
     let (front, folder) = (free_address(), open_folder());
     std::fs::write(folder.path().join("haproxy.cfg"), haproxy_settings(front, &nodes)).unwrap();
     let mut command = unprivileged(&haproxy, folder.path());
-    let _haproxy = Daemon::start(command.args(["-db", "-f", "haproxy.cfg"]), folder.path().join("log"), Signal::KILL);
+    let _haproxy = Daemon::start(
+        command.args(["-db", "-f", "haproxy.cfg"]),
+        folder.path().join("log"),
+        Signal::KILL,
+    );
     wait_until("HAProxy", || Request::new(front, "GET", "/-/ready").try_send().is_ok());
 
     let (ledger, done, visits) = (&Ledger::default(), &AtomicBool::new(false), AtomicUsize::new(0));
-    let until_done = || (0..).take_while(|_| !done.load(SeqCst)).inspect(|_| std::thread::sleep(PAUSE));
+    let until_done =
+        || (0..).take_while(|_| !done.load(SeqCst)).inspect(|_| std::thread::sleep(PAUSE));
     let writes_go_on = |nodes: &[usize]| {
         for count in nodes.iter().map(|node| &ledger.acknowledged[*node]) {
             let before = count.load(SeqCst);
@@ -121,7 +132,9 @@ fn nothing_acknowledged_is_lost_and_no_redirect_fails() {
         let _stop = Raise(done);
         for (number, node) in [0, 1, 2, 0, 1, 2].into_iter().enumerate() {
             let writer = Writer { node, address: nodes[node].address, key: &key, ledger };
-            scope.spawn(move || until_done().for_each(|round: usize| writer.round(&format!("{number}-{round}"))));
+            scope.spawn(move || {
+                until_done().for_each(|round: usize| writer.round(&format!("{number}-{round}")))
+            });
         }
         for address in [front, nodes[0].address, nodes[2].address] {
             let (aliases, visits) = (&aliases, &visits);
@@ -150,10 +163,16 @@ fn nothing_acknowledged_is_lost_and_no_redirect_fails() {
 }
 
 fn assert_all_agree(nodes: &[Server], ledger: &Ledger) {
-    nodes.iter().zip(["end0", "end1", "end2"]).for_each(|(node, alias)| create_when_possible(node, alias));
+    nodes
+        .iter()
+        .zip(["end0", "end1", "end2"])
+        .for_each(|(node, alias)| create_when_possible(node, alias));
     let contents = |node| {
         let text = |link: &Value, field: &str| link[field].as_str().unwrap().to_owned();
-        listed(node, "").iter().map(|link| (text(link, "code"), text(link, "url"))).collect::<Vec<_>>()
+        listed(node, "")
+            .iter()
+            .map(|link| (text(link, "code"), text(link, "url")))
+            .collect::<Vec<_>>()
     };
     let links = contents(&nodes[0]);
     assert_eq!(links.iter().map(|link| &link.0).collect::<HashSet<_>>().len(), links.len());

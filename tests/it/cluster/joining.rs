@@ -24,7 +24,8 @@ fn a_single_node_moves_into_an_empty_cluster() {
     fill(&old, 10_000);
     let retry = |node: &Server| {
         let create = node.request("POST", "/api/v1/links").key(&key).header("Idempotency-Key", "k");
-        create.json(&json!({"url": "https://example.com/"})).send().expect(201).json()["code"].clone()
+        create.json(&json!({"url": "https://example.com/"})).send().expect(201).json()["code"]
+            .clone()
     };
     let generated = retry(&old);
     old.admin("DELETE", "/api/v1/links/l0").send().expect(204);
@@ -62,9 +63,12 @@ fn the_database_is_verified_and_its_schema_versioned() {
     let Some(postgres) = Postgres::start() else { return };
     let data = postgres.folder.path().join("data");
     let owner = fs::metadata(&data).unwrap().uid();
-    let [own, other] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap());
+    let [own, other] =
+        [(); 2].map(|()| rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap());
     let (certificate, key) = (own.cert.pem(), own.signing_key.serialize_pem());
-    for (name, text) in [("server.crt", certificate), ("server.key", key), ("other.crt", other.cert.pem())] {
+    for (name, text) in
+        [("server.crt", certificate), ("server.key", key), ("other.crt", other.cert.pem())]
+    {
         fs::write(data.join(name), text).unwrap();
         fs::set_permissions(data.join(name), fs::Permissions::from_mode(0o600)).unwrap();
         chown(data.join(name), Some(owner), None).unwrap();

@@ -76,7 +76,8 @@ fn codes(links: &[Value]) -> Vec<&str> {
 }
 
 fn metric(node: &Server, name: &str) -> f64 {
-    let (text, prefix) = (node.admin("GET", "/-/metrics").send().text(), format!("shorthop_{name} "));
+    let (text, prefix) =
+        (node.admin("GET", "/-/metrics").send().text(), format!("shorthop_{name} "));
     text.lines().find_map(|line| line.strip_prefix(&prefix)).unwrap().parse().unwrap()
 }
 

@@ -71,7 +71,9 @@ fn a_change_is_answered_once_and_only_when_it_is_safe() {
             postgres.sql(&format!("select pg_cancel_backend(pid) {waiting}")) == "t"
         });
         node.wait_for_log("canceling wait for synchronous replication");
-        wait_until("the resent batch to wait too", || postgres.sql(&format!("select 1 {waiting}")) == "1");
+        wait_until("the resent batch to wait too", || {
+            postgres.sql(&format!("select 1 {waiting}")) == "1"
+        });
         let unanswered = !create.is_finished();
         postgres.set("synchronous_standby_names", "");
         let status = create.join().unwrap().status;

@@ -29,33 +29,47 @@ struct Member {
 impl Patroni {
     /// `None` if something is not installed.
     pub fn start() -> Option<Self> {
-        let (programs, etcd, patroni) = (programs()?, find_program("etcd")?, find_program("patroni")?);
+        let (programs, etcd, patroni) =
+            (programs()?, find_program("etcd")?, find_program("patroni")?);
         let folder = open_folder();
         let home = folder.path();
         // It may lie where only root can read.
         run(unprivileged(&patroni, home).arg("--version")).code.filter(|code| *code == 0)?;
         let (store, peer) = (free_address(), format!("http://{}", free_address()));
         let mut command = unprivileged(&etcd, home);
-        command.args(["--listen-client-urls", "--advertise-client-urls"].map(|flag| format!("{flag}=http://{store}")));
-        command.args(["--listen-peer-urls", "--initial-advertise-peer-urls"].map(|flag| format!("{flag}={peer}")));
-        let etcd = Daemon::start(command.arg(format!("--initial-cluster=default={peer}")), home.join("etcd.log"), Signal::KILL);
+        command.args(
+            ["--listen-client-urls", "--advertise-client-urls"]
+                .map(|flag| format!("{flag}=http://{store}")),
+        );
+        command.args(
+            ["--listen-peer-urls", "--initial-advertise-peer-urls"]
+                .map(|flag| format!("{flag}={peer}")),
+        );
+        let etcd = Daemon::start(
+            command.arg(format!("--initial-cluster=default={peer}")),
+            home.join("etcd.log"),
+            Signal::KILL,
+        );
         wait_until("etcd", || is_ok(store, "/health"));
 
         let addresses = [(); 3].map(|()| free_address());
-        let member = |address: &SocketAddr| Some(Member::start(&patroni, &programs, home, store, *address));
+        let member =
+            |address: &SocketAddr| Some(Member::start(&patroni, &programs, home, store, *address));
         let members = addresses.iter().map(member).collect();
         let cluster = Self { addresses, members, programs, _etcd: etcd, _folder: folder };
         let primary = addresses[cluster.primary()];
         let standbys = "select count(*) from pg_stat_replication where sync_state = 'quorum'";
         wait_until("two standbys", || psql(&cluster.programs, primary, standbys).stdout == "2\n");
-        let voters = || cluster.members.iter().flatten().filter(|it| is_ok(it.api, "/quorum")).count();
+        let voters =
+            || cluster.members.iter().flatten().filter(|it| is_ok(it.api, "/quorum")).count();
         wait_until("Patroni to count on both", || voters() == 2);
         Some(cluster)
     }
 
     /// Waits until there is one.
     pub fn primary(&self) -> usize {
-        let leads = |member: &Option<Member>| member.as_ref().is_some_and(|it| is_ok(it.api, "/primary"));
+        let leads =
+            |member: &Option<Member>| member.as_ref().is_some_and(|it| is_ok(it.api, "/primary"));
         wait_for("a primary", || self.members.iter().position(leads))
     }
 
@@ -70,7 +84,13 @@ fn is_ok(address: SocketAddr, path: &str) -> bool {
 }
 
 impl Member {
-    fn start(patroni: &Path, programs: &Path, home: &Path, etcd: SocketAddr, address: SocketAddr) -> Self {
+    fn start(
+        patroni: &Path,
+        programs: &Path,
+        home: &Path,
+        etcd: SocketAddr,
+        address: SocketAddr,
+    ) -> Self {
         let (name, api) = (format!("db{}", address.port()), free_address());
         let data = home.join(&name);
         let settings = json!({

@@ -105,7 +105,8 @@ impl Postgres {
         let mut command = unprivileged(&self.programs.join("postgres"), self.folder.path());
         command.args(["-D", "data", "-h", "127.0.0.1", "-k", "", "-F", "-B", "2048", "-p"]);
         command.arg(self.address.port().to_string());
-        self.server = Some(Daemon::start(&mut command, self.folder.path().join("log"), Signal::QUIT));
+        self.server =
+            Some(Daemon::start(&mut command, self.folder.path().join("log"), Signal::QUIT));
         wait_until("PostgreSQL", || psql(&self.programs, self.address, "select").code == Some(0));
     }
 

@@ -64,7 +64,12 @@ pub fn preconditions_hold_across(a: &Server, b: &Server) {
     let post = |node: &Server| node.admin("POST", "/api/v1/links");
     for round in 0..4 {
         let url = format!("https://example.com/round{round}");
-        let retried = |node: &Server| node.request("POST", "/api/v1/links").key(&a.key).header("Idempotency-Key", &url).json(&json!({"url": url}));
+        let retried = |node: &Server| {
+            node.request("POST", "/api/v1/links")
+                .key(&a.key)
+                .header("Idempotency-Key", &url)
+                .json(&json!({"url": url}))
+        };
         let first = retried(a).send().expect(201).json();
         assert_eq!(retried(b).send().expect(201).json()["code"], first["code"]);
 
@@ -75,7 +80,8 @@ pub fn preconditions_hold_across(a: &Server, b: &Server) {
             let rehearsed = node.admin("POST", "/api/v1/batch").json(&taken).send().json();
             assert_eq!(rehearsed["results"][0]["status"], 409);
         }
-        let caseless = |alias| json!({"url": url, "alias": format!("{alias}{round}"), "ignore_case": true});
+        let caseless =
+            |alias| json!({"url": url, "alias": format!("{alias}{round}"), "ignore_case": true});
         a.create(caseless("Case"));
         post(a).json(&caseless("CASE")).send().expect(409);
         post(b).json(&caseless("cASE")).send().expect(409);

@@ -103,7 +103,8 @@ fn a_shard_holds_its_part_and_passes_on_the_rest() {
     nodes.iter().for_each(|node| await_clicks(node, foreign[0], 5));
 
     // The holder limits the visitor, not the node that passed the visit, and believes no other.
-    let from = |address, path: &str| nodes[0].request("GET", path).header("X-Forwarded-For", address);
+    let from =
+        |address, path: &str| nodes[0].request("GET", path).header("X-Forwarded-For", address);
     let (hit, miss) = (format!("/{}", foreign[1]), format!("/{}/missing", foreign[1]));
     wait_until("the limit", || from("192.0.2.1", &miss).send().status == 429);
     from("192.0.2.2", &hit).send().expect(302);
@@ -131,7 +132,8 @@ fn two_parts_become_four_with_no_failed_redirect() {
         while !done.load(SeqCst) {
             let (turn, backends) = (visits.fetch_add(1, SeqCst), balancer.read());
             let alias = &aliases[turn / 7 % aliases.len()];
-            let request = Request::new(backends[turn % backends.len()], "GET", &format!("/{alias}"));
+            let request =
+                Request::new(backends[turn % backends.len()], "GET", &format!("/{alias}"));
             let reply = request.header("User-Agent", BROWSER).send().expect(302);
             assert_eq!(reply.location(), Some(&*target_of(alias)));
             std::thread::sleep(std::time::Duration::from_millis(2));
@@ -151,7 +153,8 @@ fn two_parts_become_four_with_no_failed_redirect() {
         old.iter_mut().for_each(Server::stop);
         more_visits();
     });
-    let clicks = |node| listed(node, "").iter().map(|it| it["clicks"].as_u64().unwrap()).sum::<u64>();
+    let clicks =
+        |node| listed(node, "").iter().map(|it| it["clicks"].as_u64().unwrap()).sum::<u64>();
     let visits = visits.into_inner() as u64;
     wait_until("every click, once", || clicks(&new[0]) == visits);
 

@@ -22,7 +22,8 @@ pub fn lay(to: SocketAddr, faults: &Arc<Faults>) -> SocketAddr {
         for near in listener.incoming().flatten() {
             let Ok(far) = TcpStream::connect(to) else { continue };
             for (from, to) in [(&near, &far), (&far, &near)] {
-                let (from, to, faults) = (from.try_clone().unwrap(), to.try_clone().unwrap(), faults.clone());
+                let (from, to, faults) =
+                    (from.try_clone().unwrap(), to.try_clone().unwrap(), faults.clone());
                 spawn(move || carry(from, to, &faults));
             }
         }
