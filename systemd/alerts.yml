@@ -98,3 +98,8 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: A host cannot get its certificate. The log names it, and the cause.
+      - alert: ShorthopClusterNodeBehind
+        expr: shorthop_cluster_lag_seconds > 60
+        labels: { severity: critical }
+        annotations:
+          summary: The node cannot follow the cluster's database, so it refuses changes and misses edits.

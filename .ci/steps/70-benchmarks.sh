@@ -4,8 +4,8 @@ set -euo pipefail
 # shellcheck source=.ci/lib.sh
 source .ci/lib.sh
 
-apt_install nginx-light haproxy
+apt_install nginx-light haproxy postgresql
 cargo test --locked --bench micro
 # All but `cold`, which needs the right to make a cgroup.
 cargo run --locked --example compare -- --smoke \
-  redirects creates idle analytics stats latency scale huge sharing tls import >/dev/null
+  redirects creates idle analytics stats latency scale huge sharing tls import cluster >/dev/null

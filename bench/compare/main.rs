@@ -8,6 +8,7 @@ mod data;
 mod fill;
 mod load;
 mod peers;
+mod postgres;
 mod process;
 mod report;
 mod rounds;

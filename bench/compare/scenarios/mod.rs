@@ -1,6 +1,7 @@
 //! The scenarios, one to a file.
 
 mod analytics;
+mod cluster;
 mod cold;
 mod creates;
 mod idle;
@@ -43,6 +44,8 @@ pub enum Scenario {
     Tls,
     /// Importing 1 and 10 million rows
     Import,
+    /// A cluster: redirects, the hop between shards, the delay of edits, creates; needs PostgreSQL
+    Cluster,
 }
 
 impl Scenario {
@@ -64,6 +67,7 @@ impl Scenario {
             Self::Sharing => sharing::run,
             Self::Tls => tls::run,
             Self::Import => import::run,
+            Self::Cluster => cluster::run,
         };
         run(bench, report)
     }
