@@ -23,7 +23,7 @@ mod varint;
 pub use config::{Config, Counters, Directory};
 pub use pipeline::Analytics;
 pub use ring::{Click, Producer};
-pub use rollups::{Elsewhere, Figure, ROLLUPS_FILE, check, put_to_rest};
+pub use rollups::{Elsewhere, Figure, ROLLUPS_FILE, check, expect_missed_deletions, put_to_rest};
 #[cfg(feature = "kafka")]
 pub use sinks::Kafka;
 pub use sinks::{Addresses, ClickHouse, Row, Sink};

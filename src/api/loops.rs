@@ -7,7 +7,6 @@ use std::ops::ControlFlow;
 
 use parking_lot::MutexGuard;
 
-use super::draft::blame;
 use super::{App, Problem};
 use crate::link::{Code, DomainId, Host, Spec, Target};
 use crate::redirect::{Loop, LoopCheck};
@@ -106,25 +105,36 @@ impl<'a> Pending<'a> {
 
     /// Follows every link that points here. A loop that was there before is not this change's fault.
     fn follow_stored(&mut self) -> Result<(), Loop> {
-        let inward = self.inward.get_or_insert_with(|| inward_targets(self.app, &self.check));
+        let inward = match &mut self.inward {
+            Some(inward) => inward,
+            unread => unread.insert(inward_targets(self.app, &self.check)?),
+        };
         self.followed += inward.len() + self.check.pending_links();
         let before = self.app.loop_check(self.view);
         inward
             .iter()
-            .filter(|target| before.follow(target).is_ok())
+            .filter(|target| before.follow(target) != Err(Loop::Found))
             .try_for_each(|target| self.check.follow(target))?;
         self.check.follow_pending()
     }
 }
 
-fn inward_targets(app: &App, check: &LoopCheck<'_>) -> Vec<Vec<u8>> {
+fn inward_targets(app: &App, check: &LoopCheck<'_>) -> Result<Vec<Vec<u8>>, Loop> {
     let mut targets = Vec::new();
-    // This fails only without a cluster's database, and then so does the change.
-    let _ = app.scan(None, None, |link| {
+    let scanned = app.scan(None, None, |link| {
         if check.points_here(link.target()) {
             targets.push(link.target().to_vec());
         }
         ControlFlow::Continue(())
     });
-    targets
+    scanned.map(|()| targets).map_err(|_| Loop::Unknown)
+}
+
+fn blame(field: &'static str) -> impl Fn(Loop) -> Problem {
+    move |verdict| match verdict {
+        Loop::Found => {
+            Problem::field(field, "makes a redirect loop through this server's own links")
+        }
+        Loop::Unknown => Problem::unavailable("the cluster's database cannot be reached"),
+    }
 }

@@ -51,9 +51,8 @@ impl App {
 }
 
 impl Elsewhere for Cluster {
-    /// Without the database there are none, and the change that is being checked will fail.
-    fn links(&self, domain: DomainId, codes: &[Vec<u8>], folded: &[Vec<u8>]) -> Vec<Link> {
-        self.matching(domain, codes, folded).unwrap_or_default()
+    fn links(&self, domain: DomainId, codes: &[Vec<u8>], folded: &[Vec<u8>]) -> Option<Vec<Link>> {
+        self.matching(domain, codes, folded).ok()
     }
 }
 

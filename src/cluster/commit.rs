@@ -27,6 +27,8 @@ const LEASE_CODES: u64 = 4096;
 const ANSWER_PATIENCE: Duration = Duration::from_secs(5);
 /// For a whole group, retries included.
 const GROUP_PATIENCE: Duration = Duration::from_secs(10);
+/// A group that has lost this many races, and for this long, fails: meanwhile the node does not poll.
+const RACE_PATIENCE: (u32, Duration) = (8, Duration::from_secs(1));
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 const WRITE: &str = "select * from shorthop.write(
@@ -68,10 +70,11 @@ impl Follower {
             changes += transaction.changes.len();
             group.push(transaction);
         }
-        if group.is_empty() {
-            return Vec::new();
-        }
-        self.decide(ledger, &group).unwrap_or_else(|cause| vec![Err(cause); group.len()])
+        // Apart, so that a race for one busy limited link cannot fail other changes.
+        let parts = group.chunk_by(|one, next| one.is_spend() == next.is_spend());
+        let decide =
+            |part: &[_]| self.decide(ledger, part).unwrap_or_else(|why| vec![Err(why); part.len()]);
+        parts.flat_map(decide).collect()
     }
 
     /// As on a single node, the base URL of the latest start names the default domain.
@@ -91,14 +94,16 @@ impl Follower {
         if self.rebuild.is_some() {
             return Err(Error::Rewound.into());
         }
-        // A node whose disk takes nothing could store changes, but not serve them.
-        if let Some(error @ Error::Local(_)) = &self.trouble {
+        // This node could store changes then, but not serve them.
+        if let Some(error @ (Error::Local(_) | Error::Foreign)) = &self.trouble {
             return Err(error.clone().into());
         }
         let deadline = Instant::now() + GROUP_PATIENCE;
         self.lease_codes(ledger, group, deadline)?;
-        let mut news = News::default();
-        while Instant::now() < deadline {
+        let (mut news, mut lost, began) = (News::default(), 0, Instant::now());
+        while Instant::now() < deadline
+            && (lost < RACE_PATIENCE.0 || began.elapsed() < RACE_PATIENCE.1)
+        {
             let counters = std::mem::take(&mut self.counters);
             let trial = ledger.trial(group, &news.records, counters.clone());
             // If the outcome stays unknown, these codes may be in use.
@@ -110,7 +115,7 @@ impl Follower {
                     .map_err(|_| Unavailable::Cluster(NOT_SERVED.into()))?;
                 return Ok(renumbered(trial.results, stored.first_link_id));
             }
-            self.counters = counters;
+            (self.counters, lost) = (counters, lost + 1);
             let help =
                 "Groups of changes that were decided again, with records that the node lacked.";
             metrics::counter("cluster_retries_total", help, &[]).increment();

@@ -19,6 +19,8 @@ pub enum Error {
     Refused(Arc<str>),
     #[error("the cluster's database is empty: restore it, or correct --cluster")]
     Empty,
+    #[error("the cluster's database holds another cluster: restore it, or correct --cluster")]
+    Foreign,
     #[error("the cluster's database has gone back in time, and this node is rebuilding from it")]
     Rewound,
     #[error(

@@ -7,16 +7,17 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwap;
 use crossbeam::channel::Receiver;
 use ring::hmac;
+use tokio_postgres::Row;
 
 use super::progress::Progress;
 use super::rebuild::{Former, Rebuild};
-use super::rows::record_in;
+use super::rows::{SECRETS_KEY, record_in};
 use super::session::Session;
 use super::{Error, hop};
 use crate::metrics;
 use crate::store::disk::Disk;
 use crate::store::log::Batch;
-use crate::store::record::{Cursor, Meta};
+use crate::store::record::{Cursor, Meta, Secrets};
 use crate::store::upstream::{Results, Upstream};
 use crate::store::{Ledger, Options, Transaction, random_counter, unix_now};
 
@@ -67,6 +68,7 @@ impl Follower {
         self.next_poll = Instant::now() + POLL_EVERY;
         match &stepped {
             Ok(behind) => {
+                self.progress.set_foreign(false);
                 self.progress.polled(began, *behind);
                 if *behind > 0 {
                     self.next_poll = began;
@@ -76,6 +78,9 @@ impl Follower {
                 }
             }
             Err(error) => {
+                if *error == Error::Foreign {
+                    self.progress.set_foreign(true);
+                }
                 self.progress.stalled(matches!(error, Error::Local(_)));
                 if self.trouble.replace(error.clone()).as_ref() != Some(error) {
                     tracing::warn!(%error, "not following the cluster; changes are refused");
@@ -97,6 +102,10 @@ impl Follower {
         };
         let behind = rebuild.step(&self.session, &self.slots)?;
         if behind == 0 {
+            if ledger.has_codes() && rebuild.is_foreign_to(ledger) {
+                self.rebuild = None;
+                return Err(Error::Foreign);
+            }
             rebuild.swap_into(ledger, &self.disk)?;
             self.rebuild = None;
             self.hop_key.store(hop::key(&ledger.shared().hash_secret()));
@@ -106,6 +115,10 @@ impl Follower {
 
     /// The journal has forgotten which link IDs and codes it dealt out last.
     fn after_rewind(&mut self, ledger: &Ledger) -> Result<(), Error> {
+        // A new node founds a cluster in an emptied database. To follow it would end every link.
+        if Some(secrets(&self.session)?.ok_or(Error::Empty)?) != ledger.secrets() {
+            return Err(Error::Foreign);
+        }
         let (link_id, counter) = (ledger.unreached_link_id(unix_now()), random_counter());
         self.session.query(
             SKIP_LOST_NUMBERS,
@@ -147,6 +160,17 @@ impl Upstream for Follower {
     fn next_follow(&self) -> (Instant, &Receiver<()>) {
         (self.next_poll, &self.progress.wanted)
     }
+}
+
+/// The journal's secrets, which tell one cluster from another. `None` if it has not been founded.
+pub fn secrets(session: &Session) -> Result<Option<Secrets>, Error> {
+    let sql = "select body from shorthop.record where key = $1";
+    let row = session.query(sql, &[&SECRETS_KEY], POLL_PATIENCE)?.pop();
+    let decode = |row: Row| match Meta::decode(row.get(0)) {
+        Some(Meta::Secrets(secrets)) => Ok(secrets),
+        _ => Err(Error::Foreign),
+    };
+    row.map(decode).transpose()
 }
 
 /// Appends the records after the ledger's cursor, with the new cursor, as one batch. Gives how far

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use tokio_postgres::types::ToSql;
 
-use super::follow::Follower;
+use super::follow::{Follower, secrets};
 use super::peers::Peers;
 use super::progress::Progress;
 use super::rebuild::{Former, finish_swap};
-use super::rows::{SECRETS_KEY, Writes};
+use super::rows::Writes;
 use super::session::{Connection, Session, start_network};
 use super::{Cluster, Error, Settings, Shard, hop, identity};
 use crate::metrics;
@@ -28,7 +28,8 @@ const FOUND: &str = "
     with first_batch as (
         insert into shorthop.batch (seq, first_id, first_code, token) values ($2, $4, $5, $3)
     )
-    update shorthop.head set journal = $1, seq = $2, token = $3, next_link_id = $4, next_code = $5";
+    update shorthop.head set journal = $1, seq = $2, token = $3, next_link_id = $4, next_code = $5,
+        origin = shorthop.origin()";
 
 /// Returns once the node can serve, or with `None` if `stop`, which waits at most as long as it is
 /// told, says to give up.
@@ -120,8 +121,7 @@ fn take_up_slots(follower: &mut Follower, ledger: &mut Ledger) -> Result<(), Err
         return Ok(());
     }
     let data = follower.disk.path().to_owned();
-    let secrets = "select body from shorthop.record where key = $1";
-    let Some(row) = connection.query(secrets, &[&SECRETS_KEY], PATIENCE)?.pop() else {
+    let Some(secrets) = secrets(&follower.session)? else {
         if ledger.has_codes() && follower.slots != Shard::WHOLE.slots() {
             return Err(Error::MovingAsShard(data));
         }
@@ -129,8 +129,7 @@ fn take_up_slots(follower: &mut Follower, ledger: &mut Ledger) -> Result<(), Err
         return move_in(&connection, ledger, &data).inspect_err(|_| connection.close());
     };
     // With the cluster's secrets, it is a former node, its backup, or a move that was cut short.
-    let related = ledger.secrets().map(Meta::Secrets) == Meta::decode(row.get(0));
-    match (ledger.has_codes(), related) {
+    match (ledger.has_codes(), ledger.secrets() == Some(secrets)) {
         (false, _) => follower.begin_rebuild(Former::Removed),
         (true, true) => follower.begin_rebuild(Former::Kept),
         (true, false) => return Err(Error::Occupied(data)),

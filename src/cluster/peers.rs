@@ -128,7 +128,7 @@ impl Peers {
     async fn ask(&self, slot: u16, message: &Message) -> Passed {
         let mut holders: Vec<_> =
             self.all.iter().filter(|it| it.shard.slots().contains(&slot)).collect();
-        holders.sort_by_key(|peer| peer.is_in_disgrace());
+        holders.sort_by_cached_key(|peer| peer.goes_last());
         let mut verdict = Passed::Failed;
         for peer in holders {
             let cause = match peer.ask(message).await {
@@ -138,14 +138,14 @@ impl Peers {
                 }
                 Ok(response) => {
                     self.passed.increment();
+                    *peer.failed_at.lock() = None;
                     return Passed::Answered(response);
                 }
                 Err(cause) => cause,
             };
             self.failures.increment();
-            if !peer.is_in_disgrace() {
+            if peer.failed_at.lock().replace(Instant::now()).is_none() {
                 tracing::warn!(peer = %peer.url, %cause, "a peer failed");
-                *peer.failed_at.lock() = Some(Instant::now());
             }
         }
         verdict
@@ -153,8 +153,15 @@ impl Peers {
 }
 
 impl Peer {
-    fn is_in_disgrace(&self) -> bool {
-        self.failed_at.lock().is_some_and(|at| at.elapsed() < DISGRACE)
+    /// A peer that has failed is tried by one visit at a time, as it may still be silent.
+    fn goes_last(&self) -> bool {
+        match &mut *self.failed_at.lock() {
+            Some(at) if at.elapsed() >= DISGRACE => {
+                *at = Instant::now();
+                false
+            }
+            failed_at => failed_at.is_some(),
+        }
     }
 
     async fn ask(&self, message: &Message) -> io::Result<Response> {

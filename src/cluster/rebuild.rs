@@ -70,6 +70,10 @@ impl Rebuild {
         }
     }
 
+    pub fn is_foreign_to(&self, live: &Ledger) -> bool {
+        matches!(&self.stage, Stage::Building(new) if new.secrets() != live.secrets())
+    }
+
     /// After a failure it can be called again.
     pub fn swap_into(&mut self, live: &mut Ledger, disk: &Arc<dyn Disk>) -> Result<(), Error> {
         let data = &self.data;

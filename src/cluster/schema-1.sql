@@ -5,9 +5,15 @@ create table shorthop.head (
     seq bigint not null default 0,
     token bytea, -- of the latest batch
     next_link_id bigint not null default 1,
-    next_code bigint not null default 0
+    next_code bigint not null default 0,
+    origin text -- shorthop.origin() when those two were last dealt out
 );
 insert into shorthop.head default values;
+
+-- Changes with every restore, failover and restart: with all that can take the database back in time.
+create function shorthop.origin() returns text language sql stable as $$
+    select extract(epoch from pg_postmaster_start_time()) || ' ' || 'shorthop.head'::regclass::oid
+$$;
 
 -- The compacted journal: the latest record of each code, key, domain and idempotency key.
 create table shorthop.record (
@@ -114,11 +120,18 @@ begin
     end if;
 
     if cardinality(keys) > 0 or lease > 0 then
+        -- A lost future may have dealt out the next numbers, and no node need remember it. So codes
+        -- go on from a random place among the 62^7, and IDs from 65,536 for each second since 2026.
+        if h.origin is distinct from shorthop.origin() then
+            h.next_code := floor(random() * 3521614606208);
+            h.next_link_id := greatest(h.next_link_id + 65536,
+                least((extract(epoch from clock_timestamp()) - 1767225600) * 65536, 2 ^ 47));
+        end if;
         perform shorthop.put(h.seq, h.next_link_id, keys, slots, ids, targets, foldeds, bodies);
         h.seq := h.seq + greatest(cardinality(keys), 1);
         insert into shorthop.batch (seq, first_id, first_code, token)
             values (h.seq, h.next_link_id, h.next_code, batch_token);
-        update shorthop.head set seq = h.seq, token = batch_token,
+        update shorthop.head set seq = h.seq, token = batch_token, origin = shorthop.origin(),
             next_link_id = h.next_link_id + new_links, next_code = h.next_code + lease;
     end if;
     return query select 'stored', h.next_link_id, h.next_code, null::bytea;

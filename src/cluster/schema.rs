@@ -8,11 +8,14 @@ use super::Error;
 const MIGRATIONS: [&str; 1] = [include_str!("schema-1.sql")];
 
 /// The planner is held to indexes, as a plan made while a table was small is kept while it grows.
+/// Waits for a lock end before the node gives up on an answer, or each retry behind a stuck commit
+/// would leave a server process waiting. A commit's own wait for a standby is no such wait.
 const SETTINGS: &str = "
     set jit = off;
     set enable_seqscan = off;
     set plan_cache_mode = force_generic_plan;
     set statement_timeout = 0;
+    set lock_timeout = '4s';
     set client_min_messages = warning;
     set default_transaction_isolation = 'read committed';
     set idle_in_transaction_session_timeout = '60s';

@@ -63,7 +63,7 @@ mod tests {
     fn slots_are_fixed_for_good() {
         let slots = [(0, "abc1234"), (1, "abc1234"), (0, "docs/a"), (0, "café"), (7, "😀")]
             .map(|(domain, code)| slot_of_code(domain, code.as_bytes()));
-        assert_eq!(slots, [0; 5]);
+        assert_eq!(slots, [2354, 546, 3856, 2977, 2699]);
     }
 
     #[test]

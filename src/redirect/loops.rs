@@ -19,9 +19,12 @@ const HOPS_MAX: usize = 20;
 /// Stands for a domain that has no number yet, and so no links.
 const NEW_DOMAIN: DomainId = DomainId::MAX;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("makes a redirect loop through this server's own links")]
-pub struct Loop;
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loop {
+    Found,
+    /// Another shard's links could not be read.
+    Unknown,
+}
 
 #[derive(Clone, Copy)]
 struct Hop<'a> {
@@ -40,7 +43,7 @@ type ByCode<T> = HashMap<(DomainId, Vec<u8>), T>;
 /// The links that a view lacks, because it is one shard's.
 pub trait Elsewhere {
     /// At least those with one of `codes`, or that ignore case and have one of `folded`.
-    fn links(&self, domain: DomainId, codes: &[Vec<u8>], folded: &[Vec<u8>]) -> Vec<Link>;
+    fn links(&self, domain: DomainId, codes: &[Vec<u8>], folded: &[Vec<u8>]) -> Option<Vec<Link>>;
 }
 
 pub struct LoopCheck<'a> {
@@ -118,14 +121,14 @@ impl<'a> LoopCheck<'a> {
         let (mut resolver, mut location) = (Resolver::default(), start.to_vec());
         for _ in 0..HOPS_MAX {
             match self.next(&mut resolver, &location) {
-                Some(next) => location = next,
+                Some(next) => location = next?,
                 None => return Ok(()),
             }
         }
-        Err(Loop)
+        Err(Loop::Found)
     }
 
-    fn next(&self, resolver: &mut Resolver, location: &[u8]) -> Option<Vec<u8>> {
+    fn next(&self, resolver: &mut Resolver, location: &[u8]) -> Option<Result<Vec<u8>, Loop>> {
         let (domain, url) = self.own_url(location)?;
         let settings = match self.domain {
             Some((id, _, settings)) if id == domain => settings,
@@ -133,21 +136,22 @@ impl<'a> LoopCheck<'a> {
         };
         let path = match Place::of(url.path()) {
             Place::Link(path) | Place::UrlsLink(path) => path,
-            Place::Root => return Some(settings.root_url.as_ref()?.as_bytes().into()),
+            Place::Root => return Some(Ok(settings.root_url.as_ref()?.as_bytes().into())),
             _ => return None,
         };
-        let fetched = self.elsewhere.map_or_else(Vec::new, |elsewhere| {
+        let fetched = self.elsewhere.map_or(Some(Vec::new()), |elsewhere| {
             let asked = Asked::default();
             resolver.search(&asked, path);
             elsewhere.links(domain, &asked.codes.take(), &asked.folded.take())
         });
+        let Some(fetched) = fetched else { return Some(Err(Loop::Unknown)) };
         let Some(found) = resolver.search(&Overlaid(self, domain, &fetched), path) else {
-            return Some(settings.not_found_url.as_ref()?.as_bytes().into());
+            return Some(Ok(settings.not_found_url.as_ref()?.as_bytes().into()));
         };
         let mut next = Vec::new();
         let forward = Forward::new(found.link.options, found.rest, url.query());
         write_location(found.link.target, forward, &mut next);
-        Some(next)
+        Some(Ok(next))
     }
 
     fn own_url(&self, location: &[u8]) -> Option<(DomainId, Url)> {

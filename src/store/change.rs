@@ -28,6 +28,11 @@ impl Transaction {
     pub fn new(changes: Vec<Change>, now: UnixSecs) -> Self {
         Self { changes, now, dry_run: false, idempotency: None }
     }
+
+    /// Whether it is a visit to a limited link.
+    pub fn is_spend(&self) -> bool {
+        matches!(self.changes[..], [Change::Spend { .. }])
+    }
 }
 
 /// Names a request, so that its retry changes nothing.
@@ -123,6 +128,7 @@ pub enum IfExists {
 pub struct Overwrite {
     pub keep_owner: bool,
     pub keep_created_at: bool,
+    pub keep_blocked: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -9,7 +9,7 @@ use crossbeam::channel::{Receiver, Select, Sender, bounded};
 use parking_lot::{Mutex, RwLock};
 
 use super::upstream::Upstream;
-use super::{Change, Compacted, Done, Journal, Ledger, Transaction, Unavailable};
+use super::{Compacted, Done, Journal, Ledger, Transaction, Unavailable};
 use crate::link::UnixSecs;
 use crate::metrics;
 
@@ -99,10 +99,9 @@ impl Writer {
 
 impl Journal for Writer {
     fn submit(&self, transaction: Transaction, done: Done) {
-        let is_spend = matches!(transaction.changes[..], [Change::Spend { .. }]);
         let refused = match &*self.senders.read() {
             Some(senders) => {
-                let queue = if is_spend { &senders.spends } else { &senders.changes };
+                let queue = if transaction.is_spend() { &senders.spends } else { &senders.changes };
                 queue
                     .try_send((transaction, done))
                     .err()
@@ -147,7 +146,7 @@ impl Work {
         );
         while self.take_compaction_requests() {
             let start = Instant::now();
-            if self.commit_group() {
+            if self.commit_group().is_some() {
                 latency.observe(start.elapsed());
             }
             if let Some(upstream) = &mut self.upstream {
@@ -164,7 +163,11 @@ impl Work {
                 self.wait();
             }
         }
-        while self.commit_group() {}
+        // A cluster's database may take many seconds to fail each group.
+        while self.commit_group() == Some(true) {}
+        for (_, done) in self.changes.try_iter().chain(self.spends.try_iter()) {
+            done(Err(Unavailable::Stopping));
+        }
         if let Err(cause) = self.ledger.seal() {
             tracing::warn!(%cause, "the log was not sealed; no acknowledged change is lost");
         }
@@ -183,8 +186,8 @@ impl Work {
         let _ = any.ready_deadline(deadline);
     }
 
-    /// False if nothing was waiting.
-    fn commit_group(&mut self) -> bool {
+    /// Whether any transaction was committed, or `None` if none was waiting.
+    fn commit_group(&mut self) -> Option<bool> {
         // A group can fill up from one queue, so they take turns to go first.
         self.spends_first = !self.spends_first;
         let queues = if self.spends_first {
@@ -202,7 +205,7 @@ impl Work {
             Some(upstream) => upstream.commit(&mut self.ledger, &mut waiting),
             None => self.ledger.commit(waiting),
         };
-        let any = !results.is_empty();
+        let any = (!results.is_empty()).then(|| results.iter().any(Result::is_ok));
         answers.into_iter().zip(results).for_each(|(done, result)| done(result));
         any
     }

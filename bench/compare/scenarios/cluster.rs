@@ -18,7 +18,10 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let (links, postgres) = (Links::million(bench), Postgres::start(bench)?);
     let setup = |flags: &[&str]| {
         let database = ["--cluster", &postgres.url];
-        Setup { args: database.iter().chain(flags).map(|&it| it.into()).collect(), ..Setup::default() }
+        Setup {
+            args: database.iter().chain(flags).map(|&it| it.into()).collect(),
+            ..Setup::default()
+        }
     };
     let node = setup(&[]).start(bench, links)?;
     postgres.sql("vacuum analyze")?;
@@ -129,10 +132,12 @@ fn head_of_reply(node: &Shorthop, request: &str, rest: &str) -> Result<Vec<Strin
 fn creates(bench: &Bench, report: &mut Report, links: Links, node: &Shorthop) -> Result<()> {
     let creates = Load::new(links, bench.seconds(1), "--creates=1");
     let loads = [1, 64].map(|clients| creates.with(&format!("--connections={clients}")));
-    let all = interleave(bench, bench.rounds(3), loads.each_ref().map(|load| (&node.server, load)))?;
+    let all =
+        interleave(bench, bench.rounds(3), loads.each_ref().map(|load| (&node.server, load)))?;
     let rate = |series: &Series| series.median(|round| round.outcome.creates.per_second);
     let row = |(clients, series): (u64, &Series)| {
-        let latency = median_latency(series.rounds.iter().map(|it| it.outcome.creates.latency_us()));
+        let latency =
+            median_latency(series.rounds.iter().map(|it| it.outcome.creates.latency_us()));
         row![clients, rate(series), latency.p50, latency.p99]
     };
     report.table(

@@ -75,6 +75,10 @@ impl<'a> Parts<'a> {
         let store = stops.add(store, Store::close);
         ensure_admin_key(&store, &data.join(ADMIN_KEY_FILE));
         let clicks = stops.add(Clicks::open(&store)?, Clicks::close);
+        if cluster.is_some() {
+            // The node has caught up already, on deletes too.
+            crate::analytics::expect_missed_deletions(&data);
+        }
         let analytics = analytics::start(&settings.analytics, &data, &store)?;
         let analytics = analytics.map(|analytics| stops.add(analytics, |it| it.stop()));
         if let Some(cluster) = &cluster {

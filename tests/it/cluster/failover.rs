@@ -168,19 +168,20 @@ fn assert_all_agree(nodes: &[Server], ledger: &Ledger) {
         .zip(["end0", "end1", "end2"])
         .for_each(|(node, alias)| create_when_possible(node, alias));
     let contents = |node| {
-        let text = |link: &Value, field: &str| link[field].as_str().unwrap().to_owned();
-        listed(node, "")
-            .iter()
-            .map(|link| (text(link, "code"), text(link, "url")))
-            .collect::<Vec<_>>()
+        let mut links = listed(node, "");
+        // The killed node's last clicks may be known to some nodes only.
+        links.iter_mut().for_each(|link| link["clicks"] = json!(0));
+        links
     };
     let links = contents(&nodes[0]);
-    assert_eq!(links.iter().map(|link| &link.0).collect::<HashSet<_>>().len(), links.len());
+    assert_eq!(super::codes(&links).iter().collect::<HashSet<_>>().len(), links.len());
     for node in nodes {
         wait_until("all nodes to be equal", || contents(node) == links);
         assert_eq!(metric(node, "cluster_rewinds_total"), 0.0);
     }
-    let links: BTreeMap<_, _> = links.into_iter().collect();
+    let text = |link: &Value, field: &str| link[field].as_str().unwrap().to_owned();
+    let links: BTreeMap<_, _> =
+        links.iter().map(|link| (text(link, "code"), text(link, "url"))).collect();
     for (code, allowed) in ledger.allowed.lock().iter() {
         let found = links.get(code).cloned();
         assert!(allowed.contains(&found), "{code} leads to {found:?}, not one of {allowed:?}");

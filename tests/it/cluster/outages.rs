@@ -116,3 +116,45 @@ fn nodes_rebuild_from_a_restored_backup_and_keep_the_former_log() {
     let rescue = Server::with(&["--data", former.next().unwrap().to_str().unwrap()]);
     assert_redirects(&rescue, "lost");
 }
+
+#[test]
+fn a_restore_issues_no_code_again_even_if_no_node_remembers_it() {
+    let Some(postgres) = Postgres::start() else { return };
+    let generate =
+        |node: &Server| node.create(json!({"url": "https://example.com/"}))["code"].take();
+    let id_of = |node: &Server, code: &serde_json::Value| {
+        let path = format!("/api/v1/links/{}", code.as_str().unwrap());
+        node.admin("GET", &path).send().header("ETag").unwrap().to_owned()
+    };
+    let [first] = nodes(&postgres.url());
+    postgres.client("pg_dump", &["--schema=shorthop", "--format=custom", "--file=backup"]);
+    let lost = generate(&first);
+    let lost_id = id_of(&first, &lost);
+    drop(first);
+
+    postgres.client("pg_restore", &["--clean", "--single-transaction", "backup"]);
+    let [second] = nodes(&postgres.url());
+    let new = generate(&second);
+    assert_ne!(new, lost);
+    assert_ne!(id_of(&second, &new), lost_id);
+}
+
+#[test]
+fn a_node_keeps_its_links_when_another_cluster_is_founded_in_its_database() {
+    let Some(postgres) = Postgres::start() else { return };
+    let [old] = nodes(&postgres.url());
+    old.create(aliased("kept"));
+    postgres.client("pg_dump", &["--schema=shorthop", "--format=custom", "--file=backup"]);
+    postgres.sql("drop schema shorthop cascade");
+    let [stranger] = nodes(&postgres.url());
+
+    old.wait_for_log("holds another cluster");
+    assert_redirects(&old, "kept");
+    let refused = old.admin("POST", "/api/v1/links").json(&aliased("new")).send().expect(503);
+    assert!(refused.detail().contains("cluster"));
+
+    drop(stranger);
+    postgres.client("pg_restore", &["--clean", "--single-transaction", "backup"]);
+    create_when_possible(&old, "new");
+    assert_eq!(codes(&listed(&old, "")), ["new", "kept"]);
+}

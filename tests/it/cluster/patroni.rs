@@ -33,8 +33,8 @@ impl Patroni {
             (programs()?, find_program("etcd")?, find_program("patroni")?);
         let folder = open_folder();
         let home = folder.path();
-        // It may lie where only root can read.
-        run(unprivileged(&patroni, home).arg("--version")).code.filter(|code| *code == 0)?;
+        // It or its Python may lie where only root can read. That shows from the second exec on.
+        run(unprivileged("env".as_ref(), home).arg(&patroni).arg("--version")).code.filter(|code| *code == 0)?;
         let (store, peer) = (free_address(), format!("http://{}", free_address()));
         let mut command = unprivileged(&etcd, home);
         command.args(
