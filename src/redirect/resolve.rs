@@ -5,7 +5,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::Forward;
 use crate::limits::CODE_MAX_BYTES;
-use crate::link::{DomainId, fold_into};
+use crate::link::{ANONYMOUS, DomainId, fold_into};
 use crate::store::{Catalog, LinkRef, View};
 
 /// What clings to a URL that was copied out of a sentence.
@@ -40,6 +40,11 @@ pub(super) trait Links {
     fn folded(&self, folded: &[u8]) -> Option<Self::Link>;
     fn has_folded(&self) -> bool;
     fn forwards_path(link: Self::Link) -> bool;
+
+    /// Whether `code` was deleted, and its visitors must not go on to `heir`.
+    fn bars(&self, _code: &[u8], _heir: Self::Link) -> bool {
+        false
+    }
 }
 
 struct Stored<'v>(&'v View, DomainId);
@@ -62,6 +67,14 @@ impl<'v> Links for Stored<'v> {
 
     fn forwards_path(link: LinkRef<'v>) -> bool {
         link.options().forward_path
+    }
+
+    /// Else a stranger could take over a deleted link with a look-alike, or an owner evade a block.
+    fn bars(&self, code: &[u8], heir: LinkRef<'v>) -> bool {
+        let deleted = self.0.find_code(self.1, code).filter(|record| record.link().is_none());
+        deleted.is_some_and(|former| {
+            former.is_blocked() || former.owner() != heir.owner() || former.owner() == ANONYMOUS
+        })
     }
 }
 
@@ -115,27 +128,44 @@ impl Resolver {
         // Codes are stored in NFC, so a path that equals one needs no normalising.
         let undecoded =
             (!path.bytes().any(|byte| byte == b'%')).then(|| links.exact(path.as_bytes()));
-        match undecoded.flatten().or_else(|| self.whole(links, path)) {
+        match undecoded.flatten() {
             Some(link) => Some(Found { link, rest: "" }),
-            None => self.longest_prefix(links, path),
+            None => self.inexact(links, path),
         }
     }
 
     #[inline(never)]
-    fn whole<L: Links>(&mut self, links: &L, path: &str) -> Option<L::Link> {
+    fn inexact<'p, L: Links>(&mut self, links: &L, path: &'p str) -> Option<Found<'p, L::Link>> {
+        let whole = self.whole(links, path, |this| this.look_up(links, |_| true));
+        let whole = whole.map(|link| Found { link, rest: "" });
+        let found = whole.or_else(|| self.longest_prefix(links, path))?;
+        // Only the spellings that were tried before the match can stand in its way.
+        let barred = self.whole(links, path, |this| match links.bars(&this.code, found.link) {
+            true => Some(true),
+            false => this.look_up(links, |_| true).map(|_| false),
+        });
+        (barred != Some(true)).then_some(found)
+    }
+
+    /// Tries the whole path, and then that without its trailing punctuation.
+    fn whole<T>(
+        &mut self,
+        links: &impl Links,
+        path: &str,
+        attempt: impl Fn(&Self) -> Option<T>,
+    ) -> Option<T> {
         self.clear();
         self.push(path, links.has_folded())?;
-        self.look_up(links, |_| true).or_else(|| {
+        attempt(self).or_else(|| {
             let clinging =
                 self.code.iter().rev().take_while(|byte| TRAILING.contains(byte)).count();
             self.code.truncate(self.code.len() - clinging);
             self.folded.truncate(self.folded.len().saturating_sub(clinging));
-            (clinging > 0).then(|| self.look_up(links, |_| true))?
+            (clinging > 0).then(|| attempt(self))?
         })
     }
 
     /// Goes from the left, so that each segment is decoded once however many there are.
-    #[inline(never)]
     fn longest_prefix<'p, L: Links>(
         &mut self,
         links: &L,

@@ -71,8 +71,9 @@ impl View {
         }
     }
 
+    /// The link with exactly this code, or what is left of it after a delete.
     #[inline]
-    pub(super) fn find_code(&self, domain: DomainId, code: &[u8]) -> Option<CodeRecord<'_>> {
+    pub fn find_code(&self, domain: DomainId, code: &[u8]) -> Option<CodeRecord<'_>> {
         self.exact
             .candidates(self.seeds.code(domain, code))
             .find_map(|position| self.record_at(position).filter(|found| found.is(domain, code)))

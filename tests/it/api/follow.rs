@@ -97,3 +97,26 @@ fn the_servers_own_pages_need_no_key() {
     assert_eq!(miss.header("cache-control"), Some("no-store"));
     assert!(miss.text().contains("Link not found"));
 }
+
+#[test]
+fn a_deleted_code_falls_through_only_to_its_own_owners_links() {
+    let server = Server::start();
+    link(&server, "SALE", json!({"owner": "bob", "ignore_case": true, "forward_path": true}));
+    for (alias, fields, status) in [
+        ("sale", json!({"owner": "ann"}), 404),
+        ("SALE!", json!({"owner": "ann"}), 404),
+        ("SALE/2", json!({"owner": "ann"}), 404),
+        ("Sale", json!({"owner": "bob", "blocked": true}), 404),
+        ("salE", json!({"owner": "bob"}), 302),
+    ] {
+        link(&server, alias, fields);
+        server
+            .admin("DELETE", &format!("{LINKS}/{}", alias.replace('/', "%2F")))
+            .send()
+            .expect(204);
+        assert_eq!(server.get(&format!("/{alias}")).status, status, "{alias}");
+    }
+    server.get("/sale).").expect(404);
+    link(&server, "sale!", json!({"owner": "bob"}));
+    server.get("/sale%21").expect(302);
+}
