@@ -72,7 +72,7 @@ fn commit(call: &Call, create: Create, idempotency: Option<Idempotency>, render:
         ..Transaction::new(vec![create.into()], now)
     };
     if loops::points_here(&call.app, &create.spec.target) {
-        return Ok(Reply::in_lane(Lane::Change, move |call| {
+        return Ok(Reply::in_lane(Lane::Loop, move |call| {
             let _alone =
                 loops::check_link(&call.app, create.domain, create.alias.as_ref(), &create.spec)?;
             conclude(call, call.app.store.commit(transaction(create))?, idempotency, render)

@@ -112,8 +112,12 @@ fn info(call: &Call) -> Answer {
         .link_with_code(call.query("sid").ok_or_else(|| Problem::field("sid", "is required"))?)?;
     let spec = &link.spec;
     // Without a key, anyone may be asking: show no target that a visit would withhold.
-    let withheld =
-        spec.options.blocked || spec.password_hash.is_some() || spec.rules.max_clicks.is_some();
+    let withheld = spec.options.blocked
+        || !spec.options.active
+        || spec.password_hash.is_some()
+        || spec.rules.max_clicks.is_some()
+        || spec.rules.starts_at.is_some_and(|start| call.now < start)
+        || call.app.blocklist.load().blocks(spec.target.as_bytes());
     if call.caller.key.is_none() && (spec.key_id.is_some() || withheld) {
         return Err(no_link());
     }

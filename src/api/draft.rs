@@ -139,6 +139,7 @@ fn apply(
         spec.rules.spent = spec.imported_clicks + counted;
     }
     fields.title.apply(&mut spec.title);
+    spec.title.take_if(|title| title.is_empty());
     fields.tags.apply_or(Vec::new(), &mut spec.tags);
     fields.password_hash.apply(&mut spec.password_hash);
     fields.key_id.apply(&mut spec.key_id);

@@ -38,25 +38,36 @@ pub(super) fn routes() -> Vec<Route> {
 
 fn patch(call: &Call) -> Answer {
     let mut fields: Fields = call.json()?;
-    changeable(call)?;
+    let link = changeable(call)?;
     if let Some(name) = fields.first_only_for_creating() {
         return Err(Problem::field(name, "cannot be edited: create another link"));
     }
     check_rights(&call.caller, &fields)?;
-    let Some(password) = take_password(&mut fields)? else { return edit(call, &fields) };
+    let password = take_password(&mut fields)?;
+    let may_loop = reroutes(&fields)
+        && loops::points_here(&call.app, &edited(call, link, fields.clone())?.spec.target);
+    let lane = if may_loop { Lane::Loop } else { Lane::Change };
+    let Some(password) = password else {
+        return match may_loop {
+            true => Ok(Reply::in_lane(lane, move |call| edit(call, &fields))),
+            false => edit(call, &fields),
+        };
+    };
     Ok(Reply::in_lane(Lane::Password, move |_| {
         fields.password_hash = Field::Set(hash(&password)?);
-        Ok(Reply::in_lane(Lane::Change, move |call| edit(call, &fields)))
+        Ok(Reply::in_lane(lane, move |call| edit(call, &fields)))
     }))
 }
 
+/// Only such an edit is checked for loops: a link that is part of one must stay open to blocking.
+fn reroutes(fields: &Fields) -> bool {
+    fields.url.is_given() || fields.forward_path.is_given() || fields.ignore_case.is_given()
+}
+
 fn edit(call: &Call, fields: &Fields) -> Answer {
-    // A link that is part of a loop already must still be open to blocking.
-    let reroutes =
-        fields.url.is_given() || fields.forward_path.is_given() || fields.ignore_case.is_given();
     let (_, outcome) = commit(call, |link| {
         let link = edited(call, link.clone(), fields.clone())?;
-        let check = reroutes
+        let check = reroutes(fields)
             .then(|| loops::check_link(&call.app, link.domain, Some(&link.code), &link.spec));
         let _alone = check.transpose()?;
         call.change(Change::Replace(Box::new(link)))

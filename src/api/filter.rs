@@ -1,5 +1,6 @@
 //! Which links a list or an export holds.
 
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::bytes::{Regex, RegexBuilder};
 use unicode_normalization::UnicodeNormalization;
 
@@ -54,13 +55,27 @@ impl Filter {
     }
 }
 
-/// Codes are kept in NFC and titles as they came, so the text is looked for in both forms.
+/// Titles are kept as they came, codes in NFC, and targets percent-encoded with hosts in punycode,
+/// so the text is looked for in each form.
 fn searcher(text: &str) -> Result<Regex, Problem> {
     if text.len() > SEARCH_MAX_BYTES {
         return Err(Problem::field("q", format_args!("is longer than {SEARCH_MAX_BYTES} bytes")));
     }
-    let mut forms = vec![regex::escape(text), regex::escape(&text.nfc().collect::<String>())];
+    let mut forms = vec![regex::escape(text), text.nfc().map(in_any_spelling).collect()];
+    let host = (!text.is_ascii()).then(|| idna::domain_to_ascii(text).ok()).flatten();
+    forms.extend(host.filter(|host| !host.is_empty()).as_deref().map(regex::escape));
     forms.dedup();
     let built = RegexBuilder::new(&forms.join("|")).case_insensitive(true).build();
     built.map_err(|cause| Problem::field("q", cause))
+}
+
+/// A pattern for a character, or for the escapes of any of its cases.
+fn in_any_spelling(character: char) -> String {
+    let text = character.to_string();
+    if character.is_ascii_graphic() {
+        return regex::escape(&text);
+    }
+    let cases = [text.to_lowercase(), text.to_uppercase()];
+    let [lower, upper] = cases.each_ref().map(|case| utf8_percent_encode(case, NON_ALPHANUMERIC));
+    format!("(?:{}|{lower}|{upper})", regex::escape(&text))
 }

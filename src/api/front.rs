@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::visit::{Dialect, Visits};
 use super::{App, gate};
-use crate::http::{HINTS_MAX, Handled, Method, Peer, Reply, Request, Service, Time};
+use crate::http::{HINTS_MAX, Handled, Method, Peer, Reply, Request, Response, Service, Time};
 use crate::redirect::{NO_STORE, Place, domain_of, pages};
 use crate::store::{Hint, Reader};
 
@@ -68,6 +68,10 @@ impl Service for Front {
 
     fn body_limit_bytes(&mut self, head: &Request<'_>, peer: &Peer) -> usize {
         gate::body_limit_bytes(&self.app, self.reader.view().catalog(), head, peer)
+    }
+
+    fn too_large(&mut self, head: &Request<'_>, peer: &Peer, detail: &str) -> Option<Response> {
+        gate::too_large(&self.app, self.reader.view().catalog(), head, peer, detail)
     }
 
     #[inline]

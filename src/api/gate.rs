@@ -97,6 +97,20 @@ pub(super) fn body_limit_bytes(
         .map_or(BODY_MAX_BYTES, |(route, _)| route.body_max_bytes)
 }
 
+/// In the route's own form. If it is the key that kept the limit low, it is the key that is blamed.
+pub(super) fn too_large(
+    app: &App,
+    catalog: &Catalog,
+    head: &Request<'_>,
+    peer: &Peer,
+    detail: &str,
+) -> Option<Response> {
+    let (route, _) = at_path(app, head, peer).find(|(route, _)| route.answers(head.method))?;
+    let refusal = admit(&app.settings, catalog, route, head, peer).err();
+    let refusal = refusal.filter(|_| route.body_max_bytes > BODY_MAX_BYTES);
+    Some(refusal.unwrap_or_else(|| Problem::new(413, detail)).response(route.errors))
+}
+
 pub(super) fn serves_api(app: &App, peer: &Peer) -> bool {
     peer.is_admin() || !app.settings.admin_listener
 }

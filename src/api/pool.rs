@@ -21,6 +21,8 @@ pub enum Lane {
     Read,
     /// Waits for a commit.
     Change,
+    /// A change that needs a loop check. Those run one at a time, and may scan all links.
+    Loop,
     /// Computes for up to some seconds: a batch, a search, statistics, a QR code.
     Slow,
     /// May take minutes, or go at a client's pace: an export, a backup, a compaction.
@@ -32,13 +34,14 @@ pub enum Lane {
 }
 
 impl Lane {
-    const ALL: [Self; 6] =
-        [Self::Read, Self::Change, Self::Slow, Self::Long, Self::Password, Self::Guess];
+    const ALL: [Self; 7] =
+        [Self::Read, Self::Change, Self::Loop, Self::Slow, Self::Long, Self::Password, Self::Guess];
 
     fn threads(self, cores: usize) -> usize {
         match self {
             Self::Read => (cores / 4).clamp(1, 4),
             Self::Change => 8,
+            Self::Loop => 1,
             Self::Slow => cores.clamp(2, 8),
             Self::Long => 3,
             Self::Password | Self::Guess => (cores / 4).clamp(1, 2),
@@ -47,7 +50,7 @@ impl Lane {
 
     fn queue_max_jobs(self) -> usize {
         match self {
-            Self::Read | Self::Change => 4096,
+            Self::Read | Self::Change | Self::Loop => 4096,
             Self::Slow | Self::Password | Self::Guess => 128,
             Self::Long => 8,
         }

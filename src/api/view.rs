@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use jiff::Timestamp;
+use jiff::fmt::temporal::Pieces;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
@@ -31,7 +32,8 @@ impl Serialize for Time {
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let time: Timestamp = String::deserialize(deserializer)?.parse().map_err(|_| {
+        let text = String::deserialize(deserializer)?;
+        let time = text.parse().ok().or_else(|| end_of_time(&text)).ok_or_else(|| {
             de::Error::custom(
                 "must be an RFC 3339 time with an offset, such as 2030-01-01T12:00:00Z",
             )
@@ -41,6 +43,12 @@ impl<'de> Deserialize<'de> for Time {
             .map(Self)
             .map_err(|_| de::Error::custom("must not be before 1970"))
     }
+}
+
+/// Clients send `9999-12-31T23:59:59Z` for "never", which is a day past the last timestamp.
+fn end_of_time(text: &str) -> Option<Timestamp> {
+    let pieces = Pieces::parse(text).ok()?;
+    (pieces.date().year() == 9999 && pieces.offset().is_some()).then_some(Timestamp::MAX)
 }
 
 impl JsonSchema for Time {

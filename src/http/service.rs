@@ -1,6 +1,6 @@
 //! What a worker asks of the application.
 
-use super::{Handled, Peer, Reply, Request};
+use super::{Handled, Peer, Reply, Request, Response};
 use crate::limits::BODY_MAX_BYTES;
 
 /// The most requests that are parsed and hinted before the first of them is handled.
@@ -34,6 +34,11 @@ pub trait Service {
     /// The largest body that this request, whose body has not been read yet, may have.
     fn body_limit_bytes(&mut self, _head: &Request<'_>, _peer: &Peer) -> usize {
         BODY_MAX_BYTES
+    }
+
+    /// A reply for a body over that limit, in place of a plain 413 with this `detail`.
+    fn too_large(&mut self, _head: &Request<'_>, _peer: &Peer, _detail: &str) -> Option<Response> {
+        None
     }
 
     /// A request for this host and path will probably be handled soon: start loading what it

@@ -58,8 +58,9 @@ fn run_threads(args: &RunArgs, server: &Server) -> Result<Tally> {
     let tallies = thread::scope(|scope| {
         for (live, index) in lives.iter().zip(0..) {
             let (requests, results) = (requests.fork(), results.clone());
-            scope
-                .spawn(move || drop(results.send(run_thread(args, server, index, requests, live))));
+            scope.spawn(move || {
+                let _ = results.send(run_thread(args, server, index, requests, live));
+            });
         }
         drop(results);
         watch(&finished, &lives, args.duration)

@@ -15,10 +15,13 @@ use super::fields::NewLink;
 use super::{Allow, Answer, Call, Lane, LinkView, Problem, Reply, Route, audit, idempotency};
 use crate::http::Method;
 use crate::limits::{BATCH_MAX_BYTES, BATCH_MAX_LINKS};
-use crate::link::Link;
+use crate::link::{Code, DomainId, Link};
 use crate::store::{
     Catalog, Committed, Idempotency, Outcome, Receipt, ReceiptRow, Refusal, Transaction,
 };
+
+/// Percent-encoding can treble a target, so no batch has more.
+const REPLAYED_TARGETS_MAX_BYTES: usize = 3 * BATCH_MAX_BYTES;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -81,6 +84,11 @@ enum Row {
         link: Box<Link>,
     },
     Overwrote(Box<Link>),
+    Named {
+        status: u16,
+        domain: DomainId,
+        code: Code,
+    },
     /// A failure, or a success that has no link to show.
     Other {
         status: u16,
@@ -143,13 +151,20 @@ fn replay(
     receipt: Receipt,
 ) -> Answer {
     let (at, rows) = idempotency::rows(idempotency, receipt)?;
-    let recall =
-        |(row, json): (ReceiptRow, &&RawValue)| match idempotency::recall(call, row, at, || {
-            parse_object(json.get())
-        }) {
-            Ok((status, link)) => Row::Link { status, link: Box::new(link) },
+    let mut bytes = 0;
+    let recall = |(row, json): (ReceiptRow, &&RawValue)| {
+        match idempotency::recall(call, row, at, || parse_object(json.get())) {
+            Ok((status, link)) => {
+                // Edits since then can have made the targets far longer than the request.
+                bytes += link.spec.target.as_bytes().len();
+                match bytes > REPLAYED_TARGETS_MAX_BYTES {
+                    true => Row::Named { status, domain: link.domain, code: link.code },
+                    false => Row::Link { status, link: Box::new(link) },
+                }
+            }
             Err(Problem { status, detail, .. }) => Row::Other { status, detail },
-        };
+        }
+    };
     let rows = rows.into_iter().zip(&batch.links).map(recall).collect();
     Ok(reply(call, batch, rows).header("Idempotent-Replayed", "true"))
 }
@@ -202,10 +217,13 @@ fn reply(call: &Call, batch: &Batch<'_>, mut rows: Vec<Row>) -> Reply {
 }
 
 fn row_view<'a>(call: &Call, catalog: &'a Catalog, row: &'a Row, minimal: bool) -> RowView<'a> {
+    let named = |domain, code: &'a Code| Shown::Minimal {
+        code: code.as_str(),
+        short_url: call.app.short_url_in(catalog, domain, code),
+    };
     let shown = |link: &'a Link| {
         Some(if minimal {
-            let short_url = call.app.short_url_in(catalog, link.domain, &link.code);
-            Shown::Minimal { code: link.code.as_str(), short_url }
+            named(link.domain, &link.code)
         } else {
             Shown::Whole(Box::new(LinkView::new(&call.app, catalog, link)))
         })
@@ -213,6 +231,9 @@ fn row_view<'a>(call: &Call, catalog: &'a Catalog, row: &'a Row, minimal: bool) 
     match row {
         Row::Link { status, link } => {
             RowView { status: *status, link: shown(link), ..RowView::default() }
+        }
+        Row::Named { status, domain, code } => {
+            RowView { status: *status, link: Some(named(*domain, code)), ..RowView::default() }
         }
         Row::Overwrote(link) => {
             RowView { status: 200, updated: Some(true), link: shown(link), detail: None }

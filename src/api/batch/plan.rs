@@ -62,6 +62,7 @@ impl<'a> Planner<'a> {
         let overwrite = Overwrite {
             keep_owner: fields.owner.is_none(),
             keep_created_at: fields.created_at.is_none(),
+            keep_blocked: !fields.blocked.is_given(),
         };
         let mut draft = Draft::new(self.call, domain, fields, self.call.now)?;
         draft.create.overwrite = self.batch.overwrite.then_some(overwrite);
@@ -77,6 +78,7 @@ impl<'a> Planner<'a> {
         }
         self.quota.as_ref().map_or(Ok(()), Quota::take)?;
         match new_host {
+            // Loops through a domain that is not there yet go unseen.
             Some(_) if self.batch.dry_run => return Ok(settled(201)),
             Some(host) => draft.create.domain = self.add_domain(host)?,
             None => {}

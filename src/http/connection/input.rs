@@ -188,10 +188,12 @@ impl Connection {
     ) {
         let manner =
             Manner { head_only: head.starts_with(b"HEAD "), old_client: false, close: true };
-        let _ =
-            self.reply(manner, context).send(&Response::problem(refusal.status, refusal.detail));
         let request = recall(head).map(|head| head.request);
-        context.note_reply(refusal.status, request.as_ref(), &self.peer);
+        let response = (request.as_ref().filter(|_| refusal.status == 413))
+            .and_then(|request| context.service.too_large(request, &self.peer, refusal.detail))
+            .unwrap_or_else(|| Response::problem(refusal.status, refusal.detail));
+        let _ = self.reply(manner, context).send(&response);
+        context.note_reply(response.status, request.as_ref(), &self.peer);
         self.phase = Phase::Closing { linger: true };
     }
 }

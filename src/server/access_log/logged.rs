@@ -2,7 +2,7 @@
 
 use super::Recorder;
 use crate::access::TrustedProxies;
-use crate::http::{Handled, Peer, Reply, Request, Service, Time};
+use crate::http::{Handled, Peer, Reply, Request, Response, Service, Time};
 
 pub struct Logged<S> {
     inner: S,
@@ -33,6 +33,10 @@ impl<S: Service> Service for Logged<S> {
 
     fn body_limit_bytes(&mut self, head: &Request<'_>, peer: &Peer) -> usize {
         self.inner.body_limit_bytes(head, peer)
+    }
+
+    fn too_large(&mut self, head: &Request<'_>, peer: &Peer, detail: &str) -> Option<Response> {
+        self.inner.too_large(head, peer, detail)
     }
 
     #[inline]

@@ -172,6 +172,7 @@ fn overwrite(
     if how.keep_owner {
         spec.owner.clone_from(&old.spec.owner);
     }
+    spec.options.blocked |= how.keep_blocked && old.spec.options.blocked;
     if how.keep_created_at {
         spec.created_at = old.spec.created_at;
     }

@@ -98,5 +98,18 @@ fn a_batch_holds_ten_thousand_links_and_needs_a_key_to_be_large() {
     connection
         .write("POST /api/v1/batch HTTP/1.1\r\nHost: x\r\nContent-Length: 1000000\r\n\r\n")
         .unwrap();
-    connection.read_reply().unwrap().expect(413);
+    connection.read_reply().unwrap().expect(401);
+}
+
+#[test]
+fn an_overwrite_lifts_a_block_only_when_it_says_so() {
+    let server = Server::start();
+    link(&server, "bad", json!({"blocked": true}));
+    for (row, status) in [
+        (json!({"url": TARGET, "alias": "bad"}), 404),
+        (json!({"url": TARGET, "alias": "bad", "blocked": false}), 302),
+    ] {
+        send_batch(&server, &server.key, json!({"links": [row], "overwrite": true}));
+        server.get("/bad").expect(status);
+    }
 }

@@ -37,10 +37,15 @@ fn the_shorten_dialect_answers_with_codes_and_unix_times() {
             info,
             json!({"origin_url": TARGET, "created_at": info["created_at"], "expired_at": end, "counter": 1})
         );
+        patch(&server, code, json!({"active": false})).expect(200);
+        server.get(&format!("/api/info?sid={code}")).expect(404);
     }
     let failure = shorten(json!({"url": TARGET, "expire_seconds": -1})).expect(400).json();
     assert!(failure["code"] == 400 && failure["msg"].as_str().unwrap().contains("expire_seconds"));
+    assert_eq!(shorten(json!({"url": "x".repeat(300_000)})).expect(413).json()["code"], 413);
 
+    let never = link(&server, "never", json!({"expires_at": "9999-12-31T23:59:59Z"}));
+    assert_eq!(never["expires_at"], "9999-12-30T22:00:00Z");
     link(&server, "keyed", json!({"expires_at": "2001-09-09T01:46:40Z"}));
     assert_eq!(server.get("/api/info?sid=keyed").expect(404).json()["code"], 404);
     assert_eq!(

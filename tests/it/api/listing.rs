@@ -47,11 +47,13 @@ fn filters_combine_and_never_show_another_owners_links() {
     link(
         &server,
         "url",
-        json!({"url": "https://Needle.example/", "domain": "b.example", "tags": ["x"]}),
+        json!({"url": "https://bücher.example/Needle/Ähre lang", "domain": "b.example", "tags": ["x"]}),
     );
     for (key, query, codes) in [
         (&server.key, "q=%C3%BCber", "title Über"),
         (&server.key, "q=nEEDLE", "url"),
+        (&server.key, "q=B%C3%BCcher.example", "url"),
+        (&server.key, "q=%C3%A4hre+lang", "url"),
         (&server.key, "q=(1%2B1", "title"),
         (&server.key, "tag=x", "url Über"),
         (&server.key, "tag=x&domain=B.example", "url"),
