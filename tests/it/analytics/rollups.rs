@@ -90,8 +90,10 @@ fn damaged_rollups_are_set_aside_and_redirects_go_on() {
 
 #[test]
 fn clicks_wait_in_memory_while_the_rollups_cannot_be_written() {
-    let mut server = Server::builder().prepare();
-    fs::create_dir_all(file(&server)).unwrap();
+    let mut server = Server::start();
+    server.stop();
+    fs::remove_file(file(&server)).unwrap();
+    fs::create_dir(file(&server)).unwrap();
     server.launch();
     create(&server, "a");
     click(&server, "a", 5);

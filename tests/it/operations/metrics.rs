@@ -36,6 +36,7 @@ fn the_text_is_valid_and_has_all_that_the_alerts_and_the_manual_name() {
         .args(&["--acme-email", "ops@sho.test", "--acme-root", "a.pem"])
         .args(&["--acme-directory", &format!("https://{}/dir", free_address())])
         .args(&["--access-log", "access.log"])
+        .args(&["--clickhouse", &format!("http://{}", free_address())])
         .prepare();
     Authority::new().issue("a.example", &server.path("a.pem"));
     server.launch();
