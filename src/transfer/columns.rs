@@ -45,7 +45,10 @@ const LAST_RESORT_CODES: &[&str] = &["address", "key", "hash"];
 
 /// Lower-case letters and digits alone, without a remark in brackets.
 pub(super) fn simplify(name: &str) -> String {
-    let name = name.split(['(', '[']).next().unwrap_or(name);
+    letters(name.split(['(', '[']).next().unwrap_or(name))
+}
+
+fn letters(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
@@ -98,7 +101,7 @@ impl Columns {
         }
         matching.claim_vague(options)?;
         let dialect = dialect(&simple);
-        Ok(Self { warnings: matching.warnings(dialect), fields: matching.fields, dialect })
+        Ok(Self { warnings: matching.warnings(dialect, options), fields: matching.fields, dialect })
     }
 
     /// `in_spreadsheet` is false for JSON, where no apostrophe guards a formula.
@@ -149,13 +152,20 @@ impl Matching<'_> {
         self.fields.contains(&Some(field))
     }
 
+    fn column(&self, field: Field) -> Option<usize> {
+        self.fields.iter().position(|taken| *taken == Some(field))
+    }
+
     fn free(&self) -> impl Iterator<Item = usize> {
         (0..self.names.len()).filter(|index| self.fields[*index].is_none())
     }
 
     fn choose(&mut self, chosen: Option<&str>, field: Field, flag: &str) -> Result<(), String> {
         let Some(chosen) = chosen else { return Ok(()) };
-        let index = self.free().find(|index| same_name(chosen, self.names[*index]));
+        // A remark in brackets may be all that tells two columns apart.
+        let alike = || self.free().filter(|index| same_name(chosen, self.names[*index]));
+        let exact = alike().find(|index| letters(chosen) == letters(self.names[*index]));
+        let index = exact.or_else(|| alike().next());
         let index =
             index.ok_or_else(|| format!("{flag}: no column is named {}", quoted(chosen)))?;
         self.fields[index] = Some(field);
@@ -175,7 +185,9 @@ impl Matching<'_> {
             match field {
                 Field::Url => return Err(undecided(&both, "target", "--url-column")),
                 Field::Code => return Err(undecided(&both, "code", "--code-column")),
-                _ if first_rank == second_rank => return Err(format!("columns {both} are alike")),
+                _ if first_rank == second_rank => {
+                    return Err(format!("columns {both} are alike; rename the one to leave out"));
+                }
                 _ => {}
             }
         }
@@ -187,11 +199,14 @@ impl Matching<'_> {
 
     fn claim_vague(&mut self, options: &Options) -> Result<(), String> {
         if !self.has(Field::Url) {
-            let called_url = self.simple.iter().filter(|name| *name == "url").count();
-            if called_url > 1 {
-                return Err("two columns are named \"url\"; rename the one to leave out".into());
-            }
             self.claim_first(EITHER_END, Field::Url);
+            if let Some(first) = self.column(Field::Url)
+                && let Some(twin) = self.free().find(|i| self.simple[*i] == self.simple[first])
+            {
+                let both =
+                    format!("{} and {}", quoted(self.names[first]), quoted(self.names[twin]));
+                return Err(undecided(&both, "target", "--url-column"));
+            }
         }
         if !self.has(Field::Url) {
             return Err("no URL under a known name; give its name with --url-column".into());
@@ -212,8 +227,22 @@ impl Matching<'_> {
         }
     }
 
-    fn warnings(&self, dialect: Dialect) -> Vec<String> {
-        let mut warnings = Vec::new();
+    /// Beside a plain `url`, `source` may be a campaign's and `address` a street's.
+    fn doubt(&self, options: &Options) -> Option<String> {
+        let url = self.column(Field::Url).filter(|_| options.code_column.is_none())?;
+        let code = self.column(Field::Code).or(self.column(Field::Short))?;
+        let is_vague = |index: usize| EITHER_END.contains(&&*self.simple[index]);
+        let may_be_other = is_vague(code) || matches!(&*self.simple[code], "source" | "address");
+        let (url_name, code_name) = (quoted(self.names[url]), quoted(self.names[code]));
+        (is_vague(url) && may_be_other).then(|| {
+            format!(
+                "{url_name} is taken as the target and {code_name} as the code; if not, rename them"
+            )
+        })
+    }
+
+    fn warnings(&self, dialect: Dialect, options: &Options) -> Vec<String> {
+        let mut warnings = Vec::from_iter(self.doubt(options));
         let unread = self.free().map(|index| self.names[index]).filter(|name| !name.is_empty());
         let unread = unread.map(quoted).collect::<Vec<_>>().join(", ");
         if !unread.is_empty() && dialect != Dialect::Own {

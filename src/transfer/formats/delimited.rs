@@ -38,6 +38,13 @@ impl<'a> Row<'a> {
         self.cells().take(self.filled()).map(values::trim).collect()
     }
 
+    /// A spreadsheet's errors start with `#` too, but each stands where a link was meant.
+    pub fn is_comment(&self) -> bool {
+        const ERRORS: [&str; 8] =
+            ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#ERROR!"];
+        self.cells().next().is_some_and(|first| first.starts_with('#') && !ERRORS.contains(&first))
+    }
+
     /// Whether a stray quote has drawn the rows below into one cell.
     pub fn swallows_rows(&self, separator: u8) -> bool {
         let is_row = |line: &str| line.contains("://") && line.contains(char::from(separator));

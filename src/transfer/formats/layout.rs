@@ -54,7 +54,13 @@ impl Sample {
 
     /// The best header's score and index.
     fn header(&self, options: &Options) -> Option<(usize, usize)> {
-        let candidates = self.rows.iter().enumerate().take(TITLE_MAX_ROWS);
+        // Once a header has a link below it, nothing further down can make a title of the two.
+        let starts_table = |pair: &[SampleRow]| {
+            let score = header_score(pair[0].cells.iter().map(String::as_str), options);
+            score > Some(1) && !pair[0].has_url() && pair[1].has_url()
+        };
+        let end = self.rows.windows(2).take(TITLE_MAX_ROWS).position(starts_table);
+        let candidates = self.rows.iter().enumerate().take(end.map_or(TITLE_MAX_ROWS, |at| at + 1));
         let scored = candidates.filter(|(_, row)| !row.has_url()).filter_map(|(index, row)| {
             let score = header_score(row.cells.iter().map(String::as_str), options)?;
             // One known word is a header only over rows of its own shape; otherwise it is a title.
@@ -82,13 +88,27 @@ impl Sample {
         let first_line = self.body().first().map_or(1, |row| row.line);
         let titles = self.rows.len() - self.body().len();
         let mut warnings: Vec<_> = title_warning(&self.rows[..titles]).into_iter().collect();
-        if matches!(kind, Kind::Cloudflare)
-            && self.most(|cells| cells.len() == 2 && is_url(&cells[0]))
-        {
-            let text = "the first URL of a row is taken as the short one; if not, add the header url,short url";
-            warnings.push(text.into());
-        }
+        warnings.extend(self.doubt(&kind).map(String::from));
         Table { separator: self.separator, first_line, kind, warnings }
+    }
+
+    /// What else rows of this shape could mean.
+    fn doubt(&self, kind: &Kind) -> Option<&'static str> {
+        let may_be_cut = |cells: &[String]| {
+            cells[0].contains(['?', '@', '#'])
+                || cells.get(1).is_some_and(|code| code.contains(['.', '/', '=', '&']))
+        };
+        match kind {
+            Kind::Cloudflare if self.most(|cells| cells.len() == 2 && is_url(&cells[0])) => {
+                Some(super::FIRST_URL_IS_SHORT)
+            }
+            Kind::Fixed([Field::Url, ..]) if self.separator != b'\t' && self.most(may_be_cut) => {
+                Some(
+                    "the end of each line is taken as a code; if it is part of the URL, give --format list",
+                )
+            }
+            _ => None,
+        }
     }
 }
 
@@ -147,6 +167,10 @@ fn with_header(sample: &Sample, index: usize, options: &Options) -> Result<Table
     let width = row.width + usize::from(is_padded);
     let mut warnings = columns.warnings.clone();
     warnings.extend(title_warning(&sample.rows[..index]));
+    if is_padded && below.iter().all(|next| next.cells.len() <= names.len()) {
+        let text = "the rows have one more cell than the header; it is empty, and left out";
+        warnings.push(text.into());
+    }
     let kind = Kind::Header(Header { columns, names: row.cells.clone(), width });
     Ok(Table { separator: sample.separator, first_line: row.line + 1, kind, warnings })
 }
@@ -166,13 +190,36 @@ fn without_header(
     let target_is_second =
         sample.most(|cells| cells.get(1).is_some_and(|cell| super::is_location(cell)));
     if target_is_second {
-        let from_host = |cells: &[String]| split_short(&cells[0]).0.is_some() || is_host(&cells[0]);
-        let is_cloudflare = options.format == Some(Format::Cloudflare) || sample.most(from_host);
-        let plain = Kind::Fixed(&[Field::Short, Field::Url, Field::Status]);
-        return Ok(Some(if is_cloudflare { Kind::Cloudflare } else { plain }));
+        return source_first(sample, options).map(Some);
     }
     let is_pairs = sample.most(|cells| cells.len() == 2) && all_pairs(text, sample)?;
     Ok(is_pairs.then_some(Kind::Fixed(&[Field::Url, Field::Code])))
+}
+
+/// The kind of a table whose second column is the target.
+fn source_first(sample: &Sample, options: &Options) -> Result<Kind, ReadError> {
+    let has_host = |cells: &[String]| split_short(&cells[0]).0.is_some();
+    let is_marker = |cell: &str| cell.ends_with(['.', ')', ':']) || ["-", "*", "•"].contains(&cell);
+    if options.format == Some(Format::Cloudflare) {
+        return Ok(Kind::Cloudflare);
+    }
+    if sample.most(|cells| is_marker(&cells[0])) {
+        return Err(ReadError::file(
+            "the lines start with a bullet, a number or a label: take those out, \
+             or add a header such as code,url if they are codes",
+        ));
+    }
+    if !sample.most(|cells| has_host(cells) || is_host(&cells[0])) {
+        return Ok(Kind::Fixed(&[Field::Short, Field::Url, Field::Status]));
+    }
+    // `menu.pdf` has the shape of a host, so other rows or columns must speak for Cloudflare.
+    if sample.body().iter().any(|row| has_host(&row.cells) || row.cells.len() > 3) {
+        return Ok(Kind::Cloudflare);
+    }
+    Err(ReadError::file(
+        "the first column may hold codes or domains: add the header code,url, \
+         or give --format cloudflare",
+    ))
 }
 
 /// Whether every row of the whole file is a URL and a code. URLs hold commas too, so one row of
@@ -182,7 +229,7 @@ fn all_pairs(text: &Text, sample: &Sample) -> Result<bool, ReadError> {
     let outcome = delimited::each_row(text.reader(), sample.separator, |row| {
         let is_pair = row.filled() == 2 && is_url(row.trimmed()[0]);
         // No URL holds a tab, so there a row of another shape is only a row with a fault.
-        if is_pair || row.line < first_line || sample.separator == b'\t' {
+        if is_pair || row.is_comment() || row.line < first_line || sample.separator == b'\t' {
             Ok(())
         } else {
             Err(ReadError::Stopped)

@@ -15,6 +15,9 @@ use super::text::Text;
 use super::values::address::is_url;
 use super::{Format, Options, ReadError};
 
+const FIRST_URL_IS_SHORT: &str =
+    "the first URL of a row is taken as the short one; if not, add the header url,short url";
+
 pub(super) enum Adapter {
     Table(table::Table),
     Json(json::Shape),

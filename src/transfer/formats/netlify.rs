@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::is_location;
+use super::{FIRST_URL_IS_SHORT, is_location};
 use crate::transfer::ReadError;
 use crate::transfer::error::quoted;
 use crate::transfer::record::{Dialect, Field, Record, Records};
 use crate::transfer::text::Text;
-use crate::transfer::values::address::split_short;
+use crate::transfer::values::address::{is_url, split_short};
 
 pub fn is_rule(line: &str) -> bool {
     let mut words = line.split_whitespace();
@@ -26,14 +26,15 @@ pub fn read(text: &Text, records: &mut dyn Records) -> Result<(), ReadError> {
         if let Some(earlier) = parents.find_map(|parent| wildcards.get(parent)) {
             return records.bad(line, format!("never reached: line {earlier} matches first"));
         }
+        let prefix = source.strip_suffix("/*").filter(|prefix| !prefix.is_empty());
+        if let Some(prefix) = prefix.filter(|_| !has_condition(&words)) {
+            wildcards.insert(prefix.to_owned(), line);
+        }
+        if words.len() == 2 && words.iter().all(|word| is_url(word) && !word.ends_with('*')) {
+            records.warn(Some(line), FIRST_URL_IS_SHORT);
+        }
         match record(line, &words) {
-            Ok(record) => {
-                if let Some(prefix) = source.strip_suffix("/*").filter(|prefix| !prefix.is_empty())
-                {
-                    wildcards.insert(prefix.to_owned(), line);
-                }
-                records.record(&record)
-            }
+            Ok(record) => records.record(&record),
             Err(cause) => records.bad(line, cause),
         }
     })
@@ -77,6 +78,10 @@ fn record<'a>(line: u64, words: &[&'a str]) -> Result<Record<'a>, String> {
     record.set(Field::Url, target);
     record.set(Field::Status, status);
     Ok(record)
+}
+
+fn has_condition(words: &[&str]) -> bool {
+    words.iter().any(|word| word.contains('=') && !is_location(word))
 }
 
 fn condition(word: &str) -> String {

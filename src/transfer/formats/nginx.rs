@@ -144,9 +144,7 @@ impl Parser<'_> {
             (_, Some(Block::OtherMap)) if words.iter().skip(1).any(|word| is_location(word)) => {
                 self.records.bad(line, "its map does not look at the path alone".into())
             }
-            _ if matches!(first, "rewrite" | "return")
-                && words.iter().any(|w| address::is_url(w)) =>
-            {
+            _ if is_redirect(words) => {
                 self.records.bad(line, format!("only map entries are read, not {first}"))
             }
             _ => Ok(()),
@@ -180,6 +178,21 @@ impl Parser<'_> {
         record.set(Field::IgnoreCase, "true");
         record.set(Field::ForwardQuery, if with_query.is_some() { "true" } else { "" });
         self.records.record(&record)
+    }
+}
+
+/// A directive that sends visitors to a place of its own, and not to a map's.
+fn is_redirect(words: &[Cow<'_, str>]) -> bool {
+    match words {
+        [name, .., target] if name == "return" && address::is_url(target) => true,
+        [name, status, target] if name == "return" => {
+            status.starts_with("30") && is_location(target)
+        }
+        [name, _, target, flags @ ..] if name == "rewrite" => {
+            let is_sent = flags.iter().any(|flag| flag == "permanent" || flag == "redirect");
+            address::is_url(target) || (is_sent && is_location(target))
+        }
+        _ => false,
     }
 }
 

@@ -71,7 +71,7 @@ impl Table {
         }
         match &self.kind {
             Kind::Header(header) => header.record(row, records),
-            _ if row.cells().next().is_some_and(|first| first.starts_with('#')) => Ok(None),
+            _ if row.is_comment() => Ok(None),
             Kind::Fixed(fields) if row.filled() > fields.len() => {
                 Err(too_many_cells(row.filled(), fields.len(), "a table without a header"))
             }

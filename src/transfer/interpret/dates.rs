@@ -9,6 +9,9 @@ use crate::transfer::record::{Field, Record, Records};
 use crate::transfer::values::date::{self, Moment, Spelling};
 use crate::transfer::{DateOrder, ReadError, values};
 
+/// What databases hold where a date is required but there is none.
+const NO_DATE: [&str; 2] = ["0000-00-00", "0001-01-01"];
+
 /// The orders that each column of dates proves itself to have, somewhere in the file.
 #[derive(Default)]
 pub struct DateOrders(Vec<(Field, DateOrder)>);
@@ -45,7 +48,11 @@ impl Interpreter<'_> {
         name: &str,
     ) -> Result<Option<Timestamp>, Fault> {
         let cell = record.get(field);
-        if values::is_unlimited(cell) || cell.starts_with("0000-00-00") {
+        let is_endless = field == Field::ExpiresAt && cell.starts_with("9999-12-31");
+        if values::is_unlimited(cell)
+            || is_endless
+            || NO_DATE.iter().any(|day| cell.starts_with(day))
+        {
             return Ok(None);
         }
         let unreadable = |why: &str| format!("{name}: {} {why}", quoted(cell));

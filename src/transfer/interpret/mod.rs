@@ -96,6 +96,10 @@ impl<'a> Interpreter<'a> {
         if place.is_root && row.forward_path {
             return Err(Fault::Row("a link cannot catch every path of a domain".into()));
         }
+        if place.is_root && !row.can_be_reused() {
+            let cause = "a domain's root cannot be inactive, or have a password or a limit";
+            return Err(Fault::Row(cause.into()));
+        }
         if row.code.is_none() && !place.is_root && !row.can_be_reused() {
             self.sink
                 .warn(Some(line), "has no code but a limit, so a second run may make it again");
@@ -109,7 +113,7 @@ impl<'a> Interpreter<'a> {
         let options = &self.source.options;
         let flag =
             |field, name| values::flag(record.get(field)).map_err(|cause| named(name, cause));
-        if record.get(Field::Url).is_empty() {
+        if values::is_null(record.get(Field::Url)) {
             return Err(Fault::Row("the row has no URL".into()));
         }
         if flag(Field::Regex, "regex")? == Some(true) {
@@ -196,7 +200,7 @@ impl<'a> Interpreter<'a> {
             Some(hash) if hash.starts_with("$argon2") && !self.source.options.no_history => {
                 row.password_hash = Some(hash);
             }
-            Some(hash) if hash.starts_with('$') || hash == record.get(Field::PasswordHash) => {
+            Some(hash) if is_concealed(hash) || hash == record.get(Field::PasswordHash) => {
                 is_protected = true;
             }
             Some(cell) => match values::flag(cell) {
@@ -218,6 +222,13 @@ fn text<'r>(record: &Record<'r>, field: Field) -> Option<&'r str> {
     let is_absent =
         if record.dialect == Dialect::Own { cell.is_empty() } else { values::is_null(cell) };
     (!is_absent).then_some(cell)
+}
+
+/// A hash or a row of stars, which as a password nobody would know, or everybody.
+fn is_concealed(cell: &str) -> bool {
+    let is_digest =
+        matches!(cell.len(), 32 | 40 | 64 | 128) && cell.bytes().all(|b| b.is_ascii_hexdigit());
+    is_digest || cell.starts_with('$') || cell.chars().all(|c| matches!(c, '*' | '•'))
 }
 
 fn key_id(record: &Record<'_>) -> Result<Option<KeyId>, String> {

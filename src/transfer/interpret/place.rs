@@ -23,7 +23,9 @@ impl Place<'_> {
     /// Why the link may not answer where the user expects it to.
     pub fn surprise(&self, record: &Record<'_>) -> Option<&'static str> {
         match self.code.as_ref().map(Code::as_str) {
-            _ if self.is_root || record.dialect == Dialect::Own => None,
+            _ if self.is_root => None,
+            Some(code) if record.dialect == Dialect::Own => other_path(record, code)
+                .map(|_| "the code is taken as it stands, though short_url has another"),
             None => record.has_code_column.then_some("has no code, so it gets a generated one"),
             Some(code) if code.ends_with('/') && record.dialect == Dialect::Plain => {
                 Some("the code ends in a slash, so its URL works only with that slash")
@@ -31,6 +33,16 @@ impl Place<'_> {
             Some(code) if code.contains("E+") && code.replace(',', ".").parse::<f64>().is_ok() => {
                 Some("the code looks like a number that a spreadsheet has rounded")
             }
+            Some(code) if code.starts_with('\'') => {
+                Some("the code starts with an apostrophe, which is kept")
+            }
+            Some(code) if code.contains(char::REPLACEMENT_CHARACTER) => {
+                Some("the code has a character that was lost to a wrong encoding")
+            }
+            Some("NULL") => Some("NULL is taken as a code; empty the cell to have one generated"),
+            Some(_) if code_has_host(record) => Some(
+                "the code starts with a host, which is taken as its domain; if not, put / first",
+            ),
             Some(_) => None,
         }
     }
@@ -38,19 +50,51 @@ impl Place<'_> {
 
 pub fn first<'a>(record: &Record<'a>, row: &mut Row<'_>) -> Result<Place<'a>, String> {
     let (code, short) = (record.get(Field::Code), record.get(Field::Short));
-    if record.dialect == Dialect::Own && !code.is_empty() {
+    if record.dialect == Dialect::Own && !code.is_empty() && !address::is_url(code) {
+        check_not_renumbered(record, code)?;
         return Ok(Place { host: domain(record), code: Some(valid(code)?), is_root: false });
     }
+    // People write ="007" to make a spreadsheet keep the zeros.
+    let code = code.strip_prefix("=\"").and_then(|text| text.strip_suffix('"')).unwrap_or(code);
     match (code, short) {
         ("", "") => match extras(record).next() {
             Some(extra) => of_short(record, extra),
             None => Ok(Place { host: domain(record), code: None, is_root: false }),
         },
         ("", short) => of_short(record, short),
-        (code, "") if address::is_url(code) || code.starts_with('/') => of_short(record, code),
+        (code, "") if address::is_url(code) || code.starts_with('/') || code_has_host(record) => {
+            of_short(record, code)
+        }
         (code, "") => of_path(record, None, code),
         (code, short) => reconcile(of_short(record, short)?, code, row),
     }
+}
+
+/// Whether the code looks like a host and a path, with no scheme or other column to settle it.
+fn code_has_host(record: &Record<'_>) -> bool {
+    let cell = record.get(Field::Code);
+    let stands_alone = record.get(Field::Short).is_empty() && domain(record).is_none();
+    stands_alone && !address::is_url(cell) && address::split_short(cell).0.is_some()
+}
+
+/// The path of an exported row's short URL, if it is not the row's code.
+fn other_path<'a>(record: &Record<'a>, code: &str) -> Option<Cow<'a, str>> {
+    let path = address::decode(address::split_short(record.get(Field::Short)).1).ok()?;
+    (!path.is_empty() && path != code).then_some(path)
+}
+
+/// An export that was saved from a spreadsheet has `7` for `007`, but its short URLs are whole.
+fn check_not_renumbered(record: &Record<'_>, code: &str) -> Result<(), String> {
+    let is_number = |text: &str| text.replace(',', ".").parse::<f64>().is_ok();
+    match other_path(record, code).filter(|path| is_number(path) && is_number(code)) {
+        Some(path) => Err(disagreement(code, &path)),
+        None => Ok(()),
+    }
+}
+
+fn disagreement(code: &str, path: &str) -> String {
+    let (code, path) = (quoted(code), quoted(path));
+    format!("the code is {code}, but {path} in the short URL; choose one with --code-column")
 }
 
 /// Bitly's custom back-halves.
@@ -82,10 +126,8 @@ fn reconcile<'a>(short: Place<'a>, code: &str, row: &mut Row<'_>) -> Result<Plac
         return Ok(short);
     }
     // Lists of redirects call the status a code.
-    row.redirect_status = Some(super::redirect_status(code).ok_or_else(|| {
-        let (code, path) = (quoted(code), quoted(path));
-        format!("the code is {code}, but {path} in the short URL; choose one with --code-column")
-    })?);
+    row.redirect_status =
+        Some(super::redirect_status(code).ok_or_else(|| disagreement(code, path))?);
     Ok(short)
 }
 

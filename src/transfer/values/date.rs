@@ -72,9 +72,18 @@ pub fn parse(cell: &str) -> Option<Spelling> {
 fn standard(cell: &str) -> Option<Moment> {
     // jiff would read the first four digits of `01022024` as a year.
     if cell.as_bytes().get(4) != Some(&b'-') {
-        return rfc2822::DateTimeParser::new().parse_timestamp(cell).ok().map(Moment::Exact);
+        let time = rfc2822::DateTimeParser::new().parse_timestamp(cell).ok();
+        return time.filter(|_| !has_unknown_zone(cell)).map(Moment::Exact);
     }
     cell.parse().map(Moment::Exact).or_else(|_| cell.parse().map(Moment::Local)).ok()
+}
+
+/// RFC 2822, 4.3, has a zone that it does not name, such as CEST, read as UTC.
+fn has_unknown_zone(cell: &str) -> bool {
+    const KNOWN: [&str; 12] =
+        ["UT", "UTC", "GMT", "Z", "EST", "EDT", "CST", "CDT", "MST", "MDT", "PST", "PDT"];
+    let zone = cell.split('(').next().and_then(|rest| rest.split_whitespace().last());
+    zone.is_some_and(|zone| zone.starts_with(char::is_alphabetic) && !super::is_any(zone, &KNOWN))
 }
 
 /// A spreadsheet's day number, `20240815`, or Unix time; their sizes keep them apart.

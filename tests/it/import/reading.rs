@@ -41,12 +41,12 @@ pub fn read(content: impl AsRef<[u8]>) -> Read {
 }
 
 #[track_caller]
-fn refusal(content: impl AsRef<[u8]>) -> String {
+pub fn refusal(content: impl AsRef<[u8]>) -> String {
     try_read(content, Options::default()).unwrap_err()
 }
 
 #[track_caller]
-fn assert_bad(content: &str, expected: &[(u64, &str)]) {
+pub fn assert_bad(content: &str, expected: &[(u64, &str)]) {
     let bad = read(content).bad;
     assert_eq!(bad.len(), expected.len(), "{bad:#?}");
     for ((line, cause), (expected_line, part)) in bad.iter().zip(expected) {

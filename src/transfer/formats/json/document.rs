@@ -11,7 +11,11 @@ use serde_json::value::RawValue;
 use super::object::{Object, Objects};
 use crate::transfer::ReadError;
 use crate::transfer::columns::simplify;
+use crate::transfer::error::quoted;
 use crate::transfer::text::{Cursor, Text};
+
+/// How many items without a URL are reported from the start of a list.
+const HELD_MAX: usize = 10_000;
 
 /// Keys whose list is one of links, whatever its first item looks like.
 pub fn is_list_key(key: &str) -> bool {
@@ -21,7 +25,8 @@ pub fn is_list_key(key: &str) -> bool {
 /// With `bare`, each value at the top is a link itself.
 pub fn read(text: &Text, objects: Objects<'_>, bare: bool) -> Result<(), ReadError> {
     let line = Cell::new(1);
-    let mut walk = Walk { objects, line: &line, total: 0, has_list: bare, failure: None };
+    let mut walk =
+        Walk { objects, line: &line, total: 0, has_list: bare, list_key: None, failure: None };
     let mut json =
         serde_json::Deserializer::from_reader(Counting { input: text.reader(), line: &line });
     // Pages of an API that were joined are one document after another.
@@ -59,18 +64,37 @@ struct Walk<'a, 'b> {
     /// How many links the document says there are, on all of its pages.
     total: u64,
     has_list: bool,
+    /// The key of the first list that gave a link.
+    list_key: Option<String>,
     /// Carries our error past serde, which has room only for its own.
     failure: Option<ReadError>,
 }
 
 impl Walk<'_, '_> {
     fn take<E: de::Error>(&mut self, link: &RawValue) -> Result<(), E> {
+        self.take_at(self.line_of(link), link.get())
+    }
+
+    /// Where the value that has just been read starts.
+    fn line_of(&self, value: &RawValue) -> u64 {
+        self.line.get() - value.get().matches('\n').count() as u64
+    }
+
+    fn take_at<E: de::Error>(&mut self, line: u64, json: &str) -> Result<(), E> {
         self.has_list = true;
-        let line = self.line.get() - link.get().matches('\n').count() as u64;
-        self.objects.take(line, link.get()).map_err(|failure| {
+        self.objects.take(line, json).map_err(|failure| {
             self.failure = Some(failure);
             E::custom("stopped")
         })
+    }
+
+    /// A second list with URLs may be an API's own, such as the addresses of its pages.
+    fn note_list(&mut self, key: &str) {
+        let first = self.list_key.get_or_insert_with(|| key.into());
+        if first != key {
+            let text = format!("{} is read as links, as well as {}", quoted(key), quoted(first));
+            self.objects.records.warn(None, &text);
+        }
     }
 
     fn is_link(&self, item: &RawValue) -> bool {
@@ -118,10 +142,16 @@ impl<'de> Visitor<'de> for Value<'_, '_, '_> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
         let mut is_list = is_list_key(self.key);
         self.walk.has_list |= is_list;
+        // Until an item has a URL, this may be a list of anything.
+        let mut held = Vec::new();
         while let Some(item) = items.next_element::<Box<RawValue>>()? {
             is_list = is_list || self.walk.is_link(&item);
             if is_list {
+                self.walk.note_list(self.key);
+                held.drain(..).try_for_each(|line| self.walk.take_at(line, "{}"))?;
                 self.walk.take(&item)?;
+            } else if held.len() < HELD_MAX {
+                held.push(self.walk.line_of(&item));
             }
         }
         Ok(())

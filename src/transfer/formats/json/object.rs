@@ -72,12 +72,14 @@ pub struct Objects<'a> {
     pub options: &'a Options,
     pub records: &'a mut dyn Records,
     pub count: u64,
+    /// Whether some object had a key for its code, and whether some had none.
+    coded: (bool, bool),
     shapes: Vec<(Vec<String>, Result<Columns, String>)>,
 }
 
 impl<'a> Objects<'a> {
     pub fn new(options: &'a Options, records: &'a mut dyn Records) -> Self {
-        Self { options, records, count: 0, shapes: Vec::new() }
+        Self { options, records, count: 0, coded: (false, false), shapes: Vec::new() }
     }
 
     pub fn take(&mut self, line: u64, json: &str) -> Result<(), ReadError> {
@@ -95,7 +97,14 @@ impl<'a> Objects<'a> {
         match &self.shapes[shape].1 {
             Ok(columns) => {
                 let cells = object.0.iter().map(|(_, value)| &**value);
-                self.records.record(&columns.record(line, cells, false))
+                let record = columns.record(line, cells, false);
+                let has_code = record.has_code_column;
+                let coded = (self.coded.0 || has_code, self.coded.1 || !has_code);
+                if std::mem::replace(&mut self.coded, coded) != coded && coded == (true, true) {
+                    self.records
+                        .warn(None, "some objects have no code, so they get generated ones");
+                }
+                self.records.record(&record)
             }
             Err(cause) => self.records.bad(line, cause.clone()),
         }
