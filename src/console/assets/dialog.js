@@ -6,8 +6,23 @@ import { h, uniqueId } from "./dom.js";
 import { form } from "./form.js";
 import { button, iconButton } from "./widgets.js";
 
+/** Rises whenever the user moves on, so that a dialog whose content comes late stays shut. */
+let turn = 0;
+
+/**
+ * Waits for what a dialog will show. Null if another dialog or view has been asked for meanwhile.
+ * @template T
+ * @param {Promise<T>} content
+ */
+export async function ifStillWanted(content) {
+  const mine = ++turn;
+  const loaded = await content;
+  return mine === turn ? loaded : null;
+}
+
 /** @param {string} title @param {...Child} content */
 export function openDialog(title, ...content) {
+  turn++;
   const id = uniqueId();
   const close = iconButton("Close", () => dialog.close(), { icon: "close" });
   /** @type {HTMLDialogElement} */
@@ -23,6 +38,7 @@ export function openDialog(title, ...content) {
 }
 
 export function closeDialogs() {
+  turn++;
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
 }
 

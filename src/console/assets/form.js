@@ -4,7 +4,7 @@
 
 import { ApiError } from "./api.js";
 import { h, uniqueId } from "./dom.js";
-import { messageOf } from "./widgets.js";
+import { messageOf, toast } from "./widgets.js";
 
 /** @param {string} label @param {HTMLElement} control @param {string} [hint] */
 function labelled(label, control, hint) {
@@ -111,7 +111,7 @@ function clearErrors(element) {
 function showError(element, error) {
   const name = error instanceof ApiError ? error.field?.replace(/[[.].*/, "") : undefined;
   const control = name ? element.elements.namedItem(name) : null;
-  if (!(error instanceof ApiError && control instanceof HTMLElement && control.closest(".field"))) {
+  if (!(error instanceof ApiError && control instanceof HTMLElement && control.isConnected && control.closest(".field"))) {
     showNotice(element, messageOf(error));
     return;
   }
@@ -123,8 +123,12 @@ function showError(element, error) {
   control.focus();
 }
 
-/** A message about the whole form. @param {HTMLFormElement} element @param {string} text @param {Child} [action] */
+/**
+ * A message about the whole form, which may have been closed while the server was answering.
+ * @param {HTMLFormElement} element @param {string} text @param {Child} [action]
+ */
 export function showNotice(element, text, action) {
+  if (!element.isConnected) return toast(text, "bad");
   const notice = h("div", { class: "notice", role: "alert" }, h("p", {}, text), action);
   element.prepend(notice);
   notice.scrollIntoView({ block: "nearest" });

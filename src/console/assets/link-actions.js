@@ -4,7 +4,7 @@
 /** @import { iconButton } from "./widgets.js" */
 
 import { ApiError, linkPath, send } from "./api.js";
-import { confirmDialog, formDialog } from "./dialog.js";
+import { confirmDialog, formDialog, ifStillWanted } from "./dialog.js";
 import { h } from "./dom.js";
 import { changes, checkbox, input, showNotice, valuesOf } from "./form.js";
 import { shortName } from "./format.js";
@@ -57,15 +57,15 @@ function remove(link, deleted) {
  * @param {Me} me @param {Link} listed @param {() => unknown} changed
  */
 async function edit(me, listed, changed) {
-  const current = await send("GET", linkPath(listed));
-  /** @type {Link} */
-  const link = await current.json();
+  const current = await ifStillWanted(readVersion(listed));
+  if (!current) return;
+  const { link, etag } = current;
   /** @param {Values} values */
   async function save(values) {
     const body = linkBody(changes(untouched, values));
     if (Object.keys(body).length === 0) return true;
     try {
-      await send("PATCH", linkPath(link), { body, ifMatch: current.headers.get("ETag") });
+      await send("PATCH", linkPath(link), { body, ifMatch: etag });
     } catch (error) {
       if (!(error instanceof ApiError && error.status === 412)) throw error;
       showNotice(form, LOST_RACE, button("Load their version", startOver));
@@ -82,6 +82,12 @@ async function edit(me, listed, changed) {
   }
   const { dialog, form } = formDialog({ title: `Edit ${shortName(link)}`, verb: "Save" }, save, ...editFields(me, link));
   const untouched = valuesOf(form);
+}
+
+/** @param {Link} link @returns {Promise<{link: Link, etag: string | null}>} */
+async function readVersion(link) {
+  const response = await send("GET", linkPath(link));
+  return { link: await response.json(), etag: response.headers.get("ETag") };
 }
 
 /** @param {Me} me @param {Link} link */

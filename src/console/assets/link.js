@@ -19,15 +19,18 @@ export function linkView(me, parameters) {
     /** @type {Link} */
     const link = await json("GET", linkPath(named), { signal });
     stats.hidden = false;
-    return describe(me, link, summary.reload);
+    return describe(me, link, { changed: summary.reload, deleted: leave });
   });
+  function leave() {
+    if (summary.element.isConnected) location.replace("#/");
+  }
   const back = h("a", { class: "back", href: "#/" }, icon("back"), "All links");
   return h("div", { class: "page" }, back, summary.element, stats);
 }
 
-/** @param {Me} me @param {Link} link @param {() => unknown} changed @returns {Node} */
-function describe(me, link, changed) {
-  const actions = linkActions(me, link, button, { changed, deleted: () => location.replace("#/") });
+/** @param {Me} me @param {Link} link @param {Parameters<typeof linkActions>[3]} after @returns {Node} */
+function describe(me, link, after) {
+  const actions = linkActions(me, link, button, after);
   const rows = facts(link).map(([name, value]) => value && h("div", {}, h("dt", {}, name), h("dd", {}, value)));
   return h(
     "div",

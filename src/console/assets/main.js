@@ -13,7 +13,7 @@ import { seesEveryOwner, seesLinks } from "./roles.js";
 import { visitorView } from "./shorten.js";
 import { signInView } from "./sign-in.js";
 import { statsView } from "./stats.js";
-import { badge, button, emptyState, errorState, toast } from "./widgets.js";
+import { badge, button, emptyState, errorState, retitle, toast } from "./widgets.js";
 
 /** @type {{path: string, label?: string, under?: string, view: View, allowed: (me: Me) => boolean}[]} */
 const ROUTES = [
@@ -45,6 +45,7 @@ function show() {
   closeDialogs();
   if (me && me.role !== "anonymous") showMember(me, path, new URLSearchParams(query));
   else showStranger(path);
+  retitle();
   window.scrollTo(0, 0);
   const first = region("view").querySelector("[autofocus]");
   (first instanceof HTMLElement ? first : region("view")).focus({ preventScroll: true });

@@ -3,18 +3,20 @@
 /** @import { Link } from "./types.js" */
 
 import { linkPath, send } from "./api.js";
-import { openDialog } from "./dialog.js";
+import { ifStillWanted, openDialog } from "./dialog.js";
 import { h, icon } from "./dom.js";
 import { shortName } from "./format.js";
 
 /** @param {Link} link */
 export async function showQr(link) {
   /** @param {string} format */
-  async function image(format) {
+  async function file(format) {
     const response = await send("GET", linkPath(link, "/qr", { format }));
-    return { format, url: URL.createObjectURL(await response.blob()) };
+    return { format, blob: await response.blob() };
   }
-  const images = await Promise.all([image("svg"), image("png")]);
+  const files = await ifStillWanted(Promise.all([file("svg"), file("png")]));
+  if (!files) return;
+  const images = files.map(({ format, blob }) => ({ format, url: URL.createObjectURL(blob) }));
   const downloads = images.map(({ format, url }) => {
     const attributes = { class: "button", href: url, download: `${link.code}.${format}` };
     return h("a", attributes, icon("download"), format.toUpperCase());

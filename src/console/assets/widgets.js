@@ -20,19 +20,24 @@ export function toast(text, kind = "") {
   setTimeout(() => note.remove(), kind === "bad" ? 2 * TOAST_MS : TOAST_MS);
 }
 
-/** Runs an action, and reports its failure. @param {() => unknown} action */
-async function attempt(action) {
+/** Runs a button's action once at a time, and reports its failure. @param {Element} element @param {() => unknown} action */
+async function attempt(element, action) {
+  if (element.hasAttribute("aria-busy")) return;
+  element.setAttribute("aria-busy", "true");
   try {
     await action();
   } catch (error) {
     toast(messageOf(error), "bad");
   }
+  element.removeAttribute("aria-busy");
 }
 
 /** @param {string} label @param {() => unknown} action @param {{icon?: Icon, kind?: string}} [look] */
 export function button(label, action, look = {}) {
-  const attributes = { type: "button", class: `button ${look.kind ?? ""}`, onclick: () => attempt(action) };
-  return h("button", attributes, look.icon && icon(look.icon), label);
+  const attributes = { type: "button", class: `button ${look.kind ?? ""}` };
+  const element = h("button", attributes, look.icon && icon(look.icon), label);
+  element.addEventListener("click", () => attempt(element, action));
+  return element;
 }
 
 /** A button that shows only its icon. @param {string} label @param {() => unknown} action @param {{icon: Icon}} look */
@@ -75,13 +80,18 @@ export function outside(url, text = url) {
 
 /** @param {string} title @param {string} about @param {...Child} actions */
 export function heading(title, about, ...actions) {
-  document.title = `${title} · Shorthop`;
   return h(
     "div",
     { class: "heading" },
     h("div", {}, h("h1", {}, title), about && h("p", { class: "muted" }, about)),
     h("div", { class: "actions" }, ...actions),
   );
+}
+
+/** Names the browser's tab after the heading that is on show. */
+export function retitle() {
+  const title = document.querySelector("h1")?.textContent;
+  document.title = title ? `${title} · Shorthop` : "Shorthop";
 }
 
 /** @param {string} title @param {string} advice @param {Child} [action] */
@@ -114,6 +124,7 @@ export function loader(render) {
     if (signal.aborted) return;
     keepingFocus(element, () => fill(element, content));
     element.removeAttribute("aria-busy");
+    retitle();
   }
   // Deferred, so that `render` may refer to the loader that is being made.
   queueMicrotask(reload);
