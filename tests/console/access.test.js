@@ -19,6 +19,15 @@ scenario("a wrong key is refused, and the right one lasts until signing out", as
   assert.equal(await page.evaluate(() => localStorage.length + sessionStorage.length), 0);
 });
 
+scenario("signing out of a lasting key reaches the other tabs", async (page, server) => {
+  await page.getByLabel("Stay signed in").check();
+  await signIn(page, server.key);
+  const other = await page.context().newPage();
+  await other.goto(page.url());
+  await press(other, "Sign out");
+  await page.getByLabel("API key").waitFor();
+});
+
 scenario("each role is offered only what it may do", async (page, server) => {
   await server.api("POST", "/links", { url: TARGET, alias: "own", owner: "ann" });
   await server.api("POST", "/links", { url: TARGET, alias: "foreign" });

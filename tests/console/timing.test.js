@@ -80,3 +80,23 @@ scenario("a view that has been left does not disturb the next", async (page, ser
   await release();
   assert.equal(await page.locator("h1").innerText(), "Keys");
 });
+
+scenario("signing out clears the page before the server answers", async (page, server) => {
+  await signIn(page, server.key);
+  const release = await hold(page, "**/me");
+  await press(page, "Sign out");
+  assert.equal(await page.locator("#sections a, #account *, .filters").count(), 0);
+  await release();
+  await page.getByLabel("API key").waitFor();
+});
+
+scenario("a late refusal of the previous key does not sign out the next", async (page, server) => {
+  const old = await server.api("POST", "/keys", { owner: "ann" });
+  const release = await hold(page, "**/links?*");
+  await signIn(page, old.key);
+  await press(page, "Sign out");
+  await server.api("DELETE", `/keys/${old.id}`);
+  await signIn(page, server.key);
+  await release();
+  assert.equal(await page.evaluate(() => sessionStorage.length), 1);
+});

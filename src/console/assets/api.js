@@ -32,6 +32,13 @@ export function forgetKey() {
   localStorage.removeItem(KEY_ITEM);
 }
 
+/** Calls back when another tab signs in or out with the key that this one shares. @param {() => unknown} changed */
+export function onSharedKey(changed) {
+  window.addEventListener("storage", ({ key }) => {
+    if ((key ?? KEY_ITEM) === KEY_ITEM && !sessionStorage.getItem(KEY_ITEM)) changed();
+  });
+}
+
 /** @param {Query} query @returns {string} `?a=b`, without the empty values */
 export function queryString(query) {
   const pairs = Object.entries(query).flatMap(([name, value]) =>
@@ -65,7 +72,8 @@ export async function send(method, path, { body, ifMatch, key, signal } = {}) {
     throw new ApiError(0, "The server cannot be reached. Check your connection and try again.");
   });
   if (response.ok) return response;
-  if (response.status === 401 && bearer && !key) window.dispatchEvent(new Event(KEY_REFUSED));
+  // The answer may be to a key that has been replaced since.
+  if (response.status === 401 && bearer && !key && bearer === storedKey()) window.dispatchEvent(new Event(KEY_REFUSED));
   const problem = await response.json().catch(() => ({}));
   throw new ApiError(response.status, problem.detail ?? `The server answered ${response.status}.`, problem.field);
 }

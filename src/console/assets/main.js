@@ -2,7 +2,7 @@
 
 /** @import { Me, View } from "./types.js" */
 
-import { ApiError, KEY_REFUSED, forgetKey, json } from "./api.js";
+import { ApiError, KEY_REFUSED, forgetKey, json, onSharedKey } from "./api.js";
 import { closeDialogs } from "./dialog.js";
 import { fill, h, region } from "./dom.js";
 import { domainsView } from "./domains.js";
@@ -13,7 +13,7 @@ import { seesEveryOwner, seesLinks } from "./roles.js";
 import { visitorView } from "./shorten.js";
 import { signInView } from "./sign-in.js";
 import { statsView } from "./stats.js";
-import { badge, button, emptyState, errorState, retitle, toast } from "./widgets.js";
+import { badge, button, emptyState, errorState, loadingState, retitle, toast } from "./widgets.js";
 
 /** @type {{path: string, label?: string, under?: string, view: View, allowed: (me: Me) => boolean}[]} */
 const ROUTES = [
@@ -24,23 +24,28 @@ const ROUTES = [
   { path: "/domains", label: "Domains", view: domainsView, allowed: seesEveryOwner },
 ];
 
-/** Null if the server wants a key first. @type {Me | null} */
-let me = null;
+/** Null if the server wants a key first, and undefined until it has said. @type {Me | null | undefined} */
+let me;
+let starts = 0;
 
 async function start() {
-  try {
-    me = await json("GET", "/me");
-  } catch (error) {
-    me = null;
-    if (!(error instanceof ApiError && error.status === 401)) {
-      fill(region("view"), errorState(error, start));
-      return;
-    }
-  }
+  const mine = ++starts;
+  // Nothing of the previous key's stays on show, however long the server takes.
+  me = undefined;
+  closeDialogs();
+  fill(region("sections"));
+  fill(region("account"));
+  fill(region("view"), loadingState());
+  retitle();
+  const answer = await json("GET", "/me").catch((error) => (error instanceof ApiError && error.status === 401 ? null : error));
+  if (mine !== starts) return;
+  if (answer instanceof Error) return fill(region("view"), errorState(answer, start));
+  me = answer;
   show();
 }
 
 function show() {
+  if (me === undefined) return;
   const [, path = "/", query = ""] = /^#([^?]+)\??(.*)$/.exec(location.hash) ?? [];
   closeDialogs();
   if (me && me.role !== "anonymous") showMember(me, path, new URLSearchParams(query));
@@ -86,4 +91,5 @@ window.addEventListener(KEY_REFUSED, () => {
   toast("Your key is no longer valid. Sign in again.", "bad");
   void start();
 });
+onSharedKey(start);
 void start();

@@ -99,6 +99,10 @@ export function emptyState(title, advice, action) {
   return h("div", { class: "state" }, h("strong", {}, title), h("p", {}, advice), action);
 }
 
+export function loadingState() {
+  return h("div", { class: "state", role: "status" }, h("span", { class: "spinner" }), "Loading…");
+}
+
 /** @param {unknown} error @param {() => unknown} retry */
 export function errorState(error, retry) {
   const state = emptyState("This could not be loaded", messageOf(error), button("Try again", retry));
@@ -112,8 +116,7 @@ export function errorState(error, retry) {
  * @param {(signal: AbortSignal) => Promise<Node>} render
  */
 export function loader(render) {
-  const spinner = h("div", { class: "state", role: "status" }, h("span", { class: "spinner" }), "Loading…");
-  const element = h("div", { class: "loader", tabindex: -1 }, spinner);
+  const element = h("div", { class: "loader", tabindex: -1 }, loadingState());
   let running = new AbortController();
   async function reload() {
     running.abort();
