@@ -212,6 +212,27 @@ scenario("the list pages, filters, and keeps its place", async (page, server) =>
   await listShows(page, ["far"]);
 });
 
+scenario("the keyboard stays on the pager, and the Links tab returns to the first page", async (page, server) => {
+  const links = Array.from({ length: 41 }, (_, n) => ({ url: TARGET, alias: `n${n}`, tags: n === 10 ? ["a", "b"] : [] }));
+  await server.api("POST", "/batch", { links });
+  await signIn(page, server.key);
+  await page.getByRole("button", { name: "Older" }).press("Enter");
+  await page.getByText("Page 2").waitFor();
+  assert.equal(await page.locator(":focus").innerText(), "Older");
+  await page.getByRole("link", { name: "Links" }).click();
+  await page.getByText("Page 1").waitFor();
+});
+
+scenario("a pasted short URL finds its link", async (page, server) => {
+  const link = await server.api("POST", "/links", { url: TARGET, alias: "menü" });
+  await server.api("POST", "/links", { url: `${TARGET}/other`, alias: "other" });
+  await signIn(page, server.key);
+  await page.getByLabel("Search").fill(link.short_url);
+  await listShows(page, ["menü"]);
+  await page.getByLabel("Search").fill(`${TARGET}/other`);
+  await listShows(page, ["other"]);
+});
+
 scenario("the QR code on the screen and the downloads read back as the short URL", async (page, server) => {
   const link = await server.api("POST", "/links", { url: TARGET, alias: "menü" });
   await signIn(page, server.key);

@@ -36,7 +36,7 @@ export function linksView(me, parameters) {
     filters.scrollIntoView({ block: "nearest" });
   }
   const list = loader(async (signal) => {
-    const page = await fetchPage(filter, trail.at(-1), signal);
+    const page = await fetchPage({ ...filter, q: searchText(me, filter.q ?? "") }, trail.at(-1), signal);
     const rows = page.links.map((link) => row(me, link, list.reload));
     const content = rows.length > 0 ? h("ul", { class: "links" }, ...rows) : nothing(me, filter, trail);
     return h("div", {}, content, pager(trail, page.next_cursor, turn));
@@ -49,6 +49,16 @@ export function linksView(me, parameters) {
     makesLinks(me) && shortenCard(me, () => go(filter, [])),
     h("section", { class: "card", "aria-label": "All links" }, filters, list.element),
   );
+}
+
+/** The API searches codes, not short URLs, so a pasted one stands for its code. @param {Me} me @param {string} text */
+function searchText(me, text) {
+  const [, host = "", code = ""] = /^(?:https?:\/\/)?([^/:]+)(?::\d+)?\/(.+)/i.exec(text) ?? [];
+  try {
+    return [me.default_domain, ...me.domains].includes(host.toLowerCase()) ? decodeURIComponent(code) : text;
+  } catch {
+    return code;
+  }
 }
 
 /**

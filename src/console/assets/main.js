@@ -86,6 +86,12 @@ function signOut() {
 }
 
 window.addEventListener("hashchange", show);
+// A link to the present address changes no hash, yet should lead from a later page back to the first.
+window.addEventListener("click", ({ target, ctrlKey, metaKey, shiftKey }) => {
+  if (ctrlKey || metaKey || shiftKey || !(target instanceof Element) || target.closest("a")?.href !== location.href) return;
+  history.replaceState(null, "");
+  show();
+});
 window.addEventListener(KEY_REFUSED, () => {
   forgetKey();
   toast("Your key is no longer valid. Sign in again.", "bad");

@@ -134,13 +134,20 @@ export function loader(render) {
   return { element, reload };
 }
 
-/** Keeps a keyboard user's place while content is replaced. @param {HTMLElement} element @param {() => void} replace */
+/**
+ * Keeps a keyboard user's place while content is replaced: the same row, or the pager, and the same
+ * stop in it. Stops are counted from the end, since a row's buttons follow any number of tags.
+ * @param {HTMLElement} element @param {() => void} replace
+ */
 function keepingFocus(element, replace) {
-  const stops = () => [...element.querySelectorAll("a, button")];
-  const place = stops().findIndex((stop) => stop === document.activeElement);
+  const focused = document.activeElement;
+  if (!focused || !element.contains(focused)) return replace();
+  const part = focused.closest("li, tr, nav, .heading");
+  const parts = () => [...element.querySelectorAll(part?.tagName ?? "li")];
+  const stops = (/** @type {Element | null} */ within) => [...(within?.querySelectorAll("a, button") ?? [])].reverse();
+  const [row, place] = [part ? parts().indexOf(part) : -1, stops(part).indexOf(focused)];
   replace();
-  if (place < 0) return;
-  const successor = stops()[place];
+  const successor = stops(parts()[row])[place];
   const usable = successor instanceof HTMLElement && !successor.matches(":disabled");
   (usable ? successor : element).focus({ preventScroll: true });
 }
