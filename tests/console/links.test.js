@@ -60,6 +60,7 @@ scenario(
     await page.locator(".links .name", { hasText: code }).click();
     await statsShow(page, 2);
     assert.deepEqual(await page.locator(".totals dd").allInnerTexts(), ["2", "1", "1"]);
+    await page.locator(".facts div", { hasText: "Clicks ever" }).getByText("2").waitFor();
     for (const kind of ["humans", "bots"]) assert.ok(await page.locator(`.plot .bar.${kind}`).isVisible());
     await page.locator(".plot").press("Home");
     assert.match(await page.locator("figcaption").innerText(), /: 0 by people, 0 by bots$/);
@@ -175,6 +176,27 @@ scenario("an edit keeps the fields that it does not touch, and can clear others"
   const link = await server.api("GET", "/links/k");
   assert.deepEqual(link, { ...link, ...kept, title: null, has_password: false });
 });
+
+scenario("a new password wins over removing the old one", async (page, server) => {
+  await server.api("POST", "/links", { url: TARGET, alias: "k", password: "old" });
+  await signIn(page, server.key);
+  await press(page, "Edit");
+  await page.getByLabel("Remove the password").check();
+  await page.getByRole("dialog").getByLabel("Password", { exact: true }).fill("new");
+  await press(page, "Save");
+  await page.getByText("Saved.").waitFor();
+  assert.equal((await server.api("GET", "/links/k")).has_password, true);
+});
+
+scenario(
+  "with --analytics off the statistics say so, and are no error",
+  async (page, server) => {
+    await signIn(page, server.key);
+    await page.getByRole("link", { name: "Statistics" }).click();
+    await page.getByText("Statistics are off").waitFor();
+  },
+  { flags: ["--analytics", "off"] },
+);
 
 scenario("the API's messages appear at their field, even a folded one", async (page, server) => {
   await server.api("POST", "/links", { url: TARGET, alias: "taken" });

@@ -43,7 +43,7 @@ function row(me, key, reload) {
     badge(key.role),
     String(key.id),
     key.rate === null ? "No limit" : number(key.rate),
-    key.domains?.join(", ") || "All",
+    key.domains === null ? "All" : key.domains.join(", ") || "None",
     day(key.created_at),
     isAdmin(me) && button("Revoke", () => revoke(key, own, reload), { kind: "quiet" }),
   ];

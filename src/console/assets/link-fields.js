@@ -13,9 +13,12 @@ const STATUSES = [
   ["308", "308 Permanent Redirect"],
 ];
 
+/** Without a `max`, browsers take years of six digits. @param {string | null | undefined} time */
+const timeInput = (time) => ({ type: "datetime-local", max: "9999-12-31T23:59", value: localInput(time) });
+
 /** @param {Link} [link] */
 export function expiryField(link) {
-  return input("Expires", "expires_at", { type: "datetime-local", value: localInput(link?.expires_at) });
+  return input("Expires", "expires_at", timeInput(link?.expires_at));
 }
 
 /** @param {Link} [link] the one being edited */
@@ -24,7 +27,7 @@ export function optionFields(link) {
   return [
     input("Title", "title", { value: link?.title, autocapitalize: "sentences", dir: "auto" }),
     input("Tags", "tags", { value: link?.tags.join(", "), "data-list": true, placeholder: "Separated by commas" }),
-    input("Starts", "starts_at", { type: "datetime-local", value: localInput(link?.starts_at) }),
+    input("Starts", "starts_at", timeInput(link?.starts_at)),
     expiryField(link),
     input("Click limit", "max_clicks", { type: "number", min: 1, value: link?.max_clicks, placeholder: "None" }),
     input("Password", "password", { type: "password", autocomplete: "new-password", placeholder }),
@@ -46,7 +49,7 @@ export function optionChecks(link) {
 
 /** These fields' values as the body of a request. @param {Values} values @returns {Values} */
 export function linkBody({ no_password, redirect_status, ...body }) {
-  if (no_password) body.password = null;
+  if (no_password) body.password ??= null;
   if (redirect_status) body.redirect_status = Number(redirect_status);
   return body;
 }

@@ -13,7 +13,7 @@ import { badge, button, heading, loader, outside } from "./widgets.js";
 /** @type {View} */
 export function linkView(me, parameters) {
   const named = { code: parameters.get("code") ?? "", domain: parameters.get("domain") ?? "" };
-  const stats = statsPanel((query) => linkPath(named, "/stats", query));
+  const stats = statsPanel((query) => linkPath(named, "/stats", query), () => summary.reload());
   stats.hidden = true;
   const summary = loader(async (signal) => {
     /** @type {Link} */

@@ -6,6 +6,7 @@ import { json } from "./api.js";
 import { fill, h } from "./dom.js";
 import { changes, form, input, select, valuesOf } from "./form.js";
 import { expiryField, linkBody, optionChecks, optionFields } from "./link-fields.js";
+import { stateBadge } from "./link-parts.js";
 import { showQr } from "./qr.js";
 import { button, copy, heading, outside } from "./widgets.js";
 
@@ -53,7 +54,7 @@ function resultBar(me, link) {
   return h(
     "div",
     { class: "result" },
-    outside(link.short_url),
+    h("div", { class: "line" }, outside(link.short_url), stateBadge(link)),
     h(
       "div",
       { class: "actions" },

@@ -2,7 +2,7 @@
 
 /** @import { Query, Stats, View } from "./types.js" */
 
-import { json, queryString } from "./api.js";
+import { ApiError, json, queryString } from "./api.js";
 import { ranking, timeChart } from "./chart.js";
 import { h } from "./dom.js";
 import { capital, country, number, shortName, timeZone } from "./format.js";
@@ -28,11 +28,19 @@ export function statsView(me) {
   return h("div", { class: "page" }, heading("Statistics", about), panel);
 }
 
-/** @param {(query: Query) => string} pathFor */
-export function statsPanel(pathFor) {
-  const content = loader(async (signal) => report(await json("GET", pathFor(spanQuery()), { signal })));
-  const bar = h("div", { class: "actions" }, spanPicker(content.reload));
-  bar.append(iconButton("Refresh", content.reload, { icon: "refresh" }));
+/** @param {(query: Query) => string} pathFor @param {() => unknown} [refreshed] */
+export function statsPanel(pathFor, refreshed) {
+  const content = loader(async (signal) => {
+    try {
+      return report(await json("GET", pathFor(spanQuery()), { signal }));
+    } catch (error) {
+      if (!(error instanceof ApiError && error.message.includes("--analytics off"))) throw error;
+      bar.hidden = true;
+      return h("div", { class: "card" }, emptyState("Statistics are off", "This server counts only each link’s total."));
+    }
+  });
+  const refresh = iconButton("Refresh", () => Promise.all([content.reload(), refreshed?.()]), { icon: "refresh" });
+  const bar = h("div", { class: "actions" }, spanPicker(content.reload), refresh);
   return h("section", { class: "page stats", "aria-label": "Clicks" }, bar, content.element);
 }
 
@@ -75,7 +83,8 @@ function report(stats) {
     total("Bots", stats.bots, "bots"),
   );
   const chart = timeChart(stats.series, days === 1 ? "hour" : "day");
-  const note = `Times are in ${timeZone.replaceAll("_", " ")}. Referrers, countries and the rest count people only.`;
+  const zone = timeZone.replaceAll("_", " ");
+  const note = `Times are in ${zone}. Referrers, countries and the rest count people only, by whole UTC days.`;
   return h(
     "div",
     { class: "page" },
