@@ -42,12 +42,17 @@ enum Format {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let on_terminal = args.output.is_none() && io::stdout().is_terminal();
     let ending = args.output.as_ref().and_then(|file| file.extension());
-    let format = args.format.unwrap_or(match ending {
-        Some(ending) if ending.eq_ignore_ascii_case("png") => Format::Png,
-        Some(ending) if ending.eq_ignore_ascii_case("txt") => Format::Text,
-        _ if on_terminal => Format::Text,
-        _ => Format::Svg,
-    });
+    let format = match (args.format, ending) {
+        (Some(format), _) => format,
+        (None, Some(ending)) if ending.eq_ignore_ascii_case("svg") => Format::Svg,
+        (None, Some(ending)) if ending.eq_ignore_ascii_case("png") => Format::Png,
+        (None, Some(ending)) if ending.eq_ignore_ascii_case("txt") => Format::Text,
+        (None, Some(_)) => {
+            return Err(Usage("end the file in .svg, .png or .txt, or add --format".into()).into());
+        }
+        (None, None) if on_terminal => Format::Text,
+        (None, None) => Format::Svg,
+    };
     if on_terminal && matches!(format, Format::Png) {
         return Err(Usage("a terminal cannot show a PNG: add --output FILE".into()).into());
     }

@@ -53,6 +53,15 @@ fn the_command_draws_files_and_text_that_read_back() {
     assert!(server.cli(&["qr", short_url]).expect(0).stdout.starts_with("<svg"));
 }
 
+#[test]
+fn the_command_refuses_a_file_ending_that_it_cannot_honour() {
+    let server = Server::start();
+    server.create(json!({"url": "https://example.com/", "alias": "sale"}));
+    server.cli(&["qr", "sale", "-o", "qr.jpg"]).expect(2);
+    assert!(!server.path("qr.jpg").exists());
+    server.cli(&["qr", "sale", "-o", "qr.xml", "--format", "svg"]).expect(0);
+}
+
 /// Block characters as a plain PBM image, with four pixels to a module.
 fn bitmap_of(text: &str) -> String {
     let lines: Vec<&str> = text.lines().filter(|line| line.starts_with(' ')).collect();
