@@ -291,7 +291,7 @@ scenario("a link is made and deleted by keyboard alone", async (page, server) =>
 });
 
 scenario(
-  "no view is wider than a phone",
+  "no view is wider than a phone or a tablet",
   async (page, server) => {
     const long = "w".repeat(60);
     await server.api("POST", "/links", { url: `${TARGET}/${long}`, alias: long, title: long, tags: [long] });
@@ -301,7 +301,10 @@ scenario(
       await page.goto(`${server.url}/-/console#${view}`);
       await page.locator("h1").waitFor();
       await waitUntil("the view to load", async () => (await page.locator("[aria-busy]").count()) === 0);
-      assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= 340), view);
+      for (const width of [340, 740, 930]) {
+        await page.setViewportSize({ width, height: 700 });
+        assert.ok((await page.evaluate(() => document.documentElement.scrollWidth)) <= width, `${view} at ${width}`);
+      }
     }
   },
   { browser: { viewport: { width: 340, height: 700 } } },

@@ -36,6 +36,7 @@ export function domainsView(me) {
 /** @param {Me} me @param {Domain} domain @param {() => unknown} reload */
 function row(me, domain, reload) {
   const unset = (/** @type {string} */ text) => h("span", { class: "muted" }, text);
+  const address = (/** @type {string} */ url) => h("span", { class: "address", title: url }, url);
   const actions = h(
     "div",
     { class: "actions" },
@@ -44,9 +45,9 @@ function row(me, domain, reload) {
   );
   return [
     h("div", { class: "line" }, h("span", { class: "name" }, domain.host), domain.default && badge("Default", "good")),
-    domain.root_url ?? unset("Built in"),
-    domain.not_found_url ?? unset("404 page"),
-    domain.other_hosts.join(", ") || unset("None"),
+    domain.root_url ? address(domain.root_url) : unset("Built in"),
+    domain.not_found_url ? address(domain.not_found_url) : unset("404 page"),
+    domain.other_hosts.length > 0 ? h("span", { class: "hosts" }, domain.other_hosts.join(", ")) : unset("None"),
     isAdmin(me) && actions,
   ];
 }

@@ -41,10 +41,10 @@ function row(me, key, reload) {
   return [
     h("div", { class: "line" }, h("bdi", { class: "name" }, key.owner), own && badge("You", "good")),
     badge(key.role),
-    String(key.id),
+    h("span", { class: "whole" }, String(key.id)),
     key.rate === null ? "No limit" : number(key.rate),
-    key.domains === null ? "All" : key.domains.join(", ") || "None",
-    day(key.created_at),
+    key.domains === null ? "All" : h("span", { class: "hosts" }, key.domains.join(", ") || "None"),
+    h("span", { class: "whole" }, day(key.created_at)),
     isAdmin(me) && button("Revoke", () => revoke(key, own, reload), { kind: "quiet" }),
   ];
 }

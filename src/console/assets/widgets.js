@@ -15,8 +15,10 @@ export function messageOf(error) {
 
 /** @param {string} text @param {"" | "bad"} [kind] */
 export function toast(text, kind = "") {
-  const note = h("p", { class: `toast ${kind}` }, text);
+  const note = h("p", { class: `toast ${kind}`, popover: "manual" }, text);
   fill(region("toasts"), note);
+  // Only a popover is drawn above an open dialog.
+  note.showPopover();
   setTimeout(() => note.remove(), kind === "bad" ? 2 * TOAST_MS : TOAST_MS);
 }
 
