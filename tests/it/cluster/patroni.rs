@@ -34,7 +34,9 @@ impl Patroni {
         let folder = open_folder();
         let home = folder.path();
         // It or its Python may lie where only root can read. That shows from the second exec on.
-        run(unprivileged("env".as_ref(), home).arg(&patroni).arg("--version")).code.filter(|code| *code == 0)?;
+        run(unprivileged("env".as_ref(), home).arg(&patroni).arg("--version"))
+            .code
+            .filter(|code| *code == 0)?;
         let (store, peer) = (free_address(), format!("http://{}", free_address()));
         let mut command = unprivileged(&etcd, home);
         command.args(
