@@ -171,7 +171,11 @@ impl Certificates {
 
     /// One configuration for all workers, so that any of them can resume another's session.
     pub fn server_config(self: &Arc<Self>) -> Result<Arc<ServerConfig>, rustls::Error> {
-        let mut config = ServerConfig::builder_with_provider(provider())
+        // Given P-384, rustls insists on it. Browsers send no key share for that, so each handshake
+        // would take a further round trip, and several times the CPU.
+        let kx_groups = vec![ring::kx_group::X25519, ring::kx_group::SECP256R1];
+        let provider = CryptoProvider { kx_groups, ..Arc::unwrap_or_clone(provider()) };
+        let mut config = ServerConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_cert_resolver(self.clone());

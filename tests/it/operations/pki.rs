@@ -8,7 +8,9 @@ use std::sync::Arc;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, ClientConnection, HandshakeKind, RootCertStore, StreamOwned};
+use rustls::{
+    ClientConfig, ClientConnection, HandshakeKind, NamedGroup, RootCertStore, StreamOwned,
+};
 
 use crate::support::{Connection, PATIENCE, Reply, Request};
 
@@ -55,7 +57,8 @@ impl Browser {
     pub fn speaking(root: &str, version: &'static rustls::SupportedProtocolVersion) -> Self {
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(root.as_bytes()).unwrap()).unwrap();
-        let provider = shorthop::server::certificates::provider();
+        let mut provider = shorthop::server::certificates::provider();
+        Arc::make_mut(&mut provider).kx_groups.sort_by_key(|it| it.name() != NamedGroup::X25519);
         let config =
             ClientConfig::builder_with_provider(provider).with_protocol_versions(&[version]);
         Self(Arc::new(config.unwrap().with_root_certificates(roots).with_no_client_auth()))
@@ -70,6 +73,7 @@ impl Browser {
         let mut connection = Connection::over(StreamOwned::new(tls, socket));
         let reply = connection.send(&Request::new(address, "GET", path).header("Host", host))?;
         let tls = &connection.stream().conn;
+        assert_ne!(tls.handshake_kind(), Some(HandshakeKind::FullWithHelloRetryRequest));
         let resumed = tls.handshake_kind() == Some(HandshakeKind::Resumed);
         Ok(Visit { reply, resumed, certificate: tls.peer_certificates().unwrap()[0].to_vec() })
     }
