@@ -20,7 +20,7 @@ pub fn start(settings: &Logs) {
     let filter = Targets::new().with_default(level).with_target("audit", Level::INFO);
     let journal = is_journal();
     let lines = tracing_subscriber::fmt::layer().with_writer(Stderr { journal });
-    let lines = lines.log_internal_errors(false);
+    let lines = lines.log_internal_errors(false).with_ansi(false);
     let lines = match settings.log_format {
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
         LogFormat::Text if journal => lines.without_time().boxed(),
