@@ -8,19 +8,26 @@ use crate::store::memory::prefetch;
 pub const PAGE_LINKS: usize = 512;
 
 /// In the same word as the total, so that a click touches one cache line.
-const CHANGED: u64 = 1 << 63;
+const CHANGED: u32 = 1 << 31;
+/// In place of a total that does not fit.
+const LARGE: u32 = CHANGED - 1;
 /// How many clicks have their totals prefetched together.
 const GROUP_CLICKS: usize = 32;
 
 struct Page {
-    totals: Box<[u64; PAGE_LINKS]>,
+    words: Box<[u32; PAGE_LINKS]>,
     changed: bool,
 }
+
+/// The totals of the links whose word says [`LARGE`].
+#[derive(Default)]
+struct Large(FxHashMap<LinkId, u64>);
 
 /// A page exists only while one of its links has a click.
 #[derive(Default)]
 pub struct Totals {
     pages: FxHashMap<u64, Page>,
+    large: Large,
     changed_pages: Vec<u64>,
     /// Pages whose changes a cluster has yet to hear of, besides `changed_pages`.
     unsent_pages: Option<FxHashSet<u64>>,
@@ -30,7 +37,7 @@ pub struct Totals {
 impl Totals {
     pub fn get(&self, id: LinkId) -> u64 {
         let (number, index) = place(id);
-        self.pages.get(&number).map_or(0, |page| page.totals[index] & !CHANGED)
+        self.pages.get(&number).map_or(0, |page| self.large.total(id, page.words[index]))
     }
 
     /// How many links have a click.
@@ -45,15 +52,16 @@ impl Totals {
         if !std::mem::replace(&mut page.changed, true) {
             self.changed_pages.push(number);
         }
-        self.clicked_links += u64::from(page.totals[index] == 0);
-        page.totals[index] = (page.totals[index] + clicks) | CHANGED;
+        let word = &mut page.words[index];
+        self.clicked_links += u64::from(*word == 0);
+        *word = self.large.word(id, self.large.total(id, *word) + clicks) | CHANGED;
     }
 
     /// Adds one click for each ID.
     pub fn add_each(&mut self, ids: &[LinkId]) {
         for group in ids.chunks(GROUP_CLICKS) {
             for (number, index) in group.iter().copied().map(place) {
-                self.pages.get(&number).inspect(|page| prefetch(&page.totals[index]));
+                self.pages.get(&number).inspect(|page| prefetch(&page.words[index]));
             }
             group.iter().for_each(|id| self.add(*id, 1));
         }
@@ -62,17 +70,18 @@ impl Totals {
     /// Takes in a total that is already on disk. Totals only rise, so the largest is the latest.
     pub fn raise(&mut self, id: LinkId, total: u64) {
         let (number, index) = place(id);
-        let known = &mut self.pages.entry(number).or_insert_with(Page::new).totals[index];
-        self.clicked_links += u64::from(*known == 0 && total > 0);
-        *known = total.max(*known);
+        let word = &mut self.pages.entry(number).or_insert_with(Page::new).words[index];
+        self.clicked_links += u64::from(*word == 0 && total > 0);
+        *word = self.large.word(id, total.max(self.large.total(id, *word))) | *word & CHANGED;
     }
 
     pub fn remove(&mut self, id: LinkId) {
         let (number, index) = place(id);
         let Some(page) = self.pages.get_mut(&number) else { return };
         self.unsent_pages.iter_mut().for_each(|unsent| unsent.extend([number]));
-        self.clicked_links -= u64::from(std::mem::take(&mut page.totals[index]) > 0);
-        if page.totals.iter().all(|total| *total == 0) {
+        self.clicked_links -= u64::from(std::mem::take(&mut page.words[index]) > 0);
+        self.large.0.remove(&id);
+        if page.words.iter().all(|word| *word == 0) {
             self.pages.remove(&number);
         }
     }
@@ -100,28 +109,26 @@ impl Totals {
 
     /// A page's totals, by rising ID.
     pub fn page(&self, number: u64) -> impl Iterator<Item = (LinkId, u64)> {
-        let totals = self
-            .pages
-            .get(&number)
-            .into_iter()
-            .flat_map(|page| page.totals.iter().map(|word| word & !CHANGED));
-        (number * PAGE_LINKS as u64..).zip(totals).filter(|(_, total)| *total > 0)
+        let words = self.pages.get(&number).into_iter().flat_map(|page| page.words.iter());
+        let clicked = (number * PAGE_LINKS as u64..).zip(words).filter(|(_, word)| **word > 0);
+        clicked.map(|(id, word)| (id, self.large.total(id, *word)))
     }
 
     /// Visits a page's changed totals by rising ID, and clears their marks.
     pub fn take_changed(&mut self, number: u64, mut visit: impl FnMut(LinkId, u64)) {
         let Some(page) = self.pages.get_mut(&number) else { return };
         page.changed = false;
-        for (first, words) in
-            (number * PAGE_LINKS as u64..).step_by(64).zip(page.totals.chunks_mut(64))
-        {
+        let firsts = (number * PAGE_LINKS as u64..).step_by(32);
+        for (first, words) in firsts.zip(page.words.as_chunks_mut::<32>().0) {
             // Gathering the marks first spares a branch for each total that no CPU could predict.
-            let mut marks = words.iter().rev().fold(0, |marks, word| marks << 1 | word >> 63);
+            let mut marks =
+                (0..32).fold(0, |marks, index| marks | (words[index] & CHANGED) >> (31 - index));
             while marks != 0 {
                 let index = marks.trailing_zeros() as usize;
                 marks &= marks - 1;
                 words[index] &= !CHANGED;
-                visit(first + index as u64, words[index]);
+                let id = first + index as u64;
+                visit(id, self.large.total(id, words[index]));
             }
         }
     }
@@ -129,7 +136,25 @@ impl Totals {
 
 impl Page {
     fn new() -> Self {
-        Self { totals: Box::new([0; _]), changed: false }
+        Self { words: Box::new([0; _]), changed: false }
+    }
+}
+
+impl Large {
+    #[inline]
+    fn total(&self, id: LinkId, word: u32) -> u64 {
+        match word & !CHANGED {
+            LARGE => self.0[&id],
+            small => small.into(),
+        }
+    }
+
+    #[inline]
+    fn word(&mut self, id: LinkId, total: u64) -> u32 {
+        if total >= LARGE.into() {
+            self.0.insert(id, total);
+        }
+        total.min(LARGE.into()) as u32
     }
 }
 
@@ -141,4 +166,25 @@ fn sorted(mut numbers: Vec<u64>) -> Vec<u64> {
     numbers.sort_unstable();
     numbers.dedup();
     numbers
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_total_stays_exact_as_it_outgrows_its_word() {
+        let (mut totals, start) = (Totals::default(), u64::from(LARGE) - 2);
+        totals.raise(7, start);
+        totals.raise(9, 1 << 40);
+        for clicks in 1..5 {
+            totals.add(7, 1);
+            let mut changed = Vec::new();
+            totals.take_changed(0, |id, total| changed.push((id, total)));
+            assert_eq!(changed, [(7, start + clicks)]);
+        }
+        assert!(totals.page(0).eq([(7, start + 4), (9, 1 << 40)]));
+        totals.remove(9);
+        assert_eq!((totals.get(9), totals.clicked_links()), (0, 1));
+    }
 }
