@@ -168,7 +168,9 @@ impl Shared {
     ) {
         loop {
             let index = self.index();
-            let of_owner = |owner| index.by_owner.page_before(index.seeds.owner(owner), before);
+            let of_owner = |owner: &str| {
+                index.by_owner.page_before(index.seeds.owner(owner.as_bytes()) as u32, before)
+            };
             let end = owner.map_or(Some(before), |owner| Some(of_owner(owner)? + 1));
             let Some((first_id, page)) = end.and_then(|end| index.by_id.page_before(end)) else {
                 return;

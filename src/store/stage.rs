@@ -116,7 +116,7 @@ impl<'a> Stage<'a> {
     /// The links on `domain` with the owner and target of `spec`.
     pub fn same_target(&self, domain: DomainId, spec: &Spec) -> impl Iterator<Item = LinkRef<'_>> {
         self.note(|| Read::Target(domain, spec.owner.clone(), spec.target.as_bytes().into()));
-        let hash = self.index.seeds.target(domain, &spec.owner, spec.target.as_bytes());
+        let hash = self.index.seeds.target(domain, spec.owner.as_bytes(), spec.target.as_bytes());
         let stored = self.index.by_target.candidates(hash).filter_map(|id| self.index.link(id));
         self.current(&self.by_target, hash, stored).filter(move |link| {
             link.domain() == domain
@@ -160,7 +160,7 @@ impl<'a> Stage<'a> {
     pub fn put_link(&mut self, link: &Link) {
         let (seeds, spec) = (self.index.seeds, &link.spec);
         let offset = self.note_code(link.domain, link.code.as_bytes());
-        let target_hash = seeds.target(link.domain, &spec.owner, spec.target.as_bytes());
+        let target_hash = seeds.target(link.domain, spec.owner.as_bytes(), spec.target.as_bytes());
         self.by_target.entry(target_hash).or_default().push(offset);
         if spec.options.ignore_case {
             let folded_hash = seeds.code(link.domain, &fold(link.code.as_bytes()));

@@ -29,19 +29,19 @@ impl ById {
         Some(position_of(page.0[page.search(id).ok()?]))
     }
 
-    pub fn put(&mut self, id: LinkId, position: Position) {
-        // New links come last, which spares the search.
-        let page = match self.pages.last_entry() {
-            Some(last) if *last.key() == id >> PAGE_BITS => last.into_mut(),
-            _ => self.pages.entry(id >> PAGE_BITS).or_default(),
-        };
-        let page = Arc::make_mut(page);
-        let word = (id & PAGE_MASK) << Position::BITS | position.0;
-        match page.search(id) {
-            Ok(index) => page.0[index] = word,
-            Err(index) => {
-                page.0.insert(index, word);
-                self.len += 1;
+    /// Many at once, as making sure that no clone shares a page costs more than the rest.
+    pub fn put_all(&mut self, links: &[(LinkId, Position)]) {
+        for run in links.chunk_by(|one, next| one.0 >> PAGE_BITS == next.0 >> PAGE_BITS) {
+            let page = Arc::make_mut(self.pages.entry(run[0].0 >> PAGE_BITS).or_default());
+            for (id, position) in run {
+                let word = (id & PAGE_MASK) << Position::BITS | position.0;
+                match page.search(*id) {
+                    Ok(index) => page.0[index] = word,
+                    Err(index) => {
+                        page.0.insert(index, word);
+                        self.len += 1;
+                    }
+                }
             }
         }
     }

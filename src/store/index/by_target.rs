@@ -25,7 +25,9 @@ pub struct ByTarget(Vec<List>);
 impl ByTarget {
     /// With room for about `links`.
     pub fn with_capacity(links: usize) -> Self {
-        let list = |_| List { words: Vec::with_capacity(links / LISTS), ..List::default() };
+        // Three deviations above the mean, as a list that grows leaves a hole in the heap.
+        let words = links / LISTS + 3 * (links / LISTS).isqrt();
+        let list = |_| List { words: Vec::with_capacity(words), ..List::default() };
         Self((0..LISTS).map(list).collect())
     }
 

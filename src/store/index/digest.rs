@@ -36,10 +36,11 @@ pub struct Keys {
 }
 
 impl Keys {
+    #[inline]
     pub fn of(link: LinkRef<'_>, seeds: Seeds) -> Self {
-        let owner = link.owner();
+        let owner = link.owner_bytes();
         Self {
-            owner_hash: seeds.owner(owner),
+            owner_hash: seeds.owner(owner) as u32,
             target_hash: seeds.target(link.domain(), owner, link.target()),
             expires_at: link.rules().expires_at,
             ignore_case: link.options().ignore_case,

@@ -91,16 +91,18 @@ impl Index {
 
     /// Applies records that lie in `self.segments`, and tells `deleted` of each link that ends.
     pub fn apply(&mut self, entries: Vec<Entry>, mut deleted: impl FnMut(LinkId)) {
+        let mut placed = Vec::with_capacity(entries.len());
         for (index, entry) in entries.iter().enumerate() {
             if let Some(Entry::Code(ahead)) = entries.get(index + LOOKAHEAD) {
                 self.exact.prefetch(ahead.code_hash);
                 ahead.link.inspect(|keys| self.by_target.prefetch(keys.target_hash));
             }
             match entry {
-                Entry::Code(entry) => self.apply_code(entry, &mut deleted),
+                Entry::Code(entry) => self.apply_code(entry, &mut placed, &mut deleted),
                 Entry::Meta { position, bytes, meta } => self.apply_meta(meta, *position, *bytes),
             }
         }
+        self.by_id.put_all(&placed);
     }
 
     pub fn link(&self, id: LinkId) -> Option<LinkRef<'_>> {
@@ -145,7 +147,13 @@ impl Index {
             .chain(self.cursor.is_some().then(|| Meta::Cursor(self.cursor.clone())))
     }
 
-    fn apply_code(&mut self, new: &CodeEntry, deleted: &mut impl FnMut(LinkId)) {
+    /// `placed` holds the links that `by_id` has yet to be told of.
+    fn apply_code(
+        &mut self,
+        new: &CodeEntry,
+        placed: &mut Vec<(LinkId, Position)>,
+        deleted: &mut impl FnMut(LinkId),
+    ) {
         let old = self.exact.candidates(new.code_hash).find_map(|position| {
             let (old, new) =
                 (record_at(&self.segments, position), record_at(&self.segments, new.position));
@@ -166,15 +174,19 @@ impl Index {
         self.next_link_id = self.next_link_id.max(new.id + 1);
 
         let old = old.as_ref().filter(|old| old.link.is_some());
-        self.apply_folded(old, new);
+        if self.folded.is_some() || new.link.is_some_and(|keys| keys.ignore_case) {
+            self.apply_folded(old, new);
+        }
         self.apply_keys(old, new);
         if let Some(old) = old.filter(|old| new.link.is_none() || old.id != new.id) {
+            self.by_id.put_all(placed);
+            placed.clear();
             self.by_id.remove(old.id);
             deleted(old.id);
         }
         if let Some(keys) = &new.link {
             self.by_owner.insert(keys.owner_hash, new.id);
-            self.by_id.put(new.id, new.position);
+            placed.push((new.id, new.position));
         }
         let links = self.links_by_domain.entry(new.domain).or_default();
         *links = *links + u64::from(new.link.is_some()) - u64::from(old.is_some());

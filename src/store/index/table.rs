@@ -41,12 +41,14 @@ impl Seeds {
         xxh3_64_with_seed(code, self.0 ^ spread)
     }
 
-    pub fn owner(self, owner: &str) -> u32 {
-        xxh3_64_with_seed(owner.as_bytes(), self.0) as u32
+    #[inline]
+    pub fn owner(self, owner: &[u8]) -> u64 {
+        xxh3_64_with_seed(owner, self.0)
     }
 
-    pub fn target(self, domain: DomainId, owner: &str, target: &[u8]) -> u64 {
-        xxh3_64_with_seed(target, self.code(domain, owner.as_bytes()))
+    #[inline]
+    pub fn target(self, domain: DomainId, owner: &[u8], target: &[u8]) -> u64 {
+        Self(self.owner(owner)).code(domain, target)
     }
 }
 

@@ -173,6 +173,12 @@ impl<'a> LinkRef<'a> {
         self.fields().get(OWNER).map_or("", Value::text)
     }
 
+    /// Spares the check for UTF-8.
+    #[inline]
+    pub fn owner_bytes(self) -> &'a [u8] {
+        self.fields().get(OWNER).map_or(b"", Value::bytes)
+    }
+
     pub fn title(self) -> Option<&'a str> {
         self.fields().get(TITLE).map(Value::text)
     }
