@@ -12,6 +12,7 @@ use std::time::Duration;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::http::Time;
+use crate::store::memory::Slots;
 
 /// 16,384 sets of one cache line: 1 MiB for 131,072 clients at a time.
 const SETS: usize = 1 << 14;
@@ -86,15 +87,13 @@ impl Client {
     }
 }
 
-#[derive(Default)]
-#[repr(align(64))]
-struct Set([AtomicU64; WAYS]);
+struct Set<'a>(&'a [AtomicU64; WAYS]);
 
-impl Set {
+impl Set<'_> {
     /// The word with this tag, or else the one to give up for it.
     fn find(&self, tag: u64) -> (&AtomicU64, u64) {
         let mut fullest = (&self.0[0], u64::MAX);
-        for way in &self.0 {
+        for way in self.0 {
             let word = way.load(Relaxed);
             if word & !TIME_MASK == tag {
                 return (way, word);
@@ -108,17 +107,15 @@ impl Set {
 }
 
 pub struct Buckets {
-    sets: Box<[Set]>,
+    /// Mapped, so that a limit that is off takes no memory.
+    words: Slots,
     /// Secret, so that no one can choose addresses that share a set.
     seed: u64,
 }
 
 impl Default for Buckets {
     fn default() -> Self {
-        Self {
-            sets: (0..SETS).map(|_| Set::default()).collect(),
-            seed: u64::from_le_bytes(super::random_bytes()),
-        }
+        Self { words: Slots::new(SETS * WAYS), seed: u64::from_le_bytes(super::random_bytes()) }
     }
 }
 
@@ -149,9 +146,9 @@ impl Buckets {
         let _ = set.find(tag).0.try_update(Relaxed, Relaxed, earlier);
     }
 
-    fn place(&self, client: Client) -> (&Set, u64) {
+    fn place(&self, client: Client) -> (Set<'_>, u64) {
         let hash = xxh3_64_with_seed(bytemuck::bytes_of(&client.0), self.seed);
-        (&self.sets[hash as usize % SETS], hash & !TIME_MASK)
+        (Set(&self.words.words().as_chunks().0[hash as usize % SETS]), hash & !TIME_MASK)
     }
 }
 

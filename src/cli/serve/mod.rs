@@ -76,6 +76,8 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
 
     let addresses = bound.to_string();
     tracing::info!(links, workers = count, io = %workers.driver(), addresses, "ready");
+    // The allocator would keep what the rebuild has freed.
+    mimalloc::collect(true);
     supervise(&signals, &workers, &parts, &format!("Serving {}", running.base_url));
 
     tracing::info!("stopping");
