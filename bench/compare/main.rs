@@ -43,7 +43,7 @@ struct Args {
     /// Where data folders are kept between runs, and results are written
     #[arg(long, value_name = "DIR", default_value = "target/compare")]
     work: PathBuf,
-    /// Interleaved rounds [default: 20 for `redirects` and `scale`, else 5]
+    /// Interleaved rounds [default: 3 to 20, by scenario]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     rounds: Option<u16>,
     /// Only check that the scenarios work, with tiny sizes whose figures mean nothing

@@ -49,8 +49,9 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
 
 fn redirects(bench: &Bench, report: &mut Report, links: Links, node: &Shorthop) -> Result<()> {
     let single = Setup::default().start(bench, links)?;
-    let load = Load::new(links, bench.seconds(2), KEPT_ALIVE);
-    let all = interleave(bench, bench.rounds(7), [(&single.server, &load), (&node.server, &load)])?;
+    let load = Load::new(links, bench.seconds(1), KEPT_ALIVE);
+    let all =
+        interleave(bench, bench.rounds(20), [(&single.server, &load), (&node.server, &load)])?;
     let row = |(name, series): (&str, &Series)| {
         row![name, series.median(Round::per_cpu_second), series.median(Round::per_second)]
     };

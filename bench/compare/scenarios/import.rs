@@ -32,7 +32,7 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     report.table("Loading links", "What | Links | Seconds", rows);
     report.goal("Import of nginx's map, in starts of nginx", map / nginx, AtMost(1.0));
     report.goal("Import of a million CSV rows, in starts of nginx", short / nginx, AtMost(1.0));
-    report.goal("Import of ten million rows, in imports of a million", long / short, AtMost(11.0));
+    report.goal("Import of ten million rows, in starts of nginx", long / nginx, AtMost(10.0));
     Ok(())
 }
 

@@ -1,6 +1,8 @@
 //! Open-loop latency at half of peak load: quiet, and while the store is at work on the same core.
 
+use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
@@ -16,8 +18,9 @@ use crate::subject::{Setup, Shorthop};
 
 pub const LATENCY_COLUMNS: &str = "Redirects | p50, µs | p99, µs | p99.9, µs";
 const CREATES: &str = "--create-rate=1000";
-const CASES: [&str; 5] = [
+const CASES: [&str; 6] = [
     "nginx",
+    "while another process syncs 1,000 times a second",
     "Shorthop",
     "with 1,000 creates a second",
     "with those, while the table grows",
@@ -67,10 +70,10 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
 }
 
 fn judge(title: &str, medians: [Latency; CASES.len()], report: &mut Report) {
-    let [nginx, quiet, ..] = medians;
+    let [nginx, _, quiet, ..] = medians;
     report.goal(&format!("{title}: p99, × nginx"), quiet.p99 / nginx.p99, AtMost(1.0));
     report.goal(&format!("{title}: p99.9, × nginx"), quiet.p999 / nginx.p999, AtMost(1.0));
-    for (name, busy) in CASES.into_iter().zip(medians).skip(2) {
+    for (name, busy) in CASES.into_iter().zip(medians).skip(3) {
         report.goal(&format!("{title}: p99 {name}, × quiet"), busy.p99 / quiet.p99, AtMost(2.0));
     }
 }
@@ -84,6 +87,7 @@ fn round(
     let busy = load.with(CREATES);
     Ok([
         latency(bench, nginx, load)?,
+        during_syncs(bench, nginx, load)?,
         latency(bench, &shorthop.server, load)?,
         latency(bench, &shorthop.server, &busy)?,
         during_growth(bench, busy.clone())?,
@@ -109,19 +113,40 @@ fn during_growth(bench: &Bench, mut load: Load) -> Result<Latency> {
 }
 
 fn during_compaction(bench: &Bench, shorthop: &Shorthop, load: &Load) -> Result<Latency> {
-    let finished = AtomicBool::new(false);
-    let compact = || {
-        while !finished.load(Relaxed) {
-            // The command waits on the server's core, so as not to hold up the load.
-            shorthop.client(bench, Cores::Server, &["compact"])?;
-        }
-        anyhow::Ok(())
+    // The command waits on the server's core, so as not to hold up the load.
+    let compact = || shorthop.client(bench, Cores::Server, &["compact"]).map(drop);
+    while_repeating(compact, || latency(bench, &shorthop.server, load))
+}
+
+/// What the disk's work alone does to a server on this machine.
+fn during_syncs(bench: &Bench, server: &Server, load: &Load) -> Result<Latency> {
+    let (mut file, mut due) = (tempfile::tempfile_in(&bench.work)?, Instant::now());
+    let sync = move || {
+        bench.pin_this_thread(Cores::Server)?;
+        file.write_all(&[0; 200])?;
+        file.sync_data()?;
+        due += Duration::from_millis(1);
+        std::thread::sleep(due.saturating_duration_since(Instant::now()));
+        Ok(())
     };
+    while_repeating(sync, || latency(bench, server, load))
+}
+
+fn while_repeating(
+    mut work: impl FnMut() -> Result<()> + Send,
+    measure: impl FnOnce() -> Result<Latency>,
+) -> Result<Latency> {
+    let finished = AtomicBool::new(false);
     std::thread::scope(|scope| {
-        let compacting = scope.spawn(compact);
-        let latency = latency(bench, &shorthop.server, load);
+        let working = scope.spawn(|| {
+            while !finished.load(Relaxed) {
+                work()?;
+            }
+            anyhow::Ok(())
+        });
+        let latency = measure();
         finished.store(true, Relaxed);
-        compacting.join().expect("compacting does not panic")?;
+        working.join().expect("the work does not panic")?;
         latency
     })
 }

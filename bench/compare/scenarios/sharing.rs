@@ -1,7 +1,6 @@
 //! Whether counting shares a cache line: if it did, a second core on the same link would slow the first.
 
 use std::hint::black_box;
-use std::sync::Barrier;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
@@ -13,7 +12,11 @@ use crate::bench::{Bench, Cores};
 use crate::data::Links;
 use crate::fill::open_store;
 use crate::report::{Cell, Report, row};
-use crate::rounds::median_of;
+use crate::rounds::{median, median_of};
+
+/// Bare counting is a hundred times as fast as redirects, and would outrun the collector. So it is
+/// timed in bursts that fit a worker's ring.
+const BURST_CLICKS: u32 = 200_000;
 
 pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let scratch = bench.scratch()?;
@@ -29,9 +32,15 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
         }
     };
     let contended = || || _ = black_box(&shared).fetch_add(1, Relaxed);
+    let private = || {
+        let counter = AtomicU64::new(0);
+        move || _ = black_box(&counter).fetch_add(1, Relaxed)
+    };
+    let collect = || _ = clicks.counted(link);
     let rows = vec![
-        measure(bench, "Shorthop's click and reply counters", per_worker)?,
-        measure(bench, "One shared atomic counter, for contrast", contended)?,
+        measure(bench, "Shorthop's click and reply counters", per_worker, &collect)?,
+        measure(bench, "An atomic counter for each core", private, &collect)?,
+        measure(bench, "One shared atomic counter", contended, &collect)?,
     ];
     clicks.close();
     store.close();
@@ -47,8 +56,10 @@ fn measure<F: FnMut()>(
     bench: &Bench,
     name: &str,
     worker: impl Fn() -> F + Sync,
+    collect: &(impl Fn() + Sync),
 ) -> Result<Vec<Cell>> {
-    let on = |cores: &[Cores]| median_of(bench.rounds(5), || nanos_each(bench, cores, &worker));
+    let on =
+        |cores: &[Cores]| median_of(bench.rounds(5), || nanos_each(bench, cores, &worker, collect));
     let (one, two) = (on(&[Cores::Server])?, on(&[Cores::Server, Cores::Client])?);
     Ok(row![name, one, two, two / one])
 }
@@ -58,14 +69,24 @@ fn nanos_each<F: FnMut()>(
     bench: &Bench,
     cores: &[Cores],
     worker: &(impl Fn() -> F + Sync),
+    collect: &(impl Fn() + Sync),
 ) -> Result<f64> {
-    let (counts, ready) = (bench.size(30_000_000), Barrier::new(cores.len()));
+    let (bursts, arrived) = (bench.size(200), AtomicU64::new(0));
     let count_on = |core| {
         let (pinned, mut count) = (bench.pin_this_thread(core), worker());
-        ready.wait();
-        let start = Instant::now();
-        (0..counts).for_each(|_| count());
-        pinned.map(|()| start.elapsed().as_nanos() as f64 / counts as f64)
+        let burst = |number| {
+            collect();
+            // Spinning, as a burst is shorter than a wake-up.
+            arrived.fetch_add(1, Relaxed);
+            while arrived.load(Relaxed) < number * cores.len() as u64 {
+                std::hint::spin_loop();
+            }
+            let start = Instant::now();
+            (0..BURST_CLICKS).for_each(|_| count());
+            start.elapsed().as_nanos() as f64 / f64::from(BURST_CLICKS)
+        };
+        let nanos = median((1..=bursts).map(burst));
+        pinned.map(|()| nanos)
     };
     std::thread::scope(|scope| {
         let threads: Vec<_> =
