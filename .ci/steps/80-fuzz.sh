@@ -8,5 +8,6 @@ tools="$PWD/.ci/cache/cargo-tools"
 export PATH="$tools/bin:$PATH"
 [ -x "$tools/bin/cargo-fuzz" ] || cargo install --quiet --locked --debug --root "$tools" cargo-fuzz@0.13.2
 
-rustfmt --edition 2024 --check tests/fuzz/targets/*.rs
-tests/fuzz/run.sh 5
+rustfmt --edition 2024 --check .ci/fuzz/targets/*.rs
+cargo clippy --locked --manifest-path .ci/fuzz/Cargo.toml --bins -- -D warnings
+.ci/fuzz/run.sh 5

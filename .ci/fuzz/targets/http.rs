@@ -4,7 +4,7 @@
 #![no_main]
 
 #[allow(dead_code, reason = "the tests use more of it")]
-#[path = "../../it/http/rig.rs"]
+#[path = "../../../tests/it/http/rig.rs"]
 mod rig;
 
 /// Stands for a long run of letters, so that short inputs reach the size limits.

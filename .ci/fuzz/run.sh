@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Fuzzes each named target (by default all) for SECONDS. Needs `cargo install cargo-fuzz`.
-# Usage: tests/fuzz/run.sh SECONDS [http|log|clicks]...
+# Usage: .ci/fuzz/run.sh SECONDS [http|log|clicks]...
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -14,7 +14,7 @@ trap 'rm -rf "$TMPDIR"' EXIT
 
 for target in "$@"; do
   options=(-max_total_time="$seconds" -timeout=60 -len_control=20 -verbosity=0 -print_funcs=0 -print_final_stats=1)
-  [ ! -f "tests/fuzz/$target.dict" ] || options+=(-dict="tests/fuzz/$target.dict")
+  [ ! -f ".ci/fuzz/$target.dict" ] || options+=(-dict=".ci/fuzz/$target.dict")
   # Without a sanitizer, stable Rust can build it. Overflow checks and assertions stay on.
-  cargo fuzz run --fuzz-dir tests/fuzz --sanitizer none --codegen-units 16 "$target" -- "${options[@]}"
+  cargo fuzz run --fuzz-dir .ci/fuzz --sanitizer none --codegen-units 16 "$target" -- "${options[@]}"
 done

@@ -1,4 +1,4 @@
-//! The rooms that are fuzzed, built alone. Instrumenting the whole package, with TLS and SQLite,
+//! The modules that are fuzzed, built alone. Instrumenting the whole package, with TLS and SQLite,
 //! would take many times longer.
 
 #[path = "../../src/clicks/mod.rs"]
