@@ -59,7 +59,8 @@ pub(super) fn edited(call: &Call, mut link: Link, fields: Fields) -> Result<Link
         Field::Null => return Err(Problem::field("url", "cannot be removed")),
         Field::Set(url) => link.spec.target = target(&call.app, "url", url)?,
     }
-    apply(fields, &mut link.spec, call.app.clicks.counted(link.id), &call.caller, call.now)?;
+    let counted = call.app.clicks.counted_anywhere(link.id);
+    apply(fields, &mut link.spec, counted, &call.caller, call.now)?;
     Ok(link)
 }
 
@@ -119,7 +120,7 @@ pub(super) fn hash(password: &str) -> Result<String, Problem> {
         .map_err(|cause| Problem::unavailable(format_args!("cannot hash the password: {cause}")))
 }
 
-/// `counted` is how many clicks this server has counted for the link.
+/// `counted` is how many clicks have been counted for the link.
 fn apply(
     fields: Fields,
     spec: &mut Spec,

@@ -43,16 +43,15 @@ pub(super) fn check_locked(folder: &Folder) -> Result<Findings, BackupError> {
     })?;
     let catalog = log.snapshot.catalog();
     let stopped_cleanly = log.sealed && log.torn_bytes == 0;
+    let mut clicks = 0;
+    for page in totals.pages() {
+        totals.visit_page(page, |_, total| clicks += total);
+    }
     Ok(Findings {
         links: log.snapshot.len(),
         keys: catalog.keys().filter(|key| key.revoked_at.is_none()).count(),
         domains: catalog.domains().count(),
-        clicks: totals
-            .pages()
-            .into_iter()
-            .flat_map(|page| totals.page(page))
-            .map(|(_, total)| total)
-            .sum(),
+        clicks,
         stopped_cleanly,
         torn_bytes: log.torn_bytes,
         // A crash explains a torn end; nothing else does.

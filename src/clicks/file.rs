@@ -130,9 +130,8 @@ fn pieces(
 
 fn whole_file(totals: &Mutex<Totals>) -> impl Iterator<Item = Vec<u8>> {
     let pages = totals.lock().pages();
-    let all = |page, out: &mut Encoder| {
-        totals.lock().page(page).for_each(|(id, total)| out.push(id, total))
-    };
+    let all =
+        |page, out: &mut Encoder| totals.lock().visit_page(page, |id, total| out.push(id, total));
     std::iter::once(format::header()).chain(pieces(pages.into_iter(), all))
 }
 

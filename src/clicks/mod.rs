@@ -107,8 +107,12 @@ impl Clicks {
 
     /// A link's clicks, imported ones too. Spent visits survive a crash, so it has at least those.
     pub fn total(&self, link: &Link) -> u64 {
-        let elsewhere = self.elsewhere.get().map_or(0, |counted| counted(link.id));
-        (link.spec.imported_clicks + self.counted(link.id) + elsewhere).max(link.spec.rules.spent)
+        (link.spec.imported_clicks + self.counted_anywhere(link.id)).max(link.spec.rules.spent)
+    }
+
+    /// As [`Clicks::counted`], with those of a cluster's other nodes.
+    pub fn counted_anywhere(&self, link: LinkId) -> u64 {
+        self.counted(link) + self.elsewhere.get().map_or(0, |counted| counted(link))
     }
 
     /// Makes [`Clicks::total`] add what the other nodes of a cluster counted.
@@ -123,8 +127,8 @@ impl Clicks {
     }
 
     /// Visits the totals of one page, by rising ID.
-    pub fn visit_page(&self, number: u64, visit: impl FnMut((LinkId, u64))) {
-        self.tally.totals.lock().page(number).for_each(visit);
+    pub fn visit_page(&self, number: u64, visit: impl FnMut(LinkId, u64)) {
+        self.tally.totals.lock().visit_page(number, visit);
     }
 
     /// A clicks file with the totals of this moment, for a backup.

@@ -7,6 +7,7 @@ use crate::store::memory::prefetch;
 
 pub const PAGE_LINKS: usize = 512;
 
+const ROW_LINKS: usize = u32::BITS as usize;
 /// In the same word as the total, so that a click touches one cache line.
 const CHANGED: u32 = 1 << 31;
 /// In place of a total that does not fit.
@@ -107,31 +108,47 @@ impl Totals {
         sorted(unsent.into_iter().collect())
     }
 
-    /// A page's totals, by rising ID.
-    pub fn page(&self, number: u64) -> impl Iterator<Item = (LinkId, u64)> {
-        let words = self.pages.get(&number).into_iter().flat_map(|page| page.words.iter());
-        let clicked = (number * PAGE_LINKS as u64..).zip(words).filter(|(_, word)| **word > 0);
-        clicked.map(|(id, word)| (id, self.large.total(id, *word)))
+    /// Visits a page's totals by rising ID.
+    pub fn visit_page(&self, number: u64, mut visit: impl FnMut(LinkId, u64)) {
+        let Some(page) = self.pages.get(&number) else { return };
+        for (first, words) in row_starts(number).zip(page.words.as_chunks().0) {
+            for index in places_where(words, |word| word != 0) {
+                let id = first + index as u64;
+                visit(id, self.large.total(id, words[index]));
+            }
+        }
     }
 
     /// Visits a page's changed totals by rising ID, and clears their marks.
     pub fn take_changed(&mut self, number: u64, mut visit: impl FnMut(LinkId, u64)) {
         let Some(page) = self.pages.get_mut(&number) else { return };
         page.changed = false;
-        let firsts = (number * PAGE_LINKS as u64..).step_by(32);
-        for (first, words) in firsts.zip(page.words.as_chunks_mut::<32>().0) {
-            // Gathering the marks first spares a branch for each total that no CPU could predict.
-            let mut marks =
-                (0..32).fold(0, |marks, index| marks | (words[index] & CHANGED) >> (31 - index));
-            while marks != 0 {
-                let index = marks.trailing_zeros() as usize;
-                marks &= marks - 1;
+        for (first, words) in row_starts(number).zip(page.words.as_chunks_mut().0) {
+            for index in places_where(words, |word| word & CHANGED != 0) {
                 words[index] &= !CHANGED;
                 let id = first + index as u64;
                 visit(id, self.large.total(id, words[index]));
             }
         }
     }
+}
+
+fn row_starts(page: u64) -> impl Iterator<Item = LinkId> {
+    (page * PAGE_LINKS as u64..).step_by(ROW_LINKS)
+}
+
+/// Gathers the answers first, which spares a branch for each word that no CPU could predict.
+#[inline]
+fn places_where(
+    words: &[u32; ROW_LINKS],
+    wanted: fn(u32) -> bool,
+) -> impl Iterator<Item = usize> + use<> {
+    let mut marks = (0..ROW_LINKS).fold(0, |marks, at| marks | u32::from(wanted(words[at])) << at);
+    std::iter::from_fn(move || {
+        let index = (marks != 0).then(|| marks.trailing_zeros() as usize)?;
+        marks &= marks - 1;
+        Some(index)
+    })
 }
 
 impl Page {
@@ -183,7 +200,9 @@ mod tests {
             totals.take_changed(0, |id, total| changed.push((id, total)));
             assert_eq!(changed, [(7, start + clicks)]);
         }
-        assert!(totals.page(0).eq([(7, start + 4), (9, 1 << 40)]));
+        let mut all = Vec::new();
+        totals.visit_page(0, |id, total| all.push((id, total)));
+        assert_eq!(all, [(7, start + 4), (9, 1 << 40)]);
         totals.remove(9);
         assert_eq!((totals.get(9), totals.clicked_links()), (0, 1));
     }

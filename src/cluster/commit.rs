@@ -34,7 +34,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(50);
 const WRITE: &str = "select * from shorthop.write(
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)";
 
-const UNKNOWN: &str = "the cluster's database stopped answering, and the change may or may not \
+const UNKNOWN: &str = "the cluster's database failed, and the change may or may not \
                        have been made; a retry with an Idempotency-Key is safe";
 const NOT_SERVED: &str = "the change is stored in the cluster, but this node does not serve it yet";
 const CONTENDED: &str = "other nodes keep changing the same links; nothing was changed";
@@ -111,8 +111,12 @@ impl Follower {
             if let Some(stored) =
                 self.propose(ledger, &Proposal::of(&trial), &mut news, deadline)?
             {
-                self.catch_up(ledger, deadline)
-                    .map_err(|_| Unavailable::Cluster(NOT_SERVED.into()))?;
+                self.catch_up(ledger, deadline).map_err(|error| match error {
+                    Error::Rewound | Error::Empty | Error::Foreign => {
+                        Unavailable::Cluster(UNKNOWN.into())
+                    }
+                    _ => Unavailable::Cluster(NOT_SERVED.into()),
+                })?;
                 return Ok(renumbered(trial.results, stored.first_link_id));
             }
             (self.counters, lost) = (counters, lost + 1);

@@ -101,8 +101,8 @@ fn clicks_key(page: u64) -> Vec<u8> {
 
 /// This node's totals for a page of links: for each, the step from the link before, and its total.
 pub fn clicks_figure(clicks: &Clicks, page: u64) -> Figure {
-    let (mut body, mut previous) = (Vec::new(), page * PAGE_LINKS as u64);
-    clicks.visit_page(page, |(link, total)| {
+    let (mut body, mut previous) = (Vec::with_capacity(2 * PAGE_LINKS), page * PAGE_LINKS as u64);
+    clicks.visit_page(page, |link, total| {
         put_varint(link - std::mem::replace(&mut previous, link), &mut body);
         put_varint(total, &mut body);
     });

@@ -43,6 +43,8 @@ const SKIP_LOST_NUMBERS: &str =
 
 pub struct Follower {
     pub session: Arc<Session>,
+    /// The node's other sessions, which must neither read nor write a journal that is not its own.
+    pub dependants: [Arc<Session>; 2],
     pub progress: Arc<Progress>,
     pub disk: Arc<dyn Disk>,
     pub options: Options,
@@ -68,7 +70,7 @@ impl Follower {
         self.next_poll = Instant::now() + POLL_EVERY;
         match &stepped {
             Ok(behind) => {
-                self.progress.set_foreign(false);
+                self.dependants.iter().for_each(|session| session.withhold(None));
                 self.progress.polled(began, *behind);
                 if *behind > 0 {
                     self.next_poll = began;
@@ -78,8 +80,8 @@ impl Follower {
                 }
             }
             Err(error) => {
-                if *error == Error::Foreign {
-                    self.progress.set_foreign(true);
+                if matches!(error, Error::Empty | Error::Foreign) {
+                    self.dependants.iter().for_each(|it| it.withhold(Some(error.clone())));
                 }
                 self.progress.stalled(matches!(error, Error::Local(_)));
                 if self.trouble.replace(error.clone()).as_ref() != Some(error) {

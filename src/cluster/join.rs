@@ -48,6 +48,7 @@ pub fn join(
     let (progress, held) = (Progress::start()?, settings.shard.slots());
     let mut follower = Follower {
         session: journal,
+        dependants: [reads.clone(), reports.clone()],
         progress: progress.clone(),
         disk: disk.clone(),
         options,
@@ -148,6 +149,9 @@ fn move_in(
     if run("select from shorthop.head where journal is null for update", &[])?.is_empty() {
         return run("rollback", &[]).map(drop);
     }
+    // A former cluster's nodes may have reported here before they found it empty.
+    run("with nodes as (delete from shorthop.node) delete from shorthop.figure", &[])?;
+    ledger.skip_torn_past()?;
     let (link_id, counter) = ledger.next_numbers();
     let (link_id, counter, mut sequence) = (link_id as i64, counter as i64, 0);
     let mut put = |writes: Writes| {

@@ -20,7 +20,6 @@ type Job = Box<dyn FnOnce() + Send>;
 
 pub struct Progress {
     following: AtomicBool,
-    foreign: AtomicBool,
     state: Mutex<State>,
     changed: Condvar,
     waiting: Sender<Job>,
@@ -41,15 +40,7 @@ impl Progress {
         let ((waiting, arrivals), (wake, wanted)) = (bounded(WAITING_MAX), bounded(1));
         let state = State { current_as_of: None, records_behind: 0, database_up: false };
         let (following, state, changed) = (false.into(), Mutex::new(state), Condvar::new());
-        let progress = Arc::new(Self {
-            following,
-            foreign: false.into(),
-            state,
-            changed,
-            waiting,
-            wake,
-            wanted,
-        });
+        let progress = Arc::new(Self { following, state, changed, waiting, wake, wanted });
         progress.register_metrics();
         let (room, thread) = (progress.clone(), std::thread::Builder::new());
         let started = thread.name("cluster-waiting".into()).spawn(move || room.serve(&arrivals));
@@ -59,15 +50,6 @@ impl Progress {
 
     pub fn is_following(&self) -> bool {
         self.following.load(Relaxed)
-    }
-
-    /// Whether the database holds another cluster, whose link IDs mean other links.
-    pub fn is_foreign(&self) -> bool {
-        self.foreign.load(Relaxed)
-    }
-
-    pub fn set_foreign(&self, foreign: bool) {
-        self.foreign.store(foreign, Relaxed);
     }
 
     pub fn after_catch_up(&self, job: Job) {

@@ -8,7 +8,6 @@ use crossbeam::channel::{RecvTimeoutError, Sender, bounded};
 use parking_lot::Mutex;
 
 use super::figures::{Others, clicks_figure, rollups_key};
-use super::progress::Progress;
 use super::session::Session;
 use super::{Cluster, Error};
 use crate::analytics::{Analytics, Figure};
@@ -42,7 +41,6 @@ impl Reporter {
         let now = Instant::now();
         let line = Line {
             session: cluster.reports.clone(),
-            progress: cluster.progress.clone(),
             node: cluster.node,
             sends: None,
             sent_at: now,
@@ -77,7 +75,6 @@ enum Kind {
 
 struct Line {
     session: Arc<Session>,
-    progress: Arc<Progress>,
     node: i64,
     /// How many reports the database should have had from this node.
     sends: Option<i64>,
@@ -91,10 +88,7 @@ impl Line {
         let (keys, days, bodies): (Vec<_>, Vec<_>, Vec<_>) =
             figures.into_iter().map(|figure| (figure.key, figure.day, figure.body)).collect();
         let sql = "select shorthop.report($1, $2, $3, $4)";
-        let answer = match self.progress.is_foreign() {
-            true => Err(Error::Foreign),
-            false => self.session.query(sql, &[&self.node, &keys, &days, &bodies], PATIENCE),
-        };
+        let answer = self.session.query(sql, &[&self.node, &keys, &days, &bodies], PATIENCE);
         let sends = answer.ok().and_then(|mut rows| rows.pop()).map(|row| row.get::<_, i64>(0));
         if sends.is_none() || self.sends.is_some_and(|before| sends != Some(before + 1)) {
             self.lost = [true; 2];
@@ -118,7 +112,7 @@ struct Work {
 
 impl Work {
     fn round(&mut self) {
-        if self.line.session.connection().is_err() || self.line.progress.is_foreign() {
+        if self.line.session.connection().is_err() {
             return;
         }
         if self.line.sent_at.elapsed() >= REPORT_AT_LEAST_EVERY {

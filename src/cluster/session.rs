@@ -38,6 +38,7 @@ pub struct Session {
     /// `None` until the first attempt has ended.
     state: Mutex<Option<Result<Arc<Connection>, Error>>>,
     changed: Condvar,
+    withheld: Mutex<Option<Error>>,
 }
 
 pub struct Connection {
@@ -51,13 +52,23 @@ pub struct Connection {
 
 impl Session {
     pub fn start(network: &Handle, address: &Address) -> Result<Arc<Self>, Error> {
-        let session = Arc::new(Self { state: Mutex::default(), changed: Condvar::new() });
+        let session = Arc::new(Self {
+            state: Mutex::default(),
+            changed: Condvar::new(),
+            withheld: Mutex::default(),
+        });
         let tls = MakeRustlsConnect::new(tls::client_config(&address.trust)?);
         network.spawn(session.clone().keep(address.clone(), tls));
         Ok(session)
     }
 
+    /// Makes every query fail with `cause`, until that is `None`.
+    pub fn withhold(&self, cause: Option<Error>) {
+        *self.withheld.lock() = cause;
+    }
+
     pub fn connection(&self) -> Result<Arc<Connection>, Error> {
+        self.withheld.lock().clone().map_or(Ok(()), Err)?;
         let connection = self.state.lock().clone();
         let connection = connection.unwrap_or_else(|| Err(Error::Down("no answer yet".into())))?;
         connection.loss().map_or(Ok(connection), Err)

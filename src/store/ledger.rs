@@ -257,7 +257,8 @@ impl Ledger {
         self.append(Batch::of([Meta::CodeBlock(counter..counter), Meta::LinkIdFloor(floor)]))
     }
 
-    fn skip_torn_past(&mut self) -> Result<(), Unavailable> {
+    /// Due after a torn write was cut off, before codes or IDs are issued and before a clean stop.
+    pub fn skip_torn_past(&mut self) -> Result<(), Unavailable> {
         if self.past_unknown {
             self.skip_unknown_past(unix_now())?;
             self.past_unknown = false;
@@ -272,6 +273,7 @@ impl Ledger {
     }
 
     pub fn seal(&mut self) -> Result<(), Unavailable> {
+        self.skip_torn_past()?;
         self.log.seal()
     }
 

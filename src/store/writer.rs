@@ -159,8 +159,11 @@ impl Work {
                 let stepped = self.ledger.compact_step();
                 self.after_compaction_step(stepped);
                 self.ledger.shared().free_old_views();
-            } else {
+            } else if self.waiters.is_empty() {
                 self.wait();
+            } else {
+                // A cluster's rebuild has replaced the log that was being compacted.
+                self.begin_compaction();
             }
         }
         // A cluster's database may take many seconds to fail each group.

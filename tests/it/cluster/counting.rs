@@ -45,4 +45,12 @@ fn no_click_counts_twice_after_a_restart_a_copy_or_a_wipe() {
     for node in [&a, &b, &copy] {
         await_clicks(node, "hot", 156);
     }
+
+    let limit = serde_json::json!({"max_clicks": 157});
+    copy.admin("PATCH", "/api/v1/links/hot").json(&limit).send().expect(200);
+    for node in [&a, &b] {
+        wait_until("the edit", || read(node, "/api/v1/links/hot")["max_clicks"] == 157);
+    }
+    visit(&a, 1);
+    b.get("/hot").expect(404);
 }

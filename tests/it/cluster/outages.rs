@@ -147,11 +147,14 @@ fn a_node_keeps_its_links_when_another_cluster_is_founded_in_its_database() {
     postgres.client("pg_dump", &["--schema=shorthop", "--format=custom", "--file=backup"]);
     postgres.sql("drop schema shorthop cascade");
     let [stranger] = nodes(&postgres.url());
+    stranger.create(aliased("first"));
 
     old.wait_for_log("holds another cluster");
     assert_redirects(&old, "kept");
     let refused = old.admin("POST", "/api/v1/links").json(&aliased("new")).send().expect(503);
     assert!(refused.detail().contains("cluster"));
+    old.admin("GET", "/api/v1/stats").send().expect(503);
+    assert_eq!(read(&stranger, "/api/v1/links/first")["clicks"], 0);
 
     drop(stranger);
     postgres.client("pg_restore", &["--clean", "--single-transaction", "backup"]);
