@@ -12,7 +12,7 @@ use crate::api::fields::Fields;
 use crate::api::loops::Pending;
 use crate::api::{Call, Problem, domains};
 use crate::limits::BODY_MAX_BYTES;
-use crate::link::{DomainId, Host};
+use crate::link::{DomainId, Host, Link};
 use crate::redirect::LoopCheck;
 use crate::store::{Change, Create, Overwrite, View};
 
@@ -41,12 +41,9 @@ impl<'a> Planner<'a> {
     pub fn plan(mut self) -> Result<(Vec<Change>, Option<MutexGuard<'a, ()>>), Problem> {
         let mut changes = Vec::with_capacity(self.batch.links.len());
         for json in &self.batch.links {
-            changes.push(match self.row(json.get()) {
-                Err(outage @ Problem { status: 503, .. }) => return Err(outage),
-                planned => planned.unwrap_or_else(refuse),
-            });
+            changes.push(self.row(json.get()).or_else(refuse_unless_outage)?);
         }
-        let alone = self.refuse_loops(&mut changes);
+        let alone = self.refuse_loops(&mut changes)?;
         Ok((changes, alone))
     }
 
@@ -144,42 +141,51 @@ impl<'a> Planner<'a> {
         Ok(false)
     }
 
-    fn refuse_loops(&self, changes: &mut [Change]) -> Option<MutexGuard<'a, ()>> {
+    fn refuse_loops(&self, changes: &mut [Change]) -> Result<Option<MutexGuard<'a, ()>>, Problem> {
         let (app, hosts) =
             (&self.call.app, LoopCheck::new(&self.view, &self.call.app.settings.ports));
         let inward = |change: &&mut Change| matches!(change, Change::Create(create) if hosts.points_here(create.spec.target.as_bytes()));
         let mut inward = changes.iter_mut().filter(inward).peekable();
-        inward.peek()?;
+        if inward.peek().is_none() {
+            return Ok(None);
+        }
         let alone = app.loop_lock.lock();
         let view = app.store.view();
         let mut pending = Pending::new(app, &view);
         for change in inward {
             if let Change::Create(create) = change
-                && self.may_be_stored(create, &view, &pending)
+                && self.may_be_stored(create, &view, &pending)?
                 && let Err(problem) =
                     pending.add(create.domain, create.alias.as_ref(), &create.spec)
             {
-                *change = refuse(problem);
+                *change = refuse_unless_outage(problem)?;
             }
         }
-        Some(alone)
+        Ok(Some(alone))
     }
 
     /// A row that the store will refuse must not hide the link that stays in its place.
-    fn may_be_stored(&self, create: &Create, view: &View, pending: &Pending<'_>) -> bool {
-        let Some(alias) = create.alias.as_ref().filter(|alias| pending.has(create.domain, alias))
-        else {
-            return true;
+    fn may_be_stored(
+        &self,
+        create: &Create,
+        view: &View,
+        pending: &Pending<'_>,
+    ) -> Result<bool, Problem> {
+        let Some(alias) = &create.alias else { return Ok(true) };
+        let Some(Link { spec, .. }) = self.call.app.find(view, create.domain, alias)? else {
+            return Ok(self.batch.overwrite || !pending.has(create.domain, alias));
         };
-        let replaceable = view.find(create.domain, alias.as_bytes()).is_none_or(|link| {
-            create.admin || (self.call.caller.sees(link.owner()) && !link.options().blocked)
-        });
-        self.batch.overwrite && replaceable
+        let own = self.call.caller.sees(&spec.owner) && !spec.options.blocked;
+        Ok(self.batch.overwrite && (create.admin || own))
     }
 }
 
-fn refuse(Problem { status, detail, .. }: Problem) -> Change {
-    Change::Refuse { status, detail }
+/// An outage fails the whole batch, as a row's answer would be replayed to every retry.
+fn refuse_unless_outage(problem: Problem) -> Result<Change, Problem> {
+    match problem {
+        Problem { status: 503, .. } => Err(problem),
+        Problem { status, detail, .. } => Ok(Change::Refuse { status, detail }),
+    }
 }
 
 /// A row that succeeds without the store.

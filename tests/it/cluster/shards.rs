@@ -76,6 +76,9 @@ fn shards_act_as_one_shortener() {
         back["ignore_case"] = true.into();
         for node in &nodes {
             node.admin("POST", "/api/v1/links").json(&back).send().expect(400);
+            let rows = json!({"links": [hop("ping", "elsewhere"), back]});
+            let batch = node.admin("POST", "/api/v1/batch").json(&rows).send().expect(200).json();
+            assert_eq!(batch["results"][1]["status"], 400);
         }
     }
 }
