@@ -41,8 +41,9 @@ pub(super) trait Links {
     fn has_folded(&self) -> bool;
     fn forwards_path(link: Self::Link) -> bool;
 
-    /// Whether `code` was deleted, and its visitors must not go on to `heir`.
-    fn bars(&self, _code: &[u8], _heir: Self::Link) -> bool {
+    /// Whether `code` was deleted, and its visitors, or with `below` those of the paths below it,
+    /// must not go on to `heir`.
+    fn bars(&self, _code: &[u8], _below: bool, _heir: Self::Link) -> bool {
         false
     }
 }
@@ -70,9 +71,9 @@ impl<'v> Links for Stored<'v> {
     }
 
     /// Else a stranger could take over a deleted link with a look-alike, or an owner evade a block.
-    fn bars(&self, code: &[u8], heir: LinkRef<'v>) -> bool {
+    fn bars(&self, code: &[u8], below: bool, heir: LinkRef<'v>) -> bool {
         let deleted = self.0.find_code(self.1, code).filter(|record| record.link().is_none());
-        deleted.is_some_and(|former| {
+        deleted.filter(|former| !below || former.forwards_path()).is_some_and(|former| {
             former.is_blocked() || former.owner() != heir.owner() || former.owner() == ANONYMOUS
         })
     }
@@ -138,13 +139,32 @@ impl Resolver {
     fn inexact<'p, L: Links>(&mut self, links: &L, path: &'p str) -> Option<Found<'p, L::Link>> {
         let whole = self.whole(links, path, |this| this.look_up(links, |_| true));
         let whole = whole.map(|link| Found { link, rest: "" });
-        let found = whole.or_else(|| self.longest_prefix(links, path))?;
-        // Only the spellings that were tried before the match can stand in its way.
-        let barred = self.whole(links, path, |this| match links.bars(&this.code, found.link) {
-            true => Some(true),
-            false => this.look_up(links, |_| true).map(|_| false),
-        });
-        (barred != Some(true)).then_some(found)
+        let found = whole.or_else(|| {
+            let mut longest = None;
+            self.prefixes(links, path, |this, rest| {
+                let link = this.look_up(links, L::forwards_path);
+                longest = link.map(|link| Found { link, rest }).or(longest);
+            });
+            longest
+        })?;
+        (!self.is_barred(links, path, found)).then_some(found)
+    }
+
+    /// Only the spellings that come before the match can stand in its way.
+    fn is_barred<L: Links>(&mut self, links: &L, path: &str, found: Found<'_, L::Link>) -> bool {
+        let whole =
+            self.whole(links, path, |this| match links.bars(&this.code, false, found.link) {
+                true => Some(true),
+                false => this.look_up(links, |_| true).map(|_| false),
+            });
+        whole.unwrap_or_else(|| {
+            let mut barred = false;
+            self.prefixes(links, path, |this, rest| {
+                barred |=
+                    rest.len() <= found.rest.len() && links.bars(&this.code, true, found.link);
+            });
+            barred
+        })
     }
 
     /// Tries the whole path, and then that without its trailing punctuation.
@@ -165,26 +185,26 @@ impl Resolver {
         })
     }
 
-    /// Goes from the left, so that each segment is decoded once however many there are.
-    fn longest_prefix<'p, L: Links>(
+    /// Visits each code that the path could start with, and the rest of the path. It goes from the
+    /// left, so that each segment is decoded once however many there are.
+    fn prefixes<'p>(
         &mut self,
-        links: &L,
+        links: &impl Links,
         path: &'p str,
-    ) -> Option<Found<'p, L::Link>> {
+        mut visit: impl FnMut(&Self, &'p str),
+    ) {
         self.clear();
-        let (mut longest, mut start) = (None, 0);
+        let mut start = 0;
         for slash in memchr::memchr_iter(b'/', path.as_bytes()) {
             // A code may end before the slash, or with it.
             for piece in [&path[start..slash], "/"] {
                 if piece.is_empty() || self.push(piece, links.has_folded()).is_none() {
-                    return longest;
+                    return;
                 }
-                let link = self.look_up(links, L::forwards_path);
-                longest = link.map(|link| Found { link, rest: &path[slash..] }).or(longest);
+                visit(self, &path[slash..]);
             }
             start = slash + 1;
         }
-        longest
     }
 
     fn look_up<L: Links>(&self, links: &L, suits: impl Fn(L::Link) -> bool) -> Option<L::Link> {

@@ -92,6 +92,10 @@ impl<'a> CodeRecord<'a> {
         self.0.options().blocked
     }
 
+    pub fn forwards_path(self) -> bool {
+        self.0.options().forward_path
+    }
+
     pub fn bytes(self) -> &'a [u8] {
         self.0.0
     }
@@ -253,10 +257,10 @@ pub fn encode_link(link: &Link, out: &mut Vec<u8>) {
     });
 }
 
-/// Keeps only what decides who may use the code again.
+/// Keeps only what decides who may use the code, and the paths below it, again.
 pub fn encode_tombstone(link: &Link, out: &mut Vec<u8>) {
     frame(Kind::Tombstone, out, |out| {
-        encode_head(link, flags_of(&link.spec) & BLOCKED, &[], out);
+        encode_head(link, flags_of(&link.spec) & (BLOCKED | FORWARD_PATH), &[], out);
         FieldWriter(out).bytes(OWNER, &link.spec.owner);
     });
 }

@@ -103,7 +103,7 @@ fn a_deleted_code_falls_through_only_to_its_own_owners_links() {
     let server = Server::start();
     link(&server, "SALE", json!({"owner": "bob", "ignore_case": true, "forward_path": true}));
     for (alias, fields, status) in [
-        ("sale", json!({"owner": "ann"}), 404),
+        ("sale", json!({"owner": "ann", "forward_path": true}), 404),
         ("SALE!", json!({"owner": "ann"}), 404),
         ("SALE/2", json!({"owner": "ann"}), 404),
         ("Sale", json!({"owner": "bob", "blocked": true}), 404),
@@ -117,6 +117,8 @@ fn a_deleted_code_falls_through_only_to_its_own_owners_links() {
         assert_eq!(server.get(&format!("/{alias}")).status, status, "{alias}");
     }
     server.get("/sale).").expect(404);
+    server.get("/sale/x").expect(404);
+    server.get("/SALE/2/x").expect(302);
     link(&server, "sale!", json!({"owner": "bob"}));
     server.get("/sale%21").expect(302);
 }
