@@ -95,7 +95,7 @@ pub fn salvage(
         let next_is_used =
             next.is_some_and(|(_, next)| next.bytes().len() != segment::HEADER_BYTES);
         let ends_early =
-            next.is_none() && !continued && scan.next_sequence < stopped::reached(disk, salt);
+            next.is_none() && !continued && scan.next_sequence < stopped::reached(disk, salt)?;
         if (next_is_used && !continued) || ends_early || file.bytes().len() < scan.batch_end {
             losses.push(Loss::End { segment: *number, offset: file.bytes().len() });
         }

@@ -138,3 +138,31 @@ impl SealedBatch {
         Some(rows)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_batch_of_the_first_format_is_read_whole() {
+        let batch =
+            SealedBatch(include_bytes!("../../../tests/fixtures/format-1/spool.batch").into());
+        let row = |time, place| Row {
+            id: format!("000102030405060708090a0b0c0d0e0f-{place}"),
+            time,
+            link_id: 5,
+            domain: "s.example",
+            code: "sale",
+            kind: "human",
+            address: "192.0.2.0",
+            country: "FR",
+            referrer: "news.example",
+            referrer_url: "https://news.example/a",
+            browser: "Firefox",
+            system: "Linux",
+            device: "desktop",
+            user_agent: "Mozilla/5.0",
+        };
+        assert_eq!(batch.rows().unwrap(), [row(100, 0), row(101, 1)]);
+    }
+}

@@ -51,7 +51,8 @@ pub fn recover(disk: &dyn Disk) -> Result<Option<Recovered>, OpenError> {
     }
     let Some(newest) = segments.last_mut() else { return check_never_used(disk).map(|()| None) };
     let (tail, next_sequence) = find_tail(disk, newest, unused_next)?;
-    if next_sequence.saturating_add(unused_next.into()) < stopped::reached(disk, newest.header.salt)
+    if next_sequence.saturating_add(unused_next.into())
+        < stopped::reached(disk, newest.header.salt)?
     {
         let cause = "it held more when the server last stopped";
         return Err(damaged(disk, newest.header.number, tail.last_batch.end, cause));

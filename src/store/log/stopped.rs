@@ -6,6 +6,7 @@
 use std::io;
 use std::os::unix::fs::FileExt;
 
+use crate::store::OpenError;
 use crate::store::disk::{Disk, write_whole};
 use crate::store::header::Format;
 
@@ -19,11 +20,34 @@ pub fn write(disk: &dyn Disk, salt: u64, sequence: u64) -> io::Result<()> {
 }
 
 /// The sequence number that the log with this salt is known to have reached, or 0.
-pub fn reached(disk: &dyn Disk, salt: u64) -> u64 {
+pub fn reached(disk: &dyn Disk, salt: u64) -> Result<u64, OpenError> {
     let read = || {
         let mut bytes = [0; Format::<2>::BYTES];
         disk.open(FILE_NAME).ok()?.contents().read_exact_at(&mut bytes, 0).ok()?;
-        FORMAT.decode(&bytes, disk.path()).ok()
+        Some(FORMAT.decode(&bytes, &disk.path().join(FILE_NAME)))
     };
-    read().filter(|[of_salt, _]| *of_salt == salt).map_or(0, |[_, sequence]| sequence)
+    match read() {
+        Some(Ok([of_salt, sequence])) if of_salt == salt => Ok(sequence),
+        Some(Err(newer @ OpenError::Newer { .. })) => Err(newer),
+        _ => Ok(0),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::disk::Folder;
+
+    #[test]
+    fn the_first_format_is_read_and_a_later_one_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let disk = Folder::lock(folder.path()).unwrap();
+        let mut bytes = *include_bytes!("../../../tests/fixtures/format-1/stopped");
+        std::fs::write(folder.path().join(FILE_NAME), bytes).unwrap();
+        assert_eq!((reached(&disk, 7).unwrap(), reached(&disk, 8).unwrap()), (42, 0));
+
+        (bytes[8], bytes[39]) = (2, !bytes[39]);
+        std::fs::write(folder.path().join(FILE_NAME), bytes).unwrap();
+        assert!(matches!(reached(&disk, 7), Err(OpenError::Newer { found: 2, .. })));
+    }
 }
