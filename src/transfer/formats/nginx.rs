@@ -72,8 +72,9 @@ fn next_token<'a>(rest: &mut &'a str) -> Result<Option<Token<'a>>, &'static str>
             return Ok(Some(Token::End(mark)));
         }
         Some(&quote @ (b'"' | b'\'')) => {
-            let close =
-                find_unescaped(bytes, 1, |at| bytes[at] == quote).ok_or("a quote is not closed")?;
+            let plain = memchr::memchr2(quote, b'\\', &bytes[1..]).map_or(bytes.len(), |at| at + 1);
+            let close = find_unescaped(bytes, plain, |at| bytes[at] == quote)
+                .ok_or("a quote is not closed")?;
             (&text[1..close], close + 1)
         }
         Some(_) => {
