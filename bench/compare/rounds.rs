@@ -116,3 +116,11 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
 pub fn median_of(times: usize, mut measure: impl FnMut() -> Result<f64>) -> Result<f64> {
     Ok(median((0..times).map(|_| measure()).collect::<Result<Vec<_>>>()?))
 }
+
+/// Rounds in each of which several things are timed in turn.
+pub fn timings<const N: usize>(
+    rounds: usize,
+    mut round: impl FnMut() -> Result<[f64; N]>,
+) -> Result<Vec<[f64; N]>> {
+    (0..rounds).map(|_| round()).collect()
+}

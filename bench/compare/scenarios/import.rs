@@ -9,7 +9,7 @@ use crate::data::Links;
 use crate::peers::Nginx;
 use crate::report::Goal::AtMost;
 use crate::report::{Report, row};
-use crate::rounds::median_of;
+use crate::rounds::{median, timings};
 use crate::subject::Setup;
 
 pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
@@ -19,9 +19,13 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
             writeln!(out, "{code},{target}")
         })
     };
-    let nginx = Nginx::default().start(bench, small)?.start_time.as_secs_f64();
-    let map = median_of(bench.rounds(3), || import(bench, &small.nginx_map(bench)?, small))?;
-    let short = median_of(bench.rounds(3), || import(bench, &csv(small)?, small))?;
+    let rounds = timings(bench.rounds(5), || {
+        let nginx = Nginx::default().start(bench, small)?.start_time.as_secs_f64();
+        let map = import(bench, &small.nginx_map(bench)?, small)?;
+        Ok([nginx, map, import(bench, &csv(small)?, small)?])
+    })?;
+    let [nginx, map, short] = [0, 1, 2].map(|index| median(rounds.iter().map(|it| it[index])));
+    let in_starts = |index: usize| median(rounds.iter().map(|round| round[index] / round[0]));
     let long = import(bench, &csv(large)?, large)?;
     let rows = vec![
         row!["nginx starts with its map", small.count, nginx],
@@ -30,8 +34,8 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
         row!["Shorthop imports CSV", large.count, long],
     ];
     report.table("Loading links", "What | Links | Seconds", rows);
-    report.goal("Import of nginx's map, in starts of nginx", map / nginx, AtMost(1.0));
-    report.goal("Import of a million CSV rows, in starts of nginx", short / nginx, AtMost(1.0));
+    report.goal("Import of nginx's map, in starts of nginx", in_starts(1), AtMost(1.0));
+    report.goal("Import of a million CSV rows, in starts of nginx", in_starts(2), AtMost(1.0));
     report.goal("Import of ten million rows, in starts of nginx", long / nginx, AtMost(10.0));
     Ok(())
 }

@@ -10,7 +10,7 @@ use crate::peers::{self, Nginx};
 use crate::process::Server;
 use crate::report::Goal::{AtLeast, AtMost};
 use crate::report::{MIB, Report, row};
-use crate::rounds::{Round, Series, interleave, median_of};
+use crate::rounds::{Round, Series, interleave, median, timings};
 use crate::subject::Setup;
 
 struct Traffic {
@@ -54,7 +54,9 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     }
     let svg = chart::svg("Redirects per second of server CPU, a million links", &groups);
     std::fs::write(bench.results.join("redirects.svg"), svg)?;
-    footprints(bench, links, [&shorthop.server, &nginx, &haproxy], report)
+    memory([&shorthop.server, &nginx, &haproxy], report)?;
+    drop((shorthop, nginx, haproxy, floor));
+    starts(bench, links, report)
 }
 
 fn compare(traffic: &Traffic, all: &[Series; 4], report: &mut Report) -> Result<Group> {
@@ -91,35 +93,38 @@ fn compare(traffic: &Traffic, all: &[Series; 4], report: &mut Report) -> Result<
     Ok(Group { title: traffic.name, bars })
 }
 
-fn footprints(
-    bench: &Bench,
-    links: Links,
-    servers: [&Server; 3],
-    report: &mut Report,
-) -> Result<()> {
-    let [shorthop, nginx, haproxy] = servers;
-    let both = Setup { cores: Cores::Both, workers: 2, ..Setup::default() };
-    let start = median_of(bench.rounds(5), || {
-        Ok(both.start(bench, links)?.server.start_time.as_secs_f64())
-    })?;
-    let starts = [start, nginx.start_time.as_secs_f64(), haproxy.start_time.as_secs_f64()];
+fn memory(servers: [&Server; 3], report: &mut Report) -> Result<()> {
+    let [shorthop, nginx, _] = servers;
     let mut rows = Vec::new();
-    for (server, start) in servers.into_iter().zip(starts) {
+    for server in servers {
         let memory = server.memory()?;
-        rows.push(row![
-            server.name,
-            memory.resident_bytes / MIB,
-            memory.private_bytes / MIB,
-            start
-        ]);
+        rows.push(row![server.name, memory.resident_bytes / MIB, memory.private_bytes / MIB]);
     }
-    report.table(
-        "Memory after all rounds, and the time to start",
-        "Server | Resident, MiB | Private, MiB | Start, s",
-        rows,
-    );
+    report.table("Memory after all rounds", "Server | Resident, MiB | Private, MiB", rows);
     let resident = shorthop.memory()?.resident_bytes / nginx.memory()?.resident_bytes;
     report.goal("Resident memory, as a share of nginx's", resident, AtMost(0.45));
-    report.goal("nginx's start, in starts of Shorthop", starts[1] / start, AtLeast(40.0));
+    Ok(())
+}
+
+/// Restarts in turn, from a warm cache. Only Shorthop can use the second core.
+fn starts(bench: &Bench, links: Links, report: &mut Report) -> Result<()> {
+    let folder = bench.scratch()?;
+    links.copy_to(bench, folder.path())?;
+    let both = Setup { cores: Cores::Both, workers: 2, ..Setup::default() };
+    // A first start also makes the admin key.
+    both.start_in(bench, folder.path())?;
+    let seconds = |server: Server| server.start_time.as_secs_f64();
+    let rounds = timings(bench.rounds(7), || {
+        Ok([
+            seconds(both.start_in(bench, folder.path())?.server),
+            seconds(Nginx::default().start(bench, links)?),
+            seconds(peers::haproxy(bench, links)?),
+        ])
+    })?;
+    let row = |(name, index): (&str, usize)| row![name, median(rounds.iter().map(|it| it[index]))];
+    let rows = ["Shorthop", "nginx", "HAProxy"].into_iter().zip(0..).map(row).collect();
+    report.table("Time to start", "Server | Seconds", rows);
+    let times = median(rounds.iter().map(|[ours, nginx, _]| nginx / ours));
+    report.goal("nginx's start, in starts of Shorthop", times, AtLeast(40.0));
     Ok(())
 }
