@@ -13,6 +13,7 @@ cargo build --locked --profile "$profile" --bins
 manuals=target/manuals
 rm -rf "$manuals"
 "$shorthop" man-pages "$manuals/man"
+"$shorthop-load" man-pages "$manuals/man"
 gzip -9n "$manuals"/man/*.1
 for shell in bash zsh fish; do
     "$shorthop" completions "$shell" >"$manuals/shorthop.$shell"

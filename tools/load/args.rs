@@ -19,6 +19,9 @@ pub enum Command {
     Fill(FillArgs),
     /// Follow links for a while, check every reply, and report rate and latency
     Run(Box<RunArgs>),
+    /// Write a man page for each command into a folder
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
 }
 
 #[derive(Args)]

@@ -19,7 +19,7 @@ mod zipf;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use args::Command;
 
@@ -30,6 +30,9 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Fill(args) => fill::fill(&args),
         Command::Run(args) => run::run(&args),
+        Command::ManPages { folder } => {
+            clap_mangen::generate_to(Command::command(), folder).map_err(Into::into)
+        }
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
