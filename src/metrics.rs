@@ -1,4 +1,4 @@
-//! Counters, gauges and histograms that any room can register, and their Prometheus text.
+//! Counters, gauges and histograms that any module can register, and their Prometheus text.
 //!
 //! Registering takes a lock, so do it once and keep the handle; counting takes none. Names are
 //! given without their `shorthop_` prefix. Asking again for a name and labels gives the same series.

@@ -26,7 +26,7 @@ groups:
         annotations:
           summary: Click totals are held only in memory. Make room on the disk before a restart.
       - alert: ShorthopDiskFilling
-        # Compaction needs room for a second copy of the live links.
+        # A repair needs room for a second copy of the live links.
         expr: >-
           shorthop_disk_free_bytes < shorthop_disk_size_bytes / 10
           or shorthop_disk_free_bytes < shorthop_log_live_bytes

@@ -11,7 +11,7 @@ use crate::store::unix_now;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Verify every checksum in a stopped server's data folder, changing nothing
+    /// Verify the log, clicks and rollups in a stopped server's data folder, changing nothing
     #[command(after_help = "Example:\n  shorthop check --data /var/lib/shorthop")]
     Check(Local),
     /// Save what can be saved of a damaged data folder, keeping the original

@@ -38,7 +38,7 @@ impl Response {
         found.map(|(_, value)| &**value)
     }
 
-    /// An RFC 9457 problem that this room reports by itself. `detail` is the program's own text,
+    /// An RFC 9457 problem that this module reports by itself. `detail` is the program's own text,
     /// and holds nothing that JSON would escape.
     pub(super) fn problem(status: u16, detail: &str) -> Self {
         let title = reason(status);

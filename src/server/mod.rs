@@ -1,4 +1,4 @@
-//! The only room that serves sockets: workers and their drivers, listeners, TLS, signals, systemd.
+//! The only module that serves sockets: workers and their drivers, listeners, TLS, signals, systemd.
 
 pub mod access_log;
 pub mod acme;

@@ -71,6 +71,7 @@ pub struct Table {
 impl Table {
     /// A table that takes `entries` with no split.
     pub fn new(shard_bits: u32, entries: usize) -> Self {
+        LazyLock::force(&GROWTHS);
         let slots = 1 << shard_bits;
         let count = entries.div_ceil(fill_limit(slots)).max(1).next_power_of_two();
         let depth = count.ilog2();

@@ -1,4 +1,4 @@
-//! The examples in `docs/commands.md` and in each command's `--help` are run as they stand.
+//! The examples in the manual and in each command's `--help` are run as they stand.
 
 use std::path::Path;
 use std::process::Command;
@@ -20,6 +20,23 @@ fn the_manuals_examples_work() {
     let page = include_str!("../../../docs/commands.md");
     let blocks = page.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     run_script(&Server::start(), &blocks.collect::<String>());
+}
+
+#[test]
+fn the_examples_on_other_pages_work() {
+    let server = Server::start();
+    std::fs::write(server.path("links.csv"), "code,url\nsale,https://example.com/\n").unwrap();
+    std::fs::write(server.path("urls.txt"), "https://example.com/a\n").unwrap();
+    for (page, block) in [
+        (include_str!("../../../README.md"), 3),
+        (include_str!("../../../docs/import.md"), 1),
+        (include_str!("../../../docs/analytics.md"), 1),
+    ] {
+        let lines = page.split("```").nth(block).unwrap().lines();
+        let commands = lines.map(|line| line.trim_start_matches("$ "));
+        let own: Vec<_> = commands.filter(|line| line.starts_with("shorthop ")).collect();
+        run_script(&server, &own.join("\n"));
+    }
 }
 
 #[test]

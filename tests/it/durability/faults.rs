@@ -120,8 +120,10 @@ fn a_full_disk_refuses_changes_but_not_redirects_and_then_recovers() {
     add(&server, "before");
     let filler = disk.file(&server, "filler");
     let large = json!({"url": target_of(&"x".repeat(30_000)), "alias": "large"});
+    server.create(json!({"url": large["url"], "alias": "limited", "max_clicks": 1}));
     let assert_refuses = |server: &Server| {
         std::fs::write(&filler, vec![0; 3 << 20]).unwrap_err();
+        server.get("/limited").expect(503);
         let refused = server.admin("POST", "/api/v1/links").json(&large).send().expect(503);
         assert!(
             refused.detail().contains("disk is full") && refused.header("Retry-After").is_some()
@@ -138,6 +140,7 @@ fn a_full_disk_refuses_changes_but_not_redirects_and_then_recovers() {
 
     std::fs::remove_file(&filler).unwrap();
     add(&server, "after");
+    server.get("/limited").expect(302);
     server.restart();
     assert_eq!(show(&server, "before")["clicks"], clicks);
     assert_serves(&server, "after");

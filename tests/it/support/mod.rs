@@ -1,8 +1,5 @@
 //! What the tests share: the real binary on a loopback port, an HTTP client, and waiting.
 
-// Each topic uses its own part of this.
-#![allow(dead_code, unused_imports)]
-
 mod command;
 mod http;
 mod port;
