@@ -25,7 +25,9 @@ fn forged_block(entries: &[u8]) -> Vec<u8> {
     [&sample.finish()[..4], &checksum, &covered].concat()
 }
 
-libfuzzer_sys::fuzz_target!(|input: (Vec<Vec<(u32, u64)>>, Vec<(u16, u8)>, &[u8])| {
+type Input<'a> = (Vec<Vec<(u32, u64)>>, Vec<(u16, u8)>, &'a [u8]);
+
+libfuzzer_sys::fuzz_target!(|input: Input<'_>| {
     let (flushes, flips, junk) = input;
     read(junk);
     let forged = read(&[format::header(), forged_block(junk)].concat());
