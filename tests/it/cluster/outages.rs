@@ -17,6 +17,7 @@ fn redirects_outlive_the_database() {
     let [mut a, b] = nodes(&postgres.url());
     a.create(aliased("kept"));
     a.create(json!({"url": "https://example.com/", "alias": "once", "max_clicks": 1}));
+    b.request("HEAD", "/once").send().expect(200);
     assert_redirects(&b, "kept");
 
     postgres.crash();

@@ -1,6 +1,6 @@
 //! Each workload meets each fault at each of its disk operations.
 //!
-//! `SIMULATION_SEEDS=200 cargo test --release --test it durability::crashes -- --nocapture` is the long run.
+//! `SIMULATION_SEEDS=60 cargo test --release --test it durability::crashes -- --nocapture` is the long run.
 
 use super::disk::{Fault, SimulatedDisk};
 use super::model::Model;
