@@ -13,6 +13,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::http::Time;
 use crate::store::memory::Slots;
+use crate::store::random;
 
 /// 16,384 sets of one cache line: 1 MiB for 131,072 clients at a time.
 const SETS: usize = 1 << 14;
@@ -115,7 +116,7 @@ pub struct Buckets {
 
 impl Default for Buckets {
     fn default() -> Self {
-        Self { words: Slots::new(SETS * WAYS), seed: u64::from_le_bytes(super::random_bytes()) }
+        Self { words: Slots::new(SETS * WAYS), seed: random::number() }
     }
 }
 

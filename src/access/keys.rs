@@ -26,7 +26,7 @@ pub fn issue_key(
     let mut id = store.view().catalog().keys().map(|key| key.id).max().unwrap_or(0);
     loop {
         id += 1;
-        let token = format!("{PREFIX}{id}_{}", hex::encode(super::random_bytes::<24>()));
+        let token = format!("{PREFIX}{id}_{}", hex::encode(crate::store::random::bytes::<24>()));
         let key = Key {
             id,
             hash: Sha256::digest(&token).into(),

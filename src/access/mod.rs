@@ -15,9 +15,3 @@ pub use keys::{Caller, Grant, authenticate, issue_key, role_name};
 pub use proxy::TrustedProxies;
 
 pub use crate::store::Role;
-
-fn random_bytes<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).expect("Linux always has random bytes");
-    bytes
-}

@@ -10,6 +10,7 @@ use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::analytics::varint;
+use crate::store::random;
 
 pub const FORMAT_VERSION: u32 = 1;
 pub const HEADER_BYTES: usize = 32;
@@ -91,8 +92,7 @@ impl OpenBatch {
     /// Gives the batch its token. That is random, not a counter, which a restored or copied data
     /// folder would repeat for other rows.
     pub fn seal(self) -> SealedBatch {
-        let mut token = [0; 16];
-        getrandom::fill(&mut token).expect("the kernel gives random bytes");
+        let token = random::bytes::<16>();
         let (version, rows) = (FORMAT_VERSION.to_le_bytes(), self.rows.to_le_bytes());
         let mut bytes = [&MAGIC[..], &version, &rows, &token, &self.bytes].concat();
         bytes.extend(xxh3_64(&bytes).to_le_bytes());
