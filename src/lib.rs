@@ -29,6 +29,8 @@ pub mod cluster;
 #[doc(hidden)]
 pub mod console;
 #[doc(hidden)]
+pub mod crypto;
+#[doc(hidden)]
 pub mod http;
 #[doc(hidden)]
 pub mod limits;

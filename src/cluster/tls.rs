@@ -20,9 +20,8 @@ pub enum Trust {
     File(PathBuf),
 }
 
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds without CMake")]
 pub fn client_config(trust: &Trust) -> Result<ClientConfig, Error> {
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let provider = crate::crypto::provider();
     let unverified = Arc::new(Unverified(provider.signature_verification_algorithms));
     let builder = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()

@@ -14,6 +14,7 @@ use rustls::server::{ClientHello, ResolvesServerCert, ServerSessionMemoryCache};
 use rustls::sign::CertifiedKey;
 use x509_parser::extensions::GeneralName;
 
+use crate::crypto::provider;
 use crate::metrics;
 
 /// For TLS 1.2 clients that resume by session ID. All others carry their session in a ticket.
@@ -31,12 +32,6 @@ impl Error {
     fn at(path: &Path, cause: impl ToString) -> Self {
         Self { path: path.to_owned(), cause: cause.to_string() }
     }
-}
-
-/// The cryptography under every TLS connection.
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds without CMake")]
-pub fn provider() -> Arc<CryptoProvider> {
-    Arc::new(ring::default_provider())
 }
 
 /// A chain with its private key.

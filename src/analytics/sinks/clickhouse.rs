@@ -1,7 +1,6 @@
 //! Inserts batches into ClickHouse over HTTP, exactly once: a resend carries the same token.
 
 use std::io::Read;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -138,13 +137,12 @@ fn take_credentials(url: &mut Url) -> Option<String> {
     Some(format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(pair)))
 }
 
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds without CMake")]
 fn system_tls() -> TlsConfig {
     let roots = rustls_native_certs::load_native_certs().certs;
     let roots = roots.iter().map(|root| Certificate::from_der(root).to_owned());
     TlsConfig::builder()
         .provider(TlsProvider::Rustls)
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .unversioned_rustls_crypto_provider(crate::crypto::provider())
         .root_certs(RootCerts::from(roots))
         .build()
 }

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use super::error::Error;
-use crate::server::certificates;
+use crate::crypto;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -107,7 +107,7 @@ fn system_tls() -> TlsConfig {
     let found = rustls_native_certs::load_native_certs().certs;
     let roots: Vec<_> = found.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
     TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(certificates::provider())
+        .unversioned_rustls_crypto_provider(crypto::provider())
         .root_certs(RootCerts::new_with_certs(&roots))
         .build()
 }
