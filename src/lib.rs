@@ -19,6 +19,8 @@ pub mod analytics;
 #[doc(hidden)]
 pub mod api;
 #[doc(hidden)]
+pub mod app;
+#[doc(hidden)]
 pub mod backup;
 #[doc(hidden)]
 pub mod cli;
@@ -29,15 +31,11 @@ pub mod cluster;
 #[doc(hidden)]
 pub mod console;
 #[doc(hidden)]
-pub mod crypto;
-#[doc(hidden)]
 pub mod http;
 #[doc(hidden)]
 pub mod limits;
 #[doc(hidden)]
 pub mod link;
-#[doc(hidden)]
-pub mod metrics;
 #[doc(hidden)]
 pub mod redirect;
 #[doc(hidden)]
@@ -45,4 +43,8 @@ pub mod server;
 #[doc(hidden)]
 pub mod store;
 #[doc(hidden)]
+pub mod sys;
+#[doc(hidden)]
 pub mod transfer;
+#[doc(hidden)]
+pub mod visitor;

@@ -19,7 +19,8 @@ use shorthop::api::{App, Settings};
 use shorthop::clicks::Clicks;
 use shorthop::link::{Code, Host, RedirectStatus, Schemes, Spec, Target};
 use shorthop::server::{Io, Listener, WorkerPlan, Workers};
-use shorthop::store::{Create, Options, Store, unix_now};
+use shorthop::store::{Create, Options, Store};
+use shorthop::sys::clock::unix_now;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const VISITS: [(&str, &str); 6] = [

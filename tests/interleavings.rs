@@ -12,9 +12,9 @@ use self::table::Table;
 mod table;
 
 // What that file imports, with the mapped slots replaced.
-use shorthop::{link, metrics};
-mod store {
-    pub use shorthop::store::{log, random};
+use shorthop::{link, store};
+mod sys {
+    pub use shorthop::sys::{metrics, random};
 
     pub mod memory {
         pub type Slot = loom::sync::atomic::AtomicU64;

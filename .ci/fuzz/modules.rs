@@ -11,5 +11,11 @@ pub mod link;
 pub mod store;
 #[path = "../../src/limits.rs"]
 pub mod limits;
-#[path = "../../src/metrics.rs"]
-pub mod metrics;
+#[path = "../../src/sys"]
+pub mod sys {
+    pub mod clock;
+    pub mod memory;
+    pub mod metrics;
+    pub mod random;
+    pub mod varint;
+}

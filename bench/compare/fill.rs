@@ -4,7 +4,8 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use shorthop::link::{Code, Host, Schemes, Spec, Target};
-use shorthop::store::{Change, Committed, Create, Options, Outcome, Store, Transaction, unix_now};
+use shorthop::store::{Change, Committed, Create, Options, Outcome, Store, Transaction};
+use shorthop::sys::clock::unix_now;
 
 use crate::sample::Targets;
 

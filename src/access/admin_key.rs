@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::{Grant, Role, authenticate, issue_key};
-use crate::link::UnixSecs;
 use crate::store::{Store, Unavailable};
+use crate::sys::clock::UnixSecs;
 
 #[derive(Debug, thiserror::Error)]
 pub enum AdminKeyError {

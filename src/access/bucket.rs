@@ -11,9 +11,9 @@ use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::http::Time;
-use crate::store::memory::Slots;
-use crate::store::random;
+use crate::sys::clock::Time;
+use crate::sys::memory::Slots;
+use crate::sys::random;
 
 /// 16,384 sets of one cache line: 1 MiB for 131,072 clients at a time.
 const SETS: usize = 1 << 14;

@@ -4,8 +4,9 @@
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use crate::link::{ANONYMOUS, DomainId, KeyId, UnixSecs};
+use crate::link::{ANONYMOUS, DomainId, KeyId};
 use crate::store::{Catalog, Change, Key, Outcome, Role, Store, Unavailable};
+use crate::sys::clock::UnixSecs;
 
 const PREFIX: &str = "shk_";
 
@@ -26,7 +27,7 @@ pub fn issue_key(
     let mut id = store.view().catalog().keys().map(|key| key.id).max().unwrap_or(0);
     loop {
         id += 1;
-        let token = format!("{PREFIX}{id}_{}", hex::encode(crate::store::random::bytes::<24>()));
+        let token = format!("{PREFIX}{id}_{}", hex::encode(crate::sys::random::bytes::<24>()));
         let key = Key {
             id,
             hash: Sha256::digest(&token).into(),

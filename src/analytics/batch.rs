@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::classify::{Agent, Country, Kind};
 use super::{DAY_SECS, QUARTER_SECS};
+use crate::visitor::{Agent, Country, Kind};
 
 /// Larger batches sum more clicks into each record, at 16 bytes of memory a click.
 const BATCH_MAX_FACTS: usize = 256 * 1024;

@@ -8,10 +8,10 @@ use crossbeam::channel::{Receiver, RecvTimeoutError, Sender};
 
 use super::Counters;
 use super::batch::{Batch, Fact};
-use super::classify::{Agent, Agents, Country, Geoip, Kind, referrer_host};
 use super::keeper::{Barrier, Work};
 use super::ring::{Consumer, Event, TEXT_SLOTS};
 use super::sinks::{Exporter, Visit};
+use crate::visitor::{Agent, Agents, Country, Geoip, Kind, referrer_host};
 
 /// Workers never wake this thread, as that would cost them a system call. So it polls.
 const BUSY_POLL: Duration = Duration::from_millis(10);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::{Addresses, Sink};
-use crate::metrics;
+use crate::sys::metrics;
 
 /// Settings for [`super::Analytics::start`].
 pub struct Config {

@@ -8,7 +8,6 @@
 //! Only the ring touches a redirect. Whatever stalls or fails behind it ends as a counted drop.
 
 mod batch;
-mod classify;
 mod collector;
 mod config;
 mod keeper;
@@ -18,7 +17,6 @@ mod ring;
 mod rollups;
 mod sinks;
 mod stats;
-mod varint;
 
 pub use config::{Config, Counters, Directory};
 pub use pipeline::Analytics;

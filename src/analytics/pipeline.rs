@@ -7,13 +7,13 @@ use std::thread::JoinHandle;
 use crossbeam::channel::{Sender, bounded};
 use parking_lot::Mutex;
 
-use super::classify::Geoip;
 use super::collector::{Collector, Command};
 use super::keeper::{Barrier, Deletions, Keeper};
 use super::outbox::{Courier, Outbox};
 use super::ring::{Wants, ring};
 use super::sinks::{self, Shipping};
 use super::{Config, Counters, Directory, Elsewhere, Error, Producer, Query, Stats, rollups};
+use crate::visitor::Geoip;
 
 /// About 190,000 usual events: the collector may be kept off its core for a good while.
 const RING_BYTES: usize = 4 << 20;
@@ -44,7 +44,7 @@ struct Threads {
 impl Analytics {
     /// Fails for a wrong setting or a file in a newer format, not for a full disk or damage.
     pub fn start(mut config: Config, directory: Arc<dyn Directory>) -> Result<Self, Error> {
-        let geoip = config.geoip.as_deref().map(Geoip::open).transpose()?;
+        let geoip = config.geoip.as_deref().map(Geoip::open).transpose().map_err(Error::Invalid)?;
         let raw = !config.sinks.is_empty();
         let wants = Wants {
             address: geoip.is_some() || (raw && config.addresses != sinks::Addresses::None),

@@ -10,9 +10,10 @@ use serde::Deserialize;
 
 use super::{App, Filter, Problem, Route};
 use crate::access::Caller;
-use crate::http::{self, OwnedRequest};
-use crate::link::{Code, DomainId, Host, Link, UnixSecs};
+use crate::http::OwnedRequest;
+use crate::link::{Code, DomainId, Host, Link};
 use crate::store::{Catalog, Change, Outcome};
+use crate::sys::clock::UnixSecs;
 
 pub struct Call {
     pub app: Arc<App>,
@@ -20,7 +21,7 @@ pub struct Call {
     pub request: OwnedRequest,
     /// When the request arrived.
     pub now: UnixSecs,
-    pub(super) time: http::Time,
+    pub(super) time: crate::sys::clock::Time,
     pub(super) address: IpAddr,
     pub(super) segment: String,
     pub(super) query: Vec<(String, String)>,

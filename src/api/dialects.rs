@@ -9,8 +9,9 @@ use super::fields::{Field, Fields};
 use super::reply::to_json;
 use super::{Allow, Answer, App, Call, ErrorForm, Lane, Problem, Reply, Route, create};
 use crate::http::Method;
-use crate::link::{Code, UnixSecs};
+use crate::link::Code;
 use crate::store::{Catalog, IfExists, LinkRef};
+use crate::sys::clock::UnixSecs;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -8,10 +8,11 @@ use super::{App, Call, Problem, Time};
 use crate::access::{Caller, password};
 use crate::limits::{CLICKS_MAX, PASSWORD_MAX_BYTES};
 use crate::link::{
-    Code, DomainId, Link, Options, RedirectStatus, Rules, Spec, Target, UnixSecs, check_owner,
-    check_tags, check_title,
+    Code, DomainId, Link, Options, RedirectStatus, Rules, Spec, Target, check_owner, check_tags,
+    check_title,
 };
 use crate::store::{Catalog, Create, IfExists};
+use crate::sys::clock::UnixSecs;
 
 const DAY_SECS: u64 = 86_400;
 

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::visit::{Dialect, Visits};
 use super::{App, gate};
-use crate::http::{HINTS_MAX, Handled, Method, Peer, Reply, Request, Response, Service, Time};
+use crate::http::{HINTS_MAX, Handled, Method, Peer, Reply, Request, Response, Service};
 use crate::redirect::{NO_STORE, Place, domain_of, pages};
 use crate::store::{Hint, Reader};
+use crate::sys::clock::Time;
 
 const TEXT: &str = "text/plain; charset=utf-8";
 

@@ -6,9 +6,10 @@ use super::call::{decode_query, decode_segment};
 use super::reply::Promise;
 use super::{Allow, App, Call, ErrorForm, Problem, Route, Settings};
 use crate::access::{Caller, authenticate, role_name};
-use crate::http::{Entrance, Handled, Method, Peer, Reply, Request, Responder, Response, Time};
+use crate::http::{Entrance, Handled, Method, Peer, Reply, Request, Responder, Response};
 use crate::limits::BODY_MAX_BYTES;
 use crate::store::Catalog;
+use crate::sys::clock::Time;
 
 pub(super) fn pass(
     app: &Arc<App>,

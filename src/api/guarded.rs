@@ -8,12 +8,13 @@ use super::visit::{Dialect, Visit, not_found_url};
 use super::{App, Lane};
 use crate::access::{Client, Rate, Wait, password};
 use crate::http::{
-    Entrance, Handled, Method, OwnedRequest, Peer, Reply, Request, Responder, Response, Time,
+    Entrance, Handled, Method, OwnedRequest, Peer, Reply, Request, Responder, Response,
 };
 use crate::limits::PASSWORD_MAX_BYTES;
 use crate::link::{Code, DomainId, LinkId};
 use crate::redirect::{Found, max_age_secs, pages, write_location};
 use crate::store::{Catalog, Change, Committed, LinkRef, Outcome, Transaction};
+use crate::sys::clock::Time;
 
 /// Wrong passwords a minute at one link: from one address, and from all together.
 const GUESSES_PER_CLIENT: u64 = 10;

@@ -6,8 +6,9 @@ use super::draft::Draft;
 use super::fields::Fields;
 use super::{Call, Problem, Route};
 use crate::limits::IDEMPOTENCY_KEY_MAX_BYTES;
-use crate::link::{Link, UnixSecs};
+use crate::link::Link;
 use crate::store::{Idempotency, Receipt, ReceiptRow};
+use crate::sys::clock::UnixSecs;
 
 const HEADER: &str = "Idempotency-Key";
 

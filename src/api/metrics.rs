@@ -5,7 +5,7 @@ use crate::http::Method;
 
 pub fn routes() -> Vec<Route> {
     let serve = |_: &Call| {
-        let text = crate::metrics::render().into_bytes();
+        let text = crate::sys::metrics::render().into_bytes();
         Ok(Reply::bytes(200, "text/plain; version=0.0.4; charset=utf-8", text))
     };
     vec![

@@ -10,7 +10,7 @@ use std::thread::JoinHandle;
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::metrics;
+use crate::sys::metrics;
 
 /// Request bodies that may wait in one lane.
 const QUEUE_MAX_BYTES: usize = 64 << 20;

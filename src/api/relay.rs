@@ -7,9 +7,10 @@ use super::App;
 use super::guarded::{GuardedVisit, missed};
 use super::visit::{Dialect, Visit, count_miss};
 use crate::cluster::{Cluster, MISDIRECTED, Passed, Visitor, slot_of_path};
-use crate::http::{Entrance, Handled, OwnedRequest, Peer, Reply, Responder, Response, Time};
+use crate::http::{Entrance, Handled, OwnedRequest, Peer, Reply, Responder, Response};
 use crate::link::DomainId;
 use crate::redirect::{self, Resolver, Verdict, pages};
+use crate::sys::clock::Time;
 
 pub(super) struct Relay {
     app: Arc<App>,

@@ -9,8 +9,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::app::host_name;
 use super::{App, Reply};
-use crate::link::{KeyId, Link, UnixSecs};
+use crate::link::{KeyId, Link};
 use crate::store::Catalog;
+use crate::sys::clock::UnixSecs;
 
 /// Read as RFC 3339 with any offset, dropping fractions of a second; written in UTC.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

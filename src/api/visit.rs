@@ -12,10 +12,11 @@ use super::relay::Relay;
 use crate::access::{Blocklist, Client, Rate, Wait, host_of};
 use crate::analytics::{Analytics, Click, Producer};
 use crate::clicks::{Clicks, Counter};
-use crate::http::{Handled, Method, Peer, Reply, Request, Time};
+use crate::http::{Handled, Method, Peer, Reply, Request};
 use crate::link::{DomainId, LinkId};
 use crate::redirect::{self, Found, NO_STORE, Resolver, Verdict, pages};
 use crate::store::{Catalog, LinkRef, View};
+use crate::sys::clock::Time;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Dialect {

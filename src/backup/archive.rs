@@ -13,9 +13,9 @@ use xxhash_rust::xxh3::Xxh3;
 use super::BackupError;
 use crate::analytics::{Analytics, ROLLUPS_FILE};
 use crate::clicks::{self, Clicks};
-use crate::link::UnixSecs;
 use crate::store::log::{SegmentHeader, batch, segment};
 use crate::store::{OpenError, Snapshot, Store};
+use crate::sys::clock::UnixSecs;
 
 const VERSION: u32 = 1;
 const VERSION_FILE: &str = "shorthop-backup-version";

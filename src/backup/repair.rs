@@ -13,12 +13,13 @@ use parking_lot::Mutex;
 use super::check::check_locked;
 use super::{BackupError, Findings, Loss, salvage};
 use crate::clicks::file::ClicksFile;
-use crate::link::{DomainId, Host, UnixSecs};
+use crate::link::{DomainId, Host};
 use crate::store::disk::{Disk, Folder};
 use crate::store::log::recover::recover;
 use crate::store::log::{Batch, Log, segment};
 use crate::store::record::Meta;
 use crate::store::{Domain, DomainSettings, Ledger, OpenError, Options};
+use crate::sys::clock::UnixSecs;
 
 const STAGING: &str = "repairing";
 /// Followed by the first new segment's number, once the new log is whole.

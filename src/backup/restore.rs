@@ -6,10 +6,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{BackupError, Summary, archive};
-use crate::link::UnixSecs;
 use crate::store::disk::{Disk, Folder};
 use crate::store::log::segment;
 use crate::store::{Ledger, OpenError, Options};
+use crate::sys::clock::UnixSecs;
 
 const STAGING: &str = "restoring";
 

@@ -9,8 +9,8 @@ use crate::store::OpenError;
 use crate::store::disk::Disk;
 use crate::store::log::batch::{self, Header};
 use crate::store::log::{FIRST_SEGMENT, SegmentHeader, segment, stopped};
-use crate::store::memory::Mapping;
 use crate::store::record::{CodeRecord, Kind, Meta, framed, is_sound};
+use crate::sys::memory::Mapping;
 
 /// Bounds the bytes hashed at each offset of a damaged stretch. No record is near this large.
 const RECORD_MAX_BYTES: usize = 32 << 20;

@@ -7,7 +7,7 @@ use anyhow::ensure;
 
 use super::local::Local;
 use crate::backup;
-use crate::store::unix_now;
+use crate::sys::clock::unix_now;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

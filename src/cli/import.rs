@@ -19,8 +19,8 @@ use destination::Destination;
 use pass::{Findings, Pass};
 use report::{ShortUrls, Summary};
 
-use super::Usage;
 use super::client::output::{note, printable};
+use crate::app::Usage;
 use crate::transfer::Source;
 
 pub fn run(args: Args) -> anyhow::Result<()> {

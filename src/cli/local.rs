@@ -1,17 +1,13 @@
 //! How commands find the data folder, and the server that runs on it, on this machine.
 
-use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
-use serde::{Deserialize, Serialize};
 
-use super::layers;
+use crate::app::layers;
+use crate::app::running::{ADMIN_KEY_FILE, DEFAULT_DATA, RUNNING_FILE, Running};
 
-pub const DEFAULT_DATA: &str = "./shorthop-data";
-pub const ADMIN_KEY_FILE: &str = "admin.key";
-const RUNNING_FILE: &str = "server.json";
 const SERVICE_CONFIG: &str = "/etc/shorthop/shorthop.toml";
 
 // The flags that name a local server. Flatten them into a command's own.
@@ -70,29 +66,4 @@ fn read(path: &Path, absent: impl FnOnce() -> String) -> anyhow::Result<String> 
         ),
         _ => anyhow!("cannot read {}: {error}", path.display()),
     })
-}
-
-/// What a server leaves in `server.json` in its data folder, from when it is ready until it stops.
-#[derive(Debug, Deserialize, Serialize)]
-pub struct Running {
-    pub pid: u32,
-    /// The URL at which commands on this machine reach the API.
-    pub api: String,
-    pub base_url: String,
-    pub listen: Vec<SocketAddr>,
-    pub tls_listen: Vec<SocketAddr>,
-    pub admin_listen: Vec<SocketAddr>,
-}
-
-impl Running {
-    pub(super) fn publish(&self, folder: &Path) -> io::Result<()> {
-        let draft = tempfile::NamedTempFile::new_in(folder)?;
-        serde_json::to_writer(draft.as_file(), self)?;
-        draft.persist(folder.join(RUNNING_FILE))?;
-        Ok(())
-    }
-
-    pub(super) fn withdraw(folder: &Path) {
-        let _ = std::fs::remove_file(folder.join(RUNNING_FILE));
-    }
 }

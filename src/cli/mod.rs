@@ -1,24 +1,20 @@
 //! The command line: the tree of commands, and the exit status of each outcome.
 
-mod analytics;
 pub mod client;
-mod cluster;
 mod export;
 mod folder;
 mod import;
-mod layers;
-pub mod local;
-mod logging;
+mod local;
 mod manuals;
 mod qr;
-mod serve;
-mod settings;
 mod stats;
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::app::{self, Usage, layers, settings};
 
 /// A URL shortener and redirect appliance: one binary, one data folder.
 #[derive(Parser)]
@@ -53,11 +49,6 @@ enum Command {
     Manuals(manuals::Command),
 }
 
-/// An error in how a command was called, which exits with status 2 rather than 1.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Usage(pub String);
-
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let Err(error) = parse().and_then(run) else { return ExitCode::SUCCESS };
@@ -87,7 +78,7 @@ fn parse() -> anyhow::Result<Command> {
 
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
-        Command::Serve(settings) => serve::run(*settings),
+        Command::Serve(settings) => app::run(*settings),
         Command::Client(command) => client::run(*command),
         Command::Stats(args) => stats::run(*args),
         Command::Qr(args) => qr::run(*args),

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
-use super::Usage;
 use super::client::output::printable;
 use super::client::{Client, Named, Remote};
 use crate::api::qr::Symbol;
+use crate::app::Usage;
 
 /// Black on white whatever the terminal's own colours, as some readers fail on an inverted code.
 const BLACK_ON_WHITE: &str = "\x1b[38;5;16;48;5;231m";

@@ -10,7 +10,7 @@ use super::totals::Totals;
 use crate::link::LinkId;
 use crate::store::OpenError;
 use crate::store::disk::{Disk, File, write_whole};
-use crate::store::memory::Mapping;
+use crate::sys::memory::Mapping;
 
 /// A rewrite takes about four bytes for each clicked link.
 const BYTES_PER_LINK_BEFORE_REWRITE: u64 = 32;

@@ -11,7 +11,8 @@ use crate::limits::CLICKS_MAX;
 use crate::link::LinkId;
 use crate::store::OpenError;
 use crate::store::header::Format;
-use crate::store::record::{put_varint, take_varint, u32_at, u64_at};
+use crate::store::record::{u32_at, u64_at};
+use crate::sys::varint;
 
 pub const FILE_NAME: &str = "clicks";
 const FORMAT: Format<0> = Format { magic: *b"SHOP-CLK", version: 1 };
@@ -42,8 +43,8 @@ impl Encoder {
             self.bytes.extend_from_slice(&[0; BLOCK_HEADER_BYTES]);
             (self.bytes.len() - BLOCK_HEADER_BYTES, 0)
         });
-        put_varint(id - previous, &mut self.bytes);
-        put_varint(total, &mut self.bytes);
+        varint::put(&mut self.bytes, id - previous);
+        varint::put(&mut self.bytes, total);
         self.open = Some((start, id));
         if self.bytes.len() - start >= BLOCK_BYTES {
             self.close_block();
@@ -100,7 +101,8 @@ pub fn read(
         skipped.damaged_bytes += start - end;
         end = start + BLOCK_HEADER_BYTES + entries.len();
         let mut id: LinkId = 0;
-        while let (Some(step), Some(total)) = (take_varint(&mut entries), take_varint(&mut entries))
+        while let (Some(step), Some(total)) =
+            (varint::take(&mut entries), varint::take(&mut entries))
         {
             id = id.saturating_add(step);
             visit(id, total.min(CLICKS_MAX));

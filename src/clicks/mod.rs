@@ -16,8 +16,8 @@ use rtrb::{Consumer, Producer, RingBuffer};
 use self::file::ClicksFile;
 use self::totals::Totals;
 use crate::link::{Link, LinkId};
-use crate::metrics;
 use crate::store::{OpenError, Store};
+use crate::sys::metrics;
 
 /// Emptied this often, a ring takes five million clicks a second.
 const RING_CLICKS: usize = 1 << 18;

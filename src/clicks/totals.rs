@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::link::LinkId;
-use crate::store::memory::prefetch;
+use crate::sys::memory::prefetch;
 
 pub const PAGE_LINKS: usize = 512;
 

@@ -14,10 +14,10 @@ use super::Error;
 use super::follow::Follower;
 use super::rows::{Reads, Writes, record_in, renumber, renumber_receipt};
 use crate::link::LinkId;
-use crate::metrics;
 use crate::store::upstream::{Results, Trial};
 use crate::store::{CODE_SPACE, Change, Committed, Ledger, Outcome, Transaction, Unavailable};
-use crate::store::{random, unix_now};
+use crate::sys::clock::unix_now;
+use crate::sys::{metrics, random};
 
 /// A group takes no further transaction once it has this many changes.
 const GROUP_CHANGES: usize = 5000;

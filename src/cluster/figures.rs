@@ -16,7 +16,7 @@ use crate::clicks::totals::PAGE_LINKS;
 use crate::limits::CLICKS_MAX;
 use crate::link::LinkId;
 use crate::store::Unavailable;
-use crate::store::record::{put_varint, take_varint};
+use crate::sys::varint;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 /// Spares a list or an export a query for each link.
@@ -103,15 +103,15 @@ fn clicks_key(page: u64) -> Vec<u8> {
 pub fn clicks_figure(clicks: &Clicks, page: u64) -> Figure {
     let (mut body, mut previous) = (Vec::with_capacity(2 * PAGE_LINKS), page * PAGE_LINKS as u64);
     clicks.visit_page(page, |link, total| {
-        put_varint(link - std::mem::replace(&mut previous, link), &mut body);
-        put_varint(total, &mut body);
+        varint::put(&mut body, link - std::mem::replace(&mut previous, link));
+        varint::put(&mut body, total);
     });
     Figure { day: 0, key: clicks_key(page), body }
 }
 
 fn add_clicks(mut body: &[u8], page: &mut Page) {
     let mut index: usize = 0;
-    while let (Some(step), Some(total)) = (take_varint(&mut body), take_varint(&mut body)) {
+    while let (Some(step), Some(total)) = (varint::take(&mut body), varint::take(&mut body)) {
         index = index.saturating_add(step as usize);
         let Some(sum) = page.get_mut(index) else { return };
         *sum = sum.saturating_add(total).min(CLICKS_MAX);

@@ -14,12 +14,13 @@ use super::rebuild::{Former, Rebuild};
 use super::rows::{SECRETS_KEY, record_in};
 use super::session::Session;
 use super::{Error, hop};
-use crate::metrics;
 use crate::store::disk::Disk;
 use crate::store::log::Batch;
 use crate::store::record::{Cursor, Meta, Secrets};
 use crate::store::upstream::{Results, Upstream};
-use crate::store::{Ledger, Options, Transaction, random_counter, unix_now};
+use crate::store::{Ledger, Options, Transaction, random_counter};
+use crate::sys::clock::unix_now;
+use crate::sys::metrics;
 
 const POLL_EVERY: Duration = Duration::from_millis(100);
 const POLL_PATIENCE: Duration = Duration::from_secs(5);

@@ -13,7 +13,8 @@ use std::time::UNIX_EPOCH;
 
 use crate::analytics::ROLLUPS_FILE;
 use crate::clicks::format::FILE_NAME as CLICKS_FILE;
-use crate::store::{OpenError, random};
+use crate::store::OpenError;
+use crate::sys::random;
 
 const NODE_FILE: &str = "node";
 const SET_ASIDE: &str = "former-counts";

@@ -12,11 +12,11 @@ use super::rebuild::{Former, finish_swap};
 use super::rows::Writes;
 use super::session::{Connection, Session, start_network};
 use super::{Cluster, Error, Settings, Shard, hop, identity};
-use crate::metrics;
 use crate::store::disk::Disk;
 use crate::store::log::Batch;
 use crate::store::record::{Cursor, Meta};
-use crate::store::{Ledger, Options, Store, random};
+use crate::store::{Ledger, Options, Store};
+use crate::sys::{metrics, random};
 
 /// How long a node that could serve what it has waits for a database that says nothing.
 const FIRST_CONTACT_PATIENCE: Duration = Duration::from_secs(3);

@@ -19,7 +19,7 @@ use super::tls::{Trust, client_config};
 use super::wire::Message;
 use super::{Cluster, Error, Shard, Visitor};
 use crate::http::{Request, Response};
-use crate::metrics;
+use crate::sys::metrics;
 
 /// The answer of a node that was passed a slot that it does not hold. It never passes it further.
 pub const MISDIRECTED: u16 = 421;

@@ -10,8 +10,8 @@ use crossbeam::channel::{Receiver, Sender, bounded};
 use parking_lot::{Condvar, Mutex};
 
 use super::Error;
-use crate::metrics;
 use crate::store::OpenError;
+use crate::sys::metrics;
 
 const WAITING_MAX: usize = 4096;
 const PATIENCE: Duration = Duration::from_secs(1);

@@ -15,7 +15,8 @@ use super::follow::follow_page;
 use super::session::Session;
 use crate::store::disk::{Disk, Folder};
 use crate::store::log::segment;
-use crate::store::{Ledger, OpenError, Options, unix_now};
+use crate::store::{Ledger, OpenError, Options};
+use crate::sys::clock::unix_now;
 
 const BUILDING: &str = "rebuild";
 const BUILT: &str = "rebuilt";

@@ -21,7 +21,7 @@ pub enum Trust {
 }
 
 pub fn client_config(trust: &Trust) -> Result<ClientConfig, Error> {
-    let provider = crate::crypto::provider();
+    let provider = crate::sys::crypto::provider();
     let unverified = Arc::new(Unverified(provider.signature_verification_algorithms));
     let builder = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()

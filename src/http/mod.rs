@@ -30,4 +30,4 @@ pub use reply::{Handled, Reply, ReplyHead};
 pub use request::{Method, OwnedRequest, Request};
 pub use responder::{BodyWriter, Responder};
 pub use response::{Response, reason};
-pub use service::{HINTS_MAX, Service, Time};
+pub use service::{HINTS_MAX, Service};

@@ -2,24 +2,10 @@
 
 use super::{Handled, Peer, Reply, Request, Response};
 use crate::limits::BODY_MAX_BYTES;
+use crate::sys::clock::Time;
 
 /// The most requests that are parsed and hinted before the first of them is handled.
 pub const HINTS_MAX: usize = 32;
-
-/// One reading of both clocks, shared by all the requests of a round.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Time {
-    /// The wall clock, which may jump.
-    pub unix_millis: u64,
-    /// A clock that never goes back, and that all workers share.
-    pub steady_millis: u64,
-}
-
-impl Time {
-    pub fn unix_secs(self) -> u64 {
-        self.unix_millis / 1000
-    }
-}
 
 /// The application, one value per worker. No method may block.
 ///

@@ -10,13 +10,13 @@ pub use host::{Host, HostError};
 pub use target::{SchemeError, Schemes, Target, TargetError};
 pub use text::{TextError, check_owner, check_tags, check_title};
 
+use crate::sys::clock::UnixSecs;
+
 /// A link's identity: below 2^48, rising in order of creation, and never reused.
 pub type LinkId = u64;
 /// A domain's fixed number, which survives a change of its name.
 pub type DomainId = u32;
 pub type KeyId = u32;
-/// Seconds since 1970, UTC.
-pub type UnixSecs = u64;
 
 /// The owner of links that were made without a key.
 pub const ANONYMOUS: &str = "anonymous";

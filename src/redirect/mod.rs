@@ -6,7 +6,6 @@ mod location;
 mod loops;
 pub mod pages;
 mod place;
-mod preview;
 mod resolve;
 
 pub use location::{Forward, write_location};
@@ -17,8 +16,10 @@ pub use resolve::{Found, Resolver, domain_of};
 use crate::access::Blocklist;
 use crate::http::{Method, ReplyHead, Request};
 use crate::limits::PERMANENT_CACHE_MAX_SECS;
-use crate::link::{RedirectStatus, UnixSecs};
+use crate::link::RedirectStatus;
 use crate::store::LinkRef;
+use crate::sys::clock::UnixSecs;
+use crate::visitor::preview;
 
 pub const NO_STORE: &str = "Cache-Control: no-store\r\n";
 

@@ -14,8 +14,8 @@ use rustls::server::{ClientHello, ResolvesServerCert, ServerSessionMemoryCache};
 use rustls::sign::CertifiedKey;
 use x509_parser::extensions::GeneralName;
 
-use crate::crypto::provider;
-use crate::metrics;
+use crate::sys::crypto::provider;
+use crate::sys::metrics;
 
 /// For TLS 1.2 clients that resume by session ID. All others carry their session in a ticket.
 const SESSIONS_MAX: usize = 4096;

@@ -12,8 +12,9 @@ use rustix::time::{ClockId, clock_gettime};
 use super::socket::Socket;
 use super::tls::Tls;
 use super::workers::{Listener, Post};
-use crate::http::{Cipher, Engine, Entrance, Mailbox, Peer, Service, Time};
-use crate::metrics::WorkerMetrics;
+use crate::http::{Cipher, Engine, Entrance, Mailbox, Peer, Service};
+use crate::sys::clock::Time;
+use crate::sys::metrics::WorkerMetrics;
 
 /// A driver starts a round at least this often.
 pub(super) const TICK: Duration = Duration::from_millis(250);

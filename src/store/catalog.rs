@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use rustc_hash::FxBuildHasher;
 
 use super::record::Meta;
-use crate::link::{DomainId, Host, KeyId, Target, UnixSecs};
+use crate::link::{DomainId, Host, KeyId, Target};
+use crate::sys::clock::UnixSecs;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{Domain, DomainSettings, Key, Receipt};
-use crate::link::{Code, DomainId, Host, KeyId, Link, LinkId, Spec, UnixSecs};
+use crate::link::{Code, DomainId, Host, KeyId, Link, LinkId, Spec};
+use crate::sys::clock::UnixSecs;
 
 /// Decides changes, each with its preconditions, atomically and in one order.
 pub trait Journal: Send + Sync {

@@ -6,8 +6,8 @@ use std::ops::Range;
 use aes::Aes256;
 use fpe::ff1::{FF1, FlexibleNumeralString};
 
-use super::random;
 use crate::link::Code;
+use crate::sys::random;
 
 const DIGITS: &[u8; 62] = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 const LENGTH: usize = 7;

@@ -14,11 +14,10 @@ use super::log::{Batch, FIRST_SEGMENT, Log};
 use super::record::{Meta, Secrets};
 use super::shared::Shared;
 use super::stage::Stage;
-use super::{
-    Change, Committed, DiskState, OpenError, Options, Snapshot, Transaction, Unavailable, random,
-    unix_now,
-};
-use crate::link::{Code, LinkId, UnixSecs};
+use super::{Change, Committed, DiskState, OpenError, Options, Snapshot, Transaction, Unavailable};
+use crate::link::{Code, LinkId};
+use crate::sys::clock::{UnixSecs, unix_now};
+use crate::sys::random;
 
 /// A group takes no further transaction once it is this large.
 const GROUP_BYTES: usize = 1 << 20;

@@ -13,8 +13,6 @@ pub mod header;
 mod index;
 mod ledger;
 pub mod log;
-pub mod memory;
-pub mod random;
 mod receipt;
 pub mod record;
 mod shared;
@@ -45,9 +43,9 @@ pub use self::shared::{DiskState, Shared, Status};
 pub use self::snapshot::Snapshot;
 pub use self::view::{Hint, Reader, View};
 use self::writer::Writer;
-pub use self::writer::unix_now;
-use crate::link::{DomainId, Host, Link, LinkId, UnixSecs};
-use crate::metrics;
+use crate::link::{DomainId, Host, Link, LinkId};
+use crate::sys::clock::UnixSecs;
+use crate::sys::metrics;
 
 #[derive(Clone, Debug)]
 pub struct Options {

@@ -5,7 +5,8 @@
 
 use super::{Idempotency, Outcome};
 use crate::limits::RECEIPT_LIFE_SECS;
-use crate::link::{Code, DomainId, Link, LinkId, UnixSecs};
+use crate::link::{Code, DomainId, Link, LinkId};
+use crate::sys::clock::UnixSecs;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Receipt {

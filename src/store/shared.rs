@@ -10,7 +10,8 @@ use super::index::digest::digest;
 use super::index::{Index, link_at};
 use super::log::Segments;
 use super::{LinkRef, Receipt, Snapshot, View};
-use crate::link::{DomainId, LinkId, UnixSecs};
+use crate::link::{DomainId, LinkId};
+use crate::sys::clock::UnixSecs;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DiskState {

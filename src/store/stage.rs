@@ -14,7 +14,8 @@ use super::record::{CodeRecord, LinkRef, Meta, encode_link, encode_tombstone};
 use super::upstream::{Notes, PROVISIONAL_IDS, Read};
 use super::view::folds_to;
 use super::{Catalog, Receipt};
-use crate::link::{Code, DomainId, Link, LinkId, Spec, UnixSecs, fold};
+use crate::link::{Code, DomainId, Link, LinkId, Spec, fold};
+use crate::sys::clock::UnixSecs;
 
 /// Offsets in the batch by hash, oldest first.
 type Offsets = FxHashMap<u64, Vec<usize>>;

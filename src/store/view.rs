@@ -9,9 +9,9 @@ use std::sync::{Arc, OnceLock};
 use super::Catalog;
 use super::index::table::{Seeds, Table};
 use super::log::{Position, Segments};
-use super::memory::prefetch;
 use super::record::{CodeRecord, LinkRef};
 use crate::link::{DomainId, fold};
+use crate::sys::memory::prefetch;
 
 pub struct View {
     pub(super) seeds: Seeds,

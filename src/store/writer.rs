@@ -3,15 +3,15 @@
 
 use std::io;
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use crossbeam::channel::{Receiver, Select, Sender, bounded};
 use parking_lot::{Mutex, RwLock};
 
 use super::upstream::Upstream;
 use super::{Compacted, Done, Journal, Ledger, Transaction, Unavailable};
-use crate::link::UnixSecs;
-use crate::metrics;
+use crate::sys::clock::unix_now;
+use crate::sys::metrics;
 
 /// Of each queue.
 const QUEUE_TRANSACTIONS: usize = 4096;
@@ -275,8 +275,4 @@ impl Work {
             let _ = waiter.send(step.clone().map(|()| Compacted { bytes_before, bytes_after }));
         }
     }
-}
-
-pub fn unix_now() -> UnixSecs {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
 }

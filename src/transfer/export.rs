@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::guard;
-use crate::link::{KeyId, Link, UnixSecs};
+use crate::link::{KeyId, Link};
+use crate::sys::clock::UnixSecs;
 
 const BUFFER_BYTES: usize = 64 * 1024;
 

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use shorthop::clicks::Clicks;
-use shorthop::metrics::WorkerMetrics;
+use shorthop::sys::metrics::WorkerMetrics;
 
 use crate::bench::{Bench, Cores};
 use crate::data::Links;

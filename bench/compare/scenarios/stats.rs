@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use shorthop::analytics::{Analytics, Click, Config, Directory};
-use shorthop::store::unix_now;
+use shorthop::sys::clock::unix_now;
 
 use crate::bench::{Bench, HOST};
 use crate::data::{Links, copy_folder, files};

@@ -14,7 +14,8 @@ use super::pages::{Page, runs_of_days};
 use super::source::{Days, Source, Summary, TallyVisitor};
 use super::tally::{LINK_REFERRERS_MAX, Tally};
 use super::{EVERYONE, Subject, leaders, malformed, totals, verified, with_checksum};
-use crate::analytics::{Error, varint};
+use crate::analytics::Error;
+use crate::sys::varint;
 
 const FORMAT_VERSION: u8 = 1;
 const LINK_PREFIX: [u8; 2] = [FORMAT_VERSION, b'L'];

@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 use super::pages::Record;
 use super::tally::clicks_in;
 use super::{EVERYONE, malformed, verified, with_checksum};
-use crate::analytics::{Error, varint};
+use crate::analytics::Error;
+use crate::sys::varint;
 
 const LEADERS_MAX: usize = 100;
 

@@ -6,7 +6,8 @@
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{malformed, verified, with_checksum};
-use crate::analytics::{Error, varint};
+use crate::analytics::Error;
+use crate::sys::varint;
 
 /// With its key, this fits one of SQLite's own pages.
 const PAGE_BYTES: usize = 4000;

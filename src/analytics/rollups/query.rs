@@ -10,10 +10,11 @@ use super::file::open_existing;
 use super::leaders;
 use super::source::{Days, Source, Summary};
 use super::tally::{self, Tally, read_cells};
-use crate::analytics::classify::{BROWSERS, Country, DEVICES, SYSTEMS};
 use crate::analytics::stats::Series;
-use crate::analytics::{DAY_SECS, Error, QUARTER_SECS, QUARTERS_PER_DAY};
-use crate::analytics::{Query, Scope, Share, Stats, TopLink};
+use crate::analytics::{
+    DAY_SECS, Error, QUARTER_SECS, QUARTERS_PER_DAY, Query, Scope, Share, Stats, TopLink,
+};
+use crate::visitor::{BROWSERS, Country, DEVICES, SYSTEMS};
 
 const REFERRERS_SHOWN: usize = 100;
 const TOP_LINKS_SHOWN: usize = 10;

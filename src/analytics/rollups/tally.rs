@@ -8,8 +8,9 @@ use std::ops::Range;
 
 use super::malformed;
 use crate::analytics::batch::Fact;
-use crate::analytics::classify::{BROWSERS, Country, DEVICES, OTHER, SYSTEMS};
-use crate::analytics::{Error, QUARTERS_PER_DAY, varint};
+use crate::analytics::{Error, QUARTERS_PER_DAY};
+use crate::sys::varint;
+use crate::visitor::{BROWSERS, Country, DEVICES, OTHER, SYSTEMS};
 
 // Where each dimension's cells begin. This is part of the format, and leaves the lists room to grow.
 pub const HUMANS: usize = 0;

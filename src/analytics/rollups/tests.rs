@@ -8,8 +8,8 @@ use rusqlite::Connection;
 
 use super::*;
 use crate::analytics::batch::{Batch, Fact};
-use crate::analytics::classify::{Agent, BROWSERS, Country, Kind, OTHER};
 use crate::analytics::{DAY_SECS, Directory, Interval, Query, Scope, Share, Stats};
+use crate::visitor::{Agent, BROWSERS, Country, Kind, OTHER};
 
 const FIRST_DAY: i64 = 20_000;
 const START: u64 = FIRST_DAY as u64 * DAY_SECS;

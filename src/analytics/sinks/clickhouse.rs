@@ -142,7 +142,7 @@ fn system_tls() -> TlsConfig {
     let roots = roots.iter().map(|root| Certificate::from_der(root).to_owned());
     TlsConfig::builder()
         .provider(TlsProvider::Rustls)
-        .unversioned_rustls_crypto_provider(crate::crypto::provider())
+        .unversioned_rustls_crypto_provider(crate::sys::crypto::provider())
         .root_certs(RootCerts::from(roots))
         .build()
 }

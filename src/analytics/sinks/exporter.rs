@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 
 use super::row::{OpenBatch, Row, SealedBatch};
 use crate::analytics::Directory;
-use crate::analytics::classify::{Agent, BROWSERS, Country, DEVICES, SYSTEMS};
 use crate::analytics::ring::Event;
+use crate::visitor::{Agent, BROWSERS, Country, DEVICES, SYSTEMS};
 
 const BATCH_MAX_ROWS: u32 = 32 * 1024;
 /// Well under the smallest spool.

@@ -23,7 +23,7 @@ use spool::Spool;
 
 use super::pipeline::{join, spawn};
 use super::{Config, Counters, Directory, Error};
-use crate::metrics;
+use crate::sys::metrics;
 
 const BATCHES_WAITING_MAX: usize = 16;
 const RETRY_FIRST: Duration = Duration::from_millis(250);

@@ -9,8 +9,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::analytics::varint;
-use crate::store::random;
+use crate::sys::{random, varint};
 
 pub const FORMAT_VERSION: u32 = 1;
 pub const HEADER_BYTES: usize = 32;

@@ -5,8 +5,8 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
 use serde_json::{Map, Value, json};
 
-use crate::cli::Usage;
-use crate::cli::settings::duration;
+use crate::app::Usage;
+use crate::app::duration;
 
 #[derive(clap::Args)]
 pub struct Fields {

@@ -1,7 +1,7 @@
 //! The flags that name a running server and the key to show it.
 
 use super::Client;
-use crate::cli::Usage;
+use crate::app::Usage;
 use crate::cli::local::Local;
 
 // Flatten these into a command's own flags.

@@ -10,9 +10,10 @@ use std::sync::Arc;
 use super::buffers::Buffers;
 use super::mailbox::Ticket;
 use super::reply::{DateLine, Manner};
-use super::{Cipher, Mailbox, Peer, Reply, Request, Service, Time};
+use super::{Cipher, Mailbox, Peer, Reply, Request, Service};
 use crate::limits::HEAD_MAX_BYTES;
-use crate::metrics::WorkerMetrics;
+use crate::sys::clock::Time;
+use crate::sys::metrics::WorkerMetrics;
 use deferred::Deferred;
 use input::Upload;
 

@@ -14,8 +14,9 @@ use std::time::{Duration, UNIX_EPOCH};
 use super::buffers::Buffers;
 use super::connection::{Connection, Context};
 use super::reply::DateLine;
-use super::{Cipher, Mailbox, Order, Peer, Service, Step, Time};
-use crate::metrics::WorkerMetrics;
+use super::{Cipher, Mailbox, Order, Peer, Service, Step};
+use crate::sys::clock::Time;
+use crate::sys::metrics::WorkerMetrics;
 pub use upkeep::BUFFER_BUDGET_BYTES;
 use upkeep::Upkeep;
 

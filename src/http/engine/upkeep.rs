@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::Engine;
 use crate::http::{Order, Service};
-use crate::metrics::{self, Counter, Gauge};
+use crate::sys::metrics::{self, Counter, Gauge};
 
 /// The most that one worker holds for unfinished requests and unread replies.
 pub const BUFFER_BUDGET_BYTES: usize = 64 * 1024 * 1024;

@@ -2,7 +2,8 @@
 
 use super::Recorder;
 use crate::access::TrustedProxies;
-use crate::http::{Handled, Peer, Reply, Request, Response, Service, Time};
+use crate::http::{Handled, Peer, Reply, Request, Response, Service};
+use crate::sys::clock::Time;
 
 pub struct Logged<S> {
     inner: S,

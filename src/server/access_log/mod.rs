@@ -19,7 +19,7 @@ pub use self::entry::Format;
 use self::entry::{ENTRY_MAX_BYTES, Entry};
 pub use self::logged::Logged;
 use crate::http::Request;
-use crate::metrics::{self, Counter};
+use crate::sys::metrics::{self, Counter};
 
 const RING_BYTES: usize = 4 << 20;
 const WRITE_PERIOD: Duration = Duration::from_millis(20);

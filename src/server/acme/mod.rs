@@ -15,8 +15,8 @@ use crossbeam::channel::{Receiver, Sender, bounded};
 
 use self::order::Authority;
 use super::certificates::{Certificate, Certificates};
-use crate::metrics::{self, Gauge};
-use crate::store::unix_now;
+use crate::sys::clock::unix_now;
+use crate::sys::metrics::{self, Gauge};
 
 /// How soon a new domain is noticed.
 const SURVEY_PERIOD: Duration = Duration::from_secs(1);

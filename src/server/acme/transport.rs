@@ -11,7 +11,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-use crate::crypto::provider;
+use crate::sys::crypto::provider;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 

@@ -1,9 +1,10 @@
 //! Deciding changes to keys and domains.
 
-use crate::link::{DomainId, Host, KeyId, UnixSecs};
+use crate::link::{DomainId, Host, KeyId};
 use crate::store::record::Meta;
 use crate::store::stage::Stage;
 use crate::store::{Catalog, Domain, DomainSettings, Key, Outcome, Refusal};
+use crate::sys::clock::UnixSecs;
 
 pub fn add_key(stage: &mut Stage<'_>, key: Key) -> Result<Outcome, Refusal> {
     if stage.catalog().key(key.id).is_some() {

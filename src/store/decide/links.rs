@@ -1,9 +1,10 @@
 //! Deciding changes to links.
 
 use crate::limits::REUSE_CANDIDATES_MAX;
-use crate::link::{Code, DomainId, Link, LinkId, Rules, Spec, UnixSecs};
+use crate::link::{Code, DomainId, Link, LinkId, Rules, Spec};
 use crate::store::stage::Stage;
 use crate::store::{Create, IfExists, LinkRef, Outcome, Overwrite, Refusal};
+use crate::sys::clock::UnixSecs;
 
 pub fn create(stage: &mut Stage<'_>, create: Create, now: UnixSecs) -> Result<Outcome, Refusal> {
     stage.catalog().domain(create.domain).ok_or(Refusal::UnknownDomain)?;

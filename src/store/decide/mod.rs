@@ -8,7 +8,7 @@ use super::record::Meta;
 use super::stage::Stage;
 use super::{Change, Committed, Outcome, Receipt, Refusal, Transaction, Unavailable};
 use crate::limits::RECEIPTS_MAX;
-use crate::link::UnixSecs;
+use crate::sys::clock::UnixSecs;
 
 pub fn decide(stage: &mut Stage<'_>, transaction: Transaction) -> Result<Committed, Unavailable> {
     let Transaction { changes, now, dry_run, idempotency } = transaction;

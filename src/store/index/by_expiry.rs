@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::link::{LinkId, UnixSecs};
+use crate::link::LinkId;
+use crate::sys::clock::UnixSecs;
 
 const BUCKET_BITS: u32 = 16;
 const ID_BITS: u32 = 64 - BUCKET_BITS;

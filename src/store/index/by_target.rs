@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::link::LinkId;
-use crate::store::memory::prefetch;
+use crate::sys::memory::prefetch;
 
 const LISTS: usize = 1 << 12;
 const ID_MASK: u64 = (1 << 48) - 1;

@@ -27,7 +27,8 @@ use super::log::{FIRST_SEGMENT, Position, Segments};
 use super::receipt::is_honoured;
 use super::record::{CodeRecord, Cursor, LinkRef, Meta, Secrets, framed};
 use super::{Catalog, Options, Receipt};
-use crate::link::{DomainId, LinkId, UnixSecs, fold};
+use crate::link::{DomainId, LinkId, fold};
+use crate::sys::clock::UnixSecs;
 
 /// How many entries ahead their slots are prefetched.
 const LOOKAHEAD: usize = 16;

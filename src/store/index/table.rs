@@ -11,10 +11,10 @@ use std::sync::{Arc, LazyLock};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::link::DomainId;
-use crate::metrics::{self, Counter};
 use crate::store::log::Position;
-use crate::store::memory::{Slot, Slots, prefetch};
-use crate::store::random;
+use crate::sys::memory::{Slot, Slots, prefetch};
+use crate::sys::metrics::{self, Counter};
+use crate::sys::random;
 
 const EMPTY: u64 = 0;
 /// A removed entry, which a probe must pass. No tag is zero, so it matches nothing.

@@ -13,9 +13,10 @@ pub use self::batch::Batch;
 use self::recover::{Recovered, Tail};
 pub use self::segment::{Position, Segment, SegmentHeader, Segments};
 use super::disk::{Disk, File, write_whole};
-use super::memory::Mapping;
 use super::record::Meta;
-use super::{OpenError, Unavailable, random};
+use super::{OpenError, Unavailable};
+use crate::sys::memory::Mapping;
+use crate::sys::random;
 
 pub const FIRST_SEGMENT: u64 = 1;
 

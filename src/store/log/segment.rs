@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::store::OpenError;
 use crate::store::disk::Disk;
 use crate::store::header::Format;
-use crate::store::memory::Mapping;
+use crate::sys::memory::Mapping;
 
 const FORMAT: Format<4> = Format { magic: *b"SHOP-LOG", version: 1 };
 pub const HEADER_BYTES: usize = Format::<4>::BYTES;

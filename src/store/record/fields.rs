@@ -1,26 +1,6 @@
 //! Tagged, optional fields: an even tag is followed by a number, an odd one by a length and bytes.
 
-pub fn put_varint(mut number: u64, out: &mut Vec<u8>) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
-
-/// Reads an unsigned LEB128 number, and moves past it.
-#[inline]
-pub fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
-    let mut number = 0;
-    for shift in (0..64).step_by(7) {
-        let byte = *bytes.split_off_first()?;
-        number |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(number);
-        }
-    }
-    None
-}
+use crate::sys::varint;
 
 pub struct FieldWriter<'a>(pub &'a mut Vec<u8>);
 
@@ -29,7 +9,7 @@ impl FieldWriter<'_> {
         debug_assert!(tag.is_multiple_of(2));
         if let Some(number) = number.into() {
             self.0.push(tag);
-            put_varint(number, self.0);
+            varint::put(self.0, number);
         }
     }
 
@@ -40,8 +20,7 @@ impl FieldWriter<'_> {
     pub fn bytes(&mut self, tag: u8, bytes: impl AsRef<[u8]>) {
         debug_assert!(!tag.is_multiple_of(2));
         self.0.push(tag);
-        put_varint(bytes.as_ref().len() as u64, self.0);
-        self.0.extend_from_slice(bytes.as_ref());
+        varint::put_bytes(self.0, bytes.as_ref());
     }
 
     pub fn each<B: AsRef<[u8]>>(&mut self, tag: u8, values: impl IntoIterator<Item = B>) {
@@ -106,7 +85,7 @@ impl<'a> Iterator for Fields<'a> {
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         let tag = *self.0.split_off_first()?;
-        let number = take_varint(&mut self.0)?;
+        let number = varint::take(&mut self.0)?;
         let bytes = match tag % 2 {
             0 => &[],
             _ => self.0.split_off(..usize::try_from(number).ok()?)?,

@@ -6,8 +6,9 @@
 use super::fields::{FieldWriter, Fields, Value};
 use super::{FRAME_BYTES, Kind, frame, framed, u16_at, u32_at, u64_at};
 use crate::link::{
-    Code, DomainId, KeyId, Link, LinkId, Options, RedirectStatus, Rules, Spec, Target, UnixSecs,
+    Code, DomainId, KeyId, Link, LinkId, Options, RedirectStatus, Rules, Spec, Target,
 };
+use crate::sys::clock::UnixSecs;
 
 const FLAGS_AT: usize = FRAME_BYTES;
 const CODE_LENGTH_AT: usize = 10;

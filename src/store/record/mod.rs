@@ -6,7 +6,6 @@ mod meta;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-pub use self::fields::{put_varint, take_varint};
 pub use self::link::{CodeRecord, LinkRef, encode_link, encode_tombstone, set_id};
 pub use self::meta::{Cursor, Meta, Secrets};
 

@@ -8,10 +8,10 @@ use std::sync::{Arc, LazyLock, mpsc};
 
 use shorthop::http::{
     Engine, Entrance, Handled, Mailbox, Order, Peer, Reply, Request, Responder, Response, Service,
-    Time,
 };
 use shorthop::limits::{BATCH_MAX_BYTES, BODY_MAX_BYTES};
-use shorthop::metrics::WorkerMetrics;
+use shorthop::sys::clock::Time;
+use shorthop::sys::metrics::WorkerMetrics;
 
 pub const LARGE_REPLY_BYTES: usize = 100_000;
 

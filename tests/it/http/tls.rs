@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, StreamOwned};
 
-use shorthop::crypto::provider;
+use shorthop::sys::crypto::provider;
 
 use super::drivers::{Stage, on_each_driver_with};
 use super::{get, post};

@@ -137,7 +137,7 @@ fn a_certificate_outlives_a_restart_and_is_renewed_when_old() {
     assert_eq!(world.certificate("sho.test").as_ref(), Some(&first));
 
     world.server.stop();
-    let year = 1970 + (shorthop::store::unix_now() / (365 * 86_400)) as i32;
+    let year = 1970 + (shorthop::sys::clock::unix_now() / (365 * 86_400)) as i32;
     let mut old = rcgen::CertificateParams::new(["sho.test".to_owned()]).unwrap();
     old.not_before = rcgen::date_time_ymd(year - 10, 1, 1);
     old.not_after = rcgen::date_time_ymd(year + 2, 1, 1);

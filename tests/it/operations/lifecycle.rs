@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::process::Command;
 
 use serde_json::json;
-use shorthop::cli::local::Running;
+use shorthop::app::running::Running;
 
 use super::{TARGET, make_poster, poster_clicks};
 use crate::support::*;

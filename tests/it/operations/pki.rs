@@ -57,7 +57,7 @@ impl Browser {
     pub fn speaking(root: &str, version: &'static rustls::SupportedProtocolVersion) -> Self {
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(root.as_bytes()).unwrap()).unwrap();
-        let mut provider = shorthop::crypto::provider();
+        let mut provider = shorthop::sys::crypto::provider();
         Arc::make_mut(&mut provider).kx_groups.sort_by_key(|it| it.name() != NamedGroup::X25519);
         let config =
             ClientConfig::builder_with_provider(provider).with_protocol_versions(&[version]);

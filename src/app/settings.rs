@@ -8,7 +8,8 @@ use clap::{ValueEnum, value_parser};
 use ipnet::IpNet;
 use url::Url;
 
-use super::{analytics, cluster, local};
+use super::{analytics, cluster, duration};
+use crate::app::running::DEFAULT_DATA;
 use crate::link::Schemes;
 use crate::server::Io;
 
@@ -31,7 +32,7 @@ pub struct Settings {
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// The data folder, made if absent
-    #[arg(long, value_name = "DIR", default_value = local::DEFAULT_DATA)]
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_DATA)]
     pub data: PathBuf,
     /// An address for plain HTTP; repeatable [default: 127.0.0.1:8080]
     #[arg(long, value_name = "ADDR", value_parser = address)]
@@ -180,14 +181,4 @@ fn rate_or_off(text: &str) -> Result<Option<u32>, &'static str> {
 
 fn duration_or_never(text: &str) -> Result<Option<Duration>, &'static str> {
     (text != "never").then(|| duration(text)).transpose()
-}
-
-/// A whole number with a unit, such as `90s` or `30d`.
-pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    const UNITS: [(char, u64); 5] =
-        [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 7 * 86_400)];
-    let seconds = UNITS.iter().find_map(|&(unit, seconds)| {
-        Some(u64::from(text.strip_suffix(unit)?.parse::<u32>().ok()?) * seconds)
-    });
-    seconds.map(Duration::from_secs).ok_or("give a number and s, m, h, d or w, such as 30d")
 }

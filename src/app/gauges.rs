@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use crate::metrics::{self, sampled};
-use crate::store::{DiskState, Store, unix_now};
+use crate::store::{DiskState, Store};
+use crate::sys::clock::unix_now;
+use crate::sys::metrics::{self, sampled};
 
 pub fn of_store(store: &Store) {
     for (name, state) in [

@@ -7,12 +7,11 @@ use anyhow::Context;
 use url::Url;
 
 use super::addresses::Addresses;
-use super::{gauges, https};
+use super::running::{ADMIN_KEY_FILE, Running};
+use super::settings::{LogFormat, Settings};
+use super::{Usage, analytics, gauges, https};
 use crate::access::{self, Blocklist, TrustedProxies};
 use crate::api::{self, App};
-use crate::cli::local::{ADMIN_KEY_FILE, Running};
-use crate::cli::settings::{LogFormat, Settings};
-use crate::cli::{Usage, analytics};
 use crate::clicks::Clicks;
 use crate::cluster::{Cluster, Reporter};
 use crate::link::{Host, Schemes};
@@ -150,7 +149,7 @@ pub fn store_options(settings: &Settings, base_url: &Url) -> Result<store::Optio
 
 /// A full disk must not keep redirects from being served, so failing to make a key only warns.
 fn ensure_admin_key(store: &Store, path: &Path) {
-    if let Err(error) = access::ensure_admin_key(store, path, store::unix_now()) {
+    if let Err(error) = access::ensure_admin_key(store, path, crate::sys::clock::unix_now()) {
         tracing::warn!(%error, "cannot make an admin key");
     }
 }

@@ -5,9 +5,9 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4};
 
 use url::Url;
 
-use crate::cli::Usage;
-use crate::cli::local::Running;
-use crate::cli::settings::Settings;
+use super::Usage;
+use super::running::Running;
+use super::settings::Settings;
 use crate::server::listeners::{Inherited, Kind};
 
 const DEFAULT: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 8080));

@@ -1,23 +1,16 @@
 //! `shorthop serve`: starts the parts in order, waits for signals, and stops them in reverse.
 
-mod addresses;
-mod banner;
-mod gauges;
-mod https;
-mod machine;
-mod parts;
-
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use clap::Args;
 
-use self::addresses::Addresses;
-use self::parts::{Opening, Parts};
-use super::local::{ADMIN_KEY_FILE, Running};
+use super::addresses::Addresses;
+use super::parts::{self, Opening, Parts};
+use super::running::{ADMIN_KEY_FILE, Running};
 use super::settings::Settings;
-use super::{Usage, layers, logging};
+use super::{Usage, banner, https, layers, logging, machine};
 use crate::access::Blocklist;
 use crate::server::listeners::{Inherited, Kind, Listeners};
 use crate::server::signals::{Signal, Signals};

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::Usage;
+use super::settings::Tls;
 use crate::api::{Allow, Call, Lane, Problem, Reply, Route};
-use crate::cli::Usage;
-use crate::cli::settings::Tls;
 use crate::http::Method;
 use crate::server::acme::{self, Acme};
 use crate::server::certificates::Certificates;

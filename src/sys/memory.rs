@@ -33,24 +33,24 @@ impl Mapping {
     }
 
     /// Shows the file up to `length`, which must have been written.
-    pub(super) fn publish(&self, length: usize) {
+    pub(crate) fn publish(&self, length: usize) {
         assert!(length <= self.map.len(), "a segment outgrew its mapping");
         self.published.fetch_max(length, Ordering::Release);
     }
 
     /// Hides the bytes from `length` on, so that they may be cut off.
-    pub(super) fn withdraw(&mut self, length: usize) {
+    pub(crate) fn withdraw(&mut self, length: usize) {
         *self.published.get_mut() = length.min(*self.published.get_mut());
     }
 
     /// Reading ahead suits a scan. For redirects it would fill the cache with links nobody asked for.
-    pub(super) fn expect_scan(&self, scan: bool) {
+    pub(crate) fn expect_scan(&self, scan: bool) {
         // Advice is a hint, and all works without it.
         let _ = self.map.advise(if scan { Advice::Sequential } else { Advice::Random });
     }
 
     /// Starts reading some bytes from the disk, without waiting for them.
-    pub(super) fn read_ahead(&self, offset: usize, length: usize) {
+    pub(crate) fn read_ahead(&self, offset: usize, length: usize) {
         let length = length.min(self.bytes().len().saturating_sub(offset));
         let _ = self.map.advise_range(Advice::WillNeed, offset, length);
     }

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use crate::cli::local::Running;
-use crate::cli::settings::LogFormat;
+use super::running::Running;
+use super::settings::LogFormat;
 
 pub fn print(running: &Running, links: u64, key_path: &Path, format: LogFormat) {
     let Running { api, base_url, .. } = running;

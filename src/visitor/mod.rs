@@ -2,6 +2,7 @@
 
 mod agent;
 mod country;
+pub mod preview;
 mod referrer;
 
 pub use agent::{Agent, Agents, BROWSERS, DEVICES, Kind, SYSTEMS};

@@ -7,7 +7,6 @@ use maxminddb::{PathElement::Key, Reader};
 use rustc_hash::FxHashMap;
 
 use super::UNKNOWN;
-use crate::analytics::Error;
 
 const CACHE_MAX_RECORDS: usize = 100_000;
 
@@ -49,10 +48,10 @@ pub struct Geoip {
 }
 
 impl Geoip {
-    pub fn open(path: &Path) -> Result<Self, Error> {
+    pub fn open(path: &Path) -> Result<Self, String> {
         let reader = Reader::open_readfile(path).map_err(|cause| {
             let path = path.display();
-            Error::Invalid(format!("--geoip: cannot read {path} as a MaxMind database: {cause}"))
+            format!("--geoip: cannot read {path} as a MaxMind database: {cause}")
         })?;
         Ok(Self { reader, cache: FxHashMap::default() })
     }

@@ -59,7 +59,7 @@ enum Switch {
 struct Retention(Option<u64>);
 
 fn retention(text: &str) -> Result<Retention, &'static str> {
-    match super::settings::duration(text).map(|time| time.as_secs().div_ceil(86_400)) {
+    match super::duration(text).map(|time| time.as_secs().div_ceil(86_400)) {
         Ok(days @ 1..) => Ok(Retention(Some(days))),
         _ if text == "forever" => Ok(Retention(None)),
         _ => Err("give a time such as 90d or 52w, or forever"),

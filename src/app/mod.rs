@@ -1,0 +1,34 @@
+//! The server as a whole: its settings, and the wiring of all the other modules.
+
+mod addresses;
+mod analytics;
+mod banner;
+mod cluster;
+mod gauges;
+mod https;
+pub mod layers;
+mod logging;
+mod machine;
+mod parts;
+pub mod running;
+mod serve;
+pub mod settings;
+
+use std::time::Duration;
+
+pub use serve::run;
+
+/// An error in how a command was called, which exits with status 2 rather than 1.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Usage(pub String);
+
+/// A whole number with a unit, such as `90s` or `30d`.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    const UNITS: [(char, u64); 5] =
+        [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 7 * 86_400)];
+    let seconds = UNITS.iter().find_map(|&(unit, seconds)| {
+        Some(u64::from(text.strip_suffix(unit)?.parse::<u32>().ok()?) * seconds)
+    });
+    seconds.map(Duration::from_secs).ok_or("give a number and s, m, h, d or w, such as 30d")
+}

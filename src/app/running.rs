@@ -1,0 +1,36 @@
+//! The files through which commands on this machine find a running server.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+pub const DEFAULT_DATA: &str = "./shorthop-data";
+pub const ADMIN_KEY_FILE: &str = "admin.key";
+pub const RUNNING_FILE: &str = "server.json";
+
+/// What a server leaves in `server.json` in its data folder, from when it is ready until it stops.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Running {
+    pub pid: u32,
+    /// The URL at which commands on this machine reach the API.
+    pub api: String,
+    pub base_url: String,
+    pub listen: Vec<SocketAddr>,
+    pub tls_listen: Vec<SocketAddr>,
+    pub admin_listen: Vec<SocketAddr>,
+}
+
+impl Running {
+    pub(super) fn publish(&self, folder: &Path) -> io::Result<()> {
+        let draft = tempfile::NamedTempFile::new_in(folder)?;
+        serde_json::to_writer(draft.as_file(), self)?;
+        draft.persist(folder.join(RUNNING_FILE))?;
+        Ok(())
+    }
+
+    pub(super) fn withdraw(folder: &Path) {
+        let _ = std::fs::remove_file(folder.join(RUNNING_FILE));
+    }
+}

@@ -1,0 +1,26 @@
+//! The time, as the rest of the crate passes it around.
+
+use std::time::SystemTime;
+
+/// Seconds since 1970, UTC.
+pub type UnixSecs = u64;
+
+/// One reading of both clocks. A worker takes one for all the requests of a round.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Time {
+    /// The wall clock, which may jump.
+    pub unix_millis: u64,
+    /// A monotonic clock, which all workers share.
+    pub steady_millis: u64,
+}
+
+impl Time {
+    pub fn unix_secs(self) -> UnixSecs {
+        self.unix_millis / 1000
+    }
+}
+
+/// Reads the wall clock.
+pub fn unix_now() -> UnixSecs {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
+}

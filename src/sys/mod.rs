@@ -1,0 +1,8 @@
+//! Plumbing that knows nothing of links. Every other module may use it.
+
+pub mod clock;
+pub mod crypto;
+pub mod memory;
+pub mod metrics;
+pub mod random;
+pub mod varint;
