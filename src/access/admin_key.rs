@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Grant, Role, authenticate, issue_key};
 use crate::store::{Store, Unavailable};
+use crate::sys::atomic_file;
 use crate::sys::clock::UnixSecs;
 
 #[derive(Debug, thiserror::Error)]
@@ -32,18 +33,7 @@ pub fn ensure_admin_key(store: &Store, path: &Path, now: UnixSecs) -> Result<boo
     }
     let grant = Grant { owner: "admin".into(), role: Role::Admin, rate: None, domains: None };
     let (key, token) = issue_key(store, &grant, now)?;
-    write_private(path, &token).map_err(file_error)?;
+    atomic_file::replace(path, |file| writeln!(file, "{token}")).map_err(file_error)?;
     tracing::info!(target: "audit", action = "create", id = key.id, "admin key written");
     Ok(true)
-}
-
-fn write_private(path: &Path, token: &str) -> io::Result<()> {
-    let path = std::path::absolute(path)?;
-    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    // A temporary file has mode 0600 from the start.
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(draft, "{token}")?;
-    draft.as_file().sync_all()?;
-    draft.persist(&path)?;
-    std::fs::File::open(folder)?.sync_all()
 }

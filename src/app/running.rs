@@ -6,6 +6,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use crate::sys::atomic_file;
+
 pub const DEFAULT_DATA: &str = "./shorthop-data";
 pub const ADMIN_KEY_FILE: &str = "admin.key";
 pub const RUNNING_FILE: &str = "server.json";
@@ -24,10 +26,9 @@ pub struct Running {
 
 impl Running {
     pub(super) fn publish(&self, folder: &Path) -> io::Result<()> {
-        let draft = tempfile::NamedTempFile::new_in(folder)?;
-        serde_json::to_writer(draft.as_file(), self)?;
-        draft.persist(folder.join(RUNNING_FILE))?;
-        Ok(())
+        atomic_file::replace(&folder.join(RUNNING_FILE), |file| {
+            Ok(serde_json::to_writer(file, self)?)
+        })
     }
 
     pub(super) fn withdraw(folder: &Path) {

@@ -14,7 +14,7 @@ use std::time::UNIX_EPOCH;
 use crate::analytics::ROLLUPS_FILE;
 use crate::clicks::format::FILE_NAME as CLICKS_FILE;
 use crate::store::OpenError;
-use crate::sys::random;
+use crate::sys::{atomic_file, random};
 
 const NODE_FILE: &str = "node";
 const SET_ASIDE: &str = "former-counts";
@@ -38,15 +38,12 @@ pub fn resume(data: &Path, slots: &Range<u16>) -> Result<i64, OpenError> {
 /// A new number, for counts that have never been reported.
 pub fn renew(data: &Path, slots: &Range<u16>) -> Result<i64, OpenError> {
     let number = (random::number() >> 1) as i64;
-    let write = || {
-        let mut file = tempfile::NamedTempFile::new_in(data)?;
+    let path = data.join(NODE_FILE);
+    let written = atomic_file::replace(&path, |file| {
         let text = contents(number, slots, &file.as_file().metadata()?);
-        file.write_all(text.as_bytes())?;
-        file.as_file().sync_all()?;
-        file.persist(data.join(NODE_FILE))?;
-        fs::File::open(data)?.sync_all()
-    };
-    write().map(|()| number).map_err(OpenError::io(data.join(NODE_FILE)))
+        file.write_all(text.as_bytes())
+    });
+    written.map(|()| number).map_err(OpenError::io(path))
 }
 
 fn contents(number: i64, slots: &Range<u16>, file: &fs::Metadata) -> String {

@@ -1,7 +1,9 @@
 //! Plumbing that knows nothing of links. Every other module may use it.
 
+pub mod atomic_file;
 pub mod clock;
 pub mod crypto;
+pub mod http_client;
 pub mod memory;
 pub mod metrics;
 pub mod random;

@@ -6,11 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use base64::Engine;
 use percent_encoding::percent_decode_str;
-use ureq::tls::{Certificate, RootCerts, TlsConfig, TlsProvider};
 use url::Url;
 
 use super::{Row, Sink};
 use crate::analytics::Error;
+use crate::sys::http_client;
 
 const SCHEMA: &str = include_str!("clickhouse.sql");
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -59,15 +59,10 @@ impl ClickHouse {
             return Err(invalid("the scheme is not http or https"));
         }
         let authorization = take_credentials(&mut url);
-        let mut config = ureq::Agent::config_builder()
-            .http_status_as_error(false)
-            .max_redirects(0)
+        let config = http_client::config(&http_client::system_roots(&url))
             .proxy(None)
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_global(Some(REQUEST_TIMEOUT));
-        if url.scheme() == "https" {
-            config = config.tls_config(system_tls());
-        }
         Ok(Self { agent: config.build().into(), url, authorization, has_schema: false })
     }
 
@@ -135,14 +130,4 @@ fn take_credentials(url: &mut Url) -> Option<String> {
     let pair: Vec<u8> = percent_decode_str(&pair).collect();
     url.set_username("").and(url.set_password(None)).ok()?;
     Some(format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(pair)))
-}
-
-fn system_tls() -> TlsConfig {
-    let roots = rustls_native_certs::load_native_certs().certs;
-    let roots = roots.iter().map(|root| Certificate::from_der(root).to_owned());
-    TlsConfig::builder()
-        .provider(TlsProvider::Rustls)
-        .unversioned_rustls_crypto_provider(crate::sys::crypto::provider())
-        .root_certs(RootCerts::from(roots))
-        .build()
 }

@@ -6,10 +6,9 @@ use std::time::Duration;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use super::error::Error;
-use crate::sys::crypto;
+use crate::sys::http_client;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -45,16 +44,10 @@ impl Client {
         if key.is_some_and(|key| !key.bytes().all(|byte| byte.is_ascii_graphic())) {
             return Err(Error::BadKey);
         }
-        let mut config = ureq::Agent::config_builder()
-            .http_status_as_error(false)
-            // A redirect may be a short link, and the key must not travel to its target.
-            .max_redirects(0)
-            .user_agent(concat!("shorthop/", env!("CARGO_PKG_VERSION")))
+        let mut config = http_client::config(&http_client::system_roots(&url))
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_per_write(Some(SILENCE_TIMEOUT));
-        if url.scheme() == "https" {
-            config = config.tls_config(system_tls());
-        } else {
+        if url.scheme() == "http" {
             // A proxy named in the environment would see the key in the clear.
             config = config.proxy(None);
         }
@@ -100,16 +93,6 @@ fn parse_server(server: &str) -> Result<url::Url, Error> {
         return Err(bad("it must hold only a scheme, a host and a port"));
     }
     Ok(url)
-}
-
-/// Trusts the system's authorities, or those of `SSL_CERT_FILE`.
-fn system_tls() -> TlsConfig {
-    let found = rustls_native_certs::load_native_certs().certs;
-    let roots: Vec<_> = found.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
-    TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(crypto::provider())
-        .root_certs(RootCerts::new_with_certs(&roots))
-        .build()
 }
 
 /// A request being put together.

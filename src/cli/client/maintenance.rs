@@ -1,6 +1,5 @@
 //! `backup` and `compact`.
 
-use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -11,6 +10,7 @@ use serde_json::json;
 use super::output::{self, note};
 use super::{Client, Common};
 use crate::backup;
+use crate::sys::atomic_file;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -38,17 +38,12 @@ impl Backup {
 fn save(client: &Client, file: &Path) -> anyhow::Result<u64> {
     // The rename below would replace a device or a pipe rather than write to it.
     ensure!(!file.exists() || file.is_file(), "it is not a regular file");
-    let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty());
-    let folder = folder.unwrap_or(Path::new("."));
-    // Made with mode 0600, and removed if anything fails.
-    let mut draft = tempfile::Builder::new().prefix(".shorthop-backup-").tempfile_in(folder)?;
-    let mut body = client.get("/api/v1/backup").patient().send()?.into_reader();
-    let bytes = io::copy(&mut body, draft.as_file_mut()).context("the transfer broke off")?;
-    backup::verify(draft.path()).context("what the server sent is no sound backup")?;
-    draft.as_file().sync_all()?;
-    draft.persist(file).map_err(|failure| failure.error)?;
-    File::open(folder)?.sync_all()?;
-    Ok(bytes)
+    atomic_file::replace(file, |copy| {
+        let mut body = client.get("/api/v1/backup").patient().send()?.into_reader();
+        let bytes = io::copy(&mut body, copy.as_file_mut()).context("the transfer broke off")?;
+        backup::verify(copy.path()).context("what the server sent is no sound backup")?;
+        Ok(bytes)
+    })
 }
 
 #[derive(clap::Args)]

@@ -1,10 +1,10 @@
 //! One authority's account, its orders, and the files that they leave in the data folder.
 
 use std::collections::HashMap;
-use std::fs::{DirBuilder, File};
-use std::io::{self, ErrorKind, Write};
+use std::fs::DirBuilder;
+use std::io::{ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -18,6 +18,7 @@ use rcgen::{CertificateParams, DistinguishedName, KeyPair, PKCS_ECDSA_P256_SHA25
 use super::Settings;
 use super::transport::Transport;
 use crate::server::certificates::Certificate;
+use crate::sys::atomic_file;
 
 const ACCOUNT_FILE: &str = "account.json";
 const NO_SUCH_ACCOUNT: &str = "urn:ietf:params:acme:error:accountDoesNotExist";
@@ -70,7 +71,8 @@ impl Authority {
         let issued = runtime.block_on(self.issue(host));
         self.proofs.lock().remove(host);
         let path = self.certificate_path(host);
-        save(&path, issued?.as_bytes())
+        let issued = issued?;
+        atomic_file::replace(&path, |file| file.write_all(issued.as_bytes()))
             .with_context(|| format!("cannot write {}", path.display()))?;
         Ok(Certificate::read(&path, &path)?)
     }
@@ -144,7 +146,8 @@ impl Authority {
                 };
                 let (account, credentials) =
                     builder.create(&new, self.directory.clone(), None).await?;
-                save(&path, &serde_json::to_vec(&credentials)?)?;
+                let json = serde_json::to_vec(&credentials)?;
+                atomic_file::replace(&path, |file| file.write_all(&json))?;
                 account
             }
             Err(error) => return Err(error.into()),
@@ -169,14 +172,4 @@ async fn refusal(order: &mut Order) -> Option<String> {
     let mut authorization = authorizations.next().await?.ok()?;
     let state = authorization.refresh().await.ok()?;
     state.challenges.iter().find_map(|challenge| challenge.error.as_ref()?.detail.clone())
-}
-
-/// Replaces a file whole, with mode 0600.
-fn save(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(bytes)?;
-    draft.as_file().sync_all()?;
-    draft.persist(path)?;
-    File::open(folder)?.sync_all()
 }

@@ -9,11 +9,12 @@ use bytes::Bytes;
 use instant_acme::{BodyWrapper, BytesResponse, Error, HttpClient};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-use crate::sys::crypto::provider;
+use crate::sys::http_client;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// An authority may move its directory. Requests carry signatures, and no credentials.
+const REDIRECTS_MAX: u32 = 10;
 
 #[derive(Clone)]
 pub struct Transport(ureq::Agent);
@@ -30,16 +31,9 @@ impl Transport {
             !roots.is_empty(),
             "no root certificates: install ca-certificates, or give --acme-root"
         );
-        let roots: Vec<_> =
-            roots.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::new_with_certs(&roots))
-            .unversioned_rustls_crypto_provider(provider())
-            .build();
-        let config = ureq::Agent::config_builder()
-            .tls_config(tls)
+        let config = http_client::config(&roots)
+            .max_redirects(REDIRECTS_MAX)
             .https_only(true)
-            .http_status_as_error(false)
             .timeout_global(Some(REQUEST_TIMEOUT));
         Ok(Self(config.build().into()))
     }
