@@ -81,12 +81,12 @@ fn start_app(data: &Path) -> Arc<App> {
     add_link(&store, "plain", |_| ());
     add_link(&store, "café", |_| ());
     add_link(&store, "expiring", |spec| {
-        spec.options.status = RedirectStatus::from_number(301).unwrap();
-        spec.rules.expires_at = Some(unix_now() + 3600);
+        spec.flags.status = RedirectStatus::from_number(301).unwrap();
+        spec.limits.expires_at = Some(unix_now() + 3600);
     });
     add_link(&store, "docs", |spec| {
-        spec.options.forward_path = true;
-        spec.options.forward_query = true;
+        spec.flags.forward_path = true;
+        spec.flags.forward_query = true;
     });
     let clicks = Clicks::open(&store).unwrap();
     let analytics = Analytics::start(Config::new(data), Arc::new(OneOwner)).unwrap();

@@ -113,11 +113,11 @@ fn info(call: &Call) -> Answer {
         .link_with_code(call.query("sid").ok_or_else(|| Problem::field("sid", "is required"))?)?;
     let spec = &link.spec;
     // Without a key, anyone may be asking: show no target that a visit would withhold.
-    let withheld = spec.options.blocked
-        || !spec.options.active
+    let withheld = spec.flags.blocked
+        || !spec.flags.active
         || spec.password_hash.is_some()
-        || spec.rules.max_clicks.is_some()
-        || spec.rules.starts_at.is_some_and(|start| call.now < start)
+        || spec.limits.max_clicks.is_some()
+        || spec.limits.starts_at.is_some_and(|start| call.now < start)
         || call.app.blocklist.load().blocks(spec.target.as_bytes());
     if call.caller.key.is_none() && (spec.key_id.is_some() || withheld) {
         return Err(no_link());
@@ -125,7 +125,7 @@ fn info(call: &Call) -> Answer {
     let info = Info {
         origin_url: spec.target.as_str(),
         created_at: spec.created_at,
-        expired_at: spec.rules.expires_at.unwrap_or(0),
+        expired_at: spec.limits.expires_at.unwrap_or(0),
         counter: call.app.clicks.total(&link),
     };
     Ok(Reply::json(200, &Informed { code: 0, msg: "ok", info }))

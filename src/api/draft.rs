@@ -8,7 +8,7 @@ use super::{App, Call, Problem, Time};
 use crate::access::{Caller, password};
 use crate::limits::{CLICKS_MAX, PASSWORD_MAX_BYTES};
 use crate::link::{
-    Code, DomainId, Link, Options, RedirectStatus, Rules, Spec, Target, check_owner, check_tags,
+    Code, DomainId, Flags, Limits, Link, RedirectStatus, Spec, Target, check_owner, check_tags,
     check_title,
 };
 use crate::store::{Catalog, Create, IfExists};
@@ -130,15 +130,15 @@ fn apply(
     now: UnixSecs,
 ) -> Result<(), Problem> {
     check_parts(&fields)?;
-    let was_limited = spec.rules.max_clicks.is_some();
-    apply_options(&fields, &mut spec.options)?;
-    apply_rules(&fields, &mut spec.rules, caller, now)?;
+    let was_limited = spec.limits.max_clicks.is_some();
+    apply_flags(&fields, &mut spec.flags)?;
+    apply_limits(&fields, &mut spec.limits, caller, now)?;
     if let Some(total) = fields.clicks {
         spec.imported_clicks = total.saturating_sub(counted);
     }
     // The limit covers all of a link's clicks, also those from before it was set.
-    if spec.rules.max_clicks.is_some() && (!was_limited || fields.clicks.is_some()) {
-        spec.rules.spent = spec.imported_clicks + counted;
+    if spec.limits.max_clicks.is_some() && (!was_limited || fields.clicks.is_some()) {
+        spec.limits.spent = spec.imported_clicks + counted;
     }
     fields.title.apply(&mut spec.title);
     spec.title.take_if(|title| title.is_empty());
@@ -170,22 +170,22 @@ fn check_count(name: &str, count: Option<u64>, least: u64) -> Result<(), Problem
     Ok(())
 }
 
-fn apply_options(fields: &Fields, options: &mut Options) -> Result<(), Problem> {
-    let default = Options::default();
+fn apply_flags(fields: &Fields, flags: &mut Flags) -> Result<(), Problem> {
+    let default = Flags::default();
     let known = |number| RedirectStatus::from_number(number).ok_or("must be 301, 302, 307 or 308");
     let status = fields.redirect_status.clone().try_map(known).map_err(blame("redirect_status"))?;
-    status.apply_or(default.status, &mut options.status);
-    fields.active.clone().apply_or(default.active, &mut options.active);
-    fields.blocked.clone().apply_or(default.blocked, &mut options.blocked);
-    fields.forward_query.clone().apply_or(default.forward_query, &mut options.forward_query);
-    fields.forward_path.clone().apply_or(default.forward_path, &mut options.forward_path);
-    fields.ignore_case.clone().apply_or(default.ignore_case, &mut options.ignore_case);
+    status.apply_or(default.status, &mut flags.status);
+    fields.active.clone().apply_or(default.active, &mut flags.active);
+    fields.blocked.clone().apply_or(default.blocked, &mut flags.blocked);
+    fields.forward_query.clone().apply_or(default.forward_query, &mut flags.forward_query);
+    fields.forward_path.clone().apply_or(default.forward_path, &mut flags.forward_path);
+    fields.ignore_case.clone().apply_or(default.ignore_case, &mut flags.ignore_case);
     Ok(())
 }
 
-fn apply_rules(
+fn apply_limits(
     fields: &Fields,
-    rules: &mut Rules,
+    limits: &mut Limits,
     caller: &Caller,
     now: UnixSecs,
 ) -> Result<(), Problem> {
@@ -195,10 +195,10 @@ fn apply_rules(
         return Err(Problem::field("expires_at", "is in the past"));
     }
     let times_change = expiry.is_given() || fields.starts_at.is_given();
-    expiry.apply(&mut rules.expires_at);
-    fields.starts_at.clone().map(|time| time.0).apply(&mut rules.starts_at);
-    fields.max_clicks.clone().apply(&mut rules.max_clicks);
-    match (rules.starts_at, rules.expires_at) {
+    expiry.apply(&mut limits.expires_at);
+    fields.starts_at.clone().map(|time| time.0).apply(&mut limits.starts_at);
+    fields.max_clicks.clone().apply(&mut limits.max_clicks);
+    match (limits.starts_at, limits.expires_at) {
         (Some(start), Some(end)) if times_change && end <= start => {
             Err(Problem::field("expires_at", "must be after starts_at"))
         }

@@ -110,7 +110,7 @@ fn commit(
 
 fn changeable(call: &Call) -> Result<Link, Problem> {
     let link = call.link()?;
-    if link.spec.options.blocked && !call.caller.is_admin() {
+    if link.spec.flags.blocked && !call.caller.is_admin() {
         return Err(Refusal::Blocked.into());
     }
     let (request, current) = (call.request.as_request(), etag(&link));

@@ -65,7 +65,7 @@ impl GuardedVisit {
             link: found.link.id(),
             domain: found.link.domain(),
             code: Code::from_stored(found.link.code()),
-            limited: found.link.rules().max_clicks.is_some(),
+            limited: found.link.limits().max_clicks.is_some(),
             granted: redirect(app, catalog, found, visit),
         };
         match found.link.password_hash() {
@@ -171,8 +171,8 @@ fn redirect(
         // Any other status would make the browser post the password on to the target.
         (Some(_), _) => uncached_redirect(303, &location),
         (None, Dialect::Plain) => {
-            let status = link.options().status;
-            let cacheable = status.is_permanent() && link.rules().max_clicks.is_none();
+            let status = link.flags().status;
+            let cacheable = status.is_permanent() && link.limits().max_clicks.is_none();
             let max_age_secs = cacheable.then(|| max_age_secs(link, visit.now.unix_secs()));
             redirect_response(status.number(), &location, max_age_secs)
         }

@@ -88,7 +88,7 @@ impl<'a> Pending<'a> {
         let Some(code) = code else {
             return self.check.follow(spec.target.as_bytes()).map_err(blame("url"));
         };
-        if spec.options.forward_path && self.followed > FOLLOWS_MAX {
+        if spec.flags.forward_path && self.followed > FOLLOWS_MAX {
             return Err(Problem::field(
                 "url",
                 "is one too many to check for loops: send this link in another batch",
@@ -97,7 +97,7 @@ impl<'a> Pending<'a> {
         self.check.assume_link(domain, code, spec);
         let mut verdict = self.check.follow(spec.target.as_bytes());
         // A loop may also come through this link with a path that another link supplies.
-        if spec.options.forward_path {
+        if spec.flags.forward_path {
             verdict = verdict.and_then(|()| self.follow_stored());
         }
         verdict.inspect_err(|_| self.check.forget_link(domain, code)).map_err(blame("url"))

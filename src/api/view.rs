@@ -97,7 +97,7 @@ pub struct LinkView<'a> {
 
 impl<'a> LinkView<'a> {
     pub fn new(app: &App, catalog: &'a Catalog, link: &'a Link) -> Self {
-        let (spec, rules, options) = (&link.spec, link.spec.rules, link.spec.options);
+        let (spec, limits, flags) = (&link.spec, link.spec.limits, link.spec.flags);
         Self {
             code: link.code.as_str(),
             short_url: app.short_url_in(catalog, link.domain, &link.code),
@@ -105,16 +105,16 @@ impl<'a> LinkView<'a> {
             domain: host_name(catalog, link.domain),
             title: spec.title.as_deref(),
             tags: &spec.tags,
-            starts_at: rules.starts_at.map(Time),
-            expires_at: rules.expires_at.map(Time),
-            max_clicks: rules.max_clicks,
+            starts_at: limits.starts_at.map(Time),
+            expires_at: limits.expires_at.map(Time),
+            max_clicks: limits.max_clicks,
             has_password: spec.password_hash.is_some(),
-            active: options.active,
-            blocked: options.blocked,
-            redirect_status: options.status.number(),
-            forward_query: options.forward_query,
-            forward_path: options.forward_path,
-            ignore_case: options.ignore_case,
+            active: flags.active,
+            blocked: flags.blocked,
+            redirect_status: flags.status.number(),
+            forward_query: flags.forward_query,
+            forward_path: flags.forward_path,
+            ignore_case: flags.ignore_case,
             owner: &spec.owner,
             key_id: spec.key_id,
             created_at: Time(spec.created_at),

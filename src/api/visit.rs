@@ -148,7 +148,7 @@ impl Visits {
             let head = reply.status(301).header_with("Location", location).lines(NO_STORE);
             return head.body("application/json", &short_url_body(&self.app, catalog, link));
         }
-        let head = reply.status(link.options().status.number()).header_with("Location", location);
+        let head = reply.status(link.flags().status.number()).header_with("Location", location);
         redirect::with_caching(head, link, visit.now.unix_secs()).empty()
     }
 

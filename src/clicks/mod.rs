@@ -107,7 +107,7 @@ impl Clicks {
 
     /// A link's clicks, imported ones too. Spent visits survive a crash, so it has at least those.
     pub fn total(&self, link: &Link) -> u64 {
-        (link.spec.imported_clicks + self.counted_anywhere(link.id)).max(link.spec.rules.spent)
+        (link.spec.imported_clicks + self.counted_anywhere(link.id)).max(link.spec.limits.spent)
     }
 
     /// As [`Clicks::counted`], with those of a cluster's other nodes.

@@ -46,7 +46,7 @@ impl Writes {
         let Some((key, slot)) = place(record) else { return };
         let code = CodeRecord::parse(record);
         let link = code.and_then(CodeRecord::link);
-        let caseless = link.filter(|link| link.options().ignore_case);
+        let caseless = link.filter(|link| link.flags().ignore_case);
         self.keys.push(key);
         self.slots.push(slot);
         self.ids.push(code.map_or(PROVISIONAL_IDS, CodeRecord::id) as i64);

@@ -43,12 +43,12 @@ pub struct Spec {
     pub tags: Vec<String>,
     pub created_at: UnixSecs,
     pub updated_at: UnixSecs,
-    pub rules: Rules,
+    pub limits: Limits,
     /// An Argon2 hash in PHC form.
     pub password_hash: Option<String>,
     /// Clicks from before the link came here. Its total is these plus the counted ones.
     pub imported_clicks: u64,
-    pub options: Options,
+    pub flags: Flags,
 }
 
 impl Spec {
@@ -62,21 +62,21 @@ impl Spec {
             tags: Vec::new(),
             created_at: now,
             updated_at: now,
-            rules: Rules::default(),
+            limits: Limits::default(),
             password_hash: None,
             imported_clicks: 0,
-            options: Options::default(),
+            flags: Flags::default(),
         }
     }
 
     pub fn is_live(&self, now: UnixSecs) -> bool {
-        self.options.is_enabled() && self.rules.allow(now)
+        self.flags.is_enabled() && self.limits.allow(now)
     }
 }
 
 /// When, and how often, a link may be followed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Rules {
+pub struct Limits {
     pub starts_at: Option<UnixSecs>,
     /// The first second in which the link no longer works.
     pub expires_at: Option<UnixSecs>,
@@ -85,7 +85,7 @@ pub struct Rules {
     pub spent: u64,
 }
 
-impl Rules {
+impl Limits {
     #[inline]
     pub fn allow(&self, now: UnixSecs) -> bool {
         self.starts_at.is_none_or(|start| start <= now)
@@ -96,7 +96,7 @@ impl Rules {
 
 /// A link's switches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Options {
+pub struct Flags {
     pub status: RedirectStatus,
     pub active: bool,
     pub blocked: bool,
@@ -105,14 +105,14 @@ pub struct Options {
     pub ignore_case: bool,
 }
 
-impl Options {
+impl Flags {
     #[inline]
     pub fn is_enabled(&self) -> bool {
         self.active && !self.blocked
     }
 }
 
-impl Default for Options {
+impl Default for Flags {
     fn default() -> Self {
         Self {
             status: RedirectStatus::Found,

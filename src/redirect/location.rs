@@ -2,7 +2,7 @@
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use crate::link::Options;
+use crate::link::Flags;
 
 /// What would end the query or the header early. Bytes past ASCII are always escaped.
 const ESCAPED_IN_QUERY: &AsciiSet = &CONTROLS.add(b' ').add(b'#');
@@ -18,8 +18,8 @@ pub struct Forward<'a> {
 
 impl<'a> Forward<'a> {
     #[inline]
-    pub(super) fn new(options: Options, rest: &'a str, query: Option<&'a str>) -> Self {
-        Self { path: rest, query: query.filter(|_| options.forward_query).unwrap_or_default() }
+    pub(super) fn new(flags: Flags, rest: &'a str, query: Option<&'a str>) -> Self {
+        Self { path: rest, query: query.filter(|_| flags.forward_query).unwrap_or_default() }
     }
 }
 

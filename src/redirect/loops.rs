@@ -11,7 +11,7 @@ use url::Url;
 use super::resolve::Links;
 use super::{Forward, Place, Resolver, write_location};
 use crate::access::host_of;
-use crate::link::{Code, DomainId, Host, Link, Options, Spec, fold};
+use crate::link::{Code, DomainId, Flags, Host, Link, Spec, fold};
 use crate::store::{DomainSettings, LinkRef, View};
 
 /// Browsers give up here, so a longer chain is as bad as a loop.
@@ -29,12 +29,12 @@ pub enum Loop {
 #[derive(Clone, Copy)]
 struct Hop<'a> {
     target: &'a [u8],
-    options: Options,
+    flags: Flags,
 }
 
 impl<'a> From<LinkRef<'a>> for Hop<'a> {
     fn from(link: LinkRef<'a>) -> Self {
-        Self { target: link.target(), options: link.options() }
+        Self { target: link.target(), flags: link.flags() }
     }
 }
 
@@ -51,7 +51,7 @@ pub struct LoopCheck<'a> {
     elsewhere: Option<&'a dyn Elsewhere>,
     /// The ports, besides 80 and 443, on which a known host is this server.
     ports: &'a [u16],
-    links: ByCode<(Vec<u8>, Options)>,
+    links: ByCode<(Vec<u8>, Flags)>,
     /// The codes of the pending links that ignore case.
     folded: ByCode<Vec<u8>>,
     domain: Option<(DomainId, &'a Host, &'a DomainSettings)>,
@@ -86,10 +86,10 @@ impl<'a> LoopCheck<'a> {
     /// Lays a new or changed link over the stored ones.
     pub fn assume_link(&mut self, domain: DomainId, code: &Code, spec: &Spec) {
         let code = code.as_bytes().to_vec();
-        if spec.options.ignore_case {
+        if spec.flags.ignore_case {
             self.folded.insert((domain, fold(&code)), code.clone());
         }
-        self.links.insert((domain, code), (spec.target.as_bytes().into(), spec.options));
+        self.links.insert((domain, code), (spec.target.as_bytes().into(), spec.flags));
     }
 
     /// Takes back [`LoopCheck::assume_link`].
@@ -149,7 +149,7 @@ impl<'a> LoopCheck<'a> {
             return Some(Ok(settings.not_found_url.as_ref()?.as_bytes().into()));
         };
         let mut next = Vec::new();
-        let forward = Forward::new(found.link.options, found.rest, url.query());
+        let forward = Forward::new(found.link.flags, found.rest, url.query());
         write_location(found.link.target, forward, &mut next);
         Some(Ok(next))
     }
@@ -211,10 +211,10 @@ impl<'c> Links for Overlaid<'c> {
 
     fn exact(&self, code: &[u8]) -> Option<Hop<'c>> {
         match self.0.links.get(&(self.1, code.into())) {
-            Some((target, options)) => Some(Hop { target, options: *options }),
+            Some((target, flags)) => Some(Hop { target, flags: *flags }),
             None => self.0.view.find(self.1, code).map(Hop::from).or_else(|| {
                 let Link { spec, .. } = self.2.iter().find(|link| link.code.as_bytes() == code)?;
-                Some(Hop { target: spec.target.as_bytes(), options: spec.options })
+                Some(Hop { target: spec.target.as_bytes(), flags: spec.flags })
             }),
         }
     }
@@ -225,7 +225,7 @@ impl<'c> Links for Overlaid<'c> {
         let fetched = self.2.iter().map(|link| link.code.as_bytes());
         let codes =
             stored.into_iter().chain(pending).chain(fetched.filter(|it| fold(it) == folded));
-        codes.filter_map(|code| self.exact(code)).find(|hop| hop.options.ignore_case)
+        codes.filter_map(|code| self.exact(code)).find(|hop| hop.flags.ignore_case)
     }
 
     fn has_folded(&self) -> bool {
@@ -233,6 +233,6 @@ impl<'c> Links for Overlaid<'c> {
     }
 
     fn forwards_path(hop: Hop<'c>) -> bool {
-        hop.options.forward_path
+        hop.flags.forward_path
     }
 }

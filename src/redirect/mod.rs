@@ -60,7 +60,7 @@ fn judge_by_rules(link: LinkRef<'_>, request: &Request<'_>, now: UnixSecs) -> Ve
     let reads = matches!(request.method, Method::Get | Method::Head);
     // These two statuses exist to pass a method on.
     let passes_method =
-        matches!(link.options().status, RedirectStatus::Temporary | RedirectStatus::Permanent)
+        matches!(link.flags().status, RedirectStatus::Temporary | RedirectStatus::Permanent)
             && !matches!(request.method, Method::Options | Method::Other);
     if !link.is_live(now) {
         Verdict::Miss
@@ -72,7 +72,7 @@ fn judge_by_rules(link: LinkRef<'_>, request: &Request<'_>, now: UnixSecs) -> Ve
         }
     } else if !reads && !passes_method {
         Verdict::WrongMethod { allow: "GET, HEAD" }
-    } else if link.rules().max_clicks.is_none() {
+    } else if link.limits().max_clicks.is_none() {
         Verdict::Redirect
     } else if preview::is_look_ahead(request) {
         Verdict::Withhold
@@ -85,14 +85,14 @@ fn judge_by_rules(link: LinkRef<'_>, request: &Request<'_>, now: UnixSecs) -> Ve
 #[inline]
 pub fn max_age_secs(link: LinkRef<'_>, now: UnixSecs) -> u64 {
     // Part of the second `now` has gone already.
-    let left_secs = link.rules().expires_at.map_or(u64::MAX, |end| end.saturating_sub(now + 1));
+    let left_secs = link.limits().expires_at.map_or(u64::MAX, |end| end.saturating_sub(now + 1));
     left_secs.min(PERMANENT_CACHE_MAX_SECS)
 }
 
 /// Adds the `Cache-Control` of a [`Verdict::Redirect`] with the link's own status.
 #[inline]
 pub fn with_caching<'a>(head: ReplyHead<'a>, link: LinkRef<'_>, now: UnixSecs) -> ReplyHead<'a> {
-    if !link.options().status.is_permanent() {
+    if !link.flags().status.is_permanent() {
         return head.lines(NO_STORE);
     }
     let max_age_secs = max_age_secs(link, now);

@@ -67,7 +67,7 @@ impl<'v> Links for Stored<'v> {
     }
 
     fn forwards_path(link: LinkRef<'v>) -> bool {
-        link.options().forward_path
+        link.flags().forward_path
     }
 
     /// Else a stranger could take over a deleted link with a look-alike, or an owner evade a block.
@@ -90,7 +90,7 @@ pub struct Found<'p, Link> {
 impl<'p> Found<'p, LinkRef<'_>> {
     #[inline]
     pub fn forward(&self, query: Option<&'p str>) -> Forward<'p> {
-        Forward::new(self.link.options(), self.rest, query)
+        Forward::new(self.link.flags(), self.rest, query)
     }
 }
 

@@ -108,7 +108,7 @@ impl<'a> Stage<'a> {
         let stored = stored.filter_map(|position| link_at(&self.index.segments, position));
         self.current(&self.by_folded, hash, stored).any(|link| {
             link.domain() == domain
-                && link.options().ignore_case
+                && link.flags().ignore_case
                 && link.code() != code.as_bytes()
                 && folds_to(link.code(), &folded)
         })
@@ -163,7 +163,7 @@ impl<'a> Stage<'a> {
         let offset = self.note_code(link.domain, link.code.as_bytes());
         let target_hash = seeds.target(link.domain, spec.owner.as_bytes(), spec.target.as_bytes());
         self.by_target.entry(target_hash).or_default().push(offset);
-        if spec.options.ignore_case {
+        if spec.flags.ignore_case {
             let folded_hash = seeds.code(link.domain, &fold(link.code.as_bytes()));
             self.by_folded.entry(folded_hash).or_default().push(offset);
         }

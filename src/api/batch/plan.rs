@@ -134,9 +134,9 @@ impl<'a> Planner<'a> {
             }
             _ => {}
         }
-        let rules = &mut draft.create.spec.rules;
-        if rules.max_clicks.is_some() {
-            rules.spent = rules.spent.max(self.call.app.clicks.total(&existing));
+        let limits = &mut draft.create.spec.limits;
+        if limits.max_clicks.is_some() {
+            limits.spent = limits.spent.max(self.call.app.clicks.total(&existing));
         }
         Ok(false)
     }
@@ -175,7 +175,7 @@ impl<'a> Planner<'a> {
         let Some(Link { spec, .. }) = self.call.app.find(view, create.domain, alias)? else {
             return Ok(self.batch.overwrite || !pending.has(create.domain, alias));
         };
-        let own = self.call.caller.sees(&spec.owner) && !spec.options.blocked;
+        let own = self.call.caller.sees(&spec.owner) && !spec.flags.blocked;
         Ok(self.batch.overwrite && (create.admin || own))
     }
 }

@@ -1,7 +1,7 @@
 //! Deciding changes to links.
 
 use crate::limits::REUSE_CANDIDATES_MAX;
-use crate::link::{Code, DomainId, Link, LinkId, Rules, Spec};
+use crate::link::{Code, DomainId, Limits, Link, LinkId, Spec};
 use crate::store::stage::Stage;
 use crate::store::{Create, IfExists, LinkRef, Outcome, Overwrite, Refusal};
 use crate::sys::clock::UnixSecs;
@@ -65,7 +65,7 @@ pub fn spend(
     if !link.spec.is_live(now) {
         return Err(Refusal::NotFound);
     }
-    link.spec.rules.spent += 1;
+    link.spec.limits.spent += 1;
     stage.put_link(&link);
     Ok(Outcome::Done)
 }
@@ -85,7 +85,7 @@ fn existing(stage: &Stage<'_>, create: &Create, now: UnixSecs) -> Result<Option<
             None => Ok(None),
         },
         IfExists::Reuse
-            if create.spec.password_hash.is_some() || create.spec.rules.max_clicks.is_some() =>
+            if create.spec.password_hash.is_some() || create.spec.limits.max_clicks.is_some() =>
         {
             Ok(None)
         }
@@ -105,16 +105,16 @@ fn existing(stage: &Stage<'_>, create: &Create, now: UnixSecs) -> Result<Option<
 }
 
 fn can_stand_for(link: LinkRef<'_>, asked: &Spec) -> bool {
-    let rules = link.rules();
-    let end = |rules: Rules| rules.expires_at.unwrap_or(UnixSecs::MAX);
-    link.options() == asked.options
+    let limits = link.limits();
+    let end = |limits: Limits| limits.expires_at.unwrap_or(UnixSecs::MAX);
+    link.flags() == asked.flags
         && link.target() == asked.target.as_bytes()
         && link.owner() == asked.owner
         && asked.title.as_deref().is_none_or(|title| link.title() == Some(title))
         && asked.tags.iter().all(|tag| link.tags().any(|has| has == tag))
-        && asked.rules.starts_at.is_none_or(|start| rules.starts_at == Some(start))
-        && end(rules) >= end(asked.rules)
-        && rules.max_clicks.is_none()
+        && asked.limits.starts_at.is_none_or(|start| limits.starts_at == Some(start))
+        && end(limits) >= end(asked.limits)
+        && limits.max_clicks.is_none()
         && link.password_hash().is_none()
 }
 
@@ -155,7 +155,7 @@ fn check_case(
     code: &Code,
     spec: &Spec,
 ) -> Result<(), Refusal> {
-    if spec.options.ignore_case && stage.has_case_twin(domain, code) {
+    if spec.flags.ignore_case && stage.has_case_twin(domain, code) {
         Err(Refusal::CaseConflict)
     } else {
         Ok(())
@@ -173,7 +173,7 @@ fn overwrite(
     if how.keep_owner {
         spec.owner.clone_from(&old.spec.owner);
     }
-    spec.options.blocked |= how.keep_blocked && old.spec.options.blocked;
+    spec.flags.blocked |= how.keep_blocked && old.spec.flags.blocked;
     if how.keep_created_at {
         spec.created_at = old.spec.created_at;
     }
@@ -183,7 +183,7 @@ fn overwrite(
 fn put_next_version(stage: &mut Stage<'_>, old: Link, mut spec: Spec) -> Result<Outcome, Refusal> {
     check_case(stage, old.domain, &old.code, &spec)?;
     // Visits may have been spent since the editor read the link.
-    spec.rules.spent = spec.rules.spent.max(old.spec.rules.spent);
+    spec.limits.spent = spec.limits.spent.max(old.spec.limits.spent);
     let link = Link { version: old.version + 1, spec, ..old };
     stage.put_link(&link);
     Ok(Outcome::Replaced(Box::new(link)))

@@ -42,8 +42,8 @@ impl Keys {
         Self {
             owner_hash: seeds.owner(owner) as u32,
             target_hash: seeds.target(link.domain(), owner, link.target()),
-            expires_at: link.rules().expires_at,
-            ignore_case: link.options().ignore_case,
+            expires_at: link.limits().expires_at,
+            ignore_case: link.flags().ignore_case,
         }
     }
 }

@@ -6,7 +6,7 @@
 use super::fields::{FieldWriter, Fields, Value};
 use super::{FRAME_BYTES, Kind, frame, framed, u16_at, u32_at, u64_at};
 use crate::link::{
-    Code, DomainId, KeyId, Link, LinkId, Options, RedirectStatus, Rules, Spec, Target,
+    Code, DomainId, Flags, KeyId, Limits, Link, LinkId, RedirectStatus, Spec, Target,
 };
 use crate::sys::clock::UnixSecs;
 
@@ -90,11 +90,11 @@ impl<'a> CodeRecord<'a> {
     }
 
     pub fn is_blocked(self) -> bool {
-        self.0.options().blocked
+        self.0.flags().blocked
     }
 
     pub fn forwards_path(self) -> bool {
-        self.0.options().forward_path
+        self.0.flags().forward_path
     }
 
     pub fn bytes(self) -> &'a [u8] {
@@ -130,9 +130,9 @@ impl<'a> LinkRef<'a> {
     }
 
     #[inline]
-    pub fn options(self) -> Options {
+    pub fn flags(self) -> Flags {
         let flags = self.0[FLAGS_AT];
-        Options {
+        Flags {
             status: STATUSES[usize::from(flags & STATUS_MASK)],
             active: flags & INACTIVE == 0,
             blocked: flags & BLOCKED != 0,
@@ -150,28 +150,28 @@ impl<'a> LinkRef<'a> {
     }
 
     #[inline]
-    pub fn rules(self) -> Rules {
-        let mut rules = Rules::default();
-        for (tag, value) in self.rule_fields() {
+    pub fn limits(self) -> Limits {
+        let mut limits = Limits::default();
+        for (tag, value) in self.limit_fields() {
             match tag {
-                STARTS_AT => rules.starts_at = Some(value.number()),
-                EXPIRES_AT => rules.expires_at = Some(value.number()),
-                MAX_CLICKS => rules.max_clicks = Some(value.number()),
-                SPENT => rules.spent = value.number(),
+                STARTS_AT => limits.starts_at = Some(value.number()),
+                EXPIRES_AT => limits.expires_at = Some(value.number()),
+                MAX_CLICKS => limits.max_clicks = Some(value.number()),
+                SPENT => limits.spent = value.number(),
                 _ => {}
             }
         }
-        rules
+        limits
     }
 
     #[inline]
     pub fn password_hash(self) -> Option<&'a str> {
-        self.rule_fields().find(|(tag, _)| *tag == PASSWORD_HASH).map(|(_, value)| value.text())
+        self.limit_fields().find(|(tag, _)| *tag == PASSWORD_HASH).map(|(_, value)| value.text())
     }
 
     #[inline]
     pub fn is_live(self, now: UnixSecs) -> bool {
-        self.options().is_enabled() && self.rules().allow(now)
+        self.flags().is_enabled() && self.limits().allow(now)
     }
 
     pub fn owner(self) -> &'a str {
@@ -207,10 +207,10 @@ impl<'a> LinkRef<'a> {
             tags: self.tags().map(String::from).collect(),
             created_at,
             updated_at: fields.number(UPDATED_AT).unwrap_or(created_at),
-            rules: self.rules(),
+            limits: self.limits(),
             password_hash: self.password_hash().map(String::from),
             imported_clicks: fields.number(IMPORTED_CLICKS).unwrap_or(0),
-            options: self.options(),
+            flags: self.flags(),
         };
         let code = Code::from_stored(self.code());
         Link { id: self.id(), version: self.version(), domain: self.domain(), code, spec }
@@ -231,7 +231,7 @@ impl<'a> LinkRef<'a> {
     }
 
     #[inline]
-    fn rule_fields(self) -> impl Iterator<Item = (u8, Value<'a>)> {
+    fn limit_fields(self) -> impl Iterator<Item = (u8, Value<'a>)> {
         let fields = if self.0[FLAGS_AT] & RULED == 0 { Fields::new(&[]) } else { self.fields() };
         fields.take_while(|(tag, _)| *tag <= PASSWORD_HASH)
     }
@@ -242,10 +242,10 @@ pub fn encode_link(link: &Link, out: &mut Vec<u8>) {
     frame(Kind::Link, out, |out| {
         encode_head(link, flags_of(spec), spec.target.as_bytes(), out);
         let mut fields = FieldWriter(out);
-        fields.number(STARTS_AT, spec.rules.starts_at);
-        fields.number(EXPIRES_AT, spec.rules.expires_at);
-        fields.number(MAX_CLICKS, spec.rules.max_clicks);
-        fields.number_unless(SPENT, spec.rules.spent, 0);
+        fields.number(STARTS_AT, spec.limits.starts_at);
+        fields.number(EXPIRES_AT, spec.limits.expires_at);
+        fields.number(MAX_CLICKS, spec.limits.max_clicks);
+        fields.number_unless(SPENT, spec.limits.spent, 0);
         fields.each(PASSWORD_HASH, &spec.password_hash);
         fields.bytes(OWNER, &spec.owner);
         fields.number(CREATED_AT, spec.created_at);
@@ -283,15 +283,15 @@ fn encode_head(link: &Link, flags: u8, target: &[u8], out: &mut Vec<u8>) {
 }
 
 fn flags_of(spec: &Spec) -> u8 {
-    let options = spec.options;
-    let status = STATUSES.iter().position(|status| *status == options.status).unwrap_or(0);
+    let flags = spec.flags;
+    let status = STATUSES.iter().position(|status| *status == flags.status).unwrap_or(0);
     [
-        (!options.active, INACTIVE),
-        (options.blocked, BLOCKED),
-        (options.forward_query, FORWARD_QUERY),
-        (options.forward_path, FORWARD_PATH),
-        (options.ignore_case, IGNORE_CASE),
-        (spec.rules != Rules::default() || spec.password_hash.is_some(), RULED),
+        (!flags.active, INACTIVE),
+        (flags.blocked, BLOCKED),
+        (flags.forward_query, FORWARD_QUERY),
+        (flags.forward_path, FORWARD_PATH),
+        (flags.ignore_case, IGNORE_CASE),
+        (spec.limits != Limits::default() || spec.password_hash.is_some(), RULED),
     ]
     .into_iter()
     .fold(status as u8, |flags, (set, bit)| if set { flags | bit } else { flags })

@@ -191,7 +191,7 @@ impl Model {
             (0..=1, Some(link)) => {
                 next.links.insert(
                     title(&link),
-                    (target.clone(), link.version + 1, link.spec.rules.spent),
+                    (target.clone(), link.version + 1, link.spec.limits.spent),
                 );
                 let spec = Spec { target: spec(&target).target, ..link.spec.clone() };
                 Change::Replace(Box::new(Link { spec, ..link }))
@@ -241,7 +241,7 @@ impl Model {
             .then(|| Code::parse(&format!("Alias{}", self.random.u8(..6))).unwrap());
         let receipt = (self.random.u8(..4) == 0).then(|| self.random.u8(..8));
         let mut spec = Spec { title: Some(format!("link {}", self.names)), ..spec(target) };
-        spec.options.ignore_case = self.random.bool();
+        spec.flags.ignore_case = self.random.bool();
         let takes_effect = receipt.is_none_or(|key| !next.receipts.contains(&key))
             && alias.clone().is_none_or(|alias| aliases.insert(alias));
         if takes_effect {
@@ -263,7 +263,7 @@ impl Model {
             contents.links.iter().filter(|(title, _)| self.seen.contains_key(*title)).collect();
         let (title, (_, version, spent)) = self.random.choice(known)?;
         let mut link = Link { version: *version, ..self.seen[title].clone() };
-        link.spec.rules.spent = *spent;
+        link.spec.limits.spent = *spent;
         Some(link)
     }
 
@@ -297,7 +297,7 @@ impl Model {
                 "{code} leads to {found:?}, but {listed:?} is listed"
             );
             require!(
-                folded == listed.filter(|link| link.spec.options.ignore_case).map(|link| link.id),
+                folded == listed.filter(|link| link.spec.flags.ignore_case).map(|link| link.id),
                 "{code} folded leads to {folded:?}"
             );
         }
@@ -307,7 +307,7 @@ impl Model {
                 .map(|link| {
                     (
                         title(link),
-                        (link.spec.target.to_string(), link.version, link.spec.rules.spent),
+                        (link.spec.target.to_string(), link.version, link.spec.limits.spent),
                     )
                 })
                 .collect(),

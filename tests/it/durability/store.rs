@@ -136,13 +136,13 @@ fn purge_takes_only_the_links_that_are_due() {
     .unwrap();
     let expiring = |at| {
         let mut spec = spec("https://example.com/");
-        spec.rules.expires_at = at;
+        spec.limits.expires_at = at;
         Create::new(0, None, spec).into()
     };
     let changes = [Some(70_000), Some(70_001), Some(900), None, Some(800)].map(expiring).to_vec();
     ledger.commit([Transaction::new(changes, 1)].into_iter());
     let mut prolonged = ledger.shared().with_link(5, |link| link.to_link()).unwrap();
-    prolonged.spec.rules.expires_at = Some(500_000);
+    prolonged.spec.limits.expires_at = Some(500_000);
     ledger.commit([Transaction::new(vec![Change::Replace(Box::new(prolonged))], 1)].into_iter());
     ledger.purge_step(70_100);
     assert_eq!(
