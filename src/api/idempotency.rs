@@ -4,6 +4,7 @@ use ring::hmac;
 
 use super::draft::Draft;
 use super::fields::Fields;
+use super::problem::status_of;
 use super::{Call, Problem, Route};
 use crate::limits::IDEMPOTENCY_KEY_MAX_BYTES;
 use crate::link::Link;
@@ -75,8 +76,11 @@ pub(super) fn recall(
     fields: impl FnOnce() -> Result<Fields, Problem>,
 ) -> Result<(u16, Link), Problem> {
     let (status, id, domain, code) = match row {
-        ReceiptRow::Link { status, id, domain, code } => (status, id, domain, code),
-        ReceiptRow::Other { status, detail } => return Err(Problem::new(status, detail)),
+        ReceiptRow::Link { created, id, domain, code } => {
+            (if created { 201 } else { 200 }, id, domain, code)
+        }
+        ReceiptRow::Unchanged => return Err(Problem::new(200, "")),
+        ReceiptRow::Failed { kind, detail } => return Err(Problem::new(status_of(kind), detail)),
     };
     if let Some(link) = call.app.link(id).filter(|link| call.caller.sees(&link.spec.owner)) {
         return Ok((status, link));

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::access::Wait;
 use crate::http::{Response, reason};
-use crate::store::{Refusal, Unavailable};
+use crate::store::{ErrorKind, Refusal, Unavailable};
 
 /// A message may quote the caller's input, and a batch's messages are kept in its receipt.
 const TEXT_MAX_BYTES: usize = 600;
@@ -121,6 +121,19 @@ impl Problem {
     }
 }
 
+pub fn status_of(kind: ErrorKind) -> u16 {
+    match kind {
+        ErrorKind::Invalid => 400,
+        ErrorKind::Forbidden => 403,
+        ErrorKind::NotFound => 404,
+        ErrorKind::Conflict => 409,
+        ErrorKind::Stale => 412,
+        ErrorKind::TooLarge => 413,
+        ErrorKind::RateLimited => 429,
+        ErrorKind::Unavailable => 503,
+    }
+}
+
 fn shortened(text: String) -> String {
     if text.len() <= TEXT_MAX_BYTES {
         return text;
@@ -142,6 +155,6 @@ impl From<Refusal> for Problem {
             Refusal::UnknownDomain => Some("domain"),
             _ => None,
         };
-        Self { field: field.map(String::from), ..Self::new(refusal.status(), refusal) }
+        Self { field: field.map(String::from), ..Self::new(status_of(refusal.kind()), refusal) }
     }
 }

@@ -2,18 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Domain, DomainSettings, Key, Receipt};
+use super::receipt::{ErrorKind, Idempotency, Receipt, ReceiptRow};
+use super::{Domain, DomainSettings, Key};
 use crate::link::{Code, DomainId, Host, KeyId, Link, LinkId, Spec};
 use crate::sys::clock::UnixSecs;
-
-/// Decides changes, each with its preconditions, atomically and in one order.
-pub trait Journal: Send + Sync {
-    /// Never blocks. `done` runs once, on any thread, and must be quick. By then the changes are
-    /// on disk and every reader sees them, or it gets an error.
-    fn submit(&self, transaction: Transaction, done: Done);
-}
-
-pub type Done = Box<dyn FnOnce(Result<Committed, Unavailable>) + Send>;
 
 /// Changes that reach the disk together. Each is decided alone, seeing those before it.
 #[derive(Clone, Debug)]
@@ -34,15 +26,6 @@ impl Transaction {
     pub fn is_spend(&self) -> bool {
         matches!(self.changes[..], [Change::Spend { .. }])
     }
-}
-
-/// Names a request, so that its retry changes nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Idempotency {
-    /// A hash of the caller and their `Idempotency-Key`.
-    pub key: [u8; 16],
-    /// A hash of the request.
-    pub fingerprint: [u8; 16],
 }
 
 #[derive(Clone, Debug)]
@@ -71,11 +54,9 @@ pub enum Change {
         code: Code,
         id: LinkId,
     },
-    /// A row that the caller has refused. It keeps its place in the outcomes and the receipt.
-    Refuse {
-        status: u16,
-        detail: String,
-    },
+    /// A batch row whose result the caller has already decided. It stores nothing, but keeps its
+    /// place in the outcomes and in the receipt.
+    Skip(ReceiptRow),
     /// Stores a key, if its ID was never used.
     AddKey(Key),
     RevokeKey(KeyId),
@@ -144,7 +125,26 @@ pub enum Outcome {
     },
     /// A delete, spend or change of keys took effect.
     Done,
+    /// The result that a [`Change::Skip`] brought.
+    Skipped(ReceiptRow),
     Refused(Refusal),
+}
+
+impl Outcome {
+    /// Returns what a receipt keeps of this outcome.
+    pub fn receipt_row(&self) -> ReceiptRow {
+        match self {
+            Self::Created(link) | Self::Reused(link) | Self::Replaced(link) => ReceiptRow::Link {
+                created: matches!(self, Self::Created(_)),
+                id: link.id,
+                domain: link.domain,
+                code: link.code.clone(),
+            },
+            Self::Domain { .. } | Self::Done => ReceiptRow::Unchanged,
+            Self::Skipped(row) => row.clone(),
+            Self::Refused(why) => ReceiptRow::Failed { kind: why.kind(), detail: why.to_string() },
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -173,20 +173,16 @@ pub enum Refusal {
     DefaultDomain,
     #[error("the key's ID is taken")]
     KeyTaken,
-    #[error("{detail}")]
-    ByCaller { status: u16, detail: String },
 }
 
 impl Refusal {
-    /// The number under which a refusal is answered and kept in a receipt.
-    pub fn status(&self) -> u16 {
+    pub fn kind(&self) -> ErrorKind {
         match self {
-            Self::UnknownDomain => 400,
-            Self::Blocked => 403,
-            Self::NotFound => 404,
-            Self::Stale => 412,
-            Self::ByCaller { status, .. } => *status,
-            _ => 409,
+            Self::UnknownDomain => ErrorKind::Invalid,
+            Self::Blocked => ErrorKind::Forbidden,
+            Self::NotFound => ErrorKind::NotFound,
+            Self::Stale => ErrorKind::Stale,
+            _ => ErrorKind::Conflict,
         }
     }
 }
@@ -208,6 +204,8 @@ pub enum Unavailable {
     /// Its text says whether the change may have been made all the same.
     #[error("{0}")]
     Cluster(Arc<str>),
+    #[error("the change needs format 2, and old nodes are still running: upgrade them")]
+    OldFormat,
     #[error("the server is stopping")]
     Stopping,
 }

@@ -37,7 +37,7 @@ use self::disk::{Disk, Folder};
 pub use self::error::OpenError;
 pub use self::ledger::{Inspection, Ledger};
 
-pub use self::receipt::{Receipt, ReceiptRow};
+pub use self::receipt::{ErrorKind, Idempotency, Receipt, ReceiptRow};
 pub use self::record::LinkRef;
 pub use self::shared::{DiskState, Shared, Status};
 pub use self::snapshot::Snapshot;
@@ -129,7 +129,8 @@ impl Store {
         self.shared.view()
     }
 
-    /// See [`Journal::submit`]. A transaction of spends alone has a queue of its own.
+    /// Queues a transaction, and never blocks. `done` runs once, on any thread, and must be quick.
+    /// By then the changes are on disk and every reader sees them, or it gets an error.
     pub fn submit(
         &self,
         transaction: Transaction,

@@ -3,10 +3,18 @@
 //! A receipt holds no target, title or tag, so that deleting a link leaves none of them behind. The
 //! retry brings the same body, from which the first answer can be built again.
 
-use super::{Idempotency, Outcome};
 use crate::limits::RECEIPT_LIFE_SECS;
-use crate::link::{Code, DomainId, Link, LinkId};
+use crate::link::{Code, DomainId, LinkId};
 use crate::sys::clock::UnixSecs;
+
+/// Names a request, so that its retry changes nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Idempotency {
+    /// A hash of the caller and their `Idempotency-Key`.
+    pub key: [u8; 16],
+    /// A hash of the request.
+    pub fingerprint: [u8; 16],
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Receipt {
@@ -16,46 +24,38 @@ pub struct Receipt {
     pub rows: Vec<ReceiptRow>,
 }
 
+/// The result of one change, as a receipt keeps it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ReceiptRow {
-    /// `status` is 201 for a link that was made, and 200 for one reused or overwritten.
+    /// `created` is false for a link that was reused or overwritten.
     Link {
-        status: u16,
+        created: bool,
         id: LinkId,
         domain: DomainId,
         code: Code,
     },
-    Other {
-        status: u16,
+    /// A success with no link to name, such as a row that equals the stored link.
+    Unchanged,
+    Failed {
+        kind: ErrorKind,
         detail: String,
     },
 }
 
-impl Receipt {
-    pub(super) fn new(request: Idempotency, at: UnixSecs, outcomes: &[Outcome]) -> Self {
-        Self { request, at, rows: outcomes.iter().map(ReceiptRow::of).collect() }
-    }
+/// The class of a failure, from which an API picks its status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    Invalid,
+    Forbidden,
+    NotFound,
+    Conflict,
+    /// The caller's version is no longer the current one.
+    Stale,
+    TooLarge,
+    RateLimited,
+    Unavailable,
 }
 
 pub(super) fn is_honoured(at: UnixSecs, now: UnixSecs) -> bool {
     now <= at.saturating_add(RECEIPT_LIFE_SECS)
-}
-
-impl ReceiptRow {
-    fn of(outcome: &Outcome) -> Self {
-        let of_link = |status, link: &Link| Self::Link {
-            status,
-            id: link.id,
-            domain: link.domain,
-            code: link.code.clone(),
-        };
-        match outcome {
-            Outcome::Created(link) => of_link(201, link),
-            Outcome::Reused(link) | Outcome::Replaced(link) => of_link(200, link),
-            Outcome::Refused(why) => Self::Other { status: why.status(), detail: why.to_string() },
-            Outcome::Domain { .. } | Outcome::Done => {
-                Self::Other { status: 200, detail: String::new() }
-            }
-        }
-    }
 }

@@ -97,6 +97,7 @@ pub(super) fn folds_to(code: &[u8], folded: &[u8]) -> bool {
 }
 
 /// One thread's hold on the current view.
+#[derive(Clone)]
 pub struct Reader(Arc<View>);
 
 impl Reader {

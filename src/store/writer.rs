@@ -9,7 +9,7 @@ use crossbeam::channel::{Receiver, Select, Sender, bounded};
 use parking_lot::{Mutex, RwLock};
 
 use super::upstream::Upstream;
-use super::{Compacted, Done, Journal, Ledger, Transaction, Unavailable};
+use super::{Committed, Compacted, Ledger, Transaction, Unavailable};
 use crate::sys::clock::unix_now;
 use crate::sys::metrics;
 
@@ -24,7 +24,8 @@ const RECEIPT_SWEEP: Duration = Duration::from_secs(600);
 const COMPACTION_RETRY: Duration = Duration::from_secs(30);
 const COMPACTION_RETRY_MAX: Duration = Duration::from_secs(3600);
 
-type Job = (Transaction, Done);
+type Callback = Box<dyn FnOnce(Result<Committed, Unavailable>) + Send>;
+type Job = (Transaction, Callback);
 type Waiter = Sender<Result<Compacted, Unavailable>>;
 
 struct Senders {
@@ -95,10 +96,8 @@ impl Writer {
             let _ = thread.join();
         }
     }
-}
 
-impl Journal for Writer {
-    fn submit(&self, transaction: Transaction, done: Done) {
+    pub fn submit(&self, transaction: Transaction, done: Callback) {
         let refused = match &*self.senders.read() {
             Some(senders) => {
                 let queue = if transaction.is_spend() { &senders.spends } else { &senders.changes };

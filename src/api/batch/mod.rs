@@ -12,13 +12,12 @@ use self::plan::Planner;
 use super::call::parse_object;
 use super::create::Quota;
 use super::fields::NewLink;
+use super::problem::status_of;
 use super::{Allow, Answer, Call, Lane, LinkView, Problem, Reply, Route, audit, idempotency};
 use crate::http::Method;
 use crate::limits::{BATCH_MAX_BYTES, BATCH_MAX_LINKS};
 use crate::link::{Code, DomainId, Link};
-use crate::store::{
-    Catalog, Committed, Idempotency, Outcome, Receipt, ReceiptRow, Refusal, Transaction,
-};
+use crate::store::{Catalog, Committed, Idempotency, Outcome, Receipt, ReceiptRow, Transaction};
 
 /// Percent-encoding can treble a target, so no batch has more.
 const REPLAYED_TARGETS_MAX_BYTES: usize = 3 * BATCH_MAX_BYTES;
@@ -175,12 +174,13 @@ impl From<Outcome> for Row {
             Outcome::Created(link) => Self::Link { status: 201, link },
             Outcome::Reused(link) => Self::Link { status: 200, link },
             Outcome::Replaced(link) => Self::Overwrote(link),
-            Outcome::Refused(Refusal::ByCaller { status, detail }) => {
-                Self::Other { status, detail }
-            }
-            Outcome::Refused(refusal) => {
-                Self::Other { status: refusal.status(), detail: refusal.to_string() }
-            }
+            Outcome::Skipped(_) | Outcome::Refused(_) => match outcome.receipt_row() {
+                ReceiptRow::Link { .. } => Self::Other { status: 201, detail: String::new() },
+                ReceiptRow::Unchanged => Self::Other { status: 200, detail: String::new() },
+                ReceiptRow::Failed { kind, detail } => {
+                    Self::Other { status: status_of(kind), detail }
+                }
+            },
             Outcome::Domain { .. } | Outcome::Done => unreachable!("a batch only creates links"),
         }
     }

@@ -12,9 +12,9 @@ use crate::api::fields::Fields;
 use crate::api::loops::Pending;
 use crate::api::{Call, Problem, domains};
 use crate::limits::BODY_MAX_BYTES;
-use crate::link::{DomainId, Host, Link};
+use crate::link::{Code, DomainId, Host, Link};
 use crate::redirect::LoopCheck;
-use crate::store::{Change, Create, Overwrite, View};
+use crate::store::{Change, Create, ErrorKind, Overwrite, ReceiptRow, View};
 
 /// Each hash takes tens of milliseconds.
 const PASSWORDS_MAX: usize = 100;
@@ -71,12 +71,16 @@ impl<'a> Planner<'a> {
             ));
         }
         if self.equals_existing(&mut draft)? {
-            return Ok(settled(200));
+            return Ok(Change::Skip(ReceiptRow::Unchanged));
         }
         self.quota.as_ref().map_or(Ok(()), Quota::take)?;
         match new_host {
             // Loops through a domain that is not there yet go unseen.
-            Some(_) if self.batch.dry_run => return Ok(settled(201)),
+            Some(_) if self.batch.dry_run => {
+                // The reply shows no link for such a row, so the ID and the code are never read.
+                let code = Code::from_stored(b"");
+                return Ok(Change::Skip(ReceiptRow::Link { created: true, id: 0, domain, code }));
+            }
             Some(host) => draft.create.domain = self.add_domain(host)?,
             None => {}
         }
@@ -182,13 +186,15 @@ impl<'a> Planner<'a> {
 
 /// An outage fails the whole batch, as a row's answer would be replayed to every retry.
 fn refuse_unless_outage(problem: Problem) -> Result<Change, Problem> {
-    match problem {
-        Problem { status: 503, .. } => Err(problem),
-        Problem { status, detail, .. } => Ok(Change::Refuse { status, detail }),
-    }
-}
-
-/// A row that succeeds without the store.
-fn settled(status: u16) -> Change {
-    Change::Refuse { status, detail: String::new() }
+    let kind = match problem.status {
+        503 => return Err(problem),
+        403 => ErrorKind::Forbidden,
+        404 => ErrorKind::NotFound,
+        409 => ErrorKind::Conflict,
+        412 => ErrorKind::Stale,
+        413 => ErrorKind::TooLarge,
+        429 => ErrorKind::RateLimited,
+        _ => ErrorKind::Invalid,
+    };
+    Ok(Change::Skip(ReceiptRow::Failed { kind, detail: problem.detail }))
 }

@@ -25,9 +25,11 @@ pub fn decide(stage: &mut Stage<'_>, transaction: Transaction) -> Result<Committ
     }
     let outcomes = decide_all(stage, changes, now);
     // A request that changed nothing may be corrected and sent again under the same key.
-    let took_effect = outcomes.iter().any(|outcome| !matches!(outcome, Outcome::Refused(_)));
+    let took_effect =
+        outcomes.iter().any(|it| !matches!(it, Outcome::Refused(_) | Outcome::Skipped(_)));
     if let Some(request) = idempotency.filter(|_| took_effect) {
-        stage.put(Meta::Receipt(Receipt::new(request, now, &outcomes)));
+        let rows = outcomes.iter().map(Outcome::receipt_row).collect();
+        stage.put(Meta::Receipt(Receipt { request, at: now, rows }));
     }
     Ok(Committed::Decided(outcomes))
 }
@@ -47,7 +49,7 @@ fn decide_one(stage: &mut Stage<'_>, change: Change, now: UnixSecs) -> Result<Ou
             links::delete(stage, domain, &code, id, version)
         }
         Change::Spend { domain, code, id } => links::spend(stage, domain, &code, id, now),
-        Change::Refuse { status, detail } => Err(Refusal::ByCaller { status, detail }),
+        Change::Skip(row) => Ok(Outcome::Skipped(row)),
         Change::AddKey(key) => catalog::add_key(stage, key),
         Change::RevokeKey(id) => catalog::revoke_key(stage, id, now),
         Change::PutDomain { host, settings, version } => {

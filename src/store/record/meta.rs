@@ -5,7 +5,9 @@ use std::ops::Range;
 use super::fields::{FieldWriter, Fields, Value};
 use super::{FRAME_BYTES, Kind, frame};
 use crate::link::{Code, DomainId, Host, LinkId, Target};
-use crate::store::{Domain, DomainSettings, Idempotency, Key, Receipt, ReceiptRow, Role};
+use crate::store::{
+    Domain, DomainSettings, ErrorKind, Idempotency, Key, Receipt, ReceiptRow, Role,
+};
 
 /// Made once for a store.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -178,26 +180,50 @@ fn decode_receipt(f: &Fields<'_>) -> Option<Receipt> {
     })
 }
 
+/// The numbers under which a receipt's rows are stored.
+const ROW_OK: u64 = 200;
+const ROW_CREATED: u64 = 201;
+const ROW_FAILURES: [(ErrorKind, u64); 8] = [
+    (ErrorKind::Invalid, 400),
+    (ErrorKind::Forbidden, 403),
+    (ErrorKind::NotFound, 404),
+    (ErrorKind::Conflict, 409),
+    (ErrorKind::Stale, 412),
+    (ErrorKind::TooLarge, 413),
+    (ErrorKind::RateLimited, 429),
+    (ErrorKind::Unavailable, 503),
+];
+
 fn encode_row(row: &ReceiptRow, f: &mut FieldWriter<'_>) {
-    let (ReceiptRow::Link { status, .. } | ReceiptRow::Other { status, .. }) = row;
-    f.number(2, u64::from(*status));
     match row {
-        ReceiptRow::Link { id, domain, code, .. } => {
+        ReceiptRow::Link { created, id, domain, code } => {
+            f.number(2, if *created { ROW_CREATED } else { ROW_OK });
             f.number(4, *id);
             f.number(6, u64::from(*domain));
             f.bytes(7, code.as_str());
         }
-        ReceiptRow::Other { detail, .. } => f.bytes(9, detail),
+        ReceiptRow::Unchanged => {
+            f.number(2, ROW_OK);
+            f.bytes(9, "");
+        }
+        ReceiptRow::Failed { kind, detail } => {
+            f.number(2, ROW_FAILURES.iter().find(|it| it.0 == *kind).map(|it| it.1));
+            f.bytes(9, detail);
+        }
     }
 }
 
 fn decode_row(f: &Fields<'_>) -> Option<ReceiptRow> {
-    let status = f.small(2)?;
-    Some(match f.number(4) {
-        Some(id) => {
+    Some(match (f.number(2)?, f.number(4)) {
+        (number, Some(id)) => {
             let code = Code::from_stored(f.get(7)?.bytes());
-            ReceiptRow::Link { status, id, domain: f.small(6)?, code }
+            ReceiptRow::Link { created: number == ROW_CREATED, id, domain: f.small(6)?, code }
         }
-        None => ReceiptRow::Other { status, detail: f.get(9)?.text().into() },
+        (ROW_OK, None) => ReceiptRow::Unchanged,
+        (number, None) => {
+            let known = ROW_FAILURES.iter().find(|it| it.1 == number);
+            let kind = known.map_or(ErrorKind::Invalid, |it| it.0);
+            ReceiptRow::Failed { kind, detail: f.get(9)?.text().into() }
+        }
     })
 }
