@@ -38,7 +38,7 @@ pub use self::error::OpenError;
 pub use self::ledger::{Inspection, Ledger};
 
 pub use self::receipt::{ErrorKind, Idempotency, Receipt, ReceiptRow};
-pub use self::record::LinkRef;
+pub use self::record::{FORMAT_VERSION, LinkRef};
 pub use self::shared::{DiskState, Shared, Status};
 pub use self::snapshot::Snapshot;
 pub use self::view::{Hint, Reader, View};

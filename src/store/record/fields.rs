@@ -2,6 +2,9 @@
 
 use crate::sys::varint;
 
+/// Tags and record kinds from this one up may be ignored by a program that does not know them.
+pub const FIRST_OPTIONAL: u8 = 128;
+
 pub struct FieldWriter<'a>(pub &'a mut Vec<u8>);
 
 impl FieldWriter<'_> {

@@ -46,6 +46,8 @@ const KEY_ID: u8 = 40;
 const IMPORTED_CLICKS: u8 = 42;
 const TITLE: u8 = 43;
 const TAG: u8 = 45;
+/// The tags above, as format 1 has them. This list never grows.
+pub const FORMAT_1_TAGS: &[u8] = &[2, 4, 6, 8, 9, 33, 34, 36, 38, 40, 42, 43, 45];
 
 /// What the table holds for a code: a link, or the tombstone of one.
 #[derive(Clone, Copy, Debug)]
@@ -99,6 +101,10 @@ impl<'a> CodeRecord<'a> {
 
     pub fn bytes(self) -> &'a [u8] {
         self.0.0
+    }
+
+    pub(super) fn fields(self) -> Fields<'a> {
+        self.0.fields()
     }
 }
 

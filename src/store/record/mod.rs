@@ -3,11 +3,13 @@
 mod fields;
 mod link;
 mod meta;
+mod version;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub use self::link::{CodeRecord, LinkRef, encode_link, encode_tombstone, set_id};
 pub use self::meta::{Cursor, Meta, Secrets};
+pub use self::version::{FORMAT_VERSION, format_needed};
 
 const CHECKSUM_AT: usize = 4;
 const KIND_AT: usize = 8;
