@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use super::*;
 
-fn back_up(server: &Server) -> PathBuf {
+pub fn back_up(server: &Server) -> PathBuf {
     let file = server.path("shorthop.backup");
     server.cli(&["backup", file.to_str().unwrap()]).expect(0);
     file

@@ -5,6 +5,7 @@ mod crashes;
 mod damage;
 mod disk;
 mod faults;
+mod fence;
 mod formats;
 mod model;
 mod store;

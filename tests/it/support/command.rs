@@ -13,7 +13,19 @@ pub fn shorthop() -> Command {
     isolated(BINARY)
 }
 
-pub(super) fn isolated(program: &str) -> Command {
+/// Returns the path of the released binary, which knows only format 1, from `SHORTHOP_RELEASED`.
+/// Without that variable the test counts as skipped, and should return.
+#[track_caller]
+pub fn released_binary() -> Option<String> {
+    let path = std::env::var("SHORTHOP_RELEASED").ok().filter(|path| !path.is_empty());
+    if path.is_none() {
+        super::skip("SHORTHOP_RELEASED does not name the released binary");
+    }
+    path
+}
+
+/// A command for `program`, free of any settings in the developer's environment.
+pub fn isolated(program: &str) -> Command {
     let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
         if name.to_string_lossy().starts_with("SHORTHOP_") {

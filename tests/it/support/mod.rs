@@ -7,7 +7,7 @@ mod server;
 
 use std::time::{Duration, Instant};
 
-pub use command::{BINARY, Ran, run, shorthop};
+pub use command::{BINARY, Ran, isolated, released_binary, run, shorthop};
 pub use http::{Connection, Reply, Request};
 pub use port::free_address;
 pub use rustix::process::Signal;

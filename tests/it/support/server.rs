@@ -20,6 +20,7 @@ pub struct Builder {
     pub args: Vec<String>,
     pub env: Vec<(String, String)>,
     wrapper: Vec<String>,
+    program: Option<String>,
 }
 
 impl Builder {
@@ -36,6 +37,12 @@ impl Builder {
     /// Runs the binary through a program that replaces itself with it, such as `prlimit`.
     pub fn wrapper(mut self, program_and_args: &[&str]) -> Builder {
         self.wrapper = program_and_args.iter().map(|&arg| arg.to_owned()).collect();
+        self
+    }
+
+    /// Serves with another binary, such as the released one.
+    pub fn program(mut self, path: &str) -> Builder {
+        self.program = Some(path.to_owned());
         self
     }
 
@@ -125,8 +132,9 @@ impl Server {
 
     /// The command line that `spawn` runs.
     pub fn serve_command(&self) -> Command {
-        let Builder { args, env, wrapper } = &self.settings;
-        let mut words = wrapper.iter().map(String::as_str).chain([BINARY, "serve"]);
+        let Builder { args, env, wrapper, program } = &self.settings;
+        let program = program.as_deref().unwrap_or(BINARY);
+        let mut words = wrapper.iter().map(String::as_str).chain([program, "serve"]);
         let mut command = isolated(words.next().unwrap());
         command.args(words).args(args).envs(env.iter().cloned()).current_dir(self.folder());
         let data = self.data().display().to_string();
