@@ -10,7 +10,7 @@ use std::hint::black_box;
 use std::path::Path;
 
 use criterion::{BatchSize, Criterion, Throughput, criterion_group, criterion_main};
-use shorthop::http::parse_head;
+use shorthop::http::h1::parse_head;
 use shorthop::store::{CODE_SPACE, Permutation};
 
 use fill::{fill, open_store};

@@ -1,16 +1,10 @@
-//! HTTP/1.1 as bytes in and bytes out. Nothing here touches a socket or reads a clock.
+//! Requests, replies and the service that answers them, the same for every version of HTTP.
+//! Nothing here reads a socket or a clock.
 //!
-//! A driver feeds a worker's [`Engine`] what its sockets received, and carries out the [`Step`]s
-//! that come back. The engine gives a [`Service`] each [`Request`] with a [`Reply`] to write. The
-//! service answers at once, or takes a [`Responder`] and answers later from any thread.
+//! A protocol engine, such as [`h1::Engine`], gives a [`Service`] each [`Request`] with a [`Reply`]
+//! to write. The service answers at once, or takes a [`Responder`] and answers later from any thread.
 
-mod ascii;
-mod body;
-mod buffers;
-mod cipher;
-mod connection;
-mod engine;
-mod head;
+pub mod h1;
 mod mailbox;
 mod peer;
 mod reply;
@@ -18,12 +12,7 @@ mod request;
 mod responder;
 mod response;
 mod service;
-mod target;
 
-pub use cipher::{Cipher, Flow};
-pub use connection::{Order, Sequel, Step};
-pub use engine::{BUFFER_BUDGET_BYTES, Engine};
-pub use head::{Head, Refusal, parse_head};
 pub use mailbox::Mailbox;
 pub use peer::{Entrance, Peer};
 pub use reply::{Handled, Reply, ReplyHead};

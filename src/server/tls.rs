@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustls::{ServerConfig, ServerConnection};
 
-use crate::http::{Cipher, Flow};
+use crate::http::h1::{Cipher, Flow};
 
 pub(super) struct Tls(ServerConnection);
 

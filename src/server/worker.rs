@@ -12,7 +12,8 @@ use rustix::time::{ClockId, clock_gettime};
 use super::socket::Socket;
 use super::tls::Tls;
 use super::workers::{Listener, Post};
-use crate::http::{Cipher, Engine, Entrance, Mailbox, Peer, Service};
+use crate::http::h1::{Cipher, Engine};
+use crate::http::{Entrance, Mailbox, Peer, Service};
 use crate::sys::clock::Time;
 use crate::sys::metrics::WorkerMetrics;
 

@@ -11,7 +11,7 @@ use io_uring::{IoUring, cqueue, opcode, squeue};
 use rustix::io::Errno;
 
 use super::buffers::{BUFFER_BYTES, GROUP, ProvidedBuffers};
-use crate::http::Sequel;
+use crate::http::h1::Sequel;
 use crate::server::worker::TICK;
 
 const SUBMISSIONS: u32 = 1024;

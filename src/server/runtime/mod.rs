@@ -18,7 +18,8 @@ use rustix::net::{Shutdown, SocketFlags};
 use super::Listener;
 use super::socket::Socket;
 use super::worker::Worker;
-use crate::http::{Order, Service, Step};
+use crate::http::Service;
+use crate::http::h1::{Order, Step};
 use tasks::{Event, Gate, Inbox, Line};
 
 /// A waiting read needs a buffer of its own here, so it is small.

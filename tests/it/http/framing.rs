@@ -1,6 +1,7 @@
 //! What is accepted as a request, what is refused, and how replies are framed.
 
-use shorthop::http::{Response, parse_head};
+use shorthop::http::Response;
+use shorthop::http::h1::parse_head;
 use shorthop::limits::*;
 
 use super::rig::{Rig, replies};

@@ -2,7 +2,8 @@
 
 use std::io::{ErrorKind, Write};
 
-use shorthop::http::{BUFFER_BUDGET_BYTES, Order, Response};
+use shorthop::http::Response;
+use shorthop::http::h1::{BUFFER_BUDGET_BYTES, Order};
 use shorthop::limits::*;
 
 use super::rig::{LARGE_REPLY_BYTES, Rig};

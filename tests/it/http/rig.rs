@@ -6,8 +6,9 @@ use std::io::Write;
 use std::net::Ipv4Addr;
 use std::sync::{Arc, LazyLock, mpsc};
 
+use shorthop::http::h1::{Engine, Order};
 use shorthop::http::{
-    Engine, Entrance, Handled, Mailbox, Order, Peer, Reply, Request, Responder, Response, Service,
+    Entrance, Handled, Mailbox, Peer, Reply, Request, Responder, Response, Service,
 };
 use shorthop::limits::{BATCH_MAX_BYTES, BODY_MAX_BYTES};
 use shorthop::sys::clock::Time;

@@ -3,7 +3,8 @@
 use std::mem;
 
 use super::{Connection, Context, Order, Phase};
-use crate::http::{Refusal, Service};
+use crate::http::Service;
+use crate::http::h1::Refusal;
 use crate::limits::{HEAD_TIMEOUT_SECS, IDLE_TIMEOUT_SECS, STALL_TIMEOUT_SECS};
 
 /// A lingering close ends after this much silence, or after the stall time-out in all.

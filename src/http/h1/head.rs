@@ -7,9 +7,9 @@ use std::mem::MaybeUninit;
 
 use httparse::{Header, Status};
 
-use super::reply::Manner;
 use super::target::{checked_host, other_form, scan_target, split_target};
-use super::{Method, Request};
+use crate::http::reply::Manner;
+use crate::http::{Method, Request};
 use crate::limits::{HEAD_MAX_BYTES, HEADERS_MAX, REQUEST_TARGET_MAX_BYTES};
 
 /// Why input is answered with an error and a close.

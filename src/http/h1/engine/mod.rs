@@ -13,8 +13,9 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use super::buffers::Buffers;
 use super::connection::{Connection, Context};
-use super::reply::DateLine;
-use super::{Cipher, Mailbox, Order, Peer, Service, Step};
+use super::{Cipher, Order, Step};
+use crate::http::reply::DateLine;
+use crate::http::{Mailbox, Peer, Service};
 use crate::sys::clock::Time;
 use crate::sys::metrics::WorkerMetrics;
 pub use upkeep::BUFFER_BUDGET_BYTES;

@@ -9,7 +9,8 @@
 //! are stored for its next step instead.
 
 use super::Engine;
-use crate::http::{HINTS_MAX, Head, Service, parse_head};
+use crate::http::h1::{Head, parse_head};
+use crate::http::{HINTS_MAX, Service};
 
 /// Some received bytes, with their meaning if they are one whole request without a body.
 #[derive(Clone, Copy)]

@@ -1,7 +1,8 @@
 //! The parts of a request's target: host, path and query.
 
+use super::Refusal;
 use super::ascii::AsciiSet;
-use super::{Method, Refusal};
+use crate::http::Method;
 
 /// What RFC 3986 allows in a host and port.
 const HOST: AsciiSet = AsciiSet::visible_but(br##""#/<>?@\^`{|}"##);

@@ -3,10 +3,11 @@
 use std::mem;
 
 use super::{Connection, Context, Deferred, Order, Phase};
-use crate::http::body::BodyReader;
+use crate::http::h1::body::BodyReader;
+use crate::http::h1::{Flow, Head, Refusal, parse_head};
 use crate::http::mailbox::Ticket;
 use crate::http::reply::Manner;
-use crate::http::{Flow, Head, Refusal, Reply, Request, Response, Service, parse_head};
+use crate::http::{Reply, Request, Response, Service};
 
 /// A request whose body is still arriving.
 pub(super) struct Upload {

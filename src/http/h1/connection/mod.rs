@@ -7,10 +7,11 @@ mod patience;
 use std::mem;
 use std::sync::Arc;
 
+use super::Cipher;
 use super::buffers::Buffers;
-use super::mailbox::Ticket;
-use super::reply::{DateLine, Manner};
-use super::{Cipher, Mailbox, Peer, Reply, Request, Service};
+use crate::http::mailbox::Ticket;
+use crate::http::reply::{DateLine, Manner};
+use crate::http::{Mailbox, Peer, Reply, Request, Service};
 use crate::limits::HEAD_MAX_BYTES;
 use crate::sys::clock::Time;
 use crate::sys::metrics::WorkerMetrics;

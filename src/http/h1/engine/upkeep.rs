@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 
 use super::Engine;
-use crate::http::{Order, Service};
+use crate::http::Service;
+use crate::http::h1::Order;
 use crate::sys::metrics::{self, Counter, Gauge};
 
 /// The most that one worker holds for unfinished requests and unread replies.

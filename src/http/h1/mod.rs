@@ -1,0 +1,18 @@
+//! HTTP/1.1 as bytes in and bytes out.
+//!
+//! A driver feeds a worker's [`Engine`] what its sockets received, and carries out the [`Step`]s
+//! that come back.
+
+mod ascii;
+mod body;
+mod buffers;
+mod cipher;
+mod connection;
+mod engine;
+mod head;
+mod target;
+
+pub use cipher::{Cipher, Flow};
+pub use connection::{Order, Sequel, Step};
+pub use engine::{BUFFER_BUDGET_BYTES, Engine};
+pub use head::{Head, Refusal, parse_head};
