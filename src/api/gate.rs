@@ -6,7 +6,7 @@ use super::call::{decode_query, decode_segment};
 use super::reply::Promise;
 use super::{Allow, App, Call, ErrorForm, Problem, Route, Settings};
 use crate::access::{Caller, authenticate, role_name};
-use crate::http::{Entrance, Handled, Method, Peer, Reply, Request, Responder, Response};
+use crate::http::{Handled, ListenerKind, Method, Peer, Reply, Request, Responder, Response};
 use crate::limits::BODY_MAX_BYTES;
 use crate::store::Catalog;
 use crate::sys::clock::Time;
@@ -28,9 +28,9 @@ pub(super) fn pass(
     };
     if let Some(cluster) = app.cluster.as_ref().filter(|_| needs_latest(route, request)) {
         let (responder, handled) = reply.defer();
-        let entrance = Entrance { tls: peer.is_tls(), admin: peer.is_admin() };
+        let listener_kind = ListenerKind { tls: peer.is_tls(), admin: peer.is_admin() };
         let (app, request, peer) =
-            (Arc::clone(app), request.to_owned(), Peer::new(peer.address(), entrance));
+            (Arc::clone(app), request.to_owned(), Peer::new(peer.address(), listener_kind));
         cluster
             .after_catch_up(move || pass_late(&app, time, &request.as_request(), &peer, responder));
         return handled;
@@ -202,7 +202,7 @@ mod tests {
     use super::*;
     use crate::access::TrustedProxies;
     use crate::api::Lane;
-    use crate::http::{Entrance, OwnedRequest};
+    use crate::http::{ListenerKind, OwnedRequest};
 
     #[test]
     fn with_tls_on_a_key_from_afar_is_not_even_looked_up_in_the_clear() {
@@ -218,20 +218,20 @@ mod tests {
         };
         let mut settings = Settings::new("https://sho.example".parse().unwrap());
         settings.trusted_proxies = TrustedProxies::new(vec!["198.51.100.0/24".parse().unwrap()]);
-        let plain = Entrance::default();
-        for (tls, address, entrance, status) in [
+        let plain = ListenerKind::default();
+        for (tls, address, listener_kind, status) in [
             (true, "192.0.2.1", plain, 403),
             (false, "192.0.2.1", plain, 401),
-            (true, "192.0.2.1", Entrance { tls: true, ..plain }, 401),
-            (true, "192.0.2.1", Entrance { admin: true, ..plain }, 401),
+            (true, "192.0.2.1", ListenerKind { tls: true, ..plain }, 401),
+            (true, "192.0.2.1", ListenerKind { admin: true, ..plain }, 401),
             (true, "::1", plain, 401),
             (true, "198.51.100.1", plain, 401),
         ] {
             settings.tls = tls;
-            let peer = Peer::new(address.parse().unwrap(), entrance);
+            let peer = Peer::new(address.parse().unwrap(), listener_kind);
             let refusal =
                 admit(&settings, &Catalog::default(), &route, &request.as_request(), &peer);
-            assert_eq!(refusal.unwrap_err().status, status, "{address} {entrance:?}");
+            assert_eq!(refusal.unwrap_err().status, status, "{address} {listener_kind:?}");
         }
     }
 }

@@ -8,7 +8,7 @@ use super::visit::{Dialect, Visit, not_found_url};
 use super::{App, Lane};
 use crate::access::{Client, Rate, Wait, password};
 use crate::http::{
-    Entrance, Handled, Method, OwnedRequest, Peer, Reply, Request, Responder, Response,
+    Handled, ListenerKind, Method, OwnedRequest, Peer, Reply, Request, Responder, Response,
 };
 use crate::limits::PASSWORD_MAX_BYTES;
 use crate::link::{Code, DomainId, LinkId};
@@ -60,7 +60,7 @@ impl GuardedVisit {
             app: Arc::clone(app),
             responder,
             request: Request { body: &[], ..*visit.request }.to_owned(),
-            peer: Peer::new(visit.peer.address(), Entrance::default()),
+            peer: Peer::new(visit.peer.address(), ListenerKind::default()),
             now: visit.now,
             link: found.link.id(),
             domain: found.link.domain(),

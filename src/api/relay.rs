@@ -7,7 +7,7 @@ use super::App;
 use super::guarded::{GuardedVisit, missed};
 use super::visit::{Dialect, Visit, count_miss};
 use crate::cluster::{Cluster, MISDIRECTED, Passed, Visitor, slot_of_path};
-use crate::http::{Entrance, Handled, OwnedRequest, Peer, Reply, Responder, Response};
+use crate::http::{Handled, ListenerKind, OwnedRequest, Peer, Reply, Responder, Response};
 use crate::link::DomainId;
 use crate::redirect::{self, Resolver, Verdict, pages};
 use crate::sys::clock::Time;
@@ -44,7 +44,7 @@ impl Relay {
             cluster: Arc::clone(cluster),
             responder,
             request: visit.request.to_owned(),
-            peer: Peer::new(visit.peer.address(), Entrance::default()),
+            peer: Peer::new(visit.peer.address(), ListenerKind::default()),
             code_at: visit.request.path.len() - visit.path.len(),
             dialect: visit.dialect,
             now: visit.now,

@@ -14,7 +14,7 @@ mod response;
 mod service;
 
 pub use mailbox::Mailbox;
-pub use peer::{Entrance, Peer};
+pub use peer::{ListenerKind, Peer};
 pub use reply::{Handled, Reply, ReplyHead};
 pub use request::{Method, OwnedRequest, Request};
 pub use responder::{BodyWriter, Responder};

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 /// The kind of listener that a connection arrived on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Entrance {
+pub struct ListenerKind {
     pub tls: bool,
     pub admin: bool,
 }
@@ -13,7 +13,7 @@ pub struct Entrance {
 /// The other end of a connection.
 #[derive(Debug)]
 pub struct Peer {
-    entrance: Entrance,
+    listener_kind: ListenerKind,
     address: OnceCell<IpAddr>,
     handle: i32,
     look_up: fn(i32) -> Option<IpAddr>,
@@ -21,15 +21,19 @@ pub struct Peer {
 
 impl Peer {
     /// A peer whose address is known.
-    pub fn new(address: IpAddr, entrance: Entrance) -> Self {
+    pub fn new(address: IpAddr, listener_kind: ListenerKind) -> Self {
         let address = OnceCell::from(address.to_canonical());
-        Self { entrance, address, handle: -1, look_up: |_| None }
+        Self { listener_kind, address, handle: -1, look_up: |_| None }
     }
 
     /// A peer whose address is `look_up(handle)`. That costs a system call, which many
     /// connections never need.
-    pub fn lazy(handle: i32, look_up: fn(i32) -> Option<IpAddr>, entrance: Entrance) -> Self {
-        Self { entrance, address: OnceCell::new(), handle, look_up }
+    pub fn lazy(
+        handle: i32,
+        look_up: fn(i32) -> Option<IpAddr>,
+        listener_kind: ListenerKind,
+    ) -> Self {
+        Self { listener_kind, address: OnceCell::new(), handle, look_up }
     }
 
     /// The address, with IPv4 never in its IPv6-mapped form. It is `0.0.0.0` if the system no
@@ -41,11 +45,11 @@ impl Peer {
     }
 
     pub fn is_tls(&self) -> bool {
-        self.entrance.tls
+        self.listener_kind.tls
     }
 
     /// Whether the connection came to the admin listener.
     pub fn is_admin(&self) -> bool {
-        self.entrance.admin
+        self.listener_kind.admin
     }
 }

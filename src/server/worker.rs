@@ -13,7 +13,7 @@ use super::socket::Socket;
 use super::tls::Tls;
 use super::workers::{Listener, Post};
 use crate::http::h1::{Cipher, Engine};
-use crate::http::{Entrance, Mailbox, Peer, Service};
+use crate::http::{ListenerKind, Mailbox, Peer, Service};
 use crate::sys::clock::Time;
 use crate::sys::metrics::WorkerMetrics;
 
@@ -123,8 +123,8 @@ impl<S: Service> Worker<S> {
                 return None;
             }
         };
-        let entrance = Entrance { tls: cipher.is_some(), admin: listener.admin };
-        let peer = Peer::lazy(socket.as_raw_fd(), |raw| Socket(raw).peer_address(), entrance);
+        let listener_kind = ListenerKind { tls: cipher.is_some(), admin: listener.admin };
+        let peer = Peer::lazy(socket.as_raw_fd(), |raw| Socket(raw).peer_address(), listener_kind);
         Some(self.engine.open(peer, cipher))
     }
 

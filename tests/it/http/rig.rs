@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, mpsc};
 
 use shorthop::http::h1::{Engine, Order};
 use shorthop::http::{
-    Entrance, Handled, Mailbox, Peer, Reply, Request, Responder, Response, Service,
+    Handled, ListenerKind, Mailbox, Peer, Reply, Request, Responder, Response, Service,
 };
 use shorthop::limits::{BATCH_MAX_BYTES, BODY_MAX_BYTES};
 use shorthop::sys::clock::Time;
@@ -102,7 +102,8 @@ impl Default for Rig {
 
 impl Rig {
     pub fn connect(&mut self) -> usize {
-        let id = self.engine.open(Peer::new(Ipv4Addr::LOCALHOST.into(), Entrance::default()), None);
+        let id =
+            self.engine.open(Peer::new(Ipv4Addr::LOCALHOST.into(), ListenerKind::default()), None);
         self.clients.insert(id, Client::default());
         id
     }
