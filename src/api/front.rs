@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::visit::{Dialect, Visits};
 use super::{App, gate};
-use crate::http::{HINTS_MAX, Handled, Method, Peer, Reply, Request, Response, Service};
-use crate::redirect::{NO_STORE, Place, domain_of, pages};
+use crate::http::{HINTS_MAX, Handled, Method, Peer, Reply, ReplyHead, Request, Response, Service};
+use crate::redirect::{Place, domain_of, pages};
 use crate::store::{Hint, Reader};
 use crate::sys::clock::Time;
 
@@ -36,7 +36,7 @@ impl Front {
         place: Place<'_>,
         request: &Request<'_>,
         peer: &Peer,
-        reply: Reply<'_>,
+        reply: impl Reply,
     ) -> Handled {
         let catalog = self.reader.view().catalog();
         // A worker that answers has the table, so it is both alive and ready.
@@ -49,14 +49,14 @@ impl Front {
         let domain = catalog.domain(domain_of(catalog, request.host));
         match (place, domain.and_then(|domain| domain.settings.root_url.as_ref())) {
             (Place::Root, Some(url)) => {
-                reply.status(302).header("Location", url.as_bytes()).lines(NO_STORE).empty()
+                reply.status(302).header("Location", url.as_bytes()).no_store().empty()
             }
             (Place::Root, None) if gate::serves_api(&self.app, peer) => {
                 pages::HOME_WITH_CONSOLE.send(reply)
             }
             (Place::Root, None) => pages::HOME.send(reply),
             (Place::Robots, _) => reply.status(200).body(TEXT, pages::ROBOTS.as_bytes()),
-            _ => reply.status(200).lines(NO_STORE).body(TEXT, b"ok\n"),
+            _ => reply.status(200).no_store().body(TEXT, b"ok\n"),
         }
     }
 }
@@ -89,7 +89,7 @@ impl Service for Front {
     }
 
     #[inline]
-    fn handle(&mut self, request: &Request<'_>, peer: &Peer, reply: Reply<'_>) -> Handled {
+    fn handle(&mut self, request: &Request<'_>, peer: &Peer, reply: impl Reply) -> Handled {
         let (path, dialect) = match Place::of(request.path) {
             Place::Link(path) => (path, Dialect::Plain),
             Place::UrlsLink(path) => (path, Dialect::Urls),

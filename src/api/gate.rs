@@ -6,7 +6,7 @@ use super::call::{decode_query, decode_segment};
 use super::reply::Promise;
 use super::{Allow, App, Call, ErrorForm, Problem, Route, Settings};
 use crate::access::{Caller, authenticate, role_name};
-use crate::http::{Handled, ListenerKind, Method, Peer, Reply, Request, Responder, Response};
+use crate::http::{Handled, Method, Peer, Reply, Request, Responder, Response};
 use crate::limits::BODY_MAX_BYTES;
 use crate::store::Catalog;
 use crate::sys::clock::Time;
@@ -17,7 +17,7 @@ pub(super) fn pass(
     time: Time,
     request: &Request<'_>,
     peer: &Peer,
-    reply: Reply<'_>,
+    reply: impl Reply,
 ) -> Handled {
     let Some((route, segment)) =
         at_path(app, request, peer).find(|(route, _)| route.answers(request.method))
@@ -28,9 +28,7 @@ pub(super) fn pass(
     };
     if let Some(cluster) = app.cluster.as_ref().filter(|_| needs_latest(route, request)) {
         let (responder, handled) = reply.defer();
-        let listener_kind = ListenerKind { tls: peer.is_tls(), admin: peer.is_admin() };
-        let (app, request, peer) =
-            (Arc::clone(app), request.to_owned(), Peer::new(peer.address(), listener_kind));
+        let (app, request, peer) = (Arc::clone(app), request.to_owned(), peer.detached());
         cluster
             .after_catch_up(move || pass_late(&app, time, &request.as_request(), &peer, responder));
         return handled;
@@ -213,7 +211,9 @@ mod tests {
             query: None,
             host: String::new(),
             prefetch: false,
-            head: b"GET / HTTP/1.0\r\nAuthorization: bearer unknown\r\n\r\n".into(),
+            headers: [(::http::header::AUTHORIZATION, "bearer unknown".parse().unwrap())]
+                .into_iter()
+                .collect(),
             body: Vec::new(),
         };
         let mut settings = Settings::new("https://sho.example".parse().unwrap());

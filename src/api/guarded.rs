@@ -7,9 +7,7 @@ use super::dialects::short_url_body;
 use super::visit::{Dialect, Visit, not_found_url};
 use super::{App, Lane};
 use crate::access::{Client, Rate, Wait, password};
-use crate::http::{
-    Handled, ListenerKind, Method, OwnedRequest, Peer, Reply, Request, Responder, Response,
-};
+use crate::http::{Handled, Method, OwnedRequest, Peer, Reply, Request, Responder, Response};
 use crate::limits::PASSWORD_MAX_BYTES;
 use crate::link::{Code, DomainId, LinkId};
 use crate::redirect::{Found, max_age_secs, pages, write_location};
@@ -41,7 +39,7 @@ impl GuardedVisit {
         catalog: &Catalog,
         found: Found<'_, LinkRef<'_>>,
         visit: &Visit<'_>,
-        reply: Reply<'_>,
+        reply: impl Reply,
     ) -> Handled {
         let (responder, handled) = reply.defer();
         Self::resume(app, catalog, found, visit, responder);
@@ -60,7 +58,7 @@ impl GuardedVisit {
             app: Arc::clone(app),
             responder,
             request: Request { body: &[], ..*visit.request }.to_owned(),
-            peer: Peer::new(visit.peer.address(), ListenerKind::default()),
+            peer: visit.peer.detached(),
             now: visit.now,
             link: found.link.id(),
             domain: found.link.domain(),
@@ -83,7 +81,7 @@ impl GuardedVisit {
             return self.responder.send(pages::TOO_MANY_GUESSES.retry_after(wait.secs()));
         }
         let (app, guess) = (Arc::clone(&self.app), guess.into_owned());
-        let queued = app.pool.run(Lane::Guess, self.request.head.len(), self, move |this| {
+        let queued = app.pool.run(Lane::Guess, self.request.held_bytes(), self, move |this| {
             if !password::verify(guess.as_bytes(), &hash) {
                 return this.responder.send(pages::WRONG_PASSWORD.response());
             }

@@ -7,7 +7,7 @@ use super::App;
 use super::guarded::{GuardedVisit, missed};
 use super::visit::{Dialect, Visit, count_miss};
 use crate::cluster::{Cluster, MISDIRECTED, Passed, Visitor, slot_of_path};
-use crate::http::{Handled, ListenerKind, OwnedRequest, Peer, Reply, Responder, Response};
+use crate::http::{Handled, OwnedRequest, Peer, Reply, Responder, Response};
 use crate::link::DomainId;
 use crate::redirect::{self, Resolver, Verdict, pages};
 use crate::sys::clock::Time;
@@ -27,12 +27,12 @@ pub(super) struct Relay {
 impl Relay {
     /// Gives the reply back if the miss can be answered at once.
     #[inline(never)]
-    pub fn begin<'r>(
+    pub fn begin<R: Reply>(
         app: &Arc<App>,
         domain: DomainId,
         visit: &Visit<'_>,
-        reply: Reply<'r>,
-    ) -> Result<Handled, Reply<'r>> {
+        reply: R,
+    ) -> Result<Handled, R> {
         let Some(cluster) = &app.cluster else { return Err(reply) };
         let slot = foreign_slot(cluster, domain, visit.path);
         if slot.is_none() && !cluster.is_following() {
@@ -44,7 +44,7 @@ impl Relay {
             cluster: Arc::clone(cluster),
             responder,
             request: visit.request.to_owned(),
-            peer: Peer::new(visit.peer.address(), ListenerKind::default()),
+            peer: visit.peer.detached(),
             code_at: visit.request.path.len() - visit.path.len(),
             dialect: visit.dialect,
             now: visit.now,

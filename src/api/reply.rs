@@ -86,7 +86,7 @@ impl Promise {
 
     /// Queues `work`, or answers 503 if the lane is full.
     pub fn run(self, lane: Lane, call: Call, work: impl FnOnce(&Call) -> Answer + Send + 'static) {
-        let (app, bytes) = (call.app.clone(), call.request.head.len() + call.request.body.len());
+        let (app, bytes) = (call.app.clone(), call.request.held_bytes());
         let queued = app.pool.run(lane, bytes, self, move |promise| {
             let answer = work(&call);
             promise.keep(call, answer);

@@ -12,9 +12,9 @@ use super::relay::Relay;
 use crate::access::{Blocklist, Client, Rate, Wait, host_of};
 use crate::analytics::{Analytics, Click, Producer};
 use crate::clicks::{Clicks, Counter};
-use crate::http::{Handled, Method, Peer, Reply, Request};
+use crate::http::{Handled, Method, Peer, Reply, ReplyHead, Request};
 use crate::link::{DomainId, LinkId};
-use crate::redirect::{self, Found, NO_STORE, Resolver, Verdict, pages};
+use crate::redirect::{self, Found, Resolver, Verdict, pages};
 use crate::store::{Catalog, LinkRef, View};
 use crate::sys::clock::Time;
 
@@ -101,7 +101,7 @@ impl Visits {
     }
 
     #[inline]
-    pub fn answer(&mut self, view: &View, visit: &Visit<'_>, reply: Reply<'_>) -> Handled {
+    pub fn answer(&mut self, view: &View, visit: &Visit<'_>, reply: impl Reply) -> Handled {
         if (self.visit_rate.is_some() || self.miss_rate.is_some())
             && let Err(wait) = self.admit(visit)
         {
@@ -137,7 +137,7 @@ impl Visits {
         catalog: &Catalog,
         found: Found<'_, LinkRef<'_>>,
         visit: &Visit<'_>,
-        reply: Reply<'_>,
+        reply: impl Reply,
     ) -> Handled {
         let (link, forward) = (found.link, found.forward(visit.request.query));
         if visit.request.method != Method::Head {
@@ -145,7 +145,7 @@ impl Visits {
         }
         let location = |out: &mut Vec<u8>| redirect::write_location(link.target(), forward, out);
         if visit.dialect == Dialect::Urls {
-            let head = reply.status(301).header_with("Location", location).lines(NO_STORE);
+            let head = reply.status(301).header_with("Location", location).no_store();
             return head.body("application/json", &short_url_body(&self.app, catalog, link));
         }
         let head = reply.status(link.flags().status.number()).header_with("Location", location);
@@ -158,11 +158,11 @@ impl Visits {
         catalog: &Catalog,
         domain: DomainId,
         visit: &Visit<'_>,
-        reply: Reply<'_>,
+        reply: impl Reply,
     ) -> Handled {
         count_miss(&self.app, visit);
         match not_found_url(catalog, domain, visit.request) {
-            Some(url) => reply.status(302).header("Location", url).lines(NO_STORE).empty(),
+            Some(url) => reply.status(302).header("Location", url).no_store().empty(),
             None => pages::NOT_FOUND.send(reply),
         }
     }

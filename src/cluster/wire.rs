@@ -47,12 +47,9 @@ impl Message {
         let (mark, query) = query.map_or(("", ""), |query| ("?", query));
         let start = format!("{} {path}{mark}{query} HTTP/1.1\r\nHost: {host}\r\n", method.as_str());
         let mut bytes = (start + hop_line).into_bytes();
-        let lines = request.head.trim_ascii().split(|byte| *byte == b'\n').skip(1);
-        for line in lines.map(<[u8]>::trim_ascii_end) {
-            let name = line.split(|byte| *byte == b':').next().unwrap_or_default();
-            if !NOT_PASSED.iter().any(|own| own.as_bytes().eq_ignore_ascii_case(name)) {
-                bytes.extend_from_slice(line);
-                bytes.extend_from_slice(b"\r\n");
+        for (name, value) in request.headers.iter() {
+            if !NOT_PASSED.iter().any(|own| own.eq_ignore_ascii_case(name)) {
+                bytes.extend([name.as_bytes(), b": ", value, b"\r\n"].concat());
             }
         }
         if !body.is_empty() {

@@ -5,6 +5,7 @@
 //! to write. The service answers at once, or takes a [`Responder`] and answers later from any thread.
 
 pub mod h1;
+mod headers;
 mod mailbox;
 mod peer;
 mod reply;
@@ -13,6 +14,7 @@ mod responder;
 mod response;
 mod service;
 
+pub use headers::Headers;
 pub use mailbox::Mailbox;
 pub use peer::{ListenerKind, Peer};
 pub use reply::{Handled, Reply, ReplyHead};

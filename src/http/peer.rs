@@ -1,7 +1,7 @@
 //! Who is at the other end of a connection, and which way they came in.
 
-use std::cell::OnceCell;
 use std::net::{IpAddr, Ipv4Addr};
+use std::sync::OnceLock;
 
 /// The kind of listener that a connection arrived on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -14,7 +14,7 @@ pub struct ListenerKind {
 #[derive(Debug)]
 pub struct Peer {
     listener_kind: ListenerKind,
-    address: OnceCell<IpAddr>,
+    address: OnceLock<IpAddr>,
     handle: i32,
     look_up: fn(i32) -> Option<IpAddr>,
 }
@@ -22,7 +22,7 @@ pub struct Peer {
 impl Peer {
     /// A peer whose address is known.
     pub fn new(address: IpAddr, listener_kind: ListenerKind) -> Self {
-        let address = OnceCell::from(address.to_canonical());
+        let address = OnceLock::from(address.to_canonical());
         Self { listener_kind, address, handle: -1, look_up: |_| None }
     }
 
@@ -33,7 +33,7 @@ impl Peer {
         look_up: fn(i32) -> Option<IpAddr>,
         listener_kind: ListenerKind,
     ) -> Self {
-        Self { listener_kind, address: OnceCell::new(), handle, look_up }
+        Self { listener_kind, address: OnceLock::new(), handle, look_up }
     }
 
     /// The address, with IPv4 never in its IPv6-mapped form. It is `0.0.0.0` if the system no
@@ -42,6 +42,11 @@ impl Peer {
         *self.address.get_or_init(|| {
             (self.look_up)(self.handle).map_or(Ipv4Addr::UNSPECIFIED.into(), |ip| ip.to_canonical())
         })
+    }
+
+    /// A copy that may outlive the connection, as its address has been looked up.
+    pub fn detached(&self) -> Self {
+        Self::new(self.address(), self.listener_kind)
     }
 
     pub fn is_tls(&self) -> bool {

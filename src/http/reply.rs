@@ -1,21 +1,7 @@
-//! Writes a reply straight into a connection's output, allocating nothing.
+//! How a service answers a request, in any version of HTTP, now or later.
 
-use super::mailbox::{Mailbox, Ticket};
-use super::{Responder, Response, reason};
-
-/// `Date: Thu, 01 Jan 1970 00:00:00 GMT` and its line break.
-pub(super) type DateLine = [u8; 37];
-
-/// What the request and the connection dictate about a reply, whatever it says.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Manner {
-    /// The request was `HEAD`.
-    pub head_only: bool,
-    /// The client speaks HTTP/1.0: it knows no chunks, and expects a close unless told otherwise.
-    pub old_client: bool,
-    /// The connection closes after this reply.
-    pub close: bool,
-}
+use super::responder::Responder;
+use super::response::Response;
 
 /// Proof that a request was answered or deferred. Only a [`Reply`] makes one.
 #[must_use]
@@ -23,157 +9,90 @@ pub(super) struct Manner {
 pub struct Handled(pub(super) Option<u16>);
 
 impl Handled {
-    /// The status that was written, or `None` if the answer comes later.
+    /// The status of the answer, or `None` if the answer comes later.
     pub fn status(&self) -> Option<u16> {
         self.0
     }
 }
 
-/// The right to answer one request.
-pub struct Reply<'a> {
-    pub(super) output: &'a mut Vec<u8>,
-    pub(super) date: &'a DateLine,
-    pub(super) manner: Manner,
-    pub(super) mailbox: &'a Mailbox,
-    pub(super) ticket: Ticket,
-}
+/// Answers one request. A protocol's own implementation writes straight into the connection's
+/// output. [`Responder`] implements it too, so one function can answer both at once and later.
+pub trait Reply: Sized {
+    type Head: ReplyHead;
 
-impl<'a> Reply<'a> {
-    /// Starts the reply. `Date`, `Content-Length` and `Connection` are added for the caller.
-    #[inline]
-    pub fn status(self, status: u16) -> ReplyHead<'a> {
-        if status == 302 {
-            self.output.extend_from_slice(b"HTTP/1.1 302 Found\r\n");
-        } else {
-            write_status_line(self.output, status);
-        }
-        self.output.extend_from_slice(self.date);
-        if self.manner.close {
-            self.output.extend_from_slice(b"Connection: close\r\n");
-        } else if self.manner.old_client {
-            self.output.extend_from_slice(b"Connection: keep-alive\r\n");
-        }
-        ReplyHead { output: self.output, manner: self.manner, status }
-    }
+    /// Starts the reply. The protocol adds `Date` and the headers that frame the body.
+    fn status(self, status: u16) -> Self::Head;
 
     /// Answers with a prepared response.
-    pub fn send(self, response: &Response) -> Handled {
-        self.head_of(response).finish(&response.body)
-    }
+    fn send(self, response: &Response) -> Handled;
 
     /// Leaves the answer to whoever gets the [`Responder`].
-    pub fn defer(self) -> (Responder, Handled) {
-        (Responder::new(self.mailbox.address(self.ticket)), Handled(None))
-    }
-
-    pub(super) fn head_of(self, response: &Response) -> ReplyHead<'a> {
-        let head = self.status(response.status);
-        response.headers.iter().fold(head, |head, (name, value)| head.header(name, &**value))
-    }
+    fn defer(self) -> (Responder, Handled);
 }
 
-/// A reply whose headers are being written. Control bytes in a value are percent-encoded, so no
-/// value can end its line.
+/// A reply whose headers are being written. Control bytes in a value reach the client
+/// percent-encoded, so no value can start another header.
 #[must_use]
-pub struct ReplyHead<'a> {
-    output: &'a mut Vec<u8>,
-    manner: Manner,
-    status: u16,
-}
+pub trait ReplyHead: Sized {
+    /// Adds a header whose value `write` appends to the buffer, as UTF-8.
+    #[must_use]
+    fn header_with(self, name: &'static str, write: impl FnOnce(&mut Vec<u8>)) -> Self;
 
-impl ReplyHead<'_> {
+    #[must_use]
     #[inline(always)]
-    pub fn header(self, name: &'static str, value: impl AsRef<[u8]>) -> Self {
+    fn header(self, name: &'static str, value: impl AsRef<[u8]>) -> Self {
         self.header_with(name, |output| output.extend_from_slice(value.as_ref()))
     }
 
-    /// A header whose value `write` appends to the buffer, in as many pieces as it likes.
-    #[inline(always)]
-    pub fn header_with(self, name: &'static str, write: impl FnOnce(&mut Vec<u8>)) -> Self {
-        self.output.extend_from_slice(name.as_bytes());
-        self.output.extend_from_slice(b": ");
-        let start = self.output.len();
-        write(self.output);
-        // A fold has no early exit, so it compiles to vector instructions.
-        if self.output[start..].iter().fold(u8::MAX, |least, &byte| least.min(byte)) < b' ' {
-            escape_controls(self.output, start);
-        }
-        self.output.extend_from_slice(b"\r\n");
-        self
-    }
-
-    /// Header lines fixed in the program's text, each ending in CRLF. They are not checked.
-    #[inline]
-    pub fn lines(self, lines: &'static str) -> Self {
-        debug_assert!(lines.is_empty() || lines.ends_with("\r\n"));
-        self.output.extend_from_slice(lines.as_bytes());
-        self
+    /// Adds `Cache-Control: no-store`. Most redirects have it, so a protocol may keep it encoded.
+    #[must_use]
+    fn no_store(self) -> Self {
+        self.header("Cache-Control", "no-store")
     }
 
     /// Ends a reply that has no body.
-    #[inline]
-    pub fn empty(self) -> Handled {
-        // RFC 9110 8.6: these two say nothing of a length.
-        if matches!(self.status, 204 | 304) {
-            self.output.extend_from_slice(b"\r\n");
-        } else {
-            self.output.extend_from_slice(b"Content-Length: 0\r\n\r\n");
-        }
-        Handled(Some(self.status))
-    }
+    fn empty(self) -> Handled;
 
     /// Ends the reply with a body, of which `HEAD` gets only the length.
-    pub fn body(self, content_type: &'static str, body: &[u8]) -> Handled {
-        self.header("Content-Type", content_type).finish(body)
+    fn body(self, content_type: &'static str, body: &[u8]) -> Handled;
+}
+
+impl Reply for Responder {
+    type Head = DeferredHead;
+
+    fn status(self, status: u16) -> DeferredHead {
+        DeferredHead(self, Response::new(status))
     }
 
-    /// Ends the reply with a body made of several pieces.
-    pub fn body_parts(self, content_type: &'static str, parts: &[&[u8]]) -> Handled {
-        self.header("Content-Type", content_type).finish_parts(parts)
+    fn send(self, response: &Response) -> Handled {
+        Responder::send(self, response.clone());
+        Handled(Some(response.status))
     }
 
-    /// Ends the head of a reply whose body follows in pieces of unknown total length.
-    pub(super) fn open_ended(self) {
-        if !self.manner.old_client {
-            self.output.extend_from_slice(b"Transfer-Encoding: chunked\r\n");
-        }
-        self.output.extend_from_slice(b"\r\n");
-    }
-
-    fn finish(self, body: &[u8]) -> Handled {
-        self.finish_parts(&[body])
-    }
-
-    fn finish_parts(self, parts: &[&[u8]]) -> Handled {
-        if matches!(self.status, 204 | 304) {
-            return self.empty();
-        }
-        let length: usize = parts.iter().map(|part| part.len()).sum();
-        let this = self.header("Content-Length", itoa::Buffer::new().format(length));
-        this.output.extend_from_slice(b"\r\n");
-        if !this.manner.head_only {
-            this.output.reserve(length);
-            parts.iter().for_each(|part| this.output.extend_from_slice(part));
-        }
-        Handled(Some(this.status))
+    fn defer(self) -> (Responder, Handled) {
+        (self, Handled(None))
     }
 }
 
-fn write_status_line(output: &mut Vec<u8>, status: u16) {
-    output.extend_from_slice(b"HTTP/1.1 ");
-    output.extend_from_slice(itoa::Buffer::new().format(status).as_bytes());
-    output.push(b' ');
-    output.extend_from_slice(reason(status).as_bytes());
-    output.extend_from_slice(b"\r\n");
-}
+/// Collects a [`Response`] for a [`Responder`] to send.
+pub struct DeferredHead(Responder, Response);
 
-#[cold]
-fn escape_controls(output: &mut Vec<u8>, start: usize) {
-    for byte in output.split_off(start) {
-        if byte < b' ' {
-            output.extend_from_slice(percent_encoding::percent_encode_byte(byte).as_bytes());
-        } else {
-            output.push(byte);
-        }
+impl ReplyHead for DeferredHead {
+    fn header_with(self, name: &'static str, write: impl FnOnce(&mut Vec<u8>)) -> Self {
+        let mut value = Vec::new();
+        write(&mut value);
+        Self(self.0, self.1.with_header(name, String::from_utf8_lossy(&value).into_owned()))
+    }
+
+    fn empty(self) -> Handled {
+        let status = self.1.status;
+        self.0.send(self.1);
+        Handled(Some(status))
+    }
+
+    fn body(self, content_type: &'static str, body: &[u8]) -> Handled {
+        let status = self.1.status;
+        self.0.send(self.1.with_body(content_type, body.to_vec()));
+        Handled(Some(status))
     }
 }

@@ -1,5 +1,9 @@
 //! A request, borrowed from the bytes that it arrived in, and its owned copy.
 
+use ::http::{HeaderMap, HeaderName, HeaderValue};
+
+use super::headers::Headers;
+
 /// The methods that routes tell apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Method {
@@ -58,8 +62,7 @@ pub struct Request<'a> {
     pub referer: &'a [u8],
     /// Whether a header says that this is a prefetch or a preview rather than a visit.
     pub prefetch: bool,
-    /// The request line and the header lines, as sent.
-    pub head: &'a [u8],
+    pub headers: Headers<'a>,
     /// The whole body, without its chunk framing.
     pub body: &'a [u8],
 }
@@ -67,14 +70,7 @@ pub struct Request<'a> {
 impl<'a> Request<'a> {
     /// The values of every header of this name, in order. Names ignore case.
     pub fn headers(&self, name: &str) -> impl DoubleEndedIterator<Item = &'a [u8]> {
-        let head = self.head;
-        memchr::memchr_iter(b'\n', head).filter_map(move |line_break| {
-            let (found, rest) = head[line_break + 1..].split_at_checked(name.len())?;
-            let rest = rest.strip_prefix(b":")?;
-            found
-                .eq_ignore_ascii_case(name.as_bytes())
-                .then(|| rest[..memchr::memchr(b'\n', rest).unwrap_or(rest.len())].trim_ascii())
-        })
+        self.headers.get_all(name)
     }
 
     /// The value of the first header of this name.
@@ -95,7 +91,7 @@ impl<'a> Request<'a> {
             query: self.query.map(str::to_owned),
             host: self.host.to_owned(),
             prefetch: self.prefetch,
-            head: self.head.to_vec(),
+            headers: self.headers.to_map(),
             body: self.body.to_vec(),
         }
     }
@@ -109,27 +105,32 @@ pub struct OwnedRequest {
     pub query: Option<String>,
     pub host: String,
     pub prefetch: bool,
-    pub head: Vec<u8>,
+    pub headers: HeaderMap,
     pub body: Vec<u8>,
 }
 
 impl OwnedRequest {
     pub fn as_request(&self) -> Request<'_> {
-        let request = Request {
+        let headers = Headers::from(&self.headers);
+        let last = |name| headers.get_all(name).next_back().unwrap_or_default();
+        Request {
             method: self.method,
             path: &self.path,
             query: self.query.as_deref(),
             host: &self.host,
-            user_agent: b"",
-            referer: b"",
+            user_agent: last("user-agent"),
+            referer: last("referer"),
             prefetch: self.prefetch,
-            head: &self.head,
+            headers,
             body: &self.body,
-        };
-        Request {
-            user_agent: request.header("user-agent").unwrap_or_default(),
-            referer: request.header("referer").unwrap_or_default(),
-            ..request
         }
+    }
+
+    /// About how much memory it holds, for queues that are bounded in bytes.
+    pub fn held_bytes(&self) -> usize {
+        let table = self.headers.capacity() * size_of::<(HeaderName, HeaderValue)>();
+        let headers = self.headers.iter().map(|(name, value)| name.as_str().len() + value.len());
+        let target = self.host.len() + self.path.len() + self.query.as_ref().map_or(0, String::len);
+        table + headers.sum::<usize>() + target + self.body.len()
     }
 }

@@ -67,9 +67,6 @@ impl BodyWriter {
         self.finished = true;
         Ok(())
     }
-
-    /// Breaks the connection, as dropping does.
-    pub fn abort(self) {}
 }
 
 impl io::Write for BodyWriter {

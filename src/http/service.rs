@@ -9,13 +9,9 @@ pub const HINTS_MAX: usize = 32;
 
 /// The application, one value per worker. No method may block.
 ///
-/// A round is one wake-up of the worker. Every other call falls between `begin_round` and
-/// `end_round`, and the worker never sleeps between those two.
+/// A round is one wake-up of the worker. It starts with `begin_round`.
 pub trait Service {
     fn begin_round(&mut self, _now: Time) {}
-
-    /// The worker may now sleep: let go of anything that holds other threads back.
-    fn end_round(&mut self) {}
 
     /// The largest body that this request, whose body has not been read yet, may have.
     fn body_limit_bytes(&mut self, _head: &Request<'_>, _peer: &Peer) -> usize {
@@ -37,7 +33,7 @@ pub trait Service {
 
     /// Answers a request, now or by [`Reply::defer`]. A connection's next request is not handled
     /// until this one has its answer.
-    fn handle(&mut self, request: &Request<'_>, peer: &Peer, reply: Reply<'_>) -> Handled;
+    fn handle(&mut self, request: &Request<'_>, peer: &Peer, reply: impl Reply) -> Handled;
 
     /// Called once for every final reply, however it was made. Input that could not be read as a
     /// request has none, and a request's body may be gone by now.

@@ -21,8 +21,6 @@ use crate::store::LinkRef;
 use crate::sys::clock::UnixSecs;
 use crate::visitor::preview;
 
-pub const NO_STORE: &str = "Cache-Control: no-store\r\n";
-
 /// What a request for a link is to get.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -91,9 +89,9 @@ pub fn max_age_secs(link: LinkRef<'_>, now: UnixSecs) -> u64 {
 
 /// Adds the `Cache-Control` of a [`Verdict::Redirect`] with the link's own status.
 #[inline]
-pub fn with_caching<'a>(head: ReplyHead<'a>, link: LinkRef<'_>, now: UnixSecs) -> ReplyHead<'a> {
+pub fn with_caching<H: ReplyHead>(head: H, link: LinkRef<'_>, now: UnixSecs) -> H {
     if !link.flags().status.is_permanent() {
-        return head.lines(NO_STORE);
+        return head.no_store();
     }
     let max_age_secs = max_age_secs(link, now);
     head.header_with("Cache-Control", |out| {

@@ -1,6 +1,6 @@
 //! The few pages that a visitor may see. They are constants: none holds any user's text.
 
-use crate::http::{Handled, Reply, Response};
+use crate::http::{Handled, Reply, ReplyHead, Response};
 
 const HTML: &str = "text/html; charset=utf-8";
 /// There is no `form-action`, as browsers would apply it to the redirect after a password.
@@ -14,8 +14,8 @@ pub struct Page {
 }
 
 impl Page {
-    pub fn send(&self, reply: Reply<'_>) -> Handled {
-        let head = reply.status(self.status).lines(super::NO_STORE);
+    pub fn send(&self, reply: impl Reply) -> Handled {
+        let head = reply.status(self.status).no_store();
         head.header("Content-Security-Policy", POLICY).body(HTML, self.html.as_bytes())
     }
 

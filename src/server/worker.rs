@@ -94,7 +94,6 @@ impl<S: Service> Worker<S> {
     pub fn finish(mut self) {
         self.begin_round();
         self.engine.tick();
-        self.engine.end_round();
     }
 
     pub fn is_draining(&self) -> bool {

@@ -7,9 +7,9 @@ use std::mem::MaybeUninit;
 
 use httparse::{Header, Status};
 
+use super::reply::Manner;
 use super::target::{checked_host, other_form, scan_target, split_target};
-use crate::http::reply::Manner;
-use crate::http::{Method, Request};
+use crate::http::{Headers, Method, Request};
 use crate::limits::{HEAD_MAX_BYTES, HEADERS_MAX, REQUEST_TARGET_MAX_BYTES};
 
 /// Why input is answered with an error and a close.
@@ -39,10 +39,12 @@ pub(super) enum Framing {
     Chunked,
 }
 
-/// A whole, valid head. Its length is that of `request.head`.
+/// A whole, valid head.
 #[derive(Clone, Copy, Debug)]
 pub struct Head<'a> {
     pub request: Request<'a>,
+    /// The request line and the header lines, as received.
+    pub(super) bytes: &'a [u8],
     pub(super) framing: Framing,
     pub(super) manner: Manner,
     pub(super) expects_continue: bool,
@@ -57,7 +59,7 @@ impl<'a> Head<'a> {
     #[inline]
     pub(super) fn repeat_in(&mut self, input: &'a [u8]) -> Option<()> {
         const GET: &[u8] = b"GET ";
-        let model = self.request.head.strip_prefix(GET)?;
+        let model = self.bytes.strip_prefix(GET)?;
         let tail = model.get(self.path_form_bytes?.into()..)?;
         let line = input.strip_prefix(GET).filter(|line| line.starts_with(b"/"))?;
         let (path, query, rest) = scan_target(line);
@@ -69,8 +71,7 @@ impl<'a> Head<'a> {
         {
             return None;
         }
-        let request = &mut self.request;
-        (request.path, request.query, request.head) = (path, query, &input[..head_bytes]);
+        (self.request.path, self.request.query, self.bytes) = (path, query, &input[..head_bytes]);
         self.path_form_bytes = Some(target_bytes as u16);
         Some(())
     }
@@ -148,9 +149,10 @@ fn interpret<'a>(parsed: &httparse::Request<'_, 'a>, head: &'a [u8]) -> Result<H
             user_agent,
             referer,
             prefetch,
-            head,
+            headers: Headers::in_h1_head(head),
             body: b"",
         },
+        bytes: head,
         framing: fields.framing(old_client)?,
         manner: Manner { head_only: method == Method::Head, old_client, close },
         // RFC 9110 10.1.1: an HTTP/1.0 client's expectation is ignored.

@@ -10,6 +10,7 @@ mod cipher;
 mod connection;
 mod engine;
 mod head;
+mod reply;
 mod target;
 
 pub use cipher::{Cipher, Flow};

@@ -27,11 +27,6 @@ impl<S: Service> Service for Logged<S> {
         self.inner.begin_round(now);
     }
 
-    #[inline]
-    fn end_round(&mut self) {
-        self.inner.end_round();
-    }
-
     fn body_limit_bytes(&mut self, head: &Request<'_>, peer: &Peer) -> usize {
         self.inner.body_limit_bytes(head, peer)
     }
@@ -51,7 +46,7 @@ impl<S: Service> Service for Logged<S> {
     }
 
     #[inline]
-    fn handle(&mut self, request: &Request<'_>, peer: &Peer, reply: Reply<'_>) -> Handled {
+    fn handle(&mut self, request: &Request<'_>, peer: &Peer, reply: impl Reply) -> Handled {
         self.inner.handle(request, peer, reply)
     }
 

@@ -102,7 +102,6 @@ impl<S: Service> RingDriver<S> {
             while let Some(step) = self.worker.engine.next_step() {
                 self.carry_out(step);
             }
-            self.worker.engine.end_round();
         }
     }
 

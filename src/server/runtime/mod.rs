@@ -122,7 +122,6 @@ impl<S: Service> MonoioDriver<S> {
             while let Some(step) = self.worker.engine.next_step() {
                 self.carry_out(step);
             }
-            self.worker.engine.end_round();
         }
         self.bell.close();
     }

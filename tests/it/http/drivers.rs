@@ -150,7 +150,7 @@ fn an_aborted_stream_is_an_error_even_without_chunks() {
         connection.write("GET /stream HTTP/1.0\r\n\r\n").unwrap();
         let writer = stage.next_job().responder.stream(Response::new(200));
         connection.read_head().unwrap();
-        writer.abort();
+        drop(writer);
         let error = connection.stream().read_to_end(&mut Vec::new()).unwrap_err();
         assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset);
     });

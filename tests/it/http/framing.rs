@@ -1,7 +1,7 @@
 //! What is accepted as a request, what is refused, and how replies are framed.
 
-use shorthop::http::Response;
 use shorthop::http::h1::parse_head;
+use shorthop::http::{Reply, ReplyHead, Response};
 use shorthop::limits::*;
 
 use super::rig::{Rig, replies};
@@ -227,9 +227,38 @@ fn headers_are_found_by_name_in_a_request_and_in_its_copy() {
     for request in [request, copy.as_request()] {
         assert_eq!(request.headers("x-a").collect::<Vec<_>>(), [b"1", b"3"]);
         assert_eq!(request.header("x"), None);
+        let listed = request.headers.iter().filter(|(name, _)| name.eq_ignore_ascii_case("x-a"));
+        assert_eq!(listed.map(|(_, value)| value).collect::<Vec<_>>(), [b"1", b"3"]);
         assert_eq!(
             (request.user_agent, request.referer, request.prefetch),
             (&b"u"[..], &b""[..], true)
         );
     }
+}
+
+#[test]
+fn a_copy_keeps_every_header_that_the_parser_accepts() {
+    for byte in 0..=u8::MAX {
+        for line in [[b'a', byte, b':', b'v', b'v'], [b'a', b':', b'v', byte, b'v']] {
+            let text = [b"GET /a:b HTTP/1.0\r\n", &line[..], b"\r\n\r\n"].concat();
+            if let Ok(Some(head)) = parse_head(&text) {
+                assert_eq!(head.request.to_owned().headers.len(), 1, "{line:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_responder_can_be_written_to_as_a_reply() {
+    let mut rig = Rig::default();
+    let id = rig.connect();
+    rig.send(id, get("/later"));
+    let head = rig.jobs.recv().unwrap().responder.status(301).no_store();
+    let handled = head.header("Location", "a\nb").body("text/plain", b"moved");
+    rig.settle();
+    let reply = &parse_replies(&rig.clients[&id].received)[0];
+    assert_eq!((handled.status(), reply.status), (Some(301), 301));
+    assert_eq!(reply.header("cache-control"), Some("no-store"));
+    assert_eq!(reply.location(), Some("a%0Ab"));
+    assert_eq!(reply.text(), "moved");
 }

@@ -169,7 +169,7 @@ fn a_stream_waits_for_its_reader_and_fails_when_the_reader_is_gone() {
 fn an_unfinished_stream_breaks_its_connection() {
     let (mut rig, id) = connected();
     rig.send(id, get("/stream"));
-    rig.jobs.recv().unwrap().responder.stream(Response::new(200)).abort();
+    drop(rig.jobs.recv().unwrap().responder.stream(Response::new(200)));
     rig.settle();
     assert_eq!(rig.clients[&id].order, Some(Order::Reset));
 }

@@ -42,7 +42,7 @@ impl Service for Echo {
         if head.path == "/batch" { BATCH_MAX_BYTES } else { BODY_MAX_BYTES }
     }
 
-    fn handle(&mut self, request: &Request<'_>, peer: &Peer, reply: Reply<'_>) -> Handled {
+    fn handle(&mut self, request: &Request<'_>, peer: &Peer, reply: impl Reply) -> Handled {
         let Request { method, host, path, query, body, .. } = *request;
         let summary = format!("{} {host} {path} {} ", method.as_str(), query.unwrap_or("-"));
         let text = match path {

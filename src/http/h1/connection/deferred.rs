@@ -7,9 +7,9 @@ use crossbeam::channel::Sender;
 
 use super::input::recall;
 use super::{Connection, Context, Order, Phase};
+use crate::http::h1::reply::Manner;
 use crate::http::mailbox::Letter;
-use crate::http::reply::Manner;
-use crate::http::{Response, Service};
+use crate::http::{Reply, Response, Service};
 
 /// A request that another thread is answering.
 pub(super) struct Deferred {

@@ -4,9 +4,9 @@ use std::mem;
 
 use super::{Connection, Context, Deferred, Order, Phase};
 use crate::http::h1::body::BodyReader;
+use crate::http::h1::reply::{Manner, ReplyWriter};
 use crate::http::h1::{Flow, Head, Refusal, parse_head};
 use crate::http::mailbox::Ticket;
-use crate::http::reply::Manner;
 use crate::http::{Reply, Request, Response, Service};
 
 /// A request whose body is still arriving.
@@ -77,14 +77,14 @@ impl Connection {
         let ticket = Ticket { connection: self.id, serial: context.serial + 1 };
         let output = context.buffers.fill(&mut self.output);
         let reply =
-            Reply { output, date: &context.date, manner, mailbox: &context.mailbox, ticket };
+            ReplyWriter { output, date: &context.date, manner, mailbox: &context.mailbox, ticket };
         if let Some(status) = context.service.handle(&head.request, &self.peer, reply).status() {
             context.note_reply(status, Some(&head.request), &self.peer);
             self.conclude(manner, context);
         } else {
             context.serial = ticket.serial;
             let mut kept = context.buffers.take();
-            kept.extend_from_slice(head.request.head);
+            kept.extend_from_slice(head.bytes);
             self.phase = Phase::Deferred(Box::new(Deferred::new(ticket.serial, kept, manner)));
         }
     }
@@ -137,7 +137,7 @@ impl Connection {
                 } else {
                     self.dispatch(&head, context);
                 }
-                head.request.head.len()
+                head.bytes.len()
             }
             Err(refusal) => {
                 self.refuse(refusal, input, context);
@@ -150,14 +150,14 @@ impl Connection {
         let limit_bytes = context.service.body_limit_bytes(&head.request, &self.peer);
         let body = match BodyReader::new(head.framing, limit_bytes) {
             Ok(body) => body,
-            Err(refusal) => return self.refuse(refusal, head.request.head, context),
+            Err(refusal) => return self.refuse(refusal, head.bytes, context),
         };
         if head.expects_continue {
             let output = context.buffers.fill(&mut self.output);
             output.extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n");
         }
         let began_millis = context.now.steady_millis;
-        let upload = Upload { head: head.request.head.to_vec(), began_millis, body };
+        let upload = Upload { head: head.bytes.to_vec(), began_millis, body };
         self.phase = Phase::Uploading(Box::new(upload));
         self.since_millis = began_millis;
     }

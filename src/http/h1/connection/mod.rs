@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use super::Cipher;
 use super::buffers::Buffers;
+use super::reply::{DateLine, Manner, ReplyWriter};
 use crate::http::mailbox::Ticket;
-use crate::http::reply::{DateLine, Manner};
-use crate::http::{Mailbox, Peer, Reply, Request, Service};
+use crate::http::{Mailbox, Peer, Request, Service};
 use crate::limits::HEAD_MAX_BYTES;
 use crate::sys::clock::Time;
 use crate::sys::metrics::WorkerMetrics;
@@ -254,8 +254,8 @@ impl Connection {
     }
 
     /// A reply that the engine itself writes.
-    fn reply<'a, S>(&'a mut self, manner: Manner, context: &'a mut Context<S>) -> Reply<'a> {
-        Reply {
+    fn reply<'a, S>(&'a mut self, manner: Manner, context: &'a mut Context<S>) -> ReplyWriter<'a> {
+        ReplyWriter {
             output: context.buffers.fill(&mut self.output),
             date: &context.date,
             manner,

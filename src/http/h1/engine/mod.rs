@@ -1,8 +1,7 @@
 //! All the connections of one worker.
 //!
 //! A round goes: [`Engine::begin_round`]; what happened on the sockets, received bytes before the
-//! ends of their streams; [`Engine::collect_mail`]; [`Engine::next_step`] until there is none;
-//! [`Engine::end_round`].
+//! ends of their streams; [`Engine::collect_mail`]; [`Engine::next_step`] until there is none.
 
 mod receive;
 mod upkeep;
@@ -13,8 +12,8 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use super::buffers::Buffers;
 use super::connection::{Connection, Context};
+use super::reply::DateLine;
 use super::{Cipher, Order, Step};
-use crate::http::reply::DateLine;
 use crate::http::{Mailbox, Peer, Service};
 use crate::sys::clock::Time;
 use crate::sys::metrics::WorkerMetrics;
@@ -72,10 +71,6 @@ impl<S: Service> Engine<S> {
         }
         self.context.now = now;
         self.context.service.begin_round(now);
-    }
-
-    pub fn end_round(&mut self) {
-        self.context.service.end_round();
     }
 
     /// Takes on a connection, and returns its number.

@@ -41,7 +41,7 @@ impl<S: Service> Engine<S> {
                 {
                     entry.head = plain_head(rest);
                 }
-                entry.bytes = entry.head.as_ref().map_or(rest, |head| head.request.head);
+                entry.bytes = entry.head.as_ref().map_or(rest, |head| head.bytes);
                 rest = &rest[entry.bytes.len()..];
                 previous = Some(count);
                 count += 1;

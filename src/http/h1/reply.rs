@@ -1,0 +1,147 @@
+//! Writes a reply straight into a connection's output, allocating nothing.
+
+use crate::http::mailbox::{Mailbox, Ticket};
+use crate::http::{Handled, Reply, ReplyHead, Responder, Response, reason};
+
+/// `Date: Thu, 01 Jan 1970 00:00:00 GMT` and its line break.
+pub(super) type DateLine = [u8; 37];
+
+/// What the request and the connection dictate about a reply, whatever it says.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Manner {
+    /// The request was `HEAD`.
+    pub head_only: bool,
+    /// The client speaks HTTP/1.0: it knows no chunks, and expects a close unless told otherwise.
+    pub old_client: bool,
+    /// The connection closes after this reply.
+    pub close: bool,
+}
+
+/// Answers a request on an HTTP/1.1 connection.
+pub(super) struct ReplyWriter<'a> {
+    pub output: &'a mut Vec<u8>,
+    pub date: &'a DateLine,
+    pub manner: Manner,
+    pub mailbox: &'a Mailbox,
+    pub ticket: Ticket,
+}
+
+impl<'a> Reply for ReplyWriter<'a> {
+    type Head = HeadWriter<'a>;
+
+    #[inline]
+    fn status(self, status: u16) -> HeadWriter<'a> {
+        if status == 302 {
+            self.output.extend_from_slice(b"HTTP/1.1 302 Found\r\n");
+        } else {
+            write_status_line(self.output, status);
+        }
+        self.output.extend_from_slice(self.date);
+        if self.manner.close {
+            self.output.extend_from_slice(b"Connection: close\r\n");
+        } else if self.manner.old_client {
+            self.output.extend_from_slice(b"Connection: keep-alive\r\n");
+        }
+        HeadWriter { output: self.output, manner: self.manner, status }
+    }
+
+    fn send(self, response: &Response) -> Handled {
+        self.head_of(response).finish(&response.body)
+    }
+
+    fn defer(self) -> (Responder, Handled) {
+        (Responder::new(self.mailbox.address(self.ticket)), Handled(None))
+    }
+}
+
+impl<'a> ReplyWriter<'a> {
+    /// Writes the status and headers of `response`.
+    pub fn head_of(self, response: &Response) -> HeadWriter<'a> {
+        let head = self.status(response.status);
+        response.headers.iter().fold(head, |head, (name, value)| head.header(name, &**value))
+    }
+}
+
+pub(super) struct HeadWriter<'a> {
+    output: &'a mut Vec<u8>,
+    manner: Manner,
+    status: u16,
+}
+
+impl ReplyHead for HeadWriter<'_> {
+    #[inline(always)]
+    fn header_with(self, name: &'static str, write: impl FnOnce(&mut Vec<u8>)) -> Self {
+        self.output.extend_from_slice(name.as_bytes());
+        self.output.extend_from_slice(b": ");
+        let start = self.output.len();
+        write(self.output);
+        // A fold has no early exit, so it compiles to vector instructions.
+        if self.output[start..].iter().fold(u8::MAX, |least, &byte| least.min(byte)) < b' ' {
+            escape_controls(self.output, start);
+        }
+        self.output.extend_from_slice(b"\r\n");
+        self
+    }
+
+    #[inline]
+    fn no_store(self) -> Self {
+        self.output.extend_from_slice(b"Cache-Control: no-store\r\n");
+        self
+    }
+
+    #[inline]
+    fn empty(self) -> Handled {
+        // RFC 9110 8.6: these two say nothing of a length.
+        if matches!(self.status, 204 | 304) {
+            self.output.extend_from_slice(b"\r\n");
+        } else {
+            self.output.extend_from_slice(b"Content-Length: 0\r\n\r\n");
+        }
+        Handled(Some(self.status))
+    }
+
+    fn body(self, content_type: &'static str, body: &[u8]) -> Handled {
+        self.header("Content-Type", content_type).finish(body)
+    }
+}
+
+impl HeadWriter<'_> {
+    /// Ends the head of a reply whose body follows in pieces of unknown total length.
+    pub fn open_ended(self) {
+        if !self.manner.old_client {
+            self.output.extend_from_slice(b"Transfer-Encoding: chunked\r\n");
+        }
+        self.output.extend_from_slice(b"\r\n");
+    }
+
+    fn finish(self, body: &[u8]) -> Handled {
+        if matches!(self.status, 204 | 304) {
+            return self.empty();
+        }
+        let this = self.header("Content-Length", itoa::Buffer::new().format(body.len()));
+        this.output.extend_from_slice(b"\r\n");
+        if !this.manner.head_only {
+            this.output.extend_from_slice(body);
+        }
+        Handled(Some(this.status))
+    }
+}
+
+fn write_status_line(output: &mut Vec<u8>, status: u16) {
+    output.extend_from_slice(b"HTTP/1.1 ");
+    output.extend_from_slice(itoa::Buffer::new().format(status).as_bytes());
+    output.push(b' ');
+    output.extend_from_slice(reason(status).as_bytes());
+    output.extend_from_slice(b"\r\n");
+}
+
+#[cold]
+fn escape_controls(output: &mut Vec<u8>, start: usize) {
+    for byte in output.split_off(start) {
+        if byte < b' ' {
+            output.extend_from_slice(percent_encoding::percent_encode_byte(byte).as_bytes());
+        } else {
+            output.push(byte);
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! A request's headers, in whichever form its protocol delivered them.
+
+use ::http::{HeaderMap, HeaderName, HeaderValue};
+
+/// The headers of a request, borrowed.
+#[derive(Clone, Copy, Debug)]
+pub struct Headers<'a>(Source<'a>);
+
+#[derive(Clone, Copy, Debug)]
+enum Source<'a> {
+    /// A valid HTTP/1.1 head as received, with its request line. It is searched only on demand.
+    Text(&'a [u8]),
+    Map(&'a HeaderMap),
+}
+
+impl<'a> From<&'a HeaderMap> for Headers<'a> {
+    fn from(map: &'a HeaderMap) -> Self {
+        Self(Source::Map(map))
+    }
+}
+
+impl<'a> Headers<'a> {
+    #[inline]
+    pub(super) fn in_h1_head(head: &'a [u8]) -> Self {
+        Self(Source::Text(head))
+    }
+
+    /// The values of every header of this name, in order. Names ignore case.
+    pub fn get_all(self, name: &str) -> impl DoubleEndedIterator<Item = &'a [u8]> {
+        let (text, map) = self.text_or_map();
+        let in_text = memchr::memchr_iter(b'\n', text).filter_map(move |line_break| {
+            let (found, rest) = text[line_break + 1..].split_at_checked(name.len())?;
+            let rest = rest.strip_prefix(b":")?;
+            found
+                .eq_ignore_ascii_case(name.as_bytes())
+                .then(|| rest[..memchr::memchr(b'\n', rest).unwrap_or(rest.len())].trim_ascii())
+        });
+        let in_map = map.into_iter().flat_map(move |map| map.get_all(name));
+        in_text.chain(in_map.map(HeaderValue::as_bytes))
+    }
+
+    /// Every header's name, in any case, and value. Those of one name keep their order.
+    pub fn iter(self) -> impl Iterator<Item = (&'a str, &'a [u8])> {
+        let (text, map) = self.text_or_map();
+        let lines = text.trim_ascii_start().split(|&byte| byte == b'\n').skip(1);
+        let in_text = lines.filter_map(|line| {
+            let (name, rest) = line.split_at(memchr::memchr(b':', line)?);
+            Some((str::from_utf8(name).ok()?, rest[1..].trim_ascii()))
+        });
+        let in_map = map.into_iter().flatten();
+        in_text.chain(in_map.map(|(name, value)| (name.as_str(), value.as_bytes())))
+    }
+
+    /// An owned copy. `http` accepts every name and value that `httparse` does, so none is lost.
+    pub fn to_map(self) -> HeaderMap {
+        let owned = |(name, value): (&str, &[u8])| {
+            Some((HeaderName::try_from(name).ok()?, HeaderValue::from_bytes(value).ok()?))
+        };
+        self.iter().filter_map(owned).collect()
+    }
+
+    /// The one that is not the source is empty.
+    fn text_or_map(self) -> (&'a [u8], Option<&'a HeaderMap>) {
+        match self.0 {
+            Source::Text(text) => (text, None),
+            Source::Map(map) => (&[], Some(map)),
+        }
+    }
+}
