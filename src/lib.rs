@@ -27,6 +27,8 @@ pub mod cli;
 #[doc(hidden)]
 pub mod clicks;
 #[doc(hidden)]
+pub mod client;
+#[doc(hidden)]
 pub mod cluster;
 #[doc(hidden)]
 pub mod console;

@@ -4,7 +4,8 @@ use std::io::{self, Read, Write};
 
 use anyhow::Context;
 
-use super::client::{Filters, Remote};
+use super::filters::Filters;
+use super::remote::Remote;
 use crate::transfer::export::Format;
 
 #[derive(clap::Args)]

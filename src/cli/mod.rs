@@ -1,12 +1,20 @@
 //! The command line: the tree of commands, and the exit status of each outcome.
 
-pub mod client;
+mod domains;
 mod export;
+mod filters;
 mod folder;
 mod import;
+mod keys;
+mod link_flags;
+mod links;
+mod list;
 mod local;
+mod maintenance;
 mod manuals;
+mod output;
 mod qr;
+mod remote;
 mod stats;
 
 use std::io::{self, ErrorKind, Write};
@@ -33,18 +41,36 @@ const EXAMPLES: &str = "Examples:
 enum Command {
     /// Run the server
     Serve(Box<settings::Settings>),
-    #[command(flatten)]
-    Client(Box<client::Command>),
+    /// Shorten a URL, and print the short one
+    Add(links::Add),
+    /// Show a link
+    Show(links::Show),
+    /// List and search links, last added first
+    #[command(alias = "ls")]
+    List(list::Args),
+    /// Change a link
+    Edit(links::Edit),
+    /// Delete links, with their clicks
+    #[command(aliases = ["rm", "delete"])]
+    Remove(links::Remove),
+    /// List, make and revoke API keys
+    Keys(keys::Args),
+    /// List, add, change and remove domains
+    Domains(domains::Args),
+    /// Save the running server's data to one file
+    Backup(maintenance::Backup),
+    /// Rewrite the log without deleted links and old versions
+    Compact(maintenance::Compact),
     /// Show clicks over time, and where they came from
-    Stats(Box<stats::Args>),
+    Stats(stats::Args),
     /// Make a link's QR code
-    Qr(Box<qr::Args>),
+    Qr(qr::Args),
     /// Import links from another shortener's export, or from any table
-    Import(Box<import::Args>),
+    Import(import::Args),
     /// Export links
-    Export(Box<export::Args>),
+    Export(export::Args),
     #[command(flatten)]
-    Folder(Box<folder::Command>),
+    Folder(folder::Command),
     #[command(flatten)]
     Manuals(manuals::Command),
 }
@@ -79,12 +105,20 @@ fn parse() -> anyhow::Result<Command> {
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Serve(settings) => app::run(*settings),
-        Command::Client(command) => client::run(*command),
-        Command::Stats(args) => stats::run(*args),
-        Command::Qr(args) => qr::run(*args),
-        Command::Import(args) => import::run(*args),
-        Command::Export(args) => export::run(*args),
-        Command::Folder(command) => folder::run(*command),
+        Command::Add(args) => args.run(),
+        Command::Show(args) => args.run(),
+        Command::List(args) => args.run(),
+        Command::Edit(args) => args.run(),
+        Command::Remove(args) => args.run(),
+        Command::Keys(args) => args.run(),
+        Command::Domains(args) => args.run(),
+        Command::Backup(args) => args.run(),
+        Command::Compact(args) => args.run(),
+        Command::Stats(args) => stats::run(args),
+        Command::Qr(args) => qr::run(args),
+        Command::Import(args) => import::run(args),
+        Command::Export(args) => export::run(args),
+        Command::Folder(command) => folder::run(command),
         Command::Manuals(command) => manuals::run(command, Cli::command()),
     }
 }

@@ -5,10 +5,12 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
-use super::client::output::printable;
-use super::client::{Client, Named, Remote};
+use super::links::Named;
+use super::remote::Remote;
 use crate::api::qr::Symbol;
 use crate::app::Usage;
+use crate::client::Client;
+use crate::sys::terminal::printable;
 
 /// Black on white whatever the terminal's own colours, as some readers fail on an inverted code.
 const BLACK_ON_WHITE: &str = "\x1b[38;5;16;48;5;231m";

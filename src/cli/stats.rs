@@ -4,9 +4,11 @@ use serde::Deserialize;
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
-use super::client::output::{print, print_json, printable};
-use super::client::{Named, Remote};
+use super::links::Named;
+use super::output::{print, print_json};
+use super::remote::Remote;
 use crate::analytics::{Interval, Point, Share, Stats};
+use crate::sys::terminal::printable;
 
 const BAR_COLUMNS: u64 = 40;
 const SHARES_SHOWN: usize = 5;

@@ -7,4 +7,5 @@ pub mod http_client;
 pub mod memory;
 pub mod metrics;
 pub mod random;
+pub mod terminal;
 pub mod varint;

@@ -6,7 +6,7 @@ use encoding_rs::Encoding;
 use jiff::tz::{Offset, TimeZone};
 use url::Url;
 
-use crate::cli::client::Remote;
+use crate::cli::remote::Remote;
 use crate::link::{Host, RedirectStatus};
 use crate::transfer::{DateOrder, Format, Options};
 

@@ -7,7 +7,7 @@ use anyhow::{bail, ensure};
 use serde::Deserialize;
 
 use super::destination::Destination;
-use crate::cli::client::Error;
+use crate::client::Error;
 use crate::link::Host;
 use crate::transfer::Row;
 

@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::batch::Outcome;
-use crate::cli::client::{Client, Error, escape};
+use crate::client::{Client, Error, escape};
 use crate::link::{Host, Schemes, Target};
 
 pub struct Destination {

@@ -9,7 +9,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::json;
 
 use super::batch::Outcome;
-use crate::cli::client::output::{note, print, print_json, printable};
+use crate::cli::output::{note, print, print_json};
+use crate::sys::terminal::printable;
 use crate::transfer::guard;
 
 const WARNINGS_MAX: usize = 100;

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use serde_json::json;
-use shorthop::cli::client::link_path;
+use shorthop::client::link_path;
 
 use crate::support::{Server, find_program, run, skip};
 

@@ -1,6 +1,6 @@
 //! The flags that choose links, shared by `list` and `export`.
 
-use super::Request;
+use crate::client::Request;
 
 #[derive(clap::Args)]
 pub struct Filters {

@@ -2,9 +2,11 @@
 
 use serde_json::json;
 
-use super::fields::given;
-use super::output::{self, cell, note, printable};
-use super::{Common, escape};
+use super::link_flags::given;
+use super::output::{self, cell, note};
+use super::remote::Common;
+use crate::client::escape;
+use crate::sys::terminal::printable;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -6,9 +6,12 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::output::{Table, cell, json_text, note, printable};
-use super::{Client, Common, Filters};
+use super::filters::Filters;
+use super::output::{Table, cell, json_text, note};
+use super::remote::Common;
+use crate::client::Client;
 use crate::limits::{PAGE_DEFAULT_LINKS, PAGE_MAX_LINKS};
+use crate::sys::terminal::printable;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::output::printable;
+use crate::sys::terminal::printable;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -5,23 +5,11 @@ use std::io::{self, Write};
 use serde_json::Value;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+use crate::sys::terminal::{printable, steers_terminal};
+
 const GAP: &str = "  ";
 /// A column is not squeezed below this, even if the line then wraps.
 const SQUEEZED_MIN_COLUMNS: usize = 16;
-
-/// Controls, and the marks that reorder or break a line.
-fn steers_terminal(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// Spells out the characters that a terminal would act on.
-pub fn printable(text: &str) -> String {
-    let mut out = String::with_capacity(text.len());
-    for c in text.chars() {
-        if steers_terminal(c) { out.extend(c.escape_default()) } else { out.push(c) }
-    }
-    out
-}
 
 /// Indented JSON, in which the same characters are escaped.
 pub fn json_text(value: &Value) -> String {

@@ -8,8 +8,9 @@ use indicatif::HumanBytes;
 use serde_json::json;
 
 use super::output::{self, note};
-use super::{Client, Common};
+use super::remote::Common;
 use crate::backup;
+use crate::client::Client;
 use crate::sys::atomic_file;
 
 #[derive(clap::Args)]

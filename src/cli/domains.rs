@@ -2,9 +2,11 @@
 
 use serde_json::{Map, Value, json};
 
-use super::fields::{clearing, given};
-use super::output::{self, note, printable};
-use super::{Common, escape};
+use super::link_flags::{clearing, given};
+use super::output::{self, note};
+use super::remote::Common;
+use crate::client::escape;
+use crate::sys::terminal::printable;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

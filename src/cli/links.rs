@@ -4,9 +4,11 @@ use anyhow::{Context, bail};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use super::fields::{Fields, clearing};
-use super::output::{self, note, printable};
-use super::{Client, Common, Request, link_path};
+use super::link_flags::{Fields, clearing};
+use super::output::{self, note};
+use super::remote::Common;
+use crate::client::{Client, Request, link_path};
+use crate::sys::terminal::printable;
 
 // A link, as named on the command line.
 #[derive(clap::Args)]

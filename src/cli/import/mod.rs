@@ -19,8 +19,9 @@ use destination::Destination;
 use pass::{Findings, Pass};
 use report::{ShortUrls, Summary};
 
-use super::client::output::{note, printable};
+use super::output::note;
 use crate::app::Usage;
+use crate::sys::terminal::printable;
 use crate::transfer::Source;
 
 pub fn run(args: Args) -> anyhow::Result<()> {

@@ -1,13 +1,15 @@
 //! The API as the commands see it: one request, one reply, and errors that say what to do.
 
+mod error;
+
 use std::io::{self, Read};
 use std::time::Duration;
 
+pub use error::Error;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::error::Error;
 use crate::sys::http_client;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

@@ -1,8 +1,9 @@
 //! The flags that name a running server and the key to show it.
 
-use super::Client;
+use super::output;
 use crate::app::Usage;
 use crate::cli::local::Local;
+use crate::client::Client;
 
 // Flatten these into a command's own flags.
 #[derive(clap::Args, Clone)]
@@ -16,6 +17,27 @@ pub struct Remote {
     key: Option<String>,
     #[command(flatten)]
     local: Local,
+}
+
+// The flags that most of these commands end in.
+#[derive(clap::Args)]
+pub struct Common {
+    /// Print the server's answer as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(flatten)]
+    pub remote: Remote,
+}
+
+impl Common {
+    /// Prints `answer` for a script, or runs `for_people`.
+    pub fn report(
+        &self,
+        answer: &serde_json::Value,
+        for_people: impl FnOnce(&serde_json::Value) -> std::io::Result<()>,
+    ) -> anyhow::Result<()> {
+        Ok(if self.json { output::print_json(answer) } else { for_people(answer) }?)
+    }
 }
 
 /// Lists these flags apart, and lets them follow a subcommand as well as precede it.
