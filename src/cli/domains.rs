@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::link_flags::{clearing, given};
 use super::output::{self, note};
-use super::remote::Common;
+use super::remote::ClientFlags;
 use crate::client::escape;
 use crate::sys::terminal::printable;
 
@@ -18,7 +18,7 @@ pub struct Args {
     #[command(subcommand)]
     action: Option<Action>,
     #[command(flatten)]
-    common: Common,
+    common: ClientFlags,
 }
 
 #[derive(clap::Subcommand)]
@@ -26,11 +26,11 @@ enum Action {
     /// List the domains (the default)
     List,
     /// Add a domain, or replace all of its settings
-    Add(Domain),
+    Add(DomainFlags),
     /// Change some of a domain's settings
     Edit {
         #[command(flatten)]
-        domain: Domain,
+        domain: DomainFlags,
         /// Unset a setting; repeat it for more
         #[arg(long, value_name = "SETTING")]
         #[arg(value_parser = ["root-url", "not-found-url", "other-hosts"])]
@@ -44,7 +44,7 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-struct Domain {
+struct DomainFlags {
     /// Its host name, such as go.example.com
     host: String,
     /// Where `/` leads
@@ -58,7 +58,7 @@ struct Domain {
     other_hosts: Vec<String>,
 }
 
-impl Domain {
+impl DomainFlags {
     fn settings(&self) -> Map<String, Value> {
         given(json!({
             "root_url": self.root_url,

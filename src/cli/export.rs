@@ -4,8 +4,8 @@ use std::io::{self, Read, Write};
 
 use anyhow::Context;
 
-use super::filters::Filters;
-use super::remote::Remote;
+use super::filters::FilterFlags;
+use super::remote::ServerFlags;
 use crate::transfer::export::Format;
 
 #[derive(clap::Args)]
@@ -14,18 +14,18 @@ use crate::transfer::export::Format;
   shorthop export --format csv --tag print > print.csv")]
 pub struct Args {
     #[command(flatten)]
-    filters: Filters,
+    filters: FilterFlags,
     /// How to write the links
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Format,
     #[command(flatten)]
-    remote: Remote,
+    remote: ServerFlags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let client = args.remote.connect()?;
     let request = client.get("/api/v1/export").query("format", args.format.name());
-    let mut body = args.filters.apply(request).patient().send()?.into_reader();
+    let mut body = args.filters.apply(request).without_read_timeout().send()?.into_reader();
     let mut out = io::stdout().lock();
     let mut buffer = vec![0; 256 * 1024];
     loop {

@@ -1,9 +1,9 @@
 //! The flags that choose links, shared by `list` and `export`.
 
-use crate::client::Request;
+use crate::client::ApiRequest;
 
 #[derive(clap::Args)]
-pub struct Filters {
+pub struct FilterFlags {
     /// Only links with this text in their code, target or title
     #[arg(value_name = "TEXT")]
     text: Option<String>,
@@ -21,8 +21,8 @@ pub struct Filters {
     domain: Option<String>,
 }
 
-impl Filters {
-    pub fn apply<'a>(&self, request: Request<'a>) -> Request<'a> {
+impl FilterFlags {
+    pub fn apply<'a>(&self, request: ApiRequest<'a>) -> ApiRequest<'a> {
         request
             .query_if("q", self.text.as_ref().or(self.search.as_ref()))
             .query_if("tag", self.tag.as_ref())

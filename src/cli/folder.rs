@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 
-use super::local::Local;
+use super::local::FolderFlags;
 use crate::backup;
 use crate::sys::clock::unix_now;
 
@@ -13,17 +13,17 @@ use crate::sys::clock::unix_now;
 pub enum Command {
     /// Verify the log, clicks and rollups in a stopped server's data folder, changing nothing
     #[command(after_help = "Example:\n  shorthop check --data /var/lib/shorthop")]
-    Check(Local),
+    Check(FolderFlags),
     /// Save what can be saved of a damaged data folder, keeping the original
     #[command(after_help = "Example:\n  shorthop repair --data /var/lib/shorthop")]
-    Repair(Local),
+    Repair(FolderFlags),
     /// Make a new data folder from a backup
     #[command(after_help = "Example:\n  shorthop restore shorthop.backup --data /var/lib/shorthop")]
     Restore {
         /// A file written by `shorthop backup`
         file: PathBuf,
         #[command(flatten)]
-        local: Local,
+        local: FolderFlags,
     },
 }
 

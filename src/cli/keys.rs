@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::link_flags::given;
 use super::output::{self, cell, note};
-use super::remote::Common;
+use super::remote::ClientFlags;
 use crate::client::escape;
 use crate::sys::terminal::printable;
 
@@ -17,7 +17,7 @@ pub struct Args {
     #[command(subcommand)]
     action: Option<Action>,
     #[command(flatten)]
-    common: Common,
+    common: ClientFlags,
 }
 
 #[derive(clap::Subcommand)]

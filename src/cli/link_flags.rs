@@ -9,7 +9,7 @@ use crate::app::Usage;
 use crate::app::duration;
 
 #[derive(clap::Args)]
-pub struct Fields {
+pub struct LinkFlags {
     /// A name to find it by
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
@@ -54,7 +54,7 @@ pub struct Fields {
     owner: Option<String>,
 }
 
-impl Fields {
+impl LinkFlags {
     /// The fields that were given, together with those of `more` that are not null.
     pub fn with(self, more: Value) -> anyhow::Result<Map<String, Value>> {
         let password = if self.password_stdin { Some(read_password()?) } else { self.password };

@@ -4,15 +4,15 @@ use anyhow::{Context, bail};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use super::link_flags::{Fields, clearing};
+use super::link_flags::{LinkFlags, clearing};
 use super::output::{self, note};
-use super::remote::Common;
-use crate::client::{Client, Request, link_path};
+use super::remote::ClientFlags;
+use crate::client::{ApiRequest, Client, link_path};
 use crate::sys::terminal::printable;
 
 // A link, as named on the command line.
 #[derive(clap::Args)]
-pub struct Named {
+pub struct LinkArg {
     /// The link's code, or its short URL
     #[arg(value_name = "CODE")]
     link: String,
@@ -21,9 +21,9 @@ pub struct Named {
     domain: Option<String>,
 }
 
-impl Named {
+impl LinkArg {
     /// A request for the link's route, or for the one at `suffix` below it.
-    pub fn request<'a>(&self, client: &'a Client, method: &str, suffix: &str) -> Request<'a> {
+    pub fn request<'a>(&self, client: &'a Client, method: &str, suffix: &str) -> ApiRequest<'a> {
         let (code, host) = split_short_url(&self.link);
         let request = client.request(method, &(link_path(&code) + suffix));
         request.query_if("domain", self.domain.clone().or(host))
@@ -63,9 +63,9 @@ pub struct Add {
     #[arg(long, value_name = "TEXT")]
     idempotency_key: Option<String>,
     #[command(flatten)]
-    fields: Fields,
+    fields: LinkFlags,
     #[command(flatten)]
-    common: Common,
+    common: ClientFlags,
 }
 
 impl Add {
@@ -88,9 +88,9 @@ impl Add {
   shorthop show sale --json")]
 pub struct Show {
     #[command(flatten)]
-    link: Named,
+    link: LinkArg,
     #[command(flatten)]
-    common: Common,
+    common: ClientFlags,
 }
 
 impl Show {
@@ -110,12 +110,12 @@ const CLEARABLE: [&str; 6] = ["title", "tags", "starts-at", "expires-at", "max-c
   shorthop edit sale --clear expires-at")]
 pub struct Edit {
     #[command(flatten)]
-    link: Named,
+    link: LinkArg,
     /// Where the link leads from now on
     #[arg(long)]
     url: Option<String>,
     #[command(flatten)]
-    fields: Fields,
+    fields: LinkFlags,
     /// Stop the link, and keep its owner from changing it (admins only)
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     blocked: Option<bool>,
@@ -123,7 +123,7 @@ pub struct Edit {
     #[arg(long, value_name = "FIELD", value_parser = CLEARABLE)]
     clear: Vec<String>,
     #[command(flatten)]
-    common: Common,
+    common: ClientFlags,
 }
 
 impl Edit {
@@ -149,7 +149,7 @@ pub struct Remove {
     #[arg(long, value_name = "HOST")]
     domain: Option<String>,
     #[command(flatten)]
-    common: Common,
+    common: ClientFlags,
 }
 
 impl Remove {
@@ -158,7 +158,7 @@ impl Remove {
         let client = self.common.remote.connect()?;
         let mut removed = Vec::new();
         for link in &self.links {
-            let named = Named { link: link.clone(), domain: self.domain.clone() };
+            let named = LinkArg { link: link.clone(), domain: self.domain.clone() };
             let name = printable(link);
             match named.request(&client, "DELETE", "").send() {
                 Ok(_) => {

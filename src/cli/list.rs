@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::filters::Filters;
-use super::output::{Table, cell, json_text, note};
-use super::remote::Common;
+use super::filters::FilterFlags;
+use super::output::{TextTable, cell, json_text, note};
+use super::remote::ClientFlags;
 use crate::client::Client;
 use crate::limits::{PAGE_DEFAULT_LINKS, PAGE_MAX_LINKS};
 use crate::sys::terminal::printable;
@@ -20,7 +20,7 @@ use crate::sys::terminal::printable;
   shorthop list --all --json")]
 pub struct Args {
     #[command(flatten)]
-    filters: Filters,
+    filters: FilterFlags,
     /// How many to list
     #[arg(short = 'n', long, value_name = "N", default_value_t = PAGE_DEFAULT_LINKS as u64)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..))]
@@ -32,7 +32,7 @@ pub struct Args {
     #[arg(long, allow_hyphen_values = true)]
     cursor: Option<String>,
     #[command(flatten)]
-    common: Common,
+    common: ClientFlags,
 }
 
 #[derive(Deserialize)]
@@ -92,7 +92,7 @@ fn print_json_items(links: &[Value], first: bool) -> io::Result<()> {
 
 fn print_rows(links: &[Value], first: bool) -> io::Result<()> {
     let headings = ["SHORT URL", "CLICKS", "STATE", "CREATED", "TARGET", "TITLE"];
-    let mut table = Table::new(if first { &headings } else { &[] }).numeric(1);
+    let mut table = TextTable::new(if first { &headings } else { &[] }).numeric(1);
     let now = Timestamp::now();
     for link in links {
         let [short_url, clicks, created, target, title] =

@@ -12,7 +12,7 @@ const SERVICE_CONFIG: &str = "/etc/shorthop/shorthop.toml";
 
 // The flags that name a local server. Flatten them into a command's own.
 #[derive(clap::Args, Clone, Debug, Default)]
-pub struct Local {
+pub struct FolderFlags {
     /// The local server's data folder [default: ./shorthop-data, or else the system service's]
     #[arg(long, value_name = "DIR", env = "SHORTHOP_DATA")]
     pub data: Option<PathBuf>,
@@ -21,7 +21,7 @@ pub struct Local {
     pub config: Option<PathBuf>,
 }
 
-impl Local {
+impl FolderFlags {
     /// The folder that was named; else the default one if it exists; else the system service's.
     pub fn folder(&self) -> anyhow::Result<PathBuf> {
         let (default, service) = (Path::new(DEFAULT_DATA), Path::new(SERVICE_CONFIG));

@@ -8,7 +8,7 @@ use indicatif::HumanBytes;
 use serde_json::json;
 
 use super::output::{self, note};
-use super::remote::Common;
+use super::remote::ClientFlags;
 use crate::backup;
 use crate::client::Client;
 use crate::sys::atomic_file;
@@ -22,7 +22,7 @@ pub struct Backup {
     /// Where to save it. A file that is there is replaced only by a whole, verified backup
     file: PathBuf,
     #[command(flatten)]
-    common: Common,
+    common: ClientFlags,
 }
 
 impl Backup {
@@ -40,7 +40,7 @@ fn save(client: &Client, file: &Path) -> anyhow::Result<u64> {
     // The rename below would replace a device or a pipe rather than write to it.
     ensure!(!file.exists() || file.is_file(), "it is not a regular file");
     atomic_file::replace(file, |copy| {
-        let mut body = client.get("/api/v1/backup").patient().send()?.into_reader();
+        let mut body = client.get("/api/v1/backup").without_read_timeout().send()?.into_reader();
         let bytes = io::copy(&mut body, copy.as_file_mut()).context("the transfer broke off")?;
         backup::verify(copy.path()).context("what the server sent is no sound backup")?;
         Ok(bytes)
@@ -54,13 +54,13 @@ fn save(client: &Client, file: &Path) -> anyhow::Result<u64> {
 The server keeps redirecting meanwhile.")]
 pub struct Compact {
     #[command(flatten)]
-    common: Common,
+    common: ClientFlags,
 }
 
 impl Compact {
     pub fn run(self) -> anyhow::Result<()> {
         let client = self.common.remote.connect()?;
-        let sizes = client.post("/api/v1/compact").patient().send()?.json()?;
+        let sizes = client.post("/api/v1/compact").without_read_timeout().send()?.json()?;
         self.common.report(&sizes, |sizes| {
             let [before, after] = ["bytes_before", "bytes_after"]
                 .map(|name| HumanBytes(sizes[name].as_u64().unwrap_or_default()));

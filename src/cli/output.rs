@@ -52,7 +52,7 @@ pub fn cell(value: &Value) -> String {
 
 /// An object's fields, one a line.
 pub fn print_fields(object: &Value) -> io::Result<()> {
-    let mut table = Table::new(&[]);
+    let mut table = TextTable::new(&[]);
     for (name, value) in object.as_object().into_iter().flatten() {
         table.row(vec![name.clone(), cell(value)]);
     }
@@ -61,7 +61,7 @@ pub fn print_fields(object: &Value) -> io::Result<()> {
 
 /// A list of objects, with a column for each of `fields`.
 pub fn print_records(records: &Value, fields: &[&str]) -> io::Result<()> {
-    let mut table = Table::new(&[]);
+    let mut table = TextTable::new(&[]);
     table.row(fields.iter().map(|name| name.replace('_', " ").to_uppercase()).collect());
     for record in records.as_array().into_iter().flatten() {
         table.row(fields.iter().map(|&name| cell(&record[name])).collect());
@@ -70,20 +70,20 @@ pub fn print_records(records: &Value, fields: &[&str]) -> io::Result<()> {
 }
 
 /// Aligned columns. On a terminal the widest are cut to fit; in a pipe nothing is.
-pub struct Table {
+pub struct TextTable {
     rows: Vec<Vec<String>>,
     right_aligned: Vec<usize>,
 }
 
-impl Table {
-    pub fn new(headings: &[&str]) -> Table {
+impl TextTable {
+    pub fn new(headings: &[&str]) -> TextTable {
         let headings: Vec<String> = headings.iter().map(|&heading| heading.to_owned()).collect();
         let rows = if headings.is_empty() { Vec::new() } else { vec![headings] };
-        Table { rows, right_aligned: Vec::new() }
+        TextTable { rows, right_aligned: Vec::new() }
     }
 
     /// Aligns a column of numbers to the right.
-    pub fn numeric(mut self, column: usize) -> Table {
+    pub fn numeric(mut self, column: usize) -> TextTable {
         self.right_aligned.push(column);
         self
     }
@@ -160,14 +160,14 @@ mod tests {
 
     #[test]
     fn columns_align_by_display_width() {
-        let mut table = Table::new(&["CODE", "CLICKS"]).numeric(1);
+        let mut table = TextTable::new(&["CODE", "CLICKS"]).numeric(1);
         table.row(vec!["日本語".into(), "7".into()]);
         assert_eq!(table.render(None), "CODE    CLICKS\n日本語       7\n");
     }
 
     #[test]
     fn only_a_terminal_cuts_the_widest_column() {
-        let mut table = Table::new(&[]);
+        let mut table = TextTable::new(&[]);
         table.row(vec!["code".into(), "x".repeat(100)]);
         assert_eq!(table.render(Some(30)), format!("code  {}…\n", "x".repeat(23)));
         assert_eq!(table.render(None).len(), 107);

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
-use super::links::Named;
-use super::remote::Remote;
+use super::links::LinkArg;
+use super::remote::ServerFlags;
 use crate::api::qr::Symbol;
 use crate::app::Usage;
 use crate::client::Client;
@@ -23,19 +23,19 @@ const RESET: &str = "\x1b[0m";
   shorthop qr sale --format svg > sale.svg")]
 pub struct Args {
     #[command(flatten)]
-    link: Named,
+    link: LinkArg,
     /// Write it to this file instead of standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// [default: by the file's ending; text on a terminal; otherwise svg]
     #[arg(long, value_enum)]
-    format: Option<Format>,
+    format: Option<QrFormat>,
     #[command(flatten)]
-    remote: Remote,
+    remote: ServerFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+enum QrFormat {
     Svg,
     Png,
     Text,
@@ -46,24 +46,24 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let ending = args.output.as_ref().and_then(|file| file.extension());
     let format = match (args.format, ending) {
         (Some(format), _) => format,
-        (None, Some(ending)) if ending.eq_ignore_ascii_case("svg") => Format::Svg,
-        (None, Some(ending)) if ending.eq_ignore_ascii_case("png") => Format::Png,
-        (None, Some(ending)) if ending.eq_ignore_ascii_case("txt") => Format::Text,
+        (None, Some(ending)) if ending.eq_ignore_ascii_case("svg") => QrFormat::Svg,
+        (None, Some(ending)) if ending.eq_ignore_ascii_case("png") => QrFormat::Png,
+        (None, Some(ending)) if ending.eq_ignore_ascii_case("txt") => QrFormat::Text,
         (None, Some(_)) => {
             return Err(Usage("end the file in .svg, .png or .txt, or add --format".into()).into());
         }
-        (None, None) if on_terminal => Format::Text,
-        (None, None) => Format::Svg,
+        (None, None) if on_terminal => QrFormat::Text,
+        (None, None) => QrFormat::Svg,
     };
-    if on_terminal && matches!(format, Format::Png) {
+    if on_terminal && matches!(format, QrFormat::Png) {
         return Err(Usage("a terminal cannot show a PNG: add --output FILE".into()).into());
     }
     let client = args.remote.connect()?;
     let image = |name| args.link.request(&client, "GET", "/qr").query("format", name).send();
     let bytes = match format {
-        Format::Svg => image("svg")?.bytes()?,
-        Format::Png => image("png")?.bytes()?,
-        Format::Text => text(&client, &args.link, on_terminal)?.into_bytes(),
+        QrFormat::Svg => image("svg")?.bytes()?,
+        QrFormat::Png => image("png")?.bytes()?,
+        QrFormat::Text => text(&client, &args.link, on_terminal)?.into_bytes(),
     };
     match args.output {
         Some(file) => {
@@ -74,7 +74,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 /// Two rows of modules to a line, which makes them about square.
-fn text(client: &Client, link: &Named, coloured: bool) -> anyhow::Result<String> {
+fn text(client: &Client, link: &LinkArg, coloured: bool) -> anyhow::Result<String> {
     let link: serde_json::Value = link.request(client, "GET", "").send()?.json()?;
     let short_url = link["short_url"].as_str().context("the server gave no short URL")?;
     let symbol = Symbol::of(short_url).map_err(anyhow::Error::msg)?;

@@ -2,13 +2,13 @@
 
 use super::output;
 use crate::app::Usage;
-use crate::cli::local::Local;
+use crate::cli::local::FolderFlags;
 use crate::client::Client;
 
 // Flatten these into a command's own flags.
 #[derive(clap::Args, Clone)]
 #[command(mut_args = shared)]
-pub struct Remote {
+pub struct ServerFlags {
     /// The server's URL [default: the one running on the local data folder]
     #[arg(long, value_name = "URL", env = "SHORTHOP_SERVER")]
     server: Option<String>,
@@ -16,20 +16,20 @@ pub struct Remote {
     #[arg(long, env = "SHORTHOP_KEY", hide_env_values = true, allow_hyphen_values = true)]
     key: Option<String>,
     #[command(flatten)]
-    local: Local,
+    local: FolderFlags,
 }
 
 // The flags that most of these commands end in.
 #[derive(clap::Args)]
-pub struct Common {
+pub struct ClientFlags {
     /// Print the server's answer as JSON
     #[arg(long, global = true)]
     pub json: bool,
     #[command(flatten)]
-    pub remote: Remote,
+    pub remote: ServerFlags,
 }
 
-impl Common {
+impl ClientFlags {
     /// Prints `answer` for a script, or runs `for_people`.
     pub fn report(
         &self,
@@ -48,7 +48,7 @@ fn shared(flag: clap::Arg) -> clap::Arg {
     }
 }
 
-impl Remote {
+impl ServerFlags {
     pub fn connect(&self) -> anyhow::Result<Client> {
         let (server, key) = match (&self.server, &self.key) {
             (Some(server), Some(key)) => (server.clone(), Some(key.clone())),

@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
-use super::links::Named;
+use super::links::LinkArg;
 use super::output::{print, print_json};
-use super::remote::Remote;
+use super::remote::ServerFlags;
 use crate::analytics::{Interval, Point, Share, Stats};
 use crate::sys::terminal::printable;
 
@@ -23,7 +23,7 @@ const SHARES_SHOWN: usize = 5;
 )]
 pub struct Args {
     #[command(flatten)]
-    named: Option<Named>,
+    named: Option<LinkArg>,
     /// The span's first day, or an RFC 3339 time [default: 30 days before its end; by hour, one]
     #[arg(long, value_name = "TIME")]
     from: Option<String>,
@@ -40,11 +40,11 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    remote: Remote,
+    remote: ServerFlags,
 }
 
 #[derive(Deserialize)]
-struct Answer {
+struct StatsReport {
     #[serde(flatten)]
     stats: Stats,
     #[serde(default)]
@@ -95,7 +95,11 @@ fn start_of_last_day(to: Option<&str>) -> Option<String> {
     jiff::Timestamp::from_second(end.as_second() - 24 * 60 * 60).ok().map(|time| time.to_string())
 }
 
-fn report(Answer { stats, top_links }: Answer, interval: Interval, zone: &str) -> Vec<String> {
+fn report(
+    StatsReport { stats, top_links }: StatsReport,
+    interval: Interval,
+    zone: &str,
+) -> Vec<String> {
     let Stats { clicks, humans, bots, .. } = stats;
     let mut lines =
         vec![format!("Clicks: {clicks}   █ humans: {humans}   ░ bots: {bots}   ({zone})")];

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::sys::terminal::printable;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum ClientError {
     #[error("--server {server:?} is no server's URL: {cause}")]
     BadServer { server: String, cause: String },
     #[error("the key holds spaces or characters that no key has (check --key or SHORTHOP_KEY)")]
@@ -17,19 +17,19 @@ pub enum Error {
     #[error("{detail}{advice}")]
     Refused { status: u16, detail: String, retry_after: Option<Duration>, advice: String },
     #[error("the reply from {server} is not Shorthop's: {cause} (check --server)")]
-    Garbled { server: String, cause: serde_json::Error },
+    InvalidJson { server: String, cause: serde_json::Error },
 }
 
-impl Error {
+impl ClientError {
     /// The HTTP status, if the server answered.
     pub fn status(&self) -> Option<u16> {
         match self {
-            Error::Refused { status, .. } => Some(*status),
+            ClientError::Refused { status, .. } => Some(*status),
             _ => None,
         }
     }
 
-    pub(super) fn unreachable(server: &str, error: ureq::Error) -> Error {
+    pub(super) fn unreachable(server: &str, error: ureq::Error) -> ClientError {
         let cause = match error {
             ureq::Error::Io(error) => error.to_string(),
             other => other.to_string(),
@@ -39,7 +39,7 @@ impl Error {
         } else {
             "start it with `shorthop serve`, or name another with --server"
         };
-        Error::Unreachable { server: server.to_owned(), cause, advice }
+        ClientError::Unreachable { server: server.to_owned(), cause, advice }
     }
 
     pub(super) fn refused(
@@ -48,7 +48,7 @@ impl Error {
         detail: Option<&str>,
         retry_after_secs: Option<u64>,
         had_key: bool,
-    ) -> Error {
+    ) -> ClientError {
         let advice = match (status, retry_after_secs) {
             (_, Some(secs)) => format!(" (try again in {secs} s)"),
             _ if detail.is_none() => {
@@ -61,6 +61,6 @@ impl Error {
         };
         let detail = detail.map_or_else(|| format!("{server} answered {status}"), printable);
         let retry_after = retry_after_secs.map(Duration::from_secs);
-        Error::Refused { status, detail, retry_after, advice }
+        ClientError::Refused { status, detail, retry_after, advice }
     }
 }

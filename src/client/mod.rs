@@ -5,7 +5,7 @@ mod error;
 use std::io::{self, Read};
 use std::time::Duration;
 
-pub use error::Error;
+pub use error::ClientError;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use crate::sys::http_client;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const SILENCE_TIMEOUT: Duration = Duration::from_secs(120);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// Above the reply to the largest batch.
 const REPLY_MAX_BYTES: u64 = 256 << 20;
 const PROBLEM_MAX_BYTES: u64 = 64 << 10;
@@ -40,15 +40,15 @@ pub struct Client {
 
 impl Client {
     /// `server` is a URL such as `https://sho.rt`, or `host:port` for plain HTTP.
-    pub fn new(server: &str, key: Option<&str>) -> Result<Client, Error> {
+    pub fn new(server: &str, key: Option<&str>) -> Result<Client, ClientError> {
         let url = parse_server(server)?;
         let key = key.map(str::trim).filter(|key| !key.is_empty());
         if key.is_some_and(|key| !key.bytes().all(|byte| byte.is_ascii_graphic())) {
-            return Err(Error::BadKey);
+            return Err(ClientError::BadKey);
         }
         let mut config = http_client::config(&http_client::system_roots(&url))
             .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_per_write(Some(SILENCE_TIMEOUT));
+            .timeout_per_write(Some(IDLE_TIMEOUT));
         if url.scheme() == "http" {
             // A proxy named in the environment would see the key in the clear.
             config = config.proxy(None);
@@ -65,26 +65,26 @@ impl Client {
         &self.server
     }
 
-    pub fn get(&self, path: &str) -> Request<'_> {
+    pub fn get(&self, path: &str) -> ApiRequest<'_> {
         self.request("GET", path)
     }
 
-    pub fn post(&self, path: &str) -> Request<'_> {
+    pub fn post(&self, path: &str) -> ApiRequest<'_> {
         self.request("POST", path)
     }
 
-    pub fn request(&self, method: &str, path: &str) -> Request<'_> {
+    pub fn request(&self, method: &str, path: &str) -> ApiRequest<'_> {
         let mut head = ::http::Request::builder().method(method);
         if let Some(key) = &self.key {
             head = head.header("Authorization", format!("Bearer {key}"));
         }
         let url = format!("{}{path}", self.server);
-        Request { client: self, head, url, body: None, silence: Some(SILENCE_TIMEOUT) }
+        ApiRequest { client: self, head, url, body: None, read_timeout: Some(IDLE_TIMEOUT) }
     }
 }
 
-fn parse_server(server: &str) -> Result<url::Url, Error> {
-    let bad = |cause: &str| Error::BadServer { server: server.into(), cause: cause.into() };
+fn parse_server(server: &str) -> Result<url::Url, ClientError> {
+    let bad = |cause: &str| ClientError::BadServer { server: server.into(), cause: cause.into() };
     let scheme = if server.contains("://") { "" } else { "http://" };
     let url = url::Url::parse(&format!("{scheme}{server}"));
     let url = url.map_err(|error| bad(&error.to_string()))?;
@@ -99,15 +99,15 @@ fn parse_server(server: &str) -> Result<url::Url, Error> {
 
 /// A request being put together.
 #[must_use = "a request does nothing until it is sent"]
-pub struct Request<'a> {
+pub struct ApiRequest<'a> {
     client: &'a Client,
     head: ::http::request::Builder,
     url: String,
     body: Option<Vec<u8>>,
-    silence: Option<Duration>,
+    read_timeout: Option<Duration>,
 }
 
-impl Request<'_> {
+impl ApiRequest<'_> {
     pub fn query(mut self, name: &str, value: &str) -> Self {
         let separator = if self.url.contains('?') { '&' } else { '?' };
         self.url += &format!("{separator}{name}={}", escape(value));
@@ -138,24 +138,24 @@ impl Request<'_> {
     }
 
     /// Waits for the reply however long the server works on it.
-    pub fn patient(mut self) -> Self {
-        self.silence = None;
+    pub fn without_read_timeout(mut self) -> Self {
+        self.read_timeout = None;
         self
     }
 
-    /// Sends it. Any status but a 2xx is an [`Error::Refused`].
-    pub fn send(self) -> Result<Reply, Error> {
+    /// Sends it. Any status but a 2xx is an [`ClientError::Refused`].
+    pub fn send(self) -> Result<ApiResponse, ClientError> {
         let Client { agent, server, key } = self.client;
         let head = self.head.uri(&self.url);
         let sent = match &self.body {
-            Some(body) => run(agent, head.body(body.as_slice()), self.silence),
+            Some(body) => run(agent, head.body(body.as_slice()), self.read_timeout),
             None if head.method_ref() == Some(&::http::Method::POST) => {
-                run(agent, head.body(""), self.silence)
+                run(agent, head.body(""), self.read_timeout)
             }
-            None => run(agent, head.body(()), self.silence),
+            None => run(agent, head.body(()), self.read_timeout),
         };
-        let response = sent.map_err(|error| Error::unreachable(server, error))?;
-        let reply = Reply { response, server: server.clone() };
+        let response = sent.map_err(|error| ClientError::unreachable(server, error))?;
+        let reply = ApiResponse { response, server: server.clone() };
         if reply.response.status().is_success() {
             Ok(reply)
         } else {
@@ -167,18 +167,18 @@ impl Request<'_> {
 fn run(
     agent: &ureq::Agent,
     request: ::http::Result<::http::Request<impl ureq::AsSendBody>>,
-    silence: Option<Duration>,
+    read_timeout: Option<Duration>,
 ) -> Result<::http::Response<ureq::Body>, ureq::Error> {
-    agent.run(agent.configure_request(request?).timeout_per_read(silence).build())
+    agent.run(agent.configure_request(request?).timeout_per_read(read_timeout).build())
 }
 
 /// A reply whose body is not read yet.
-pub struct Reply {
+pub struct ApiResponse {
     response: ::http::Response<ureq::Body>,
     server: String,
 }
 
-impl Reply {
+impl ApiResponse {
     pub fn status(&self) -> u16 {
         self.response.status().as_u16()
     }
@@ -187,14 +187,15 @@ impl Reply {
         self.response.headers().get(name)?.to_str().ok()
     }
 
-    pub fn bytes(self) -> Result<Vec<u8>, Error> {
+    pub fn bytes(self) -> Result<Vec<u8>, ClientError> {
         let body = self.response.into_body().into_with_config().limit(REPLY_MAX_BYTES);
-        body.read_to_vec().map_err(|error| Error::unreachable(&self.server, error))
+        body.read_to_vec().map_err(|error| ClientError::unreachable(&self.server, error))
     }
 
-    pub fn json<T: DeserializeOwned>(self) -> Result<T, Error> {
+    pub fn json<T: DeserializeOwned>(self) -> Result<T, ClientError> {
         let server = self.server.clone();
-        serde_json::from_slice(&self.bytes()?).map_err(|cause| Error::Garbled { server, cause })
+        serde_json::from_slice(&self.bytes()?)
+            .map_err(|cause| ClientError::InvalidJson { server, cause })
     }
 
     /// The body as it arrives, of any length. A body that is cut short ends in an error.
@@ -202,13 +203,13 @@ impl Reply {
         self.response.into_body().into_reader()
     }
 
-    fn into_refusal(self, had_key: bool) -> Error {
+    fn into_refusal(self, had_key: bool) -> ClientError {
         let status = self.status();
         let retry_after = self.header("retry-after").and_then(|secs| secs.parse().ok());
         let server = self.server.clone();
         let body = io::BufReader::new(self.into_reader().take(PROBLEM_MAX_BYTES));
         let problem: serde_json::Value = serde_json::from_reader(body).unwrap_or_default();
-        Error::refused(&server, status, problem["detail"].as_str(), retry_after, had_key)
+        ClientError::refused(&server, status, problem["detail"].as_str(), retry_after, had_key)
     }
 }
 

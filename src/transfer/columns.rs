@@ -1,41 +1,41 @@
 //! Which column, or JSON key, holds what. Names match whatever their case, spacing and order.
 
 use super::error::quoted;
-use super::record::{Dialect, Field, Record};
-use super::{Options, values};
+use super::record::{Column, FileDialect, RawRow};
+use super::{ReadOptions, values};
 
 /// Names in the form that [`simplify`] gives. Where a file has two of a list, the earlier wins.
 #[rustfmt::skip]
-const NAMES: &[(Field, &str)] = &[
-    (Field::Url, "longurl longlink target targeturl destination destinationurl destinationlink dest \
+const NAMES: &[(Column, &str)] = &[
+    (Column::Url, "longurl longlink target targeturl destination destinationurl destinationlink dest \
                   originalurl originallink originurl fullurl redirecturl redirectto newurl tourl to"),
-    (Field::Code, "shortcode alias customalias slug keyword backhalf slashtag shortid code"),
-    (Field::Short, "shorturl shortlink shortenedurl shortenedlink bitlink short source sourceurl \
+    (Column::Code, "shortcode alias customalias slug keyword backhalf slashtag shortid code"),
+    (Column::Short, "shorturl shortlink shortenedurl shortenedlink bitlink short source sourceurl \
                     sourcepath oldurl oldpath fromurl from path"),
-    (Field::Extra, "customlink customlinks custombitlink custombitlinks"),
-    (Field::Domain, "domain shortdomain domainname"),
-    (Field::Title, "title linktitle description notes note name comment comments"),
-    (Field::Tags, "tags tag labels"),
-    (Field::Clicks, "clicks totalclicks clickcount visits visitcount visitscount visitssummarytotal \
+    (Column::Extra, "customlink customlinks custombitlink custombitlinks"),
+    (Column::Domain, "domain shortdomain domainname"),
+    (Column::Title, "title linktitle description notes note name comment comments"),
+    (Column::Tags, "tags tag labels"),
+    (Column::Clicks, "clicks totalclicks clickcount visits visitcount visitscount visitssummarytotal \
                      totalvisits hits engagements totalengagements views"),
-    (Field::MaxClicks, "maxclicks maxvisits metamaxvisits clicklimit visitlimit"),
-    (Field::CreatedAt, "createdat datecreated created createddate creationdate createdon timestamp date"),
-    (Field::UpdatedAt, "updatedat dateupdated updated modified lastmodified"),
-    (Field::StartsAt, "startsat validsince metavalidsince validfrom startdate"),
-    (Field::ExpiresAt, "expiresat expireat expirein expires expiry expirytime expirydate expiration \
+    (Column::MaxClicks, "maxclicks maxvisits metamaxvisits clicklimit visitlimit"),
+    (Column::CreatedAt, "createdat datecreated created createddate creationdate createdon timestamp date"),
+    (Column::UpdatedAt, "updatedat dateupdated updated modified lastmodified"),
+    (Column::StartsAt, "startsat validsince metavalidsince validfrom startdate"),
+    (Column::ExpiresAt, "expiresat expireat expirein expires expiry expirytime expirydate expiration \
                         expirationdate validuntil metavaliduntil"),
-    (Field::Status, "redirectstatus statuscode httpstatus httpcode redirectcode redirecttype status"),
-    (Field::Active, "active enabled isactive"),
-    (Field::Blocked, "blocked banned"),
-    (Field::ForwardQuery, "forwardquery preservequerystring"),
-    (Field::ForwardPath, "forwardpath"),
-    (Field::IgnoreCase, "ignorecase"),
-    (Field::Regex, "regex isregex"),
-    (Field::Password, "password"),
-    (Field::HasPassword, "haspassword"),
-    (Field::PasswordHash, "passwordhash"),
-    (Field::Owner, "owner"),
-    (Field::KeyId, "keyid"),
+    (Column::Status, "redirectstatus statuscode httpstatus httpcode redirectcode redirecttype status"),
+    (Column::Active, "active enabled isactive"),
+    (Column::Blocked, "blocked banned"),
+    (Column::ForwardQuery, "forwardquery preservequerystring"),
+    (Column::ForwardPath, "forwardpath"),
+    (Column::IgnoreCase, "ignorecase"),
+    (Column::Regex, "regex isregex"),
+    (Column::Password, "password"),
+    (Column::HasPassword, "haspassword"),
+    (Column::PasswordHash, "passwordhash"),
+    (Column::Owner, "owner"),
+    (Column::KeyId, "keyid"),
 ];
 
 /// The target if nothing else is, and otherwise the short URL.
@@ -52,7 +52,7 @@ fn letters(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-fn lookup(name: &str) -> Option<(Field, usize)> {
+fn lookup(name: &str) -> Option<(Column, usize)> {
     NAMES.iter().find_map(|(field, names)| {
         Some((*field, names.split_whitespace().position(|known| known == name)?))
     })
@@ -61,14 +61,14 @@ fn lookup(name: &str) -> Option<(Field, usize)> {
 /// How many of these names are known, if one of them can be the target's.
 pub(super) fn header_score<'a>(
     names: impl Iterator<Item = &'a str>,
-    options: &Options,
+    options: &ReadOptions,
 ) -> Option<usize> {
     let (mut score, mut has_target) = (0, false);
     for name in names {
         let simple = simplify(name);
         let field = lookup(&simple).map(|found| found.0);
         let is_target = options.url_column.as_deref().is_some_and(|chosen| same_name(chosen, name))
-            || field == Some(Field::Url)
+            || field == Some(Column::Url)
             || EITHER_END.contains(&&*simple);
         has_target |= is_target;
         score += usize::from(is_target || field.is_some());
@@ -81,21 +81,22 @@ fn same_name(chosen: &str, name: &str) -> bool {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Columns {
-    fields: Vec<Option<Field>>,
-    pub dialect: Dialect,
+pub(super) struct ColumnMap {
+    fields: Vec<Option<Column>>,
+    pub dialect: FileDialect,
     /// What the user should know about how the names were taken.
     pub warnings: Vec<String>,
 }
 
-impl Columns {
-    pub fn named(names: &[&str], options: &Options) -> Result<Self, String> {
+impl ColumnMap {
+    pub fn named(names: &[&str], options: &ReadOptions) -> Result<Self, String> {
         let simple: Vec<String> = names.iter().map(|name| simplify(name)).collect();
-        let mut matching = Matching { names, simple: &simple, fields: vec![None; names.len()] };
-        matching.choose(options.url_column.as_deref(), Field::Url, "--url-column")?;
-        matching.choose(options.code_column.as_deref(), Field::Code, "--code-column")?;
+        let mut matching =
+            ColumnMatcher { names, simple: &simple, fields: vec![None; names.len()] };
+        matching.choose(options.url_column.as_deref(), Column::Url, "--url-column")?;
+        matching.choose(options.code_column.as_deref(), Column::Code, "--code-column")?;
         for (field, _) in NAMES {
-            if !(*field == Field::Short && options.code_column.is_some()) {
+            if !(*field == Column::Short && options.code_column.is_some()) {
                 matching.claim_known(*field)?;
             }
         }
@@ -110,14 +111,14 @@ impl Columns {
         line: u64,
         cells: impl Iterator<Item = &'a str>,
         in_spreadsheet: bool,
-    ) -> Record<'a> {
-        let mut record = Record::new(line, self.dialect);
+    ) -> RawRow<'a> {
+        let mut record = RawRow::new(line, self.dialect);
         for (field, cell) in self.fields.iter().zip(cells) {
             let Some(field) = field else { continue };
             let cell = match (self.dialect, in_spreadsheet) {
-                (Dialect::Own, true) => values::unguard(cell),
-                (Dialect::Own, false) => cell,
-                (Dialect::Dub, true) => values::unguard(values::trim(cell)),
+                (FileDialect::Own, true) => values::unguard(cell),
+                (FileDialect::Own, false) => cell,
+                (FileDialect::Dub, true) => values::unguard(values::trim(cell)),
                 _ => values::trim(cell),
             };
             record.set(*field, cell);
@@ -126,33 +127,33 @@ impl Columns {
     }
 }
 
-fn dialect(simple: &[String]) -> Dialect {
+fn dialect(simple: &[String]) -> FileDialect {
     let has_all = |names: &[&str]| names.iter().all(|name| simple.iter().any(|own| own == name));
     if has_all(&["code", "url", "redirectstatus", "forwardpath", "keyid"]) {
-        Dialect::Own
+        FileDialect::Own
     } else if has_all(&["shortcode", "shorturl", "longurl"]) {
-        Dialect::Shlink
+        FileDialect::Shlink
     } else if has_all(&["source", "target", "hits"]) && !has_all(&["regex"]) {
-        Dialect::Yourls
+        FileDialect::Yourls
     } else if has_all(&["shortlink", "destinationurl"]) || has_all(&["shortlink", "url"]) {
-        Dialect::Dub
+        FileDialect::Dub
     } else {
-        Dialect::Plain
+        FileDialect::Plain
     }
 }
 
-struct Matching<'a> {
+struct ColumnMatcher<'a> {
     names: &'a [&'a str],
     simple: &'a [String],
-    fields: Vec<Option<Field>>,
+    fields: Vec<Option<Column>>,
 }
 
-impl Matching<'_> {
-    fn has(&self, field: Field) -> bool {
+impl ColumnMatcher<'_> {
+    fn has(&self, field: Column) -> bool {
         self.fields.contains(&Some(field))
     }
 
-    fn column(&self, field: Field) -> Option<usize> {
+    fn column(&self, field: Column) -> Option<usize> {
         self.fields.iter().position(|taken| *taken == Some(field))
     }
 
@@ -160,7 +161,7 @@ impl Matching<'_> {
         (0..self.names.len()).filter(|index| self.fields[*index].is_none())
     }
 
-    fn choose(&mut self, chosen: Option<&str>, field: Field, flag: &str) -> Result<(), String> {
+    fn choose(&mut self, chosen: Option<&str>, field: Column, flag: &str) -> Result<(), String> {
         let Some(chosen) = chosen else { return Ok(()) };
         // A remark in brackets may be all that tells two columns apart.
         let alike = || self.free().filter(|index| same_name(chosen, self.names[*index]));
@@ -172,7 +173,7 @@ impl Matching<'_> {
         Ok(())
     }
 
-    fn claim_known(&mut self, field: Field) -> Result<(), String> {
+    fn claim_known(&mut self, field: Column) -> Result<(), String> {
         if self.has(field) {
             return Ok(());
         }
@@ -183,8 +184,8 @@ impl Matching<'_> {
         if let [(first_rank, first), (second_rank, second), ..] = found[..] {
             let both = format!("{} and {}", quoted(self.names[first]), quoted(self.names[second]));
             match field {
-                Field::Url => return Err(undecided(&both, "target", "--url-column")),
-                Field::Code => return Err(undecided(&both, "code", "--code-column")),
+                Column::Url => return Err(undecided(&both, "target", "--url-column")),
+                Column::Code => return Err(undecided(&both, "code", "--code-column")),
                 _ if first_rank == second_rank => {
                     return Err(format!("columns {both} are alike; rename the one to leave out"));
                 }
@@ -197,10 +198,10 @@ impl Matching<'_> {
         Ok(())
     }
 
-    fn claim_vague(&mut self, options: &Options) -> Result<(), String> {
-        if !self.has(Field::Url) {
-            self.claim_first(EITHER_END, Field::Url);
-            if let Some(first) = self.column(Field::Url)
+    fn claim_vague(&mut self, options: &ReadOptions) -> Result<(), String> {
+        if !self.has(Column::Url) {
+            self.claim_first(EITHER_END, Column::Url);
+            if let Some(first) = self.column(Column::Url)
                 && let Some(twin) = self.free().find(|i| self.simple[*i] == self.simple[first])
             {
                 let both =
@@ -208,19 +209,19 @@ impl Matching<'_> {
                 return Err(undecided(&both, "target", "--url-column"));
             }
         }
-        if !self.has(Field::Url) {
+        if !self.has(Column::Url) {
             return Err("no URL under a known name; give its name with --url-column".into());
         }
-        if !self.has(Field::Short) && !self.has(Field::Code) && options.code_column.is_none() {
-            self.claim_first(EITHER_END, Field::Short);
+        if !self.has(Column::Short) && !self.has(Column::Code) && options.code_column.is_none() {
+            self.claim_first(EITHER_END, Column::Short);
         }
-        if !self.has(Field::Short) && !self.has(Field::Code) {
-            self.claim_first(LAST_RESORT_CODES, Field::Code);
+        if !self.has(Column::Short) && !self.has(Column::Code) {
+            self.claim_first(LAST_RESORT_CODES, Column::Code);
         }
         Ok(())
     }
 
-    fn claim_first(&mut self, names: &[&str], field: Field) {
+    fn claim_first(&mut self, names: &[&str], field: Column) {
         let find = |name: &&str| self.free().find(|index| self.simple[*index] == *name);
         if let Some(index) = names.iter().find_map(find) {
             self.fields[index] = Some(field);
@@ -228,9 +229,9 @@ impl Matching<'_> {
     }
 
     /// Beside a plain `url`, `source` may be a campaign's and `address` a street's.
-    fn doubt(&self, options: &Options) -> Option<String> {
-        let url = self.column(Field::Url).filter(|_| options.code_column.is_none())?;
-        let code = self.column(Field::Code).or(self.column(Field::Short))?;
+    fn doubt(&self, options: &ReadOptions) -> Option<String> {
+        let url = self.column(Column::Url).filter(|_| options.code_column.is_none())?;
+        let code = self.column(Column::Code).or(self.column(Column::Short))?;
         let is_vague = |index: usize| EITHER_END.contains(&&*self.simple[index]);
         let may_be_other = is_vague(code) || matches!(&*self.simple[code], "source" | "address");
         let (url_name, code_name) = (quoted(self.names[url]), quoted(self.names[code]));
@@ -241,16 +242,16 @@ impl Matching<'_> {
         })
     }
 
-    fn warnings(&self, dialect: Dialect, options: &Options) -> Vec<String> {
+    fn warnings(&self, dialect: FileDialect, options: &ReadOptions) -> Vec<String> {
         let mut warnings = Vec::from_iter(self.doubt(options));
         let unread = self.free().map(|index| self.names[index]).filter(|name| !name.is_empty());
         let unread = unread.map(quoted).collect::<Vec<_>>().join(", ");
-        if !unread.is_empty() && dialect != Dialect::Own {
-            let has_codes = self.has(Field::Code) || self.has(Field::Short);
+        if !unread.is_empty() && dialect != FileDialect::Own {
+            let has_codes = self.has(Column::Code) || self.has(Column::Short);
             let advice = if has_codes { "" } else { "; if one holds codes, use --code-column" };
             warnings.push(format!("columns left out: {unread}{advice}"));
         }
-        if dialect == Dialect::Shlink && !self.has(Field::ExpiresAt) {
+        if dialect == FileDialect::Shlink && !self.has(Column::ExpiresAt) {
             let text =
                 "Shlink's CSV has no expiry or visit limit, so links that had ended come back";
             warnings.push(text.into());

@@ -12,10 +12,10 @@ use crate::link::fold;
 
 /// Equal for rows that are one link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Identity(u64);
+pub struct LinkIdentity(u64);
 
 #[derive(Debug, PartialEq)]
-pub enum Seen {
+pub enum Occurrence {
     First,
     Repeat { line: u64 },
     Conflict { line: u64 },
@@ -40,33 +40,33 @@ impl Default for Duplicates {
 
 impl Duplicates {
     /// `domain` is the one that the row ends up on, under one name however the file spells it.
-    pub fn identify(&self, domain: &str, row: &Row<'_>) -> Identity {
-        Identity(match &row.code {
+    pub fn identify(&self, domain: &str, row: &Row<'_>) -> LinkIdentity {
+        LinkIdentity(match &row.code {
             Some(code) => self.hash((domain, "code", code)),
             None => self.hash((domain, "content", self.content(row))),
         })
     }
 
-    pub fn add(&mut self, line: u64, domain: &str, row: &Row<'_>) -> (Identity, Seen) {
+    pub fn add(&mut self, line: u64, domain: &str, row: &Row<'_>) -> (LinkIdentity, Occurrence) {
         let identity = self.identify(domain, row);
         let content = self.content(row) as u32;
         let mut seen = self.claim(identity.0, line, content);
-        if let (Seen::First, true, Some(code)) = (&seen, row.ignore_case, &row.code) {
+        if let (Occurrence::First, true, Some(code)) = (&seen, row.ignore_case, &row.code) {
             seen = self.claim(self.hash((domain, "folded", fold(code.as_bytes()))), line, content);
         }
         (identity, seen)
     }
 
-    fn claim(&mut self, key: u64, line: u64, content: u32) -> Seen {
+    fn claim(&mut self, key: u64, line: u64, content: u32) -> Occurrence {
         match self.claims.entry(key) {
             Entry::Vacant(free) => {
                 free.insert(Claim { line: u32::try_from(line).unwrap_or(u32::MAX), content });
-                Seen::First
+                Occurrence::First
             }
             Entry::Occupied(taken) if taken.get().content == content => {
-                Seen::Repeat { line: taken.get().line.into() }
+                Occurrence::Repeat { line: taken.get().line.into() }
             }
-            Entry::Occupied(taken) => Seen::Conflict { line: taken.get().line.into() },
+            Entry::Occupied(taken) => Occurrence::Conflict { line: taken.get().line.into() },
         }
     }
 

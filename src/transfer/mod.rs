@@ -20,9 +20,9 @@ mod source;
 mod text;
 mod values;
 
-pub use duplicates::{Duplicates, Identity, Seen};
+pub use duplicates::{Duplicates, LinkIdentity, Occurrence};
 pub use error::ReadError;
-pub use options::{DateOrder, Format, Options};
-pub use row::{Entry, Row, Sink};
-pub use source::Source;
+pub use options::{DateOrder, FileFormat, ReadOptions};
+pub use row::{FileItem, ItemHandler, Row};
+pub use source::ImportFile;
 pub use values::guard;

@@ -4,7 +4,7 @@ use jiff::tz::TimeZone;
 use url::Url;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
+pub enum FileFormat {
     /// CSV, TSV or a workbook, with or without a header
     #[value(aliases = ["csv", "tsv", "xlsx", "bitly", "shlink", "yourls", "dub"])]
     Table,
@@ -30,8 +30,8 @@ pub enum DateOrder {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Options {
-    pub format: Option<Format>,
+pub struct ReadOptions {
+    pub format: Option<FileFormat>,
     pub encoding: Option<&'static encoding_rs::Encoding>,
     pub sheet: Option<String>,
     pub url_column: Option<String>,

@@ -3,7 +3,7 @@
 use super::ReadError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Field {
+pub(super) enum Column {
     Url,
     Code,
     /// A short URL, a host and a path, or just a path.
@@ -34,7 +34,7 @@ pub(super) enum Field {
     KeyId,
 }
 
-impl Field {
+impl Column {
     const COUNT: usize = Self::KeyId as usize + 1;
     pub const DATES: [Self; 4] =
         [Self::CreatedAt, Self::UpdatedAt, Self::StartsAt, Self::ExpiresAt];
@@ -42,7 +42,7 @@ impl Field {
 
 /// Whose habits the cells follow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Dialect {
+pub(super) enum FileDialect {
     Plain,
     /// Our own export: every value is exact.
     Own,
@@ -55,33 +55,33 @@ pub(super) enum Dialect {
     Permanent,
 }
 
-pub(super) struct Record<'a> {
+pub(super) struct RawRow<'a> {
     pub line: u64,
-    pub dialect: Dialect,
+    pub dialect: FileDialect,
     /// The file has a column for codes, though this row may have none in it.
     pub has_code_column: bool,
-    cells: [&'a str; Field::COUNT],
+    cells: [&'a str; Column::COUNT],
 }
 
-impl<'a> Record<'a> {
-    pub fn new(line: u64, dialect: Dialect) -> Self {
-        Self { line, dialect, has_code_column: false, cells: [""; Field::COUNT] }
+impl<'a> RawRow<'a> {
+    pub fn new(line: u64, dialect: FileDialect) -> Self {
+        Self { line, dialect, has_code_column: false, cells: [""; Column::COUNT] }
     }
 
     /// Empty if the file does not say.
-    pub fn get(&self, field: Field) -> &'a str {
+    pub fn get(&self, field: Column) -> &'a str {
         self.cells[field as usize]
     }
 
-    pub fn set(&mut self, field: Field, cell: &'a str) {
-        self.has_code_column |= matches!(field, Field::Code | Field::Short);
+    pub fn set(&mut self, field: Column, cell: &'a str) {
+        self.has_code_column |= matches!(field, Column::Code | Column::Short);
         self.cells[field as usize] = cell;
     }
 }
 
 /// Takes what an adapter finds, in the order of the file.
-pub(super) trait Records {
-    fn record(&mut self, record: &Record<'_>) -> Result<(), ReadError>;
+pub(super) trait RowHandler {
+    fn record(&mut self, record: &RawRow<'_>) -> Result<(), ReadError>;
     fn bad(&mut self, line: u64, cause: String) -> Result<(), ReadError>;
     fn warn(&mut self, line: Option<u64>, text: &str);
 }

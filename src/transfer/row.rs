@@ -83,7 +83,7 @@ fn host_name<S: Serializer>(host: &Option<&Host>, serializer: S) -> Result<S::Ok
 }
 
 #[derive(Debug)]
-pub enum Entry<'a> {
+pub enum FileItem<'a> {
     Link(&'a Row<'a>),
     /// Where the bare domain leads. Only the row's target and domain count.
     Root(&'a Row<'a>),
@@ -92,8 +92,8 @@ pub enum Entry<'a> {
 }
 
 /// Takes a file's entries in order. A line may give several.
-pub trait Sink {
-    fn entry(&mut self, line: u64, entry: Entry<'_>) -> ControlFlow<()>;
+pub trait ItemHandler {
+    fn entry(&mut self, line: u64, entry: FileItem<'_>) -> ControlFlow<()>;
     /// Something that is imported, but perhaps not as the user expects.
     fn warn(&mut self, line: Option<u64>, text: &str);
 }

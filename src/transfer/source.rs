@@ -5,22 +5,22 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::fs::FileExt;
 
-use super::formats::{Adapter, workbook};
+use super::formats::{FormatReader, workbook};
 use super::interpret::{DateOrders, Interpreter};
-use super::record::Records;
-use super::text::Text;
-use super::{Options, ReadError, Sink};
+use super::record::RowHandler;
+use super::text::TextFile;
+use super::{ItemHandler, ReadError, ReadOptions};
 
-pub struct Source {
-    text: Text,
-    adapter: Adapter,
-    pub(super) options: Options,
+pub struct ImportFile {
+    text: TextFile,
+    adapter: FormatReader,
+    pub(super) options: ReadOptions,
     pub(super) is_workbook: bool,
     date_orders: OnceCell<DateOrders>,
 }
 
-impl Source {
-    pub fn open(file: File, options: Options) -> Result<Self, ReadError> {
+impl ImportFile {
+    pub fn open(file: File, options: ReadOptions) -> Result<Self, ReadError> {
         if !file.metadata()?.is_file() {
             return Self::from_stream(file, options);
         }
@@ -28,20 +28,20 @@ impl Source {
         let _short_files_match_nothing = file.read_at(&mut magic, 0)?;
         let is_workbook = &magic == b"PK\x03\x04";
         let text = match &magic {
-            _ if is_workbook => Text::utf8(workbook::to_text(file, options.sheet.as_deref())?)?,
+            _ if is_workbook => TextFile::utf8(workbook::to_text(file, options.sheet.as_deref())?)?,
             b"\xd0\xcf\x11\xe0" => {
                 return Err(ReadError::file("an old or locked workbook; save it as .xlsx or CSV"));
             }
             [0x1f, 0x8b, ..] => return Err(ReadError::file("compressed; unpack it with gunzip")),
             b"SQLi" => return Err(ReadError::file("a database; export its table of links as CSV")),
-            _ => Text::decode(file, options.encoding)?,
+            _ => TextFile::decode(file, options.encoding)?,
         };
-        let adapter = Adapter::recognise(&text, &options)?;
+        let adapter = FormatReader::recognise(&text, &options)?;
         Ok(Self { text, adapter, options, is_workbook, date_orders: OnceCell::new() })
     }
 
     /// A pipe can be read only once, so it is kept in a temporary file.
-    pub fn from_stream(mut stream: impl Read, options: Options) -> Result<Self, ReadError> {
+    pub fn from_stream(mut stream: impl Read, options: ReadOptions) -> Result<Self, ReadError> {
         let mut copy = tempfile::tempfile()?;
         io::copy(&mut stream, &mut copy)?;
         copy.rewind()?;
@@ -58,16 +58,16 @@ impl Source {
         (self.text.position(), self.text.len())
     }
 
-    pub fn read(&self, sink: &mut dyn Sink) -> Result<(), ReadError> {
+    pub fn read(&self, sink: &mut dyn ItemHandler) -> Result<(), ReadError> {
         if let Some(encoding) = self.text.guessed {
             let name = encoding.name();
             sink.warn(None, &format!("not UTF-8, so read as {name}; name another with --encoding"));
         }
-        self.records(&mut Interpreter::new(self, sink))
+        self.handler(&mut Interpreter::new(self, sink))
     }
 
-    fn records(&self, records: &mut dyn Records) -> Result<(), ReadError> {
-        self.adapter.read(&self.text, &self.options, records)
+    fn handler(&self, handler: &mut dyn RowHandler) -> Result<(), ReadError> {
+        self.adapter.read(&self.text, &self.options, handler)
     }
 
     /// Costs a pass of its own, so it is asked only when a date could be read two ways.
@@ -76,7 +76,7 @@ impl Source {
             return Ok(known);
         }
         let mut orders = DateOrders::default();
-        self.records(&mut orders)?;
+        self.handler(&mut orders)?;
         Ok(self.date_orders.get_or_init(|| orders))
     }
 }

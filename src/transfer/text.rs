@@ -17,7 +17,7 @@ const CHUNK_BYTES: usize = 128 * 1024;
 pub(super) const LINE_MAX_BYTES: usize = 4 * 1024 * 1024;
 
 /// UTF-8 with no byte-order mark, in which every line but perhaps the last ends in a line feed.
-pub(super) struct Text {
+pub(super) struct TextFile {
     file: File,
     start: u64,
     end: u64,
@@ -27,7 +27,7 @@ pub(super) struct Text {
     pub guessed: Option<&'static Encoding>,
 }
 
-impl Text {
+impl TextFile {
     /// A file that is already in the right form is read in place; any other is copied.
     pub fn decode(file: File, named: Option<&'static Encoding>) -> Result<Self, ReadError> {
         let mut text = Self::utf8(file)?;
@@ -61,8 +61,8 @@ impl Text {
         self.position.load(Relaxed)
     }
 
-    pub fn reader(&self) -> BufReader<Cursor<'_>> {
-        BufReader::with_capacity(CHUNK_BYTES, Cursor { text: self, offset: self.start })
+    pub fn reader(&self) -> BufReader<TextReader<'_>> {
+        BufReader::with_capacity(CHUNK_BYTES, TextReader { text: self, offset: self.start })
     }
 
     /// The start of the text, in whole lines where it has any.
@@ -187,12 +187,12 @@ fn utf16_kind(head: &[u8]) -> Option<&'static Encoding> {
 }
 
 /// A reader with a position of its own, so that one pass can run inside another.
-pub(super) struct Cursor<'a> {
-    text: &'a Text,
+pub(super) struct TextReader<'a> {
+    text: &'a TextFile,
     offset: u64,
 }
 
-impl Read for Cursor<'_> {
+impl Read for TextReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let left = usize::try_from(self.text.end - self.offset).unwrap_or(usize::MAX);
         let wanted = buffer.len().min(left);

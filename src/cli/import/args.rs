@@ -6,9 +6,9 @@ use encoding_rs::Encoding;
 use jiff::tz::{Offset, TimeZone};
 use url::Url;
 
-use crate::cli::remote::Remote;
+use crate::cli::remote::ServerFlags;
 use crate::link::{Host, RedirectStatus};
-use crate::transfer::{DateOrder, Format, Options};
+use crate::transfer::{DateOrder, FileFormat, ReadOptions};
 
 const READING: &str = "Reading the file";
 const FILLING: &str = "What the file does not say";
@@ -61,7 +61,7 @@ pub struct Args {
 
     /// The format, if it is not recognised
     #[arg(long, ignore_case = true, help_heading = READING)]
-    format: Option<Format>,
+    format: Option<FileFormat>,
     /// The encoding, such as shift_jis, if it is not UTF-8, UTF-16 or Windows-1252
     #[arg(long, value_name = "NAME", value_parser = encoding, help_heading = READING)]
     encoding: Option<&'static Encoding>,
@@ -76,12 +76,12 @@ pub struct Args {
     code_column: Option<String>,
 
     #[command(flatten)]
-    pub(super) remote: Remote,
+    pub(super) remote: ServerFlags,
 }
 
 impl Args {
-    pub(super) fn options(&self, is_admin: bool) -> Options {
-        Options {
+    pub(super) fn options(&self, is_admin: bool) -> ReadOptions {
+        ReadOptions {
             format: self.format,
             encoding: self.encoding,
             sheet: self.sheet.clone(),

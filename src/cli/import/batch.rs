@@ -7,7 +7,7 @@ use anyhow::{bail, ensure};
 use serde::Deserialize;
 
 use super::destination::Destination;
-use crate::client::Error;
+use crate::client::ClientError;
 use crate::link::Host;
 use crate::transfer::Row;
 
@@ -98,10 +98,10 @@ impl Batch {
                     }
                 }
                 // A key's rate may be less than a batch.
-                Err(Error::Refused { status: 429 | 413, .. }) if rows.len() > 1 => {
+                Err(ClientError::Refused { status: 429 | 413, .. }) if rows.len() > 1 => {
                     at_once = rows.len() / 2
                 }
-                Err(Error::Refused { status: 429 | 503, detail, retry_after, .. }) => {
+                Err(ClientError::Refused { status: 429 | 503, detail, retry_after, .. }) => {
                     (pause, cause) = (retry_after.unwrap_or(pause), Some(detail));
                 }
                 Err(error) => return Err(error.into()),
@@ -122,7 +122,7 @@ impl Batch {
         rows: &[usize],
         to: &Destination,
         dry_run: bool,
-    ) -> anyhow::Result<Result<Vec<Answer>, Error>> {
+    ) -> anyhow::Result<Result<Vec<Answer>, ClientError>> {
         #[derive(Deserialize)]
         struct Reply {
             results: Vec<Answer>,
@@ -140,8 +140,11 @@ impl Batch {
         body.pop();
         body.extend_from_slice(b"]}");
         let request = to.client.post("/api/v1/batch").header("Prefer", "return=minimal");
-        let reply =
-            request.json_bytes(body).patient().send().and_then(|reply| reply.json::<Reply>());
+        let reply = request
+            .json_bytes(body)
+            .without_read_timeout()
+            .send()
+            .and_then(|reply| reply.json::<Reply>());
         if let Ok(reply) = &reply {
             ensure!(reply.results.len() == rows.len(), "the server did not answer for every row");
         }

@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::batch::Outcome;
-use crate::client::{Client, Error, escape};
+use crate::client::{Client, ClientError, escape};
 use crate::link::{Host, Schemes, Target};
 
 pub struct Destination {
@@ -27,7 +27,7 @@ struct Domain {
 }
 
 impl Destination {
-    pub fn ask(client: Client, overwrite: bool) -> Result<Self, Error> {
+    pub fn ask(client: Client, overwrite: bool) -> Result<Self, ClientError> {
         #[derive(Deserialize)]
         struct Me {
             role: String,
@@ -96,7 +96,7 @@ impl Destination {
         }
     }
 
-    pub fn set_root(&self, host: &str, url: &str) -> Result<(), Error> {
+    pub fn set_root(&self, host: &str, url: &str) -> Result<(), ClientError> {
         let path = format!("/api/v1/domains/{}", escape(host));
         let send =
             |method| self.client.request(method, &path).json(&json!({"root_url": url})).send();

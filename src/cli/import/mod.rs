@@ -22,7 +22,7 @@ use report::{ShortUrls, Summary};
 use super::output::note;
 use crate::app::Usage;
 use crate::sys::terminal::printable;
-use crate::transfer::Source;
+use crate::transfer::ImportFile;
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let name = printable(&args.file.display().to_string());
@@ -63,12 +63,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn open(args: &Args, destination: &Destination) -> anyhow::Result<Source> {
+fn open(args: &Args, destination: &Destination) -> anyhow::Result<ImportFile> {
     let options = args.options(destination.is_admin);
     Ok(if args.file == Path::new("-") {
-        Source::from_stream(io::stdin().lock(), options)?
+        ImportFile::from_stream(io::stdin().lock(), options)?
     } else {
-        Source::open(File::open(&args.file)?, options)?
+        ImportFile::open(File::open(&args.file)?, options)?
     })
 }
 

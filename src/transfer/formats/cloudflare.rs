@@ -1,12 +1,12 @@
 //! Cloudflare Bulk Redirects: seven columns in a fixed order, all but two optional, and no header.
 
 use super::table::too_many_cells;
-use crate::transfer::record::{Dialect, Field, Record};
+use crate::transfer::record::{Column, FileDialect, RawRow};
 use crate::transfer::values::{self, address};
 
 const COLUMNS: usize = 7;
 
-pub fn record<'a>(line: u64, cells: &[&'a str]) -> Result<Record<'a>, String> {
+pub fn record<'a>(line: u64, cells: &[&'a str]) -> Result<RawRow<'a>, String> {
     if cells.len() > COLUMNS {
         return Err(too_many_cells(cells.len(), COLUMNS, "Cloudflare's format"));
     }
@@ -19,17 +19,17 @@ pub fn record<'a>(line: u64, cells: &[&'a str]) -> Result<Record<'a>, String> {
     if flag(6, "preserve path suffix")? == Some(false) && subpaths {
         return Err("the rule matches subpaths but drops them, which a link cannot".into());
     }
-    let mut record = Record::new(line, Dialect::Permanent);
+    let mut record = RawRow::new(line, FileDialect::Permanent);
     if address::is_host(cell(0)) {
-        record.set(Field::Domain, cell(0));
-        record.set(Field::Short, "/");
+        record.set(Column::Domain, cell(0));
+        record.set(Column::Short, "/");
     } else {
         let source = cell(0).strip_suffix('/').filter(|source| subpaths && source.contains('/'));
-        record.set(Field::Short, source.unwrap_or(cell(0)));
+        record.set(Column::Short, source.unwrap_or(cell(0)));
     }
-    record.set(Field::Url, cell(1));
-    record.set(Field::Status, cell(2));
-    record.set(Field::ForwardQuery, cell(3));
-    record.set(Field::ForwardPath, if subpaths { "true" } else { "" });
+    record.set(Column::Url, cell(1));
+    record.set(Column::Status, cell(2));
+    record.set(Column::ForwardQuery, cell(3));
+    record.set(Column::ForwardPath, if subpaths { "true" } else { "" });
     Ok(record)
 }

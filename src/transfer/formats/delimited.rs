@@ -10,12 +10,12 @@ use crate::transfer::{ReadError, values};
 /// A separator that no text holds, for reading each line as one cell.
 pub const WHOLE_LINE: u8 = 0x1f;
 
-pub struct Row<'a> {
+pub struct CsvRow<'a> {
     pub line: u64,
     record: &'a StringRecord,
 }
 
-impl<'a> Row<'a> {
+impl<'a> CsvRow<'a> {
     pub fn len(&self) -> usize {
         self.record.len()
     }
@@ -57,11 +57,15 @@ impl<'a> Row<'a> {
 pub fn each_row(
     input: impl BufRead,
     separator: u8,
-    mut take: impl FnMut(&Row<'_>) -> Result<(), ReadError>,
+    mut take: impl FnMut(&CsvRow<'_>) -> Result<(), ReadError>,
 ) -> Result<(), ReadError> {
     // With line feeds as the only row end, and one after the last row, lines can be counted.
-    let input =
-        Quotes { input: input.chain(&b"\n"[..]), separator, state: State::Start, row_bytes: 0 };
+    let input = QuoteFilter {
+        input: input.chain(&b"\n"[..]),
+        separator,
+        state: QuoteState::Start,
+        row_bytes: 0,
+    };
     let mut reader = ReaderBuilder::new()
         .delimiter(separator)
         .terminator(Terminator::Any(b'\n'))
@@ -78,7 +82,7 @@ pub fn each_row(
             Err(error) => return Err(ReadError::line(next_line, error.to_string())),
         }
         let inner_lines = memchr::memchr_iter(b'\n', record.as_slice().as_bytes()).count() as u64;
-        let row = Row { line: reader.position().line() - 1 - inner_lines, record: &record };
+        let row = CsvRow { line: reader.position().line() - 1 - inner_lines, record: &record };
         if row.filled() > 0 {
             take(&row)?;
         }
@@ -86,7 +90,7 @@ pub fn each_row(
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum State {
+enum QuoteState {
     Start,
     Bare,
     Quoted,
@@ -96,22 +100,22 @@ enum State {
 
 /// Drops spaces before a cell, which would make its quotes literal, and fails on a quote that is
 /// never closed. The `csv` crate accepts both without a word.
-struct Quotes<R> {
+struct QuoteFilter<R> {
     input: R,
     separator: u8,
-    state: State,
+    state: QuoteState,
     row_bytes: usize,
 }
 
-impl<R> Quotes<R> {
+impl<R> QuoteFilter<R> {
     /// Returns how many bytes are left.
     fn filter(&mut self, bytes: &mut [u8]) -> usize {
         let is_end = |byte: u8| byte == self.separator || byte == b'\n';
-        if self.state != State::Quoted
+        if self.state != QuoteState::Quoted
             && memchr::memchr2(b'"', b' ', bytes).is_none()
             && let Some(last) = bytes.last()
         {
-            self.state = if is_end(*last) { State::Start } else { State::Bare };
+            self.state = if is_end(*last) { QuoteState::Start } else { QuoteState::Bare };
             self.row_bytes = if bytes.contains(&b'\n') { 0 } else { self.row_bytes + bytes.len() };
             return bytes.len();
         }
@@ -119,14 +123,14 @@ impl<R> Quotes<R> {
         for index in 0..bytes.len() {
             let byte = bytes[index];
             self.state = match (self.state, byte) {
-                (State::Start, b' ') => continue,
-                (State::Start | State::Closing, b'"') => State::Quoted,
-                (State::Quoted, b'"') => State::Closing,
-                (State::Quoted, _) => State::Quoted,
-                _ if is_end(byte) => State::Start,
-                _ => State::Bare,
+                (QuoteState::Start, b' ') => continue,
+                (QuoteState::Start | QuoteState::Closing, b'"') => QuoteState::Quoted,
+                (QuoteState::Quoted, b'"') => QuoteState::Closing,
+                (QuoteState::Quoted, _) => QuoteState::Quoted,
+                _ if is_end(byte) => QuoteState::Start,
+                _ => QuoteState::Bare,
             };
-            let ends_row = byte == b'\n' && self.state == State::Start;
+            let ends_row = byte == b'\n' && self.state == QuoteState::Start;
             self.row_bytes = if ends_row { 0 } else { self.row_bytes + 1 };
             bytes[kept] = byte;
             kept += 1;
@@ -135,12 +139,12 @@ impl<R> Quotes<R> {
     }
 }
 
-impl<R: Read> Read for Quotes<R> {
+impl<R: Read> Read for QuoteFilter<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let count = self.input.read(buffer)?;
             let overlong = self.row_bytes > LINE_MAX_BYTES;
-            if self.state == State::Quoted && (count == 0 || overlong) {
+            if self.state == QuoteState::Quoted && (count == 0 || overlong) {
                 return Err(io::Error::other("a quote is never closed; is the file cut short?"));
             }
             if overlong {

@@ -1,12 +1,12 @@
 //! Finds a table's separator, its header or the lack of one, and where its rows start.
 
 use super::delimited::{self, WHOLE_LINE};
-use super::table::{Header, Kind, Table};
-use crate::transfer::columns::{Columns, header_score};
-use crate::transfer::record::Field;
-use crate::transfer::text::Text;
+use super::table::{TableHeader, TableKind, TableLayout};
+use crate::transfer::columns::{ColumnMap, header_score};
+use crate::transfer::record::Column;
+use crate::transfer::text::TextFile;
 use crate::transfer::values::address::{is_host, is_url, split_short};
-use crate::transfer::{Format, Options, ReadError};
+use crate::transfer::{FileFormat, ReadError, ReadOptions};
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 const SAMPLE_ROWS: usize = 200;
@@ -53,7 +53,7 @@ impl Sample {
     }
 
     /// The best header's score and index.
-    fn header(&self, options: &Options) -> Option<(usize, usize)> {
+    fn header(&self, options: &ReadOptions) -> Option<(usize, usize)> {
         // Once a header has a link below it, nothing further down can make a title of the two.
         let starts_table = |pair: &[SampleRow]| {
             let score = header_score(pair[0].cells.iter().map(String::as_str), options);
@@ -84,25 +84,27 @@ impl Sample {
         rows.clone().filter(|row| test(&row.cells)).count() * 2 > rows.count()
     }
 
-    fn table(&self, kind: Kind) -> Table {
+    fn table(&self, kind: TableKind) -> TableLayout {
         let first_line = self.body().first().map_or(1, |row| row.line);
         let titles = self.rows.len() - self.body().len();
         let mut warnings: Vec<_> = title_warning(&self.rows[..titles]).into_iter().collect();
         warnings.extend(self.doubt(&kind).map(String::from));
-        Table { separator: self.separator, first_line, kind, warnings }
+        TableLayout { separator: self.separator, first_line, kind, warnings }
     }
 
     /// What else rows of this shape could mean.
-    fn doubt(&self, kind: &Kind) -> Option<&'static str> {
+    fn doubt(&self, kind: &TableKind) -> Option<&'static str> {
         let may_be_cut = |cells: &[String]| {
             cells[0].contains(['?', '@', '#'])
                 || cells.get(1).is_some_and(|code| code.contains(['.', '/', '=', '&']))
         };
         match kind {
-            Kind::Cloudflare if self.most(|cells| cells.len() == 2 && is_url(&cells[0])) => {
+            TableKind::Cloudflare if self.most(|cells| cells.len() == 2 && is_url(&cells[0])) => {
                 Some(super::FIRST_URL_IS_SHORT)
             }
-            Kind::Fixed([Field::Url, ..]) if self.separator != b'\t' && self.most(may_be_cut) => {
+            TableKind::Fixed([Column::Url, ..])
+                if self.separator != b'\t' && self.most(may_be_cut) =>
+            {
                 Some(
                     "the end of each line is taken as a code; if it is part of the URL, give --format list",
                 )
@@ -112,16 +114,17 @@ impl Sample {
     }
 }
 
-pub fn find(text: &Text, head: &str, options: &Options) -> Result<Table, ReadError> {
+pub fn find(text: &TextFile, head: &str, options: &ReadOptions) -> Result<TableLayout, ReadError> {
     let samples = SEPARATORS.map(|separator| Sample::new(head, separator));
     let lines = Sample::new(head, WHOLE_LINE);
-    if options.format == Some(Format::List) {
-        return Ok(lines.table(Kind::List));
+    if options.format == Some(FileFormat::List) {
+        return Ok(lines.table(TableKind::List));
     }
     let headers = samples.iter().filter_map(|sample| Some((sample, sample.header(options)?)));
     // Of equal scores the first separator wins, unless another splits the header further.
     let best = headers.rev().max_by_key(|(sample, (score, at))| (*score, sample.rows[*at].width));
-    if let Some((sample, (_, index))) = best.filter(|_| options.format != Some(Format::Cloudflare))
+    if let Some((sample, (_, index))) =
+        best.filter(|_| options.format != Some(FileFormat::Cloudflare))
     {
         return with_header(sample, index, options);
     }
@@ -140,14 +143,14 @@ pub fn find(text: &Text, head: &str, options: &Options) -> Result<Table, ReadErr
             && sample.body().len() > 1
             && sample.body().iter().all(|row| row.cells.len() == width)
     };
-    if samples.iter().any(has_columns) || options.format == Some(Format::Cloudflare) {
+    if samples.iter().any(has_columns) || options.format == Some(FileFormat::Cloudflare) {
         return Err(no_header());
     }
     // A spreadsheet pads a lone column with separators, which are no part of its URLs.
     let is_padded = |sample: &&Sample| {
         sample.rows.iter().all(|row| row.width > 1) && sample.most(|cells| cells.len() == 1)
     };
-    Ok(samples.iter().find(is_padded).unwrap_or(&lines).table(Kind::List))
+    Ok(samples.iter().find(is_padded).unwrap_or(&lines).table(TableKind::List))
 }
 
 fn no_header() -> ReadError {
@@ -157,11 +160,15 @@ fn no_header() -> ReadError {
     )
 }
 
-fn with_header(sample: &Sample, index: usize, options: &Options) -> Result<Table, ReadError> {
+fn with_header(
+    sample: &Sample,
+    index: usize,
+    options: &ReadOptions,
+) -> Result<TableLayout, ReadError> {
     let (row, below) = (&sample.rows[index], &sample.rows[index + 1..]);
     let names: Vec<&str> = row.cells.iter().map(String::as_str).collect();
     let columns =
-        Columns::named(&names, options).map_err(|cause| ReadError::line(row.line, cause))?;
+        ColumnMap::named(&names, options).map_err(|cause| ReadError::line(row.line, cause))?;
     // Some programs end every row with a separator, but not the header.
     let is_padded = below.len() > 1 && below.iter().all(|next| next.width == row.width + 1);
     let width = row.width + usize::from(is_padded);
@@ -171,8 +178,8 @@ fn with_header(sample: &Sample, index: usize, options: &Options) -> Result<Table
         let text = "the rows have one more cell than the header; it is empty, and left out";
         warnings.push(text.into());
     }
-    let kind = Kind::Header(Header { columns, names: row.cells.clone(), width });
-    Ok(Table { separator: sample.separator, first_line: row.line + 1, kind, warnings })
+    let kind = TableKind::Header(TableHeader { columns, names: row.cells.clone(), width });
+    Ok(TableLayout { separator: sample.separator, first_line: row.line + 1, kind, warnings })
 }
 
 fn title_warning(rows: &[SampleRow]) -> Option<String> {
@@ -183,25 +190,25 @@ fn title_warning(rows: &[SampleRow]) -> Option<String> {
 }
 
 fn without_header(
-    text: &Text,
+    text: &TextFile,
     sample: &Sample,
-    options: &Options,
-) -> Result<Option<Kind>, ReadError> {
+    options: &ReadOptions,
+) -> Result<Option<TableKind>, ReadError> {
     let target_is_second =
         sample.most(|cells| cells.get(1).is_some_and(|cell| super::is_location(cell)));
     if target_is_second {
         return source_first(sample, options).map(Some);
     }
     let is_pairs = sample.most(|cells| cells.len() == 2) && all_pairs(text, sample)?;
-    Ok(is_pairs.then_some(Kind::Fixed(&[Field::Url, Field::Code])))
+    Ok(is_pairs.then_some(TableKind::Fixed(&[Column::Url, Column::Code])))
 }
 
 /// The kind of a table whose second column is the target.
-fn source_first(sample: &Sample, options: &Options) -> Result<Kind, ReadError> {
+fn source_first(sample: &Sample, options: &ReadOptions) -> Result<TableKind, ReadError> {
     let has_host = |cells: &[String]| split_short(&cells[0]).0.is_some();
     let is_marker = |cell: &str| cell.ends_with(['.', ')', ':']) || ["-", "*", "•"].contains(&cell);
-    if options.format == Some(Format::Cloudflare) {
-        return Ok(Kind::Cloudflare);
+    if options.format == Some(FileFormat::Cloudflare) {
+        return Ok(TableKind::Cloudflare);
     }
     if sample.most(|cells| is_marker(&cells[0])) {
         return Err(ReadError::file(
@@ -210,11 +217,11 @@ fn source_first(sample: &Sample, options: &Options) -> Result<Kind, ReadError> {
         ));
     }
     if !sample.most(|cells| has_host(cells) || is_host(&cells[0])) {
-        return Ok(Kind::Fixed(&[Field::Short, Field::Url, Field::Status]));
+        return Ok(TableKind::Fixed(&[Column::Short, Column::Url, Column::Status]));
     }
     // `menu.pdf` has the shape of a host, so other rows or columns must speak for Cloudflare.
     if sample.body().iter().any(|row| has_host(&row.cells) || row.cells.len() > 3) {
-        return Ok(Kind::Cloudflare);
+        return Ok(TableKind::Cloudflare);
     }
     Err(ReadError::file(
         "the first column may hold codes or domains: add the header code,url, \
@@ -224,7 +231,7 @@ fn source_first(sample: &Sample, options: &Options) -> Result<Kind, ReadError> {
 
 /// Whether every row of the whole file is a URL and a code. URLs hold commas too, so one row of
 /// another shape makes it a list.
-fn all_pairs(text: &Text, sample: &Sample) -> Result<bool, ReadError> {
+fn all_pairs(text: &TextFile, sample: &Sample) -> Result<bool, ReadError> {
     let first_line = sample.body().first().map_or(1, |row| row.line);
     let outcome = delimited::each_row(text.reader(), sample.separator, |row| {
         let is_pair = row.filled() == 2 && is_url(row.trimmed()[0]);

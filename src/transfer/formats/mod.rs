@@ -1,4 +1,4 @@
-//! Recognises a file's format. Each format is an adapter from text to [`Record`](super::record)s.
+//! Recognises a file's format. Each format is an adapter from text to [`RawRow`](super::record)s.
 
 mod cloudflare;
 mod delimited;
@@ -10,23 +10,23 @@ mod table;
 pub(super) mod workbook;
 
 use super::columns::header_score;
-use super::record::Records;
-use super::text::Text;
+use super::record::RowHandler;
+use super::text::TextFile;
 use super::values::address::is_url;
-use super::{Format, Options, ReadError};
+use super::{FileFormat, ReadError, ReadOptions};
 
 const FIRST_URL_IS_SHORT: &str =
     "the first URL of a row is taken as the short one; if not, add the header url,short url";
 
-pub(super) enum Adapter {
-    Table(table::Table),
-    Json(json::Shape),
+pub(super) enum FormatReader {
+    Table(table::TableLayout),
+    Json(json::JsonLayout),
     Nginx,
     Netlify,
 }
 
-impl Adapter {
-    pub fn recognise(text: &Text, options: &Options) -> Result<Self, ReadError> {
+impl FormatReader {
+    pub fn recognise(text: &TextFile, options: &ReadOptions) -> Result<Self, ReadError> {
         let head = text.head()?;
         if head.trim().is_empty() {
             return Err(ReadError::file("the file is empty"));
@@ -35,9 +35,9 @@ impl Adapter {
             return Err(ReadError::file("the file starts with a Markdown code fence; take it out"));
         }
         Ok(match options.format.unwrap_or_else(|| guess(&head, options)) {
-            Format::Json => Self::Json(json::Shape::of(&head, options)),
-            Format::Nginx => Self::Nginx,
-            Format::Netlify => Self::Netlify,
+            FileFormat::Json => Self::Json(json::JsonLayout::of(&head, options)),
+            FileFormat::Nginx => Self::Nginx,
+            FileFormat::Netlify => Self::Netlify,
             _ => Self::Table(layout::find(text, &head, options)?),
         })
     }
@@ -53,35 +53,35 @@ impl Adapter {
 
     pub fn read(
         &self,
-        text: &Text,
-        options: &Options,
-        records: &mut dyn Records,
+        text: &TextFile,
+        options: &ReadOptions,
+        handler: &mut dyn RowHandler,
     ) -> Result<(), ReadError> {
         match self {
-            Self::Table(table) => table.read(text, records),
-            Self::Json(shape) => shape.read(text, options, records),
-            Self::Nginx => nginx::read(text, records),
-            Self::Netlify => netlify::read(text, records),
+            Self::Table(table) => table.read(text, handler),
+            Self::Json(shape) => shape.read(text, options, handler),
+            Self::Nginx => nginx::read(text, handler),
+            Self::Netlify => netlify::read(text, handler),
         }
     }
 }
 
-fn guess(head: &str, options: &Options) -> Format {
+fn guess(head: &str, options: &ReadOptions) -> FileFormat {
     let is_comment = |line: &str| line.starts_with('#') || line.starts_with("//");
     let lines = head.lines().map(str::trim).filter(|line| !line.is_empty() && !is_comment(line));
     let lines: Vec<&str> = lines.take(200).collect();
     let most = |test: fn(&str) -> bool| lines.iter().filter(|l| test(l)).count() * 2 > lines.len();
     let first = lines.first().copied().unwrap_or_default();
     if first.starts_with('{') || first.strip_prefix('[').is_some_and(starts_a_list) {
-        Format::Json
+        FileFormat::Json
     } else if header_score(first.split(','), options) > Some(1) {
-        Format::Table
+        FileFormat::Table
     } else if lines.iter().any(|line| nginx::opens_a_map(line)) || most(nginx::is_entry) {
-        Format::Nginx
+        FileFormat::Nginx
     } else if netlify::is_rule(first) && most(netlify::is_rule) {
-        Format::Netlify
+        FileFormat::Netlify
     } else {
-        Format::Table
+        FileFormat::Table
     }
 }
 

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use super::{FIRST_URL_IS_SHORT, is_location};
 use crate::transfer::ReadError;
 use crate::transfer::error::quoted;
-use crate::transfer::record::{Dialect, Field, Record, Records};
-use crate::transfer::text::Text;
+use crate::transfer::record::{Column, FileDialect, RawRow, RowHandler};
+use crate::transfer::text::TextFile;
 use crate::transfer::values::address::{is_url, split_short};
 
 pub fn is_rule(line: &str) -> bool {
@@ -15,7 +15,7 @@ pub fn is_rule(line: &str) -> bool {
     is_location(source) && !source.contains([',', ';', '|']) && words.any(is_location)
 }
 
-pub fn read(text: &Text, records: &mut dyn Records) -> Result<(), ReadError> {
+pub fn read(text: &TextFile, handler: &mut dyn RowHandler) -> Result<(), ReadError> {
     // Netlify takes the first rule that matches, and we the most exact one.
     let mut wildcards = HashMap::new();
     text.each_line(|line, rule| {
@@ -24,23 +24,23 @@ pub fn read(text: &Text, records: &mut dyn Records) -> Result<(), ReadError> {
         let Some(source) = words.first() else { return Ok(()) };
         let mut parents = source.match_indices('/').map(|(at, _)| &source[..at]);
         if let Some(earlier) = parents.find_map(|parent| wildcards.get(parent)) {
-            return records.bad(line, format!("never reached: line {earlier} matches first"));
+            return handler.bad(line, format!("never reached: line {earlier} matches first"));
         }
         let prefix = source.strip_suffix("/*").filter(|prefix| !prefix.is_empty());
         if let Some(prefix) = prefix.filter(|_| !has_condition(&words)) {
             wildcards.insert(prefix.to_owned(), line);
         }
         if words.len() == 2 && words.iter().all(|word| is_url(word) && !word.ends_with('*')) {
-            records.warn(Some(line), FIRST_URL_IS_SHORT);
+            handler.warn(Some(line), FIRST_URL_IS_SHORT);
         }
         match record(line, &words) {
-            Ok(record) => records.record(&record),
-            Err(cause) => records.bad(line, cause),
+            Ok(record) => handler.record(&record),
+            Err(cause) => handler.bad(line, cause),
         }
     })
 }
 
-fn record<'a>(line: u64, words: &[&'a str]) -> Result<Record<'a>, String> {
+fn record<'a>(line: u64, words: &[&'a str]) -> Result<RawRow<'a>, String> {
     let (source, target, status) = match *words {
         [_] => return Err("the rule has no target".into()),
         [_, query, ..] if !is_location(query) && query.contains('=') => {
@@ -54,10 +54,10 @@ fn record<'a>(line: u64, words: &[&'a str]) -> Result<Record<'a>, String> {
     if status == "200" {
         return Err("status 200 is a rewrite, not a redirect".into());
     }
-    let mut record = Record::new(line, Dialect::Permanent);
+    let mut record = RawRow::new(line, FileDialect::Permanent);
     let (source, target) = match (source.strip_suffix('*'), target.strip_suffix("/:splat")) {
         (Some(source), Some(target)) if source.ends_with('/') => {
-            record.set(Field::ForwardPath, "true");
+            record.set(Column::ForwardPath, "true");
             (source, if target.is_empty() { "/" } else { target })
         }
         _ => (source, target),
@@ -74,9 +74,9 @@ fn record<'a>(line: u64, words: &[&'a str]) -> Result<Record<'a>, String> {
     }
     // Netlify matches with and without a last slash, and so does a code that has none.
     let is_root = split_short(source).1.is_empty();
-    record.set(Field::Short, if is_root { source } else { source.trim_end_matches('/') });
-    record.set(Field::Url, target);
-    record.set(Field::Status, status);
+    record.set(Column::Short, if is_root { source } else { source.trim_end_matches('/') });
+    record.set(Column::Url, target);
+    record.set(Column::Status, status);
     Ok(record)
 }
 

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use super::is_location;
 use crate::transfer::ReadError;
 use crate::transfer::error::quoted;
-use crate::transfer::record::{Dialect, Field, Record, Records};
-use crate::transfer::text::Text;
+use crate::transfer::record::{Column, FileDialect, RawRow, RowHandler};
+use crate::transfer::text::TextFile;
 use crate::transfer::values::address;
 
 /// A statement with more words than this is none of a map's, so the rest are not kept.
@@ -24,8 +24,8 @@ pub fn is_entry(line: &str) -> bool {
     ends && !key.ends_with([';', ',']) && is_location(value.trim_start_matches(['"', '\'']))
 }
 
-pub fn read(text: &Text, records: &mut dyn Records) -> Result<(), ReadError> {
-    let mut parser = Parser { records, blocks: Vec::new(), is_config: false };
+pub fn read(text: &TextFile, handler: &mut dyn RowHandler) -> Result<(), ReadError> {
+    let mut parser = MapParser { handler, blocks: Vec::new(), is_config: false };
     // The words of a statement that began on an earlier line, and that line.
     let mut begun: (Vec<String>, u64) = (Vec::new(), 0);
     text.each_line(|line, mut rest| {
@@ -48,7 +48,7 @@ pub fn read(text: &Text, records: &mut dyn Records) -> Result<(), ReadError> {
         Ok(())
     })?;
     if !begun.0.is_empty() {
-        parser.records.bad(begun.1, "a semicolon is missing".into())?;
+        parser.handler.bad(begun.1, "a semicolon is missing".into())?;
     }
     if !parser.blocks.is_empty() {
         return Err(ReadError::file("a { is never closed; is the file cut short?"));
@@ -106,7 +106,7 @@ fn find_unescaped(bytes: &[u8], mut at: usize, is_end: impl Fn(usize) -> bool) -
 }
 
 #[derive(Clone, Copy)]
-enum Block {
+enum NginxBlock {
     /// `escaped`: the keys are compared with the request as it was sent.
     Map {
         escaped: bool,
@@ -116,14 +116,14 @@ enum Block {
     Other,
 }
 
-struct Parser<'a> {
-    records: &'a mut dyn Records,
-    blocks: Vec<Block>,
+struct MapParser<'a> {
+    handler: &'a mut dyn RowHandler,
+    blocks: Vec<NginxBlock>,
     /// The file has blocks, so what stands outside them is no entry.
     is_config: bool,
 }
 
-impl Parser<'_> {
+impl MapParser<'_> {
     fn statement(&mut self, line: u64, words: &[Cow<'_, str>], mark: u8) -> Result<(), ReadError> {
         let first = words.first().map_or("", |word| word);
         match (mark, self.blocks.last().copied()) {
@@ -137,16 +137,18 @@ impl Parser<'_> {
                 if words.is_empty() {
                     Ok(())
                 } else {
-                    self.records.bad(line, "a semicolon is missing".into())
+                    self.handler.bad(line, "a semicolon is missing".into())
                 }
             }
-            (_, Some(Block::Map { escaped })) => self.entry(line, words, escaped),
+            (_, Some(NginxBlock::Map { escaped })) => self.entry(line, words, escaped),
             (_, None) if !self.is_config && is_pair(words) => self.entry(line, words, false),
-            (_, Some(Block::OtherMap)) if words.iter().skip(1).any(|word| is_location(word)) => {
-                self.records.bad(line, "its map does not look at the path alone".into())
+            (_, Some(NginxBlock::OtherMap))
+                if words.iter().skip(1).any(|word| is_location(word)) =>
+            {
+                self.handler.bad(line, "its map does not look at the path alone".into())
             }
             _ if is_redirect(words) => {
-                self.records.bad(line, format!("only map entries are read, not {first}"))
+                self.handler.bad(line, format!("only map entries are read, not {first}"))
             }
             _ => Ok(()),
         }
@@ -160,7 +162,7 @@ impl Parser<'_> {
             [key, value] => (&**key, &**value),
             _ => {
                 return self
-                    .records
+                    .handler
                     .bad(line, "not a key and a value; is a semicolon missing?".into());
             }
         };
@@ -171,14 +173,14 @@ impl Parser<'_> {
             .and_then(|()| if escaped { address::decode(key) } else { Ok(key.into()) });
         let key = match decoded {
             Ok(key) => key,
-            Err(cause) => return self.records.bad(line, cause),
+            Err(cause) => return self.handler.bad(line, cause),
         };
-        let mut record = Record::new(line, Dialect::Nginx);
-        record.set(Field::Short, &key);
-        record.set(Field::Url, target);
-        record.set(Field::IgnoreCase, "true");
-        record.set(Field::ForwardQuery, if with_query.is_some() { "true" } else { "" });
-        self.records.record(&record)
+        let mut record = RawRow::new(line, FileDialect::Nginx);
+        record.set(Column::Short, &key);
+        record.set(Column::Url, target);
+        record.set(Column::IgnoreCase, "true");
+        record.set(Column::ForwardQuery, if with_query.is_some() { "true" } else { "" });
+        self.handler.record(&record)
     }
 }
 
@@ -205,17 +207,17 @@ fn is_pair(words: &[Cow<'_, str>]) -> bool {
         || words.get(1).is_some_and(|value| address::is_url(value))
 }
 
-fn block(words: &[Cow<'_, str>]) -> Block {
-    let [directive, source, _] = words else { return Block::Other };
+fn block(words: &[Cow<'_, str>]) -> NginxBlock {
+    let [directive, source, _] = words else { return NginxBlock::Other };
     if directive != "map" {
-        return Block::Other;
+        return NginxBlock::Other;
     }
     let source = source.replace(['{', '}'], "");
     let hosts = ["$host", "$http_host", "$server_name"];
     match hosts.iter().find_map(|host| source.strip_prefix(host)).unwrap_or(&source) {
-        "$uri" | "$document_uri" => Block::Map { escaped: false },
-        "$request_uri" => Block::Map { escaped: true },
-        _ => Block::OtherMap,
+        "$uri" | "$document_uri" => NginxBlock::Map { escaped: false },
+        "$request_uri" => NginxBlock::Map { escaped: true },
+        _ => NginxBlock::OtherMap,
     }
 }
 

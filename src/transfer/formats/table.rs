@@ -1,100 +1,101 @@
 //! Reads a table whose layout is known.
 
 use super::cloudflare;
-use super::delimited::{self, Row};
+use super::delimited::{self, CsvRow};
 use crate::transfer::ReadError;
-use crate::transfer::columns::Columns;
-use crate::transfer::record::{Dialect, Field, Record, Records};
-use crate::transfer::text::Text;
+use crate::transfer::columns::ColumnMap;
+use crate::transfer::record::{Column, FileDialect, RawRow, RowHandler};
+use crate::transfer::text::TextFile;
 use crate::transfer::values;
 
-pub struct Table {
+pub struct TableLayout {
     pub separator: u8,
     /// Lines before this one are a title or the header.
     pub first_line: u64,
-    pub kind: Kind,
+    pub kind: TableKind,
     pub warnings: Vec<String>,
 }
 
-pub enum Kind {
-    Header(Header),
+pub enum TableKind {
+    Header(TableHeader),
     /// No header: the order of the columns shows in their values.
-    Fixed(&'static [Field]),
+    Fixed(&'static [Column]),
     Cloudflare,
     List,
 }
 
-pub struct Header {
-    pub columns: Columns,
+pub struct TableHeader {
+    pub columns: ColumnMap,
     pub names: Vec<String>,
     /// How many cells a row may have, counting empty ones at its end.
     pub width: usize,
 }
 
-impl Table {
+impl TableLayout {
     pub fn name(&self) -> &'static str {
         match &self.kind {
-            Kind::Header(header) => match header.columns.dialect {
-                Dialect::Own => "a Shorthop export",
-                Dialect::Shlink => "a Shlink export",
-                Dialect::Yourls => "a YOURLS export",
+            TableKind::Header(header) => match header.columns.dialect {
+                FileDialect::Own => "a Shorthop export",
+                FileDialect::Shlink => "a Shlink export",
+                FileDialect::Yourls => "a YOURLS export",
                 _ => "a table",
             },
-            Kind::Fixed(_) => "a table without a header",
-            Kind::Cloudflare => "Cloudflare Bulk Redirects",
-            Kind::List => "a list of URLs",
+            TableKind::Fixed(_) => "a table without a header",
+            TableKind::Cloudflare => "Cloudflare Bulk Redirects",
+            TableKind::List => "a list of URLs",
         }
     }
 
-    pub fn read(&self, text: &Text, records: &mut dyn Records) -> Result<(), ReadError> {
-        self.warnings.iter().for_each(|warning| records.warn(None, warning));
+    pub fn read(&self, text: &TextFile, handler: &mut dyn RowHandler) -> Result<(), ReadError> {
+        self.warnings.iter().for_each(|warning| handler.warn(None, warning));
         delimited::each_row(text.reader(), self.separator, |row| {
             if row.line < self.first_line {
                 return Ok(());
             }
-            match self.record(row, records) {
-                Ok(Some(record)) => records.record(&record),
+            match self.record(row, handler) {
+                Ok(Some(record)) => handler.record(&record),
                 Ok(None) => Ok(()),
-                Err(cause) => records.bad(row.line, cause),
+                Err(cause) => handler.bad(row.line, cause),
             }
         })
     }
 
     fn record<'a>(
         &self,
-        row: &Row<'a>,
-        records: &mut dyn Records,
-    ) -> Result<Option<Record<'a>>, String> {
-        let is_own = matches!(&self.kind, Kind::Header(h) if h.columns.dialect == Dialect::Own);
+        row: &CsvRow<'a>,
+        handler: &mut dyn RowHandler,
+    ) -> Result<Option<RawRow<'a>>, String> {
+        let is_own =
+            matches!(&self.kind, TableKind::Header(h) if h.columns.dialect == FileDialect::Own);
         if !is_own && row.swallows_rows(self.separator) {
             return Err("a quote is not closed on this line, and takes in the rows below".into());
         }
         match &self.kind {
-            Kind::Header(header) => header.record(row, records),
+            TableKind::Header(header) => header.record(row, handler),
             _ if row.is_comment() => Ok(None),
-            Kind::Fixed(fields) if row.filled() > fields.len() => {
+            TableKind::Fixed(fields) if row.filled() > fields.len() => {
                 Err(too_many_cells(row.filled(), fields.len(), "a table without a header"))
             }
-            Kind::Fixed(fields) => {
-                let mut record = Record::new(row.line, Dialect::Plain);
+            TableKind::Fixed(fields) => {
+                let mut record = RawRow::new(row.line, FileDialect::Plain);
                 fields
                     .iter()
                     .zip(row.cells())
                     .for_each(|(f, cell)| record.set(*f, values::trim(cell)));
                 Ok(Some(record))
             }
-            Kind::Cloudflare => cloudflare::record(row.line, &row.trimmed()).map(Some),
-            Kind::List => listed(row, records).map(Some),
+            TableKind::Cloudflare => cloudflare::record(row.line, &row.trimmed()).map(Some),
+            TableKind::List => listed(row, handler).map(Some),
         }
     }
 }
 
-impl Header {
+impl TableHeader {
     fn record<'a>(
         &self,
-        row: &Row<'a>,
-        records: &mut dyn Records,
-    ) -> Result<Option<Record<'a>>, String> {
+        row: &CsvRow<'a>,
+        handler: &mut dyn RowHandler,
+    ) -> Result<Option<RawRow<'a>>, String> {
         // An empty cell counts too: an unquoted comma moves the last, empty one past the header.
         if row.len() > self.width || row.filled() > self.names.len() {
             return Err(too_many_cells(row.len(), self.names.len(), "the header"));
@@ -104,23 +105,23 @@ impl Header {
             return Ok(None);
         }
         if row.len() < self.names.len() {
-            records.warn(Some(row.line), "fewer cells than the header; the rest count as empty");
+            handler.warn(Some(row.line), "fewer cells than the header; the rest count as empty");
         }
         Ok(Some(self.columns.record(row.line, row.cells(), true)))
     }
 }
 
-fn listed<'a>(row: &Row<'a>, records: &mut dyn Records) -> Result<Record<'a>, String> {
+fn listed<'a>(row: &CsvRow<'a>, handler: &mut dyn RowHandler) -> Result<RawRow<'a>, String> {
     let url = values::trim(row.cells().next().unwrap_or_default());
     if row.filled() > 1 || url.contains('\t') {
         return Err("more than a URL on a line of a list; add a header such as url,code".into());
     }
     if url.contains([',', ';', '|', ' ']) {
         let text = "the whole line is taken as the URL; if a code follows it, add a header such as url,code";
-        records.warn(Some(row.line), text);
+        handler.warn(Some(row.line), text);
     }
-    let mut record = Record::new(row.line, Dialect::Plain);
-    record.set(Field::Url, url);
+    let mut record = RawRow::new(row.line, FileDialect::Plain);
+    record.set(Column::Url, url);
     Ok(record)
 }
 

@@ -25,7 +25,8 @@ pub fn to_text(file: File, wanted: Option<&str>) -> Result<File, ReadError> {
     let sheet = choose_sheet(&mut workbook, wanted)?;
     let mut cells = workbook.worksheet_cells_reader(&sheet)?;
     let width = cells.dimensions().end.1.min(255);
-    let mut grid = Grid { out: BufWriter::new(tempfile::tempfile()?), row: 0, column: 0, width };
+    let mut grid =
+        TsvWriter { out: BufWriter::new(tempfile::tempfile()?), row: 0, column: 0, width };
     while let Some((cell, style)) = cells.next_cell_with_style_id()? {
         let format = cells.styles().get(style).and_then(|style| style.number_format.as_ref());
         let text = cell_text(cell.get_value(), format.map_or("", |format| &format.format_code));
@@ -104,7 +105,7 @@ fn cell_text(value: &DataRef<'_>, format: &str) -> String {
     }
 }
 
-struct Grid {
+struct TsvWriter {
     out: BufWriter<File>,
     row: u32,
     column: u32,
@@ -112,7 +113,7 @@ struct Grid {
     width: u32,
 }
 
-impl Grid {
+impl TsvWriter {
     fn put(&mut self, (row, column): (u32, u32), text: &str) -> io::Result<()> {
         if self.row < row {
             self.end_row()?;

@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::{Fault, Interpreter};
+use super::{InterpretError, Interpreter};
 use crate::transfer::error::quoted;
-use crate::transfer::record::{Field, Record, Records};
-use crate::transfer::values::date::{self, Moment, Spelling};
+use crate::transfer::record::{Column, RawRow, RowHandler};
+use crate::transfer::values::date::{self, DateValue, ParsedDate};
 use crate::transfer::{DateOrder, ReadError, values};
 
 /// What databases hold where a date is required but there is none.
@@ -14,19 +14,19 @@ const NO_DATE: [&str; 2] = ["0000-00-00", "0001-01-01"];
 
 /// The orders that each column of dates proves itself to have, somewhere in the file.
 #[derive(Default)]
-pub struct DateOrders(Vec<(Field, DateOrder)>);
+pub struct DateOrders(Vec<(Column, DateOrder)>);
 
 impl DateOrders {
-    fn of(&self, field: Field) -> Option<DateOrder> {
+    fn of(&self, field: Column) -> Option<DateOrder> {
         let mut proven = self.0.iter().filter(|proof| proof.0 == field);
         proven.next().filter(|_| proven.next().is_none()).map(|proof| proof.1)
     }
 }
 
-impl Records for DateOrders {
-    fn record(&mut self, record: &Record<'_>) -> Result<(), ReadError> {
-        for field in Field::DATES.into_iter().filter(|field| !record.get(*field).is_empty()) {
-            let order = date::parse(record.get(field)).and_then(Spelling::proof);
+impl RowHandler for DateOrders {
+    fn record(&mut self, record: &RawRow<'_>) -> Result<(), ReadError> {
+        for field in Column::DATES.into_iter().filter(|field| !record.get(*field).is_empty()) {
+            let order = date::parse(record.get(field)).and_then(ParsedDate::proof);
             let proof = order.map(|order| (field, order)).filter(|proof| !self.0.contains(proof));
             self.0.extend(proof);
         }
@@ -43,12 +43,12 @@ impl Records for DateOrders {
 impl Interpreter<'_> {
     pub(super) fn date(
         &mut self,
-        record: &Record<'_>,
-        field: Field,
+        record: &RawRow<'_>,
+        field: Column,
         name: &str,
-    ) -> Result<Option<Timestamp>, Fault> {
+    ) -> Result<Option<Timestamp>, InterpretError> {
         let cell = record.get(field);
-        let is_endless = field == Field::ExpiresAt && cell.starts_with("9999-12-31");
+        let is_endless = field == Column::ExpiresAt && cell.starts_with("9999-12-31");
         if values::is_unlimited(cell)
             || is_endless
             || NO_DATE.iter().any(|day| cell.starts_with(day))
@@ -59,16 +59,16 @@ impl Interpreter<'_> {
         let spelling = date::parse(cell)
             .ok_or_else(|| unreadable("is not a date such as 2025-12-31 23:59"))?;
         let moment = match spelling {
-            Spelling::Clear(moment) => Some(moment),
-            Spelling::Numeric { dmy, mdy } => match self.order(record, field, spelling)? {
+            ParsedDate::Unambiguous(moment) => Some(moment),
+            ParsedDate::Numeric { dmy, mdy } => match self.order(record, field, spelling)? {
                 DateOrder::Dmy => dmy,
                 DateOrder::Mdy => mdy,
             },
         };
         let time =
             match moment.ok_or_else(|| unreadable("is not a date in the order of --date-order"))? {
-                Moment::Exact(time) => Ok(time),
-                Moment::Local(local) => self.zone().to_timestamp(local),
+                DateValue::Exact(time) => Ok(time),
+                DateValue::Local(local) => self.zone().to_timestamp(local),
             };
         let whole_seconds = time.and_then(|time| Timestamp::from_second(time.as_second()));
         Ok(Some(whole_seconds.map_err(|_| unreadable("is out of range"))?))
@@ -76,9 +76,9 @@ impl Interpreter<'_> {
 
     fn order(
         &self,
-        record: &Record<'_>,
-        field: Field,
-        spelling: Spelling,
+        record: &RawRow<'_>,
+        field: Column,
+        spelling: ParsedDate,
     ) -> Result<DateOrder, ReadError> {
         if let Some(order) = self.source.options.date_order.or(spelling.proof()) {
             return Ok(order);

@@ -6,54 +6,54 @@ mod place;
 use std::collections::HashMap;
 
 pub(super) use dates::DateOrders;
-use place::Place;
+use place::ShortAddress;
 
 use super::error::quoted;
-use super::record::{Dialect, Field, Record, Records};
+use super::record::{Column, FileDialect, RawRow, RowHandler};
 use super::row::History;
 use super::values::{self, address};
-use super::{Entry, ReadError, Row, Sink, Source};
+use super::{FileItem, ImportFile, ItemHandler, ReadError, Row};
 use crate::link::{Host, KeyId, RedirectStatus};
 
 const LIVE_WORDS: [&str; 6] = ["active", "enabled", "live", "published", "archived", "hidden"];
 const DEAD_WORDS: [&str; 6] =
     ["inactive", "disabled", "deactivated", "deleted", "expired", "paused"];
 
-enum Fault {
+enum InterpretError {
     Row(String),
     File(ReadError),
 }
 
-impl From<String> for Fault {
+impl From<String> for InterpretError {
     fn from(cause: String) -> Self {
         Self::Row(cause)
     }
 }
 
-impl From<ReadError> for Fault {
+impl From<ReadError> for InterpretError {
     fn from(error: ReadError) -> Self {
         Self::File(error)
     }
 }
 
 pub(super) struct Interpreter<'a> {
-    source: &'a Source,
-    sink: &'a mut dyn Sink,
+    source: &'a ImportFile,
+    sink: &'a mut dyn ItemHandler,
     /// Hosts by their spelling in the file, since parsing one costs more than the rest of a row.
     hosts: HashMap<String, Host>,
 }
 
-impl Records for Interpreter<'_> {
-    fn record(&mut self, record: &Record<'_>) -> Result<(), ReadError> {
+impl RowHandler for Interpreter<'_> {
+    fn record(&mut self, record: &RawRow<'_>) -> Result<(), ReadError> {
         match self.links(record) {
             Ok(()) => Ok(()),
-            Err(Fault::Row(cause)) => self.bad(record.line, cause),
-            Err(Fault::File(error)) => Err(error),
+            Err(InterpretError::Row(cause)) => self.bad(record.line, cause),
+            Err(InterpretError::File(error)) => Err(error),
         }
     }
 
     fn bad(&mut self, line: u64, cause: String) -> Result<(), ReadError> {
-        emit(self.sink, line, Entry::Bad(cause))
+        emit(self.sink, line, FileItem::Bad(cause))
     }
 
     fn warn(&mut self, line: Option<u64>, text: &str) {
@@ -61,16 +61,16 @@ impl Records for Interpreter<'_> {
     }
 }
 
-fn emit(sink: &mut dyn Sink, line: u64, entry: Entry<'_>) -> Result<(), ReadError> {
+fn emit(sink: &mut dyn ItemHandler, line: u64, entry: FileItem<'_>) -> Result<(), ReadError> {
     if sink.entry(line, entry).is_break() { Err(ReadError::Stopped) } else { Ok(()) }
 }
 
 impl<'a> Interpreter<'a> {
-    pub fn new(source: &'a Source, sink: &'a mut dyn Sink) -> Self {
+    pub fn new(source: &'a ImportFile, sink: &'a mut dyn ItemHandler) -> Self {
         Self { source, sink, hosts: HashMap::new() }
     }
 
-    fn links(&mut self, record: &Record<'_>) -> Result<(), Fault> {
+    fn links(&mut self, record: &RawRow<'_>) -> Result<(), InterpretError> {
         let mut row = self.row(record)?;
         let first = place::first(record, &mut row)?;
         let others = place::others(record, &first)?;
@@ -86,7 +86,12 @@ impl<'a> Interpreter<'a> {
         others.into_iter().try_for_each(|place| self.emit_at(record.line, place, row.clone()))
     }
 
-    fn emit_at(&mut self, line: u64, place: Place<'_>, row: Row<'_>) -> Result<(), Fault> {
+    fn emit_at(
+        &mut self,
+        line: u64,
+        place: ShortAddress<'_>,
+        row: Row<'_>,
+    ) -> Result<(), InterpretError> {
         let host = self.source.options.domain.as_deref().or(place.host);
         let domain = host.map(|host| place::host(&mut self.hosts, host)).transpose()?;
         let row = Row { domain, code: place.code, ..row };
@@ -94,47 +99,47 @@ impl<'a> Interpreter<'a> {
             place::check_not_converted(code)?;
         }
         if place.is_root && row.forward_path {
-            return Err(Fault::Row("a link cannot catch every path of a domain".into()));
+            return Err(InterpretError::Row("a link cannot catch every path of a domain".into()));
         }
         if place.is_root && !row.can_be_reused() {
             let cause = "a domain's root cannot be inactive, or have a password or a limit";
-            return Err(Fault::Row(cause.into()));
+            return Err(InterpretError::Row(cause.into()));
         }
         if row.code.is_none() && !place.is_root && !row.can_be_reused() {
             self.sink
                 .warn(Some(line), "has no code but a limit, so a second run may make it again");
         }
-        let entry = if place.is_root { Entry::Root(&row) } else { Entry::Link(&row) };
+        let entry = if place.is_root { FileItem::Root(&row) } else { FileItem::Link(&row) };
         Ok(emit(self.sink, line, entry)?)
     }
 
     /// All but the domain and the code.
-    fn row<'r>(&mut self, record: &Record<'r>) -> Result<Row<'r>, Fault> {
+    fn row<'r>(&mut self, record: &RawRow<'r>) -> Result<Row<'r>, InterpretError> {
         let options = &self.source.options;
         let flag =
             |field, name| values::flag(record.get(field)).map_err(|cause| named(name, cause));
-        if values::is_null(record.get(Field::Url)) {
-            return Err(Fault::Row("the row has no URL".into()));
+        if values::is_null(record.get(Column::Url)) {
+            return Err(InterpretError::Row("the row has no URL".into()));
         }
-        if flag(Field::Regex, "regex")? == Some(true) {
-            return Err(Fault::Row("a regular expression cannot be a link".into()));
+        if flag(Column::Regex, "regex")? == Some(true) {
+            return Err(InterpretError::Row("a regular expression cannot be a link".into()));
         }
-        let forwards_query = options.forward_query || record.dialect == Dialect::Shlink;
+        let forwards_query = options.forward_query || record.dialect == FileDialect::Shlink;
         let mut row = Row {
-            url: address::absolute(record.get(Field::Url), options.target_base.as_ref())?,
-            title: text(record, Field::Title),
+            url: address::absolute(record.get(Column::Url), options.target_base.as_ref())?,
+            title: text(record, Column::Title),
             tags: values::tags(
-                text(record, Field::Tags).unwrap_or(""),
-                record.dialect == Dialect::Own,
+                text(record, Column::Tags).unwrap_or(""),
+                record.dialect == FileDialect::Own,
             ),
             max_clicks: limit(record)?,
-            active: flag(Field::Active, "active")?,
-            blocked: flag(Field::Blocked, "blocked")?.unwrap_or(false),
-            forward_query: flag(Field::ForwardQuery, "forward query")?.unwrap_or(forwards_query),
-            forward_path: flag(Field::ForwardPath, "forward path")?.unwrap_or(false),
-            ignore_case: flag(Field::IgnoreCase, "ignore case")?.unwrap_or(options.ignore_case),
-            starts_at: self.date(record, Field::StartsAt, "start")?,
-            expires_at: self.date(record, Field::ExpiresAt, "expiry")?,
+            active: flag(Column::Active, "active")?,
+            blocked: flag(Column::Blocked, "blocked")?.unwrap_or(false),
+            forward_query: flag(Column::ForwardQuery, "forward query")?.unwrap_or(forwards_query),
+            forward_path: flag(Column::ForwardPath, "forward path")?.unwrap_or(false),
+            ignore_case: flag(Column::IgnoreCase, "ignore case")?.unwrap_or(options.ignore_case),
+            starts_at: self.date(record, Column::StartsAt, "start")?,
+            expires_at: self.date(record, Column::ExpiresAt, "expiry")?,
             history: self.history(record)?,
             ..Row::default()
         };
@@ -144,13 +149,13 @@ impl<'a> Interpreter<'a> {
         Ok(row)
     }
 
-    fn history<'r>(&mut self, record: &Record<'r>) -> Result<History<'r>, Fault> {
-        let clicks = text(record, Field::Clicks).map(values::count).transpose();
+    fn history<'r>(&mut self, record: &RawRow<'r>) -> Result<History<'r>, InterpretError> {
+        let clicks = text(record, Column::Clicks).map(values::count).transpose();
         Ok(History {
             clicks: clicks.map_err(|cause| named("clicks", cause))?.filter(|clicks| *clicks > 0),
-            created_at: self.date(record, Field::CreatedAt, "creation date")?,
-            updated_at: self.date(record, Field::UpdatedAt, "date of change")?,
-            owner: text(record, Field::Owner),
+            created_at: self.date(record, Column::CreatedAt, "creation date")?,
+            updated_at: self.date(record, Column::UpdatedAt, "date of change")?,
+            owner: text(record, Column::Owner),
             key_id: key_id(record)?,
         })
     }
@@ -169,8 +174,8 @@ impl<'a> Interpreter<'a> {
         row.history = History::default();
     }
 
-    fn status(&mut self, record: &Record<'_>, row: &mut Row<'_>) -> Result<(), String> {
-        let cell = record.get(Field::Status);
+    fn status(&mut self, record: &RawRow<'_>, row: &mut Row<'_>) -> Result<(), String> {
+        let cell = record.get(Column::Status);
         if values::is_any(cell, &DEAD_WORDS) {
             row.active = Some(false);
         } else if !values::is_null(cell) && !values::is_any(cell, &LIVE_WORDS) {
@@ -179,8 +184,8 @@ impl<'a> Interpreter<'a> {
             return Ok(());
         }
         row.redirect_status = match (record.dialect, self.source.options.status) {
-            (Dialect::Permanent, None) => Some(301),
-            (Dialect::Nginx, None) => {
+            (FileDialect::Permanent, None) => Some(301),
+            (FileDialect::Nginx, None) => {
                 self.sink.warn(
                     None,
                     "a map holds no status, so its links are 302; change that with --status",
@@ -192,15 +197,15 @@ impl<'a> Interpreter<'a> {
         Ok(())
     }
 
-    fn password<'r>(&mut self, record: &Record<'r>, row: &mut Row<'r>) -> Result<(), String> {
-        let said = values::flag(record.get(Field::HasPassword));
+    fn password<'r>(&mut self, record: &RawRow<'r>, row: &mut Row<'r>) -> Result<(), String> {
+        let said = values::flag(record.get(Column::HasPassword));
         let mut is_protected = said.map_err(|cause| named("has password", cause))? == Some(true);
-        match text(record, Field::PasswordHash).or(text(record, Field::Password)) {
+        match text(record, Column::PasswordHash).or(text(record, Column::Password)) {
             None => {}
             Some(hash) if hash.starts_with("$argon2") && !self.source.options.no_history => {
                 row.password_hash = Some(hash);
             }
-            Some(hash) if is_concealed(hash) || hash == record.get(Field::PasswordHash) => {
+            Some(hash) if is_concealed(hash) || hash == record.get(Column::PasswordHash) => {
                 is_protected = true;
             }
             Some(cell) => match values::flag(cell) {
@@ -217,10 +222,10 @@ impl<'a> Interpreter<'a> {
     }
 }
 
-fn text<'r>(record: &Record<'r>, field: Field) -> Option<&'r str> {
+fn text<'r>(record: &RawRow<'r>, field: Column) -> Option<&'r str> {
     let cell = record.get(field);
     let is_absent =
-        if record.dialect == Dialect::Own { cell.is_empty() } else { values::is_null(cell) };
+        if record.dialect == FileDialect::Own { cell.is_empty() } else { values::is_null(cell) };
     (!is_absent).then_some(cell)
 }
 
@@ -231,13 +236,13 @@ fn is_concealed(cell: &str) -> bool {
     is_digest || cell.starts_with('$') || cell.chars().all(|c| matches!(c, '*' | '•'))
 }
 
-fn key_id(record: &Record<'_>) -> Result<Option<KeyId>, String> {
-    let cell = text(record, Field::KeyId).filter(|_| record.dialect == Dialect::Own);
+fn key_id(record: &RawRow<'_>) -> Result<Option<KeyId>, String> {
+    let cell = text(record, Column::KeyId).filter(|_| record.dialect == FileDialect::Own);
     cell.map(str::parse).transpose().map_err(|cause| format!("key_id: {cause}"))
 }
 
-fn limit(record: &Record<'_>) -> Result<Option<u64>, String> {
-    let cell = Some(record.get(Field::MaxClicks)).filter(|cell| !values::is_unlimited(cell));
+fn limit(record: &RawRow<'_>) -> Result<Option<u64>, String> {
+    let cell = Some(record.get(Column::MaxClicks)).filter(|cell| !values::is_unlimited(cell));
     cell.map(values::count).transpose().map_err(|cause| named("visit limit", cause))
 }
 

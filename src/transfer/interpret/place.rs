@@ -6,28 +6,28 @@ use std::collections::HashMap;
 use crate::link::{Code, Host};
 use crate::transfer::Row;
 use crate::transfer::error::quoted;
-use crate::transfer::record::{Dialect, Field, Record};
+use crate::transfer::record::{Column, FileDialect, RawRow};
 use crate::transfer::values::{self, address};
 
 const HOSTS_REMEMBERED: usize = 1024;
 
 #[derive(PartialEq)]
-pub struct Place<'a> {
+pub struct ShortAddress<'a> {
     pub host: Option<&'a str>,
     /// Absent at the root, and where the server is to make one.
     pub code: Option<Code>,
     pub is_root: bool,
 }
 
-impl Place<'_> {
+impl ShortAddress<'_> {
     /// Why the link may not answer where the user expects it to.
-    pub fn surprise(&self, record: &Record<'_>) -> Option<&'static str> {
+    pub fn surprise(&self, record: &RawRow<'_>) -> Option<&'static str> {
         match self.code.as_ref().map(Code::as_str) {
             _ if self.is_root => None,
-            Some(code) if record.dialect == Dialect::Own => other_path(record, code)
+            Some(code) if record.dialect == FileDialect::Own => other_path(record, code)
                 .map(|_| "the code is taken as it stands, though short_url has another"),
             None => record.has_code_column.then_some("has no code, so it gets a generated one"),
-            Some(code) if code.ends_with('/') && record.dialect == Dialect::Plain => {
+            Some(code) if code.ends_with('/') && record.dialect == FileDialect::Plain => {
                 Some("the code ends in a slash, so its URL works only with that slash")
             }
             Some(code) if code.contains("E+") && code.replace(',', ".").parse::<f64>().is_ok() => {
@@ -48,18 +48,18 @@ impl Place<'_> {
     }
 }
 
-pub fn first<'a>(record: &Record<'a>, row: &mut Row<'_>) -> Result<Place<'a>, String> {
-    let (code, short) = (record.get(Field::Code), record.get(Field::Short));
-    if record.dialect == Dialect::Own && !code.is_empty() && !address::is_url(code) {
+pub fn first<'a>(record: &RawRow<'a>, row: &mut Row<'_>) -> Result<ShortAddress<'a>, String> {
+    let (code, short) = (record.get(Column::Code), record.get(Column::Short));
+    if record.dialect == FileDialect::Own && !code.is_empty() && !address::is_url(code) {
         check_not_renumbered(record, code)?;
-        return Ok(Place { host: domain(record), code: Some(valid(code)?), is_root: false });
+        return Ok(ShortAddress { host: domain(record), code: Some(valid(code)?), is_root: false });
     }
     // People write ="007" to make a spreadsheet keep the zeros.
     let code = code.strip_prefix("=\"").and_then(|text| text.strip_suffix('"')).unwrap_or(code);
     match (code, short) {
         ("", "") => match extras(record).next() {
             Some(extra) => of_short(record, extra),
-            None => Ok(Place { host: domain(record), code: None, is_root: false }),
+            None => Ok(ShortAddress { host: domain(record), code: None, is_root: false }),
         },
         ("", short) => of_short(record, short),
         (code, "") if address::is_url(code) || code.starts_with('/') || code_has_host(record) => {
@@ -71,20 +71,20 @@ pub fn first<'a>(record: &Record<'a>, row: &mut Row<'_>) -> Result<Place<'a>, St
 }
 
 /// Whether the code looks like a host and a path, with no scheme or other column to settle it.
-fn code_has_host(record: &Record<'_>) -> bool {
-    let cell = record.get(Field::Code);
-    let stands_alone = record.get(Field::Short).is_empty() && domain(record).is_none();
+fn code_has_host(record: &RawRow<'_>) -> bool {
+    let cell = record.get(Column::Code);
+    let stands_alone = record.get(Column::Short).is_empty() && domain(record).is_none();
     stands_alone && !address::is_url(cell) && address::split_short(cell).0.is_some()
 }
 
 /// The path of an exported row's short URL, if it is not the row's code.
-fn other_path<'a>(record: &Record<'a>, code: &str) -> Option<Cow<'a, str>> {
-    let path = address::decode(address::split_short(record.get(Field::Short)).1).ok()?;
+fn other_path<'a>(record: &RawRow<'a>, code: &str) -> Option<Cow<'a, str>> {
+    let path = address::decode(address::split_short(record.get(Column::Short)).1).ok()?;
     (!path.is_empty() && path != code).then_some(path)
 }
 
 /// An export that was saved from a spreadsheet has `7` for `007`, but its short URLs are whole.
-fn check_not_renumbered(record: &Record<'_>, code: &str) -> Result<(), String> {
+fn check_not_renumbered(record: &RawRow<'_>, code: &str) -> Result<(), String> {
     let is_number = |text: &str| text.replace(',', ".").parse::<f64>().is_ok();
     match other_path(record, code).filter(|path| is_number(path) && is_number(code)) {
         Some(path) => Err(disagreement(code, &path)),
@@ -98,11 +98,14 @@ fn disagreement(code: &str, path: &str) -> String {
 }
 
 /// Bitly's custom back-halves.
-pub fn others<'a>(record: &Record<'a>, first: &Place<'_>) -> Result<Vec<Place<'a>>, String> {
+pub fn others<'a>(
+    record: &RawRow<'a>,
+    first: &ShortAddress<'_>,
+) -> Result<Vec<ShortAddress<'a>>, String> {
     let mut places = Vec::new();
     for extra in extras(record) {
         let mut place = of_short(record, extra)?;
-        place.host = place.host.or(address::split_short(record.get(Field::Short)).0);
+        place.host = place.host.or(address::split_short(record.get(Column::Short)).0);
         if place != *first {
             places.push(place);
         }
@@ -110,13 +113,17 @@ pub fn others<'a>(record: &Record<'a>, first: &Place<'_>) -> Result<Vec<Place<'a
     Ok(places)
 }
 
-fn extras<'a>(record: &Record<'a>) -> impl Iterator<Item = &'a str> {
-    let pieces = record.get(Field::Extra).split([',', ';', '|', ' ', '\n', '[', ']', '"']);
+fn extras<'a>(record: &RawRow<'a>) -> impl Iterator<Item = &'a str> {
+    let pieces = record.get(Column::Extra).split([',', ';', '|', ' ', '\n', '[', ']', '"']);
     pieces.map(values::trim).filter(|piece| !values::is_null(piece))
 }
 
 /// The short URL is what was printed, so it wins over a code that agrees with its end.
-fn reconcile<'a>(short: Place<'a>, code: &str, row: &mut Row<'_>) -> Result<Place<'a>, String> {
+fn reconcile<'a>(
+    short: ShortAddress<'a>,
+    code: &str,
+    row: &mut Row<'_>,
+) -> Result<ShortAddress<'a>, String> {
     let path = short.code.as_ref().map_or("", Code::as_str);
     let named = Code::parse(&address::decode(code.trim_start_matches('/'))?).ok();
     let folder = named.as_ref().and_then(|named| {
@@ -131,8 +138,8 @@ fn reconcile<'a>(short: Place<'a>, code: &str, row: &mut Row<'_>) -> Result<Plac
     Ok(short)
 }
 
-fn of_short<'a>(record: &Record<'a>, short: &'a str) -> Result<Place<'a>, String> {
-    if short.contains('*') && record.dialect != Dialect::Nginx {
+fn of_short<'a>(record: &RawRow<'a>, short: &'a str) -> Result<ShortAddress<'a>, String> {
+    if short.contains('*') && record.dialect != FileDialect::Nginx {
         return Err(format!("{} has a wildcard, which a code cannot be", quoted(short)));
     }
     let (host, path) = address::split_short(short);
@@ -140,26 +147,26 @@ fn of_short<'a>(record: &Record<'a>, short: &'a str) -> Result<Place<'a>, String
 }
 
 fn of_path<'a>(
-    record: &Record<'a>,
+    record: &RawRow<'a>,
     host: Option<&'a str>,
     path: &str,
-) -> Result<Place<'a>, String> {
+) -> Result<ShortAddress<'a>, String> {
     let path = match record.dialect {
-        Dialect::Nginx => Cow::Borrowed(path),
-        Dialect::Yourls => address::decode(path.trim_end_matches('/'))?,
-        Dialect::Dub if path == "_root" => Cow::Borrowed(""),
+        FileDialect::Nginx => Cow::Borrowed(path),
+        FileDialect::Yourls => address::decode(path.trim_end_matches('/'))?,
+        FileDialect::Dub if path == "_root" => Cow::Borrowed(""),
         _ => address::decode(path)?,
     };
     let code = (!path.is_empty()).then(|| valid(&path)).transpose()?;
-    Ok(Place { host: host.or(domain(record)), is_root: code.is_none(), code })
+    Ok(ShortAddress { host: host.or(domain(record)), is_root: code.is_none(), code })
 }
 
 fn valid(code: &str) -> Result<Code, String> {
     Code::parse(code).map_err(|cause| format!("the code {} {cause}", quoted(code)))
 }
 
-fn domain<'a>(record: &Record<'a>) -> Option<&'a str> {
-    let cell = record.get(Field::Domain);
+fn domain<'a>(record: &RawRow<'a>) -> Option<&'a str> {
+    let cell = record.get(Column::Domain);
     // Shlink writes DEFAULT for its default domain.
     let is_default = values::is_null(cell) || cell == "DEFAULT";
     (!is_default).then(|| address::split_short(cell).0.unwrap_or(cell))

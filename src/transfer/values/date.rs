@@ -8,23 +8,23 @@ use jiff::{SignedDuration, Timestamp};
 use crate::transfer::DateOrder;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Moment {
+pub enum DateValue {
     Exact(Timestamp),
     /// A wall-clock time that still needs a zone.
     Local(DateTime),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Spelling {
-    Clear(Moment),
+pub enum ParsedDate {
+    Unambiguous(DateValue),
     /// Two numbers and a year, read both ways; a reading is absent if there is no such day.
     Numeric {
-        dmy: Option<Moment>,
-        mdy: Option<Moment>,
+        dmy: Option<DateValue>,
+        mdy: Option<DateValue>,
     },
 }
 
-impl Spelling {
+impl ParsedDate {
     /// The order that this date proves its column to have.
     pub fn proof(self) -> Option<DateOrder> {
         match self {
@@ -35,9 +35,9 @@ impl Spelling {
     }
 }
 
-pub fn parse(cell: &str) -> Option<Spelling> {
+pub fn parse(cell: &str) -> Option<ParsedDate> {
     if let Some(moment) = number(cell).or_else(|| standard(cell)) {
-        return Some(Spelling::Clear(moment));
+        return Some(ParsedDate::Unambiguous(moment));
     }
     let words = cell.replace(['\u{a0}', '\u{202f}'], " ").to_ascii_uppercase();
     let (words, offset) = split_zone(&words);
@@ -45,8 +45,8 @@ pub fn parse(cell: &str) -> Option<Spelling> {
     let at = |date: Date| {
         let local = date.to_datetime(time);
         match offset {
-            Some(offset) => TimeZone::fixed(offset).to_timestamp(local).ok().map(Moment::Exact),
-            None => Some(Moment::Local(local)),
+            Some(offset) => TimeZone::fixed(offset).to_timestamp(local).ok().map(DateValue::Exact),
+            None => Some(DateValue::Local(local)),
         }
     };
     let parts: Vec<&str> = day.split(['/', '-', '.', ',', ' ']).filter(|p| !p.is_empty()).collect();
@@ -54,7 +54,7 @@ pub fn parse(cell: &str) -> Option<Spelling> {
     else {
         return None;
     };
-    let clear = |date: Option<Date>| date.and_then(at).map(Spelling::Clear);
+    let clear = |date: Option<Date>| date.and_then(at).map(ParsedDate::Unambiguous);
     if first.len() == 4 && first.bytes().all(|b| b.is_ascii_digit()) {
         clear(date(first, second, third))
     } else if first.starts_with(char::is_alphabetic) {
@@ -65,17 +65,17 @@ pub fn parse(cell: &str) -> Option<Spelling> {
         clear(date(third, second, first))
     } else {
         let (dmy, mdy) = (date(third, second, first), date(third, first, second));
-        Some(Spelling::Numeric { dmy: dmy.and_then(at), mdy: mdy.and_then(at) })
+        Some(ParsedDate::Numeric { dmy: dmy.and_then(at), mdy: mdy.and_then(at) })
     }
 }
 
-fn standard(cell: &str) -> Option<Moment> {
+fn standard(cell: &str) -> Option<DateValue> {
     // jiff would read the first four digits of `01022024` as a year.
     if cell.as_bytes().get(4) != Some(&b'-') {
         let time = rfc2822::DateTimeParser::new().parse_timestamp(cell).ok();
-        return time.filter(|_| !has_unknown_zone(cell)).map(Moment::Exact);
+        return time.filter(|_| !has_unknown_zone(cell)).map(DateValue::Exact);
     }
-    cell.parse().map(Moment::Exact).or_else(|_| cell.parse().map(Moment::Local)).ok()
+    cell.parse().map(DateValue::Exact).or_else(|_| cell.parse().map(DateValue::Local)).ok()
 }
 
 /// RFC 2822, 4.3, has a zone that it does not name, such as CEST, read as UTC.
@@ -87,18 +87,22 @@ fn has_unknown_zone(cell: &str) -> bool {
 }
 
 /// A spreadsheet's day number, `20240815`, or Unix time; their sizes keep them apart.
-fn number(cell: &str) -> Option<Moment> {
+fn number(cell: &str) -> Option<DateValue> {
     if !cell.bytes().all(|b| b.is_ascii_digit() || b == b'.' || b == b',') {
         return None;
     }
     let number: f64 = cell.replace(',', ".").parse().ok()?;
-    let unix = |seconds: f64| Timestamp::from_second(seconds as i64).ok().map(Moment::Exact);
+    let unix = |seconds: f64| Timestamp::from_second(seconds as i64).ok().map(DateValue::Exact);
     match number {
         25_569.0..100_000.0 => {
             let since = SignedDuration::from_secs((number * 86_400.0).round() as i64);
-            DateTime::new(1899, 12, 30, 0, 0, 0, 0).ok()?.checked_add(since).ok().map(Moment::Local)
+            DateTime::new(1899, 12, 30, 0, 0, 0, 0)
+                .ok()?
+                .checked_add(since)
+                .ok()
+                .map(DateValue::Local)
         }
-        19_700_101.0..22_000_000.0 => cell.parse().ok().map(Moment::Local),
+        19_700_101.0..22_000_000.0 => cell.parse().ok().map(DateValue::Local),
         1e8..1e11 => unix(number),
         1e11..1e13 => unix(number / 1e3),
         _ => None,
@@ -151,7 +155,7 @@ mod tests {
 
     #[test]
     fn spellings_of_one_instant_agree() {
-        let instant = Moment::Exact("2024-08-15T19:03:56Z".parse().unwrap());
+        let instant = DateValue::Exact("2024-08-15T19:03:56Z".parse().unwrap());
         for cell in [
             "2024-08-15T15:03:56-04:00",
             "2024-08-15T19:03:56+0000",
@@ -163,15 +167,15 @@ mod tests {
             "1723748636",
             "1723748636000",
         ] {
-            assert_eq!(parse(cell), Some(Spelling::Clear(instant)), "{cell}");
+            assert_eq!(parse(cell), Some(ParsedDate::Unambiguous(instant)), "{cell}");
         }
     }
 
     #[test]
     fn spellings_without_a_zone_stay_local() {
-        let noon = Moment::Local("2024-08-08T12:00".parse().unwrap());
+        let noon = DateValue::Local("2024-08-08T12:00".parse().unwrap());
         for cell in ["2024-08-08 12:00:00", "8-Aug-24 12:00", "8/8/2024 12:00 PM", "45512.5"] {
-            assert_eq!(parse(cell), Some(Spelling::Clear(noon)), "{cell}");
+            assert_eq!(parse(cell), Some(ParsedDate::Unambiguous(noon)), "{cell}");
         }
     }
 

@@ -1,7 +1,7 @@
 //! Files that look like one thing and are another: each is read rightly, refused or warned of.
 
 use serde_json::json;
-use shorthop::transfer::Options;
+use shorthop::transfer::ReadOptions;
 
 use super::reading::{Read, assert_bad, read, refusal, try_read};
 use super::{assert_links, assert_says};
@@ -9,7 +9,7 @@ use super::{assert_links, assert_says};
 #[track_caller]
 fn read_columns(file: &str, url: Option<&str>, code: Option<&str>) -> Read {
     let (url_column, code_column) = (url.map(String::from), code.map(String::from));
-    try_read(file, Options { url_column, code_column, ..Options::default() }).unwrap()
+    try_read(file, ReadOptions { url_column, code_column, ..ReadOptions::default() }).unwrap()
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use serde_json::{Value, json};
-use shorthop::transfer::{DateOrder, Entry, Options, Sink, Source};
+use shorthop::transfer::{DateOrder, FileItem, ImportFile, ItemHandler, ReadOptions};
 
 use super::{assert_links, assert_says};
 
@@ -14,12 +14,12 @@ pub struct Read {
     pub warnings: String,
 }
 
-impl Sink for Read {
-    fn entry(&mut self, line: u64, entry: Entry<'_>) -> ControlFlow<()> {
+impl ItemHandler for Read {
+    fn entry(&mut self, line: u64, entry: FileItem<'_>) -> ControlFlow<()> {
         match entry {
-            Entry::Link(row) => self.links.push(json!(row)),
-            Entry::Root(row) => self.links.push(json!({"root": row.url})),
-            Entry::Bad(cause) => self.bad.push((line, cause)),
+            FileItem::Link(row) => self.links.push(json!(row)),
+            FileItem::Root(row) => self.links.push(json!({"root": row.url})),
+            FileItem::Bad(cause) => self.bad.push((line, cause)),
         }
         ControlFlow::Continue(())
     }
@@ -29,20 +29,21 @@ impl Sink for Read {
     }
 }
 
-pub fn try_read(content: impl AsRef<[u8]>, options: Options) -> Result<Read, String> {
+pub fn try_read(content: impl AsRef<[u8]>, options: ReadOptions) -> Result<Read, String> {
     let mut read = Read::default();
-    let outcome = Source::from_stream(content.as_ref(), options).and_then(|s| s.read(&mut read));
+    let outcome =
+        ImportFile::from_stream(content.as_ref(), options).and_then(|s| s.read(&mut read));
     outcome.map(|()| read).map_err(|error| error.to_string())
 }
 
 #[track_caller]
 pub fn read(content: impl AsRef<[u8]>) -> Read {
-    try_read(content, Options::default()).unwrap()
+    try_read(content, ReadOptions::default()).unwrap()
 }
 
 #[track_caller]
 pub fn refusal(content: impl AsRef<[u8]>) -> String {
-    try_read(content, Options::default()).unwrap_err()
+    try_read(content, ReadOptions::default()).unwrap_err()
 }
 
 #[track_caller]
@@ -121,8 +122,9 @@ fn one_late_date_settles_the_order_of_its_column() {
     let mixed =
         format!("{file}https://example.com/b,13/02/2024\nhttps://example.com/c,02/13/2024\n");
     assert_says(&refusal(&mixed), "--date-order");
-    let told = try_read(mixed, Options { date_order: Some(DateOrder::Mdy), ..Options::default() })
-        .unwrap();
+    let told =
+        try_read(mixed, ReadOptions { date_order: Some(DateOrder::Mdy), ..ReadOptions::default() })
+            .unwrap();
     assert_eq!(told.links[0]["created_at"], "2024-01-02T00:00:00Z");
     assert_eq!(told.bad[0].0, 3);
 }
@@ -132,7 +134,8 @@ fn columns_that_could_be_confused_are_asked_about() {
     let file = "original url,new url\nhttps://s.example/a,https://example.com/\n";
     assert_says(&refusal(file), "--url-column");
     let (url_column, code_column) = (Some("New URL".into()), Some("original_url".into()));
-    let told = try_read(file, Options { url_column, code_column, ..Options::default() }).unwrap();
+    let told =
+        try_read(file, ReadOptions { url_column, code_column, ..ReadOptions::default() }).unwrap();
     assert_links(
         &told.links,
         json!([{"domain": "s.example", "alias": "a", "url": "https://example.com/"}]),
@@ -151,8 +154,10 @@ fn a_list_of_redirects_may_call_its_status_a_code() {
 #[test]
 fn a_relative_target_needs_a_base() {
     assert_bad("/old /new?a=b\n", &[(1, "--target-base")]);
-    let options =
-        Options { target_base: "https://example.com/x/".parse().ok(), ..Options::default() };
+    let options = ReadOptions {
+        target_base: "https://example.com/x/".parse().ok(),
+        ..ReadOptions::default()
+    };
     let links = try_read("/old /new?a=b\n/ /home\n", options).unwrap().links;
     assert_links(
         &links,
@@ -259,6 +264,7 @@ fn a_workbook_keeps_what_its_cells_show() {
         .unwrap();
     let two_sheets = workbook.save_to_buffer().unwrap();
     assert_says(&refusal(&two_sheets), "--sheet");
-    let chosen = try_read(two_sheets, Options { sheet: Some("more".into()), ..Options::default() });
+    let chosen =
+        try_read(two_sheets, ReadOptions { sheet: Some("more".into()), ..ReadOptions::default() });
     assert_links(&chosen.unwrap().links, json!([{"url": "https://example.com/more"}]));
 }

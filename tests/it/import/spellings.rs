@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
-use shorthop::transfer::Options;
+use shorthop::transfer::ReadOptions;
 
 use super::reading::{read, try_read};
 
@@ -103,7 +103,7 @@ proptest! {
             *at.get_mut(&mut pieces) = text;
         }
         let file = pieces.concat();
-        for (line, _) in try_read(&file, Options::default()).map_or(Vec::new(), |read| read.bad) {
+        for (line, _) in try_read(&file, ReadOptions::default()).map_or(Vec::new(), |read| read.bad) {
             prop_assert!((1..=file.lines().count() as u64).contains(&line), "line {line} of {file}");
         }
     }

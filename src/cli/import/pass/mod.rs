@@ -8,7 +8,7 @@ use super::batch::{Answer, Outcome};
 use super::destination::Destination;
 use super::precedents::{self, Kind, Precedents};
 use super::report::{Progress, ShortUrls, Summary};
-use crate::transfer::{Duplicates, Identity, Row, Seen, Source};
+use crate::transfer::{Duplicates, ImportFile, LinkIdentity, Occurrence, Row};
 
 /// What the check decided for an entry, so that writing need not ask or report again.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,15 +27,15 @@ pub struct Findings {
     duplicates: Duplicates,
     precedents: Precedents,
     /// Links that the file has more than once, with their short URL once it is known.
-    repeated: HashMap<Identity, Option<String>>,
-    refused: HashSet<Identity>,
+    repeated: HashMap<LinkIdentity, Option<String>>,
+    refused: HashSet<LinkIdentity>,
     roots: HashMap<String, (u64, String)>,
 }
 
 /// An entry that waits for its turn to be counted.
 struct Item {
     line: u64,
-    identity: Option<Identity>,
+    identity: Option<LinkIdentity>,
     /// Kept only if short URLs are written out.
     url: String,
     step: Step,
@@ -55,7 +55,7 @@ enum Step {
 }
 
 pub struct Pass<'a> {
-    source: &'a Source,
+    source: &'a ImportFile,
     destination: &'a Destination,
     findings: &'a mut Findings,
     summary: &'a mut Summary,
@@ -66,7 +66,7 @@ pub struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     pub fn check(
-        source: &'a Source,
+        source: &'a ImportFile,
         destination: &'a Destination,
         findings: &'a mut Findings,
         summary: &'a mut Summary,
@@ -76,7 +76,7 @@ impl<'a> Pass<'a> {
     }
 
     pub fn write(
-        source: &'a Source,
+        source: &'a ImportFile,
         destination: &'a Destination,
         findings: &'a mut Findings,
         summary: &'a mut Summary,
@@ -86,21 +86,21 @@ impl<'a> Pass<'a> {
         Self { source, destination, findings, summary, is_check: false, short_urls, progress }
     }
 
-    fn check_link(&mut self, line: u64, row: &Row<'_>) -> (Option<Identity>, Step) {
+    fn check_link(&mut self, line: u64, row: &Row<'_>) -> (Option<LinkIdentity>, Step) {
         let domain = self.destination.domain_of(row.domain);
         let (identity, seen) = self.findings.duplicates.add(line, domain, row);
         match seen {
-            Seen::First => match precedents::kind(row, self.destination) {
+            Occurrence::First => match precedents::kind(row, self.destination) {
                 Some(kind) if self.findings.precedents.has(kind) => {
                     (None, Step::Decided(Outcome::Created))
                 }
                 kind => (Some(identity), Step::Sent(kind)),
             },
-            Seen::Repeat { line } => {
+            Occurrence::Repeat { line } => {
                 self.findings.repeated.insert(identity, None);
                 (Some(identity), Step::Repeat { line })
             }
-            Seen::Conflict { line } => {
+            Occurrence::Conflict { line } => {
                 let cause =
                     format!("line {line} has this code with another target or other options");
                 (None, Step::Decided(Outcome::Bad(cause)))
@@ -122,7 +122,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn write_link(&mut self, verdict: Verdict, row: &Row<'_>) -> (Option<Identity>, Step) {
+    fn write_link(&mut self, verdict: Verdict, row: &Row<'_>) -> (Option<LinkIdentity>, Step) {
         let wants_url = self.short_urls.is_some();
         let domain = self.destination.domain_of(row.domain);
         let identity = wants_url.then(|| self.findings.duplicates.identify(domain, row));

@@ -10,7 +10,7 @@ use anyhow::anyhow;
 use super::{Item, Pass, Step, Verdict};
 use crate::cli::import::batch::{Answer, Batch, Outcome};
 use crate::cli::import::report::ShortUrls;
-use crate::transfer::{Entry, Sink};
+use crate::transfer::{FileItem, ItemHandler};
 
 const BATCHES_IN_FLIGHT: usize = 3;
 
@@ -49,21 +49,21 @@ struct Pipeline<'scope, 'a> {
 }
 
 impl Pipeline<'_, '_> {
-    fn add(&mut self, line: u64, entry: Entry<'_>) -> anyhow::Result<()> {
+    fn add(&mut self, line: u64, entry: FileItem<'_>) -> anyhow::Result<()> {
         let pass = &mut self.pass;
         let verdict = pass.findings.verdicts.get(self.entries).copied().filter(|_| !pass.is_check);
         self.entries += 1;
         let row = match entry {
-            Entry::Link(row) | Entry::Root(row) => Some(row),
-            Entry::Bad(_) => None,
+            FileItem::Link(row) | FileItem::Root(row) => Some(row),
+            FileItem::Bad(_) => None,
         };
         let (identity, step) = match (entry, verdict) {
             (_, Some(Verdict::Bad)) => (None, Step::Skipped),
-            (Entry::Bad(cause), _) => (None, Step::Decided(Outcome::Bad(cause))),
-            (Entry::Link(row), None) => pass.check_link(line, row),
-            (Entry::Root(row), None) => (None, pass.check_root(line, row)),
-            (Entry::Link(row), Some(verdict)) => pass.write_link(verdict, row),
-            (Entry::Root(row), Some(verdict)) => (None, pass.write_root(verdict, row)?),
+            (FileItem::Bad(cause), _) => (None, Step::Decided(Outcome::Bad(cause))),
+            (FileItem::Link(row), None) => pass.check_link(line, row),
+            (FileItem::Root(row), None) => (None, pass.check_root(line, row)),
+            (FileItem::Link(row), Some(verdict)) => pass.write_link(verdict, row),
+            (FileItem::Root(row), Some(verdict)) => (None, pass.write_root(verdict, row)?),
         };
         if let (Step::Sent(_) | Step::Probed(_), Some(row)) = (&step, row) {
             self.batch.push(row);
@@ -95,8 +95,8 @@ impl Pipeline<'_, '_> {
     }
 }
 
-impl Sink for Pipeline<'_, '_> {
-    fn entry(&mut self, line: u64, entry: Entry<'_>) -> ControlFlow<()> {
+impl ItemHandler for Pipeline<'_, '_> {
+    fn entry(&mut self, line: u64, entry: FileItem<'_>) -> ControlFlow<()> {
         self.failure = self.add(line, entry).err();
         if self.failure.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }

@@ -8,11 +8,11 @@ use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::object::{Object, Objects};
+use super::object::{JsonObject, ObjectReader};
 use crate::transfer::ReadError;
 use crate::transfer::columns::simplify;
 use crate::transfer::error::quoted;
-use crate::transfer::text::{Cursor, Text};
+use crate::transfer::text::{TextFile, TextReader};
 
 /// How many items without a URL are reported from the start of a list.
 const HELD_MAX: usize = 10_000;
@@ -23,18 +23,24 @@ pub fn is_list_key(key: &str) -> bool {
 }
 
 /// With `bare`, each value at the top is a link itself.
-pub fn read(text: &Text, objects: Objects<'_>, bare: bool) -> Result<(), ReadError> {
+pub fn read(text: &TextFile, objects: ObjectReader<'_>, bare: bool) -> Result<(), ReadError> {
     let line = Cell::new(1);
-    let mut walk =
-        Walk { objects, line: &line, total: 0, has_list: bare, list_key: None, failure: None };
+    let mut walk = DocumentWalker {
+        objects,
+        line: &line,
+        total: 0,
+        has_list: bare,
+        list_key: None,
+        failure: None,
+    };
     let mut json =
-        serde_json::Deserializer::from_reader(Counting { input: text.reader(), line: &line });
+        serde_json::Deserializer::from_reader(LineCounter { input: text.reader(), line: &line });
     // Pages of an API that were joined are one document after another.
     while json.end().is_err() {
         let outcome = if bare {
             Box::<RawValue>::deserialize(&mut json).and_then(|link| walk.take(&link))
         } else {
-            Value { walk: &mut walk, key: "data" }.deserialize(&mut json)
+            ValueVisitor { walk: &mut walk, key: "data" }.deserialize(&mut json)
         };
         if let Err(error) = outcome {
             let invalid = || ReadError::line(error.line() as u64, super::cause(&error));
@@ -44,12 +50,12 @@ pub fn read(text: &Text, objects: Objects<'_>, bare: bool) -> Result<(), ReadErr
     walk.finish()
 }
 
-struct Counting<'a> {
-    input: BufReader<Cursor<'a>>,
+struct LineCounter<'a> {
+    input: BufReader<TextReader<'a>>,
     line: &'a Cell<u64>,
 }
 
-impl Read for Counting<'_> {
+impl Read for LineCounter<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.input.read(buffer)?;
         let feeds = buffer[..count].iter().filter(|byte| **byte == b'\n').count();
@@ -58,8 +64,8 @@ impl Read for Counting<'_> {
     }
 }
 
-struct Walk<'a, 'b> {
-    objects: Objects<'a>,
+struct DocumentWalker<'a, 'b> {
+    objects: ObjectReader<'a>,
     line: &'b Cell<u64>,
     /// How many links the document says there are, on all of its pages.
     total: u64,
@@ -70,7 +76,7 @@ struct Walk<'a, 'b> {
     failure: Option<ReadError>,
 }
 
-impl Walk<'_, '_> {
+impl DocumentWalker<'_, '_> {
     fn take<E: de::Error>(&mut self, link: &RawValue) -> Result<(), E> {
         self.take_at(self.line_of(link), link.get())
     }
@@ -93,12 +99,12 @@ impl Walk<'_, '_> {
         let first = self.list_key.get_or_insert_with(|| key.into());
         if first != key {
             let text = format!("{} is read as links, as well as {}", quoted(key), quoted(first));
-            self.objects.records.warn(None, &text);
+            self.objects.handler.warn(None, &text);
         }
     }
 
     fn is_link(&self, item: &RawValue) -> bool {
-        serde_json::from_str::<Object<'_>>(item.get())
+        serde_json::from_str::<JsonObject<'_>>(item.get())
             .is_ok_and(|o| o.is_link(self.objects.options))
     }
 
@@ -112,19 +118,19 @@ impl Walk<'_, '_> {
         if total > count {
             let text =
                 format!("the file holds {count} of {total} links; fetch the other pages too");
-            self.objects.records.warn(None, &text);
+            self.objects.handler.warn(None, &text);
         }
         Ok(())
     }
 }
 
 /// Any value of the document, and the key that it stands under.
-struct Value<'w, 'a, 'b> {
-    walk: &'w mut Walk<'a, 'b>,
+struct ValueVisitor<'w, 'a, 'b> {
+    walk: &'w mut DocumentWalker<'a, 'b>,
     key: &'w str,
 }
 
-impl<'de> DeserializeSeed<'de> for Value<'_, '_, '_> {
+impl<'de> DeserializeSeed<'de> for ValueVisitor<'_, '_, '_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -132,7 +138,7 @@ impl<'de> DeserializeSeed<'de> for Value<'_, '_, '_> {
     }
 }
 
-impl<'de> Visitor<'de> for Value<'_, '_, '_> {
+impl<'de> Visitor<'de> for ValueVisitor<'_, '_, '_> {
     type Value = ();
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -163,7 +169,7 @@ impl<'de> Visitor<'de> for Value<'_, '_, '_> {
             if key.strip_prefix("link_").is_some_and(|number| number.parse::<u64>().is_ok()) {
                 self.walk.take(&map.next_value::<Box<RawValue>>()?)?;
             } else {
-                map.next_value_seed(Value { walk: self.walk, key: &key })?;
+                map.next_value_seed(ValueVisitor { walk: self.walk, key: &key })?;
             }
         }
         Ok(())

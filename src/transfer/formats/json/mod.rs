@@ -3,24 +3,24 @@
 mod document;
 mod object;
 
-use object::{Object, Objects};
+use object::{JsonObject, ObjectReader};
 
-use crate::transfer::record::Records;
-use crate::transfer::text::Text;
-use crate::transfer::{Options, ReadError};
+use crate::transfer::record::RowHandler;
+use crate::transfer::text::TextFile;
+use crate::transfer::{ReadError, ReadOptions};
 
 #[derive(Clone, Copy)]
-pub enum Shape {
+pub enum JsonLayout {
     Lines,
     /// Links one after another, each over several lines.
     Sequence,
     Document,
 }
 
-impl Shape {
-    pub fn of(head: &str, options: &Options) -> Self {
+impl JsonLayout {
+    pub fn of(head: &str, options: &ReadOptions) -> Self {
         let head = head.trim_start();
-        let mut values = serde_json::Deserializer::from_str(head).into_iter::<Object<'_>>();
+        let mut values = serde_json::Deserializer::from_str(head).into_iter::<JsonObject<'_>>();
         match values.next() {
             Some(Ok(first)) if first.is_link(options) => {
                 if head[..values.byte_offset()].contains('\n') {
@@ -35,11 +35,11 @@ impl Shape {
 
     pub fn read(
         self,
-        text: &Text,
-        options: &Options,
-        records: &mut dyn Records,
+        text: &TextFile,
+        options: &ReadOptions,
+        handler: &mut dyn RowHandler,
     ) -> Result<(), ReadError> {
-        let mut objects = Objects::new(options, records);
+        let mut objects = ObjectReader::new(options, handler);
         match self {
             Self::Lines => {
                 text.each_line(

@@ -6,9 +6,9 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::transfer::columns::{Columns, header_score};
-use crate::transfer::record::{Dialect, Field, Record, Records};
-use crate::transfer::{Options, ReadError};
+use crate::transfer::columns::{ColumnMap, header_score};
+use crate::transfer::record::{Column, FileDialect, RawRow, RowHandler};
+use crate::transfer::{ReadError, ReadOptions};
 
 /// Shlink's API keeps limits and visits one level down.
 const NESTED: [&str; 2] = ["meta", "visitsSummary"];
@@ -19,10 +19,10 @@ const SHAPES_MAX: usize = 64;
 struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// Values as text: a number keeps its spelling, a list stays JSON, and null is empty.
-pub struct Object<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
+pub struct JsonObject<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
 
-impl Object<'_> {
-    pub fn is_link(&self, options: &Options) -> bool {
+impl JsonObject<'_> {
+    pub fn is_link(&self, options: &ReadOptions) -> bool {
         let plain = self.0.iter().filter(|(_, value)| !value.starts_with(['[', '{']));
         let holds_links = self
             .0
@@ -32,13 +32,13 @@ impl Object<'_> {
     }
 }
 
-impl<'de> Deserialize<'de> for Object<'de> {
+impl<'de> Deserialize<'de> for JsonObject<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Object(Vec::with_capacity(24)))
+        deserializer.deserialize_map(JsonObject(Vec::with_capacity(24)))
     }
 }
 
-impl<'de> Visitor<'de> for Object<'de> {
+impl<'de> Visitor<'de> for JsonObject<'de> {
     type Value = Self;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -49,7 +49,7 @@ impl<'de> Visitor<'de> for Object<'de> {
         while let Some((Borrowed(key), value)) = map.next_entry::<_, &RawValue>()? {
             let json = value.get();
             if json.starts_with('{') && NESTED.contains(&&*key) {
-                let inner: Object<'_> =
+                let inner: JsonObject<'_> =
                     serde_json::from_str(json).map_err(serde::de::Error::custom)?;
                 self.0.extend(inner.0.into_iter().map(|(k, v)| (format!("{key}.{k}").into(), v)));
             } else {
@@ -68,30 +68,30 @@ fn text(json: &str) -> serde_json::Result<Cow<'_, str>> {
     }
 }
 
-pub struct Objects<'a> {
-    pub options: &'a Options,
-    pub records: &'a mut dyn Records,
+pub struct ObjectReader<'a> {
+    pub options: &'a ReadOptions,
+    pub handler: &'a mut dyn RowHandler,
     pub count: u64,
     /// Whether some object had a key for its code, and whether some had none.
     coded: (bool, bool),
-    shapes: Vec<(Vec<String>, Result<Columns, String>)>,
+    shapes: Vec<(Vec<String>, Result<ColumnMap, String>)>,
 }
 
-impl<'a> Objects<'a> {
-    pub fn new(options: &'a Options, records: &'a mut dyn Records) -> Self {
-        Self { options, records, count: 0, coded: (false, false), shapes: Vec::new() }
+impl<'a> ObjectReader<'a> {
+    pub fn new(options: &'a ReadOptions, handler: &'a mut dyn RowHandler) -> Self {
+        Self { options, handler, count: 0, coded: (false, false), shapes: Vec::new() }
     }
 
     pub fn take(&mut self, line: u64, json: &str) -> Result<(), ReadError> {
         self.count += 1;
         if let (true, Ok(url)) = (json.starts_with('"'), text(json)) {
-            let mut record = Record::new(line, Dialect::Plain);
-            record.set(Field::Url, url.trim());
-            return self.records.record(&record);
+            let mut record = RawRow::new(line, FileDialect::Plain);
+            record.set(Column::Url, url.trim());
+            return self.handler.record(&record);
         }
-        let object: Object<'_> = match serde_json::from_str(json) {
+        let object: JsonObject<'_> = match serde_json::from_str(json) {
             Ok(object) => object,
-            Err(error) => return self.records.bad(line, super::cause(&error)),
+            Err(error) => return self.handler.bad(line, super::cause(&error)),
         };
         let shape = self.shape(&object);
         match &self.shapes[shape].1 {
@@ -101,23 +101,23 @@ impl<'a> Objects<'a> {
                 let has_code = record.has_code_column;
                 let coded = (self.coded.0 || has_code, self.coded.1 || !has_code);
                 if std::mem::replace(&mut self.coded, coded) != coded && coded == (true, true) {
-                    self.records
+                    self.handler
                         .warn(None, "some objects have no code, so they get generated ones");
                 }
-                self.records.record(&record)
+                self.handler.record(&record)
             }
-            Err(cause) => self.records.bad(line, cause.clone()),
+            Err(cause) => self.handler.bad(line, cause.clone()),
         }
     }
 
-    fn shape(&mut self, object: &Object<'_>) -> usize {
+    fn shape(&mut self, object: &JsonObject<'_>) -> usize {
         let keys = || object.0.iter().map(|(key, _)| &**key);
         if let Some(known) = self.shapes.iter().position(|(names, _)| keys().eq(names)) {
             return known;
         }
-        let columns = Columns::named(&keys().collect::<Vec<_>>(), self.options);
+        let columns = ColumnMap::named(&keys().collect::<Vec<_>>(), self.options);
         for warning in columns.iter().flat_map(|columns| &columns.warnings) {
-            self.records.warn(None, warning);
+            self.handler.warn(None, warning);
         }
         self.shapes.truncate(SHAPES_MAX - 1);
         self.shapes.push((keys().map(String::from).collect(), columns));
