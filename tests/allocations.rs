@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use shorthop::access::Blocklist;
-use shorthop::analytics::{Analytics, Config, Directory};
+use shorthop::analytics::{Analytics, AnalyticsConfig, LinkLookup};
 use shorthop::api::{App, Settings};
 use shorthop::clicks::Clicks;
 use shorthop::link::{Code, Host, RedirectStatus, Schemes, Spec, Target};
@@ -57,7 +57,7 @@ unsafe impl GlobalAlloc for Counting {
 
 struct OneOwner;
 
-impl Directory for OneOwner {
+impl LinkLookup for OneOwner {
     fn owners(&self, links: &[u64], each: &mut dyn FnMut(Option<&str>)) {
         links.iter().for_each(|_| each(Some("owner")));
     }
@@ -89,7 +89,7 @@ fn start_app(data: &Path) -> Arc<App> {
         spec.flags.forward_query = true;
     });
     let clicks = Clicks::open(&store).unwrap();
-    let analytics = Analytics::start(Config::new(data), Arc::new(OneOwner)).unwrap();
+    let analytics = Analytics::start(AnalyticsConfig::new(data), Arc::new(OneOwner)).unwrap();
     let mut settings = Settings::new("http://localhost".parse().unwrap());
     settings.redirect_rate = Some(1_000_000);
     let app = App::start(settings, store, clicks, Some(analytics), None, Vec::new()).unwrap();

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{DAY_SECS, QUARTER_SECS};
-use crate::visitor::{Agent, Country, Kind};
+use crate::visitor::{Agent, AgentKind, Country};
 
 /// Larger batches sum more clicks into each record, at 16 bytes of memory a click.
 const BATCH_MAX_FACTS: usize = 256 * 1024;
@@ -34,7 +34,7 @@ impl Fact {
     pub fn new(link: u64, time: u64, agent: Agent, country: Country, referrer: u16) -> Self {
         let Agent { kind, browser, system, device } = agent;
         let quarter = (time % DAY_SECS / QUARTER_SECS) as u8;
-        let slot = if kind == Kind::Human { quarter } else { quarter | Self::BOT };
+        let slot = if kind == AgentKind::Human { quarter } else { quarter | Self::BOT };
         let key = (time / DAY_SECS) << LINK_BITS | link;
         Self { key, referrer, country, slot, browser, system, device }
     }

@@ -11,7 +11,7 @@ use super::batch::{Batch, Fact};
 use super::keeper::{Barrier, Work};
 use super::ring::{Consumer, Event, TEXT_SLOTS};
 use super::sinks::{Exporter, Visit};
-use crate::visitor::{Agent, Agents, Country, Geoip, Kind, referrer_host};
+use crate::visitor::{Agent, AgentClassifier, AgentKind, Country, Geoip, referrer_host};
 
 /// Workers never wake this thread, as that would cost them a system call. So it polls.
 const BUSY_POLL: Duration = Duration::from_millis(10);
@@ -44,7 +44,7 @@ struct Referer {
 }
 
 pub struct Collector {
-    agents: Agents,
+    agents: AgentClassifier,
     geoip: Option<Geoip>,
     batch: Batch,
     batch_number: u64,
@@ -60,7 +60,7 @@ impl Collector {
         exporter: Option<Exporter>,
         counters: Arc<Counters>,
     ) -> Self {
-        let (agents, batch) = (Agents::new(), Batch::default());
+        let (agents, batch) = (AgentClassifier::new(), Batch::default());
         Self { agents, geoip, batch, batch_number: 0, keeper, exporter, counters }
     }
 
@@ -107,8 +107,8 @@ impl Collector {
         self.learn_texts(event, recent);
         let (agent, user_agent) = &recent.agents[event.agent.slot];
         let mut agent = *agent;
-        if event.prefetch && agent.kind == Kind::Human {
-            agent.kind = Kind::Prefetch;
+        if event.prefetch && agent.kind == AgentKind::Human {
+            agent.kind = AgentKind::Prefetch;
         }
         let country = Country::from_code(event.country)
             .or_else(|| self.geoip.as_mut()?.country(event.address?))

@@ -4,23 +4,23 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::{Addresses, Sink};
+use super::{AddressDetail, ClickSink};
 use crate::sys::metrics;
 
 /// Settings for [`super::Analytics::start`].
-pub struct Config {
+pub struct AnalyticsConfig {
     /// The data folder. Analytics keeps to `analytics/` inside it.
     pub data: PathBuf,
     /// `None` keeps rollups for good.
     pub retention_days: Option<u64>,
     pub geoip: Option<PathBuf>,
     pub country_header: Option<String>,
-    pub sinks: Vec<Box<dyn Sink>>,
-    pub addresses: Addresses,
+    pub sinks: Vec<Box<dyn ClickSink>>,
+    pub addresses: AddressDetail,
     pub spool_max_bytes: u64,
 }
 
-impl Config {
+impl AnalyticsConfig {
     /// Rollups alone, kept for good.
     pub fn new(data: impl Into<PathBuf>) -> Self {
         Self {
@@ -29,14 +29,14 @@ impl Config {
             geoip: None,
             country_header: None,
             sinks: Vec::new(),
-            addresses: Addresses::Truncated,
+            addresses: AddressDetail::Truncated,
             spool_max_bytes: 1 << 30,
         }
     }
 }
 
 /// All that analytics needs to know of links and domains.
-pub trait Directory: Send + Sync {
+pub trait LinkLookup: Send + Sync {
     /// Calls `each` once for each link, in order: with its owner, or `None` if it is deleted.
     fn owners(&self, links: &[u64], each: &mut dyn FnMut(Option<&str>));
 

@@ -15,7 +15,7 @@ use rusqlite::Connection;
 use super::batch::Batch;
 use super::outbox::Outbox;
 use super::rollups::{self, Sweep};
-use super::{Counters, Directory, Error};
+use super::{Counters, Error, LinkLookup};
 
 const IDLE_POLL: Duration = Duration::from_secs(1);
 /// How long chores may keep a batch waiting.
@@ -65,7 +65,7 @@ impl Deletions {
 pub struct Keeper {
     data: PathBuf,
     retention_days: Option<u64>,
-    directory: Arc<dyn Directory>,
+    directory: Arc<dyn LinkLookup>,
     deletions: Arc<Deletions>,
     outbox: Arc<Outbox>,
     counters: Arc<Counters>,
@@ -84,7 +84,7 @@ impl Keeper {
     pub fn open(
         data: PathBuf,
         retention_days: Option<u64>,
-        directory: Arc<dyn Directory>,
+        directory: Arc<dyn LinkLookup>,
         deletions: Arc<Deletions>,
         outbox: Arc<Outbox>,
         counters: Arc<Counters>,
@@ -93,7 +93,7 @@ impl Keeper {
         if let Err(newer @ Error::Newer { .. }) = opened {
             return Err(newer);
         }
-        let sweep = rollups::expect_missed_deletions(&data).then(Sweep::default);
+        let sweep = rollups::remove_swept_marker(&data).then(Sweep::default);
         let mut keeper = Self {
             data,
             retention_days,
@@ -237,7 +237,7 @@ impl Keeper {
             && database.close().is_ok()
             && all_forgotten
         {
-            rollups::note_no_missed_deletions(&self.data);
+            rollups::write_swept_marker(&self.data);
         }
     }
 }

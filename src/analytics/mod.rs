@@ -18,14 +18,16 @@ mod rollups;
 mod sinks;
 mod stats;
 
-pub use config::{Config, Counters, Directory};
+pub use config::{AnalyticsConfig, Counters, LinkLookup};
 pub use pipeline::Analytics;
 pub use ring::{Click, Producer};
-pub use rollups::{Elsewhere, Figure, ROLLUPS_FILE, check, expect_missed_deletions, put_to_rest};
+pub use rollups::{
+    NodeTotal, OtherNodes, ROLLUPS_FILE, check, checkpoint_wal, remove_swept_marker,
+};
 #[cfg(feature = "kafka")]
 pub use sinks::Kafka;
-pub use sinks::{Addresses, ClickHouse, Row, Sink};
-pub use stats::{Interval, Point, Query, Scope, Share, Stats, TopLink};
+pub use sinks::{AddressDetail, ClickHouse, ClickRow, ClickSink};
+pub use stats::{Interval, LinkClicks, Point, Share, Stats, StatsQuery, StatsScope};
 
 use std::path::PathBuf;
 
@@ -49,7 +51,7 @@ pub enum Error {
     #[error("{}: {cause}", path.display())]
     File { path: PathBuf, cause: std::io::Error },
     #[error("the other nodes' clicks cannot be read: {0}")]
-    Elsewhere(String),
+    OtherNodes(String),
     /// A wrong setting or query.
     #[error("{0}")]
     Invalid(String),

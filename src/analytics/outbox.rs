@@ -8,18 +8,18 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 
 use super::Error;
-use super::rollups::{self, Elsewhere, Figure, Subject};
+use super::rollups::{self, NodeTotal, OtherNodes, Subject};
 
 /// Past this many, a day's links are no longer listed, and all of that day is sent.
 const CHANGES_MAX: usize = 1_000_000;
 const FIGURES_PER_CHUNK: usize = 4096;
 
 /// Takes some figures, and says whether they were stored.
-pub type Courier<'a> = dyn FnMut(Vec<Figure>) -> bool + 'a;
+pub type Courier<'a> = dyn FnMut(Vec<NodeTotal>) -> bool + 'a;
 
 #[derive(Default)]
 pub struct Outbox {
-    pub elsewhere: OnceLock<Arc<dyn Elsewhere>>,
+    pub elsewhere: OnceLock<Arc<dyn OtherNodes>>,
     unsent: Mutex<Unsent>,
 }
 

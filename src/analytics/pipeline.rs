@@ -12,7 +12,9 @@ use super::keeper::{Barrier, Deletions, Keeper};
 use super::outbox::{Courier, Outbox};
 use super::ring::{Wants, ring};
 use super::sinks::{self, Shipping};
-use super::{Config, Counters, Directory, Elsewhere, Error, Producer, Query, Stats, rollups};
+use super::{
+    AnalyticsConfig, Counters, Error, LinkLookup, OtherNodes, Producer, Stats, StatsQuery, rollups,
+};
 use crate::visitor::Geoip;
 
 /// About 190,000 usual events: the collector may be kept off its core for a good while.
@@ -43,11 +45,14 @@ struct Threads {
 
 impl Analytics {
     /// Fails for a wrong setting or a file in a newer format, not for a full disk or damage.
-    pub fn start(mut config: Config, directory: Arc<dyn Directory>) -> Result<Self, Error> {
+    pub fn start(
+        mut config: AnalyticsConfig,
+        directory: Arc<dyn LinkLookup>,
+    ) -> Result<Self, Error> {
         let geoip = config.geoip.as_deref().map(Geoip::open).transpose().map_err(Error::Invalid)?;
         let raw = !config.sinks.is_empty();
         let wants = Wants {
-            address: geoip.is_some() || (raw && config.addresses != sinks::Addresses::None),
+            address: geoip.is_some() || (raw && config.addresses != sinks::AddressDetail::None),
             raw,
             country_header: config.country_header.as_ref().map(|name| name.to_lowercase().into()),
         };
@@ -73,7 +78,7 @@ impl Analytics {
             collector: spawn("analytics", move || collector.run(&command_inbox))?,
             shipping,
         }));
-        let Config { data, retention_days, .. } = config;
+        let AnalyticsConfig { data, retention_days, .. } = config;
         let shared =
             Shared { data, wants, commands, retention_days, deletions, outbox, counters, threads };
         Ok(Self(Arc::new(shared)))
@@ -86,25 +91,25 @@ impl Analytics {
         producer
     }
 
-    /// Removes a link's rollups soon. Call it once the [`Directory`] no longer has the link.
-    pub fn forget(&self, link: u64) {
+    /// Removes a link's rollups soon. Call it once the [`LinkLookup`] no longer has the link.
+    pub fn delete_link(&self, link: u64) {
         self.0.deletions.add(link);
     }
 
     /// Answers from what has been written. Blocks on the disk, but never on the writer.
-    pub fn stats(&self, query: &Query) -> Result<Stats, Error> {
+    pub fn stats(&self, query: &StatsQuery) -> Result<Stats, Error> {
         rollups::stats(&self.0.data, self.0.outbox.elsewhere.get().map(|nodes| &**nodes), query)
     }
 
     /// Makes this a node of a cluster: from now on changed figures are noted, and stats add the
     /// other nodes'. Only the first call counts.
-    pub fn share(&self, elsewhere: Arc<dyn Elsewhere>) {
+    pub fn include_other_nodes(&self, elsewhere: Arc<dyn OtherNodes>) {
         self.0.outbox.elsewhere.set(elsewhere).ok();
     }
 
     /// Hands the courier, in chunks, the figures that changed since the last call, or `all`. If it
     /// gives up, this returns false and keeps the rest for the next call. Works after a stop too.
-    pub fn send_figures(&self, all: bool, courier: &mut Courier) -> Result<bool, Error> {
+    pub fn send_totals(&self, all: bool, courier: &mut Courier) -> Result<bool, Error> {
         self.0.outbox.send(&self.0.data, all, courier)
     }
 
@@ -120,7 +125,7 @@ impl Analytics {
     }
 
     /// Waits until every click so far is in the rollups, and no merge or deletion is pending.
-    pub fn settle(&self) {
+    pub fn wait_until_idle(&self) {
         self.wait(true);
     }
 

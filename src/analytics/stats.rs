@@ -11,7 +11,7 @@ const SERIES_MAX_POINTS: usize = 10_000;
 
 /// Whose clicks to count.
 #[derive(Clone, Debug)]
-pub enum Scope {
+pub enum StatsScope {
     Link(u64),
     Owner(String),
     Everyone,
@@ -28,8 +28,8 @@ pub enum Interval {
 /// A request for stats. The span is in Unix seconds, leaves out `to`, and is widened to whole
 /// quarters of an hour.
 #[derive(Clone, Debug)]
-pub struct Query {
-    pub scope: Scope,
+pub struct StatsQuery {
+    pub scope: StatsScope,
     pub from: u64,
     pub to: u64,
     pub interval: Interval,
@@ -53,7 +53,7 @@ pub struct Stats {
     pub devices: Vec<Share>,
     /// Most clicked first; empty for a single link.
     #[serde(skip)]
-    pub top_links: Vec<TopLink>,
+    pub top_links: Vec<LinkClicks>,
 }
 
 /// The clicks of one hour or day.
@@ -74,7 +74,7 @@ pub struct Share {
 
 /// A much clicked link, with its exact counts in the span.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct TopLink {
+pub struct LinkClicks {
     pub link: u64,
     pub humans: u64,
     pub bots: u64,
@@ -87,7 +87,7 @@ pub(super) struct Series {
 }
 
 impl Series {
-    pub fn empty(query: &Query) -> Result<Self, Error> {
+    pub fn empty(query: &StatsQuery) -> Result<Self, Error> {
         let mut series = Self { starts: Vec::new(), points: Vec::new() };
         let out_of_range = |_| Error::Invalid("from, to: the span is out of range".into());
         let from = i64::try_from(query.from).unwrap_or(i64::MAX);
@@ -117,7 +117,7 @@ impl Series {
     }
 }
 
-fn start_of_point(time: Timestamp, query: &Query) -> Result<Timestamp, jiff::Error> {
+fn start_of_point(time: Timestamp, query: &StatsQuery) -> Result<Timestamp, jiff::Error> {
     let local = time.to_zoned_datetime(query.zone.clone());
     match query.interval {
         Interval::Day => Ok(local.start_of_day()?.timestamp()),
@@ -131,7 +131,7 @@ fn start_of_point(time: Timestamp, query: &Query) -> Result<Timestamp, jiff::Err
     }
 }
 
-fn next_point(start: Timestamp, query: &Query) -> Result<Timestamp, jiff::Error> {
+fn next_point(start: Timestamp, query: &StatsQuery) -> Result<Timestamp, jiff::Error> {
     let later = match query.interval {
         Interval::Day => start.to_zoned_datetime(query.zone.clone()).tomorrow()?.timestamp(),
         Interval::Hour => Timestamp::from_second(start.as_second() + 3600)?,
@@ -153,7 +153,8 @@ mod tests {
     fn starts(zone: &str, interval: Interval, from: &str, to: &str) -> Vec<String> {
         let seconds = |text: &str| text.parse::<Timestamp>().unwrap().as_second() as u64;
         let (from, to, zone) = (seconds(from), seconds(to), TimeZone::get(zone).unwrap());
-        let series = Series::empty(&Query { scope: Scope::Everyone, from, to, interval, zone });
+        let series =
+            Series::empty(&StatsQuery { scope: StatsScope::Everyone, from, to, interval, zone });
         series.unwrap().points.into_iter().map(|point| point.at).collect()
     }
 

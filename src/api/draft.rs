@@ -60,7 +60,7 @@ pub(super) fn edited(call: &Call, mut link: Link, fields: Fields) -> Result<Link
         Field::Null => return Err(Problem::field("url", "cannot be removed")),
         Field::Set(url) => link.spec.target = target(&call.app, "url", url)?,
     }
-    let counted = call.app.clicks.counted_anywhere(link.id);
+    let counted = call.app.clicks.counted_on_all_nodes(link.id);
     apply(fields, &mut link.spec, counted, &call.caller, call.now)?;
     Ok(link)
 }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Allow, Answer, Call, Lane, Problem, Reply, Route};
-use crate::analytics::{self, Interval, Query, Scope, Stats};
+use crate::analytics::{self, Interval, Stats, StatsQuery, StatsScope};
 use crate::http::Method;
 
 const DEFAULT_SPAN_SECS: u64 = 30 * 24 * 60 * 60;
@@ -56,7 +56,7 @@ pub fn routes() -> Vec<Route> {
 }
 
 fn link_stats(call: &Call) -> Answer {
-    let stats = ask(call, Scope::Link(call.link()?.id))?;
+    let stats = ask(call, StatsScope::Link(call.link()?.id))?;
     Ok(Reply::json(200, &stats))
 }
 
@@ -67,14 +67,14 @@ fn overall_stats(call: &Call) -> Answer {
         }
         (own, asked) => own.or(asked),
     };
-    let scope = owner.map_or(Scope::Everyone, |owner| Scope::Owner(owner.to_owned()));
+    let scope = owner.map_or(StatsScope::Everyone, |owner| StatsScope::Owner(owner.to_owned()));
     let stats = ask(call, scope)?;
     let top_links = stats.top_links.iter().filter_map(|top| describe(call, top, owner)).collect();
     Ok(Reply::json(200, &OverallStats { stats, top_links }))
 }
 
 /// `None` for a link that has been deleted, or given to another owner, since its clicks.
-fn describe(call: &Call, top: &analytics::TopLink, owner: Option<&str>) -> Option<TopLink> {
+fn describe(call: &Call, top: &analytics::LinkClicks, owner: Option<&str>) -> Option<TopLink> {
     let store = &call.app.store;
     let link = call
         .app
@@ -92,7 +92,7 @@ fn describe(call: &Call, top: &analytics::TopLink, owner: Option<&str>) -> Optio
     })
 }
 
-fn ask(call: &Call, scope: Scope) -> Result<Stats, Problem> {
+fn ask(call: &Call, scope: StatsScope) -> Result<Stats, Problem> {
     let off = || Problem::not_found("there are no stats: the server runs with --analytics off");
     let analytics = call.app.analytics.as_ref().ok_or_else(off)?;
     analytics.stats(&query(call, scope)?).map_err(|error| match error {
@@ -104,7 +104,7 @@ fn ask(call: &Call, scope: Scope) -> Result<Stats, Problem> {
     })
 }
 
-fn query(call: &Call, scope: Scope) -> Result<Query, Problem> {
+fn query(call: &Call, scope: StatsScope) -> Result<StatsQuery, Problem> {
     // An unescaped plus, as in `Etc/GMT+1` or an offset, arrives as a space.
     let given =
         |name| call.query(name).filter(|text| !text.is_empty()).map(|t| t.replace(' ', "+"));
@@ -127,7 +127,7 @@ fn query(call: &Call, scope: Scope) -> Result<Query, Problem> {
     if from > to {
         return Err(Problem::field("from", "must not be after `to`, which is now by default"));
     }
-    Ok(Query { scope, from, to, interval, zone })
+    Ok(StatsQuery { scope, from, to, interval, zone })
 }
 
 /// Unix seconds. A date stands for its start in `zone`, or for its end.

@@ -11,7 +11,7 @@ use super::guarded::GuardedVisit;
 use super::relay::Relay;
 use crate::access::{Blocklist, Client, Rate, Wait, host_of};
 use crate::analytics::{Analytics, Click, Producer};
-use crate::clicks::{Clicks, Counter};
+use crate::clicks::{ClickCounter, Clicks};
 use crate::http::{Handled, Method, Peer, Reply, ReplyHead, Request};
 use crate::link::{DomainId, LinkId};
 use crate::redirect::{self, Found, Resolver, Verdict, pages};
@@ -36,7 +36,7 @@ pub(super) struct Visit<'a> {
 
 /// One thread's ends of the click counter and the analytics ring.
 pub(super) struct Tally {
-    counter: Counter,
+    counter: ClickCounter,
     producer: Option<Producer>,
 }
 

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use clap::ValueEnum;
 
 use super::Usage;
-use crate::analytics::{self, Addresses, Analytics, ClickHouse, Config, Directory, Sink};
+use crate::analytics::{
+    self, AddressDetail, Analytics, AnalyticsConfig, ClickHouse, ClickSink, LinkLookup,
+};
 use crate::store::Store;
 
 const SPOOL_MIN_BYTES: u64 = 4 << 20;
@@ -40,7 +42,7 @@ pub struct Args {
     kafka_option: Vec<(String, String)>,
     /// How much of visitors' addresses ClickHouse and Kafka get
     #[arg(long, value_enum, value_name = "PART", default_value = "truncated")]
-    sink_addresses: Addresses,
+    sink_addresses: AddressDetail,
     /// The most disk that clicks may take while they wait for ClickHouse or Kafka
     #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = spool_size)]
     spool_size: u64,
@@ -84,20 +86,20 @@ pub fn start(args: &Args, data: &Path, store: &Store) -> anyhow::Result<Option<A
         if args.clickhouse.is_some() || !args.kafka.is_empty() {
             return Err(Usage("--clickhouse and --kafka need --analytics on".into()).into());
         }
-        if let Err(error) = analytics::put_to_rest(data) {
+        if let Err(error) = analytics::checkpoint_wal(data) {
             tracing::warn!(%error, "backups may lack the last stats from before this start");
         }
         return Ok(None);
     }
     let started = args
         .config(data)
-        .and_then(|config| Analytics::start(config, Arc::new(StoreDirectory(store.clone()))));
+        .and_then(|config| Analytics::start(config, Arc::new(StoreLookup(store.clone()))));
     let analytics = started.map_err(|error| match error {
         analytics::Error::Invalid(cause) => anyhow::Error::from(Usage(cause)),
         other => other.into(),
     })?;
     let told = analytics.clone();
-    store.on_delete(move |link| told.forget(link));
+    store.on_delete(move |link| told.delete_link(link));
     Ok(Some(analytics))
 }
 
@@ -107,15 +109,15 @@ impl Args {
         self.country_header.is_some()
     }
 
-    fn config(&self, data: &Path) -> Result<Config, analytics::Error> {
-        let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
+    fn config(&self, data: &Path) -> Result<AnalyticsConfig, analytics::Error> {
+        let mut sinks: Vec<Box<dyn ClickSink>> = Vec::new();
         if let Some(url) = &self.clickhouse {
             sinks.push(Box::new(ClickHouse::new(url)?));
         }
         if !self.kafka.is_empty() {
             sinks.push(kafka(&self.kafka.join(","), &self.kafka_topic, &self.kafka_option)?);
         }
-        Ok(Config {
+        Ok(AnalyticsConfig {
             data: data.to_owned(),
             retention_days: self.analytics_retention.0,
             geoip: self.geoip.clone(),
@@ -127,7 +129,7 @@ impl Args {
     }
 }
 
-type MadeSink = Result<Box<dyn Sink>, analytics::Error>;
+type MadeSink = Result<Box<dyn ClickSink>, analytics::Error>;
 
 #[cfg(feature = "kafka")]
 fn kafka(brokers: &str, topic: &str, options: &[(String, String)]) -> MadeSink {
@@ -140,9 +142,9 @@ fn kafka(_brokers: &str, _topic: &str, _options: &[(String, String)]) -> MadeSin
     Err(analytics::Error::Invalid(advice.into()))
 }
 
-struct StoreDirectory(Store);
+struct StoreLookup(Store);
 
-impl Directory for StoreDirectory {
+impl LinkLookup for StoreLookup {
     fn owners(&self, links: &[u64], each: &mut dyn FnMut(Option<&str>)) {
         let snapshot = self.0.snapshot();
         for &link in links {

@@ -76,7 +76,7 @@ impl<'a> Parts<'a> {
         let clicks = stops.add(Clicks::open(&store)?, Clicks::close);
         if cluster.is_some() {
             // The node has caught up already, on deletes too.
-            crate::analytics::expect_missed_deletions(&data);
+            crate::analytics::remove_swept_marker(&data);
         }
         let analytics = analytics::start(&settings.analytics, &data, &store)?;
         let analytics = analytics.map(|analytics| stops.add(analytics, |it| it.stop()));

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use super::BackupError;
-use crate::clicks::totals::Totals;
+use crate::clicks::totals::ClickTotals;
 use crate::store::disk::{Disk, Folder};
 use crate::store::{Ledger, Options};
 use crate::{analytics, clicks};
@@ -35,7 +35,7 @@ pub fn check(data: &Path) -> Result<Findings, BackupError> {
 pub(super) fn check_locked(folder: &Folder) -> Result<Findings, BackupError> {
     let log = Ledger::inspect(folder, &Options::default())?
         .ok_or_else(|| BackupError::NoData(folder.path().into()))?;
-    let mut totals = Totals::default();
+    let mut totals = ClickTotals::default();
     let skipped = clicks::file::read(folder, |id, total| {
         if log.snapshot.contains(id) {
             totals.raise(id, total);

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::format::{self, Encoder, FILE_NAME, Skipped};
-use super::totals::Totals;
+use super::format::{self, Encoder, FILE_NAME, SkippedBytes};
+use super::totals::ClickTotals;
 use crate::link::LinkId;
 use crate::store::OpenError;
 use crate::store::disk::{Disk, File, write_whole};
@@ -32,8 +32,8 @@ impl ClicksFile {
     pub fn open(
         disk: Arc<dyn Disk>,
         exists: impl Fn(LinkId) -> bool,
-    ) -> Result<(Self, Totals), OpenError> {
-        let mut totals = Totals::default();
+    ) -> Result<(Self, ClickTotals), OpenError> {
+        let mut totals = ClickTotals::default();
         let skipped = read(disk.as_ref(), |id, total| {
             if totals.get(id) > 0 || exists(id) {
                 totals.raise(id, total);
@@ -48,7 +48,7 @@ impl ClicksFile {
                 "the clicks file ends in a torn or damaged write, whose clicks are lost"
             );
         }
-        if skipped != Skipped::default() {
+        if skipped != SkippedBytes::default() {
             // On a full disk there is no copy, which must not stop the start.
             let _ = keep_damaged(disk.as_ref());
         }
@@ -57,7 +57,7 @@ impl ClicksFile {
             Self {
                 disk,
                 open: None,
-                behind: skipped != Skipped::default(),
+                behind: skipped != SkippedBytes::default(),
                 rewrite_min_bytes: 1 << 20,
             },
             totals,
@@ -65,7 +65,7 @@ impl ClicksFile {
     }
 
     /// Makes the totals durable. The lock is held for a page at a time, and never while writing.
-    pub fn flush(&mut self, totals: &Mutex<Totals>) -> io::Result<()> {
+    pub fn flush(&mut self, totals: &Mutex<ClickTotals>) -> io::Result<()> {
         let changed = totals.lock().take_changed_pages();
         if changed.is_empty() && !self.behind {
             return Ok(());
@@ -91,7 +91,7 @@ impl ClicksFile {
         Ok(())
     }
 
-    fn rewrite(&self, totals: &Mutex<Totals>) -> io::Result<(Box<dyn File>, u64)> {
+    fn rewrite(&self, totals: &Mutex<ClickTotals>) -> io::Result<(Box<dyn File>, u64)> {
         let mut length = 0;
         let file = write_whole(self.disk.as_ref(), FILE_NAME, |file| {
             write_pieces(file, &mut length, whole_file(totals))
@@ -128,7 +128,7 @@ fn pieces(
     })
 }
 
-fn whole_file(totals: &Mutex<Totals>) -> impl Iterator<Item = Vec<u8>> {
+fn whole_file(totals: &Mutex<ClickTotals>) -> impl Iterator<Item = Vec<u8>> {
     let pages = totals.lock().pages();
     let all =
         |page, out: &mut Encoder| totals.lock().visit_page(page, |id, total| out.push(id, total));
@@ -136,16 +136,16 @@ fn whole_file(totals: &Mutex<Totals>) -> impl Iterator<Item = Vec<u8>> {
 }
 
 /// A whole clicks file.
-pub fn encode_all(totals: &Mutex<Totals>) -> Vec<u8> {
+pub fn encode_all(totals: &Mutex<ClickTotals>) -> Vec<u8> {
     whole_file(totals).collect::<Vec<_>>().concat()
 }
 
 /// Visits the totals in a folder's clicks file, if it has one.
-pub fn read(disk: &dyn Disk, visit: impl FnMut(LinkId, u64)) -> Result<Skipped, OpenError> {
+pub fn read(disk: &dyn Disk, visit: impl FnMut(LinkId, u64)) -> Result<SkippedBytes, OpenError> {
     let path = disk.path().join(FILE_NAME);
     match map(disk) {
         Ok(mapping) => format::read(mapping.bytes(), &path, visit),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Skipped::default()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(SkippedBytes::default()),
         Err(error) => Err(OpenError::io(path)(error)),
     }
 }

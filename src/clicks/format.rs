@@ -73,7 +73,7 @@ impl Encoder {
 
 /// What could not be read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Skipped {
+pub struct SkippedBytes {
     /// Before some sound block, or in the header.
     pub damaged_bytes: usize,
     /// After the last sound block, as a crash leaves them.
@@ -85,8 +85,8 @@ pub fn read(
     bytes: &[u8],
     path: &Path,
     mut visit: impl FnMut(LinkId, u64),
-) -> Result<Skipped, OpenError> {
-    let mut skipped = Skipped::default();
+) -> Result<SkippedBytes, OpenError> {
+    let mut skipped = SkippedBytes::default();
     match FORMAT.decode(bytes, path) {
         Err(newer @ OpenError::Newer { .. }) => return Err(newer),
         Err(_) => skipped.damaged_bytes = Format::<0>::BYTES,

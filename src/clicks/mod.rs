@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use rtrb::{Consumer, Producer, RingBuffer};
 
 use self::file::ClicksFile;
-use self::totals::Totals;
+use self::totals::ClickTotals;
 use crate::link::{Link, LinkId};
 use crate::store::{OpenError, Store};
 use crate::sys::metrics;
@@ -25,7 +25,7 @@ const COLLECT_EVERY: Duration = Duration::from_millis(50);
 /// Leaves time for the write within the promised second.
 const FLUSH_EVERY: Duration = Duration::from_millis(800);
 
-/// A handle on the totals, cheap to clone. Its methods take locks, so workers use a [`Counter`].
+/// A handle on the totals, cheap to clone. Its methods take locks, so workers use a [`ClickCounter`].
 #[derive(Clone)]
 pub struct Clicks {
     tally: Arc<Tally>,
@@ -42,16 +42,16 @@ struct Threads(Option<Sender<()>>, Vec<JoinHandle<()>>);
 
 struct Tally {
     rings: Mutex<Vec<Consumer<LinkId>>>,
-    totals: Mutex<Totals>,
+    totals: Mutex<ClickTotals>,
 }
 
 /// One thread's way to count. It writes only to memory that no other counter touches.
-pub struct Counter {
+pub struct ClickCounter {
     ring: Producer<LinkId>,
     tally: Arc<Tally>,
 }
 
-impl Counter {
+impl ClickCounter {
     #[inline]
     pub fn count(&mut self, link: LinkId) {
         if self.ring.push(link).is_err() {
@@ -93,10 +93,10 @@ impl Clicks {
         Ok(Self { tally, threads, elsewhere: Arc::default() })
     }
 
-    pub fn counter(&self) -> Counter {
+    pub fn counter(&self) -> ClickCounter {
         let (ring, consumer) = RingBuffer::new(RING_CLICKS);
         self.tally.rings.lock().push(consumer);
-        Counter { ring, tally: self.tally.clone() }
+        ClickCounter { ring, tally: self.tally.clone() }
     }
 
     /// The clicks counted for a link, up to this moment.
@@ -107,20 +107,20 @@ impl Clicks {
 
     /// A link's clicks, imported ones too. Spent visits survive a crash, so it has at least those.
     pub fn total(&self, link: &Link) -> u64 {
-        (link.spec.imported_clicks + self.counted_anywhere(link.id)).max(link.spec.limits.spent)
+        (link.spec.imported_clicks + self.counted_on_all_nodes(link.id)).max(link.spec.limits.spent)
     }
 
     /// As [`Clicks::counted`], with those of a cluster's other nodes.
-    pub fn counted_anywhere(&self, link: LinkId) -> u64 {
+    pub fn counted_on_all_nodes(&self, link: LinkId) -> u64 {
         self.counted(link) + self.elsewhere.get().map_or(0, |counted| counted(link))
     }
 
     /// Makes [`Clicks::total`] add what the other nodes of a cluster counted.
-    pub fn add_elsewhere(&self, counted: impl Fn(LinkId) -> u64 + Send + Sync + 'static) {
+    pub fn include_other_nodes(&self, counted: impl Fn(LinkId) -> u64 + Send + Sync + 'static) {
         self.elsewhere.get_or_init(|| Box::new(counted));
     }
 
-    /// See [`Totals::take_unsent_pages`].
+    /// See [`ClickTotals::take_unsent_pages`].
     pub fn take_unsent_pages(&self, all: bool) -> Vec<u64> {
         self.tally.collect();
         self.tally.totals.lock().take_unsent_pages(all)

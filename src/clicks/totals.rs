@@ -26,7 +26,7 @@ struct Large(FxHashMap<LinkId, u64>);
 
 /// A page exists only while one of its links has a click.
 #[derive(Default)]
-pub struct Totals {
+pub struct ClickTotals {
     pages: FxHashMap<u64, Page>,
     large: Large,
     changed_pages: Vec<u64>,
@@ -35,7 +35,7 @@ pub struct Totals {
     clicked_links: u64,
 }
 
-impl Totals {
+impl ClickTotals {
     pub fn get(&self, id: LinkId) -> u64 {
         let (number, index) = place(id);
         self.pages.get(&number).map_or(0, |page| self.large.total(id, page.words[index]))
@@ -92,7 +92,7 @@ impl Totals {
         sorted(self.pages.keys().copied().collect())
     }
 
-    /// The numbers of the pages with a change, rising. Each must then go to [`Totals::take_changed`].
+    /// The numbers of the pages with a change, rising. Each must then go to [`ClickTotals::take_changed`].
     pub fn take_changed_pages(&mut self) -> Vec<u64> {
         self.unsent_pages.iter_mut().for_each(|unsent| unsent.extend(&self.changed_pages));
         sorted(std::mem::take(&mut self.changed_pages))
@@ -191,7 +191,7 @@ mod tests {
 
     #[test]
     fn a_total_stays_exact_as_it_outgrows_its_word() {
-        let (mut totals, start) = (Totals::default(), u64::from(LARGE) - 2);
+        let (mut totals, start) = (ClickTotals::default(), u64::from(LARGE) - 2);
         totals.raise(7, start);
         totals.raise(9, 1 << 40);
         for clicks in 1..5 {

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::session::Session;
 use super::{Cluster, Error};
-use crate::analytics::{Elsewhere, Figure};
+use crate::analytics::{NodeTotal, OtherNodes};
 use crate::clicks::Clicks;
 use crate::clicks::totals::PAGE_LINKS;
 use crate::limits::CLICKS_MAX;
@@ -69,13 +69,13 @@ impl Others {
         clicks
     }
 
-    fn read(&self, keys: &[Vec<u8>], days: RangeInclusive<i64>) -> Result<Vec<Figure>, Error> {
+    fn read(&self, keys: &[Vec<u8>], days: RangeInclusive<i64>) -> Result<Vec<NodeTotal>, Error> {
         let rows = self.session.query(
             OF_OTHERS,
             &[&keys, days.start(), days.end(), &self.node],
             PATIENCE,
         )?;
-        let figure = |row: &tokio_postgres::Row| Figure {
+        let figure = |row: &tokio_postgres::Row| NodeTotal {
             day: row.get(0),
             key: row.get::<_, &[u8]>(1)[1..].into(),
             body: row.get(2),
@@ -84,8 +84,12 @@ impl Others {
     }
 }
 
-impl Elsewhere for Others {
-    fn figures(&self, keys: &[Vec<u8>], days: RangeInclusive<i64>) -> Result<Vec<Figure>, String> {
+impl OtherNodes for Others {
+    fn totals(
+        &self,
+        keys: &[Vec<u8>],
+        days: RangeInclusive<i64>,
+    ) -> Result<Vec<NodeTotal>, String> {
         let keys: Vec<_> = keys.iter().map(|key| rollups_key(key)).collect();
         self.read(&keys, days).map_err(|error| Unavailable::from(error).to_string())
     }
@@ -100,13 +104,13 @@ fn clicks_key(page: u64) -> Vec<u8> {
 }
 
 /// This node's totals for a page of links: for each, the step from the link before, and its total.
-pub fn clicks_figure(clicks: &Clicks, page: u64) -> Figure {
+pub fn clicks_figure(clicks: &Clicks, page: u64) -> NodeTotal {
     let (mut body, mut previous) = (Vec::with_capacity(2 * PAGE_LINKS), page * PAGE_LINKS as u64);
     clicks.visit_page(page, |link, total| {
         varint::put(&mut body, link - std::mem::replace(&mut previous, link));
         varint::put(&mut body, total);
     });
-    Figure { day: 0, key: clicks_key(page), body }
+    NodeTotal { day: 0, key: clicks_key(page), body }
 }
 
 fn add_clicks(mut body: &[u8], page: &mut Page) {

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::figures::{Others, clicks_figure, rollups_key};
 use super::session::Session;
 use super::{Cluster, Error};
-use crate::analytics::{Analytics, Figure};
+use crate::analytics::{Analytics, NodeTotal};
 use crate::clicks::Clicks;
 use crate::store::OpenError;
 
@@ -36,8 +36,8 @@ impl Reporter {
         analytics: Option<Analytics>,
     ) -> Result<Self, Error> {
         let others = Others::new(cluster);
-        analytics.iter().for_each(|analytics| analytics.share(others.clone()));
-        clicks.add_elsewhere(move |link| others.clicks(link));
+        analytics.iter().for_each(|analytics| analytics.include_other_nodes(others.clone()));
+        clicks.include_other_nodes(move |link| others.clicks(link));
         let now = Instant::now();
         let line = Line {
             session: cluster.reports.clone(),
@@ -84,7 +84,7 @@ struct Line {
 }
 
 impl Line {
-    fn send(&mut self, figures: Vec<Figure>) -> bool {
+    fn send(&mut self, figures: Vec<NodeTotal>) -> bool {
         let (keys, days, bodies): (Vec<_>, Vec<_>, Vec<_>) =
             figures.into_iter().map(|figure| (figure.key, figure.day, figure.body)).collect();
         let sql = "select shorthop.report($1, $2, $3, $4)";
@@ -159,10 +159,10 @@ impl Work {
     fn send_rollups(&mut self) {
         let Some(analytics) = &self.analytics else { return };
         let all = self.line.take_lost(Kind::Rollups);
-        let keyed = |figure: Figure| Figure { key: rollups_key(&figure.key), ..figure };
+        let keyed = |figure: NodeTotal| NodeTotal { key: rollups_key(&figure.key), ..figure };
         let mut send =
-            |figures: Vec<Figure>| self.line.send(figures.into_iter().map(keyed).collect());
-        if let Err(error) = analytics.send_figures(all, &mut send) {
+            |figures: Vec<NodeTotal>| self.line.send(figures.into_iter().map(keyed).collect());
+        if let Err(error) = analytics.send_totals(all, &mut send) {
             tracing::debug!(%error, "cannot read the rollups for the cluster");
             self.line.lost[Kind::Rollups as usize] |= all;
         }

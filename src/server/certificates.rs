@@ -154,7 +154,7 @@ impl Certificates {
     }
 
     pub fn uninstall(&self, host: &str) {
-        metrics::forget(EXPIRY, &[("certificate", host)]);
+        metrics::unregister(EXPIRY, &[("certificate", host)]);
         self.change(|held| drop(held.issued.remove(host)));
     }
 

@@ -212,7 +212,7 @@ pub fn queue(name: &str, capacity: usize, depth: impl Fn() -> usize + Send + Syn
 }
 
 /// Stops serving a series whose subject is gone.
-pub fn forget(name: &str, labels: Labels) {
+pub fn unregister(name: &str, labels: Labels) {
     if let Some(family) = FAMILIES.lock().get_mut(name) {
         family.series.remove(&label_text(labels));
     }
@@ -288,7 +288,7 @@ mod tests {
         counter("forged_total", "Test.", &labels).add(2);
         counter("forged_total", "Test.", &labels).increment();
         assert!(render().contains(r#"shorthop_forged_total{name="a\"}\n\\"} 3"#));
-        forget("forged_total", &labels);
+        unregister("forged_total", &labels);
         assert!(!render().contains("shorthop_forged_total{"));
     }
 

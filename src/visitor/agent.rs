@@ -74,7 +74,7 @@ static BOTS: LazyLock<isbot::Bots> = LazyLock::new(isbot::Bots::default);
 
 /// Who made a request. The rollups count all but `Human` as bots.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Kind {
+pub enum AgentKind {
     Human,
     #[default]
     Bot,
@@ -82,7 +82,7 @@ pub enum Kind {
     Prefetch,
 }
 
-impl Kind {
+impl AgentKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Human => "human",
@@ -96,19 +96,19 @@ impl Kind {
 /// A classified User-Agent. The numbers are positions in the lists above.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Agent {
-    pub kind: Kind,
+    pub kind: AgentKind,
     pub browser: u8,
     pub system: u8,
     pub device: u8,
 }
 
 /// The classifier, behind a cache of bounded size.
-pub struct Agents {
+pub struct AgentClassifier {
     cache: FxHashMap<u64, Agent>,
     seed: u64,
 }
 
-impl Agents {
+impl AgentClassifier {
     pub fn new() -> Self {
         Self { cache: FxHashMap::default(), seed: fastrand::u64(..) }
     }
@@ -125,7 +125,7 @@ impl Agents {
 fn classify(text: &str) -> Agent {
     let lower = text.to_ascii_lowercase();
     if PREVIEW_MARKS.iter().any(|mark| lower.contains(mark)) {
-        return Agent { kind: Kind::Preview, ..Agent::default() };
+        return Agent { kind: AgentKind::Preview, ..Agent::default() };
     }
     if !has_a_browsers_form(&lower) || BOTS.is_bot(text) {
         return Agent::default();
@@ -136,7 +136,7 @@ fn classify(text: &str) -> Agent {
     }
     let position = |names: &[&str], name| names.iter().position(|n| *n == name).unwrap_or(0) as u8;
     Agent {
-        kind: Kind::Human,
+        kind: AgentKind::Human,
         browser: position(&BROWSERS, browser(text, parsed.name)),
         system: position(&SYSTEMS, system(parsed.os)),
         device: position(&DEVICES, device(text, parsed.os, parsed.category)),
@@ -229,7 +229,7 @@ mod tests {
             let Agent { kind, browser, system, device } = classify(&format!("Mozilla/5.0 {text}"));
             let found =
                 [BROWSERS[browser as usize], SYSTEMS[system as usize], DEVICES[device as usize]];
-            assert_eq!((kind, found), (Kind::Human, expected), "{text}");
+            assert_eq!((kind, found), (AgentKind::Human, expected), "{text}");
         }
     }
 
@@ -237,11 +237,11 @@ mod tests {
     fn programs_and_previews_are_not_humans() {
         for text in ["", "curl/8.5.0", "python-requests/2.32", "Mozilla/5.0 (compatible; GPTBot/1)"]
         {
-            assert_eq!(classify(text).kind, Kind::Bot, "{text}");
+            assert_eq!(classify(text).kind, AgentKind::Bot, "{text}");
         }
         for text in ["Slackbot-LinkExpanding 1.0", "WhatsApp/2.23.20.0", "facebookexternalhit/1.1"]
         {
-            assert_eq!(classify(text).kind, Kind::Preview, "{text}");
+            assert_eq!(classify(text).kind, AgentKind::Preview, "{text}");
         }
     }
 
@@ -254,13 +254,13 @@ mod tests {
             "Mozilla/5.0 (Windows NT; Windows NT 10.0; en-US) WindowsPowerShell/5.1",
             "Mozilla/5.0 (Linux; Android 6) Chrome/126.0 Safari/537.36 (compatible; GoogleOther)",
         ] {
-            assert_eq!(classify(text).kind, Kind::Bot, "{text}");
+            assert_eq!(classify(text).kind, AgentKind::Bot, "{text}");
         }
     }
 
     #[test]
     fn made_up_agents_cannot_grow_the_cache() {
-        let mut agents = Agents::new();
+        let mut agents = AgentClassifier::new();
         agents.cache.extend((0..CACHE_MAX_AGENTS as u64).map(|hash| (hash, Agent::default())));
         agents.classify(b"one more \xff");
         assert!(agents.cache.len() <= CACHE_MAX_AGENTS);

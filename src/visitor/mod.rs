@@ -5,7 +5,7 @@ mod country;
 pub mod preview;
 mod referrer;
 
-pub use agent::{Agent, Agents, BROWSERS, DEVICES, Kind, SYSTEMS};
+pub use agent::{Agent, AgentClassifier, AgentKind, BROWSERS, DEVICES, SYSTEMS};
 pub use country::{Country, Geoip};
 pub use referrer::referrer_host;
 

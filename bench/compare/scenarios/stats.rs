@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use shorthop::analytics::{Analytics, Click, Config, Directory};
+use shorthop::analytics::{Analytics, AnalyticsConfig, Click, LinkLookup};
 use shorthop::sys::clock::unix_now;
 
 use crate::bench::{Bench, HOST};
@@ -60,7 +60,7 @@ fn measure(bench: &Bench, clicks: u64) -> Result<Vec<Cell>> {
 
 fn feed(folder: &Path, zipf: &Zipf, clicks: u64) -> Result<()> {
     let (ids, referrers) = (link_ids(folder)?, referrers());
-    let analytics = Analytics::start(Config::new(folder), Arc::new(OneOwner))?;
+    let analytics = Analytics::start(AnalyticsConfig::new(folder), Arc::new(OneOwner))?;
     let (mut producer, mut rng, first) =
         (analytics.producer(), fastrand::Rng::with_seed(1), unix_now() - FED_SECS);
     for number in 0..clicks {
@@ -76,7 +76,7 @@ fn feed(folder: &Path, zipf: &Zipf, clicks: u64) -> Result<()> {
         }
     }
     drop(producer);
-    analytics.settle();
+    analytics.wait_until_idle();
     analytics.stop();
     Ok(())
 }
@@ -95,7 +95,7 @@ fn link_ids(folder: &Path) -> Result<Vec<u64>> {
 
 struct OneOwner;
 
-impl Directory for OneOwner {
+impl LinkLookup for OneOwner {
     fn owners(&self, links: &[u64], each: &mut dyn FnMut(Option<&str>)) {
         links.iter().for_each(|_| each(Some("admin")));
     }

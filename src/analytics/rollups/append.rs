@@ -10,7 +10,7 @@ use super::pages::{Record, RunWriter, new_run};
 use super::tally::{LINK_REFERRERS_MAX, Tally};
 use super::{Changes, EVERYONE, Subject, totals};
 use crate::analytics::batch::{Batch, Fact};
-use crate::analytics::{Directory, Error};
+use crate::analytics::{Error, LinkLookup};
 
 /// One link's facts on one day.
 struct Group<'a> {
@@ -22,7 +22,7 @@ struct Group<'a> {
 pub fn append(
     database: &Connection,
     batch: &mut Batch,
-    directory: &dyn Directory,
+    directory: &dyn LinkLookup,
 ) -> Result<Changes, Error> {
     let mut changes = Changes::new();
     batch.facts.sort_unstable_by_key(|fact| fact.key);
@@ -49,7 +49,7 @@ pub fn append(
 fn group_by_link<'a>(
     database: &Connection,
     facts: &'a [Fact],
-    directory: &dyn Directory,
+    directory: &dyn LinkLookup,
 ) -> Result<Vec<Group<'a>>, Error> {
     let mut by_link = facts.chunk_by(|a, b| a.key == b.key);
     let links: Vec<u64> = by_link.clone().map(|facts| facts[0].link()).collect();

@@ -23,15 +23,16 @@ const PAGES_PER_LISTING: usize = 32;
 
 /// All of one node's clicks for one key and day. An empty body means that there are none any more.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Figure {
+pub struct NodeTotal {
     pub day: i64,
     pub key: Vec<u8>,
     pub body: Vec<u8>,
 }
 
 /// The figures of every node but this one.
-pub trait Elsewhere: Send + Sync {
-    fn figures(&self, keys: &[Vec<u8>], days: RangeInclusive<i64>) -> Result<Vec<Figure>, String>;
+pub trait OtherNodes: Send + Sync {
+    fn totals(&self, keys: &[Vec<u8>], days: RangeInclusive<i64>)
+    -> Result<Vec<NodeTotal>, String>;
 }
 
 fn link_key(link: u64) -> Vec<u8> {
@@ -50,7 +51,7 @@ pub fn figures(
     database: &Connection,
     day: i64,
     subjects: &[Subject],
-) -> Result<Vec<Figure>, Error> {
+) -> Result<Vec<NodeTotal>, Error> {
     let _one_moment = database.unchecked_transaction()?;
     let (mut figures, mut links) = (Vec::new(), Vec::new());
     for subject in subjects {
@@ -77,19 +78,19 @@ pub fn figures(
             sum.drain_into(&mut encoded, LINK_REFERRERS_MAX);
             body = with_checksum(&encoded);
         }
-        figures.push(Figure { day, key: link_key(link), body });
+        figures.push(NodeTotal { day, key: link_key(link), body });
     }
     Ok(figures)
 }
 
-fn owner_figure(database: &Connection, day: i64, owner: Option<&str>) -> Result<Figure, Error> {
+fn owner_figure(database: &Connection, day: i64, owner: Option<&str>) -> Result<NodeTotal, Error> {
     let body = database.summaries(owner, &(day..=day))?.pop().map(|summary| {
         let mut body = Vec::new();
         varint::put_bytes(&mut body, &summary.tally);
         leaders::encode(&leaders::combine(summary.leaders), &mut body);
         with_checksum(&body)
     });
-    Ok(Figure { day, key: owner_key(owner), body: body.unwrap_or_default() })
+    Ok(NodeTotal { day, key: owner_key(owner), body: body.unwrap_or_default() })
 }
 
 /// Every day that has rollups, some more than once.
@@ -129,19 +130,19 @@ pub fn list_subjects(
 }
 
 /// The other nodes, as a source for queries.
-pub struct Peers<'a>(pub &'a dyn Elsewhere);
+pub struct Peers<'a>(pub &'a dyn OtherNodes);
 
 impl Peers<'_> {
-    fn fetch(&self, keys: &[Vec<u8>], days: &Days) -> Result<Vec<Figure>, Error> {
-        let figures = self.0.figures(keys, days.clone()).map_err(Error::Elsewhere)?;
+    fn fetch(&self, keys: &[Vec<u8>], days: &Days) -> Result<Vec<NodeTotal>, Error> {
+        let figures = self.0.totals(keys, days.clone()).map_err(Error::OtherNodes)?;
         let present = figures.into_iter().filter(|figure| !figure.body.is_empty());
-        present.map(|figure| Ok(Figure { body: verified(figure.body)?, ..figure })).collect()
+        present.map(|figure| Ok(NodeTotal { body: verified(figure.body)?, ..figure })).collect()
     }
 }
 
 impl Source for Peers<'_> {
     fn summaries(&self, owner: Option<&str>, days: &Days) -> Result<Vec<Summary>, Error> {
-        let decode = |Figure { day, body, .. }| {
+        let decode = |NodeTotal { day, body, .. }| {
             let mut rest = &body[..];
             let tally = varint::take_bytes(&mut rest).ok_or_else(malformed)?.to_vec();
             Ok(Summary { day, tally, leaders: leaders::decode(rest)? })
@@ -151,7 +152,7 @@ impl Source for Peers<'_> {
 
     fn tallies(&self, links: &[u64], days: &Days, each: &mut TallyVisitor) -> Result<(), Error> {
         let keys: Vec<_> = links.iter().copied().map(link_key).collect();
-        for Figure { day, key, body } in self.fetch(&keys, days)? {
+        for NodeTotal { day, key, body } in self.fetch(&keys, days)? {
             let link = key.strip_prefix(&LINK_PREFIX).and_then(|id| id.try_into().ok());
             each(day, u64::from_be_bytes(link.ok_or_else(malformed)?), &body)?;
         }

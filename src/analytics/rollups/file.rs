@@ -108,8 +108,8 @@ pub fn check(data: &Path) -> Result<(), Error> {
 
 /// For a start with analytics off. Takes in the write-ahead log that a crash has left, since a
 /// backup then copies the main file alone.
-pub fn put_to_rest(data: &Path) -> Result<(), Error> {
-    expect_missed_deletions(data);
+pub fn checkpoint_wal(data: &Path) -> Result<(), Error> {
+    remove_swept_marker(data);
     if data.join(format!("{ROLLUPS_FILE}-wal")).exists() {
         open_existing(data)?.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
     }
@@ -118,7 +118,7 @@ pub fn put_to_rest(data: &Path) -> Result<(), Error> {
 
 /// Records that links may now be deleted without the rollups hearing of it: by a crash, or while
 /// analytics is off. True if that may have happened already.
-pub fn expect_missed_deletions(data: &Path) -> bool {
+pub fn remove_swept_marker(data: &Path) -> bool {
     let marker = data.join(SWEPT_FILE);
     let removed = fs::remove_file(&marker)
         .and_then(|()| fs::File::open(marker.parent().unwrap_or(data))?.sync_all());
@@ -126,6 +126,6 @@ pub fn expect_missed_deletions(data: &Path) -> bool {
 }
 
 /// Spares the next start a sweep. If this fails, that start merely sweeps.
-pub fn note_no_missed_deletions(data: &Path) {
+pub fn write_swept_marker(data: &Path) {
     fs::File::create(data.join(SWEPT_FILE)).ok();
 }

@@ -7,7 +7,7 @@ use rusqlite::{Connection, OptionalExtension};
 use super::pages::{Page, remove_run, runs_of_days, visit_pages};
 use super::tally::Tally;
 use super::{Changes, EVERYONE, Subject, leaders, totals};
-use crate::analytics::{DAY_SECS, Directory, Error};
+use crate::analytics::{DAY_SECS, Error, LinkLookup};
 
 const EXPIRED_PAGES_PER_STEP: i64 = 2048;
 const SWEPT_PAGES_PER_STEP: usize = 64;
@@ -92,7 +92,7 @@ impl Sweep {
     pub fn step(
         &mut self,
         database: &Connection,
-        directory: &dyn Directory,
+        directory: &dyn LinkLookup,
     ) -> Result<Option<Vec<u64>>, Error> {
         let (mut links, mut next_link) = (Vec::new(), self.next_link);
         for _ in 0..SWEPT_PAGES_PER_STEP {

@@ -22,10 +22,10 @@ mod tests;
 mod totals;
 
 pub use append::append;
-pub use figures::{Elsewhere, Figure, days, figures, list_subjects};
+pub use figures::{NodeTotal, OtherNodes, days, figures, list_subjects};
 pub use file::{
-    ROLLUPS_FILE, check, copy, expect_missed_deletions, note_no_missed_deletions, open_existing,
-    open_for_writing, put_to_rest, set_aside,
+    ROLLUPS_FILE, check, checkpoint_wal, copy, open_existing, open_for_writing,
+    remove_swept_marker, set_aside, write_swept_marker,
 };
 pub use forget::{Sweep, expire_step, first_kept_day, forget};
 pub use merge::merge_step;

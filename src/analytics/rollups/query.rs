@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 
-use super::figures::{Elsewhere, Peers};
+use super::figures::{OtherNodes, Peers};
 use super::file::open_existing;
 use super::leaders;
 use super::source::{Days, Source, Summary};
 use super::tally::{self, Tally, read_cells};
 use crate::analytics::stats::Series;
 use crate::analytics::{
-    DAY_SECS, Error, QUARTER_SECS, QUARTERS_PER_DAY, Query, Scope, Share, Stats, TopLink,
+    DAY_SECS, Error, LinkClicks, QUARTER_SECS, QUARTERS_PER_DAY, Share, Stats, StatsQuery,
+    StatsScope,
 };
 use crate::visitor::{BROWSERS, Country, DEVICES, SYSTEMS};
 
@@ -23,8 +24,8 @@ const TOP_LINKS_COUNTED: usize = 25;
 
 pub fn stats(
     data: &Path,
-    elsewhere: Option<&dyn Elsewhere>,
-    query: &Query,
+    elsewhere: Option<&dyn OtherNodes>,
+    query: &StatsQuery,
 ) -> Result<Stats, Error> {
     let series = Series::empty(query)?;
     // Opening is cheap, and a connection of its own lets a query wait for no other.
@@ -37,9 +38,11 @@ pub fn stats(
     let span = Span(query.from / QUARTER_SECS..query.to.div_ceil(QUARTER_SECS));
     let mut tallies = TalliesByDay::new();
     let top_links = match &query.scope {
-        Scope::Link(link) => read_link(&sources, *link, &span, &mut tallies).map(|()| Vec::new()),
-        Scope::Owner(name) => read_owner(&sources, Some(name), &span, &mut tallies),
-        Scope::Everyone => read_owner(&sources, None, &span, &mut tallies),
+        StatsScope::Link(link) => {
+            read_link(&sources, *link, &span, &mut tallies).map(|()| Vec::new())
+        }
+        StatsScope::Owner(name) => read_owner(&sources, Some(name), &span, &mut tallies),
+        StatsScope::Everyone => read_owner(&sources, None, &span, &mut tallies),
     }?;
     let mut sum = Sum { span: &span, series, breakdowns: Tally::new() };
     tallies.iter().try_for_each(|(day, tallies)| sum.add_day(*day, tallies))?;
@@ -69,7 +72,7 @@ fn read_owner(
     owner: Option<&str>,
     span: &Span,
     tallies: &mut TalliesByDay,
-) -> Result<Vec<TopLink>, Error> {
+) -> Result<Vec<LinkClicks>, Error> {
     let mut scores = Vec::new();
     for source in sources {
         for Summary { day, tally, leaders } in source.summaries(owner, &span.days())? {
@@ -87,12 +90,12 @@ fn top_links(
     sources: &[&dyn Source],
     mut candidates: Vec<u64>,
     span: &Span,
-) -> Result<Vec<TopLink>, Error> {
+) -> Result<Vec<LinkClicks>, Error> {
     candidates.sort_unstable();
     let mut counts = BTreeMap::new();
     for source in sources {
         source.tallies(&candidates, &span.days(), &mut |day, link, tally| {
-            let count = counts.entry(link).or_insert(TopLink { link, humans: 0, bots: 0 });
+            let count = counts.entry(link).or_insert(LinkClicks { link, humans: 0, bots: 0 });
             span.visit(day, tally, |_, humans, bots| {
                 count.humans += humans;
                 count.bots += bots;

@@ -8,8 +8,8 @@ use rusqlite::Connection;
 
 use super::*;
 use crate::analytics::batch::{Batch, Fact};
-use crate::analytics::{DAY_SECS, Directory, Interval, Query, Scope, Share, Stats};
-use crate::visitor::{Agent, BROWSERS, Country, Kind, OTHER};
+use crate::analytics::{DAY_SECS, Interval, LinkLookup, Share, Stats, StatsQuery, StatsScope};
+use crate::visitor::{Agent, AgentKind, BROWSERS, Country, OTHER};
 
 const FIRST_DAY: i64 = 20_000;
 const START: u64 = FIRST_DAY as u64 * DAY_SECS;
@@ -34,7 +34,7 @@ fn owner_of(link: u64) -> &'static str {
 #[derive(Default)]
 struct Deleted(Mutex<HashSet<u64>>);
 
-impl Directory for Deleted {
+impl LinkLookup for Deleted {
     fn owners(&self, links: &[u64], each: &mut dyn FnMut(Option<&str>)) {
         let deleted = self.0.lock();
         links.iter().for_each(|link| each((!deleted.contains(link)).then(|| owner_of(*link))));
@@ -61,7 +61,7 @@ impl Rig {
     fn try_append(&self, clicks: &[Click]) -> Result<(), Error> {
         let mut batch = Batch::default();
         for click in clicks {
-            let kind = if click.bot { Kind::Bot } else { Kind::Human };
+            let kind = if click.bot { AgentKind::Bot } else { AgentKind::Human };
             let agent = Agent { kind, browser: click.browser, ..Agent::default() };
             let referrer = batch.referrer(&click.referrer.as_str().into());
             batch.facts.push(Fact::new(click.link, click.time, agent, Country(0), referrer));
@@ -82,12 +82,12 @@ impl Rig {
         while merge_step(&self.database, current_day).unwrap() {}
     }
 
-    fn stats(&self, scope: Scope, from: u64, to: u64) -> Stats {
-        let query = Query { scope, from, to, interval: Interval::Day, zone: TimeZone::UTC };
+    fn stats(&self, scope: StatsScope, from: u64, to: u64) -> Stats {
+        let query = StatsQuery { scope, from, to, interval: Interval::Day, zone: TimeZone::UTC };
         stats(self.folder.path(), None, &query).unwrap()
     }
 
-    fn all(&self, scope: Scope) -> Stats {
+    fn all(&self, scope: StatsScope) -> Stats {
         self.stats(scope, START, START + 30 * DAY_SECS)
     }
 
@@ -107,12 +107,12 @@ fn counted<K: Ord>(keys: impl Iterator<Item = K>) -> BTreeMap<K, u64> {
     })
 }
 
-fn assert_matches(rig: &Rig, clicks: &[Click], scope: Scope) {
+fn assert_matches(rig: &Rig, clicks: &[Click], scope: StatsScope) {
     let stats = rig.all(scope.clone());
     let clicks = clicks.iter().filter(|click| match &scope {
-        Scope::Link(link) => click.link == *link,
-        Scope::Owner(owner) => owner_of(click.link) == owner,
-        Scope::Everyone => true,
+        StatsScope::Link(link) => click.link == *link,
+        StatsScope::Owner(owner) => owner_of(click.link) == owner,
+        StatsScope::Everyone => true,
     });
     let by_day = counted(clicks.clone().map(|click| ((click.time - START) / DAY_SECS, click.bot)));
     for (day, point) in (0..).zip(&stats.series) {
@@ -123,7 +123,7 @@ fn assert_matches(rig: &Rig, clicks: &[Click], scope: Scope) {
     let browsers = counted(humans.clone().map(|click| BROWSERS[click.browser as usize]));
     assert_eq!(by_name(&stats.browsers), browsers);
     assert_eq!(by_name(&stats.referrers), counted(humans.map(|click| click.referrer.as_str())));
-    if !matches!(scope, Scope::Link(_)) {
+    if !matches!(scope, StatsScope::Link(_)) {
         let by_link = counted(clicks.map(|click| click.link));
         assert!(stats.top_links.iter().all(|top| by_link[&top.link] == top.humans + top.bots));
         let mut largest: Vec<u64> = by_link.into_values().collect();
@@ -161,9 +161,11 @@ fn answers_match_the_clicks_at_every_stage_of_merging_and_deleting() {
         clicks.retain(|click| !rig.deleted.0.lock().contains(&click.link));
         if round % 3 == 2 {
             caught_merging += rig.count("count(merging_into) > 0 FROM run");
-            for scope in
-                [Scope::Everyone, Scope::Owner("odd".into()), Scope::Link(random.u64(..40))]
-            {
+            for scope in [
+                StatsScope::Everyone,
+                StatsScope::Owner("odd".into()),
+                StatsScope::Link(random.u64(..40)),
+            ] {
                 assert_matches(&rig, &clicks, scope);
             }
         }
@@ -171,7 +173,7 @@ fn answers_match_the_clicks_at_every_stage_of_merging_and_deleting() {
     assert!(caught_merging > 3);
     rig.merge_all(FIRST_DAY + 9);
     assert_eq!(rig.count("count(*) FROM run"), 3, "one run for each complete day");
-    assert_matches(&rig, &clicks, Scope::Everyone);
+    assert_matches(&rig, &clicks, StatsScope::Everyone);
     check(rig.folder.path()).unwrap();
 }
 
@@ -184,10 +186,10 @@ fn a_span_counts_only_its_own_quarters_even_for_top_links() {
         human(2, START + 900),
         human(1, START + 1800),
     ]);
-    let stats = rig.stats(Scope::Everyone, START + 900, START + 1800);
+    let stats = rig.stats(StatsScope::Everyone, START + 900, START + 1800);
     assert_eq!(stats.clicks, 1);
     assert_eq!(stats.top_links.iter().map(|top| top.link).collect::<Vec<_>>(), [2]);
-    assert_eq!(rig.stats(Scope::Link(2), START + 3600, START + 7200).browsers, []);
+    assert_eq!(rig.stats(StatsScope::Link(2), START + 3600, START + 7200).browsers, []);
 }
 
 #[test]
@@ -201,13 +203,13 @@ fn made_up_referrers_are_folded_and_a_real_one_stays() {
     rig.merge_all(FIRST_DAY + 1);
     assert!(rig.count("sum(length(data)) FROM page") < 2000);
     assert!(rig.count("max(length(data)) FROM total") < 6000);
-    let stats = rig.all(Scope::Link(1));
+    let stats = rig.all(StatsScope::Link(1));
     assert_eq!(by_name(&stats.referrers)["example.com"], 40);
     assert!(by_name(&stats.referrers)[OTHER] > 19_000);
     assert_eq!(by_name(&stats.referrers).values().sum::<u64>(), stats.humans);
 
     rig.delete(vec![1]);
-    assert_eq!(by_name(&rig.all(Scope::Everyone).referrers), [("example.com", 20)].into());
+    assert_eq!(by_name(&rig.all(StatsScope::Everyone).referrers), [("example.com", 20)].into());
 }
 
 #[test]
@@ -218,7 +220,7 @@ fn top_links_are_found_anew_when_all_the_leaders_are_deleted() {
     );
     rig.delete((0..250).collect());
     rig.merge_all(FIRST_DAY);
-    let top = rig.all(Scope::Everyone).top_links;
+    let top = rig.all(StatsScope::Everyone).top_links;
     assert_eq!((top.len(), top[0].link, top[0].humans), (10, 250, 2));
 }
 
@@ -238,7 +240,7 @@ fn expired_days_leave_no_rows() {
     let rig = Rig::new();
     rig.append(&[human(1, START), human(1, START + DAY_SECS)]);
     while expire_step(&rig.database, FIRST_DAY + 1).unwrap() {}
-    assert_eq!(rig.all(Scope::Link(1)).clicks, 1);
+    assert_eq!(rig.all(StatsScope::Link(1)).clicks, 1);
     while expire_step(&rig.database, FIRST_DAY + 2).unwrap() {}
     for table in ["run", "page", "leaders", "total"] {
         assert_eq!(rig.count(&format!("count(*) FROM {table}")), 0, "{table}");
@@ -251,10 +253,10 @@ fn a_batch_that_meets_a_full_disk_is_counted_once_when_tried_again() {
     let clicks: Vec<_> = (0..5000).map(|link| human(link, START)).collect();
     rig.database.pragma_update(None, "max_page_count", 20).unwrap();
     assert!(matches!(rig.try_append(&clicks), Err(Error::Database(_))));
-    assert_eq!(rig.all(Scope::Everyone).clicks, 0);
+    assert_eq!(rig.all(StatsScope::Everyone).clicks, 0);
     rig.database.pragma_update(None, "max_page_count", 20_000).unwrap();
     rig.append(&clicks);
-    assert_eq!(rig.all(Scope::Everyone).clicks, 5000);
+    assert_eq!(rig.all(StatsScope::Everyone).clicks, 5000);
 }
 
 #[test]
@@ -284,5 +286,5 @@ fn a_copy_is_sound_and_leaves_out_what_came_later() {
     rig.append(&[human(1, START)]);
     check(restored.path()).unwrap();
     let database = open_for_writing(restored.path()).unwrap();
-    assert_eq!(Rig { folder: restored, database, ..rig }.all(Scope::Link(1)).clicks, 1);
+    assert_eq!(Rig { folder: restored, database, ..rig }.all(StatsScope::Link(1)).clicks, 1);
 }

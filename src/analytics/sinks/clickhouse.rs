@@ -8,7 +8,7 @@ use base64::Engine;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::{Row, Sink};
+use super::{ClickRow, ClickSink};
 use crate::analytics::Error;
 use crate::sys::http_client;
 
@@ -97,12 +97,12 @@ impl ClickHouse {
     }
 }
 
-impl Sink for ClickHouse {
+impl ClickSink for ClickHouse {
     fn name(&self) -> &'static str {
         "clickhouse"
     }
 
-    fn send(&mut self, token: &str, rows: &[Row<'_>]) -> anyhow::Result<()> {
+    fn send(&mut self, token: &str, rows: &[ClickRow<'_>]) -> anyhow::Result<()> {
         if !self.has_schema {
             self.create_schema()?;
             self.has_schema = true;

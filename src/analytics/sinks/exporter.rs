@@ -8,8 +8,8 @@ use std::sync::Arc;
 use crossbeam::channel::Sender;
 use rustc_hash::FxHashMap;
 
-use super::row::{OpenBatch, Row, SealedBatch};
-use crate::analytics::Directory;
+use super::row::{ClickRow, OpenBatch, SealedBatch};
+use crate::analytics::LinkLookup;
 use crate::analytics::ring::Event;
 use crate::visitor::{Agent, BROWSERS, Country, DEVICES, SYSTEMS};
 
@@ -19,7 +19,7 @@ const BATCH_MAX_BYTES: usize = 2 << 20;
 
 /// How much of a visitor's address the sinks get.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Addresses {
+pub enum AddressDetail {
     /// The /24 of an IPv4 address, the /48 of an IPv6 one
     Truncated,
     /// The whole address
@@ -28,7 +28,7 @@ pub enum Addresses {
     None,
 }
 
-impl Addresses {
+impl AddressDetail {
     fn apply(self, address: IpAddr) -> Option<IpAddr> {
         let prefix = if address.is_ipv4() { 24 } else { 48 };
         match self {
@@ -49,8 +49,8 @@ pub struct Visit<'a> {
 }
 
 pub struct Exporter {
-    addresses: Addresses,
-    directory: Arc<dyn Directory>,
+    addresses: AddressDetail,
+    directory: Arc<dyn LinkLookup>,
     spool: Sender<SealedBatch>,
     batch: OpenBatch,
     /// Looked up again for each batch, since a domain can be renamed.
@@ -60,8 +60,8 @@ pub struct Exporter {
 
 impl Exporter {
     pub fn new(
-        addresses: Addresses,
-        directory: Arc<dyn Directory>,
+        addresses: AddressDetail,
+        directory: Arc<dyn LinkLookup>,
         spool: Sender<SealedBatch>,
     ) -> Self {
         let (batch, domains, address) = Default::default();
@@ -74,7 +74,7 @@ impl Exporter {
             write!(self.address, "{address}").expect("a string takes any text");
         }
         let domain = self.domains.entry(event.domain);
-        self.batch.push(Row {
+        self.batch.push(ClickRow {
             id: String::new(),
             time: event.time,
             link_id: event.link,
@@ -111,10 +111,11 @@ mod tests {
 
     #[test]
     fn addresses_lose_their_host_part_unless_asked_for() {
-        let apply = |mode: Addresses, text: &str| Some(mode.apply(text.parse().ok()?)?.to_string());
-        assert_eq!(apply(Addresses::Truncated, "192.0.2.77").unwrap(), "192.0.2.0");
-        assert_eq!(apply(Addresses::Truncated, "2001:db8:1:2::9").unwrap(), "2001:db8:1::");
-        assert_eq!(apply(Addresses::Full, "192.0.2.77").unwrap(), "192.0.2.77");
-        assert_eq!(apply(Addresses::None, "192.0.2.77"), None);
+        let apply =
+            |mode: AddressDetail, text: &str| Some(mode.apply(text.parse().ok()?)?.to_string());
+        assert_eq!(apply(AddressDetail::Truncated, "192.0.2.77").unwrap(), "192.0.2.0");
+        assert_eq!(apply(AddressDetail::Truncated, "2001:db8:1:2::9").unwrap(), "2001:db8:1::");
+        assert_eq!(apply(AddressDetail::Full, "192.0.2.77").unwrap(), "192.0.2.77");
+        assert_eq!(apply(AddressDetail::None, "192.0.2.77"), None);
     }
 }

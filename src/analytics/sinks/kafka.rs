@@ -10,7 +10,7 @@ use rdkafka::message::DeliveryResult;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext};
 
-use super::{Row, Sink};
+use super::{ClickRow, ClickSink};
 use crate::analytics::Error;
 
 const POLL: Duration = Duration::from_millis(20);
@@ -85,7 +85,7 @@ impl Kafka {
     fn produce(
         &mut self,
         producer: &BaseProducer<Reports>,
-        rows: &[Row<'_>],
+        rows: &[ClickRow<'_>],
     ) -> anyhow::Result<()> {
         let (mut awaited, mut failure) = (0, None);
         for (index, row) in rows.iter().enumerate().filter(|(index, _)| !self.acknowledged[*index])
@@ -117,12 +117,12 @@ impl Kafka {
     }
 }
 
-impl Sink for Kafka {
+impl ClickSink for Kafka {
     fn name(&self) -> &'static str {
         "kafka"
     }
 
-    fn send(&mut self, token: &str, rows: &[Row<'_>]) -> anyhow::Result<()> {
+    fn send(&mut self, token: &str, rows: &[ClickRow<'_>]) -> anyhow::Result<()> {
         if self.token != token {
             self.token = token.to_owned();
             self.acknowledged = vec![false; rows.len()];

@@ -15,14 +15,14 @@ use std::time::Duration;
 use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
 pub use clickhouse::ClickHouse;
-pub use exporter::{Addresses, Exporter, Visit};
+pub use exporter::{AddressDetail, Exporter, Visit};
 #[cfg(feature = "kafka")]
 pub use kafka::Kafka;
-pub use row::{Row, SealedBatch};
+pub use row::{ClickRow, SealedBatch};
 use spool::Spool;
 
 use super::pipeline::{join, spawn};
-use super::{Config, Counters, Directory, Error};
+use super::{AnalyticsConfig, Counters, Error, LinkLookup};
 use crate::sys::metrics;
 
 const BATCHES_WAITING_MAX: usize = 16;
@@ -32,13 +32,13 @@ const RETRY_MAX: Duration = Duration::from_secs(5);
 const STOP_GRACE: Duration = Duration::from_secs(2);
 
 /// A place that raw events are sent to.
-pub trait Sink: Send {
+pub trait ClickSink: Send {
     /// Names it in logs, and its place in the spool.
     fn name(&self) -> &'static str;
 
     /// Succeeds only once every row is accepted. After a failure it is called again with the same
     /// rows and token, and a token is never used for other rows.
-    fn send(&mut self, token: &str, rows: &[Row<'_>]) -> anyhow::Result<()>;
+    fn send(&mut self, token: &str, rows: &[ClickRow<'_>]) -> anyhow::Result<()>;
 }
 
 /// The threads behind the exporter.
@@ -52,8 +52,8 @@ pub struct Shipping {
 
 /// Starts the threads for the sinks in `config`, if it has any.
 pub fn start(
-    config: &mut Config,
-    directory: Arc<dyn Directory>,
+    config: &mut AnalyticsConfig,
+    directory: Arc<dyn LinkLookup>,
     counters: &Arc<Counters>,
 ) -> Result<Option<(Exporter, Shipping)>, Error> {
     let sinks = std::mem::take(&mut config.sinks);
@@ -92,7 +92,7 @@ impl Shipping {
     }
 }
 
-fn ship(mut sink: Box<dyn Sink>, spool: &Spool, stopping: &Receiver<()>) {
+fn ship(mut sink: Box<dyn ClickSink>, spool: &Spool, stopping: &Receiver<()>) {
     let name = sink.name();
     let labels = [("sink", name)];
     let delivered = metrics::counter("sink_events_total", "Events that a sink took.", &labels);
@@ -123,7 +123,7 @@ fn ship(mut sink: Box<dyn Sink>, spool: &Spool, stopping: &Receiver<()>) {
 }
 
 /// Returns the number of events delivered, which is none if the batch is damaged or gone.
-fn deliver(sink: &mut dyn Sink, spool: &Spool, number: u64) -> anyhow::Result<u64> {
+fn deliver(sink: &mut dyn ClickSink, spool: &Spool, number: u64) -> anyhow::Result<u64> {
     let Some(batch) = spool.read(number)? else { return Ok(0) };
     let Some(rows) = batch.rows() else {
         spool.discard_damaged(number);

@@ -18,7 +18,7 @@ const TEXTS_PER_ROW: usize = 11;
 
 /// One click. The fields are the JSON keys in Kafka and the columns in ClickHouse.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Row<'a> {
+pub struct ClickRow<'a> {
     /// Unique to the event and the same on a resend. Filled in when a batch is read.
     pub id: String,
     /// Unix seconds.
@@ -37,7 +37,7 @@ pub struct Row<'a> {
     pub user_agent: &'a str,
 }
 
-impl<'a> Row<'a> {
+impl<'a> ClickRow<'a> {
     /// In the order of the format.
     fn texts(&mut self) -> [&mut &'a str; TEXTS_PER_ROW] {
         [
@@ -65,7 +65,7 @@ pub struct OpenBatch {
 }
 
 impl OpenBatch {
-    pub fn push(&mut self, mut row: Row<'_>) {
+    pub fn push(&mut self, mut row: ClickRow<'_>) {
         self.rows += 1;
         varint::put(&mut self.bytes, row.time);
         varint::put(&mut self.bytes, row.link_id);
@@ -114,7 +114,7 @@ impl SealedBatch {
     }
 
     /// `None` if the batch is damaged.
-    pub fn rows(&self) -> Option<Vec<Row<'_>>> {
+    pub fn rows(&self) -> Option<Vec<ClickRow<'_>>> {
         let (contents, checksum) = self.0.split_last_chunk()?;
         if xxh3_64(contents) != u64::from_le_bytes(*checksum) {
             return None;
@@ -124,7 +124,7 @@ impl SealedBatch {
         while !rest.is_empty() {
             let (time, link_id) = (varint::take(&mut rest)?, varint::take(&mut rest)?);
             let id = format!("{token}-{}", rows.len());
-            let mut row = Row { id, time, link_id, ..Row::default() };
+            let mut row = ClickRow { id, time, link_id, ..ClickRow::default() };
             for field in row.texts() {
                 let number = varint::take(&mut rest)? as usize;
                 if number == 0 {
@@ -146,7 +146,7 @@ mod tests {
     fn a_batch_of_the_first_format_is_read_whole() {
         let batch =
             SealedBatch(include_bytes!("../../../tests/fixtures/format-1/spool.batch").into());
-        let row = |time, place| Row {
+        let row = |time, place| ClickRow {
             id: format!("000102030405060708090a0b0c0d0e0f-{place}"),
             time,
             link_id: 5,

@@ -213,7 +213,7 @@ impl State {
 
 #[cfg(test)]
 mod tests {
-    use super::super::row::{OpenBatch, Row};
+    use super::super::row::{ClickRow, OpenBatch};
     use super::*;
 
     fn open(folder: &Path, blocks: u64) -> Result<Spool, Error> {
@@ -222,7 +222,7 @@ mod tests {
 
     fn batch(link_id: u64) -> SealedBatch {
         let mut batch = OpenBatch::default();
-        batch.push(Row { link_id, code: "é\"", referrer: "é\"", ..Row::default() });
+        batch.push(ClickRow { link_id, code: "é\"", referrer: "é\"", ..ClickRow::default() });
         batch.seal()
     }
 

@@ -8,7 +8,7 @@ mod rollups;
 mod stats;
 
 use serde_json::{Value, json};
-use shorthop::analytics::Directory;
+use shorthop::analytics::LinkLookup;
 
 use crate::support::*;
 
@@ -19,7 +19,7 @@ const IPHONE: &str = "Mozilla/5.0 (iPhone; CPU iPhone OS 17_5 like Mac OS X) App
 /// For tests that run the pipeline without a server.
 struct OneOwner;
 
-impl Directory for OneOwner {
+impl LinkLookup for OneOwner {
     fn owners(&self, links: &[u64], each: &mut dyn FnMut(Option<&str>)) {
         links.iter().for_each(|_| each(Some("owner")));
     }

@@ -5,7 +5,9 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use shorthop::analytics::{Analytics, Click, Config, Elsewhere, Figure, Interval, Query, Scope};
+use shorthop::analytics::{
+    Analytics, AnalyticsConfig, Click, Interval, NodeTotal, OtherNodes, StatsQuery, StatsScope,
+};
 
 use super::{FIREFOX, OneOwner};
 
@@ -13,27 +15,31 @@ const START: u64 = 1_704_067_200;
 
 /// One node's figures, by key and day.
 #[derive(Default)]
-struct Table(Mutex<BTreeMap<(Vec<u8>, i64), Figure>>);
+struct Table(Mutex<BTreeMap<(Vec<u8>, i64), NodeTotal>>);
 
 impl Table {
     /// Returns the number of figures sent.
     fn receive(&self, from: &Analytics, all: bool) -> usize {
         let mut count = 0;
-        let mut store = |figures: Vec<Figure>| {
+        let mut store = |figures: Vec<NodeTotal>| {
             count += figures.len();
             let rows = figures.into_iter().map(|figure| ((figure.key.clone(), figure.day), figure));
             self.0.lock().extend(rows);
             true
         };
-        assert!(from.send_figures(all, &mut store).unwrap());
+        assert!(from.send_totals(all, &mut store).unwrap());
         count
     }
 }
 
-impl Elsewhere for Table {
-    fn figures(&self, keys: &[Vec<u8>], days: RangeInclusive<i64>) -> Result<Vec<Figure>, String> {
+impl OtherNodes for Table {
+    fn totals(
+        &self,
+        keys: &[Vec<u8>],
+        days: RangeInclusive<i64>,
+    ) -> Result<Vec<NodeTotal>, String> {
         let rows = self.0.lock();
-        let wanted = |figure: &&Figure| keys.contains(&figure.key) && days.contains(&figure.day);
+        let wanted = |figure: &&NodeTotal| keys.contains(&figure.key) && days.contains(&figure.day);
         Ok(rows.values().filter(wanted).cloned().collect())
     }
 }
@@ -48,42 +54,43 @@ fn feed(analytics: &Analytics, time: u64, links: impl IntoIterator<Item = u64>) 
             ..Click::default()
         }));
     }
-    analytics.settle();
+    analytics.wait_until_idle();
 }
 
 #[test]
 fn stats_add_another_nodes_figures_once_however_often_they_are_sent() {
     let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
-    let start =
-        |node: usize| Analytics::start(Config::new(folders[node].path()), Arc::new(OneOwner));
+    let start = |node: usize| {
+        Analytics::start(AnalyticsConfig::new(folders[node].path()), Arc::new(OneOwner))
+    };
     let (here, there) = (start(0).unwrap(), start(1).unwrap());
     let table = Arc::new(Table::default());
     let ask = |scope| {
         let (interval, zone) = (Interval::Day, jiff::tz::TimeZone::UTC);
-        here.stats(&Query { scope, from: START, to: START + 200_000, interval, zone }).unwrap()
+        here.stats(&StatsQuery { scope, from: START, to: START + 200_000, interval, zone }).unwrap()
     };
     feed(&there, START, 0..20_000);
     feed(&there, START, (0..20_000).step_by(2));
-    here.share(table.clone());
-    there.share(Arc::new(Table::default()));
+    here.include_other_nodes(table.clone());
+    there.include_other_nodes(Arc::new(Table::default()));
     assert_eq!(table.receive(&there, true), 20_002, "each link, their owner, and everyone");
 
     feed(&here, START, [7, 7, 9]);
     feed(&there, START + 86_400, [7, 9, 9, 9]);
-    assert!(!there.send_figures(false, &mut |_| false).unwrap());
+    assert!(!there.send_totals(false, &mut |_| false).unwrap());
     assert_eq!(table.receive(&there, false), 4, "what changed, kept through the failure");
     assert_eq!(table.receive(&there, false), 0);
     table.receive(&there, true);
 
-    let link = ask(Scope::Link(7));
+    let link = ask(StatsScope::Link(7));
     assert_eq!((link.series[0].humans, link.series[1].humans, link.browsers[0].clicks), (3, 1, 4));
-    let owner = ask(Scope::Owner("owner".into()));
+    let owner = ask(StatsScope::Owner("owner".into()));
     let top: Vec<_> = owner.top_links.iter().map(|top| (top.link, top.humans)).collect();
     assert_eq!((owner.clicks, &top[..2]), (30_007, &[(9, 5), (7, 4)][..]));
 
-    there.forget(9);
+    there.delete_link(9);
     there.stop();
     table.receive(&there, false);
-    assert_eq!((ask(Scope::Link(9)).clicks, ask(Scope::Everyone).clicks), (1, 30_003));
+    assert_eq!((ask(StatsScope::Link(9)).clicks, ask(StatsScope::Everyone).clicks), (1, 30_003));
     here.stop();
 }

@@ -1,7 +1,7 @@
 //! What the stats routes and `shorthop stats` show.
 
 use super::*;
-use shorthop::analytics::{Analytics, Click, Config, Interval, Query, Scope};
+use shorthop::analytics::{Analytics, AnalyticsConfig, Click, Interval, StatsQuery, StatsScope};
 
 fn shares(pairs: &[(&str, u64)]) -> Value {
     pairs.iter().map(|(name, clicks)| json!({"name": name, "clicks": clicks})).collect()
@@ -154,14 +154,15 @@ fn the_hourly_chart_covers_the_one_day_before_its_end() {
 fn a_click_falls_on_its_local_day_and_old_days_expire() {
     let folder = tempfile::tempdir().unwrap();
     let start = |retention_days| {
-        let config = Config { retention_days, ..Config::new(folder.path()) };
+        let config = AnalyticsConfig { retention_days, ..AnalyticsConfig::new(folder.path()) };
         Analytics::start(config, std::sync::Arc::new(OneOwner)).unwrap()
     };
     let days = |analytics: &Analytics, zone| {
-        analytics.settle();
+        analytics.wait_until_idle();
         let (from, to) = (1_704_067_200, 1_704_240_000);
         let zone = jiff::tz::TimeZone::get(zone).unwrap();
-        let query = Query { scope: Scope::Link(7), from, to, interval: Interval::Day, zone };
+        let query =
+            StatsQuery { scope: StatsScope::Link(7), from, to, interval: Interval::Day, zone };
         let series = analytics.stats(&query).unwrap().series;
         series.iter().map(|point| point.bots).collect::<Vec<_>>()
     };

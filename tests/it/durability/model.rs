@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use parking_lot::Mutex;
 use shorthop::clicks::file::ClicksFile;
-use shorthop::clicks::totals::Totals;
+use shorthop::clicks::totals::ClickTotals;
 use shorthop::link::{Code, Host, Link, Schemes, Spec, Target, fold};
 use shorthop::store::*;
 
@@ -39,7 +39,7 @@ pub struct Model {
 pub struct Running {
     pub ledger: Ledger,
     file: ClicksFile,
-    totals: Mutex<Totals>,
+    totals: Mutex<ClickTotals>,
     disk: SimulatedDisk,
 }
 
