@@ -1,7 +1,7 @@
 //! The settings of a cluster, flattened into `serve`'s.
 
 use super::Usage;
-use crate::cluster::{Address, PeerUrl, Settings, Shard};
+use crate::cluster::{ClusterConfig, DatabaseUrl, PeerUrl, Shard};
 
 #[derive(clap::Args)]
 #[group(id = "cluster-settings")]
@@ -20,14 +20,14 @@ pub struct Args {
 
 impl Args {
     /// `None` for a node on its own.
-    pub fn settings(&self) -> Result<Option<Settings>, Usage> {
+    pub fn settings(&self) -> Result<Option<ClusterConfig>, Usage> {
         if self.shard.is_none() && !self.peer.is_empty() {
             return Err(Usage("--peer needs --shard".into()));
         }
         let Some(text) = &self.cluster else {
             return self.shard.map_or(Ok(None), |_| Err(Usage("--shard needs --cluster".into())));
         };
-        let database = Address::parse(text)
+        let database = DatabaseUrl::parse(text)
             .map_err(|cause| Usage(format!("invalid value for --cluster: {cause}")))?;
         let shard = self.shard.unwrap_or(Shard::WHOLE);
         if let Some(PeerUrl { part, .. }) = self.peer.iter().find(|peer| peer.part >= shard.parts) {
@@ -41,6 +41,6 @@ impl Args {
         if let Some(part) = (0..shard.parts).find(unserved) {
             tracing::warn!(part, "a part has no --peer, so its codes get 503 from this node");
         }
-        Ok(Some(Settings { database, shard, peers: self.peer.clone() }))
+        Ok(Some(ClusterConfig { database, shard, peers: self.peer.clone() }))
     }
 }

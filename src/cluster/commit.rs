@@ -7,86 +7,110 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use crossbeam::channel::Receiver;
 use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 
 use super::Error;
-use super::follow::Follower;
-use super::rows::{Reads, Writes, record_in, renumber, renumber_receipt};
+use super::follower::Follower;
+use super::rows::{ReadSet, WriteSet, record_from_row, renumber, renumber_receipt};
 use crate::link::LinkId;
-use crate::store::upstream::{Results, Trial};
+use crate::store::upstream::{Results, Trial, Upstream};
 use crate::store::{CODE_SPACE, Change, Committed, Ledger, Outcome, Transaction, Unavailable};
 use crate::sys::clock::unix_now;
 use crate::sys::{metrics, random};
 
 /// A group takes no further transaction once it has this many changes.
-const GROUP_CHANGES: usize = 5000;
-/// A restart gives up the rest of a lease.
+const GROUP_CHANGES_MAX: usize = 5000;
+/// How many code counters a node leases at a time. A restart gives up the unused ones.
 const LEASE_CODES: u64 = 4096;
-/// For one answer; a second more for each megabyte.
-const ANSWER_PATIENCE: Duration = Duration::from_secs(5);
-/// For a whole group, retries included.
-const GROUP_PATIENCE: Duration = Duration::from_secs(10);
-/// A group that has lost this many races, and for this long, fails: meanwhile the node does not poll.
-const RACE_PATIENCE: (u32, Duration) = (8, Duration::from_secs(1));
-const RETRY_PAUSE: Duration = Duration::from_millis(50);
+/// The timeout of one call of `shorthop.write`, to which each megabyte sent adds a second.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(5);
+/// The timeout of a whole group, retries included.
+const GROUP_TIMEOUT: Duration = Duration::from_secs(10);
+/// A group fails once its conflicts reach both limits, because the node does not poll meanwhile.
+const CONFLICTS_MAX: u32 = 8;
+const CONFLICTS_TIMEOUT: Duration = Duration::from_secs(1);
+const RETRY_DELAY: Duration = Duration::from_millis(50);
 
 const WRITE: &str = "select * from shorthop.write(
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)";
 
-const UNKNOWN: &str = "the cluster's database failed, and the change may or may not \
+const OUTCOME_UNKNOWN: &str = "the cluster's database failed, and the change may or may not \
                        have been made; a retry with an Idempotency-Key is safe";
 const NOT_SERVED: &str = "the change is stored in the cluster, but this node does not serve it yet";
 const CONTENDED: &str = "other nodes keep changing the same links; nothing was changed";
 
+/// What one call of `shorthop.write` is to store, and what that depends on.
 #[derive(Default)]
 struct Proposal {
-    reads: Reads,
-    writes: Writes,
+    reads: ReadSet,
+    writes: WriteSet,
     new_links: i64,
-    lease: i64,
+    codes_to_lease: i64,
 }
 
-/// Records that the database sent back, and that the table lacks.
+/// Records that the database sent back because this node's table lacks them.
 #[derive(Default)]
-struct News {
+struct MissingRecords {
     sequences: Vec<i64>,
     records: Vec<Vec<u8>>,
 }
 
-struct Stored {
+/// The numbers that the database allocated to a stored proposal.
+struct Allocated {
     first_link_id: LinkId,
     first_counter: u64,
 }
 
-impl Follower {
-    pub fn commit_group(
+impl Upstream for Follower {
+    fn commit(
         &mut self,
         ledger: &mut Ledger,
         waiting: &mut dyn Iterator<Item = Transaction>,
     ) -> Results {
         let (mut group, mut changes) = (Vec::new(), 0);
-        while let Some(transaction) = (changes < GROUP_CHANGES).then(|| waiting.next()).flatten() {
+        while let Some(transaction) =
+            (changes < GROUP_CHANGES_MAX).then(|| waiting.next()).flatten()
+        {
             changes += transaction.changes.len();
             group.push(transaction);
         }
-        // Apart, so that a race for one busy limited link cannot fail other changes.
+        // Spent visits commit separately, so that conflicts over one busy link fail no other change.
         let parts = group.chunk_by(|one, next| one.is_spend() == next.is_spend());
-        let decide =
-            |part: &[_]| self.decide(ledger, part).unwrap_or_else(|why| vec![Err(why); part.len()]);
-        parts.flat_map(decide).collect()
+        let commit = |part: &[_]| {
+            self.commit_with_retries(ledger, part).unwrap_or_else(|why| vec![Err(why); part.len()])
+        };
+        parts.flat_map(commit).collect()
     }
 
-    /// As on a single node, the base URL of the latest start names the default domain.
-    pub fn name_default_domain(&mut self, ledger: &mut Ledger) {
-        if let Some(host) = self.options.default_host.as_ref().filter(|_| self.default_unnamed) {
-            let change = Change::NameDefault(host.clone());
-            let named = self.decide(ledger, &[Transaction::new(vec![change], unix_now())]);
-            self.default_unnamed = named.is_err();
+    fn follow(&mut self, ledger: &mut Ledger) {
+        let due =
+            self.catch_up.poll_requests.try_recv().is_ok() || Instant::now() >= self.next_poll;
+        if due && self.step(ledger) == Ok(true) {
+            self.name_default_domain(ledger);
         }
     }
 
-    fn decide(
+    fn next_follow(&self) -> (Instant, &Receiver<()>) {
+        (self.next_poll, &self.catch_up.poll_requests)
+    }
+}
+
+impl Follower {
+    /// Makes this node's base URL the default domain. As on a single node, the latest start wins.
+    pub fn name_default_domain(&mut self, ledger: &mut Ledger) {
+        if let Some(host) =
+            self.options.default_host.as_ref().filter(|_| self.must_name_default_domain)
+        {
+            let change = Change::NameDefault(host.clone());
+            let named =
+                self.commit_with_retries(ledger, &[Transaction::new(vec![change], unix_now())]);
+            self.must_name_default_domain = named.is_err();
+        }
+    }
+
+    fn commit_with_retries(
         &mut self,
         ledger: &mut Ledger,
         group: &[Transaction],
@@ -94,32 +118,32 @@ impl Follower {
         if self.rebuild.is_some() {
             return Err(Error::Rewound.into());
         }
-        // This node could store changes then, but not serve them.
-        if let Some(error @ (Error::Local(_) | Error::Foreign)) = &self.trouble {
+        // After these errors the node could store changes, but not serve them.
+        if let Some(error @ (Error::Local(_) | Error::OtherCluster)) = &self.last_error {
             return Err(error.clone().into());
         }
-        let deadline = Instant::now() + GROUP_PATIENCE;
+        let deadline = Instant::now() + GROUP_TIMEOUT;
         self.lease_codes(ledger, group, deadline)?;
-        let (mut news, mut lost, began) = (News::default(), 0, Instant::now());
+        let (mut missing, mut conflicts, began) = (MissingRecords::default(), 0, Instant::now());
         while Instant::now() < deadline
-            && (lost < RACE_PATIENCE.0 || began.elapsed() < RACE_PATIENCE.1)
+            && (conflicts < CONFLICTS_MAX || began.elapsed() < CONFLICTS_TIMEOUT)
         {
             let counters = std::mem::take(&mut self.counters);
-            let trial = ledger.trial(group, &news.records, counters.clone());
+            let trial = ledger.trial(group, &missing.records, counters.clone());
             // If the outcome stays unknown, these codes may be in use.
             self.counters = trial.counters.clone();
             if let Some(stored) =
-                self.propose(ledger, &Proposal::of(&trial), &mut news, deadline)?
+                self.propose(ledger, &Proposal::of(&trial), &mut missing, deadline)?
             {
-                self.catch_up(ledger, deadline).map_err(|error| match error {
-                    Error::Rewound | Error::Empty | Error::Foreign => {
-                        Unavailable::Cluster(UNKNOWN.into())
+                self.poll_to_end(ledger, deadline).map_err(|error| match error {
+                    Error::Rewound | Error::Empty | Error::OtherCluster => {
+                        Unavailable::Cluster(OUTCOME_UNKNOWN.into())
                     }
                     _ => Unavailable::Cluster(NOT_SERVED.into()),
                 })?;
                 return Ok(renumbered(trial.results, stored.first_link_id));
             }
-            (self.counters, lost) = (counters, lost + 1);
+            (self.counters, conflicts) = (counters, conflicts + 1);
             let help =
                 "Groups of changes that were decided again, with records that the node lacked.";
             metrics::counter("cluster_retries_total", help, &[]).increment();
@@ -137,64 +161,64 @@ impl Follower {
             |change: &&Change| matches!(change, Change::Create(it) if it.alias.is_none());
         let real = group.iter().filter(|transaction| !transaction.dry_run);
         let needed = real.flat_map(|it| &it.changes).filter(generates).count() as u64;
-        let (size, mut news) = (LEASE_CODES + needed, News::default());
+        let (size, mut missing) = (LEASE_CODES + needed, MissingRecords::default());
         while self.counters.end - self.counters.start < needed {
-            let lease = Proposal { lease: size as i64, ..Proposal::default() };
-            if let Some(stored) = self.propose(ledger, &lease, &mut news, deadline)? {
+            let lease = Proposal { codes_to_lease: size as i64, ..Proposal::default() };
+            if let Some(stored) = self.propose(ledger, &lease, &mut missing, deadline)? {
                 // Once the log has the lease's token, a rewind of the lease will be noticed.
-                self.catch_up(ledger, deadline)?;
-                self.counters = leased(stored.first_counter, size);
+                self.poll_to_end(ledger, deadline)?;
+                self.counters = leased_counters(stored.first_counter, size);
             }
         }
         Ok(())
     }
 
-    fn catch_up(&mut self, ledger: &mut Ledger, deadline: Instant) -> Result<(), Error> {
+    fn poll_to_end(&mut self, ledger: &mut Ledger, deadline: Instant) -> Result<(), Error> {
         loop {
             let rewinds = self.rewinds.get();
             match self.step(ledger) {
                 _ if self.rewinds.get() != rewinds => return Err(Error::Rewound),
                 Ok(true) => return Ok(()),
                 Ok(false) => {}
-                Err(error) if error.may_pass() && Instant::now() < deadline => {
-                    std::thread::sleep(RETRY_PAUSE);
+                Err(error) if error.is_transient() && Instant::now() < deadline => {
+                    std::thread::sleep(RETRY_DELAY);
                 }
                 Err(error) => return Err(error),
             }
         }
     }
 
-    /// `None` if nothing was stored, and `news` has grown.
+    /// Asks the database to store a proposal. Returns `None` on a conflict, and adds to `missing`.
     fn propose(
         &mut self,
         ledger: &Ledger,
         proposal: &Proposal,
-        news: &mut News,
+        missing: &mut MissingRecords,
         deadline: Instant,
-    ) -> Result<Option<Stored>, Unavailable> {
+    ) -> Result<Option<Allocated>, Unavailable> {
         let cursor = ledger.cursor().expect("a node that has joined has a cursor");
         let (token, seen_token) = (&random::bytes::<16>()[..], &cursor.token[..]);
         let (seen, from, to) =
             (cursor.sequence as i64, self.slots.start as i16, self.slots.end as i16);
         let node: [&(dyn ToSql + Sync); _] =
-            [&token, &seen_token, &seen, &from, &to, &news.sequences];
-        let numbers: [&(dyn ToSql + Sync); _] = [&proposal.new_links, &proposal.lease];
+            [&token, &seen_token, &seen, &from, &to, &missing.sequences];
+        let numbers: [&(dyn ToSql + Sync); _] = [&proposal.new_links, &proposal.codes_to_lease];
         let (reads, writes) = (proposal.reads.columns(), proposal.writes.columns());
-        let patience = ANSWER_PATIENCE + Duration::from_secs(proposal.writes.bytes as u64 >> 20);
+        let timeout = WRITE_TIMEOUT + Duration::from_secs(proposal.writes.bytes as u64 >> 20);
         let rows =
-            self.send(&[&node[..], &reads, &numbers, &writes].concat(), patience, deadline)?;
+            self.send(&[&node[..], &reads, &numbers, &writes].concat(), timeout, deadline)?;
         for row in &rows {
             let (first, second) = (row.get::<_, i64>(1), row.get::<_, i64>(2));
             match row.get(0) {
                 "stored" => {
-                    return Ok(Some(Stored {
+                    return Ok(Some(Allocated {
                         first_link_id: first as u64,
                         first_counter: second as u64,
                     }));
                 }
                 "news" => {
-                    news.records.push(record_in(row, 1, 3)?);
-                    news.sequences.push(second);
+                    missing.records.push(record_from_row(row, 1, 3)?);
+                    missing.sequences.push(second);
                 }
                 _ => return Err(Error::Rewound.into()),
             }
@@ -202,16 +226,16 @@ impl Follower {
         Ok(None)
     }
 
-    /// Until an answer comes, sends the same batch again: its token keeps it from counting twice.
+    /// Sends a batch, and resends it until it is answered. Its token stops it being stored twice.
     fn send(
         &self,
         parameters: &[&(dyn ToSql + Sync)],
-        patience: Duration,
+        timeout: Duration,
         deadline: Instant,
     ) -> Result<Vec<Row>, Unavailable> {
         let mut maybe_stored = false;
         loop {
-            match self.session.query(WRITE, parameters, patience) {
+            match self.db.query(WRITE, parameters, timeout) {
                 Ok(rows) => return Ok(rows),
                 Err(error @ Error::Failed(_)) => {
                     tracing::warn!(%error, "the outcome of a batch is unknown; asking again");
@@ -220,28 +244,29 @@ impl Follower {
                 Err(error) if !maybe_stored => return Err(error.into()),
                 Err(_) => {}
             }
-            self.progress.stalled(false);
+            self.catch_up.record_failure(false);
             if Instant::now() >= deadline {
-                return Err(Unavailable::Cluster(UNKNOWN.into()));
+                return Err(Unavailable::Cluster(OUTCOME_UNKNOWN.into()));
             }
-            std::thread::sleep(RETRY_PAUSE);
+            std::thread::sleep(RETRY_DELAY);
         }
     }
 }
 
 impl Proposal {
     fn of(trial: &Trial) -> Self {
-        let (reads, writes) = (Reads::of(&trial.reads), Writes::of(&trial.records));
-        Self { reads, writes, new_links: trial.new_links as i64, lease: 0 }
+        let (reads, writes) = (ReadSet::of(&trial.reads), WriteSet::of(&trial.records));
+        Self { reads, writes, new_links: trial.new_links as i64, codes_to_lease: 0 }
     }
 }
 
-/// The database's counter only rises; the space of codes wraps.
-fn leased(first: u64, size: u64) -> Range<u64> {
+/// Returns a lease's counters. The database's counter only rises, so it is wrapped around here.
+fn leased_counters(first: u64, size: u64) -> Range<u64> {
     let start = first % CODE_SPACE;
     start..CODE_SPACE.min(start + size)
 }
 
+/// Replaces the provisional link IDs in `results` with the real ones, which start at `first`.
 fn renumbered(mut results: Results, first: LinkId) -> Results {
     for committed in results.iter_mut().flatten() {
         match committed {

@@ -1,4 +1,4 @@
-//! Why the cluster could not be joined, asked or told.
+//! Why joining the cluster, or a query of its database, failed.
 
 use std::error::Error as _;
 use std::path::PathBuf;
@@ -8,19 +8,19 @@ use crate::store::{OpenError, Unavailable};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
-    /// Nothing was sent.
+    /// There is no connection, so nothing was sent.
     #[error("the cluster's database cannot be reached: {0}")]
     Down(Arc<str>),
-    /// Something was sent, and may or may not have taken effect.
+    /// A statement was sent, and may or may not have taken effect.
     #[error("the cluster's database failed: {0}")]
     Failed(Arc<str>),
-    /// Waiting will not help.
+    /// A retry will not help: a wrong password, say, or a newer schema.
     #[error("the cluster's database cannot be used: {0}")]
     Refused(Arc<str>),
     #[error("the cluster's database is empty: restore it, or correct --cluster")]
     Empty,
     #[error("the cluster's database holds another cluster: restore it, or correct --cluster")]
-    Foreign,
+    OtherCluster,
     #[error("the cluster's database has gone back in time, and this node is rebuilding from it")]
     Rewound,
     #[error(
@@ -28,36 +28,37 @@ pub enum Error {
          folder, and bring the links in with export and import",
         .0.display()
     )]
-    Occupied(PathBuf),
+    FolderHasLinks(PathBuf),
     #[error(
         "{} holds links of its own: start it once without --shard, to move them into the cluster",
         .0.display()
     )]
-    MovingAsShard(PathBuf),
+    ShardCannotFound(PathBuf),
+    /// The fault is on this node, for example in its disk.
     #[error("{0}")]
     Local(Arc<str>),
 }
 
 impl Error {
-    pub(super) fn may_pass(&self) -> bool {
+    pub(super) fn is_transient(&self) -> bool {
         matches!(self, Self::Down(_) | Self::Failed(_) | Self::Rewound)
     }
 
-    pub(super) fn of_query(error: &tokio_postgres::Error) -> Self {
+    pub(super) fn from_query(error: &tokio_postgres::Error) -> Self {
         Self::Failed(describe(error))
     }
 
-    pub(super) fn of_connecting(error: &tokio_postgres::Error) -> Self {
+    pub(super) fn from_connect(error: &tokio_postgres::Error) -> Self {
         // A wrong password or role, an unknown database, a missing privilege.
-        let lasting = |code: &str| code.starts_with("28") || matches!(code, "3D000" | "42501");
-        match error.code().is_some_and(|code| lasting(code.code())) {
+        let is_permanent = |code: &str| code.starts_with("28") || matches!(code, "3D000" | "42501");
+        match error.code().is_some_and(|code| is_permanent(code.code())) {
             true => Self::Refused(describe(error)),
             false => Self::Down(describe(error)),
         }
     }
 }
 
-/// Leaves out the server's detail, which can quote a row.
+/// Returns the error's message without the server's detail, which can quote a row.
 fn describe(error: &tokio_postgres::Error) -> Arc<str> {
     match (error.as_db_error(), error.source()) {
         (Some(error), _) => error.message().into(),
@@ -79,7 +80,7 @@ impl From<Unavailable> for Error {
 }
 
 impl From<Error> for Unavailable {
-    /// For callers of the API. What the database said is for the log alone.
+    /// Converts an error for API callers. The database's own words go only to the log.
     fn from(error: Error) -> Self {
         Self::Cluster(match error {
             Error::Down(_) | Error::Failed(_) | Error::Refused(_) => {

@@ -1,13 +1,13 @@
-//! The header with which one node tells another whose visit it is passing on.
+//! The header that carries a visitor's address when one node forwards a visit to another.
 //!
 //! It is signed with the cluster's secret, so peers need not be trusted proxies, and a visitor
 //! cannot claim another address with it.
 
 use std::net::IpAddr;
 
+use arc_swap::ArcSwap;
 use ring::hmac;
 
-use super::Cluster;
 use crate::http::Request;
 
 pub const HEADER: &str = "shorthop-hop";
@@ -16,32 +16,43 @@ pub const HEADER: &str = "shorthop-hop";
 #[derive(Clone, Copy, Debug)]
 pub struct Visitor {
     pub address: IpAddr,
-    /// It came through a trusted proxy, whose country header counts.
+    /// Whether it came through a trusted proxy, whose country header is then believed.
     pub proxied: bool,
 }
 
-impl Cluster {
-    /// `None` unless the request was passed on by a node of this cluster.
+/// Signs and verifies the header. Its key can be replaced, as a rebuild can bring other secrets.
+pub struct HopSigner(ArcSwap<hmac::Key>);
+
+impl HopSigner {
+    pub fn new(secret: &[u8; 32]) -> Self {
+        Self(ArcSwap::from_pointee(derive_key(secret)))
+    }
+
+    pub fn set_secret(&self, secret: &[u8; 32]) {
+        self.0.store(derive_key(secret).into());
+    }
+
     #[inline]
-    pub fn visitor_of(&self, request: &Request<'_>) -> Option<Visitor> {
+    pub fn verify(&self, request: &Request<'_>) -> Option<Visitor> {
         let (claim, signature) = request.header_text(HEADER)?.rsplit_once(' ')?;
         let mut tag = [0; 32];
         hex::decode_to_slice(signature, &mut tag).ok()?;
-        hmac::verify(&self.hop_key.load(), claim.as_bytes(), &tag).ok()?;
-        let (address, way) = claim.split_once(' ')?;
-        Some(Visitor { address: address.parse().ok()?, proxied: way == "proxied" })
+        hmac::verify(&self.0.load(), claim.as_bytes(), &tag).ok()?;
+        let (address, route) = claim.split_once(' ')?;
+        Some(Visitor { address: address.parse().ok()?, proxied: route == "proxied" })
     }
 
-    pub(super) fn hop_header(&self, visitor: Visitor) -> String {
+    /// Returns the value of the header.
+    pub fn sign(&self, visitor: Visitor) -> String {
         let claim =
             format!("{} {}", visitor.address, if visitor.proxied { "proxied" } else { "direct" });
-        let signature = hex::encode(hmac::sign(&self.hop_key.load(), claim.as_bytes()));
-        format!("{HEADER}: {claim} {signature}\r\n")
+        let signature = hex::encode(hmac::sign(&self.0.load(), claim.as_bytes()));
+        format!("{claim} {signature}")
     }
 }
 
-/// A key of its own, so that no other hash that the store's secret keys can pass for a signature.
-pub fn key(secret: &[u8; 32]) -> std::sync::Arc<hmac::Key> {
+/// Derives a separate key, so that no other hash made with the store's secret is a valid signature.
+fn derive_key(secret: &[u8; 32]) -> hmac::Key {
     let derived = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret), HEADER.as_bytes());
-    hmac::Key::new(hmac::HMAC_SHA256, derived.as_ref()).into()
+    hmac::Key::new(hmac::HMAC_SHA256, derived.as_ref())
 }

@@ -1,19 +1,19 @@
-//! Reads from the database what the API needs of links that a shard does not hold.
+//! Reads links from the database, for API calls about links that this shard does not hold.
 
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use super::rows::{code_key, folded_hash, record_in};
-use super::session::Parameters;
-use super::slot::slot_of_code;
+use super::db_client::Parameters;
+use super::rows::{code_key, folded_hash, record_from_row};
 use super::{Cluster, Error};
 use crate::link::{DomainId, Link, LinkId};
 use crate::store::LinkRef;
 use crate::store::record::CodeRecord;
 
-const PATIENCE: Duration = Duration::from_secs(5);
-/// Pages grow from the first size to the second, as most scans end early.
-const PAGE_LINKS: (i64, i64) = (64, 2048);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
+/// A scan's pages start small and grow, as most scans end early.
+const FIRST_PAGE_LINKS: i64 = 64;
+const PAGE_LINKS_MAX: i64 = 2048;
 
 const BY_CODE: &str = "select id, body from shorthop.record where key = any ($1)
     union all select id, body from shorthop.record where folded = any ($2)";
@@ -26,20 +26,16 @@ const OLDER: &str = "select id, body from shorthop.record
 #[derive(Clone, Copy)]
 pub enum Order {
     OldestFirst,
-    /// From below this ID.
+    /// Starts below this ID, if one is given.
     NewestFirst(Option<LinkId>),
 }
 
 impl Cluster {
-    pub fn holds_code(&self, domain: DomainId, code: &[u8]) -> bool {
-        self.holds_all() || self.holds(slot_of_code(domain, code))
-    }
-
     pub fn find(&self, domain: DomainId, code: &[u8]) -> Result<Option<Link>, Error> {
         Ok(self.matching(domain, &[code.into()], &[])?.pop())
     }
 
-    /// The links with one of `codes`, and those that ignore case and have one of `folded`.
+    /// Returns the links with one of `codes`, and those that ignore case and have one of `folded`.
     pub fn matching(
         &self,
         domain: DomainId,
@@ -55,7 +51,7 @@ impl Cluster {
         Ok(self.read_links(BY_ID, &[&(id as i64)])?.pop())
     }
 
-    /// Visits the links of all shards, until `visit` breaks.
+    /// Calls `visit` with each link of every shard, until it breaks.
     pub fn scan(
         &self,
         order: Order,
@@ -67,19 +63,21 @@ impl Cluster {
                 (OLDER, before.and_then(|id| id.try_into().ok()).unwrap_or(i64::MAX))
             }
         };
-        let mut size = PAGE_LINKS.0;
+        let mut size = FIRST_PAGE_LINKS;
         loop {
-            let rows = self.reads.query(sql, &[&from, &size], PATIENCE)?;
+            let rows = self.read_db.query(sql, &[&from, &size], QUERY_TIMEOUT)?;
             for row in &rows {
                 from = row.get(0);
-                if link_in(&record_in(row, 0, 1)?).is_some_and(|link| visit(link).is_break()) {
+                if parse_link(&record_from_row(row, 0, 1)?)
+                    .is_some_and(|link| visit(link).is_break())
+                {
                     return Ok(());
                 }
             }
             if (rows.len() as i64) < size {
                 return Ok(());
             }
-            size = PAGE_LINKS.1.min(size * 4);
+            size = PAGE_LINKS_MAX.min(size * 4);
         }
     }
 
@@ -89,13 +87,13 @@ impl Cluster {
         parameters: Parameters<'_>,
     ) -> Result<Vec<Link>, Error> {
         let mut links = Vec::new();
-        for row in self.reads.query(sql, parameters, PATIENCE)? {
-            links.extend(link_in(&record_in(&row, 0, 1)?).map(LinkRef::to_link));
+        for row in self.read_db.query(sql, parameters, QUERY_TIMEOUT)? {
+            links.extend(parse_link(&record_from_row(&row, 0, 1)?).map(LinkRef::to_link));
         }
         Ok(links)
     }
 }
 
-fn link_in(record: &[u8]) -> Option<LinkRef<'_>> {
+fn parse_link(record: &[u8]) -> Option<LinkRef<'_>> {
     CodeRecord::parse(record)?.link()
 }

@@ -1,4 +1,4 @@
-//! Passes a visit one hop, to a node that holds its slot.
+//! Forwards a visit in one hop to a node that holds its slot.
 
 use std::io;
 use std::str::FromStr;
@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
@@ -15,23 +14,23 @@ use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use url::Url;
 
-use super::tls::{Trust, client_config};
-use super::wire::Message;
-use super::{Cluster, Error, Shard, Visitor};
+use super::peer_client::{Message, Stream};
+use super::tls::{Verification, client_config};
+use super::{Error, Shard};
 use crate::http::{Request, Response};
 use crate::sys::metrics;
 
 /// The answer of a node that was passed a slot that it does not hold. It never passes it further.
 pub const MISDIRECTED: u16 = 421;
 
-const UNDER_WAY_MAX: usize = 4096;
+const IN_FLIGHT_MAX: usize = 4096;
 const IDLE_CONNECTIONS_MAX: usize = 512;
-const CONNECT_PATIENCE: Duration = Duration::from_secs(1);
-const ANSWER_PATIENCE: Duration = Duration::from_secs(5);
-/// For so long after a failure, a peer is asked last.
-const DISGRACE: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a peer is tried last after it has failed.
+const FAILURE_BACKOFF: Duration = Duration::from_secs(5);
 
-/// `I=URL`: a node that holds part I.
+/// The value of `--peer I=URL`: a node that holds part I.
 #[derive(Clone, Debug)]
 pub struct PeerUrl {
     pub part: u16,
@@ -53,6 +52,7 @@ impl FromStr for PeerUrl {
     }
 }
 
+/// The result of forwarding a visit.
 pub enum Passed {
     Answered(Response),
     /// A peer says that it does not hold the slot, and no other answered.
@@ -61,17 +61,14 @@ pub enum Passed {
 }
 
 pub struct Peers {
-    network: Handle,
-    all: Vec<Peer>,
-    under_way: Arc<Semaphore>,
+    runtime: Handle,
+    nodes: Vec<PeerNode>,
+    in_flight: Arc<Semaphore>,
     passed: metrics::Counter,
     failures: metrics::Counter,
 }
 
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
-
-struct Peer {
+struct PeerNode {
     shard: Shard,
     url: Url,
     tls: Option<TlsConnector>,
@@ -79,33 +76,16 @@ struct Peer {
     failed_at: Mutex<Option<Instant>>,
 }
 
-impl Cluster {
-    /// Never blocks. `done` must be quick.
-    pub fn pass(
-        &self,
-        slot: u16,
-        request: &Request<'_>,
-        visitor: Visitor,
-        done: impl FnOnce(Passed) + Send + 'static,
-    ) {
-        let Ok(place) = self.peers.under_way.clone().try_acquire_owned() else {
-            return done(Passed::Failed);
-        };
-        let (peers, message) =
-            (self.peers.clone(), Message::new(request, &self.hop_header(visitor)));
-        self.peers.network.spawn(async move {
-            done(peers.ask(slot, &message).await);
-            drop(place);
-        });
-    }
-}
-
 impl Peers {
-    pub fn new(network: Handle, own: Shard, urls: &[PeerUrl]) -> Result<Arc<Self>, Error> {
+    pub fn new(runtime: Handle, own: Shard, urls: &[PeerUrl]) -> Result<Arc<Self>, Error> {
         let is_tls = |peer: &PeerUrl| peer.url.scheme() == "https";
-        let tls = urls.iter().any(is_tls).then(|| client_config(&Trust::System)).transpose()?;
+        let tls = urls
+            .iter()
+            .any(is_tls)
+            .then(|| client_config(&Verification::SystemRoots))
+            .transpose()?;
         let tls = tls.map(|config| TlsConnector::from(Arc::new(config)));
-        let peer = |peer: &PeerUrl| Peer {
+        let peer = |peer: &PeerUrl| PeerNode {
             shard: Shard { index: peer.part, ..own },
             url: peer.url.clone(),
             tls: tls.clone().filter(|_| is_tls(peer)),
@@ -113,9 +93,9 @@ impl Peers {
             failed_at: Mutex::default(),
         };
         Ok(Arc::new(Self {
-            network,
-            all: urls.iter().map(peer).collect(),
-            under_way: Arc::new(Semaphore::new(UNDER_WAY_MAX)),
+            runtime,
+            nodes: urls.iter().map(peer).collect(),
+            in_flight: Arc::new(Semaphore::new(IN_FLIGHT_MAX)),
             passed: metrics::counter("cluster_passed_total", "Visits that a peer answered.", &[]),
             failures: metrics::counter(
                 "cluster_peer_failures_total",
@@ -125,15 +105,33 @@ impl Peers {
         }))
     }
 
-    async fn ask(&self, slot: u16, message: &Message) -> Passed {
+    pub fn forward(
+        self: &Arc<Self>,
+        slot: u16,
+        request: &Request<'_>,
+        hop_header: &str,
+        done: impl FnOnce(Passed) + Send + 'static,
+    ) {
+        let Ok(permit) = self.in_flight.clone().try_acquire_owned() else {
+            return done(Passed::Failed);
+        };
+        let (peers, message) = (self.clone(), Message::new(request, hop_header));
+        self.runtime.spawn(async move {
+            done(peers.try_holders(slot, &message).await);
+            drop(permit);
+        });
+    }
+
+    /// Tries each peer that holds `slot`, until one answers.
+    async fn try_holders(&self, slot: u16, message: &Message) -> Passed {
         let mut holders: Vec<_> =
-            self.all.iter().filter(|it| it.shard.slots().contains(&slot)).collect();
-        holders.sort_by_cached_key(|peer| peer.goes_last());
-        let mut verdict = Passed::Failed;
+            self.nodes.iter().filter(|it| it.shard.slots().contains(&slot)).collect();
+        holders.sort_by_cached_key(|peer| peer.is_backed_off());
+        let mut result = Passed::Failed;
         for peer in holders {
             let cause = match peer.ask(message).await {
                 Ok(response) if response.status == MISDIRECTED => {
-                    verdict = Passed::Misdirected;
+                    result = Passed::Misdirected;
                     io::Error::other("it does not hold that part")
                 }
                 Ok(response) => {
@@ -148,15 +146,16 @@ impl Peers {
                 tracing::warn!(peer = %peer.url, %cause, "a peer failed");
             }
         }
-        verdict
+        result
     }
 }
 
-impl Peer {
-    /// A peer that has failed is tried by one visit at a time, as it may still be silent.
-    fn goes_last(&self) -> bool {
+impl PeerNode {
+    /// Returns whether to try this peer last. After each backoff only one visit tries a failed peer
+    /// in its usual place, as it may still hang.
+    fn is_backed_off(&self) -> bool {
         match &mut *self.failed_at.lock() {
-            Some(at) if at.elapsed() >= DISGRACE => {
+            Some(at) if at.elapsed() >= FAILURE_BACKOFF => {
                 *at = Instant::now();
                 false
             }
@@ -173,7 +172,7 @@ impl Peer {
                 answer => return answer,
             }
         }
-        self.exchange(timeout(CONNECT_PATIENCE, self.connect()).await??, message).await
+        self.exchange(timeout(CONNECT_TIMEOUT, self.connect()).await??, message).await
     }
 
     async fn exchange(
@@ -182,7 +181,7 @@ impl Peer {
         message: &Message,
     ) -> io::Result<Response> {
         let (response, reusable) =
-            timeout(ANSWER_PATIENCE, message.exchange(&mut stream)).await??;
+            timeout(RESPONSE_TIMEOUT, message.exchange(&mut stream)).await??;
         let mut idle = self.idle.lock();
         if reusable && idle.len() < IDLE_CONNECTIONS_MAX {
             idle.push(stream);

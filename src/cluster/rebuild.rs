@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Error;
-use super::follow::follow_page;
-use super::session::Session;
+use super::db_client::DbClient;
+use super::poll::poll_page;
 use crate::store::disk::{Disk, Folder};
 use crate::store::log::segment;
 use crate::store::{Ledger, OpenError, Options};
@@ -25,71 +25,71 @@ const MOVED_OUT: &str = "former-log";
 
 /// What becomes of the log that is replaced.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Former {
-    /// It may hold the only copy of acknowledged links.
-    Kept,
-    Removed,
+pub enum OldLog {
+    /// Keep it, as it may hold the only copy of acknowledged links.
+    Keep,
+    Delete,
 }
 
 pub struct Rebuild {
     data: PathBuf,
     options: Options,
-    former: Former,
-    stage: Stage,
+    old_log: OldLog,
+    phase: RebuildPhase,
 }
 
-enum Stage {
-    Empty,
+enum RebuildPhase {
+    NotStarted,
     Building(Box<Ledger>),
     Swapping,
 }
 
 impl Rebuild {
-    pub fn new(data: &Path, options: Options, former: Former) -> Self {
-        Self { data: data.into(), options, former, stage: Stage::Empty }
+    pub fn new(data: &Path, options: Options, old_log: OldLog) -> Self {
+        Self { data: data.into(), options, old_log, phase: RebuildPhase::NotStarted }
     }
 
-    /// As [`follow_page`], for the new log.
-    pub fn step(&mut self, session: &Session, slots: &Range<u16>) -> Result<u64, Error> {
-        match &mut self.stage {
-            Stage::Empty => {
+    /// Applies one page of the journal to the new log. Returns how many records are left.
+    pub fn step(&mut self, db: &DbClient, slots: &Range<u16>) -> Result<u64, Error> {
+        match &mut self.phase {
+            RebuildPhase::NotStarted => {
                 let path = self.data.join(BUILDING);
                 remove_folder(&path).map_err(OpenError::io(&path))?;
                 let folder = Arc::new(Folder::create_and_lock(&path)?);
                 let ledger = Ledger::open_as_it_is(folder, self.options.clone())?;
-                self.stage = Stage::Building(Box::new(ledger));
-                self.step(session, slots)
+                self.phase = RebuildPhase::Building(Box::new(ledger));
+                self.step(db, slots)
             }
-            Stage::Building(ledger) => {
-                let followed = follow_page(session, ledger, slots);
-                if followed == Err(Error::Rewound) {
-                    self.stage = Stage::Empty;
+            RebuildPhase::Building(ledger) => {
+                let result = poll_page(db, ledger, slots);
+                if result == Err(Error::Rewound) {
+                    self.phase = RebuildPhase::NotStarted;
                 }
-                followed
+                result
             }
-            Stage::Swapping => Ok(0),
+            RebuildPhase::Swapping => Ok(0),
         }
     }
 
-    pub fn is_foreign_to(&self, live: &Ledger) -> bool {
-        matches!(&self.stage, Stage::Building(new) if new.secrets() != live.secrets())
+    pub fn has_other_secrets_than(&self, live: &Ledger) -> bool {
+        matches!(&self.phase, RebuildPhase::Building(new) if new.secrets() != live.secrets())
     }
 
-    /// After a failure it can be called again.
+    /// Replaces the live log with the new one. It can be called again after a failure.
     pub fn swap_into(&mut self, live: &mut Ledger, disk: &Arc<dyn Disk>) -> Result<(), Error> {
         let data = &self.data;
-        if let Stage::Building(ledger) = &mut self.stage {
+        if let RebuildPhase::Building(ledger) = &mut self.phase {
             ledger.seal()?;
             rename(&data.join(BUILDING), &data.join(BUILT)).map_err(OpenError::io(data))?;
-            self.stage = Stage::Swapping;
+            self.phase = RebuildPhase::Swapping;
         }
-        finish_swap(data, self.former)?;
+        finish_swap(data, self.old_log)?;
         Ok(live.reopen(disk.clone())?)
     }
 }
 
 /// Finishes a swap, if one was begun.
-pub fn finish_swap(data: &Path, former: Former) -> Result<(), OpenError> {
+pub fn finish_swap(data: &Path, old_log: OldLog) -> Result<(), OpenError> {
     let [built, moving_in, moved_out] = [BUILT, MOVING_IN, MOVED_OUT].map(|name| data.join(name));
     let finish = || {
         if built.exists() {
@@ -101,7 +101,7 @@ pub fn finish_swap(data: &Path, former: Former) -> Result<(), OpenError> {
             move_segments(&moving_in, data)?;
             remove_folder(&moving_in)?;
         }
-        if former == Former::Kept && moved_out.exists() {
+        if old_log == OldLog::Keep && moved_out.exists() {
             let names = (unix_now()..).map(|time| data.join(format!("{MOVED_OUT}-{time}")));
             let kept_in = names.take(1000).find(|name| !name.exists()).unwrap_or_default();
             rename(&moved_out, &kept_in)?;

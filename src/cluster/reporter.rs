@@ -1,5 +1,6 @@
-//! The thread that sends this node's clicks and rollups to the database, and sweeps old rows.
+//! The thread that sends this node's clicks and rollups to the database, and deletes expired rows.
 
+use std::mem::take;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -7,58 +8,59 @@ use std::time::{Duration, Instant};
 use crossbeam::channel::{RecvTimeoutError, Sender, bounded};
 use parking_lot::Mutex;
 
-use super::figures::{Others, clicks_figure, rollups_key};
-use super::session::Session;
+use super::counts::{RemoteCounts, encode_clicks, rollups_key};
+use super::db_client::DbClient;
 use super::{Cluster, Error};
 use crate::analytics::{Analytics, NodeTotal};
 use crate::clicks::Clicks;
 use crate::store::OpenError;
 
-const CLICKS_EVERY: Duration = Duration::from_millis(600);
-const ROLLUPS_EVERY: Duration = Duration::from_secs(2);
-/// Even with no news, so that a database that has lost figures is noticed.
-const REPORT_AT_LEAST_EVERY: Duration = Duration::from_secs(5);
-const SWEEP_EVERY: Duration = Duration::from_secs(600);
-const PATIENCE: Duration = Duration::from_secs(10);
-const PAGES_AT_ONCE: usize = 512;
+const CLICKS_INTERVAL: Duration = Duration::from_millis(600);
+const ROLLUPS_INTERVAL: Duration = Duration::from_secs(2);
+/// A node reports this often even with no new counts, to notice a database that has lost some.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
+const PAGES_PER_REPORT: usize = 512;
 
 /// Dropping the sender stops the thread.
-type Running = (Sender<()>, JoinHandle<()>);
+type ReportThread = (Sender<()>, JoinHandle<()>);
 
 #[derive(Clone)]
-pub struct Reporter(Arc<Mutex<Option<Running>>>);
+pub struct Reporter(Arc<Mutex<Option<ReportThread>>>);
 
 impl Reporter {
-    /// From now on, `clicks` and `analytics` answer for the whole cluster.
+    /// Starts the thread. From now on, `clicks` and `analytics` include the other nodes' counts.
     pub fn start(
         cluster: &Cluster,
         clicks: Clicks,
         analytics: Option<Analytics>,
     ) -> Result<Self, Error> {
-        let others = Others::new(cluster);
-        analytics.iter().for_each(|analytics| analytics.include_other_nodes(others.clone()));
-        clicks.include_other_nodes(move |link| others.clicks(link));
+        let remote = RemoteCounts::new(cluster);
+        analytics.iter().for_each(|analytics| analytics.include_other_nodes(remote.clone()));
+        clicks.include_other_nodes(move |link| remote.clicks(link));
         let now = Instant::now();
-        let line = Line {
-            session: cluster.reports.clone(),
-            node: cluster.node,
-            sends: None,
+        let sender = ReportSender {
+            db: cluster.report_db.clone(),
+            node_id: cluster.node_id,
+            report_count: None,
             sent_at: now,
-            lost: [true; 2],
+            resend_clicks: true,
+            resend_rollups: true,
         };
-        let mut work = Work { line, clicks, analytics, next_rollups: now, next_sweep: now };
+        let mut task = ReportTask { sender, clicks, analytics, next_rollups: now, next_sweep: now };
         let (stop, stopping) = bounded(0);
         let thread = std::thread::Builder::new().name("cluster-report".into()).spawn(move || {
-            work.round();
-            while stopping.recv_timeout(CLICKS_EVERY) == Err(RecvTimeoutError::Timeout) {
-                work.round();
+            task.tick();
+            while stopping.recv_timeout(CLICKS_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                task.tick();
             }
-            work.last_round();
+            task.flush();
         });
         Ok(Self(Arc::new(Mutex::new(Some((stop, thread.map_err(OpenError::Thread)?))))))
     }
 
-    /// Sends what is left. Call it after the last click.
+    /// Sends the remaining counts and stops the thread. Call it after the last click.
     pub fn stop(&self) {
         if let Some((stop, thread)) = self.0.lock().take() {
             drop(stop);
@@ -67,77 +69,75 @@ impl Reporter {
     }
 }
 
-#[derive(Clone, Copy)]
-enum Kind {
-    Clicks,
-    Rollups,
-}
-
-struct Line {
-    session: Arc<Session>,
-    node: i64,
-    /// How many reports the database should have had from this node.
-    sends: Option<i64>,
+/// Sends reports, and notices from the database's count of them when one was lost.
+struct ReportSender {
+    db: Arc<DbClient>,
+    node_id: i64,
+    /// The database's count of this node's reports, as of the last one.
+    report_count: Option<i64>,
     sent_at: Instant,
-    /// By [`Kind`]: the database may lack any figure, so all must be sent.
-    lost: [bool; 2],
+    /// Set when the database may have lost a report, so that all counts must be sent again.
+    resend_clicks: bool,
+    resend_rollups: bool,
 }
 
-impl Line {
-    fn send(&mut self, figures: Vec<NodeTotal>) -> bool {
+impl ReportSender {
+    fn send(&mut self, totals: Vec<NodeTotal>) -> bool {
         let (keys, days, bodies): (Vec<_>, Vec<_>, Vec<_>) =
-            figures.into_iter().map(|figure| (figure.key, figure.day, figure.body)).collect();
+            totals.into_iter().map(|total| (total.key, total.day, total.body)).collect();
         let sql = "select shorthop.report($1, $2, $3, $4)";
-        let answer = self.session.query(sql, &[&self.node, &keys, &days, &bodies], PATIENCE);
-        let sends = answer.ok().and_then(|mut rows| rows.pop()).map(|row| row.get::<_, i64>(0));
-        if sends.is_none() || self.sends.is_some_and(|before| sends != Some(before + 1)) {
-            self.lost = [true; 2];
+        let answer = self.db.query(sql, &[&self.node_id, &keys, &days, &bodies], QUERY_TIMEOUT);
+        let report_count =
+            answer.ok().and_then(|mut rows| rows.pop()).map(|row| row.get::<_, i64>(0));
+        if report_count.is_none()
+            || self.report_count.is_some_and(|before| report_count != Some(before + 1))
+        {
+            (self.resend_clicks, self.resend_rollups) = (true, true);
         }
-        (self.sends, self.sent_at) = (sends, Instant::now());
-        sends.is_some()
-    }
-
-    fn take_lost(&mut self, kind: Kind) -> bool {
-        std::mem::take(&mut self.lost[kind as usize])
+        (self.report_count, self.sent_at) = (report_count, Instant::now());
+        report_count.is_some()
     }
 }
 
-struct Work {
-    line: Line,
+struct ReportTask {
+    sender: ReportSender,
     clicks: Clicks,
     analytics: Option<Analytics>,
     next_rollups: Instant,
     next_sweep: Instant,
 }
 
-impl Work {
-    fn round(&mut self) {
-        if self.line.session.connection().is_err() {
+impl ReportTask {
+    fn tick(&mut self) {
+        if self.sender.db.connection().is_err() {
             return;
         }
-        if self.line.sent_at.elapsed() >= REPORT_AT_LEAST_EVERY {
-            self.line.send(Vec::new());
+        if self.sender.sent_at.elapsed() >= HEARTBEAT_INTERVAL {
+            self.sender.send(Vec::new());
         }
         self.send_clicks();
         if Instant::now() >= self.next_rollups {
             self.send_rollups();
-            self.next_rollups = Instant::now() + ROLLUPS_EVERY;
+            self.next_rollups = Instant::now() + ROLLUPS_INTERVAL;
         }
         if Instant::now() >= self.next_sweep {
             let first_day = self.analytics.as_ref().and_then(Analytics::first_kept_day);
-            let more =
-                self.line.session.query("select where shorthop.sweep($1)", &[&first_day], PATIENCE);
+            let more = self.sender.db.query(
+                "select where shorthop.sweep($1)",
+                &[&first_day],
+                QUERY_TIMEOUT,
+            );
             if !more.is_ok_and(|rows| !rows.is_empty()) {
-                self.next_sweep = Instant::now() + SWEEP_EVERY;
+                self.next_sweep = Instant::now() + SWEEP_INTERVAL;
             }
         }
     }
 
-    fn last_round(&mut self) {
+    fn flush(&mut self) {
         self.analytics.iter().for_each(Analytics::stop);
         self.send_clicks();
         self.send_rollups();
-        if self.line.lost[Kind::Clicks as usize] {
+        if self.sender.resend_clicks {
             tracing::warn!(
                 "the cluster may lack this node's latest clicks until it is started again"
             );
@@ -145,12 +145,10 @@ impl Work {
     }
 
     fn send_clicks(&mut self) {
-        let pages = self.clicks.take_unsent_pages(self.line.take_lost(Kind::Clicks));
-        for pages in pages.chunks(PAGES_AT_ONCE) {
-            if !self
-                .line
-                .send(pages.iter().map(|page| clicks_figure(&self.clicks, *page)).collect())
-            {
+        let pages = self.clicks.take_unsent_pages(take(&mut self.sender.resend_clicks));
+        for pages in pages.chunks(PAGES_PER_REPORT) {
+            let totals = pages.iter().map(|page| encode_clicks(&self.clicks, *page)).collect();
+            if !self.sender.send(totals) {
                 return;
             }
         }
@@ -158,13 +156,13 @@ impl Work {
 
     fn send_rollups(&mut self) {
         let Some(analytics) = &self.analytics else { return };
-        let all = self.line.take_lost(Kind::Rollups);
-        let keyed = |figure: NodeTotal| NodeTotal { key: rollups_key(&figure.key), ..figure };
+        let all = take(&mut self.sender.resend_rollups);
+        let keyed = |total: NodeTotal| NodeTotal { key: rollups_key(&total.key), ..total };
         let mut send =
-            |figures: Vec<NodeTotal>| self.line.send(figures.into_iter().map(keyed).collect());
+            |totals: Vec<NodeTotal>| self.sender.send(totals.into_iter().map(keyed).collect());
         if let Err(error) = analytics.send_totals(all, &mut send) {
             tracing::debug!(%error, "cannot read the rollups for the cluster");
-            self.line.lost[Kind::Rollups as usize] |= all;
+            self.sender.resend_rollups |= all;
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The log's records as the database's rows, and back.
+//! Converts the log's records to the database's rows, and back.
 
 use std::collections::HashSet;
 
@@ -13,45 +13,47 @@ use crate::store::record::{CodeRecord, Meta, framed, records, set_id};
 use crate::store::upstream::{PROVISIONAL_IDS, Read};
 use crate::store::{Receipt, ReceiptRow};
 
-/// Every node holds these two.
+/// The slots of records that are not links. Every node holds them.
 const CATALOG_SLOT: i16 = -1;
 const RECEIPT_SLOT: i16 = -2;
 
-/// Records by column, as `shorthop.put` takes them.
+/// The records to store, by column, as `shorthop.put` takes them.
 #[derive(Default)]
-pub struct Writes {
+pub struct WriteSet {
     keys: Vec<Vec<u8>>,
     slots: Vec<i16>,
     ids: Vec<i64>,
     targets: Vec<Option<i64>>,
-    foldeds: Vec<Option<i64>>,
+    folded_codes: Vec<Option<i64>>,
     bodies: Vec<Vec<u8>>,
     pub bytes: usize,
 }
 
-impl Writes {
-    /// The last record under each key.
+impl WriteSet {
+    /// Collects the records in `bytes`, keeping only the last one under each key.
     pub fn of(bytes: &[u8]) -> Self {
         let all: Vec<_> = records(bytes).map(|(_, record)| record).collect();
         let mut seen = HashSet::new();
-        let is_last = |record: &&[u8]| place(record).is_some_and(|(key, _)| seen.insert(key));
+        let is_last =
+            |record: &&[u8]| key_and_slot(record).is_some_and(|(key, _)| seen.insert(key));
         let last: Vec<_> = all.into_iter().rev().filter(is_last).collect();
         let mut writes = Self::default();
         last.into_iter().rev().for_each(|record| writes.push(record));
         writes
     }
 
-    /// Ignores a record that concerns only one log.
+    /// Adds a record, unless it is of a kind that only a local log has.
     pub fn push(&mut self, record: &[u8]) {
-        let Some((key, slot)) = place(record) else { return };
+        let Some((key, slot)) = key_and_slot(record) else { return };
         let code = CodeRecord::parse(record);
         let link = code.and_then(CodeRecord::link);
-        let caseless = link.filter(|link| link.flags().ignore_case);
+        let ignoring_case = link.filter(|link| link.flags().ignore_case);
         self.keys.push(key);
         self.slots.push(slot);
         self.ids.push(code.map_or(PROVISIONAL_IDS, CodeRecord::id) as i64);
         self.targets.push(link.map(|link| target_hash(link.domain(), link.owner(), link.target())));
-        self.foldeds.push(caseless.map(|link| folded_hash(link.domain(), &fold(link.code()))));
+        self.folded_codes
+            .push(ignoring_case.map(|link| folded_hash(link.domain(), &fold(link.code()))));
         self.bodies.push(record.into());
         self.bytes += record.len();
     }
@@ -61,27 +63,29 @@ impl Writes {
     }
 
     pub fn columns(&self) -> [&(dyn ToSql + Sync); 6] {
-        [&self.keys, &self.slots, &self.ids, &self.targets, &self.foldeds, &self.bodies]
+        [&self.keys, &self.slots, &self.ids, &self.targets, &self.folded_codes, &self.bodies]
     }
 }
 
-/// What a decision rests on, as `shorthop.write` takes it.
+/// What a decision has read, as `shorthop.write` takes it.
 #[derive(Default)]
-pub struct Reads {
+pub struct ReadSet {
     keys: Vec<Vec<u8>>,
     targets: Vec<i64>,
-    foldeds: Vec<i64>,
+    folded_codes: Vec<i64>,
     domains: Vec<Vec<u8>>,
 }
 
-impl Reads {
+impl ReadSet {
     pub fn of(all: &HashSet<Read>) -> Self {
         let mut reads = Self::default();
         for read in all {
             match read {
                 Read::Code(domain, code) => reads.keys.push(code_key(*domain, code)),
-                Read::Receipt(key) => reads.keys.push(key_of(b'R', key)),
-                Read::Folded(domain, folded) => reads.foldeds.push(folded_hash(*domain, folded)),
+                Read::Receipt(key) => reads.keys.push(prefixed_key(b'R', key)),
+                Read::Folded(domain, folded) => {
+                    reads.folded_codes.push(folded_hash(*domain, folded))
+                }
                 Read::AnyLink(domain) => reads.domains.push(code_key(*domain, b"")),
                 Read::Target(domain, owner, target) => {
                     reads.targets.push(target_hash(*domain, owner, target));
@@ -92,22 +96,22 @@ impl Reads {
     }
 
     pub fn columns(&self) -> [&(dyn ToSql + Sync); 4] {
-        [&self.keys, &self.targets, &self.foldeds, &self.domains]
+        [&self.keys, &self.targets, &self.folded_codes, &self.domains]
     }
 }
 
-/// A record's key and slot.
-fn place(record: &[u8]) -> Option<(Vec<u8>, i16)> {
+/// Returns a record's key and slot, or `None` if the journal does not store its kind.
+fn key_and_slot(record: &[u8]) -> Option<(Vec<u8>, i16)> {
     if let Some(record) = CodeRecord::parse(record) {
         let (domain, code) = (record.domain(), record.code());
         return Some((code_key(domain, code), slot_of_code(domain, code) as i16));
     }
     Some(match Meta::decode(record)? {
-        Meta::Key(key) => (key_of(b'K', &key.id.to_be_bytes()), CATALOG_SLOT),
-        Meta::Domain(domain) => (key_of(b'D', &domain.id.to_be_bytes()), CATALOG_SLOT),
+        Meta::Key(key) => (prefixed_key(b'K', &key.id.to_be_bytes()), CATALOG_SLOT),
+        Meta::Domain(domain) => (prefixed_key(b'D', &domain.id.to_be_bytes()), CATALOG_SLOT),
         Meta::DefaultDomain(_) => (b"B".into(), CATALOG_SLOT),
         Meta::Secrets(_) => (SECRETS_KEY.into(), CATALOG_SLOT),
-        Meta::Receipt(receipt) => (key_of(b'R', &receipt.request.key), RECEIPT_SLOT),
+        Meta::Receipt(receipt) => (prefixed_key(b'R', &receipt.request.key), RECEIPT_SLOT),
         _ => return None,
     })
 }
@@ -118,11 +122,11 @@ pub fn code_key(domain: DomainId, code: &[u8]) -> Vec<u8> {
     [b"L", &domain.to_be_bytes()[..], code].concat()
 }
 
-fn key_of(kind: u8, name: &[u8]) -> Vec<u8> {
+fn prefixed_key(kind: u8, name: &[u8]) -> Vec<u8> {
     [&[kind], name].concat()
 }
 
-/// A collision costs only a record that was not needed.
+/// Hashes what `if_exists` compares. A collision only fetches a record that was not needed.
 fn target_hash(domain: DomainId, owner: &str, target: &[u8]) -> i64 {
     xxh3_64(&[&domain.to_le_bytes(), owner.as_bytes(), b"\0", target].concat()) as i64
 }
@@ -131,8 +135,8 @@ pub fn folded_hash(domain: DomainId, folded: &[u8]) -> i64 {
     xxh3_64(&code_key(domain, folded)) as i64
 }
 
-/// The record in a row's `id` and `body` columns, with real link IDs.
-pub fn record_in(row: &Row, id_column: usize, body_column: usize) -> Result<Vec<u8>, Error> {
+/// Returns the record in a row's `id` and `body` columns, with real link IDs.
+pub fn record_from_row(row: &Row, id_column: usize, body_column: usize) -> Result<Vec<u8>, Error> {
     let unreadable = || Error::Refused("it holds a record that this shorthop cannot read".into());
     let id = row.get::<_, i64>(id_column) as u64;
     let mut record: Vec<u8> = row.get(body_column);
@@ -149,9 +153,9 @@ pub fn record_in(row: &Row, id_column: usize, body_column: usize) -> Result<Vec<
     Ok(record)
 }
 
-/// Makes a provisional ID real, given the first that its batch was dealt.
+/// Replaces a provisional ID with the real one, given the first ID allocated to its batch.
 pub fn renumber(id: &mut LinkId, first: LinkId) {
-    *id = id.checked_sub(PROVISIONAL_IDS).map_or(*id, |place| first + place);
+    *id = id.checked_sub(PROVISIONAL_IDS).map_or(*id, |offset| first + offset);
 }
 
 pub fn renumber_receipt(receipt: &mut Receipt, first: LinkId) {

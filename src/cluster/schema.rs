@@ -7,9 +7,9 @@ use super::Error;
 /// A schema of version N has had the first N of these. A released one is never edited.
 const MIGRATIONS: [&str; 1] = [include_str!("schema-1.sql")];
 
-/// The planner is held to indexes, as a plan made while a table was small is kept while it grows.
-/// Waits for a lock end before the node gives up on an answer, or each retry behind a stuck commit
-/// would leave a server process waiting. A commit's own wait for a standby is no such wait.
+/// Forces index scans, as a plan made while a table was small is kept while it grows. Lock waits time
+/// out before the node's own timeout, or each retry behind a stuck commit would leave a server
+/// process waiting. That does not limit a commit's wait for a standby.
 const SETTINGS: &str = "
     set jit = off;
     set enable_seqscan = off;
@@ -23,23 +23,23 @@ const SETTINGS: &str = "
         where current_setting('synchronous_commit') in ('off', 'local')";
 
 /// The lock's number is `shorthop` in ASCII.
-const BEGIN: &str = "begin; select pg_advisory_xact_lock(8316019057410928496)";
-const CREATE: &str = "
+const BEGIN_MIGRATION: &str = "begin; select pg_advisory_xact_lock(8316019057410928496)";
+const CREATE_SCHEMA: &str = "
     do $$ begin
         if to_regnamespace('shorthop') is null then create schema shorthop; end if;
     end $$;
     create table shorthop.version as select 0 as number";
 
 pub async fn prepare(client: &Client) -> Result<(), Error> {
-    let run = async |sql| client.batch_execute(sql).await.map_err(|it| Error::of_connecting(&it));
+    let run = async |sql| client.batch_execute(sql).await.map_err(|it| Error::from_connect(&it));
     run(SETTINGS).await?;
     if version(client).await? == Some(MIGRATIONS.len()) {
         return Ok(());
     }
-    run(BEGIN).await?;
+    run(BEGIN_MIGRATION).await?;
     let found = version(client).await?;
     if found.is_none() {
-        run(CREATE).await?;
+        run(CREATE_SCHEMA).await?;
     }
     for migration in &MIGRATIONS[found.unwrap_or(0)..] {
         run(migration).await?;
@@ -50,7 +50,7 @@ pub async fn prepare(client: &Client) -> Result<(), Error> {
 
 async fn version(client: &Client) -> Result<Option<usize>, Error> {
     let number = async |sql| {
-        let row = client.query_opt(sql, &[]).await.map_err(|it| Error::of_connecting(&it))?;
+        let row = client.query_opt(sql, &[]).await.map_err(|it| Error::from_connect(&it))?;
         Ok::<_, Error>(row.and_then(|row| row.try_get::<_, i32>(0).ok()))
     };
     let exists = "select 1 from pg_tables where schemaname = 'shorthop' and tablename = 'version'";

@@ -1,6 +1,6 @@
 //! Which of the 4,096 slots a link lies in, and which slots a shard holds.
 //!
-//! Slots are stored in the database, so nothing here may ever give another answer.
+//! Slots are stored in the database, so their calculation must never change.
 
 use std::ops::Range;
 use std::str::FromStr;
@@ -11,17 +11,17 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::link::{DomainId, fold};
 
 const SLOTS: u16 = 4096;
-const TRAILING: &[u8] = b".,;:!)]>'\"";
+const TRAILING_PUNCTUATION: &[u8] = b".,;:!)]>'\"";
 
-/// It depends only on what all the spellings that can match a link have in common: the first
-/// segment, folded and without trailing punctuation.
+/// Returns a code's slot. It depends only on what all spellings that can match a link share: the
+/// first segment, folded and without trailing punctuation.
 pub fn slot_of_code(domain: DomainId, code: &[u8]) -> u16 {
     let mut segment = fold(code.split(|byte| *byte == b'/').next().unwrap_or_default());
-    while segment.pop_if(|last| TRAILING.contains(last)).is_some() {}
+    while segment.pop_if(|last| TRAILING_PUNCTUATION.contains(last)).is_some() {}
     (xxh3_64(&[&domain.to_le_bytes(), &segment[..]].concat()) % u64::from(SLOTS)) as u16
 }
 
-/// `path` is as sent, without its first slash.
+/// Returns the slot of a request's path, given as sent but without its first slash.
 pub fn slot_of_path(domain: DomainId, path: &str) -> u16 {
     let segment: Vec<u8> = percent_decode_str(path).take_while(|byte| *byte != b'/').collect();
     slot_of_code(domain, &segment)

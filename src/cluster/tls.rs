@@ -1,4 +1,4 @@
-//! TLS towards the database and towards peers.
+//! TLS for connections to the database and to peers.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,28 +11,28 @@ use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme
 
 use super::Error;
 
-/// Whose certificates are believed.
+/// What a server's certificate is verified against.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Trust {
+pub enum Verification {
     /// Encryption without verification, which is what libpq's `prefer` and `require` mean.
-    Anyone,
-    System,
-    File(PathBuf),
+    Off,
+    SystemRoots,
+    RootsFile(PathBuf),
 }
 
-pub fn client_config(trust: &Trust) -> Result<ClientConfig, Error> {
+pub fn client_config(verification: &Verification) -> Result<ClientConfig, Error> {
     let provider = crate::sys::crypto::provider();
-    let unverified = Arc::new(Unverified(provider.signature_verification_algorithms));
+    let unverified = Arc::new(AnyCertificate(provider.signature_verification_algorithms));
     let builder = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .expect("ring has the default versions");
-    let certificates = match trust {
-        Trust::Anyone => {
+    let certificates = match verification {
+        Verification::Off => {
             let builder = builder.dangerous().with_custom_certificate_verifier(unverified);
             return Ok(builder.with_no_client_auth());
         }
-        Trust::System => rustls_native_certs::load_native_certs().certs,
-        Trust::File(path) => {
+        Verification::SystemRoots => rustls_native_certs::load_native_certs().certs,
+        Verification::RootsFile(path) => {
             CertificateDer::pem_file_iter(path).and_then(Iterator::collect).map_err(|cause| {
                 Error::Local(format!("cannot read {}: {cause}", path.display()).into())
             })?
@@ -44,9 +44,9 @@ pub fn client_config(trust: &Trust) -> Result<ClientConfig, Error> {
 }
 
 #[derive(Debug)]
-struct Unverified(WebPkiSupportedAlgorithms);
+struct AnyCertificate(WebPkiSupportedAlgorithms);
 
-impl ServerCertVerifier for Unverified {
+impl ServerCertVerifier for AnyCertificate {
     fn verify_server_cert(
         &self,
         _: &CertificateDer<'_>,

@@ -1,5 +1,5 @@
-//! One connection to whichever host is the primary, renewed in the background. While there is
-//! none, a query fails at once.
+//! A connection to whichever host is the primary, which reconnects in the background. While it is
+//! disconnected, a query fails at once.
 
 use std::collections::HashMap;
 use std::future::poll_fn;
@@ -10,21 +10,21 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 use tokio::runtime::Handle;
 use tokio::task::{AbortHandle, JoinHandle};
-use tokio::time::{sleep, timeout};
+use tokio::time;
 use tokio_postgres::config::LoadBalanceHosts;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{AsyncMessage, Client, Row, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{Address, Error, schema, tls};
+use super::{DatabaseUrl, Error, schema, tls};
 
-const RETRY_PAUSE: Duration = Duration::from_millis(250);
-const PREPARE_PATIENCE: Duration = Duration::from_secs(20);
+const RETRY_DELAY: Duration = Duration::from_millis(250);
+const PREPARE_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 
-/// Starts the thread on which the sockets to the database and to peers live.
-pub fn start_network() -> Result<Handle, Error> {
+/// Starts the thread that runs all connections to the database and to peers.
+pub fn start_runtime() -> Result<Handle, Error> {
     let start = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let handle = runtime.handle().clone();
@@ -34,15 +34,18 @@ pub fn start_network() -> Result<Handle, Error> {
     start().map_err(|cause| crate::store::OpenError::Thread(cause).into())
 }
 
-pub struct Session {
-    /// `None` until the first attempt has ended.
-    state: Mutex<Option<Result<Arc<Connection>, Error>>>,
+/// A client that keeps one connection open.
+#[derive(Default)]
+pub struct DbClient {
+    /// The connection, or why there is none. `None` until the first attempt has ended.
+    state: Mutex<Option<Result<Arc<DbConnection>, Error>>>,
     changed: Condvar,
-    withheld: Mutex<Option<Error>>,
+    forced_error: Mutex<Option<Error>>,
 }
 
-pub struct Connection {
-    network: Handle,
+/// One connection. A transaction uses it directly, so that it cannot span a reconnect.
+pub struct DbConnection {
+    runtime: Handle,
     client: Client,
     statements: Mutex<HashMap<&'static str, Statement>>,
     warnings: Arc<AtomicU64>,
@@ -50,82 +53,79 @@ pub struct Connection {
     failure: Mutex<Option<Arc<str>>>,
 }
 
-impl Session {
-    pub fn start(network: &Handle, address: &Address) -> Result<Arc<Self>, Error> {
-        let session = Arc::new(Self {
-            state: Mutex::default(),
-            changed: Condvar::new(),
-            withheld: Mutex::default(),
-        });
-        let tls = MakeRustlsConnect::new(tls::client_config(&address.trust)?);
-        network.spawn(session.clone().keep(address.clone(), tls));
-        Ok(session)
+impl DbClient {
+    pub fn start(runtime: &Handle, url: &DatabaseUrl) -> Result<Arc<Self>, Error> {
+        let db = Arc::<Self>::default();
+        let tls = MakeRustlsConnect::new(tls::client_config(&url.verification)?);
+        runtime.spawn(db.clone().keep_connected(url.clone(), tls));
+        Ok(db)
     }
 
-    /// Makes every query fail with `cause`, until that is `None`.
-    pub fn withhold(&self, cause: Option<Error>) {
-        *self.withheld.lock() = cause;
+    /// Makes every query fail with `cause`, until this is called with `None`.
+    pub fn set_error(&self, cause: Option<Error>) {
+        *self.forced_error.lock() = cause;
     }
 
-    pub fn connection(&self) -> Result<Arc<Connection>, Error> {
-        self.withheld.lock().clone().map_or(Ok(()), Err)?;
+    pub fn connection(&self) -> Result<Arc<DbConnection>, Error> {
+        self.forced_error.lock().clone().map_or(Ok(()), Err)?;
         let connection = self.state.lock().clone();
         let connection = connection.unwrap_or_else(|| Err(Error::Down("no answer yet".into())))?;
-        connection.loss().map_or(Ok(connection), Err)
+        connection.closed_error().map_or(Ok(connection), Err)
     }
 
-    /// Waits, at most for `patience`, until the first attempt to connect has ended.
-    pub fn await_first_attempt(&self, patience: Duration) {
-        self.changed.wait_while_for(&mut self.state.lock(), |state| state.is_none(), patience);
+    /// Waits, at most for `timeout`, until the first attempt to connect has ended.
+    pub fn wait_for_first_attempt(&self, timeout: Duration) {
+        self.changed.wait_while_for(&mut self.state.lock(), |state| state.is_none(), timeout);
     }
 
-    /// See [`Connection::query`].
+    /// See [`DbConnection::query`].
     pub fn query(
         &self,
         sql: &'static str,
         parameters: Parameters<'_>,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Vec<Row>, Error> {
-        self.connection()?.query(sql, parameters, patience)
+        self.connection()?.query(sql, parameters, timeout)
     }
 
-    async fn keep(self: Arc<Self>, mut address: Address, tls: MakeRustlsConnect) {
+    async fn keep_connected(self: Arc<Self>, mut url: DatabaseUrl, tls: MakeRustlsConnect) {
         loop {
-            match connect(&mut address, tls.clone()).await {
+            match connect(&mut url, tls.clone()).await {
                 Ok((connection, driver)) => {
-                    self.set(Ok(connection));
+                    self.set_state(Ok(connection));
                     let _ = driver.await;
                 }
-                Err(error) => self.set(Err(error)),
+                Err(error) => self.set_state(Err(error)),
             }
-            sleep(RETRY_PAUSE).await;
+            time::sleep(RETRY_DELAY).await;
         }
     }
 
-    fn set(&self, state: Result<Arc<Connection>, Error>) {
+    fn set_state(&self, state: Result<Arc<DbConnection>, Error>) {
         *self.state.lock() = Some(state);
         self.changed.notify_all();
     }
 }
 
-impl Connection {
+impl DbConnection {
     /// Runs one statement. Any failure closes the connection. The server is never asked to cancel,
     /// since a cancelled synchronous commit succeeds without having been replicated.
     pub fn query(
         &self,
         sql: &'static str,
         parameters: Parameters<'_>,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Vec<Row>, Error> {
         let warnings = self.warnings.load(SeqCst);
-        let answer =
-            self.network.block_on(async { timeout(patience, self.run(sql, parameters)).await });
+        let answer = self
+            .runtime
+            .block_on(async { time::timeout(timeout, self.run(sql, parameters)).await });
         let failure = match answer {
             Ok(Ok(rows)) if self.warnings.load(SeqCst) == warnings => return Ok(rows),
-            // That is all that tells of a commit that someone else cancelled.
+            // A warning is the only sign of a commit that someone else cancelled.
             Ok(Ok(_)) => Error::Failed("it answered with a warning".into()),
-            Ok(Err(error)) => Error::of_query(&error),
-            Err(_) => Error::Failed(format!("no answer in {} s", patience.as_secs()).into()),
+            Ok(Err(error)) => Error::from_query(&error),
+            Err(_) => Error::Failed(format!("no answer in {} s", timeout.as_secs()).into()),
         };
         if let Error::Failed(cause) = &failure {
             self.failure.lock().get_or_insert_with(|| cause.clone());
@@ -134,7 +134,7 @@ impl Connection {
         Err(failure)
     }
 
-    /// An open transaction is rolled back.
+    /// Closes the connection, which rolls back an open transaction.
     pub fn close(&self) {
         self.driver.abort();
     }
@@ -156,23 +156,24 @@ impl Connection {
         self.client.query(&statement, parameters).await
     }
 
-    fn loss(&self) -> Option<Error> {
+    fn closed_error(&self) -> Option<Error> {
         let closed = || self.client.is_closed().then(|| "the connection was closed".into());
         self.failure.lock().clone().or_else(closed).map(Error::Down)
     }
 }
 
 async fn connect(
-    address: &mut Address,
+    url: &mut DatabaseUrl,
     tls: MakeRustlsConnect,
-) -> Result<(Arc<Connection>, JoinHandle<()>), Error> {
+) -> Result<(Arc<DbConnection>, JoinHandle<()>), Error> {
     let no_answer = || Error::Down("no answer".into());
-    let Ok(connected) = timeout(address.patience(), address.config.connect(tls)).await else {
-        // A host that accepts and then says nothing must not hide those after it.
-        address.config.load_balance_hosts(LoadBalanceHosts::Random);
+    let Ok(connected) = time::timeout(url.total_connect_timeout(), url.config.connect(tls)).await
+    else {
+        // A host that accepts and then hangs must not keep the later hosts from being tried.
+        url.config.load_balance_hosts(LoadBalanceHosts::Random);
         return Err(no_answer());
     };
-    let (client, mut socket) = connected.map_err(|error| Error::of_connecting(&error))?;
+    let (client, mut socket) = connected.map_err(|error| Error::from_connect(&error))?;
     let warnings = Arc::<AtomicU64>::default();
     let count = warnings.clone();
     let driver = tokio::spawn(async move {
@@ -183,10 +184,10 @@ async fn connect(
             }
         }
     });
-    let prepared = timeout(PREPARE_PATIENCE, schema::prepare(&client)).await;
+    let prepared = time::timeout(PREPARE_TIMEOUT, schema::prepare(&client)).await;
     prepared.unwrap_or_else(|_| Err(no_answer())).inspect_err(|_| driver.abort())?;
-    let connection = Connection {
-        network: Handle::current(),
+    let connection = DbConnection {
+        runtime: Handle::current(),
         client,
         statements: Mutex::default(),
         warnings,

@@ -1,4 +1,4 @@
-//! Clicks and rollups in the database: a row of cumulative figures for each node, key and day.
+//! Clicks and rollups in the table `figure`: a row of cumulative counts for each node, key and day.
 //! Sending a row again changes nothing, and a node reads only the rows of the others.
 
 use std::collections::HashMap;
@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::session::Session;
+use super::db_client::DbClient;
 use super::{Cluster, Error};
 use crate::analytics::{NodeTotal, OtherNodes};
 use crate::clicks::Clicks;
@@ -18,49 +18,49 @@ use crate::link::LinkId;
 use crate::store::Unavailable;
 use crate::sys::varint;
 
-const PATIENCE: Duration = Duration::from_secs(3);
-/// Spares a list or an export a query for each link.
-const PAGE_FRESH_FOR: Duration = Duration::from_millis(100);
-/// At 4 KiB each.
+const QUERY_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long a page of totals is cached, so that a list or an export needs no query for each link.
+const CACHE_TTL: Duration = Duration::from_millis(100);
+/// A page takes 4 KiB.
 const CACHED_PAGES_MAX: usize = 4096;
 
-/// The first byte of a key.
-const CLICKS: u8 = b'C';
-const ROLLUPS: u8 = b'R';
+/// The first byte of a row's key says what it counts.
+const CLICKS_PREFIX: u8 = b'C';
+const ROLLUPS_PREFIX: u8 = b'R';
 
-const OF_OTHERS: &str = "select day, key, body from shorthop.figure
+const READ_OTHER_NODES: &str = "select day, key, body from shorthop.figure
     where key = any ($1) and day between $2 and $3 and node <> $4";
 
-type Page = Box<[u64; PAGE_LINKS]>;
+type ClickTotals = Box<[u64; PAGE_LINKS]>;
 
 /// What the other nodes have counted.
-pub struct Others {
-    node: i64,
-    session: Arc<Session>,
-    pages: Mutex<HashMap<u64, (Instant, Page)>>,
+pub struct RemoteCounts {
+    node_id: i64,
+    db: Arc<DbClient>,
+    pages: Mutex<HashMap<u64, (Instant, ClickTotals)>>,
 }
 
-impl Others {
+impl RemoteCounts {
     pub fn new(cluster: &Cluster) -> Arc<Self> {
         Arc::new(Self {
-            node: cluster.node,
-            session: cluster.reads.clone(),
+            node_id: cluster.node_id,
+            db: cluster.read_db.clone(),
             pages: Mutex::default(),
         })
     }
 
-    /// Without the database, what was last read, or else 0.
+    /// Returns the other nodes' clicks on a link. If the query fails, returns the last value read, or 0.
     pub fn clicks(&self, link: LinkId) -> u64 {
         let (number, index) = (link / PAGE_LINKS as u64, link as usize % PAGE_LINKS);
         let cached = self.pages.lock().get(&number).map(|(at, page)| (at.elapsed(), page[index]));
-        if let Some((_, clicks)) = cached.filter(|(age, _)| *age < PAGE_FRESH_FOR) {
+        if let Some((_, clicks)) = cached.filter(|(age, _)| *age < CACHE_TTL) {
             return clicks;
         }
-        let Ok(figures) = self.read(&[clicks_key(number)], 0..=0) else {
+        let Ok(totals) = self.read(&[clicks_key(number)], 0..=0) else {
             return cached.map_or(0, |(_, clicks)| clicks);
         };
-        let mut page: Page = Box::new([0; _]);
-        figures.iter().for_each(|figure| add_clicks(&figure.body, &mut page));
+        let mut page: ClickTotals = Box::new([0; _]);
+        totals.iter().for_each(|total| add_clicks(&total.body, &mut page));
         let (clicks, mut pages) = (page[index], self.pages.lock());
         if pages.len() >= CACHED_PAGES_MAX {
             pages.clear();
@@ -70,21 +70,21 @@ impl Others {
     }
 
     fn read(&self, keys: &[Vec<u8>], days: RangeInclusive<i64>) -> Result<Vec<NodeTotal>, Error> {
-        let rows = self.session.query(
-            OF_OTHERS,
-            &[&keys, days.start(), days.end(), &self.node],
-            PATIENCE,
+        let rows = self.db.query(
+            READ_OTHER_NODES,
+            &[&keys, days.start(), days.end(), &self.node_id],
+            QUERY_TIMEOUT,
         )?;
-        let figure = |row: &tokio_postgres::Row| NodeTotal {
+        let total = |row: &tokio_postgres::Row| NodeTotal {
             day: row.get(0),
             key: row.get::<_, &[u8]>(1)[1..].into(),
             body: row.get(2),
         };
-        Ok(rows.iter().map(figure).collect())
+        Ok(rows.iter().map(total).collect())
     }
 }
 
-impl OtherNodes for Others {
+impl OtherNodes for RemoteCounts {
     fn totals(
         &self,
         keys: &[Vec<u8>],
@@ -96,15 +96,15 @@ impl OtherNodes for Others {
 }
 
 pub fn rollups_key(key: &[u8]) -> Vec<u8> {
-    [&[ROLLUPS], key].concat()
+    [&[ROLLUPS_PREFIX], key].concat()
 }
 
 fn clicks_key(page: u64) -> Vec<u8> {
-    [&[CLICKS], &page.to_be_bytes()[..]].concat()
+    [&[CLICKS_PREFIX], &page.to_be_bytes()[..]].concat()
 }
 
-/// This node's totals for a page of links: for each, the step from the link before, and its total.
-pub fn clicks_figure(clicks: &Clicks, page: u64) -> NodeTotal {
+/// Encodes this node's totals for a page: for each link, the gap to the previous ID and its total.
+pub fn encode_clicks(clicks: &Clicks, page: u64) -> NodeTotal {
     let (mut body, mut previous) = (Vec::with_capacity(2 * PAGE_LINKS), page * PAGE_LINKS as u64);
     clicks.visit_page(page, |link, total| {
         varint::put(&mut body, link - std::mem::replace(&mut previous, link));
@@ -113,10 +113,10 @@ pub fn clicks_figure(clicks: &Clicks, page: u64) -> NodeTotal {
     NodeTotal { day: 0, key: clicks_key(page), body }
 }
 
-fn add_clicks(mut body: &[u8], page: &mut Page) {
+fn add_clicks(mut body: &[u8], page: &mut ClickTotals) {
     let mut index: usize = 0;
-    while let (Some(step), Some(total)) = (varint::take(&mut body), varint::take(&mut body)) {
-        index = index.saturating_add(step as usize);
+    while let (Some(gap), Some(total)) = (varint::take(&mut body), varint::take(&mut body)) {
+        index = index.saturating_add(gap as usize);
         let Some(sum) = page.get_mut(index) else { return };
         *sum = sum.saturating_add(total).min(CLICKS_MAX);
     }

@@ -9,29 +9,29 @@ use regex::Regex;
 use tokio_postgres::Config;
 use tokio_postgres::config::TargetSessionAttrs;
 
-use super::tls::Trust;
+use super::tls::Verification;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const KEEPALIVE: Duration = Duration::from_secs(5);
 
-/// It holds a password, and so has no `Debug` or `Display`.
+/// A parsed connection string. It can hold a password, so it has no `Debug` or `Display`.
 #[derive(Clone)]
-pub struct Address {
+pub struct DatabaseUrl {
     pub(super) config: Config,
-    pub(super) trust: Trust,
+    pub(super) verification: Verification,
 }
 
-impl Address {
-    /// The error does not quote the text.
+impl DatabaseUrl {
+    /// Parses a connection string. The error never quotes it, because of the password.
     pub fn parse(text: &str) -> Result<Self, String> {
-        // The client crate knows neither of these, as it leaves verification to its caller.
+        // tokio-postgres accepts neither `sslrootcert` nor the verify modes, so they are taken out.
         let (text, roots) = take_setting(text, "sslrootcert");
         let verifying = Regex::new(r"\bsslmode\s*=\s*'?verify-(full|ca)'?").expect("it is valid");
-        let trust = match roots.as_deref() {
-            Some("system") => Trust::System,
-            Some(file) => Trust::File(PathBuf::from(file)),
-            None if verifying.is_match(&text) => Trust::System,
-            None => Trust::Anyone,
+        let verification = match roots.as_deref() {
+            Some("system") => Verification::SystemRoots,
+            Some(file) => Verification::RootsFile(PathBuf::from(file)),
+            None if verifying.is_match(&text) => Verification::SystemRoots,
+            None => Verification::Off,
         };
         let parsed = verifying.replace(&text, "sslmode=require").parse::<Config>();
         let mut config = parsed.map_err(|error| match error.source() {
@@ -50,17 +50,17 @@ impl Address {
         if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
             config.password(password);
         }
-        Ok(Self { config, trust })
+        Ok(Self { config, verification })
     }
 
-    /// Long enough to try every host.
-    pub(super) fn patience(&self) -> Duration {
+    /// Returns a timeout for connecting that is long enough to try every host.
+    pub(super) fn total_connect_timeout(&self) -> Duration {
         let hosts = self.config.get_hosts().len().max(self.config.get_hostaddrs().len());
         self.config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT) * (hosts as u32 + 1)
     }
 }
 
-/// The text without a setting, and that setting's value.
+/// Returns the text without the setting `name`, and that setting's value.
 fn take_setting(text: &str, name: &str) -> (String, Option<String>) {
     let is_url = text.starts_with("postgres://") || text.starts_with("postgresql://");
     let value = if is_url { "=([^&]*)&?" } else { r"\s*=\s*('[^']*'|\S*)" };
@@ -80,22 +80,22 @@ mod tests {
 
     #[test]
     fn verification_is_read_from_both_forms() {
-        let file = || Trust::File("/etc/a b.pem".into());
-        for (text, trust, mode) in [
-            ("postgres://u@a,b/d", Trust::Anyone, SslMode::Prefer),
-            ("postgres://u@a/d?sslmode=verify-full", Trust::System, SslMode::Require),
+        let file = || Verification::RootsFile("/etc/a b.pem".into());
+        for (text, roots, mode) in [
+            ("postgres://u@a,b/d", Verification::Off, SslMode::Prefer),
+            ("postgres://u@a/d?sslmode=verify-full", Verification::SystemRoots, SslMode::Require),
             ("postgres://a?sslrootcert=/etc/a%20b.pem&sslmode=verify-ca", file(), SslMode::Require),
             ("host=a sslmode=require sslrootcert='/etc/a b.pem' user=u", file(), SslMode::Require),
         ] {
-            let address = Address::parse(text).unwrap();
-            assert_eq!((address.trust, address.config.get_ssl_mode()), (trust, mode), "{text}");
+            let url = DatabaseUrl::parse(text).unwrap();
+            assert_eq!((url.verification, url.config.get_ssl_mode()), (roots, mode), "{text}");
         }
     }
 
     #[test]
     fn an_error_names_the_cause_and_not_the_password() {
-        let error = Address::parse("postgres://u:hunter2@a/d?colour=red").err().unwrap();
+        let error = DatabaseUrl::parse("postgres://u:hunter2@a/d?colour=red").err().unwrap();
         assert!(error.contains("colour") && !error.contains("hunter2"), "{error}");
-        assert!(Address::parse("user=u").err().unwrap().contains("no host"));
+        assert!(DatabaseUrl::parse("user=u").err().unwrap().contains("no host"));
     }
 }

@@ -2,10 +2,9 @@
 
 use std::io;
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::hop;
-use super::peers::Stream;
 use crate::http::{Method, Request, Response};
 
 /// These concern one connection, are written anew, or are none of the peer's business.
@@ -33,20 +32,22 @@ const PASSED_BACK: [&str; 6] = [
 ];
 const REPLY_MAX_BYTES: usize = 256 << 10;
 
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
 pub struct Message {
     bytes: Vec<u8>,
     head_only: bool,
 }
 
 impl Message {
-    /// `hop_line` is a whole header line.
-    pub fn new(request: &Request<'_>, hop_line: &str) -> Self {
+    pub fn new(request: &Request<'_>, hop_header: &str) -> Self {
         let Request { method, path, query, body, .. } = *request;
         // An HTTP/1.0 client may name no host. Any that is no domain means the default.
         let host = if request.host.is_empty() { "none.invalid" } else { request.host };
         let (mark, query) = query.map_or(("", ""), |query| ("?", query));
         let start = format!("{} {path}{mark}{query} HTTP/1.1\r\nHost: {host}\r\n", method.as_str());
-        let mut bytes = (start + hop_line).into_bytes();
+        let mut bytes = format!("{start}{}: {hop_header}\r\n", hop::HEADER).into_bytes();
         for (name, value) in request.headers.iter() {
             if !NOT_PASSED.iter().any(|own| own.eq_ignore_ascii_case(name)) {
                 bytes.extend([name.as_bytes(), b": ", value, b"\r\n"].concat());

@@ -1,0 +1,118 @@
+//! Copies the journal into the local log. Nothing else changes a cluster node's table.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Error;
+use super::catch_up::CatchUp;
+use super::db_client::DbClient;
+use super::hop::HopSigner;
+use super::poll::{POLL_TIMEOUT, poll_page, read_secrets};
+use super::rebuild::{OldLog, Rebuild};
+use crate::store::disk::Disk;
+use crate::store::{Ledger, Options, random_counter};
+use crate::sys::clock::unix_now;
+use crate::sys::metrics;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+const SKIP_LOST_NUMBERS: &str =
+    "update shorthop.head set next_link_id = greatest(next_link_id, $1), next_code = $2";
+
+/// The writer thread's side of the cluster: it polls the journal, and commits changes to it.
+pub struct Follower {
+    pub db: Arc<DbClient>,
+    /// The node's other connections. They are disabled while the database is not this cluster's.
+    pub other_clients: [Arc<DbClient>; 2],
+    pub catch_up: Arc<CatchUp>,
+    pub disk: Arc<dyn Disk>,
+    pub options: Options,
+    pub slots: Range<u16>,
+    /// Leased counters for codes that are not used yet.
+    pub counters: Range<u64>,
+    pub hop_signer: Arc<HopSigner>,
+    pub rebuild: Option<Rebuild>,
+    pub rewinds: metrics::Counter,
+    pub must_name_default_domain: bool,
+    pub next_poll: Instant,
+    /// The error of the last poll, if it failed.
+    pub last_error: Option<Error>,
+}
+
+impl Follower {
+    /// Applies one page of the journal. Returns whether the node has now caught up.
+    pub fn step(&mut self, ledger: &mut Ledger) -> Result<bool, Error> {
+        let began = Instant::now();
+        let result = self.advance(ledger);
+        self.next_poll = Instant::now() + POLL_INTERVAL;
+        match &result {
+            Ok(behind) => {
+                self.other_clients.iter().for_each(|db| db.set_error(None));
+                self.catch_up.record_poll(began, *behind);
+                if *behind > 0 {
+                    self.next_poll = began;
+                }
+                if self.last_error.take().is_some() {
+                    tracing::info!("following the cluster's database again");
+                }
+            }
+            Err(error) => {
+                if matches!(error, Error::Empty | Error::OtherCluster) {
+                    self.other_clients.iter().for_each(|db| db.set_error(Some(error.clone())));
+                }
+                self.catch_up.record_failure(matches!(error, Error::Local(_)));
+                if self.last_error.replace(error.clone()).as_ref() != Some(error) {
+                    tracing::warn!(%error, "not following the cluster; changes are refused");
+                }
+            }
+        }
+        result.map(|behind| behind == 0)
+    }
+
+    /// Applies one page to the live log, or to a rebuild. Returns how many records are left.
+    fn advance(&mut self, ledger: &mut Ledger) -> Result<u64, Error> {
+        let Some(rebuild) = &mut self.rebuild else {
+            return match poll_page(&self.db, ledger, &self.slots) {
+                Err(Error::Rewound) => {
+                    self.recover_from_rewind(ledger).and_then(|()| self.advance(ledger))
+                }
+                followed => followed,
+            };
+        };
+        let behind = rebuild.step(&self.db, &self.slots)?;
+        if behind == 0 {
+            if ledger.has_codes() && rebuild.has_other_secrets_than(ledger) {
+                self.rebuild = None;
+                return Err(Error::OtherCluster);
+            }
+            rebuild.swap_into(ledger, &self.disk)?;
+            self.rebuild = None;
+            self.hop_signer.set_secret(&ledger.shared().hash_secret());
+        }
+        Ok(behind)
+    }
+
+    /// Skips the link IDs and codes that the lost commits may have used, and starts a rebuild.
+    fn recover_from_rewind(&mut self, ledger: &Ledger) -> Result<(), Error> {
+        // A new node may have founded a cluster in an emptied database. Following it would lose all links.
+        if Some(read_secrets(&self.db)?.ok_or(Error::Empty)?) != ledger.secrets() {
+            return Err(Error::OtherCluster);
+        }
+        let (link_id, counter) = (ledger.unreached_link_id(unix_now()), random_counter());
+        self.db.query(SKIP_LOST_NUMBERS, &[&(link_id as i64), &(counter as i64)], POLL_TIMEOUT)?;
+        tracing::error!(
+            "the cluster's database does not have the last change that this node saw: it was \
+             restored or replaced, or the node was away for days; rebuilding from it"
+        );
+        self.rewinds.increment();
+        self.counters = 0..0;
+        self.catch_up.record_failure(true);
+        self.begin_rebuild(OldLog::Keep);
+        Ok(())
+    }
+
+    pub fn begin_rebuild(&mut self, old_log: OldLog) {
+        self.rebuild = Some(Rebuild::new(self.disk.path(), self.options.clone(), old_log));
+    }
+}

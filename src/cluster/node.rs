@@ -1,0 +1,68 @@
+//! What the rest of the server holds of its cluster.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::catch_up::CatchUp;
+use super::db_client::DbClient;
+use super::hop::{HopSigner, Visitor};
+use super::peers::{Passed, Peers};
+use super::slot::{Shard, slot_of_code};
+use crate::http::Request;
+use crate::link::DomainId;
+
+/// This node's handle on its cluster.
+pub struct Cluster {
+    /// The ID under which this node reports its clicks.
+    pub(super) node_id: i64,
+    pub(super) slots: Range<u16>,
+    pub(super) catch_up: Arc<CatchUp>,
+    pub(super) peers: Arc<Peers>,
+    /// The API and the reporter each have a connection, so that neither delays the other or a change.
+    pub(super) read_db: Arc<DbClient>,
+    pub(super) report_db: Arc<DbClient>,
+    pub(super) hop_signer: Arc<HopSigner>,
+}
+
+impl Cluster {
+    pub fn holds(&self, slot: u16) -> bool {
+        self.slots.contains(&slot)
+    }
+
+    pub fn holds_all(&self) -> bool {
+        self.slots == Shard::WHOLE.slots()
+    }
+
+    pub fn holds_code(&self, domain: DomainId, code: &[u8]) -> bool {
+        self.holds_all() || self.holds(slot_of_code(domain, code))
+    }
+
+    /// Returns false while polls of the database fail or hang, so that waiting for one is useless.
+    pub fn is_following(&self) -> bool {
+        self.catch_up.is_following()
+    }
+
+    /// Runs `job` once this node has every change that was acknowledged before the call, or after a
+    /// timeout. Never blocks. `job` runs on a shared thread, so it must be quick.
+    pub fn after_catch_up(&self, job: impl FnOnce() + Send + 'static) {
+        self.catch_up.enqueue(Box::new(job));
+    }
+
+    /// Returns the original visitor, if a node of this cluster forwarded the request.
+    #[inline]
+    pub fn visitor_of(&self, request: &Request<'_>) -> Option<Visitor> {
+        self.hop_signer.verify(request)
+    }
+
+    /// Forwards a visit to a peer that holds `slot`, and calls `done` with the result. Never blocks.
+    /// `done` runs on the cluster's network thread, so it must be quick.
+    pub fn pass(
+        &self,
+        slot: u16,
+        request: &Request<'_>,
+        visitor: Visitor,
+        done: impl FnOnce(Passed) + Send + 'static,
+    ) {
+        self.peers.forward(slot, request, &self.hop_signer.sign(visitor), done);
+    }
+}
