@@ -50,3 +50,5 @@ pub mod sys;
 pub mod transfer;
 #[doc(hidden)]
 pub mod visitor;
+#[doc(hidden)]
+pub mod wire;

@@ -10,7 +10,8 @@ use super::reply::to_json;
 use super::{Allow, Answer, App, Call, ErrorForm, Lane, Problem, Reply, Route, create};
 use crate::http::Method;
 use crate::link::Code;
-use crate::store::{Catalog, IfExists, LinkRef};
+use crate::link::fields::IfExists;
+use crate::store::{Catalog, LinkRef};
 use crate::sys::clock::UnixSecs;
 
 #[derive(Deserialize, JsonSchema)]

@@ -11,7 +11,7 @@ use crate::link::{
     Code, DomainId, Flags, Limits, Link, RedirectStatus, Spec, Target, check_owner, check_tags,
     check_title,
 };
-use crate::store::{Catalog, Create, IfExists};
+use crate::store::{Catalog, Create};
 use crate::sys::clock::UnixSecs;
 
 const DAY_SECS: u64 = 86_400;
@@ -35,7 +35,7 @@ impl Draft {
         let mut spec = Spec::new(target(&call.app, "url", url)?, caller.owner(), now);
         spec.key_id = caller.key_id();
         let alias = fields.alias.as_deref().map(Code::parse).transpose().map_err(blame("alias"))?;
-        let if_exists = fields.if_exists.map_or(IfExists::Create, IfExists::from);
+        let if_exists = fields.if_exists.unwrap_or_default();
         let password = take_password(&mut fields)?;
         fields.updated_at = fields.updated_at.or(fields.created_at);
         apply(fields, &mut spec, 0, caller, now)?;

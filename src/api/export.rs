@@ -5,12 +5,11 @@ use std::ops::ControlFlow;
 
 use clap::ValueEnum;
 
-use super::app::host_name;
 use super::{Allow, Call, Lane, Problem, Reply, Route};
 use crate::cluster::{Cluster, Order};
 use crate::http::Method;
 use crate::store::LinkRef;
-use crate::transfer::export::{Exported, Format, Writer};
+use crate::wire::export::{ExportFormat, ExportWriter, ExportedLink};
 
 pub fn routes() -> Vec<Route> {
     let route = Route::new(Method::Get, "/api/v1/export", Allow::Readers, Lane::Long, export)
@@ -25,22 +24,19 @@ pub fn routes() -> Vec<Route> {
 }
 
 fn export(call: &Call) -> Result<Reply, Problem> {
-    let format = Format::from_str(call.query("format").unwrap_or("jsonl"), true);
+    let format = ExportFormat::from_str(call.query("format").unwrap_or("jsonl"), true);
     let format = format.map_err(|_| Problem::field("format", "must be jsonl or csv"))?;
     let filter = call.filter()?;
     let (app, with_password_hash) = (call.app.clone(), call.caller.is_admin());
     let snapshot = app.store.snapshot();
     let reply = Reply::stream(format.content_type(), move |out| {
         let catalog = snapshot.catalog();
-        let mut writer = Writer::new(format, out)?;
+        let mut writer = ExportWriter::new(format, out)?;
         let mut write = |link: LinkRef<'_>| {
             let Some(link) = &filter.matches(link).then(|| link.to_link()) else { return Ok(()) };
-            writer.write(&Exported {
-                link,
-                domain: host_name(catalog, link.domain),
-                short_url: &app.short_url_in(catalog, link.domain, &link.code),
-                clicks: app.clicks.total(link),
-                with_password_hash,
+            writer.write(&ExportedLink {
+                link: super::view::link_view(&app, catalog, link),
+                password_hash: link.spec.password_hash.clone().filter(|_| with_password_hash),
             })
         };
         match app.as_shard() {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::Time;
 use crate::link::KeyId;
-use crate::store::IfExists;
+use crate::link::fields::IfExists;
 
 /// A member of a merge patch (RFC 7396).
 #[derive(Clone, Debug, Default)]
@@ -78,25 +78,6 @@ impl<T: JsonSchema> JsonSchema for Field<T> {
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[schemars(inline)]
-pub(super) enum OnExisting {
-    Create,
-    Reject,
-    Reuse,
-}
-
-impl From<OnExisting> for IfExists {
-    fn from(choice: OnExisting) -> Self {
-        match choice {
-            OnExisting::Create => Self::Create,
-            OnExisting::Reject => Self::Reject,
-            OnExisting::Reuse => Self::Reuse,
-        }
-    }
-}
-
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Fields {
@@ -107,7 +88,7 @@ pub(super) struct Fields {
     pub alias: Option<String>,
     pub domain: Option<String>,
     /// What to do if the owner has a live link to this URL on this domain.
-    pub if_exists: Option<OnExisting>,
+    pub if_exists: Option<IfExists>,
     pub title: Field<String>,
     pub tags: Field<Vec<String>>,
     pub starts_at: Field<Time>,

@@ -13,9 +13,9 @@ use crate::link::LinkId;
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "LinkPage")]
-struct Page<'a> {
+struct Page {
     /// Last added first.
-    links: Vec<LinkView<'a>>,
+    links: Vec<LinkView>,
     /// Null on the last page.
     next_cursor: Option<String>,
 }
@@ -75,7 +75,10 @@ fn page(call: &Call, filter: &Filter, cursor: Option<LinkId>, limit: usize) -> A
     })?;
     let view = call.app.store.view();
     let page = Page {
-        links: links.iter().map(|link| LinkView::new(&call.app, view.catalog(), link)).collect(),
+        links: links
+            .iter()
+            .map(|link| crate::api::view::link_view(&call.app, view.catalog(), link))
+            .collect(),
         next_cursor: links.last().filter(|_| more).map(|last| last.id.to_string()),
     };
     Ok(Reply::json(200, &page))

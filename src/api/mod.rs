@@ -36,6 +36,8 @@ mod stats;
 mod view;
 mod visit;
 
+use crate::link::fields::JsonTime as Time;
+use crate::wire::LinkView;
 pub use app::{App, Settings};
 pub use call::Call;
 pub use filter::Filter;
@@ -44,7 +46,6 @@ pub use pool::Lane;
 pub use problem::{ErrorForm, Problem};
 pub use reply::{Answer, Reply};
 pub use route::{Allow, Route};
-pub use view::{LinkView, Time};
 
 fn routes() -> Vec<Route> {
     let topics = [

@@ -6,7 +6,7 @@ use anyhow::Context;
 
 use super::filters::FilterFlags;
 use super::remote::ServerFlags;
-use crate::transfer::export::Format;
+use crate::wire::export::ExportFormat;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -17,7 +17,7 @@ pub struct Args {
     filters: FilterFlags,
     /// How to write the links
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    format: Format,
+    format: ExportFormat,
     #[command(flatten)]
     remote: ServerFlags,
 }

@@ -1,6 +1,7 @@
 //! What a link is, and the one place where each of its parts is validated.
 
 mod code;
+pub mod fields;
 mod host;
 mod target;
 mod text;
@@ -67,6 +68,11 @@ impl Spec {
             imported_clicks: 0,
             flags: Flags::default(),
         }
+    }
+
+    /// Every default, with nothing in the fields that have none. It must not be stored.
+    fn blank() -> Self {
+        Self::new(Target::from_stored(b""), "", 0)
     }
 
     pub fn is_live(&self, now: UnixSecs) -> bool {

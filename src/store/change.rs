@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::receipt::{ErrorKind, Idempotency, Receipt, ReceiptRow};
 use super::{Domain, DomainSettings, Key};
+use crate::link::fields::IfExists;
 use crate::link::{Code, DomainId, Host, KeyId, Link, LinkId, Spec};
 use crate::sys::clock::UnixSecs;
 
@@ -94,15 +95,6 @@ impl From<Create> for Change {
     fn from(create: Create) -> Self {
         Self::Create(Box::new(create))
     }
-}
-
-/// What to do if the owner has a live link to the same target on the domain.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum IfExists {
-    #[default]
-    Create,
-    Reject,
-    Reuse,
 }
 
 /// What an overwritten link keeps, because the request did not say.

@@ -116,9 +116,9 @@ impl ColumnMap {
         for (field, cell) in self.fields.iter().zip(cells) {
             let Some(field) = field else { continue };
             let cell = match (self.dialect, in_spreadsheet) {
-                (FileDialect::Own, true) => values::unguard(cell),
+                (FileDialect::Own, true) => crate::wire::spreadsheet::unguard(cell),
                 (FileDialect::Own, false) => cell,
-                (FileDialect::Dub, true) => values::unguard(values::trim(cell)),
+                (FileDialect::Dub, true) => crate::wire::spreadsheet::unguard(values::trim(cell)),
                 _ => values::trim(cell),
             };
             record.set(*field, cell);

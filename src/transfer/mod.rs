@@ -10,7 +10,6 @@
 mod columns;
 mod duplicates;
 mod error;
-pub mod export;
 mod formats;
 mod interpret;
 mod options;
@@ -25,4 +24,3 @@ pub use error::ReadError;
 pub use options::{DateOrder, FileFormat, ReadOptions};
 pub use row::{FileItem, ItemHandler, Row};
 pub use source::ImportFile;
-pub use values::guard;

@@ -68,7 +68,7 @@ struct RowView<'a> {
 #[serde(untagged)]
 #[schemars(inline)]
 enum Shown<'a> {
-    Whole(Box<LinkView<'a>>),
+    Whole(Box<LinkView>),
     /// With `Prefer: return=minimal`.
     Minimal {
         code: &'a str,
@@ -225,7 +225,7 @@ fn row_view<'a>(call: &Call, catalog: &'a Catalog, row: &'a Row, minimal: bool) 
         Some(if minimal {
             named(link.domain, &link.code)
         } else {
-            Shown::Whole(Box::new(LinkView::new(&call.app, catalog, link)))
+            Shown::Whole(Box::new(crate::api::view::link_view(&call.app, catalog, link)))
         })
     };
     match row {

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::batch::Outcome;
 use crate::cli::output::{note, print, print_json};
 use crate::sys::terminal::printable;
-use crate::transfer::guard;
+use crate::wire::spreadsheet::guard;
 
 const WARNINGS_MAX: usize = 100;
 const LINES_SHOWN: usize = 20;

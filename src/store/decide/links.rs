@@ -1,9 +1,10 @@
 //! Deciding changes to links.
 
 use crate::limits::REUSE_CANDIDATES_MAX;
+use crate::link::fields::IfExists;
 use crate::link::{Code, DomainId, Limits, Link, LinkId, Spec};
 use crate::store::stage::Stage;
-use crate::store::{Create, IfExists, LinkRef, Outcome, Overwrite, Refusal};
+use crate::store::{Create, LinkRef, Outcome, Overwrite, Refusal};
 use crate::sys::clock::UnixSecs;
 
 pub fn create(stage: &mut Stage<'_>, create: Create, now: UnixSecs) -> Result<Outcome, Refusal> {

@@ -14,23 +14,6 @@ pub(super) fn trim(cell: &str) -> &str {
     cell.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\0' | '\u{feff}' | '\u{200b}'))
 }
 
-/// Whether our CSV puts an apostrophe before this text: a spreadsheet would run it, or a reader
-/// would drop its first character.
-fn needs_guard(text: &str) -> bool {
-    let bare = text.trim_start_matches('\'');
-    bare.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
-        || bare.starts_with(char::is_whitespace)
-}
-
-/// A cell that a spreadsheet shows as text, and never runs.
-pub fn guard(text: &str) -> Cow<'_, str> {
-    if needs_guard(text) { format!("'{text}").into() } else { text.into() }
-}
-
-pub(super) fn unguard(cell: &str) -> &str {
-    cell.strip_prefix('\'').filter(|rest| needs_guard(rest)).unwrap_or(cell)
-}
-
 pub(super) fn is_any(cell: &str, words: &[&str]) -> bool {
     words.iter().any(|word| cell.eq_ignore_ascii_case(word))
 }
@@ -137,12 +120,5 @@ mod tests {
         for cell in ["12.5", "1,23", "0.500", "-3", "1.2k", "NaN", "inf", "n/a", "#REF!", "1e99"] {
             assert!(count(cell).is_err(), "{cell}");
         }
-    }
-
-    #[test]
-    fn only_an_apostrophe_that_guards_is_taken_off() {
-        assert_eq!(unguard("'=1+1"), "=1+1");
-        assert_eq!(unguard("''=1+1"), "'=1+1");
-        assert_eq!(unguard("'tis the season"), "'tis the season");
     }
 }

@@ -1,0 +1,103 @@
+//! A link's fields, declared once for the API, the client, import and export.
+//!
+//! The table in this file generates [`LinkInput`] (what a caller sends), [`StoredFields`] (what a
+//! caller is shown), [`FIELDS`] (who may set what) and the code that converts and compares them.
+
+mod codec;
+mod declare;
+mod patch;
+mod time;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::codec::TargetPolicy;
+use self::codec::*;
+pub use self::declare::{Field, FieldError, Given, Purpose, SetBy};
+use self::declare::{Purpose::*, SetBy::*, link_fields};
+pub use self::patch::Patch;
+pub use self::time::JsonTime;
+use super::{Flags, KeyId, Limits, Spec};
+
+link_fields! {
+    // Binds each part of a link to the name of its row. A part that is missing here, or that has no
+    // row, does not compile. The service itself fills in the three that are marked `_`.
+    Spec {
+        target: url, title, tags, owner, key_id, created_at, updated_at,
+        limits: Limits { starts_at, expires_at, max_clicks, spent: _ },
+        flags: Flags { active, blocked, status: redirect_status, forward_query, forward_path, ignore_case },
+        password_hash: _, imported_clicks: _,
+    }
+
+    // name: type in a request => type in a reply = codec { how it differs from `Field::DEFAULT` };
+    stored {
+        /// Where the link leads.
+        #[schemars(with = "String", example = &"https://example.com/")]
+        url: Patch<String> => String = URL, { set_by: Anyone, required: true, reroutes: true };
+        title: Patch<String> => Option<String> = TITLE, {};
+        tags: Patch<Vec<String>> => Vec<String> = TAGS, {};
+        starts_at: Patch<JsonTime> => Option<JsonTime> = OPTIONAL_TIME, {};
+        expires_at: Patch<JsonTime> => Option<JsonTime> = OPTIONAL_TIME, { set_by: Anyone };
+        #[schemars(range(min = 1))]
+        max_clicks: Patch<u64> => Option<u64> = COUNT, {};
+        active: Patch<bool> => bool = SWITCH, {};
+        /// Only an admin may block a link.
+        blocked: Patch<bool> => bool = SWITCH, { set_by: AdminUnlessDefault };
+        #[schemars(extend("enum" = [301, 302, 307, 308, null]))]
+        redirect_status: Patch<u16> => u16 = STATUS, {};
+        forward_query: Patch<bool> => bool = SWITCH, {};
+        forward_path: Patch<bool> => bool = SWITCH, { reroutes: true };
+        ignore_case: Patch<bool> => bool = SWITCH, { reroutes: true };
+        /// Only an admin may set it.
+        owner: Option<String> => String = OWNER, { set_by: Admin, purpose: History };
+        /// The key that made the link. Only an admin may set it.
+        key_id: Patch<KeyId> => Option<KeyId> = KEY_ID, { set_by: Admin, purpose: History };
+        /// Only an admin may set it.
+        created_at: Option<JsonTime> => JsonTime = TIME, { set_by: Admin, purpose: History };
+        /// Only an admin may set it.
+        updated_at: Option<JsonTime> => JsonTime = TIME, { set_by: Admin, purpose: History };
+    }
+
+    // These are not stored as they are sent. They reach the service as `InputOnlyFields`.
+    input_only {
+        /// The code to use in place of a generated one.
+        alias: Option<String>, { set_by: Anyone, purpose: Placement };
+        domain: Option<String>, { purpose: Placement };
+        /// What to do if the owner has a live link to this URL on this domain.
+        if_exists: Option<IfExists>, { purpose: Placement };
+        /// In place of `expires_at`.
+        #[schemars(range(min = 1))]
+        ttl_days: Option<u64>, { set_by: Anyone };
+        /// In place of `expires_at`.
+        #[schemars(range(min = 1))]
+        ttl_seconds: Option<u64>, { set_by: Anyone };
+        password: Patch<String>, {};
+        /// Admin only: an Argon2 hash in PHC form, in place of `password`.
+        password_hash: Patch<String>, { set_by: Admin };
+        /// Admin only: the total so far.
+        clicks: Option<u64>, { set_by: Admin, purpose: History };
+    }
+}
+
+/// What a create does if the owner has a live link to the same target on the domain.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(inline)]
+pub enum IfExists {
+    #[default]
+    Create,
+    Reject,
+    Reuse,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_fields_that_were_opened_are_open_to_anonymous_callers() {
+        assert_eq!(Field::DEFAULT.set_by, KeyHolder);
+        let open = FIELDS.iter().filter(|field| field.set_by == Anyone).map(|field| field.name);
+        assert!(open.eq(["url", "expires_at", "alias", "ttl_days", "ttl_seconds"]));
+    }
+}

@@ -1,0 +1,89 @@
+//! Keys and domains.
+
+use std::num::NonZeroU32;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::link::KeyId;
+use crate::link::fields::{JsonTime, Patch};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "NewKey")]
+pub struct KeyInput {
+    /// Keys of one owner share their links.
+    pub owner: String,
+    /// `writer` if absent.
+    #[schemars(extend("enum" = ["admin", "writer", "reader", "auditor", "metrics", null]))]
+    pub role: Option<String>,
+    /// Links a minute; unlimited if absent.
+    pub rate: Option<NonZeroU32>,
+    /// Where it may create links; anywhere if absent.
+    pub domains: Option<Vec<String>>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Key")]
+pub struct KeyView {
+    pub id: KeyId,
+    /// Shown only when the key is made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    pub owner: String,
+    pub role: String,
+    pub rate: Option<u32>,
+    pub domains: Option<Vec<String>>,
+    pub created_at: JsonTime,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Keys")]
+pub struct KeyList {
+    pub keys: Vec<KeyView>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Me {
+    /// A key's role, or `anonymous`.
+    pub role: String,
+    pub owner: String,
+    pub key_id: Option<KeyId>,
+    /// The domains on which this caller may create links.
+    pub domains: Vec<String>,
+    pub default_domain: String,
+    /// Whether links can be made without a key.
+    pub anonymous: bool,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "DomainFields")]
+pub struct DomainInput {
+    /// Where `/` leads.
+    #[serde(skip_serializing_if = "Patch::is_absent")]
+    pub root_url: Patch<String>,
+    /// Where a path leads that is no live link.
+    #[serde(skip_serializing_if = "Patch::is_absent")]
+    pub not_found_url: Patch<String>,
+    /// More hosts that serve the same links.
+    #[serde(skip_serializing_if = "Patch::is_absent")]
+    pub other_hosts: Patch<Vec<String>>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Domain")]
+pub struct DomainView {
+    pub host: String,
+    /// Whether this is the base URL's domain.
+    pub default: bool,
+    pub root_url: Option<String>,
+    pub not_found_url: Option<String>,
+    pub other_hosts: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Domains")]
+pub struct DomainList {
+    pub domains: Vec<DomainView>,
+}

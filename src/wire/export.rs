@@ -1,0 +1,116 @@
+//! Shorthop's own file format: every field of a link, as JSON Lines or CSV. It imports unchanged.
+
+use std::borrow::Cow;
+use std::io::{self, BufWriter, Write};
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::link::LinkView;
+use super::spreadsheet::guard;
+use crate::link::fields::StoredFields;
+
+const BUFFER_BYTES: usize = 64 * 1024;
+
+/// The first columns of a CSV file. The other stored fields follow in the order of their table, so
+/// that a new one comes last and moves no column.
+#[rustfmt::skip]
+const FIRST_COLUMNS: [&str; 16] = [
+    "domain", "code", "short_url", "url", "title", "tags", "clicks", "created_at", "updated_at",
+    "starts_at", "expires_at", "max_clicks", "owner", "key_id", "has_password", "password_hash",
+];
+
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+pub enum ExportFormat {
+    /// One JSON object a line
+    #[default]
+    Jsonl,
+    /// With a header, and safe to open in a spreadsheet
+    Csv,
+}
+
+impl ExportFormat {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Jsonl => "jsonl",
+            Self::Csv => "csv",
+        }
+    }
+
+    pub fn content_type(self) -> &'static str {
+        match self {
+            Self::Jsonl => "application/x-ndjson",
+            Self::Csv => "text/csv; charset=utf-8",
+        }
+    }
+}
+
+/// One link of an export.
+#[derive(Serialize)]
+pub struct ExportedLink {
+    #[serde(flatten)]
+    pub link: LinkView,
+    /// Only in an admin's export.
+    pub password_hash: Option<String>,
+}
+
+pub enum ExportWriter<W: Write> {
+    Jsonl(BufWriter<W>),
+    Csv(Box<csv::Writer<W>>, Vec<&'static str>),
+}
+
+impl<W: Write> ExportWriter<W> {
+    pub fn new(format: ExportFormat, mut out: W) -> io::Result<Self> {
+        if let ExportFormat::Jsonl = format {
+            return Ok(Self::Jsonl(BufWriter::with_capacity(BUFFER_BYTES, out)));
+        }
+        let others = StoredFields::NAMES.iter().filter(|name| !FIRST_COLUMNS.contains(name));
+        let columns: Vec<_> = FIRST_COLUMNS.iter().chain(others).copied().collect();
+        writeln!(out, "{}", columns.join(","))?;
+        // Quotes keep a semicolon or tab from starting a cell where that is the local separator.
+        let writer = csv::WriterBuilder::new()
+            .quote_style(csv::QuoteStyle::NonNumeric)
+            .buffer_capacity(BUFFER_BYTES)
+            .from_writer(out);
+        Ok(Self::Csv(Box::new(writer), columns))
+    }
+
+    pub fn write(&mut self, link: &ExportedLink) -> io::Result<()> {
+        match self {
+            Self::Jsonl(out) => {
+                serde_json::to_writer(&mut *out, link)?;
+                out.write_all(b"\n")
+            }
+            Self::Csv(out, columns) => {
+                let link = serde_json::to_value(link)?;
+                for column in columns {
+                    out.write_field(guard(&cell(&link[*column])).as_bytes())?;
+                }
+                Ok(out.write_record(None::<&[u8]>)?)
+            }
+        }
+    }
+
+    pub fn finish(self) -> io::Result<()> {
+        match self {
+            Self::Jsonl(mut out) => out.flush(),
+            Self::Csv(mut out, _) => out.flush(),
+        }
+    }
+}
+
+/// Returns a value as the text of a CSV cell. A list of texts is joined by `|`, unless that would
+/// not read back the same. Any other list is written as JSON.
+fn cell(value: &Value) -> Cow<'_, str> {
+    let is_plain = |text: &&str| !text.contains(['|', '[']) && text.trim() == *text;
+    match value {
+        Value::Null => "".into(),
+        Value::String(text) => text.into(),
+        Value::Array(items) => {
+            let texts: Option<Vec<_>> =
+                items.iter().map(|it| it.as_str().filter(is_plain)).collect();
+            texts.map_or_else(|| value.to_string(), |texts| texts.join("|")).into()
+        }
+        other => other.to_string().into(),
+    }
+}

@@ -1,0 +1,66 @@
+//! A link in requests and replies. Its fields come from the table in [`crate::link::fields`].
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Serialize};
+
+use crate::link::fields::{FIELDS, LinkInput, Purpose, StoredFields};
+
+/// A link.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Link")]
+pub struct LinkView {
+    pub code: String,
+    pub short_url: String,
+    #[serde(flatten)]
+    pub fields: StoredFields,
+    pub domain: String,
+    pub has_password: bool,
+    /// Every counted visit, bots included.
+    pub clicks: u64,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "LinkPage")]
+pub struct LinkPage<Link = LinkView> {
+    /// Last added first.
+    pub links: Vec<Link>,
+    /// Null on the last page.
+    pub next_cursor: Option<String>,
+}
+
+/// The schema of [`LinkInput`] in a create.
+pub struct NewLink;
+
+impl JsonSchema for NewLink {
+    fn schema_name() -> Cow<'static, str> {
+        "NewLink".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let mut schema = LinkInput::json_schema(generator);
+        let required = FIELDS.iter().filter(|field| field.required).map(|field| field.name);
+        schema.insert("required".into(), required.collect());
+        schema
+    }
+}
+
+/// The schema of [`LinkInput`] in an edit.
+pub struct LinkPatch;
+
+impl JsonSchema for LinkPatch {
+    fn schema_name() -> Cow<'static, str> {
+        "LinkPatch".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let mut schema = LinkInput::json_schema(generator);
+        if let Some(properties) = schema.get_mut("properties").and_then(|all| all.as_object_mut()) {
+            for field in FIELDS.iter().filter(|field| field.purpose == Purpose::Placement) {
+                properties.shift_remove(field.name);
+            }
+        }
+        schema
+    }
+}

@@ -1,0 +1,13 @@
+//! The JSON of `/api/v1/`, shared by the server, the client, import and export.
+//!
+//! Doc comments on these types are also their descriptions in the OpenAPI document.
+
+mod batch;
+mod catalog;
+pub mod export;
+mod link;
+pub mod spreadsheet;
+
+pub use self::batch::{BatchOptions, BatchResult, BatchResults, ResultLink};
+pub use self::catalog::{DomainInput, DomainList, DomainView, KeyInput, KeyList, KeyView, Me};
+pub use self::link::{LinkPage, LinkPatch, LinkView, NewLink};
