@@ -37,6 +37,7 @@ pub fn issue_key(
             domains: grant.domains.clone(),
             created_at: now,
             revoked_at: None,
+            unknown_fields: Vec::new(),
         };
         // A refusal means that a concurrent call took this ID.
         if store.change(Change::AddKey(key.clone()), now)? == Outcome::Done {

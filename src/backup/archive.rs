@@ -14,10 +14,9 @@ use super::BackupError;
 use crate::analytics::{Analytics, ROLLUPS_FILE};
 use crate::clicks::{self, Clicks};
 use crate::store::log::{SegmentHeader, batch, segment};
-use crate::store::{OpenError, Snapshot, Store};
+use crate::store::{FORMAT_VERSION, OpenError, Snapshot, Store};
 use crate::sys::clock::UnixSecs;
 
-const VERSION: u32 = 1;
 const VERSION_FILE: &str = "shorthop-backup-version";
 const MANIFEST_FILE: &str = "manifest.json";
 const SMALL_FILE_MAX_BYTES: u64 = 16 << 20;
@@ -90,7 +89,8 @@ impl Backup {
             archive.append_data(&mut header, name, &mut contents)?;
             io::Result::Ok((name.to_owned(), contents.checksum()))
         };
-        let version = format!("{VERSION}\n");
+        // A program that cannot read the log must refuse the backup.
+        let version = format!("{}\n", self.snapshot.format());
         add(VERSION_FILE, version.len() as u64, &mut version.as_bytes())?;
         let files =
             self.snapshot.files().chain([(clicks::format::FILE_NAME.into(), &self.clicks[..])]);
@@ -155,7 +155,7 @@ pub(super) fn read(
     let mut entries = archive.entries().map_err(unreadable)?;
     match entries.next().and_then(|entry| version_in(entry.ok()?)) {
         None => return Err(invalid("it does not start as one does")),
-        Some(found) if found > VERSION => {
+        Some(found) if found > FORMAT_VERSION => {
             return Err(OpenError::Newer { path: path.into(), found }.into());
         }
         Some(_) => {}

@@ -16,9 +16,9 @@ use crate::clicks::file::ClicksFile;
 use crate::link::{DomainId, Host};
 use crate::store::disk::{Disk, Folder};
 use crate::store::log::recover::recover;
-use crate::store::log::{Batch, Log, segment};
+use crate::store::log::{Batch, Log, Segment, segment};
 use crate::store::record::Meta;
-use crate::store::{Domain, DomainSettings, Ledger, OpenError, Options};
+use crate::store::{Domain, Ledger, OpenError, Options};
 use crate::sys::clock::UnixSecs;
 
 const STAGING: &str = "repairing";
@@ -45,7 +45,10 @@ pub fn repair(data: &Path, now: UnixSecs) -> Result<Repaired, BackupError> {
         Err(BackupError::Folder(OpenError::Damaged { .. })) => {
             let first = segment::list(folder.as_ref())?.last().map_or(1, |last| last + 2);
             let staging = Arc::new(folder.fresh_subfolder(STAGING)?);
-            losses = copy_sound_records(&folder, &staging, first)?;
+            losses = copy_sound_records(&folder, &staging, first).inspect_err(|_| {
+                // Half a copy is of no use, and a refused folder must stay as it was.
+                let _ = fs::remove_dir_all(staging.path());
+            })?;
             nameless_domains = finish_log(staging, now)?;
             original = Some(keep_original(&folder, now)?);
             let swap = || {
@@ -72,7 +75,10 @@ fn copy_sound_records(
     staging: &Arc<Folder>,
     first: u64,
 ) -> Result<Vec<Loss>, BackupError> {
-    Log::create(staging.as_ref(), first)?;
+    let numbers = segment::list(folder)?.into_iter();
+    let formats =
+        numbers.filter_map(|number| Some(Segment::open(folder, number).ok()?.header.format));
+    Log::create(staging.as_ref(), first, formats.max().unwrap_or(1))?;
     let created =
         recover(staging.as_ref())?.ok_or_else(|| BackupError::NoData(staging.path().into()))?;
     let mut log = Log::resume(staging.clone(), created, Options::default().segment_bytes)?;
@@ -102,7 +108,7 @@ fn finish_log(staging: Arc<Folder>, now: UnixSecs) -> Result<Vec<Host>, BackupEr
         snapshot.links().map(|link| link.domain()).filter(is_nameless).collect();
     let stand_in = |id| {
         let host = Host::parse(&format!("lost-{id}.invalid")).expect("that is a host name");
-        Domain { id, version: 1, host, settings: DomainSettings::default(), deleted: false }
+        Domain::new(id, host)
     };
     let domains: Vec<Domain> = nameless.into_iter().map(stand_in).collect();
     ledger.append(Batch::of(domains.iter().cloned().map(Meta::Domain)))?;

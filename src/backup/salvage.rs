@@ -5,11 +5,11 @@ use std::fmt;
 use std::ops::Range;
 
 use super::BackupError;
-use crate::store::OpenError;
 use crate::store::disk::Disk;
 use crate::store::log::batch::{self, Header};
 use crate::store::log::{FIRST_SEGMENT, SegmentHeader, segment, stopped};
-use crate::store::record::{CodeRecord, Kind, Meta, framed, is_sound};
+use crate::store::record::{CodeRecord, Kind, Meta, format_needed, framed, is_plausible, is_sound};
+use crate::store::{FORMAT_VERSION, OpenError};
 use crate::sys::memory::Mapping;
 
 /// Bounds the bytes hashed at each offset of a damaged stretch. No record is near this large.
@@ -84,6 +84,11 @@ pub fn salvage(
             next_sequence: 0,
         };
         while let Some(record) = scan.next_record(&mut losses) {
+            if format_needed(record) > FORMAT_VERSION {
+                let (path, offset) =
+                    (disk.path().join(segment::file_name(*number)), scan.offset - record.len());
+                return Err(OpenError::NewerRecord { path, offset }.into());
+            }
             continued = Kind::of(record) == Some(Kind::Continued);
             match Meta::decode(record) {
                 Some(Meta::LogStart(start)) => log_start = start,
@@ -172,9 +177,10 @@ impl<'a> Scan<'a> {
     fn record_at(&self, offset: usize) -> Option<&'a [u8]> {
         let record =
             framed(&self.bytes[offset..]).filter(|record| record.len() <= RECORD_MAX_BYTES)?;
-        let sound = Kind::of(record).is_some() && is_sound(record, self.salt);
-        (sound && (CodeRecord::parse(record).is_some() || Meta::decode(record).is_some()))
-            .then_some(record)
+        let is_readable = || CodeRecord::parse(record).is_some() || Meta::decode(record).is_some();
+        let intact = is_plausible(record) && is_sound(record, self.salt);
+        // A newer version's record is no damage, and must not be skipped as such.
+        (intact && (is_readable() || format_needed(record) > FORMAT_VERSION)).then_some(record)
     }
 
     /// `None` if only a batch's header was hit, which holds no change.

@@ -90,7 +90,7 @@ pub fn read(
     match FORMAT.decode(bytes, path) {
         Err(newer @ OpenError::Newer { .. }) => return Err(newer),
         Err(_) => skipped.damaged_bytes = Format::<0>::BYTES,
-        Ok([]) => {}
+        Ok(_) => {}
     }
     let mut end = Format::<0>::BYTES.min(bytes.len());
     for start in memchr::memmem::find_iter(bytes, &MARK) {

@@ -112,6 +112,7 @@ fn key_and_slot(record: &[u8]) -> Option<(Vec<u8>, i16)> {
         Meta::DefaultDomain(_) => (b"B".into(), CATALOG_SLOT),
         Meta::Secrets(_) => (SECRETS_KEY.into(), CATALOG_SLOT),
         Meta::Receipt(receipt) => (prefixed_key(b'R', &receipt.request.key), RECEIPT_SLOT),
+        Meta::Unknown { name, .. } => (prefixed_key(b'U', &name), CATALOG_SLOT),
         _ => return None,
     })
 }

@@ -36,6 +36,8 @@ pub struct Key {
     pub domains: Option<Vec<DomainId>>,
     pub created_at: UnixSecs,
     pub revoked_at: Option<UnixSecs>,
+    /// Encoded fields from a newer version, which every rewrite carries over.
+    pub unknown_fields: Vec<u8>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,6 +48,8 @@ pub struct Domain {
     pub settings: DomainSettings,
     /// A deleted domain keeps its number, so that its retired aliases stay so if it comes back.
     pub deleted: bool,
+    /// Encoded fields from a newer version, which every rewrite carries over.
+    pub unknown_fields: Vec<u8>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -56,6 +60,12 @@ pub struct DomainSettings {
 }
 
 impl Domain {
+    /// Returns the first version of a domain, with no settings.
+    pub fn new(id: DomainId, host: Host) -> Self {
+        let settings = DomainSettings::default();
+        Self { id, version: 1, host, settings, deleted: false, unknown_fields: Vec::new() }
+    }
+
     pub fn hosts(&self) -> impl Iterator<Item = &Host> {
         std::iter::once(&self.host).chain(&self.settings.other_hosts)
     }

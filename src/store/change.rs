@@ -198,6 +198,8 @@ pub enum Unavailable {
     Cluster(Arc<str>),
     #[error("the change needs format 2, and old nodes are still running: upgrade them")]
     OldFormat,
+    #[error("a record comes from a newer shorthop, and this one cannot store it: upgrade it")]
+    NewerRecord,
     #[error("the server is stopping")]
     Stopping,
 }

@@ -90,6 +90,9 @@ pub(super) fn is_live(record: &[u8], position: Position, index: &Index) -> bool 
         Some(Meta::Receipt(receipt)) => {
             index.receipts.get(&receipt.request.key).is_some_and(|kept| kept.position == position)
         }
+        Some(Meta::Unknown { name, .. }) => {
+            index.unknown.get(&name).is_some_and(|kept| kept.0 == position)
+        }
         _ => false,
     }
 }

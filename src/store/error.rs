@@ -20,6 +20,11 @@ pub enum OpenError {
     )]
     Newer { path: PathBuf, found: u32 },
     #[error(
+        "{} has a record at offset {offset} that only a newer shorthop understands, and was left untouched (upgrade shorthop)",
+        path.display()
+    )]
+    NewerRecord { path: PathBuf, offset: usize },
+    #[error(
         "{} is damaged at offset {offset}: {cause}. Restore a backup, or save what can be saved with: shorthop repair --data {}",
         path.display(),
         path.parent().unwrap_or(path).display()

@@ -13,6 +13,7 @@ const NUMBERS_AT: usize = 16;
 /// A kind of file, whose header has `N` numbers.
 pub struct Format<const N: usize> {
     pub magic: [u8; 8],
+    /// The version to write, and the newest that is read.
     pub version: u32,
 }
 
@@ -27,25 +28,29 @@ impl<const N: usize> Format<N> {
         bytes
     }
 
-    /// A later version may lay out all but the magic number and the version differently.
-    pub fn decode(&self, bytes: &[u8], path: &Path) -> Result<[u64; N], OpenError> {
+    /// Returns the version and the numbers. A later version may lay out the header differently,
+    /// apart from the magic number and the version.
+    pub fn decode(&self, bytes: &[u8], path: &Path) -> Result<(u32, [u64; N]), OpenError> {
         let damaged = |cause| OpenError::Damaged { path: path.into(), offset: 0, cause };
         if bytes.len() < NUMBERS_AT || !bytes.starts_with(&self.magic) {
             return Err(damaged("it does not start as a file of its kind does"));
         }
-        let read = |header| std::array::from_fn(|index| u64_at(header, NUMBERS_AT + 8 * index));
-        let header = bytes.get(..Self::BYTES);
-        let as_written = header.map(|header| (header, self.encode(read(header))));
-        match (as_written, u32_at(bytes, VERSION_AT)) {
-            (Some((header, written)), _) if header == written => Ok(read(header)),
-            // The checksum holds for our own version, so it is the version that is damaged.
-            (Some((header, written)), _) if header[NUMBERS_AT..] == written[NUMBERS_AT..] => {
-                Err(damaged("its format version is damaged"))
+        let found = u32_at(bytes, VERSION_AT);
+        if let Some(header) = bytes.get(..Self::BYTES) {
+            let numbers = std::array::from_fn(|index| u64_at(header, NUMBERS_AT + 8 * index));
+            for version in 1..=self.version {
+                let expected = Self { version, ..*self }.encode(numbers);
+                if header == expected {
+                    return Ok((version, numbers));
+                } else if header[NUMBERS_AT..] == expected[NUMBERS_AT..] {
+                    // The checksum fits a known version, so the file is not from a newer program.
+                    return Err(damaged("its format version is damaged"));
+                }
             }
-            (_, found) if found > self.version => {
-                Err(OpenError::Newer { path: path.into(), found })
-            }
-            _ => Err(damaged("its header fails its checksum")),
         }
+        if found > self.version {
+            return Err(OpenError::Newer { path: path.into(), found });
+        }
+        Err(damaged("its header fails its checksum"))
     }
 }

@@ -9,7 +9,7 @@ use super::decide::{decide, name_default_domain};
 use super::disk::Disk;
 use super::index::Index;
 use super::index::replay::replay;
-use super::log::recover::{Recovered, damaged, recover};
+use super::log::recover::{Recovered, missing, recover};
 use super::log::{Batch, FIRST_SEGMENT, Log};
 use super::record::{Meta, Secrets};
 use super::shared::Shared;
@@ -85,7 +85,7 @@ impl Ledger {
         let (found, index) = loop {
             match load(disk.as_ref(), &options)? {
                 Some(loaded) => break loaded,
-                None => Log::create(disk.as_ref(), FIRST_SEGMENT)?,
+                None => Log::create(disk.as_ref(), FIRST_SEGMENT, 1)?,
             }
         };
         let mut ledger = Self {
@@ -110,8 +110,7 @@ impl Ledger {
     /// table when they next look.
     pub fn reopen(&mut self, disk: Arc<dyn Disk>) -> Result<(), OpenError> {
         let loaded = load(disk.as_ref(), &self.options)?;
-        let (found, index) =
-            loaded.ok_or_else(|| damaged(disk.as_ref(), 1, 0, "the file is missing"))?;
+        let (found, index) = loaded.ok_or_else(|| missing(disk.as_ref(), FIRST_SEGMENT))?;
         self.log = Log::resume(disk, found, self.options.segment_bytes)?;
         (self.compaction, self.restated_bytes) = (None, 0);
         self.shared.replace(index);
@@ -207,7 +206,7 @@ impl Ledger {
         self.shared.forget_old_receipts(now);
         self.check_room()?;
         let codes = self.shared.index().codes;
-        let rolled = self.log.roll(codes);
+        let rolled = self.log.roll(self.log.segments().format(), codes);
         self.observe(rolled)?;
         let keep_from = self.log.segments().newest().header.number;
         let restated = Batch::of(self.shared.index().restate());
@@ -306,10 +305,9 @@ impl Ledger {
 
 fn load(disk: &dyn Disk, options: &Options) -> Result<Option<(Recovered, Index)>, OpenError> {
     let Some(found) = recover(disk)? else { return Ok(None) };
-    let index = replay(&found.segments, options)
-        .map_err(|at| damaged(disk, at.segment, at.offset, at.cause))?;
+    let index = replay(&found.segments, options)?;
     if found.segments.oldest().header.number > index.log_start {
-        return Err(damaged(disk, index.log_start, 0, "the file is missing"));
+        return Err(missing(disk, index.log_start));
     }
     Ok(Some((found, index)))
 }

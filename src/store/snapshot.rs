@@ -34,6 +34,11 @@ impl Snapshot {
         self.len() == 0
     }
 
+    /// The format of the log.
+    pub fn format(&self) -> u32 {
+        self.segments.format()
+    }
+
     pub fn catalog(&self) -> &Catalog {
         &self.catalog
     }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::codes::{Permutation, UsedCodes, random_counter};
 use super::index::{Index, link_at};
@@ -27,7 +27,7 @@ pub struct Stage<'a> {
     by_code: Offsets,
     by_folded: Offsets,
     by_target: Offsets,
-    domains_with_links: Vec<DomainId>,
+    domains_with_links: FxHashSet<DomainId>,
     receipts: HashMap<[u8; 16], Receipt>,
     catalog: Cow<'a, Catalog>,
     used_codes: Cow<'a, UsedCodes>,
@@ -47,7 +47,7 @@ impl<'a> Stage<'a> {
             by_code: Offsets::default(),
             by_folded: Offsets::default(),
             by_target: Offsets::default(),
-            domains_with_links: Vec::new(),
+            domains_with_links: FxHashSet::default(),
             receipts: HashMap::new(),
             catalog: Cow::Borrowed(&index.catalog),
             used_codes: Cow::Borrowed(&index.used_codes),
@@ -61,13 +61,9 @@ impl<'a> Stage<'a> {
     /// beyond the index, notes all that it looks at, and gives links provisional IDs.
     pub fn on_trial(mut self, notes: &'a Notes<'a>) -> Self {
         for record in notes.known {
-            match CodeRecord::parse(record).map(|record| (record, record.link())) {
-                Some((_, Some(link))) => self.put_link(&link.to_link()),
-                Some((tombstone, None)) => {
-                    self.note_code(tombstone.domain(), tombstone.code());
-                    self.batch.out().extend_from_slice(record);
-                }
-                None => Meta::decode(record).into_iter().for_each(|meta| self.put(meta)),
+            match Meta::decode(record) {
+                Some(meta) => self.put(meta),
+                None => self.put_code(|out| out.extend_from_slice(record)),
             }
         }
         Self { notes: Some(notes), next_link_id: PROVISIONAL_IDS, ..self }
@@ -158,24 +154,20 @@ impl<'a> Stage<'a> {
         self.next_link_id - 1
     }
 
-    pub fn put_link(&mut self, link: &Link) {
-        let (seeds, spec) = (self.index.seeds, &link.spec);
-        let offset = self.note_code(link.domain, link.code.as_bytes());
-        let target_hash = seeds.target(link.domain, spec.owner.as_bytes(), spec.target.as_bytes());
-        self.by_target.entry(target_hash).or_default().push(offset);
-        if spec.flags.ignore_case {
-            let folded_hash = seeds.code(link.domain, &fold(link.code.as_bytes()));
-            self.by_folded.entry(folded_hash).or_default().push(offset);
-        }
-        if !self.domains_with_links.contains(&link.domain) {
-            self.domains_with_links.push(link.domain);
-        }
-        encode_link(link, self.batch.out());
+    pub fn put_new_link(&mut self, link: &Link) {
+        self.put_code(|out| encode_link(link, None, out));
+    }
+
+    /// Writes a stored link again, with the fields of its last record that this version does not know.
+    pub fn rewrite_link(&mut self, link: &Link) {
+        let earlier = self.find(link.domain, link.code.as_bytes()).and_then(CodeRecord::link);
+        let mut record = Vec::new();
+        encode_link(link, earlier, &mut record);
+        self.put_code(|out| out.append(&mut record));
     }
 
     pub fn put_tombstone(&mut self, link: &Link) {
-        self.note_code(link.domain, link.code.as_bytes());
-        encode_tombstone(link, self.batch.out());
+        self.put_code(|out| encode_tombstone(link, out));
     }
 
     pub fn put(&mut self, meta: Meta) {
@@ -195,11 +187,20 @@ impl<'a> Stage<'a> {
         }
     }
 
-    /// Notes that the next record is about this code, and gives its offset.
-    fn note_code(&mut self, domain: DomainId, code: &[u8]) -> usize {
-        let (hash, offset) = (self.index.seeds.code(domain, code), self.bytes());
-        self.by_code.entry(hash).or_default().push(offset);
-        offset
+    /// Appends the link or tombstone that `encode` writes, and indexes it.
+    fn put_code(&mut self, encode: impl FnOnce(&mut Vec<u8>)) {
+        let (seeds, offset) = (self.index.seeds, self.bytes());
+        encode(self.batch.out());
+        let Some(record) = CodeRecord::parse(&self.batch.bytes()[offset..]) else { return };
+        let (domain, code) = (record.domain(), record.code());
+        self.by_code.entry(seeds.code(domain, code)).or_default().push(offset);
+        let Some(link) = record.link() else { return };
+        let target_hash = seeds.target(domain, link.owner_bytes(), link.target());
+        self.by_target.entry(target_hash).or_default().push(offset);
+        if link.flags().ignore_case {
+            self.by_folded.entry(seeds.code(domain, &fold(code))).or_default().push(offset);
+        }
+        self.domains_with_links.insert(domain);
     }
 
     /// The latest first.

@@ -9,7 +9,7 @@ use shorthop::link::{Code, Host, Link, Schemes, Spec, Target};
 use shorthop::store::disk::{Disk, Folder};
 use shorthop::store::log::{Batch, SegmentHeader, segment};
 use shorthop::store::record::{self, FRAME_BYTES, encode_link, encode_tombstone};
-use shorthop::store::{Ledger, Options};
+use shorthop::store::{FORMAT_VERSION, Ledger, Options};
 
 const SALT: u64 = 0x5eed_5a17_0f1e_55ed;
 /// The IDs of the live links before the first batch of [`history`], and after each.
@@ -29,15 +29,15 @@ fn link(id: u64) -> Link {
 /// One record for each batch.
 fn history() -> [Vec<u8>; 4] {
     let mut records = [const { Vec::new() }; 4];
-    encode_link(&link(1), &mut records[0]);
-    encode_link(&link(2), &mut records[1]);
+    encode_link(&link(1), None, &mut records[0]);
+    encode_link(&link(2), None, &mut records[1]);
     encode_tombstone(&link(1), &mut records[2]);
-    encode_link(&link(3), &mut records[3]);
+    encode_link(&link(3), None, &mut records[3]);
     records
 }
 
-fn log_of(batches: &[Vec<u8>]) -> Vec<u8> {
-    let mut log = SegmentHeader { number: 1, first_sequence: 1, salt: SALT, codes: 0 }.encode();
+fn log_of(batches: &[Vec<u8>], format: u32) -> Vec<u8> {
+    let mut log = SegmentHeader { format, number: 1, first_sequence: 1, salt: SALT, codes: 0 }.encode();
     for (records, sequence) in batches.iter().zip(1..) {
         let mut batch = Batch::default();
         batch.out().extend_from_slice(records);
@@ -70,7 +70,7 @@ fn live_ids(log: &[u8]) -> Option<Vec<u64>> {
 libfuzzer_sys::fuzz_target!(|input: (Flips, u16, Vec<(u8, &[u8])>)| {
     let (flips, cut_bytes, forged) = input;
     let mut batches = history();
-    let mut log = log_of(&batches);
+    let mut log = log_of(&batches, 1);
     let is_whole = flips.is_empty() && cut_bytes == 0;
     flip(&mut log, &flips);
     log.truncate(log.len() - usize::from(cut_bytes) % log.len());
@@ -83,7 +83,10 @@ libfuzzer_sys::fuzz_target!(|input: (Flips, u16, Vec<(u8, &[u8])>)| {
     for (kind, body) in forged {
         let start = batches[3].len();
         record::frame(record::Kind::Link, &mut batches[3], |out| out.extend_from_slice(body));
-        batches[3][start + FRAME_BYTES - 1] = kind % 16;
+        // Known, unknown and optional kinds.
+        batches[3][start + FRAME_BYTES - 1] = kind & 0x8f;
     }
-    live_ids(&log_of(&batches));
+    for format in 1..=FORMAT_VERSION {
+        live_ids(&log_of(&batches, format));
+    }
 });

@@ -51,11 +51,8 @@ pub fn delete_domain(stage: &mut Stage<'_>, id: DomainId) -> Result<Outcome, Ref
     if id == stage.catalog().default_domain() {
         return Err(Refusal::DefaultDomain);
     }
-    stage.put(Meta::Domain(Domain {
-        settings: DomainSettings::default(),
-        deleted: true,
-        ..domain
-    }));
+    let Domain { version, host, .. } = domain;
+    stage.put(Meta::Domain(Domain { version, deleted: true, ..Domain::new(id, host) }));
     Ok(Outcome::Done)
 }
 
@@ -96,5 +93,5 @@ fn new_domain(catalog: &Catalog, host: Host) -> Domain {
         return next_version(deleted);
     }
     let id = catalog.domains_ever().next_back().map_or(0, |last| last.id + 1);
-    Domain { id, version: 1, host, settings: DomainSettings::default(), deleted: false }
+    Domain::new(id, host)
 }

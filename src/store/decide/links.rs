@@ -27,7 +27,7 @@ pub fn create(stage: &mut Stage<'_>, create: Create, now: UnixSecs) -> Result<Ou
         code,
         spec: create.spec,
     };
-    stage.put_link(&link);
+    stage.put_new_link(&link);
     Ok(Outcome::Created(Box::new(link)))
 }
 
@@ -67,7 +67,7 @@ pub fn spend(
         return Err(Refusal::NotFound);
     }
     link.spec.limits.spent += 1;
-    stage.put_link(&link);
+    stage.rewrite_link(&link);
     Ok(Outcome::Done)
 }
 
@@ -105,18 +105,33 @@ fn existing(stage: &Stage<'_>, create: &Create, now: UnixSecs) -> Result<Option<
     }
 }
 
+/// Whether a stored link does all that a create asks for, so that it can be reused.
 fn can_stand_for(link: LinkRef<'_>, asked: &Spec) -> bool {
-    let limits = link.limits();
-    let end = |limits: Limits| limits.expires_at.unwrap_or(UnixSecs::MAX);
-    link.flags() == asked.flags
-        && link.target() == asked.target.as_bytes()
-        && link.owner() == asked.owner
-        && asked.title.as_deref().is_none_or(|title| link.title() == Some(title))
-        && asked.tags.iter().all(|tag| link.tags().any(|has| has == tag))
-        && asked.limits.starts_at.is_none_or(|start| limits.starts_at == Some(start))
-        && end(limits) >= end(asked.limits)
-        && limits.max_clicks.is_none()
-        && link.password_hash().is_none()
+    // Every field is named, so that a new one cannot be forgotten.
+    let Spec {
+        target,
+        owner,
+        title,
+        tags,
+        limits,
+        password_hash,
+        flags,
+        key_id: _,
+        created_at: _,
+        updated_at: _,
+        imported_clicks: _,
+    } = asked;
+    let Limits { starts_at, expires_at, max_clicks, spent: _ } = *limits;
+    let stored = link.limits();
+    link.flags() == *flags
+        && link.target() == target.as_bytes()
+        && link.owner() == owner
+        && title.as_deref().is_none_or(|title| link.title() == Some(title))
+        && tags.iter().all(|tag| link.tags().any(|has| has == tag))
+        && starts_at.is_none_or(|start| stored.starts_at == Some(start))
+        && stored.expires_at.unwrap_or(UnixSecs::MAX) >= expires_at.unwrap_or(UnixSecs::MAX)
+        && max_clicks.or(stored.max_clicks).is_none()
+        && password_hash.as_deref().or(link.password_hash()).is_none()
 }
 
 /// Checks that the caller may have an alias, and gives the link that it would overwrite.
@@ -186,6 +201,6 @@ fn put_next_version(stage: &mut Stage<'_>, old: Link, mut spec: Spec) -> Result<
     // Visits may have been spent since the editor read the link.
     spec.limits.spent = spec.limits.spent.max(old.spec.limits.spent);
     let link = Link { version: old.version + 1, spec, ..old };
-    stage.put_link(&link);
+    stage.rewrite_link(&link);
     Ok(Outcome::Replaced(Box::new(link)))
 }

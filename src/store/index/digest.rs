@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use super::table::Seeds;
 use crate::link::{DomainId, LinkId};
+use crate::store::OpenError;
 use crate::store::log::{Position, Segment, batch};
-use crate::store::record::{CodeRecord, LinkRef, Meta, records};
+use crate::store::record::{CodeRecord, FORMAT_VERSION, LinkRef, Meta, format_needed, records};
 
 const LINK_ID_END: LinkId = 1 << 48;
 
@@ -48,24 +49,24 @@ impl Keys {
     }
 }
 
-#[derive(Debug)]
-pub struct Damage {
-    pub segment: u64,
-    pub offset: usize,
-    pub cause: &'static str,
-}
-
 /// Digests the whole batches in `range`, verifying their checksums.
-pub fn digest(segment: &Segment, range: Range<usize>, seeds: Seeds) -> Result<Vec<Entry>, Damage> {
+pub fn digest(
+    segment: &Segment,
+    range: Range<usize>,
+    seeds: Seeds,
+) -> Result<Vec<Entry>, OpenError> {
     let (bytes, number) = (&segment.bytes()[..range.end], segment.header.number);
-    let damage = |offset, cause| Damage { segment: number, offset, cause };
     let mut entries = Vec::with_capacity(range.len() / 128);
     for (_, place) in batch::batches(bytes, range.start) {
         if !batch::is_sound(&bytes[place.clone()]) {
-            return Err(damage(place.start, "a batch fails its checksum"));
+            return Err(segment.damaged(place.start, "a batch fails its checksum"));
         }
         let mut offset = place.start + batch::HEADER_BYTES;
         for (_, record) in records(&bytes[offset..place.end]) {
+            // Format 1 has nothing unknown in it, and starts faster without the check.
+            if segment.header.format > 1 && format_needed(record) > FORMAT_VERSION {
+                return Err(OpenError::NewerRecord { path: segment.path.clone(), offset });
+            }
             let Some(entry) = Entry::of(record, Position::new(number, offset), seeds) else {
                 break;
             };
@@ -73,7 +74,7 @@ pub fn digest(segment: &Segment, range: Range<usize>, seeds: Seeds) -> Result<Ve
             offset += record.len();
         }
         if offset != place.end {
-            return Err(damage(offset, "a record cannot be read"));
+            return Err(segment.damaged(offset, "a record cannot be read"));
         }
     }
     Ok(entries)

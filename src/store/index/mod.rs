@@ -45,6 +45,8 @@ pub struct Index {
     pub by_expiry: Option<ByExpiry>,
     pub links_by_domain: FxHashMap<DomainId, u64>,
     pub receipts: HashMap<[u8; 16], KeptReceipt>,
+    /// The position and size of each record of an optional kind, by its name.
+    pub unknown: HashMap<Vec<u8>, (Position, u64)>,
     pub catalog: Arc<Catalog>,
     pub secrets: Option<Secrets>,
     pub used_codes: UsedCodes,
@@ -54,7 +56,7 @@ pub struct Index {
     pub cursor: Option<Cursor>,
     /// Links and tombstones.
     pub codes: u64,
-    /// Of the links, tombstones and receipts that compaction would keep.
+    /// The size of the records that compaction would copy.
     pub live_bytes: u64,
     shard_bits: u32,
 }
@@ -78,6 +80,7 @@ impl Index {
             by_expiry: options.purge_expired_after.map(|_| ByExpiry::default()),
             links_by_domain: FxHashMap::default(),
             receipts: HashMap::new(),
+            unknown: HashMap::new(),
             catalog: Arc::default(),
             secrets: None,
             used_codes: UsedCodes::default(),
@@ -248,6 +251,13 @@ impl Index {
                 let old = self.receipts.insert(receipt.request.key, kept);
                 self.live_bytes += bytes as u64;
                 self.live_bytes -= old.map_or(0, |old| u64::from(old.bytes));
+            }
+            Meta::Unknown { name, is_deletion, .. } => {
+                self.live_bytes -= self.unknown.remove(name).map_or(0, |(_, bytes)| bytes);
+                if !is_deletion {
+                    self.unknown.insert(name.clone(), (position, bytes as u64));
+                    self.live_bytes += bytes as u64;
+                }
             }
             Meta::LogStart(segment) => self.log_start = *segment,
             Meta::Cursor(cursor) => self.cursor.clone_from(cursor),

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use crossbeam::channel::{Receiver, bounded};
 
 use super::Index;
-use super::digest::{Damage, digest};
-use crate::store::Options;
+use super::digest::digest;
 use crate::store::log::{Segment, Segments, batch, segment};
+use crate::store::{OpenError, Options};
 
 const PIECE_BYTES: usize = 256 << 10;
 const PIECES_AHEAD_PER_THREAD: usize = 4;
@@ -19,7 +19,7 @@ const TYPICAL_LINK_BYTES: usize = 150;
 
 type Piece<'a> = (&'a Segment, Range<usize>);
 
-pub fn replay(segments: &Arc<Segments>, options: &Options) -> Result<Index, Damage> {
+pub fn replay(segments: &Arc<Segments>, options: &Options) -> Result<Index, OpenError> {
     let newest = segments.newest();
     // No log holds more codes than this, whatever its header says.
     let most = segments.total_bytes() / 26;
@@ -44,7 +44,7 @@ pub fn replay(segments: &Arc<Segments>, options: &Options) -> Result<Index, Dama
         let digested: Vec<Receiver<_>> = (0..threads).map(start_thread).collect();
         digested.iter().cycle().map_while(|thread| thread.recv().ok()).try_for_each(|entries| {
             index.apply(entries?, |_| {});
-            Ok(())
+            Ok::<_, OpenError>(())
         })
     })?;
     segments.all().iter().for_each(|segment| segment.mapping.expect_scan(false));

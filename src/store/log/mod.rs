@@ -13,7 +13,7 @@ pub use self::batch::Batch;
 use self::recover::{Recovered, Tail};
 pub use self::segment::{Position, Segment, SegmentHeader, Segments};
 use super::disk::{Disk, File, write_whole};
-use super::record::Meta;
+use super::record::{FORMAT_VERSION, Meta, format_needed, records};
 use super::{OpenError, Unavailable};
 use crate::sys::memory::Mapping;
 use crate::sys::random;
@@ -36,8 +36,9 @@ pub struct Log {
 
 impl Log {
     /// Makes the first segment of a new log.
-    pub fn create(disk: &dyn Disk, number: u64) -> Result<(), OpenError> {
-        let header = SegmentHeader { number, first_sequence: 1, salt: random::number(), codes: 0 };
+    pub fn create(disk: &dyn Disk, number: u64, format: u32) -> Result<(), OpenError> {
+        let salt = random::number();
+        let header = SegmentHeader { format, number, first_sequence: 1, salt, codes: 0 };
         create_segment(disk, header).map(drop).map_err(OpenError::io(disk.path()))
     }
 
@@ -75,10 +76,19 @@ impl Log {
 
     /// Makes a batch durable, and says where it lies in the newest segment. `codes` is for the
     /// header of a new segment.
+    ///
+    /// The first record that needs a later format goes into a new segment of that format, so a
+    /// program that would misread the record refuses the folder instead.
     pub fn append(&mut self, batch: &mut Batch, codes: u64) -> Result<Range<usize>, Unavailable> {
+        let format = records(&batch.bytes()[batch::HEADER_BYTES..])
+            .map(|(_, record)| format_needed(record))
+            .fold(self.segments.format(), u32::max);
+        if format > FORMAT_VERSION {
+            return Err(Unavailable::NewerRecord);
+        }
         self.settle()?;
-        if self.length() >= self.segment_bytes {
-            self.roll(codes)?;
+        if format > self.segments.format() || self.length() >= self.segment_bytes {
+            self.roll(format, codes)?;
         }
         self.write(batch)
     }
@@ -96,9 +106,9 @@ impl Log {
     }
 
     /// Begins a new segment. The old one then says so, so that a missing file is noticed.
-    pub fn roll(&mut self, codes: u64) -> Result<(), Unavailable> {
+    pub fn roll(&mut self, format: u32, codes: u64) -> Result<(), Unavailable> {
         self.settle()?;
-        if self.length() == segment::HEADER_BYTES {
+        if self.length() == segment::HEADER_BYTES && format == self.segments.format() {
             return Ok(());
         }
         if self.segments.all().len() == segment::SEGMENTS_MAX {
@@ -107,12 +117,8 @@ impl Log {
             ));
         }
         let old = self.segments.newest().header;
-        let header = SegmentHeader {
-            number: old.number + 1,
-            first_sequence: self.next_sequence + 1,
-            codes,
-            ..old
-        };
+        let (number, first_sequence) = (old.number + 1, self.next_sequence + 1);
+        let header = SegmentHeader { format, number, first_sequence, codes, salt: old.salt };
         let (file, segment) = create_segment(self.disk.as_ref(), header).map_err(refused)?;
         self.sync_folder()?;
         self.write(&mut Batch::of([Meta::Continued]))?;
@@ -206,7 +212,7 @@ fn create_segment(disk: &dyn Disk, header: SegmentHeader) -> io::Result<(Box<dyn
     let file = write_whole(disk, &name, |file| file.write_at(&header.encode(), 0))?;
     let mapping = Mapping::new(file.contents(), segment::CAPACITY_BYTES)?;
     mapping.expect_scan(false);
-    Ok((file, Segment { header, mapping }))
+    Ok((file, Segment { header, path: disk.path().join(name), mapping }))
 }
 
 fn refused(error: io::Error) -> Unavailable {

@@ -47,7 +47,7 @@ pub fn recover(disk: &dyn Disk) -> Result<Option<Recovered>, OpenError> {
         matches!(&segments[..], [_, .., last] if last.bytes().len() == segment::HEADER_BYTES);
     segments.truncate(segments.len() - usize::from(unused_next));
     for pair in segments.windows(2) {
-        check_full(disk, &pair[0], &pair[1])?;
+        check_full(&pair[0], &pair[1])?;
     }
     let Some(newest) = segments.last_mut() else { return check_never_used(disk).map(|()| None) };
     let (tail, next_sequence) = find_tail(disk, newest, unused_next)?;
@@ -55,15 +55,17 @@ pub fn recover(disk: &dyn Disk) -> Result<Option<Recovered>, OpenError> {
         < stopped::reached(disk, newest.header.salt)?
     {
         let cause = "it held more when the server last stopped";
-        return Err(damaged(disk, newest.header.number, tail.last_batch.end, cause));
+        return Err(newest.damaged(tail.last_batch.end, cause));
     }
     newest.mapping.withdraw(tail.last_batch.end);
     let segments = Segments::new(segments.into_iter().map(Arc::new).collect());
     Ok(Some(Recovered { segments, next_sequence, tail }))
 }
 
-pub fn damaged(disk: &dyn Disk, number: u64, offset: usize, cause: &'static str) -> OpenError {
-    OpenError::Damaged { path: disk.path().join(segment::file_name(number)), offset, cause }
+/// Returns the error for a segment that should exist and does not.
+pub fn missing(disk: &dyn Disk, number: u64) -> OpenError {
+    let path = disk.path().join(segment::file_name(number));
+    OpenError::Damaged { path, offset: 0, cause: "the file is missing" }
 }
 
 /// A folder that lost its log must not pass for a new one.
@@ -71,7 +73,8 @@ fn check_never_used(disk: &dyn Disk) -> Result<(), OpenError> {
     let names = disk.list().map_err(OpenError::io(disk.path()))?;
     if names.iter().any(|name| SIGNS_OF_A_LOG.contains(&name.as_str())) {
         let cause = "the log is missing from a folder that had one";
-        return Err(damaged(disk, FIRST_SEGMENT, 0, cause));
+        let path = disk.path().join(segment::file_name(FIRST_SEGMENT));
+        return Err(OpenError::Damaged { path, offset: 0, cause });
     }
     Ok(())
 }
@@ -81,27 +84,22 @@ fn open_segments(disk: &dyn Disk) -> Result<Vec<Segment>, OpenError> {
     let segments =
         numbers.iter().map(|number| Segment::open(disk, *number)).collect::<Result<_, _>>()?;
     match numbers.windows(2).find(|pair| pair[0] + 1 != pair[1]) {
-        Some(pair) => Err(damaged(disk, pair[0] + 1, 0, "the file is missing")),
+        Some(pair) => Err(missing(disk, pair[0] + 1)),
         None => Ok(segments),
     }
 }
 
-fn check_full(disk: &dyn Disk, segment: &Segment, next: &Segment) -> Result<(), OpenError> {
+fn check_full(segment: &Segment, next: &Segment) -> Result<(), OpenError> {
     let chain = Chain::of(segment);
     if chain.last.end != segment.bytes().len()
         || last_kind(segment, &chain) != Some(Kind::Continued)
     {
         let cause = "a batch is missing or has an unsound header";
-        return Err(damaged(disk, segment.header.number, chain.last.end, cause));
+        return Err(segment.damaged(chain.last.end, cause));
     }
     if (next.header.salt, next.header.first_sequence) != (segment.header.salt, chain.next_sequence)
     {
-        return Err(damaged(
-            disk,
-            next.header.number,
-            0,
-            "it does not follow the segment before it",
-        ));
+        return Err(next.damaged(0, "it does not follow the segment before it"));
     }
     Ok(())
 }
@@ -111,7 +109,7 @@ fn find_tail(
     segment: &Segment,
     unused_next: bool,
 ) -> Result<(Tail, u64), OpenError> {
-    let (bytes, number) = (segment.bytes(), segment.header.number);
+    let bytes = segment.bytes();
     let mut chain = Chain::of(segment);
     if !chain.last.is_empty() && !batch::is_sound(&bytes[chain.last.clone()]) {
         chain.drop_last();
@@ -119,11 +117,11 @@ fn find_tail(
     let torn = bytes[chain.last.end..].to_vec();
     if holds_more_than_one_batch(&torn, segment.header.salt, chain.next_sequence) {
         let cause = "a batch fails its checksum, and later ones follow it";
-        return Err(damaged(disk, number, chain.last.end, cause));
+        return Err(segment.damaged(chain.last.end, cause));
     }
     if last_kind(segment, &chain) == Some(Kind::Continued) {
         if !unused_next {
-            return Err(damaged(disk, number + 1, 0, "the file is missing"));
+            return Err(missing(disk, segment.header.number + 1));
         }
         // It may exist only in the cache, so the change of segment is undone and made anew.
         chain.drop_last();

@@ -1,13 +1,15 @@
 //! The files of the log, mapped, and positions in them.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::store::OpenError;
 use crate::store::disk::Disk;
 use crate::store::header::Format;
+use crate::store::record::FORMAT_VERSION;
 use crate::sys::memory::Mapping;
 
-const FORMAT: Format<4> = Format { magic: *b"SHOP-LOG", version: 1 };
+const FORMAT: Format<4> = Format { magic: *b"SHOP-LOG", version: FORMAT_VERSION };
 pub const HEADER_BYTES: usize = Format::<4>::BYTES;
 const OFFSET_BITS: u32 = 28;
 /// The size at which a segment is mapped. It holds a full segment and the largest batch.
@@ -29,6 +31,8 @@ impl Position {
 
 #[derive(Clone, Copy, Debug)]
 pub struct SegmentHeader {
+    /// No record in the segment needs a later format. It never falls from one segment to the next.
+    pub format: u32,
     pub number: u64,
     pub first_sequence: u64,
     /// Random, and the same in all of one log.
@@ -39,12 +43,13 @@ pub struct SegmentHeader {
 
 impl SegmentHeader {
     pub fn encode(&self) -> Vec<u8> {
-        FORMAT.encode([self.number, self.first_sequence, self.salt, self.codes])
+        let format = Format { version: self.format, ..FORMAT };
+        format.encode([self.number, self.first_sequence, self.salt, self.codes])
     }
 
-    pub fn decode(bytes: &[u8], path: &std::path::Path) -> Result<Self, OpenError> {
-        let [number, first_sequence, salt, codes] = FORMAT.decode(bytes, path)?;
-        Ok(Self { number, first_sequence, salt, codes })
+    pub fn decode(bytes: &[u8], path: &Path) -> Result<Self, OpenError> {
+        let (format, [number, first_sequence, salt, codes]) = FORMAT.decode(bytes, path)?;
+        Ok(Self { format, number, first_sequence, salt, codes })
     }
 }
 
@@ -68,11 +73,13 @@ pub fn list(disk: &dyn Disk) -> Result<Vec<u64>, OpenError> {
 
 pub struct Segment {
     pub header: SegmentHeader,
+    /// For messages.
+    pub path: PathBuf,
     pub(in crate::store) mapping: Mapping,
 }
 
 impl Segment {
-    pub(super) fn open(disk: &dyn Disk, number: u64) -> Result<Self, OpenError> {
+    pub fn open(disk: &dyn Disk, number: u64) -> Result<Self, OpenError> {
         let name = file_name(number);
         let path = disk.path().join(&name);
         let mapping =
@@ -80,13 +87,14 @@ impl Segment {
         let mapping = mapping.map_err(OpenError::io(&path))?;
         let header = SegmentHeader::decode(mapping.bytes(), &path)?;
         if header.number != number || mapping.bytes().len() > CAPACITY_BYTES {
-            return Err(OpenError::Damaged {
-                path,
-                offset: 0,
-                cause: "it is not the segment that its name says",
-            });
+            let cause = "it is not the segment that its name says";
+            return Err(OpenError::Damaged { path, offset: 0, cause });
         }
-        Ok(Self { header, mapping })
+        Ok(Self { header, path, mapping })
+    }
+
+    pub fn damaged(&self, offset: usize, cause: &'static str) -> OpenError {
+        OpenError::Damaged { path: self.path.clone(), offset, cause }
     }
 
     #[inline]
@@ -123,6 +131,11 @@ impl Segments {
 
     pub fn newest(&self) -> &Arc<Segment> {
         &self.all[self.all.len() - 1]
+    }
+
+    /// The format of the log as a whole.
+    pub fn format(&self) -> u32 {
+        self.newest().header.format
     }
 
     pub fn total_bytes(&self) -> u64 {

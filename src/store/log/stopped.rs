@@ -27,7 +27,7 @@ pub fn reached(disk: &dyn Disk, salt: u64) -> Result<u64, OpenError> {
         Some(FORMAT.decode(&bytes, &disk.path().join(FILE_NAME)))
     };
     match read() {
-        Some(Ok([of_salt, sequence])) if of_salt == salt => Ok(sequence),
+        Some(Ok((_, [of_salt, sequence]))) if of_salt == salt => Ok(sequence),
         Some(Err(newer @ OpenError::Newer { .. })) => Err(newer),
         _ => Ok(0),
     }

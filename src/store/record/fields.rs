@@ -61,6 +61,24 @@ impl<'a> Fields<'a> {
         Self(bytes)
     }
 
+    /// Whether the bytes are nothing but complete fields.
+    pub fn is_whole(&self) -> bool {
+        let mut rest = self.clone();
+        std::iter::from_fn(|| (!rest.0.is_empty()).then(|| rest.next())).all(|it| it.is_some())
+    }
+
+    /// Returns the optional fields, encoded, for a rewrite to carry over. This version knows none
+    /// of them; one that it learns must be left out here.
+    pub fn unknown(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        for (tag, value) in self.clone().filter(|(tag, _)| *tag >= FIRST_OPTIONAL) {
+            out.push(tag);
+            varint::put(&mut out, value.number);
+            out.extend_from_slice(value.bytes);
+        }
+        out
+    }
+
     pub fn all(&self, tag: u8) -> impl Iterator<Item = Value<'a>> + use<'a> {
         self.clone().filter(move |field| field.0 == tag).map(|field| field.1)
     }

@@ -30,7 +30,7 @@ const BLOCKED: u8 = 1 << 3;
 const FORWARD_QUERY: u8 = 1 << 4;
 const FORWARD_PATH: u8 = 1 << 5;
 const IGNORE_CASE: u8 = 1 << 6;
-/// Some field up to `PASSWORD_HASH` is present.
+/// Some field up to `LAST_VISIT_TAG` is present.
 const RULED: u8 = 1 << 7;
 
 const STARTS_AT: u8 = 2;
@@ -38,6 +38,8 @@ const EXPIRES_AT: u8 = 4;
 const MAX_CLICKS: u8 = 6;
 const SPENT: u8 = 8;
 const PASSWORD_HASH: u8 = 9;
+/// Fields up to this tag decide how a visit is answered, and come first.
+const LAST_VISIT_TAG: u8 = 31;
 const OWNER: u8 = 33;
 const CREATED_AT: u8 = 34;
 const UPDATED_AT: u8 = 36;
@@ -239,35 +241,56 @@ impl<'a> LinkRef<'a> {
     #[inline]
     fn limit_fields(self) -> impl Iterator<Item = (u8, Value<'a>)> {
         let fields = if self.0[FLAGS_AT] & RULED == 0 { Fields::new(&[]) } else { self.fields() };
-        fields.take_while(|(tag, _)| *tag <= PASSWORD_HASH)
+        fields.take_while(|(tag, _)| *tag <= LAST_VISIT_TAG)
     }
 }
 
-pub fn encode_link(link: &Link, out: &mut Vec<u8>) {
-    let spec = &link.spec;
+/// Appends a link's record. `earlier` is the link's previous record, if it has one, whose unknown
+/// optional fields are carried over.
+pub fn encode_link(link: &Link, earlier: Option<LinkRef<'_>>, out: &mut Vec<u8>) {
+    let Spec {
+        target,
+        owner,
+        key_id,
+        title,
+        tags,
+        created_at,
+        updated_at,
+        limits,
+        password_hash,
+        imported_clicks,
+        flags,
+    } = &link.spec;
+    let Limits { starts_at, expires_at, max_clicks, spent } = *limits;
     frame(Kind::Link, out, |out| {
-        encode_head(link, flags_of(spec), spec.target.as_bytes(), out);
+        let flags_at = out.len();
+        encode_head(link, flag_bits(*flags), target.as_bytes(), out);
+        let fields_at = out.len();
         let mut fields = FieldWriter(out);
-        fields.number(STARTS_AT, spec.limits.starts_at);
-        fields.number(EXPIRES_AT, spec.limits.expires_at);
-        fields.number(MAX_CLICKS, spec.limits.max_clicks);
-        fields.number_unless(SPENT, spec.limits.spent, 0);
-        fields.each(PASSWORD_HASH, &spec.password_hash);
-        fields.bytes(OWNER, &spec.owner);
-        fields.number(CREATED_AT, spec.created_at);
-        fields.number_unless(UPDATED_AT, spec.updated_at, spec.created_at);
+        fields.number(STARTS_AT, starts_at);
+        fields.number(EXPIRES_AT, expires_at);
+        fields.number(MAX_CLICKS, max_clicks);
+        fields.number_unless(SPENT, spent, 0);
+        fields.each(PASSWORD_HASH, password_hash);
+        if fields.0.len() > fields_at {
+            fields.0[flags_at] |= RULED;
+        }
+        fields.bytes(OWNER, owner);
+        fields.number(CREATED_AT, *created_at);
+        fields.number_unless(UPDATED_AT, *updated_at, *created_at);
         fields.number_unless(VERSION, link.version, 1);
-        fields.number(KEY_ID, spec.key_id.map(u64::from));
-        fields.number_unless(IMPORTED_CLICKS, spec.imported_clicks, 0);
-        fields.each(TITLE, &spec.title);
-        fields.each(TAG, &spec.tags);
+        fields.number(KEY_ID, key_id.map(u64::from));
+        fields.number_unless(IMPORTED_CLICKS, *imported_clicks, 0);
+        fields.each(TITLE, title);
+        fields.each(TAG, tags);
+        out.extend(earlier.map(|earlier| earlier.fields().unknown()).unwrap_or_default());
     });
 }
 
 /// Keeps only what decides who may use the code, and the paths below it, again.
 pub fn encode_tombstone(link: &Link, out: &mut Vec<u8>) {
     frame(Kind::Tombstone, out, |out| {
-        encode_head(link, flags_of(&link.spec) & (BLOCKED | FORWARD_PATH), &[], out);
+        encode_head(link, flag_bits(link.spec.flags) & (BLOCKED | FORWARD_PATH), &[], out);
         FieldWriter(out).bytes(OWNER, &link.spec.owner);
     });
 }
@@ -288,17 +311,21 @@ fn encode_head(link: &Link, flags: u8, target: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(target);
 }
 
-fn flags_of(spec: &Spec) -> u8 {
-    let flags = spec.flags;
-    let status = STATUSES.iter().position(|status| *status == flags.status).unwrap_or(0);
+fn flag_bits(flags: Flags) -> u8 {
+    let Flags { status, active, blocked, forward_query, forward_path, ignore_case } = flags;
+    let status = match status {
+        RedirectStatus::Found => 0,
+        RedirectStatus::MovedPermanently => 1,
+        RedirectStatus::Temporary => 2,
+        RedirectStatus::Permanent => 3,
+    };
     [
-        (!flags.active, INACTIVE),
-        (flags.blocked, BLOCKED),
-        (flags.forward_query, FORWARD_QUERY),
-        (flags.forward_path, FORWARD_PATH),
-        (flags.ignore_case, IGNORE_CASE),
-        (spec.limits != Limits::default() || spec.password_hash.is_some(), RULED),
+        (!active, INACTIVE),
+        (blocked, BLOCKED),
+        (forward_query, FORWARD_QUERY),
+        (forward_path, FORWARD_PATH),
+        (ignore_case, IGNORE_CASE),
     ]
     .into_iter()
-    .fold(status as u8, |flags, (set, bit)| if set { flags | bit } else { flags })
+    .fold(status, |bits, (set, bit)| if set { bits | bit } else { bits })
 }

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::fields::{FieldWriter, Fields, Value};
-use super::{FRAME_BYTES, Kind, frame};
+use super::fields::{FIRST_OPTIONAL, FieldWriter, Fields, Value};
+use super::{FRAME_BYTES, KIND_AT, Kind, frame};
 use crate::link::{Code, DomainId, Host, LinkId, Target};
 use crate::store::{
     Domain, DomainSettings, ErrorKind, Idempotency, Key, Receipt, ReceiptRow, Role,
@@ -45,6 +45,13 @@ pub enum Meta {
     Continued,
     /// `None` once the log has gone its own way.
     Cursor(Option<Cursor>),
+    /// A record of an optional kind, which this version keeps without understanding it. It
+    /// replaces an earlier one with the same `name`: its kind and its field 1.
+    Unknown {
+        name: Vec<u8>,
+        is_deletion: bool,
+        record: Vec<u8>,
+    },
 }
 
 impl Meta {
@@ -72,12 +79,21 @@ impl Meta {
             Self::Cursor(cursor) => {
                 put(Kind::Cursor, &|f| cursor.iter().for_each(|cursor| encode_cursor(cursor, f)));
             }
+            Self::Unknown { record, .. } => out.extend_from_slice(record),
         }
     }
 
     /// Reads a framed record. `None` if it is about a code, or lacks a field that it needs.
     pub fn decode(record: &[u8]) -> Option<Self> {
         let f = Fields::new(record.get(FRAME_BYTES..)?);
+        if record[KIND_AT] >= FIRST_OPTIONAL {
+            let name = [&[record[KIND_AT]], f.get(1)?.bytes()].concat();
+            return Some(Self::Unknown {
+                name,
+                is_deletion: f.count() == 1,
+                record: record.into(),
+            });
+        }
         Some(match Kind::of(record)? {
             Kind::Link | Kind::Tombstone => return None,
             Kind::Key => Self::Key(decode_key(&f)?),
@@ -122,6 +138,7 @@ fn encode_key(key: &Key, f: &mut FieldWriter<'_>) {
     key.domains.iter().flatten().for_each(|id| f.number(12, u64::from(*id)));
     f.number(14, key.created_at);
     f.number(16, key.revoked_at);
+    f.0.extend_from_slice(&key.unknown_fields);
 }
 
 fn decode_key(f: &Fields<'_>) -> Option<Key> {
@@ -134,6 +151,7 @@ fn decode_key(f: &Fields<'_>) -> Option<Key> {
         domains: f.get(10).map(|_| f.all(12).map(|id| id.number() as DomainId).collect()),
         created_at: f.number(14)?,
         revoked_at: f.number(16),
+        unknown_fields: f.unknown(),
     })
 }
 
@@ -146,6 +164,7 @@ fn encode_domain(domain: &Domain, f: &mut FieldWriter<'_>) {
     f.each(7, settings.not_found_url.as_ref().map(Target::as_str));
     f.each(9, settings.other_hosts.iter().map(Host::as_str));
     f.number_unless(10, domain.deleted.into(), 0);
+    f.0.extend_from_slice(&domain.unknown_fields);
 }
 
 fn decode_domain(f: &Fields<'_>) -> Option<Domain> {
@@ -157,6 +176,7 @@ fn decode_domain(f: &Fields<'_>) -> Option<Domain> {
         version: f.number(4)?,
         settings: DomainSettings { root_url: target(5), not_found_url: target(7), other_hosts },
         deleted: f.get(10).is_some(),
+        unknown_fields: f.unknown(),
     })
 }
 

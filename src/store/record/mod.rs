@@ -84,6 +84,11 @@ pub fn records(bytes: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
     })
 }
 
+/// Whether a [`framed`] record could be one of any version. A new kind is made of fields alone.
+pub fn is_plausible(record: &[u8]) -> bool {
+    Kind::of(record).is_some() || fields::Fields::new(&record[FRAME_BYTES..]).is_whole()
+}
+
 /// Fills in the checksum of each record. The salt keeps text inside a link from passing for a
 /// record when repair searches damaged bytes.
 pub fn stamp(mut records: &mut [u8], salt: u64) {

@@ -5,7 +5,8 @@
 
 use super::fields::{FIRST_OPTIONAL, Fields};
 use super::link::CodeRecord;
-use super::{FRAME_BYTES, KIND_AT, Kind, link};
+use super::meta::Meta;
+use super::{FRAME_BYTES, Kind, link};
 use crate::store::catalog::Role;
 
 /// The newest format of the log and of backups that this program reads and writes.
@@ -16,7 +17,7 @@ const NEWER: u32 = FORMAT_VERSION + 1;
 /// the record holds something required that this program does not know.
 pub fn format_needed(record: &[u8]) -> u32 {
     let Some(kind) = Kind::of(record) else {
-        return if record.get(KIND_AT) >= Some(&FIRST_OPTIONAL) { 2 } else { NEWER };
+        return if matches!(Meta::decode(record), Some(Meta::Unknown { .. })) { 2 } else { NEWER };
     };
     let fields = match kind {
         Kind::Link | Kind::Tombstone => CodeRecord::parse(record).map(CodeRecord::fields),

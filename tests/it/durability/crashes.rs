@@ -59,6 +59,17 @@ fn nothing_acknowledged_is_lost_at_any_crash_point() {
 }
 
 #[test]
+fn the_simulated_workloads_change_format_on_the_way() {
+    for seed in 0..2 {
+        let (disk, mut model) = (SimulatedDisk::new(seed), Model::new(seed));
+        let mut running = model.recover(&disk).unwrap().unwrap();
+        assert_eq!(running.ledger.shared().snapshot().format(), 1);
+        model.work(&mut running, STEPS).unwrap();
+        assert_eq!(running.ledger.shared().snapshot().format(), 2, "seed {seed}");
+    }
+}
+
+#[test]
 fn simulation_fails_without_the_sync_before_an_answer() {
     let failure = simulate(0, &[Fault::PowerCut], SimulatedDisk::skip_log_syncs).unwrap_err();
     assert!(failure.contains("found") || failure.contains("damaged"), "{failure}");

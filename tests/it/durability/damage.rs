@@ -20,7 +20,7 @@ fn flip_target(server: &Server, alias: &str) {
 
 /// The start must be refused, with the folder untouched.
 #[track_caller]
-fn refusal(server: &mut Server) -> String {
+pub fn refusal(server: &mut Server) -> String {
     let before = files(&server.data());
     let ended = server.try_launch().unwrap_err().expect(1);
     on_folder(server, &["check"]).expect(1);

@@ -38,3 +38,27 @@ fn the_released_binary_opens_a_folder_that_never_needed_format_2() {
     server.request("GET", "/api/v1/links").key(&key).send().expect(200);
     assert_eq!(statuses(&server), [200, 201, 400]);
 }
+
+#[test]
+fn the_released_binary_refuses_a_format_2_folder_and_backup_and_leaves_them_untouched() {
+    let Some(released) = released_binary() else { return };
+    let mut server = newer::with_optional_parts();
+    server.launch();
+    let backup = backups::back_up(&server);
+    server.stop();
+    let before = files(&server.data());
+
+    server.settings = Server::builder().program(&released);
+    let copy = Server::builder().prepare();
+    for refusal in [
+        server.try_launch().unwrap_err(),
+        released_on_folder(&released, &server, &["check"]),
+        released_on_folder(&released, &server, &["repair"]),
+        released_on_folder(&released, &copy, &["restore", backup.to_str().unwrap()]),
+    ] {
+        let message = refusal.expect(1).stderr;
+        assert!(message.contains("format version 2, from a newer shorthop"), "{message}");
+    }
+    assert!(files(&server.data()) == before, "the folder was changed");
+    assert!(files(&copy.data()).is_empty());
+}

@@ -1,10 +1,22 @@
-//! Data keeps opening. `tests/fixtures/format-1` was written by the first version of each format,
-//! and must never be written again: a later format gets a fixture beside it.
+//! Data keeps opening. Each folder `tests/fixtures/format-N` was written by the first version that
+//! had that format, and must never be written again: a later format gets a fixture beside it.
 
 use super::*;
 
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+
 fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1").join(name)
+    Path::new(FIXTURES).join("format-1").join(name)
+}
+
+fn server_on_copy_of(folder: &Path) -> Server {
+    let server = Server::builder().prepare();
+    for (path, bytes) in files(folder) {
+        let copy = server.data().join(path.strip_prefix(folder).unwrap());
+        std::fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        std::fs::write(copy, bytes).unwrap();
+    }
+    server
 }
 
 /// `expected.json` has the fixture's keys, and what the API answered when it was written.
@@ -55,13 +67,7 @@ fn assert_has(found: &Value, expected: &Value, place: &str) {
 
 #[test]
 fn a_folder_of_the_first_format_opens_whole() {
-    let mut server = Server::builder().prepare();
-    for (path, bytes) in files(&fixture("data")) {
-        let copy = server.data().join(path.strip_prefix(fixture("data")).unwrap());
-        std::fs::create_dir_all(copy.parent().unwrap()).unwrap();
-        std::fs::write(copy, bytes).unwrap();
-    }
-    assert_holds_the_fixture(&mut server);
+    assert_holds_the_fixture(&mut server_on_copy_of(&fixture("data")));
 }
 
 #[test]
@@ -71,4 +77,21 @@ fn a_backup_of_the_first_format_restores_whole() {
     // Or the start would add a key.
     std::fs::copy(fixture("data/admin.key"), server.data().join("admin.key")).unwrap();
     assert_holds_the_fixture(&mut server);
+}
+
+/// The fixture is what [`newer::with_optional_parts`] made: a segment of each format.
+#[test]
+fn a_folder_and_a_backup_of_the_second_format_open_whole() {
+    let fixture = Path::new(FIXTURES).join("format-2");
+    let restored = Server::builder().prepare();
+    on_folder(&restored, &["restore", fixture.join("backup.tar").to_str().unwrap()]).expect(0);
+    for mut server in [server_on_copy_of(&fixture.join("data")), restored] {
+        on_folder(&server, &["check"]).expect(0);
+        server.launch();
+        assert_serves(&server, "link");
+        assert_serves(&server, "other");
+        assert_eq!(show(&server, "link")["max_clicks"], 100);
+        server.stop();
+        newer::assert_has_marks(&server);
+    }
 }

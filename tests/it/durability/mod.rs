@@ -8,6 +8,7 @@ mod faults;
 mod fence;
 mod formats;
 mod model;
+mod newer;
 mod store;
 
 use std::collections::BTreeMap;

@@ -92,8 +92,11 @@ impl Model {
         if !settled {
             return Ok(None);
         }
+        let snapshot = ledger.shared().snapshot();
+        let needs_format_2 = snapshot.catalog().keys().any(|key| !key.unknown_fields.is_empty());
+        require!(!needs_format_2 || snapshot.format() == 2, "a format 1 log holds format 2");
         (self.acknowledged, self.in_doubt) = (found, None);
-        ledger.shared().snapshot().links().try_for_each(|link| self.see(link.to_link()))?;
+        snapshot.links().try_for_each(|link| self.see(link.to_link()))?;
 
         let shared = ledger.shared();
         let (mut file, totals) =
@@ -226,6 +229,8 @@ impl Model {
             domains: None,
             created_at: NOW,
             revoked_at: None,
+            // Now and then a key needs format 2, so that crashes also hit the change of format.
+            unknown_fields: if self.names.is_multiple_of(3) { Vec::new() } else { vec![200, 7] },
         })
     }
 
