@@ -7,28 +7,28 @@ use super::{DAY_SECS, QUARTER_SECS};
 use crate::visitor::{Agent, AgentKind, Country};
 
 /// Larger batches sum more clicks into each record, at 16 bytes of memory a click.
-const BATCH_MAX_FACTS: usize = 256 * 1024;
+const BATCH_MAX_CLICKS: usize = 256 * 1024;
 const BATCH_MAX_REFERRERS: usize = 16 * 1024;
 const LINK_BITS: u32 = 48;
 
 /// One classified click. It has no address.
 #[derive(Clone, Copy)]
-pub struct Fact {
-    /// The UTC day above the link's ID, which is the order in which facts are summed.
+pub struct PackedClick {
+    /// The UTC day above the link's ID, which is the order in which clicks are summed.
     pub key: u64,
-    /// A position in [`Batch::referrers`].
+    /// A position in [`ClickBatch::referrers`].
     pub referrer: u16,
     pub country: Country,
-    /// Which quarter of an hour of the day; plus [`Fact::BOT`] for all but humans.
+    /// Which quarter of an hour of the day; plus [`PackedClick::BOT`] for all but humans.
     slot: u8,
     pub browser: u8,
     pub system: u8,
     pub device: u8,
 }
 
-const _: () = assert!(size_of::<Fact>() == 16);
+const _: () = assert!(size_of::<PackedClick>() == 16);
 
-impl Fact {
+impl PackedClick {
     const BOT: u8 = 0x80;
 
     pub fn new(link: u64, time: u64, agent: Agent, country: Country, referrer: u16) -> Self {
@@ -58,13 +58,13 @@ impl Fact {
 
 /// Facts and the referrer hosts that they name.
 #[derive(Default)]
-pub struct Batch {
-    pub facts: Vec<Fact>,
+pub struct ClickBatch {
+    pub clicks: Vec<PackedClick>,
     pub referrers: Vec<Arc<str>>,
     positions: HashMap<Arc<str>, u16>,
 }
 
-impl Batch {
+impl ClickBatch {
     /// The host's position in `referrers`. The batch must not be full.
     pub fn referrer(&mut self, host: &Arc<str>) -> u16 {
         *self.positions.entry(host.clone()).or_insert_with(|| {
@@ -74,6 +74,6 @@ impl Batch {
     }
 
     pub fn is_full(&self) -> bool {
-        self.facts.len() >= BATCH_MAX_FACTS || self.referrers.len() >= BATCH_MAX_REFERRERS
+        self.clicks.len() >= BATCH_MAX_CLICKS || self.referrers.len() >= BATCH_MAX_REFERRERS
     }
 }

@@ -7,21 +7,21 @@ use std::time::{Duration, Instant};
 use crossbeam::channel::{Receiver, RecvTimeoutError, Sender};
 
 use super::Counters;
-use super::batch::{Batch, Fact};
-use super::keeper::{Barrier, Work};
-use super::ring::{Consumer, Event, TEXT_SLOTS};
-use super::sinks::{Exporter, Visit};
+use super::batch::{ClickBatch, PackedClick};
+use super::ring::{ClickEvent, Consumer, TEXT_SLOTS};
+use super::sinks::{ClickDetails, Exporter};
+use super::writer::{Barrier, WriterMessage};
 use crate::visitor::{Agent, AgentClassifier, AgentKind, Country, Geoip, referrer_host};
 
 /// Workers never wake this thread, as that would cost them a system call. So it polls.
 const BUSY_POLL: Duration = Duration::from_millis(10);
 const IDLE_POLL: Duration = Duration::from_millis(50);
 /// After a round of this many events, more are surely waiting.
-const FLOOD_EVENTS: u64 = 32 * 1024;
+const BACKLOG_EVENTS: u64 = 32 * 1024;
 /// How long a click may wait in a batch. With the write itself, this is how far stats lag.
 const BATCH_MAX_AGE: Duration = Duration::from_secs(2);
 
-pub enum Command {
+pub enum CollectorCommand {
     Attach(Consumer),
     /// Pass on all that the rings hold, and then this.
     Flush(Barrier),
@@ -29,7 +29,7 @@ pub enum Command {
 }
 
 /// The collector's copy of one worker's tables of recent texts, with what they were found to mean.
-struct Recent {
+struct RecentTexts {
     agents: Vec<(Agent, String)>,
     referers: Vec<Referer>,
 }
@@ -46,9 +46,9 @@ struct Referer {
 pub struct Collector {
     agents: AgentClassifier,
     geoip: Option<Geoip>,
-    batch: Batch,
+    batch: ClickBatch,
     batch_number: u64,
-    keeper: Sender<Work>,
+    writer: Sender<WriterMessage>,
     exporter: Option<Exporter>,
     counters: Arc<Counters>,
 }
@@ -56,15 +56,15 @@ pub struct Collector {
 impl Collector {
     pub fn new(
         geoip: Option<Geoip>,
-        keeper: Sender<Work>,
+        writer: Sender<WriterMessage>,
         exporter: Option<Exporter>,
         counters: Arc<Counters>,
     ) -> Self {
-        let (agents, batch) = (AgentClassifier::new(), Batch::default());
-        Self { agents, geoip, batch, batch_number: 0, keeper, exporter, counters }
+        let (agents, batch) = (AgentClassifier::new(), ClickBatch::default());
+        Self { agents, geoip, batch, batch_number: 0, writer, exporter, counters }
     }
 
-    pub fn run(mut self, commands: &Receiver<Command>) {
+    pub fn run(mut self, commands: &Receiver<CollectorCommand>) {
         let mut rings = Vec::new();
         let mut buffer = Vec::new();
         let mut sealed_at = Instant::now();
@@ -73,26 +73,28 @@ impl Collector {
             let command = commands.recv_timeout(pause);
             pause = match self.drain(&mut rings, &mut buffer) {
                 0 => IDLE_POLL,
-                1..FLOOD_EVENTS => BUSY_POLL,
+                1..BACKLOG_EVENTS => BUSY_POLL,
                 _ => Duration::ZERO,
             };
             match command {
-                Ok(Command::Attach(ring)) => rings.push((ring, Recent::new())),
-                Ok(Command::Flush(barrier)) => {
-                    self.seal_all();
-                    self.pass_on(Work::Barrier(barrier));
+                Ok(CollectorCommand::Attach(ring)) => rings.push((ring, RecentTexts::new())),
+                Ok(CollectorCommand::Flush(barrier)) => {
+                    self.send_batches();
+                    self.send_to_writer(WriterMessage::Barrier(barrier));
                 }
-                Ok(Command::Stop) | Err(RecvTimeoutError::Disconnected) => return self.seal_all(),
+                Ok(CollectorCommand::Stop) | Err(RecvTimeoutError::Disconnected) => {
+                    return self.send_batches();
+                }
                 Err(RecvTimeoutError::Timeout) => {}
             }
             if sealed_at.elapsed() >= BATCH_MAX_AGE {
-                self.seal_all();
+                self.send_batches();
                 sealed_at = Instant::now();
             }
         }
     }
 
-    fn drain(&mut self, rings: &mut Vec<(Consumer, Recent)>, buffer: &mut Vec<u8>) -> u64 {
+    fn drain(&mut self, rings: &mut Vec<(Consumer, RecentTexts)>, buffer: &mut Vec<u8>) -> u64 {
         let mut events = 0;
         for (ring, recent) in rings.iter_mut() {
             events += ring.drain(buffer, |event| self.collect(&event, recent));
@@ -103,8 +105,8 @@ impl Collector {
         events
     }
 
-    fn collect(&mut self, event: &Event<'_>, recent: &mut Recent) {
-        self.learn_texts(event, recent);
+    fn collect(&mut self, event: &ClickEvent<'_>, recent: &mut RecentTexts) {
+        self.update_recent(event, recent);
         let (agent, user_agent) = &recent.agents[event.agent.slot];
         let mut agent = *agent;
         if event.prefetch && agent.kind == AgentKind::Human {
@@ -120,17 +122,18 @@ impl Collector {
         };
         referer.position = Some((self.batch_number, position));
 
-        self.batch.facts.push(Fact::new(event.link, event.time, agent, country, position));
+        self.batch.clicks.push(PackedClick::new(event.link, event.time, agent, country, position));
         if self.batch.is_full() {
-            self.seal_facts();
+            self.send_batch();
         }
         if let Some(exporter) = &mut self.exporter {
             let (referrer_url, referrer) = (&referer.url, &referer.host);
-            exporter.add(event, &Visit { agent, country, user_agent, referrer_url, referrer });
+            exporter
+                .add(event, &ClickDetails { agent, country, user_agent, referrer_url, referrer });
         }
     }
 
-    fn learn_texts(&mut self, event: &Event<'_>, recent: &mut Recent) {
+    fn update_recent(&mut self, event: &ClickEvent<'_>, recent: &mut RecentTexts) {
         let exported = self.exporter.is_some();
         let keep =
             |text| if exported { String::from_utf8_lossy(text).into() } else { String::new() };
@@ -143,28 +146,28 @@ impl Collector {
         }
     }
 
-    fn seal_all(&mut self) {
-        self.seal_facts();
+    fn send_batches(&mut self) {
+        self.send_batch();
         if let Some(exporter) = &mut self.exporter {
             exporter.seal();
         }
     }
 
-    fn seal_facts(&mut self) {
-        if !self.batch.facts.is_empty() {
+    fn send_batch(&mut self) {
+        if !self.batch.clicks.is_empty() {
             let batch = std::mem::take(&mut self.batch);
             self.batch_number += 1;
-            self.pass_on(Work::Batch(batch));
+            self.send_to_writer(WriterMessage::Batch(batch));
         }
     }
 
-    /// Waits while the keeper is behind. The rings then fill, and workers drop and count.
-    fn pass_on(&self, work: Work) {
-        self.keeper.send(work).expect("the keeper outlives the collector");
+    /// Waits while the writer is behind. The rings then fill, and workers drop and count.
+    fn send_to_writer(&self, work: WriterMessage) {
+        self.writer.send(work).expect("the keeper outlives the collector");
     }
 }
 
-impl Recent {
+impl RecentTexts {
     fn new() -> Self {
         Self {
             agents: vec![Default::default(); TEXT_SLOTS],

@@ -1,22 +1,22 @@
 //! Click analytics: events, rollups and sinks.
 //!
 //! ```text
-//! worker ─ ring ─► collector ─► batches of facts ─► keeper ─► rollups (SQLite) ◄─ queries
+//! worker ─ ring ─► collector ─► batches of clicks ─► writer ─► rollups (SQLite) ◄─ queries
 //!                  (classify) └► batches of rows ─► spool ─► a shipper for each sink
 //! ```
 //!
 //! Only the ring touches a redirect. Whatever stalls or fails behind it ends as a counted drop.
 
 mod batch;
+mod changes;
 mod collector;
 mod config;
-mod keeper;
-mod outbox;
 mod pipeline;
 mod ring;
 mod rollups;
 mod sinks;
 mod stats;
+mod writer;
 
 pub use config::{AnalyticsConfig, Counters, LinkLookup};
 pub use pipeline::Analytics;

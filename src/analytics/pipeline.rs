@@ -7,11 +7,11 @@ use std::thread::JoinHandle;
 use crossbeam::channel::{Sender, bounded};
 use parking_lot::Mutex;
 
-use super::collector::{Collector, Command};
-use super::keeper::{Barrier, Deletions, Keeper};
-use super::outbox::{Courier, Outbox};
-use super::ring::{Wants, ring};
-use super::sinks::{self, Shipping};
+use super::changes::{ChangeTracker, SendTotals};
+use super::collector::{Collector, CollectorCommand};
+use super::ring::{NeededFields, ring};
+use super::sinks::{self, SinkThreads};
+use super::writer::{Barrier, Deletions, RollupWriter};
 use super::{
     AnalyticsConfig, Counters, Error, LinkLookup, OtherNodes, Producer, Stats, StatsQuery, rollups,
 };
@@ -24,34 +24,31 @@ const BATCHES_WAITING_MAX: usize = 4;
 
 /// The running pipeline. Clones share it.
 #[derive(Clone)]
-pub struct Analytics(Arc<Shared>);
+pub struct Analytics(Arc<Pipeline>);
 
-struct Shared {
+struct Pipeline {
     data: PathBuf,
-    wants: Wants,
-    commands: Sender<Command>,
+    needed: NeededFields,
+    commands: Sender<CollectorCommand>,
     retention_days: Option<u64>,
     deletions: Arc<Deletions>,
-    outbox: Arc<Outbox>,
+    changes: Arc<ChangeTracker>,
     counters: Arc<Counters>,
-    threads: Mutex<Option<Threads>>,
+    threads: Mutex<Option<PipelineThreads>>,
 }
 
-struct Threads {
+struct PipelineThreads {
     collector: JoinHandle<()>,
-    keeper: JoinHandle<()>,
-    shipping: Option<Shipping>,
+    writer: JoinHandle<()>,
+    sink_threads: Option<SinkThreads>,
 }
 
 impl Analytics {
     /// Fails for a wrong setting or a file in a newer format, not for a full disk or damage.
-    pub fn start(
-        mut config: AnalyticsConfig,
-        directory: Arc<dyn LinkLookup>,
-    ) -> Result<Self, Error> {
+    pub fn start(mut config: AnalyticsConfig, lookup: Arc<dyn LinkLookup>) -> Result<Self, Error> {
         let geoip = config.geoip.as_deref().map(Geoip::open).transpose().map_err(Error::Invalid)?;
         let raw = !config.sinks.is_empty();
-        let wants = Wants {
+        let needed = NeededFields {
             address: geoip.is_some() || (raw && config.addresses != sinks::AddressDetail::None),
             raw,
             country_header: config.country_header.as_ref().map(|name| name.to_lowercase().into()),
@@ -59,35 +56,43 @@ impl Analytics {
         let counters = Arc::<Counters>::default();
         counters.publish();
         let deletions = Arc::<Deletions>::default();
-        let outbox = Arc::<Outbox>::default();
-        let keeper = Keeper::open(
+        let changes = Arc::<ChangeTracker>::default();
+        let writer = RollupWriter::open(
             config.data.clone(),
             config.retention_days,
-            directory.clone(),
+            lookup.clone(),
             deletions.clone(),
-            outbox.clone(),
+            changes.clone(),
             counters.clone(),
         )?;
-        let (exporter, shipping) = sinks::start(&mut config, directory, &counters)?.unzip();
+        let (exporter, sink_threads) = sinks::start(&mut config, lookup, &counters)?.unzip();
 
         let (work, work_inbox) = bounded(BATCHES_WAITING_MAX);
         let (commands, command_inbox) = bounded(COMMANDS_MAX);
         let collector = Collector::new(geoip, work, exporter, counters.clone());
-        let threads = Mutex::new(Some(Threads {
-            keeper: spawn("rollups", move || keeper.run(&work_inbox))?,
+        let threads = Mutex::new(Some(PipelineThreads {
+            writer: spawn("rollups", move || writer.run(&work_inbox))?,
             collector: spawn("analytics", move || collector.run(&command_inbox))?,
-            shipping,
+            sink_threads,
         }));
         let AnalyticsConfig { data, retention_days, .. } = config;
-        let shared =
-            Shared { data, wants, commands, retention_days, deletions, outbox, counters, threads };
+        let shared = Pipeline {
+            data,
+            needed,
+            commands,
+            retention_days,
+            deletions,
+            changes,
+            counters,
+            threads,
+        };
         Ok(Self(Arc::new(shared)))
     }
 
     /// A new ring, for one worker.
     pub fn producer(&self) -> Producer {
-        let (producer, consumer) = ring(RING_BYTES, self.0.wants.clone());
-        self.command(Command::Attach(consumer));
+        let (producer, consumer) = ring(RING_BYTES, self.0.needed.clone());
+        self.command(CollectorCommand::Attach(consumer));
         producer
     }
 
@@ -98,22 +103,22 @@ impl Analytics {
 
     /// Answers from what has been written. Blocks on the disk, but never on the writer.
     pub fn stats(&self, query: &StatsQuery) -> Result<Stats, Error> {
-        rollups::stats(&self.0.data, self.0.outbox.elsewhere.get().map(|nodes| &**nodes), query)
+        rollups::stats(&self.0.data, self.0.changes.other_nodes.get().map(|nodes| &**nodes), query)
     }
 
-    /// Makes this a node of a cluster: from now on changed figures are noted, and stats add the
+    /// Makes this a node of a cluster: from now on changed node_totals are noted, and stats add the
     /// other nodes'. Only the first call counts.
-    pub fn include_other_nodes(&self, elsewhere: Arc<dyn OtherNodes>) {
-        self.0.outbox.elsewhere.set(elsewhere).ok();
+    pub fn include_other_nodes(&self, other_nodes: Arc<dyn OtherNodes>) {
+        self.0.changes.other_nodes.set(other_nodes).ok();
     }
 
-    /// Hands the courier, in chunks, the figures that changed since the last call, or `all`. If it
+    /// Hands the send, in chunks, the node_totals that changed since the last call, or `all`. If it
     /// gives up, this returns false and keeps the rest for the next call. Works after a stop too.
-    pub fn send_totals(&self, all: bool, courier: &mut Courier) -> Result<bool, Error> {
-        self.0.outbox.send(&self.0.data, all, courier)
+    pub fn send_totals(&self, all: bool, send: &mut SendTotals) -> Result<bool, Error> {
+        self.0.changes.send(&self.0.data, all, send)
     }
 
-    /// Days before this one have expired. No figure is sent to say so.
+    /// Days before this one have expired. No total is sent to say so.
     pub fn first_kept_day(&self) -> Option<i64> {
         self.0.retention_days.map(rollups::first_kept_day)
     }
@@ -136,19 +141,19 @@ impl Analytics {
     /// Writes out every event recorded before the call, and ends the threads.
     pub fn stop(&self) {
         let Some(threads) = self.0.threads.lock().take() else { return };
-        self.command(Command::Stop);
+        self.command(CollectorCommand::Stop);
         join(threads.collector);
-        join(threads.keeper);
-        if let Some(shipping) = threads.shipping {
-            shipping.stop();
+        join(threads.writer);
+        if let Some(sink_threads) = threads.sink_threads {
+            sink_threads.stop();
         }
     }
 
-    fn wait(&self, settle: bool) {
+    fn wait(&self, until_idle: bool) {
         // The lock keeps a stop from stranding the barrier in the queue.
         let (done, reached) = bounded(0);
         if let Some(_running) = &*self.0.threads.lock() {
-            self.command(Command::Flush(Barrier { settle, _done: done }));
+            self.command(CollectorCommand::Flush(Barrier { until_idle, _done: done }));
         } else {
             return;
         }
@@ -156,7 +161,7 @@ impl Analytics {
     }
 
     /// After a stop there is no one to tell, and nothing left to do.
-    fn command(&self, command: Command) {
+    fn command(&self, command: CollectorCommand) {
         self.0.commands.send(command).ok();
     }
 }

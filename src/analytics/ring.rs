@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// Slots in each table of recent texts.
 pub(super) const TEXT_SLOTS: usize = 1024;
-/// Longer texts are cut here.
+/// Longer texts are truncate here.
 const TEXT_MAX_BYTES: usize = 512;
 const HEAD_BYTES: usize = 22;
 const EVENT_MAX_BYTES: usize = HEAD_BYTES + 16 + 2 * (2 + TEXT_MAX_BYTES) + 4 + 2 + TEXT_MAX_BYTES;
@@ -43,7 +43,7 @@ pub struct Click<'a> {
 
 /// What the far end has a use for.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Wants {
+pub(super) struct NeededFields {
     pub address: bool,
     /// The code and the whole referrer, which only sinks receive.
     pub raw: bool,
@@ -53,7 +53,7 @@ pub(super) struct Wants {
 /// A worker's end of its ring.
 pub struct Producer {
     ring: rtrb::Producer<u8>,
-    wants: Wants,
+    needed: NeededFields,
     seed: u64,
     agents: Box<[u64; TEXT_SLOTS]>,
     referers: Box<[u64; TEXT_SLOTS]>,
@@ -68,12 +68,12 @@ pub(super) struct Consumer {
     drops_reported: u64,
 }
 
-pub(super) fn ring(capacity_bytes: usize, wants: Wants) -> (Producer, Consumer) {
+pub(super) fn ring(capacity_bytes: usize, needed: NeededFields) -> (Producer, Consumer) {
     let (producer, consumer) = rtrb::RingBuffer::new(capacity_bytes);
     let dropped = Arc::<CachePadded<AtomicU64>>::default();
     let producer = Producer {
         ring: producer,
-        wants,
+        needed,
         seed: fastrand::u64(..),
         agents: Box::new([0; TEXT_SLOTS]),
         referers: Box::new([0; TEXT_SLOTS]),
@@ -86,12 +86,12 @@ pub(super) fn ring(capacity_bytes: usize, wants: Wants) -> (Producer, Consumer) 
 impl Producer {
     /// False when nothing reads addresses, which saves the system call that finds one.
     pub fn wants_address(&self) -> bool {
-        self.wants.address
+        self.needed.address
     }
 
     /// The header, in lower case, in which a trusted proxy names the visitor's country.
     pub fn country_header(&self) -> Option<&str> {
-        self.wants.country_header.as_deref()
+        self.needed.country_header.as_deref()
     }
 
     /// Queues the event, or drops and counts it if the ring is full. Never waits or allocates.
@@ -104,18 +104,18 @@ impl Producer {
 
     /// Queues the event if there is room. For feeders that would rather wait than drop.
     pub fn offer(&mut self, click: &Click<'_>) -> bool {
-        let agent = cut(click.user_agent);
-        let referer = cut(if self.wants.raw { click.referer } else { origin(click.referer) });
+        let agent = truncate(click.user_agent);
+        let referer = truncate(if self.needed.raw { click.referer } else { origin(click.referer) });
         let agent_hash = xxh3_64_with_seed(agent, self.seed);
         let referer_hash = xxh3_64_with_seed(referer, self.seed);
         let agent_slot = agent_hash as usize % TEXT_SLOTS;
         let referer_slot = referer_hash as usize % TEXT_SLOTS;
-        let address = click.address.filter(|_| self.wants.address);
+        let address = click.address.filter(|_| self.needed.address);
         let flags = (u16::from(click.prefetch) * PREFETCH)
             | (u16::from(address.is_some()) * HAS_ADDRESS)
             | (u16::from(self.agents[agent_slot] != agent_hash) * HAS_AGENT)
             | (u16::from(self.referers[referer_slot] != referer_hash) * HAS_REFERER)
-            | (u16::from(self.wants.raw) * HAS_CODE);
+            | (u16::from(self.needed.raw) * HAS_CODE);
 
         let mut head = [0; HEAD_BYTES];
         head[..8].copy_from_slice(&click.link.to_le_bytes());
@@ -141,7 +141,7 @@ impl Producer {
         }
         if flags & HAS_CODE != 0 {
             event.extend(click.domain.to_le_bytes());
-            put_text(event, cut(click.code));
+            put_text(event, truncate(click.code));
         }
         // The tables change only with a queued event, or the two ends would disagree.
         let queued = self.ring.push_entire_slice(event).is_ok();
@@ -153,7 +153,7 @@ impl Producer {
     }
 }
 
-fn cut(text: &[u8]) -> &[u8] {
+fn truncate(text: &[u8]) -> &[u8] {
     &text[..text.len().min(TEXT_MAX_BYTES)]
 }
 
@@ -169,21 +169,21 @@ fn put_text(event: &mut Vec<u8>, text: &[u8]) {
 
 /// A text as it crosses the ring: its slot, and its bytes if they replace what the slot held.
 #[derive(Debug, PartialEq)]
-pub(super) struct Text<'a> {
+pub(super) struct CachedText<'a> {
     pub slot: usize,
     pub new: Option<&'a [u8]>,
 }
 
 /// A [`Click`] as the collector reads it.
 #[derive(Debug)]
-pub(super) struct Event<'a> {
+pub(super) struct ClickEvent<'a> {
     pub link: u64,
     pub time: u64,
     pub prefetch: bool,
     pub country: [u8; 2],
     pub address: Option<IpAddr>,
-    pub agent: Text<'a>,
-    pub referer: Text<'a>,
+    pub agent: CachedText<'a>,
+    pub referer: CachedText<'a>,
     pub domain: u32,
     pub code: &'a [u8],
 }
@@ -191,7 +191,7 @@ pub(super) struct Event<'a> {
 impl Consumer {
     /// Passes on each event that was queued before the call, and returns how many there were.
     /// `buffer` is scratch space.
-    pub fn drain(&mut self, buffer: &mut Vec<u8>, mut each: impl FnMut(Event<'_>)) -> u64 {
+    pub fn drain(&mut self, buffer: &mut Vec<u8>, mut each: impl FnMut(ClickEvent<'_>)) -> u64 {
         const CHUNK_BYTES: usize = 64 * 1024;
         let mut waiting = self.ring.slots();
         let mut events = 0;
@@ -230,13 +230,13 @@ impl Consumer {
 }
 
 /// The first event and what follows it; `None` if it is not all there yet.
-fn parse(mut bytes: &[u8]) -> Option<(Event<'_>, &[u8])> {
+fn parse(mut bytes: &[u8]) -> Option<(ClickEvent<'_>, &[u8])> {
     let rest = &mut bytes;
     let link = u64::from_le_bytes(take(rest)?);
     let time_and_flags = u64::from_le_bytes(take(rest)?);
     let has = |flag: u16| (time_and_flags >> 48) as u16 & flag != 0;
-    let mut agent = Text { slot: u16::from_le_bytes(take(rest)?).into(), new: None };
-    let mut referer = Text { slot: u16::from_le_bytes(take(rest)?).into(), new: None };
+    let mut agent = CachedText { slot: u16::from_le_bytes(take(rest)?).into(), new: None };
+    let mut referer = CachedText { slot: u16::from_le_bytes(take(rest)?).into(), new: None };
     let country = take(rest)?;
     let (mut address, mut domain, mut code) = (None, 0, &[][..]);
     if has(HAS_ADDRESS) {
@@ -253,7 +253,10 @@ fn parse(mut bytes: &[u8]) -> Option<(Event<'_>, &[u8])> {
         code = take_text(rest)?;
     }
     let (time, prefetch) = (time_and_flags & ((1 << 48) - 1), has(PREFETCH));
-    Some((Event { link, time, prefetch, country, address, agent, referer, domain, code }, bytes))
+    Some((
+        ClickEvent { link, time, prefetch, country, address, agent, referer, domain, code },
+        bytes,
+    ))
 }
 
 fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
@@ -271,8 +274,8 @@ mod tests {
 
     #[test]
     fn full_ring_drops_and_counts_and_the_text_tables_stay_in_step() {
-        let wants = Wants { address: true, raw: true, country_header: None };
-        let (mut producer, mut consumer) = ring(100_000, wants);
+        let needed = NeededFields { address: true, raw: true, country_header: None };
+        let (mut producer, mut consumer) = ring(100_000, needed);
         let agent_of = |link: u64| format!("agent {}", link % 1500).repeat(link as usize % 5);
         let mut table = vec![Vec::new(); TEXT_SLOTS];
         let mut received = 0;
@@ -303,8 +306,8 @@ mod tests {
 
     #[test]
     fn largest_event_fits_the_buffer_made_at_the_start() {
-        let wants = Wants { address: true, raw: true, country_header: None };
-        let (mut producer, _consumer) = ring(4096, wants);
+        let needed = NeededFields { address: true, raw: true, country_header: None };
+        let (mut producer, _consumer) = ring(4096, needed);
         let long = &[b'x'; 9000][..];
         let address = Some(Ipv6Addr::LOCALHOST.into());
         let click = Click { code: long, user_agent: long, referer: long, ..Click::default() };

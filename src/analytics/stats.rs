@@ -81,12 +81,12 @@ pub struct LinkClicks {
 }
 
 /// The points of a query's series, being filled.
-pub(super) struct Series {
+pub(super) struct SeriesBuilder {
     starts: Vec<i64>,
     pub points: Vec<Point>,
 }
 
-impl Series {
+impl SeriesBuilder {
     pub fn empty(query: &StatsQuery) -> Result<Self, Error> {
         let mut series = Self { starts: Vec::new(), points: Vec::new() };
         let out_of_range = |_| Error::Invalid("from, to: the span is out of range".into());
@@ -153,8 +153,13 @@ mod tests {
     fn starts(zone: &str, interval: Interval, from: &str, to: &str) -> Vec<String> {
         let seconds = |text: &str| text.parse::<Timestamp>().unwrap().as_second() as u64;
         let (from, to, zone) = (seconds(from), seconds(to), TimeZone::get(zone).unwrap());
-        let series =
-            Series::empty(&StatsQuery { scope: StatsScope::Everyone, from, to, interval, zone });
+        let series = SeriesBuilder::empty(&StatsQuery {
+            scope: StatsScope::Everyone,
+            from,
+            to,
+            interval,
+            zone,
+        });
         series.unwrap().points.into_iter().map(|point| point.at).collect()
     }
 

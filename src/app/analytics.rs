@@ -18,9 +18,9 @@ const SPOOL_MIN_BYTES: u64 = 4 << 20;
 pub struct Args {
     /// Record when, from where and on what links are clicked; totals are counted either way
     #[arg(long, value_enum, default_value = "on")]
-    analytics: Switch,
+    analytics: OnOff,
     /// How long stats are kept, such as 90d, or forever
-    #[arg(long, value_name = "TIME", default_value = "400d", value_parser = retention)]
+    #[arg(long, value_name = "TIME", default_value = "400d", value_parser = parse_retention)]
     analytics_retention: Retention,
     /// A MaxMind-format database, to find visitors' countries
     #[arg(long, value_name = "FILE")]
@@ -38,18 +38,18 @@ pub struct Args {
     #[arg(long, value_name = "NAME", default_value = "shorthop.clicks")]
     kafka_topic: String,
     /// A librdkafka setting; repeatable
-    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_key_value)]
     kafka_option: Vec<(String, String)>,
     /// How much of visitors' addresses ClickHouse and Kafka get
     #[arg(long, value_enum, value_name = "PART", default_value = "truncated")]
     sink_addresses: AddressDetail,
     /// The most disk that clicks may take while they wait for ClickHouse or Kafka
-    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = spool_size)]
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = parse_spool_size)]
     spool_size: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Switch {
+enum OnOff {
     #[value(alias = "true")]
     On,
     #[value(alias = "false")]
@@ -60,7 +60,7 @@ enum Switch {
 #[derive(Clone, Copy)]
 struct Retention(Option<u64>);
 
-fn retention(text: &str) -> Result<Retention, &'static str> {
+fn parse_retention(text: &str) -> Result<Retention, &'static str> {
     match super::duration(text).map(|time| time.as_secs().div_ceil(86_400)) {
         Ok(days @ 1..) => Ok(Retention(Some(days))),
         _ if text == "forever" => Ok(Retention(None)),
@@ -68,21 +68,21 @@ fn retention(text: &str) -> Result<Retention, &'static str> {
     }
 }
 
-fn spool_size(text: &str) -> Result<u64, &'static str> {
+fn parse_spool_size(text: &str) -> Result<u64, &'static str> {
     let bytes = [("MiB", 20), ("GiB", 30)].iter().find_map(|(unit, shift)| {
         Some(u64::from(text.strip_suffix(unit)?.trim_end().parse::<u32>().ok()?) << shift)
     });
     bytes.filter(|&bytes| bytes >= SPOOL_MIN_BYTES).ok_or("give MiB or GiB, at least 4MiB")
 }
 
-fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+fn parse_key_value(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("give KEY=VALUE, such as linger.ms=50")?;
     Ok((key.to_owned(), value.to_owned()))
 }
 
-/// Starts analytics unless it is off, and has it told of deleted links.
+/// Starts analytics unless it is off, and has it handle of deleted links.
 pub fn start(args: &Args, data: &Path, store: &Store) -> anyhow::Result<Option<Analytics>> {
-    if args.analytics == Switch::Off {
+    if args.analytics == OnOff::Off {
         if args.clickhouse.is_some() || !args.kafka.is_empty() {
             return Err(Usage("--clickhouse and --kafka need --analytics on".into()).into());
         }
@@ -98,8 +98,8 @@ pub fn start(args: &Args, data: &Path, store: &Store) -> anyhow::Result<Option<A
         analytics::Error::Invalid(cause) => anyhow::Error::from(Usage(cause)),
         other => other.into(),
     })?;
-    let told = analytics.clone();
-    store.on_delete(move |link| told.delete_link(link));
+    let handle = analytics.clone();
+    store.on_delete(move |link| handle.delete_link(link));
     Ok(Some(analytics))
 }
 
@@ -129,15 +129,15 @@ impl Args {
     }
 }
 
-type MadeSink = Result<Box<dyn ClickSink>, analytics::Error>;
+type SinkResult = Result<Box<dyn ClickSink>, analytics::Error>;
 
 #[cfg(feature = "kafka")]
-fn kafka(brokers: &str, topic: &str, options: &[(String, String)]) -> MadeSink {
+fn kafka(brokers: &str, topic: &str, options: &[(String, String)]) -> SinkResult {
     Ok(Box::new(analytics::Kafka::new(brokers, topic, options)?))
 }
 
 #[cfg(not(feature = "kafka"))]
-fn kafka(_brokers: &str, _topic: &str, _options: &[(String, String)]) -> MadeSink {
+fn kafka(_brokers: &str, _topic: &str, _options: &[(String, String)]) -> SinkResult {
     let advice = "--kafka: this build has no Kafka client; build with `--features kafka`";
     Err(analytics::Error::Invalid(advice.into()))
 }

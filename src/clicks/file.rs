@@ -14,7 +14,7 @@ use crate::sys::memory::Mapping;
 
 /// A rewrite takes about four bytes for each clicked link.
 const BYTES_PER_LINK_BEFORE_REWRITE: u64 = 32;
-const PIECE_BYTES: usize = 100 << 10;
+const CHUNK_BYTES: usize = 100 << 10;
 const DAMAGED_FILE_NAME: &str = "clicks.damaged";
 
 pub struct ClicksFile {
@@ -22,7 +22,7 @@ pub struct ClicksFile {
     /// The file and its length. `None` if the next flush must write it anew.
     open: Option<(Box<dyn File>, u64)>,
     /// Whether the disk may lack totals that are no longer marked as changed.
-    behind: bool,
+    needs_write: bool,
     /// The file is not rewritten for its size alone while it is smaller.
     pub rewrite_min_bytes: u64,
 }
@@ -50,14 +50,14 @@ impl ClicksFile {
         }
         if skipped != SkippedBytes::default() {
             // On a full disk there is no copy, which must not stop the start.
-            let _ = keep_damaged(disk.as_ref());
+            let _ = copy_damaged(disk.as_ref());
         }
-        // What was read may exist only in the cache, so the first flush with news writes all anew.
+        // What was read may exist only in the cache, so the first flush with changes writes all anew.
         Ok((
             Self {
                 disk,
                 open: None,
-                behind: skipped != SkippedBytes::default(),
+                needs_write: skipped != SkippedBytes::default(),
                 rewrite_min_bytes: 1 << 20,
             },
             totals,
@@ -67,64 +67,64 @@ impl ClicksFile {
     /// Makes the totals durable. The lock is held for a page at a time, and never while writing.
     pub fn flush(&mut self, totals: &Mutex<ClickTotals>) -> io::Result<()> {
         let changed = totals.lock().take_changed_pages();
-        if changed.is_empty() && !self.behind {
+        if changed.is_empty() && !self.needs_write {
             return Ok(());
         }
-        self.behind = true;
-        let most_bytes = self
+        self.needs_write = true;
+        let max_bytes = self
             .rewrite_min_bytes
             .max(totals.lock().clicked_links() * BYTES_PER_LINK_BEFORE_REWRITE);
         let mut changed = changed.into_iter();
-        let appended = self.open.take().filter(|(_, length)| *length < most_bytes).map(
+        let appended = self.open.take().filter(|(_, length)| *length < max_bytes).map(
             |(mut file, mut length)| {
-                let news = |page, out: &mut Encoder| {
+                let changes = |page, out: &mut Encoder| {
                     totals.lock().take_changed(page, |id, total| out.push(id, total))
                 };
-                write_pieces(file.as_mut(), &mut length, pieces(&mut changed, news))?;
+                write_chunks(file.as_mut(), &mut length, chunks(&mut changed, changes))?;
                 file.sync().map(|()| (file, length))
             },
         );
         // What was not appended is covered by a rewrite, now or at the next flush.
         changed.for_each(|page| totals.lock().take_changed(page, |_, _| {}));
         self.open = Some(appended.unwrap_or_else(|| self.rewrite(totals))?);
-        self.behind = false;
+        self.needs_write = false;
         Ok(())
     }
 
     fn rewrite(&self, totals: &Mutex<ClickTotals>) -> io::Result<(Box<dyn File>, u64)> {
         let mut length = 0;
         let file = write_whole(self.disk.as_ref(), FILE_NAME, |file| {
-            write_pieces(file, &mut length, whole_file(totals))
+            write_chunks(file, &mut length, whole_file(totals))
         })?;
         self.disk.sync_folder()?;
         Ok((file, length))
     }
 }
 
-fn write_pieces(
+fn write_chunks(
     file: &mut dyn File,
     length: &mut u64,
-    mut pieces: impl Iterator<Item = Vec<u8>>,
+    mut chunks: impl Iterator<Item = Vec<u8>>,
 ) -> io::Result<()> {
-    pieces.try_for_each(|piece| {
-        file.write_at(&piece, *length).map(|()| *length += piece.len() as u64)
+    chunks.try_for_each(|chunk| {
+        file.write_at(&chunk, *length).map(|()| *length += chunk.len() as u64)
     })
 }
 
-/// Encodes pages a piece at a time, so that a flush needs no memory in proportion to the links.
-fn pieces(
+/// Encodes pages a chunk at a time, so that a flush needs no memory in proportion to the links.
+fn chunks(
     mut pages: impl Iterator<Item = u64>,
     mut encode: impl FnMut(u64, &mut Encoder),
 ) -> impl Iterator<Item = Vec<u8>> {
     std::iter::from_fn(move || {
-        let mut piece = Encoder::default();
+        let mut chunk = Encoder::default();
         for page in pages.by_ref() {
-            encode(page, &mut piece);
-            if piece.bytes() >= PIECE_BYTES {
+            encode(page, &mut chunk);
+            if chunk.bytes() >= CHUNK_BYTES {
                 break;
             }
         }
-        Some(piece.finish()).filter(|piece| !piece.is_empty())
+        Some(chunk.finish()).filter(|chunk| !chunk.is_empty())
     })
 }
 
@@ -132,7 +132,7 @@ fn whole_file(totals: &Mutex<ClickTotals>) -> impl Iterator<Item = Vec<u8>> {
     let pages = totals.lock().pages();
     let all =
         |page, out: &mut Encoder| totals.lock().visit_page(page, |id, total| out.push(id, total));
-    std::iter::once(format::header()).chain(pieces(pages.into_iter(), all))
+    std::iter::once(format::header()).chain(chunks(pages.into_iter(), all))
 }
 
 /// A whole clicks file.
@@ -154,7 +154,7 @@ fn map(disk: &dyn Disk) -> io::Result<Mapping> {
     Mapping::new(disk.open(FILE_NAME)?.contents(), 0)
 }
 
-fn keep_damaged(disk: &dyn Disk) -> io::Result<()> {
+fn copy_damaged(disk: &dyn Disk) -> io::Result<()> {
     let damaged = map(disk)?;
     write_whole(disk, DAMAGED_FILE_NAME, |file| file.write_at(damaged.bytes(), 0)).map(drop)
 }

@@ -1,7 +1,7 @@
 //! The bytes of the clicks file: checksummed blocks of totals by link ID.
 //!
 //! A block holds totals, not increments, so reading one twice counts nothing twice, and a damaged
-//! one costs only its own news.
+//! one costs only its own changes.
 
 use std::path::Path;
 
@@ -16,7 +16,7 @@ use crate::sys::varint;
 
 pub const FILE_NAME: &str = "clicks";
 const FORMAT: Format<0> = Format { magic: *b"SHOP-CLK", version: 1 };
-const MARK: [u8; 4] = [0xff, 0xc1, 0x1c, 0xfe];
+const BLOCK_MAGIC: [u8; 4] = [0xff, 0xc1, 0x1c, 0xfe];
 const CHECKSUM_AT: usize = 4;
 const LENGTH_AT: usize = 12;
 const BLOCK_HEADER_BYTES: usize = 16;
@@ -64,7 +64,7 @@ impl Encoder {
         let Some((start, _)) = self.open.take() else { return };
         let block = &mut self.bytes[start..];
         let length = (block.len() - BLOCK_HEADER_BYTES) as u32;
-        block[..CHECKSUM_AT].copy_from_slice(&MARK);
+        block[..CHECKSUM_AT].copy_from_slice(&BLOCK_MAGIC);
         block[LENGTH_AT..BLOCK_HEADER_BYTES].copy_from_slice(&length.to_le_bytes());
         let checksum = xxh3_64(&block[LENGTH_AT..]);
         block[CHECKSUM_AT..LENGTH_AT].copy_from_slice(&checksum.to_le_bytes());
@@ -93,7 +93,7 @@ pub fn read(
         Ok(_) => {}
     }
     let mut end = Format::<0>::BYTES.min(bytes.len());
-    for start in memchr::memmem::find_iter(bytes, &MARK) {
+    for start in memchr::memmem::find_iter(bytes, &BLOCK_MAGIC) {
         let Some(mut entries) = (start >= end).then(|| block_entries(&bytes[start..])).flatten()
         else {
             continue;

@@ -28,19 +28,19 @@ const FLUSH_EVERY: Duration = Duration::from_millis(800);
 /// A handle on the totals, cheap to clone. Its methods take locks, so workers use a [`ClickCounter`].
 #[derive(Clone)]
 pub struct Clicks {
-    tally: Arc<Tally>,
-    threads: Arc<Mutex<Threads>>,
-    elsewhere: Arc<OnceLock<Elsewhere>>,
+    state: Arc<ClickState>,
+    threads: Arc<Mutex<ClickThreads>>,
+    other_nodes: Arc<OnceLock<RemoteClicks>>,
 }
 
 /// Gives the clicks that the other nodes of a cluster counted for a link.
-type Elsewhere = Box<dyn Fn(LinkId) -> u64 + Send + Sync>;
+type RemoteClicks = Box<dyn Fn(LinkId) -> u64 + Send + Sync>;
 
 /// Dropping the sender stops them.
 #[derive(Default)]
-struct Threads(Option<Sender<()>>, Vec<JoinHandle<()>>);
+struct ClickThreads(Option<Sender<()>>, Vec<JoinHandle<()>>);
 
-struct Tally {
+struct ClickState {
     rings: Mutex<Vec<Consumer<LinkId>>>,
     totals: Mutex<ClickTotals>,
 }
@@ -48,23 +48,23 @@ struct Tally {
 /// One thread's way to count. It writes only to memory that no other counter touches.
 pub struct ClickCounter {
     ring: Producer<LinkId>,
-    tally: Arc<Tally>,
+    state: Arc<ClickState>,
 }
 
 impl ClickCounter {
     #[inline]
     pub fn count(&mut self, link: LinkId) {
         if self.ring.push(link).is_err() {
-            self.count_slowly(link);
+            self.count_with_full_ring(link);
         }
     }
 
     /// The collector, which never waits for the disk, was starved for a whole ring. Totals are
     /// exact, so this thread does the collector's work.
     #[cold]
-    fn count_slowly(&self, link: LinkId) {
-        self.tally.collect();
-        self.tally.totals.lock().add(link, 1);
+    fn count_with_full_ring(&self, link: LinkId) {
+        self.state.collect();
+        self.state.totals.lock().add(link, 1);
     }
 }
 
@@ -73,13 +73,13 @@ impl Clicks {
     pub fn open(store: &Store) -> Result<Self, OpenError> {
         let links = store.snapshot();
         let (file, totals) = ClicksFile::open(store.disk().clone(), |id| links.contains(id))?;
-        let tally = Arc::new(Tally { rings: Mutex::default(), totals: Mutex::new(totals) });
+        let state = Arc::new(ClickState { rings: Mutex::default(), totals: Mutex::new(totals) });
         let (stop, stopping) = bounded(0);
         let spawn = |name: &str, work: Box<dyn FnOnce() + Send>| {
             std::thread::Builder::new().name(name.into()).spawn(work).map_err(OpenError::Thread)
         };
         let (collecting, flushing, forgetting) =
-            ((tally.clone(), stopping.clone()), (tally.clone(), stopping), tally.clone());
+            ((state.clone(), stopping.clone()), (state.clone(), stopping), state.clone());
         let threads = vec![
             spawn(
                 "collector",
@@ -87,22 +87,22 @@ impl Clicks {
             )?,
             spawn("flusher", Box::new(move || run_flusher(file, &flushing.0, &flushing.1)))?,
         ];
-        // A click that is still in a ring leaves a total behind, which the next start drops.
+        // A click that is still in a ring leaves a total needs_write, which the next start drops.
         store.on_delete(move |id| forgetting.totals.lock().remove(id));
-        let threads = Arc::new(Mutex::new(Threads(Some(stop), threads)));
-        Ok(Self { tally, threads, elsewhere: Arc::default() })
+        let threads = Arc::new(Mutex::new(ClickThreads(Some(stop), threads)));
+        Ok(Self { state, threads, other_nodes: Arc::default() })
     }
 
     pub fn counter(&self) -> ClickCounter {
         let (ring, consumer) = RingBuffer::new(RING_CLICKS);
-        self.tally.rings.lock().push(consumer);
-        ClickCounter { ring, tally: self.tally.clone() }
+        self.state.rings.lock().push(consumer);
+        ClickCounter { ring, state: self.state.clone() }
     }
 
     /// The clicks counted for a link, up to this moment.
     pub fn counted(&self, link: LinkId) -> u64 {
-        self.tally.collect();
-        self.tally.totals.lock().get(link)
+        self.state.collect();
+        self.state.totals.lock().get(link)
     }
 
     /// A link's clicks, imported ones too. Spent visits survive a crash, so it has at least those.
@@ -112,40 +112,40 @@ impl Clicks {
 
     /// As [`Clicks::counted`], with those of a cluster's other nodes.
     pub fn counted_on_all_nodes(&self, link: LinkId) -> u64 {
-        self.counted(link) + self.elsewhere.get().map_or(0, |counted| counted(link))
+        self.counted(link) + self.other_nodes.get().map_or(0, |counted| counted(link))
     }
 
     /// Makes [`Clicks::total`] add what the other nodes of a cluster counted.
     pub fn include_other_nodes(&self, counted: impl Fn(LinkId) -> u64 + Send + Sync + 'static) {
-        self.elsewhere.get_or_init(|| Box::new(counted));
+        self.other_nodes.get_or_init(|| Box::new(counted));
     }
 
     /// See [`ClickTotals::take_unsent_pages`].
     pub fn take_unsent_pages(&self, all: bool) -> Vec<u64> {
-        self.tally.collect();
-        self.tally.totals.lock().take_unsent_pages(all)
+        self.state.collect();
+        self.state.totals.lock().take_unsent_pages(all)
     }
 
     /// Visits the totals of one page, by rising ID.
     pub fn visit_page(&self, number: u64, visit: impl FnMut(LinkId, u64)) {
-        self.tally.totals.lock().visit_page(number, visit);
+        self.state.totals.lock().visit_page(number, visit);
     }
 
     /// A clicks file with the totals of this moment, for a backup.
     pub fn to_file(&self) -> Vec<u8> {
-        self.tally.collect();
-        file::encode_all(&self.tally.totals)
+        self.state.collect();
+        file::encode_all(&self.state.totals)
     }
 
     /// Flushes all that was counted, and ends the threads.
     pub fn close(&self) {
-        let Threads(stop, threads) = std::mem::take(&mut *self.threads.lock());
+        let ClickThreads(stop, threads) = std::mem::take(&mut *self.threads.lock());
         drop(stop);
         threads.into_iter().for_each(|thread| drop(thread.join()));
     }
 }
 
-impl Tally {
+impl ClickState {
     fn collect(&self) {
         self.rings.lock().retain_mut(|ring| {
             let abandoned = ring.is_abandoned();
@@ -163,13 +163,13 @@ impl Tally {
     }
 }
 
-fn run_flusher(mut file: ClicksFile, tally: &Tally, stopping: &Receiver<()>) {
+fn run_flusher(mut file: ClicksFile, state: &ClickState, stopping: &Receiver<()>) {
     let failures =
         metrics::counter("click_flush_failures_total", "Failed writes of the clicks file.", &[]);
     let mut failing = false;
     every(FLUSH_EVERY, stopping, || {
-        tally.collect();
-        let flushed = file.flush(&tally.totals);
+        state.collect();
+        let flushed = file.flush(&state.totals);
         match &flushed {
             Err(cause) if !failing => {
                 tracing::error!(%cause, "cannot write the clicks file; totals are kept in memory meanwhile")

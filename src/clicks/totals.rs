@@ -10,25 +10,25 @@ pub const PAGE_LINKS: usize = 512;
 const ROW_LINKS: usize = u32::BITS as usize;
 /// In the same word as the total, so that a click touches one cache line.
 const CHANGED: u32 = 1 << 31;
-/// In place of a total that does not fit.
+/// In page_and_index of a total that does not fit.
 const LARGE: u32 = CHANGED - 1;
 /// How many clicks have their totals prefetched together.
 const GROUP_CLICKS: usize = 32;
 
-struct Page {
+struct TotalsPage {
     words: Box<[u32; PAGE_LINKS]>,
     changed: bool,
 }
 
 /// The totals of the links whose word says [`LARGE`].
 #[derive(Default)]
-struct Large(FxHashMap<LinkId, u64>);
+struct LargeTotals(FxHashMap<LinkId, u64>);
 
 /// A page exists only while one of its links has a click.
 #[derive(Default)]
 pub struct ClickTotals {
-    pages: FxHashMap<u64, Page>,
-    large: Large,
+    pages: FxHashMap<u64, TotalsPage>,
+    large: LargeTotals,
     changed_pages: Vec<u64>,
     /// Pages whose changes a cluster has yet to hear of, besides `changed_pages`.
     unsent_pages: Option<FxHashSet<u64>>,
@@ -37,7 +37,7 @@ pub struct ClickTotals {
 
 impl ClickTotals {
     pub fn get(&self, id: LinkId) -> u64 {
-        let (number, index) = place(id);
+        let (number, index) = page_and_index(id);
         self.pages.get(&number).map_or(0, |page| self.large.total(id, page.words[index]))
     }
 
@@ -48,8 +48,8 @@ impl ClickTotals {
 
     #[inline]
     pub fn add(&mut self, id: LinkId, clicks: u64) {
-        let (number, index) = place(id);
-        let page = self.pages.entry(number).or_insert_with(Page::new);
+        let (number, index) = page_and_index(id);
+        let page = self.pages.entry(number).or_insert_with(TotalsPage::new);
         if !std::mem::replace(&mut page.changed, true) {
             self.changed_pages.push(number);
         }
@@ -61,7 +61,7 @@ impl ClickTotals {
     /// Adds one click for each ID.
     pub fn add_each(&mut self, ids: &[LinkId]) {
         for group in ids.chunks(GROUP_CLICKS) {
-            for (number, index) in group.iter().copied().map(place) {
+            for (number, index) in group.iter().copied().map(page_and_index) {
                 self.pages.get(&number).inspect(|page| prefetch(&page.words[index]));
             }
             group.iter().for_each(|id| self.add(*id, 1));
@@ -70,14 +70,14 @@ impl ClickTotals {
 
     /// Takes in a total that is already on disk. Totals only rise, so the largest is the latest.
     pub fn raise(&mut self, id: LinkId, total: u64) {
-        let (number, index) = place(id);
-        let word = &mut self.pages.entry(number).or_insert_with(Page::new).words[index];
+        let (number, index) = page_and_index(id);
+        let word = &mut self.pages.entry(number).or_insert_with(TotalsPage::new).words[index];
         self.clicked_links += u64::from(*word == 0 && total > 0);
         *word = self.large.word(id, total.max(self.large.total(id, *word))) | *word & CHANGED;
     }
 
     pub fn remove(&mut self, id: LinkId) {
-        let (number, index) = place(id);
+        let (number, index) = page_and_index(id);
         let Some(page) = self.pages.get_mut(&number) else { return };
         self.unsent_pages.iter_mut().for_each(|unsent| unsent.extend([number]));
         self.clicked_links -= u64::from(std::mem::take(&mut page.words[index]) > 0);
@@ -112,7 +112,7 @@ impl ClickTotals {
     pub fn visit_page(&self, number: u64, mut visit: impl FnMut(LinkId, u64)) {
         let Some(page) = self.pages.get(&number) else { return };
         for (first, words) in row_starts(number).zip(page.words.as_chunks().0) {
-            for index in places_where(words, |word| word != 0) {
+            for index in indexes_where(words, |word| word != 0) {
                 let id = first + index as u64;
                 visit(id, self.large.total(id, words[index]));
             }
@@ -124,7 +124,7 @@ impl ClickTotals {
         let Some(page) = self.pages.get_mut(&number) else { return };
         page.changed = false;
         for (first, words) in row_starts(number).zip(page.words.as_chunks_mut().0) {
-            for index in places_where(words, |word| word & CHANGED != 0) {
+            for index in indexes_where(words, |word| word & CHANGED != 0) {
                 words[index] &= !CHANGED;
                 let id = first + index as u64;
                 visit(id, self.large.total(id, words[index]));
@@ -139,7 +139,7 @@ fn row_starts(page: u64) -> impl Iterator<Item = LinkId> {
 
 /// Gathers the answers first, which spares a branch for each word that no CPU could predict.
 #[inline]
-fn places_where(
+fn indexes_where(
     words: &[u32; ROW_LINKS],
     wanted: fn(u32) -> bool,
 ) -> impl Iterator<Item = usize> + use<> {
@@ -151,13 +151,13 @@ fn places_where(
     })
 }
 
-impl Page {
+impl TotalsPage {
     fn new() -> Self {
         Self { words: Box::new([0; _]), changed: false }
     }
 }
 
-impl Large {
+impl LargeTotals {
     #[inline]
     fn total(&self, id: LinkId, word: u32) -> u64 {
         match word & !CHANGED {
@@ -175,7 +175,7 @@ impl Large {
     }
 }
 
-fn place(id: LinkId) -> (u64, usize) {
+fn page_and_index(id: LinkId) -> (u64, usize) {
     (id / PAGE_LINKS as u64, id as usize % PAGE_LINKS)
 }
 

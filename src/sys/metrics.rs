@@ -58,10 +58,10 @@ const BUCKET_BOUNDS_MICROS: [u64; 14] = [
 
 /// How long something took, in buckets from 100 µs to 5 s.
 #[derive(Clone, Default)]
-pub struct Histogram(Arc<Buckets>);
+pub struct Histogram(Arc<HistogramBuckets>);
 
 #[derive(Default)]
-struct Buckets {
+struct HistogramBuckets {
     /// The last one has no upper bound.
     counts: [AtomicU64; BUCKET_BOUNDS_MICROS.len() + 1],
     sum_micros: AtomicU64,
@@ -87,7 +87,7 @@ impl Histogram {
     }
 }
 
-const STATUS_END: usize = 600;
+const STATUS_CODES: usize = 600;
 
 /// What one worker counts, on cache lines that no other thread writes to.
 ///
@@ -96,7 +96,7 @@ const STATUS_END: usize = 600;
 pub struct WorkerMetrics {
     opened: AtomicU64,
     closed: AtomicU64,
-    replies: [AtomicU64; STATUS_END],
+    replies: [AtomicU64; STATUS_CODES],
 }
 
 impl WorkerMetrics {
@@ -105,7 +105,7 @@ impl WorkerMetrics {
         let metrics = Arc::new(Self {
             opened: AtomicU64::new(0),
             closed: AtomicU64::new(0),
-            replies: [const { AtomicU64::new(0) }; STATUS_END],
+            replies: [const { AtomicU64::new(0) }; STATUS_CODES],
         });
         WORKERS.lock().push(metrics.clone());
         metrics
@@ -114,23 +114,23 @@ impl WorkerMetrics {
     #[inline]
     pub fn replied(&self, status: u16) {
         if let Some(count) = self.replies.get(usize::from(status)) {
-            bump(count);
+            increment_unshared(count);
         }
     }
 
     #[inline]
     pub fn connection_opened(&self) {
-        bump(&self.opened);
+        increment_unshared(&self.opened);
     }
 
     #[inline]
     pub fn connection_closed(&self) {
-        bump(&self.closed);
+        increment_unshared(&self.closed);
     }
 }
 
 #[inline]
-fn bump(count: &AtomicU64) {
+fn increment_unshared(count: &AtomicU64) {
     count.store(count.load(Relaxed) + 1, Relaxed);
 }
 
@@ -153,18 +153,18 @@ struct Family {
 static FAMILIES: Mutex<BTreeMap<&'static str, Family>> = Mutex::new(BTreeMap::new());
 static WORKERS: Mutex<Vec<Arc<WorkerMetrics>>> = Mutex::new(Vec::new());
 
-/// Registers `fresh`, unless a handle to that series is out already. A sampler is always replaced.
-fn register(name: &'static str, help: &'static str, labels: Labels, fresh: Series) -> Series {
-    let kind = match fresh {
+/// Registers `new`, unless a handle to that series is out already. A sampler is always replaced.
+fn register(name: &'static str, help: &'static str, labels: Labels, new: Series) -> Series {
+    let kind = match new {
         Series::Histogram(_) => "histogram",
         _ if name.ends_with("_total") => "counter",
         _ => "gauge",
     };
     let mut families = FAMILIES.lock();
     let family = families.entry(name).or_insert(Family { kind, help, series: BTreeMap::new() });
-    let series = family.series.entry(label_text(labels)).or_insert_with(|| fresh.clone());
-    if let Series::Sampled(_) = fresh {
-        *series = fresh;
+    let series = family.series.entry(label_text(labels)).or_insert_with(|| new.clone());
+    if let Series::Sampled(_) = new {
+        *series = new;
     }
     series.clone()
 }
@@ -231,7 +231,7 @@ fn gather_workers() {
     let sum = |cell: &dyn Fn(&WorkerMetrics) -> &AtomicU64| -> u64 {
         workers.iter().map(|worker| cell(worker).load(Relaxed)).sum()
     };
-    for status in 0..STATUS_END {
+    for status in 0..STATUS_CODES {
         let count = sum(&|worker| &worker.replies[status]);
         // A rate needs a series that began at zero, so those that alerts watch are always there.
         if count > 0 || [302, 404, 500, 503].contains(&status) {

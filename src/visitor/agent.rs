@@ -32,7 +32,7 @@ pub const SYSTEMS: [&str; 8] =
 pub const DEVICES: [&str; 5] = [UNKNOWN, "desktop", "mobile", "tablet", "appliance"];
 
 /// Browsers that `woothee` takes for the one that they are built on.
-const BROWSER_MARKS: [(&str, &str); 9] = [
+const DERIVED_BROWSERS: [(&str, &str); 9] = [
     ("Instagram ", "Instagram"),
     ("FBAV/", "Facebook"),
     ("MicroMessenger/", "WeChat"),
@@ -64,7 +64,7 @@ const PREVIEW_MARKS: [&str; 15] = [
 ];
 
 /// How browsers' agents begin, in lower case. No list of bots keeps up with new HTTP libraries.
-const BROWSER_STARTS: [&str; 7] =
+const BROWSER_PREFIXES: [&str; 7] =
     ["mozilla/", "opera/", "ucweb/", "lynx/", "links ", "elinks", "w3m/"];
 
 const CACHE_MAX_AGENTS: usize = 50_000;
@@ -127,7 +127,7 @@ fn classify(text: &str) -> Agent {
     if PREVIEW_MARKS.iter().any(|mark| lower.contains(mark)) {
         return Agent { kind: AgentKind::Preview, ..Agent::default() };
     }
-    if !has_a_browsers_form(&lower) || BOTS.is_bot(text) {
+    if !looks_like_browser(&lower) || BOTS.is_bot(text) {
         return Agent::default();
     }
     let parsed = woothee::parser::Parser::new().parse(text).unwrap_or_default();
@@ -143,17 +143,17 @@ fn classify(text: &str) -> Agent {
     }
 }
 
-fn has_a_browsers_form(lower: &str) -> bool {
+fn looks_like_browser(lower: &str) -> bool {
     // Crawlers add "compatible" to a browser's agent. Only two old browsers say it themselves.
     let borrowed =
         lower.contains("compatible") && !lower.contains("msie ") && !lower.contains("konqueror/");
-    BROWSER_STARTS.iter().any(|start| lower.starts_with(start))
+    BROWSER_PREFIXES.iter().any(|start| lower.starts_with(start))
         && !borrowed
         && !lower.contains("powershell/")
 }
 
 fn browser<'a>(text: &str, name: &'a str) -> &'a str {
-    match BROWSER_MARKS.iter().find(|(mark, _)| text.contains(mark)) {
+    match DERIVED_BROWSERS.iter().find(|(mark, _)| text.contains(mark)) {
         Some((_, family)) => family,
         None if name == "SamsungBrowser" => "Samsung Internet",
         None => name,

@@ -1,45 +1,45 @@
-//! Sums a batch of facts and writes it: a new run for each day in it, and the owners' totals.
+//! Sums a batch of clicks and writes it: a new run for each day in it, and the owners' totals.
 
 use std::sync::Arc;
 
 use rusqlite::Connection;
 use rustc_hash::FxHashMap;
 
-use super::leaders::Contest;
-use super::pages::{Record, RunWriter, new_run};
-use super::tally::{LINK_REFERRERS_MAX, Tally};
-use super::{Changes, EVERYONE, Subject, totals};
-use crate::analytics::batch::{Batch, Fact};
+use super::counts::{DayCounts, LINK_REFERRERS_MAX};
+use super::pages::{LinkRecord, RunWriter, new_run};
+use super::top_links::TopLinksBuilder;
+use super::{ChangedSubjects, EVERYONE, Subject, totals};
+use crate::analytics::batch::{ClickBatch, PackedClick};
 use crate::analytics::{Error, LinkLookup};
 
-/// One link's facts on one day.
-struct Group<'a> {
+/// One link's clicks on one day.
+struct LinkGroup<'a> {
     owner: i64,
-    facts: &'a [Fact],
+    clicks: &'a [PackedClick],
 }
 
 /// Writes the whole batch or none of it. Clicks on links deleted meanwhile are left out.
 pub fn append(
     database: &Connection,
-    batch: &mut Batch,
-    directory: &dyn LinkLookup,
-) -> Result<Changes, Error> {
-    let mut changes = Changes::new();
-    batch.facts.sort_unstable_by_key(|fact| fact.key);
+    batch: &mut ClickBatch,
+    lookup: &dyn LinkLookup,
+) -> Result<ChangedSubjects, Error> {
+    let mut changes = ChangedSubjects::new();
+    batch.clicks.sort_unstable_by_key(|click| click.key);
     let transaction = database.unchecked_transaction()?;
-    let mut adder = Adder::new(&batch.referrers);
-    for facts in batch.facts.chunk_by(|a, b| a.day() == b.day()) {
-        let day = facts[0].day();
-        let mut groups = group_by_link(database, facts, directory)?;
-        write_run(database, day, &groups, &mut adder)?;
-        changes.extend(groups.iter().map(|group| (day, Subject::Link(group.facts[0].link()))));
+    let mut summer = ClickSummer::new(&batch.referrers);
+    for clicks in batch.clicks.chunk_by(|a, b| a.day() == b.day()) {
+        let day = clicks[0].day();
+        let mut groups = group_by_link(database, clicks, lookup)?;
+        write_run(database, day, &groups, &mut summer)?;
+        changes.extend(groups.iter().map(|group| (day, Subject::Link(group.clicks[0].link()))));
 
         groups.sort_by_key(|group| group.owner);
         for owned in groups.chunk_by(|a, b| a.owner == b.owner) {
-            totals::add(database, owned[0].owner, day, adder.sum(owned))?;
+            totals::add(database, owned[0].owner, day, summer.sum(owned))?;
             changes.push((day, Subject::Owner(owned[0].owner)));
         }
-        totals::add(database, EVERYONE, day, adder.sum(&groups))?;
+        totals::add(database, EVERYONE, day, summer.sum(&groups))?;
         changes.push((day, Subject::Owner(EVERYONE)));
     }
     transaction.commit()?;
@@ -48,23 +48,23 @@ pub fn append(
 
 fn group_by_link<'a>(
     database: &Connection,
-    facts: &'a [Fact],
-    directory: &dyn LinkLookup,
-) -> Result<Vec<Group<'a>>, Error> {
-    let mut by_link = facts.chunk_by(|a, b| a.key == b.key);
-    let links: Vec<u64> = by_link.clone().map(|facts| facts[0].link()).collect();
+    clicks: &'a [PackedClick],
+    lookup: &dyn LinkLookup,
+) -> Result<Vec<LinkGroup<'a>>, Error> {
+    let mut by_link = clicks.chunk_by(|a, b| a.key == b.key);
+    let links: Vec<u64> = by_link.clone().map(|clicks| clicks[0].link()).collect();
 
-    // Owners are first numbered within the batch, so that the directory waits for no disk.
+    // Owners are first numbered within the batch, so that the lookup waits for no disk.
     let mut positions = FxHashMap::<String, i64>::default();
     let mut groups = Vec::with_capacity(links.len());
-    directory.owners(&links, &mut |name| {
-        let (Some(facts), Some(name)) = (by_link.next(), name) else { return };
+    lookup.owners(&links, &mut |name| {
+        let (Some(clicks), Some(name)) = (by_link.next(), name) else { return };
         let owner = positions.get(name).copied().unwrap_or_else(|| {
             let position = positions.len() as i64;
             positions.insert(name.to_owned(), position);
             position
         });
-        groups.push(Group { owner, facts });
+        groups.push(LinkGroup { owner, clicks });
     });
     let mut numbers = vec![0; positions.len()];
     for (name, position) in positions {
@@ -77,52 +77,58 @@ fn group_by_link<'a>(
 fn write_run(
     database: &Connection,
     day: i64,
-    groups: &[Group<'_>],
-    adder: &mut Adder<'_>,
+    groups: &[LinkGroup<'_>],
+    summer: &mut ClickSummer<'_>,
 ) -> Result<(), Error> {
     let run = new_run(database, day, 0)?;
     let mut writer = RunWriter::new(database, run);
-    let mut contest = Contest::default();
-    let mut tally = Vec::new();
+    let mut top = TopLinksBuilder::default();
+    let mut counts = Vec::new();
     for group in groups {
-        adder.sum(std::slice::from_ref(group)).drain_into(&mut tally, LINK_REFERRERS_MAX);
-        let record = Record { link: group.facts[0].link(), owner: group.owner, tally: &tally };
+        summer.sum(std::slice::from_ref(group)).drain_into(&mut counts, LINK_REFERRERS_MAX);
+        let record =
+            LinkRecord { link: group.clicks[0].link(), owner: group.owner, counts: &counts };
         writer.push(record)?;
-        contest.enter(record);
+        top.enter(record);
     }
     writer.flush()?;
-    contest.save(database, run)
+    top.save(database, run)
 }
 
-/// Sums facts, counting referrers by position so that each name is handled once.
-struct Adder<'a> {
-    tally: Tally,
+/// Sums clicks, counting referrers by position so that each name is handled once.
+struct ClickSummer<'a> {
+    counts: DayCounts,
     referrers: &'a [Arc<str>],
-    counts: Vec<u64>,
+    referrer_counts: Vec<u64>,
     seen: Vec<usize>,
 }
 
-impl<'a> Adder<'a> {
+impl<'a> ClickSummer<'a> {
     fn new(referrers: &'a [Arc<str>]) -> Self {
-        Self { tally: Tally::new(), referrers, counts: vec![0; referrers.len()], seen: Vec::new() }
+        Self {
+            counts: DayCounts::new(),
+            referrers,
+            referrer_counts: vec![0; referrers.len()],
+            seen: Vec::new(),
+        }
     }
 
     /// The caller must drain the result.
-    fn sum(&mut self, groups: &[Group<'_>]) -> &mut Tally {
-        for fact in groups.iter().flat_map(|group| group.facts) {
-            self.tally.add_fact(fact);
-            if !fact.is_bot() {
-                let position = usize::from(fact.referrer);
-                if self.counts[position] == 0 {
+    fn sum(&mut self, groups: &[LinkGroup<'_>]) -> &mut DayCounts {
+        for click in groups.iter().flat_map(|group| group.clicks) {
+            self.counts.add_click(click);
+            if !click.is_bot() {
+                let position = usize::from(click.referrer);
+                if self.referrer_counts[position] == 0 {
                     self.seen.push(position);
                 }
-                self.counts[position] += 1;
+                self.referrer_counts[position] += 1;
             }
         }
         for position in self.seen.drain(..) {
-            let count = std::mem::take(&mut self.counts[position]);
-            self.tally.add_referrer(self.referrers[position].as_bytes(), count);
+            let count = std::mem::take(&mut self.referrer_counts[position]);
+            self.counts.add_referrer(self.referrers[position].as_bytes(), count);
         }
-        &mut self.tally
+        &mut self.counts
     }
 }

@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 
 use rusqlite::Connection;
 
-use super::leaders::Contest;
-use super::pages::{Page, Record, RunWriter, new_run, remove_run};
-use super::tally::{LINK_REFERRERS_MAX, Tally};
+use super::counts::{DayCounts, LINK_REFERRERS_MAX};
+use super::pages::{LinkRecord, RunPage, RunWriter, new_run, remove_run};
+use super::top_links::TopLinksBuilder;
 use crate::analytics::Error;
 
 /// Fewer would rewrite each click more often; more would give queries more runs to read.
@@ -25,12 +25,12 @@ struct Run {
     stale: bool,
 }
 
-/// Begins a merge or advances one. False if none is due. Days before `current_day` are complete.
+/// Begins a merge or advances one. False if none is next_inputs. Days before `current_day` are complete.
 pub fn merge_step(database: &Connection, current_day: i64) -> Result<bool, Error> {
     let transaction = database.unchecked_transaction()?;
     let runs = load_runs(database)?;
     let is_output = |run: &Run| runs.iter().any(|input| input.merging_into == Some(run.id));
-    if let Some(inputs) = due(&runs, current_day) {
+    if let Some(inputs) = next_inputs(&runs, current_day) {
         begin(database, &inputs)?;
     } else if let Some(output) = runs.iter().rfind(|run| is_output(run)) {
         // The newest first, so that fresh runs do not pile up behind a long merge.
@@ -54,18 +54,18 @@ fn load_runs(database: &Connection) -> Result<Vec<Run>, Error> {
 }
 
 /// Runs that should be merged and are not in a merge already.
-fn due(runs: &[Run], current_day: i64) -> Option<Vec<&Run>> {
+fn next_inputs(runs: &[Run], current_day: i64) -> Option<Vec<&Run>> {
     let outputs: Vec<i64> = runs.iter().filter_map(|run| run.merging_into).collect();
-    let mut peers = BTreeMap::<_, Vec<&Run>>::new();
+    let mut groups = BTreeMap::<_, Vec<&Run>>::new();
     for run in runs.iter().filter(|run| run.merging_into.is_none() && !outputs.contains(&run.id)) {
         if run.stale {
             return Some(vec![run]);
         }
         let complete = run.day < current_day;
-        peers.entry((run.day, (!complete).then_some(run.level))).or_default().push(run);
+        groups.entry((run.day, (!complete).then_some(run.level))).or_default().push(run);
     }
     let enough = |level: Option<i64>| if level.is_some() { FAN_IN } else { 2 };
-    peers.into_iter().find(|((_, level), runs)| runs.len() >= enough(*level)).map(|(_, runs)| runs)
+    groups.into_iter().find(|((_, level), runs)| runs.len() >= enough(*level)).map(|(_, runs)| runs)
 }
 
 fn begin(database: &Connection, inputs: &[&Run]) -> Result<(), Error> {
@@ -79,82 +79,82 @@ fn begin(database: &Connection, inputs: &[&Run]) -> Result<(), Error> {
 }
 
 fn advance(database: &Connection, inputs: &[i64], output: i64) -> Result<(), Error> {
-    let sources = inputs.iter().map(|&run| Source::open(database, run));
-    let mut sources = sources.collect::<Result<Vec<_>, _>>()?;
+    let readers = inputs.iter().map(|&run| RunReader::open(database, run));
+    let mut readers = readers.collect::<Result<Vec<_>, _>>()?;
     let mut writer = RunWriter::new(database, output);
-    let mut contest = Contest::default();
-    let (mut sum, mut encoded) = (Tally::new(), Vec::new());
+    let mut top = TopLinksBuilder::default();
+    let (mut sum, mut encoded) = (DayCounts::new(), Vec::new());
     let (mut moved_bytes, mut last_link) = (0, 0);
 
-    let lowest = |sources: &[Source<'_>]| sources.iter().map(|source| source.key).min();
-    while let Some(key @ (link, owner)) = lowest(&sources).filter(|&key| key != Source::END) {
+    let lowest = |readers: &[RunReader<'_>]| readers.iter().map(|reader| reader.key).min();
+    while let Some(key @ (link, owner)) = lowest(&readers).filter(|&key| key != RunReader::END) {
         if moved_bytes >= STEP_BYTES && link != last_link {
             break;
         }
-        let alone = sources.iter().filter(|source| source.key == key).count() == 1;
-        for source in sources.iter_mut().filter(|source| source.key == key) {
-            moved_bytes += source.tally().len();
-            if alone {
-                source.tally().clone_into(&mut encoded);
+        let is_only_record = readers.iter().filter(|reader| reader.key == key).count() == 1;
+        for reader in readers.iter_mut().filter(|reader| reader.key == key) {
+            moved_bytes += reader.counts().len();
+            if is_only_record {
+                reader.counts().clone_into(&mut encoded);
             } else {
-                sum.add_encoded(source.tally())?;
+                sum.add_encoded(reader.counts())?;
             }
-            source.consume()?;
+            reader.next_record()?;
         }
-        if !alone {
+        if !is_only_record {
             sum.drain_into(&mut encoded, LINK_REFERRERS_MAX);
         }
-        let record = Record { link, owner, tally: &encoded };
+        let record = LinkRecord { link, owner, counts: &encoded };
         writer.push(record)?;
-        contest.enter(record);
+        top.enter(record);
         last_link = link;
     }
     writer.flush()?;
-    contest.save(database, output)?;
-    sources.into_iter().try_for_each(Source::close)
+    top.save(database, output)?;
+    readers.into_iter().try_for_each(RunReader::close)
 }
 
 /// An input run, read from its start and deleted as it is read.
-struct Source<'a> {
+struct RunReader<'a> {
     database: &'a Connection,
     run: i64,
-    page: Option<Page>,
+    page: Option<RunPage>,
     /// The link and owner of the record in hand.
     key: (u64, i64),
-    /// Where that record begins in the page, and where its tally lies.
+    /// Where that record begins in the page, and where its counts lies.
     offset: usize,
-    tally: std::ops::Range<usize>,
+    counts: std::ops::Range<usize>,
 }
 
-impl<'a> Source<'a> {
+impl<'a> RunReader<'a> {
     const END: (u64, i64) = (u64::MAX, 0);
 
     fn open(database: &'a Connection, run: i64) -> Result<Self, Error> {
-        let page = Page::find(database, run, 0)?;
-        let mut source = Self { database, run, page, key: Self::END, offset: 0, tally: 0..0 };
-        source.consume()?;
-        Ok(source)
+        let page = RunPage::find(database, run, 0)?;
+        let mut reader = Self { database, run, page, key: Self::END, offset: 0, counts: 0..0 };
+        reader.next_record()?;
+        Ok(reader)
     }
 
-    fn tally(&self) -> &[u8] {
-        self.page.as_ref().map_or(&[], |page| &page.bytes[self.tally.clone()])
+    fn counts(&self) -> &[u8] {
+        self.page.as_ref().map_or(&[], |page| &page.bytes[self.counts.clone()])
     }
 
     /// Moves to the next record.
-    fn consume(&mut self) -> Result<(), Error> {
-        self.offset = self.tally.end;
-        if let Some(spent) = self.page.take_if(|page| self.offset == page.bytes.len()) {
-            spent.replace(self.database, &[])?;
-            self.page = Page::find(self.database, self.run, 0)?;
+    fn next_record(&mut self) -> Result<(), Error> {
+        self.offset = self.counts.end;
+        if let Some(finished) = self.page.take_if(|page| self.offset == page.bytes.len()) {
+            finished.replace(self.database, &[])?;
+            self.page = RunPage::find(self.database, self.run, 0)?;
             self.offset = 0;
         }
         self.key = Self::END;
         if let Some(page) = &self.page {
             let mut rest = &page.bytes[self.offset..];
-            let record = Record::take(&mut rest)?;
+            let record = LinkRecord::take(&mut rest)?;
             let end = page.bytes.len() - rest.len();
             self.key = (record.link, record.owner);
-            self.tally = end - record.tally.len()..end;
+            self.counts = end - record.counts.len()..end;
         }
         Ok(())
     }

@@ -8,26 +8,26 @@
 //! more as clicks or links grow.
 
 mod append;
-mod figures;
+mod counts;
+mod delete;
+mod exchange;
 mod file;
-mod forget;
-mod leaders;
 mod merge;
 mod pages;
 mod query;
 mod source;
-mod tally;
 #[cfg(test)]
 mod tests;
+mod top_links;
 mod totals;
 
 pub use append::append;
-pub use figures::{NodeTotal, OtherNodes, days, figures, list_subjects};
+pub use delete::{Sweep, delete_links, expire_step, first_kept_day};
+pub use exchange::{NodeTotal, OtherNodes, days, list_subjects, node_totals};
 pub use file::{
     ROLLUPS_FILE, check, checkpoint_wal, copy, open_existing, open_for_writing,
     remove_swept_marker, set_aside, write_swept_marker,
 };
-pub use forget::{Sweep, expire_step, first_kept_day, forget};
 pub use merge::merge_step;
 pub use query::stats;
 
@@ -38,7 +38,7 @@ use super::Error;
 /// The owner number under which all links are summed once more.
 const EVERYONE: i64 = 0;
 
-/// What a tally counts the clicks of.
+/// What a counts counts the clicks of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
     Link(u64),
@@ -46,7 +46,7 @@ pub enum Subject {
 }
 
 /// The days and subjects whose tallies a write has changed.
-type Changes = Vec<(i64, Subject)>;
+type ChangedSubjects = Vec<(i64, Subject)>;
 
 /// SQLite does not notice a changed byte inside a blob, so each blob ends in a checksum.
 fn with_checksum(contents: &[u8]) -> Vec<u8> {

@@ -1,6 +1,6 @@
 //! Reads and writes the pages of a run.
 //!
-//! A page is records in order of link and owner: those two as varints, then a length and a tally.
+//! A page is records in order of link and owner: those two as varints, then a length and a counts.
 //! A link's records never straddle two pages.
 
 use rusqlite::{Connection, OptionalExtension, params};
@@ -14,17 +14,17 @@ const PAGE_BYTES: usize = 4000;
 
 /// One link's clicks in one run, while it had one owner.
 #[derive(Clone, Copy)]
-pub struct Record<'a> {
+pub struct LinkRecord<'a> {
     pub link: u64,
     pub owner: i64,
-    pub tally: &'a [u8],
+    pub counts: &'a [u8],
 }
 
-impl<'a> Record<'a> {
+impl<'a> LinkRecord<'a> {
     pub fn take(bytes: &mut &'a [u8]) -> Result<Self, Error> {
         let mut take = || {
             let (link, owner) = (varint::take(bytes)?, varint::take(bytes)? as i64);
-            Some(Self { link, owner, tally: varint::take_bytes(bytes)? })
+            Some(Self { link, owner, counts: varint::take_bytes(bytes)? })
         };
         take().ok_or_else(malformed)
     }
@@ -32,17 +32,17 @@ impl<'a> Record<'a> {
     pub fn put(&self, out: &mut Vec<u8>) {
         varint::put(out, self.link);
         varint::put(out, self.owner as u64);
-        varint::put_bytes(out, self.tally);
+        varint::put_bytes(out, self.counts);
     }
 }
 
-pub struct Page {
+pub struct RunPage {
     row: i64,
     pub last_link: u64,
     pub bytes: Vec<u8>,
 }
 
-impl Page {
+impl RunPage {
     /// The page that would hold `link`, if the run reaches that far.
     pub fn find(database: &Connection, run: i64, link: u64) -> Result<Option<Self>, Error> {
         let sql = "SELECT rowid, last_link, data FROM page WHERE run = ?1 AND last_link >= ?2
@@ -56,10 +56,10 @@ impl Page {
         found.map(page).transpose()
     }
 
-    pub fn records(&self) -> impl Iterator<Item = Result<Record<'_>, Error>> {
+    pub fn records(&self) -> impl Iterator<Item = Result<LinkRecord<'_>, Error>> {
         let mut rest = &self.bytes[..];
         std::iter::from_fn(move || {
-            (!rest.is_empty()).then(|| Record::take(&mut rest).inspect_err(|_| rest = &[]))
+            (!rest.is_empty()).then(|| LinkRecord::take(&mut rest).inspect_err(|_| rest = &[]))
         })
     }
 
@@ -81,10 +81,10 @@ pub fn visit_pages(
     database: &Connection,
     run: i64,
     mut links: &[u64],
-    mut each: impl FnMut(&Page, &[u64]) -> Result<(), Error>,
+    mut each: impl FnMut(&RunPage, &[u64]) -> Result<(), Error>,
 ) -> Result<(), Error> {
     while let Some(&first) = links.first()
-        && let Some(page) = Page::find(database, run, first)?
+        && let Some(page) = RunPage::find(database, run, first)?
     {
         let (here, later) = links.split_at(links.partition_point(|&link| link <= page.last_link));
         each(&page, here)?;
@@ -106,8 +106,8 @@ impl<'a> RunWriter<'a> {
         Self { database, run, page: Vec::with_capacity(PAGE_BYTES), last_link: 0 }
     }
 
-    pub fn push(&mut self, record: Record<'_>) -> Result<(), Error> {
-        if record.link != self.last_link && self.page.len() + record.tally.len() > PAGE_BYTES {
+    pub fn push(&mut self, record: LinkRecord<'_>) -> Result<(), Error> {
+        if record.link != self.last_link && self.page.len() + record.counts.len() > PAGE_BYTES {
             self.flush()?;
         }
         record.put(&mut self.page);

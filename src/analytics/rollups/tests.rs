@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 
 use super::*;
-use crate::analytics::batch::{Batch, Fact};
+use crate::analytics::batch::{ClickBatch, PackedClick};
 use crate::analytics::{DAY_SECS, Interval, LinkLookup, Share, Stats, StatsQuery, StatsScope};
 use crate::visitor::{Agent, AgentKind, BROWSERS, Country, OTHER};
 
@@ -15,7 +15,7 @@ const FIRST_DAY: i64 = 20_000;
 const START: u64 = FIRST_DAY as u64 * DAY_SECS;
 
 #[derive(Clone)]
-struct Click {
+struct TestClick {
     link: u64,
     time: u64,
     bot: bool,
@@ -23,8 +23,8 @@ struct Click {
     referrer: String,
 }
 
-fn human(link: u64, time: u64) -> Click {
-    Click { link, time, bot: false, browser: 1, referrer: "example.com".into() }
+fn human(link: u64, time: u64) -> TestClick {
+    TestClick { link, time, bot: false, browser: 1, referrer: "example.com".into() }
 }
 
 fn owner_of(link: u64) -> &'static str {
@@ -32,9 +32,9 @@ fn owner_of(link: u64) -> &'static str {
 }
 
 #[derive(Default)]
-struct Deleted(Mutex<HashSet<u64>>);
+struct TestLinks(Mutex<HashSet<u64>>);
 
-impl LinkLookup for Deleted {
+impl LinkLookup for TestLinks {
     fn owners(&self, links: &[u64], each: &mut dyn FnMut(Option<&str>)) {
         let deleted = self.0.lock();
         links.iter().for_each(|link| each((!deleted.contains(link)).then(|| owner_of(*link))));
@@ -48,34 +48,40 @@ impl LinkLookup for Deleted {
 struct Rig {
     folder: tempfile::TempDir,
     database: Connection,
-    deleted: Deleted,
+    deleted: TestLinks,
 }
 
 impl Rig {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let database = open_for_writing(folder.path()).unwrap();
-        Self { folder, database, deleted: Deleted::default() }
+        Self { folder, database, deleted: TestLinks::default() }
     }
 
-    fn try_append(&self, clicks: &[Click]) -> Result<(), Error> {
-        let mut batch = Batch::default();
+    fn try_append(&self, clicks: &[TestClick]) -> Result<(), Error> {
+        let mut batch = ClickBatch::default();
         for click in clicks {
             let kind = if click.bot { AgentKind::Bot } else { AgentKind::Human };
             let agent = Agent { kind, browser: click.browser, ..Agent::default() };
             let referrer = batch.referrer(&click.referrer.as_str().into());
-            batch.facts.push(Fact::new(click.link, click.time, agent, Country(0), referrer));
+            batch.clicks.push(PackedClick::new(
+                click.link,
+                click.time,
+                agent,
+                Country(0),
+                referrer,
+            ));
         }
         append(&self.database, &mut batch, &self.deleted).map(drop)
     }
 
-    fn append(&self, clicks: &[Click]) {
+    fn append(&self, clicks: &[TestClick]) {
         self.try_append(clicks).unwrap();
     }
 
     fn delete(&self, mut links: Vec<u64>) {
         self.deleted.0.lock().extend(&links);
-        forget(&self.database, &mut links).unwrap();
+        delete_links(&self.database, &mut links).unwrap();
     }
 
     fn merge_all(&self, current_day: i64) {
@@ -107,7 +113,7 @@ fn counted<K: Ord>(keys: impl Iterator<Item = K>) -> BTreeMap<K, u64> {
     })
 }
 
-fn assert_matches(rig: &Rig, clicks: &[Click], scope: StatsScope) {
+fn assert_matches(rig: &Rig, clicks: &[TestClick], scope: StatsScope) {
     let stats = rig.all(scope.clone());
     let clicks = clicks.iter().filter(|click| match &scope {
         StatsScope::Link(link) => click.link == *link,
@@ -137,11 +143,11 @@ fn assert_matches(rig: &Rig, clicks: &[Click], scope: StatsScope) {
 fn answers_match_the_clicks_at_every_stage_of_merging_and_deleting() {
     let mut random = fastrand::Rng::with_seed(5);
     let mut rig = Rig::new();
-    let mut clicks: Vec<Click> = Vec::new();
+    let mut clicks: Vec<TestClick> = Vec::new();
     let mut caught_merging = 0;
     for round in 0..70 {
         let now = START + round * DAY_SECS / 25;
-        let click = |_| Click {
+        let click = |_| TestClick {
             link: 2000f64.powf(random.f64()) as u64,
             time: now + random.u64(..DAY_SECS / 20),
             bot: random.u8(..4) == 0,
@@ -196,7 +202,7 @@ fn a_span_counts_only_its_own_quarters_even_for_top_links() {
 fn made_up_referrers_are_folded_and_a_real_one_stays() {
     let rig = Rig::new();
     for round in 0..20 {
-        let made_up = |n| Click { referrer: format!("{round}-{n}.example"), ..human(1, START) };
+        let made_up = |n| TestClick { referrer: format!("{round}-{n}.example"), ..human(1, START) };
         let real = [human(1, START), human(1, START), human(2, START)];
         rig.append(&(0..1000).map(made_up).chain(real).collect::<Vec<_>>());
     }
@@ -213,7 +219,7 @@ fn made_up_referrers_are_folded_and_a_real_one_stays() {
 }
 
 #[test]
-fn top_links_are_found_anew_when_all_the_leaders_are_deleted() {
+fn top_links_are_found_again_when_all_the_listed_ones_are_deleted() {
     let rig = Rig::new();
     rig.append(
         &(0..300).chain(0..200).chain([250]).map(|link| human(link, START)).collect::<Vec<_>>(),
@@ -225,7 +231,7 @@ fn top_links_are_found_anew_when_all_the_leaders_are_deleted() {
 }
 
 #[test]
-fn a_sweep_finds_links_deleted_unheard() {
+fn a_sweep_finds_deletions_that_were_not_reported() {
     let rig = Rig::new();
     rig.append(&(0..20_000).map(|link| human(link, START)).collect::<Vec<_>>());
     rig.append(&[human(30_000, START + DAY_SECS)]);

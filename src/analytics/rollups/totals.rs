@@ -1,8 +1,8 @@
-//! Owners' numbers, and each owner's tally for each day.
+//! Owners' numbers, and each owner's counts for each day.
 
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::tally::{OWNER_REFERRERS_MAX, Tally};
+use super::counts::{DayCounts, OWNER_REFERRERS_MAX};
 use super::{verified, with_checksum};
 use crate::analytics::Error;
 
@@ -25,7 +25,7 @@ pub fn find_or_add_owner(database: &Connection, name: &str) -> Result<i64, Error
     }
 }
 
-/// An owner's encoded tally for a day.
+/// An owner's encoded counts for a day.
 pub fn load(database: &Connection, owner: i64, day: i64) -> Result<Option<Vec<u8>>, Error> {
     let mut select =
         database.prepare_cached("SELECT data FROM total WHERE owner = ?1 AND day = ?2")?;
@@ -33,7 +33,12 @@ pub fn load(database: &Connection, owner: i64, day: i64) -> Result<Option<Vec<u8
 }
 
 /// Adds `clicks` to an owner's day, and leaves it empty.
-pub fn add(database: &Connection, owner: i64, day: i64, clicks: &mut Tally) -> Result<(), Error> {
+pub fn add(
+    database: &Connection,
+    owner: i64,
+    day: i64,
+    clicks: &mut DayCounts,
+) -> Result<(), Error> {
     if let Some(stored) = load(database, owner, day)? {
         clicks.add_encoded(&stored)?;
     }
@@ -44,16 +49,16 @@ pub fn subtract(
     database: &Connection,
     owner: i64,
     day: i64,
-    part: &mut Tally,
+    part: &mut DayCounts,
 ) -> Result<(), Error> {
     let Some(stored) = load(database, owner, day)? else { return Ok(()) };
-    let mut total = Tally::new();
+    let mut total = DayCounts::new();
     total.add_encoded(&stored)?;
     total.subtract(part);
     store(database, owner, day, &mut total)
 }
 
-fn store(database: &Connection, owner: i64, day: i64, total: &mut Tally) -> Result<(), Error> {
+fn store(database: &Connection, owner: i64, day: i64, total: &mut DayCounts) -> Result<(), Error> {
     let is_empty = total.is_empty();
     let mut bytes = Vec::new();
     total.drain_into(&mut bytes, OWNER_REFERRERS_MAX);

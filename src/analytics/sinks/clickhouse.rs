@@ -37,13 +37,13 @@ pub struct ClickHouse {
 /// A request that ClickHouse answered with an error.
 #[derive(Debug, thiserror::Error)]
 #[error("status {status}: {text:?}")]
-struct Refusal {
+struct ErrorReply {
     status: u16,
     text: String,
 }
 
-fn refused_as(error: &anyhow::Error, name: &str) -> bool {
-    error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.text.contains(name))
+fn is_error_named(error: &anyhow::Error, name: &str) -> bool {
+    error.downcast_ref::<ErrorReply>().is_some_and(|reply| reply.text.contains(name))
 }
 
 impl ClickHouse {
@@ -70,7 +70,7 @@ impl ClickHouse {
     fn create_schema(&self) -> anyhow::Result<()> {
         for statement in SCHEMA.split(";\n").filter(|statement| !statement.trim().is_empty()) {
             match self.post(&[], statement.as_bytes()) {
-                Err(error) if refused_as(&error, "ACCESS_DENIED") => break,
+                Err(error) if is_error_named(&error, "ACCESS_DENIED") => break,
                 result => result.context("creating the tables")?,
             }
         }
@@ -91,7 +91,7 @@ impl ClickHouse {
         reply.into_body().into_reader().take(REPLY_MAX_BYTES).read_to_end(&mut text)?;
         // These statements have no output, so a page means that something else answered.
         if status != 200 || !text.trim_ascii().is_empty() {
-            bail!(Refusal { status, text: String::from_utf8_lossy(text.trim_ascii()).into() });
+            bail!(ErrorReply { status, text: String::from_utf8_lossy(text.trim_ascii()).into() });
         }
         Ok(())
     }
@@ -116,7 +116,7 @@ impl ClickSink for ClickHouse {
         parameters.push(("insert_deduplication_token", token));
         parameters.push(("query", "INSERT INTO shorthop_clicks FORMAT JSONEachRow"));
         let result = self.post(&parameters, &body);
-        result.inspect_err(|error| self.has_schema = !refused_as(error, "UNKNOWN_TABLE"))
+        result.inspect_err(|error| self.has_schema = !is_error_named(error, "UNKNOWN_TABLE"))
     }
 }
 

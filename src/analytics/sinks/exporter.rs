@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::row::{ClickRow, OpenBatch, SealedBatch};
 use crate::analytics::LinkLookup;
-use crate::analytics::ring::Event;
+use crate::analytics::ring::ClickEvent;
 use crate::visitor::{Agent, BROWSERS, Country, DEVICES, SYSTEMS};
 
 const BATCH_MAX_ROWS: u32 = 32 * 1024;
@@ -40,7 +40,7 @@ impl AddressDetail {
 }
 
 /// What the collector has found out about an event.
-pub struct Visit<'a> {
+pub struct ClickDetails<'a> {
     pub agent: Agent,
     pub country: Country,
     pub user_agent: &'a str,
@@ -50,7 +50,7 @@ pub struct Visit<'a> {
 
 pub struct Exporter {
     addresses: AddressDetail,
-    directory: Arc<dyn LinkLookup>,
+    lookup: Arc<dyn LinkLookup>,
     spool: Sender<SealedBatch>,
     batch: OpenBatch,
     /// Looked up again for each batch, since a domain can be renamed.
@@ -61,14 +61,14 @@ pub struct Exporter {
 impl Exporter {
     pub fn new(
         addresses: AddressDetail,
-        directory: Arc<dyn LinkLookup>,
+        lookup: Arc<dyn LinkLookup>,
         spool: Sender<SealedBatch>,
     ) -> Self {
         let (batch, domains, address) = Default::default();
-        Self { addresses, directory, spool, batch, domains, address }
+        Self { addresses, lookup, spool, batch, domains, address }
     }
 
-    pub(in crate::analytics) fn add(&mut self, event: &Event<'_>, visit: &Visit<'_>) {
+    pub(in crate::analytics) fn add(&mut self, event: &ClickEvent<'_>, visit: &ClickDetails<'_>) {
         self.address.clear();
         if let Some(address) = event.address.and_then(|address| self.addresses.apply(address)) {
             write!(self.address, "{address}").expect("a string takes any text");
@@ -78,8 +78,7 @@ impl Exporter {
             id: String::new(),
             time: event.time,
             link_id: event.link,
-            domain: domain
-                .or_insert_with(|| self.directory.domain(event.domain).unwrap_or_default()),
+            domain: domain.or_insert_with(|| self.lookup.domain(event.domain).unwrap_or_default()),
             code: &String::from_utf8_lossy(event.code),
             kind: visit.agent.kind.name(),
             address: &self.address,

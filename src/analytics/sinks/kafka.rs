@@ -30,7 +30,7 @@ pub struct Kafka {
     config: ClientConfig,
     topic: String,
     /// Made again after a fatal error, from which a producer does not recover.
-    producer: Option<BaseProducer<Reports>>,
+    producer: Option<BaseProducer<DeliveryReports>>,
     /// The batch in hand and which of its rows are acknowledged, so that a retry sends the rest.
     token: String,
     acknowledged: Vec<bool>,
@@ -38,9 +38,9 @@ pub struct Kafka {
 
 /// Delivery reports not yet looked at: a row's index, or why a row failed.
 #[derive(Default)]
-struct Reports(Mutex<Vec<Result<usize, KafkaError>>>);
+struct DeliveryReports(Mutex<Vec<Result<usize, KafkaError>>>);
 
-impl ClientContext for Reports {
+impl ClientContext for DeliveryReports {
     // The client repeats these for as long as an outage lasts, and the shipper reports it once.
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!("kafka: {facility}: {message}");
@@ -51,7 +51,7 @@ impl ClientContext for Reports {
     }
 }
 
-impl ProducerContext for Reports {
+impl ProducerContext for DeliveryReports {
     type DeliveryOpaque = usize;
 
     fn delivery(&self, result: &DeliveryResult<'_>, index: usize) {
@@ -68,7 +68,7 @@ impl Kafka {
         for (key, value) in DEFAULTS.into_iter().chain(options) {
             config.set(key, value);
         }
-        let producer = config.create_with_context(Reports::default()).map_err(|error| {
+        let producer = config.create_with_context(DeliveryReports::default()).map_err(|error| {
             // The error's own text would show the value, which may be a password.
             Error::Invalid(match error {
                 KafkaError::ClientConfig(_, cause, key, _) => {
@@ -84,7 +84,7 @@ impl Kafka {
     /// Queues the rows not yet acknowledged, and waits for a report on each.
     fn produce(
         &mut self,
-        producer: &BaseProducer<Reports>,
+        producer: &BaseProducer<DeliveryReports>,
         rows: &[ClickRow<'_>],
     ) -> anyhow::Result<()> {
         let (mut awaited, mut failure) = (0, None);
@@ -129,7 +129,7 @@ impl ClickSink for Kafka {
         }
         let producer = match self.producer.take() {
             Some(producer) => producer,
-            None => self.config.create_with_context(Reports::default())?,
+            None => self.config.create_with_context(DeliveryReports::default())?,
         };
         let result = self.produce(&producer, rows);
         self.producer = producer.client().fatal_error().is_none().then_some(producer);

@@ -15,7 +15,7 @@ use std::time::Duration;
 use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
 pub use clickhouse::ClickHouse;
-pub use exporter::{AddressDetail, Exporter, Visit};
+pub use exporter::{AddressDetail, ClickDetails, Exporter};
 #[cfg(feature = "kafka")]
 pub use kafka::Kafka;
 pub use row::{ClickRow, SealedBatch};
@@ -42,7 +42,7 @@ pub trait ClickSink: Send {
 }
 
 /// The threads behind the exporter.
-pub struct Shipping {
+pub struct SinkThreads {
     spool: Arc<Spool>,
     spooler: JoinHandle<()>,
     /// Nothing is sent on these: dropping the one says stop, and the other closes when all have.
@@ -53,9 +53,9 @@ pub struct Shipping {
 /// Starts the threads for the sinks in `config`, if it has any.
 pub fn start(
     config: &mut AnalyticsConfig,
-    directory: Arc<dyn LinkLookup>,
+    lookup: Arc<dyn LinkLookup>,
     counters: &Arc<Counters>,
-) -> Result<Option<(Exporter, Shipping)>, Error> {
+) -> Result<Option<(Exporter, SinkThreads)>, Error> {
     let sinks = std::mem::take(&mut config.sinks);
     if sinks.is_empty() {
         return Ok(None);
@@ -69,7 +69,7 @@ pub fn start(
     for sink in sinks {
         let (spool, stopping, running) = (spool.clone(), stopping.clone(), running.clone());
         spawn(sink.name(), move || {
-            ship(sink, &spool, &stopping);
+            run_sink(sink, &spool, &stopping);
             drop(running);
         })?;
     }
@@ -78,11 +78,11 @@ pub fn start(
         let spool = spool.clone();
         move || inbox.iter().for_each(|batch| spool.add(&batch))
     })?;
-    let exporter = Exporter::new(config.addresses, directory, batches);
-    Ok(Some((exporter, Shipping { spool, spooler, stop, stopped })))
+    let exporter = Exporter::new(config.addresses, lookup, batches);
+    Ok(Some((exporter, SinkThreads { spool, spooler, stop, stopped })))
 }
 
-impl Shipping {
+impl SinkThreads {
     /// Call it once the exporter is dropped.
     pub fn stop(self) {
         join(self.spooler);
@@ -92,7 +92,7 @@ impl Shipping {
     }
 }
 
-fn ship(mut sink: Box<dyn ClickSink>, spool: &Spool, stopping: &Receiver<()>) {
+fn run_sink(mut sink: Box<dyn ClickSink>, spool: &Spool, stopping: &Receiver<()>) {
     let name = sink.name();
     let labels = [("sink", name)];
     let delivered = metrics::counter("sink_events_total", "Events that a sink took.", &labels);

@@ -23,13 +23,13 @@ pub struct Spool {
     folder: PathBuf,
     max_bytes: u64,
     counters: Arc<Counters>,
-    state: Mutex<State>,
-    grown: Condvar,
+    state: Mutex<SpoolState>,
+    changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
-    batches: BTreeMap<u64, Size>,
+struct SpoolState {
+    batches: BTreeMap<u64, BatchSize>,
     bytes: u64,
     next_number: u64,
     /// The lowest number that each sink still needs.
@@ -40,12 +40,12 @@ struct State {
 }
 
 #[derive(Clone, Copy)]
-struct Size {
+struct BatchSize {
     bytes: u64,
     events: u64,
 }
 
-impl Size {
+impl BatchSize {
     fn new(file_bytes: u64, header: &[u8]) -> Self {
         let events = read_header(header).map_or(0, |(_, rows)| rows.into());
         Self { bytes: file_bytes.max(1).next_multiple_of(BLOCK_BYTES), events }
@@ -59,15 +59,15 @@ impl Spool {
         sinks: &[&'static str],
         counters: Arc<Counters>,
     ) -> Result<Self, Error> {
-        let mut state = State::default();
+        let mut state = SpoolState::default();
         state.cursors.extend(sinks.iter().map(|&sink| (sink, 0)));
         if folder.is_dir() {
             for entry in fs::read_dir(&folder).map_err(Error::file(&folder))? {
-                state.learn(&entry.map_err(Error::file(&folder))?.path())?;
+                state.load_file(&entry.map_err(Error::file(&folder))?.path())?;
             }
         }
         let spool =
-            Self { folder, max_bytes, counters, state: state.into(), grown: Condvar::new() };
+            Self { folder, max_bytes, counters, state: state.into(), changed: Condvar::new() };
         spool.remove_delivered(&mut spool.state.lock());
         Ok(spool)
     }
@@ -78,13 +78,13 @@ impl Spool {
 
     /// Stores a batch durably, or counts its events as lost. Only one thread may add.
     pub fn add(&self, batch: &SealedBatch) {
-        let size = Size::new(batch.0.len() as u64, &batch.0);
+        let size = BatchSize::new(batch.0.len() as u64, &batch.0);
         let mut state = self.state.lock();
         while state.bytes + size.bytes > self.max_bytes
             && let Some(&oldest) = state.batches.keys().next()
         {
             let events = self.remove(&mut state, oldest);
-            self.lose(&mut state, events, "it is full (see --spool-size)");
+            self.count_lost(&mut state, events, "it is full (see --spool-size)");
         }
         let number = state.next_number;
         drop(state);
@@ -93,10 +93,10 @@ impl Spool {
         let mut state = self.state.lock();
         match written {
             Ok(()) => state.insert(number, size),
-            Err(error) => self.lose(&mut state, size.events, &error.to_string()),
+            Err(error) => self.count_lost(&mut state, size.events, &error.to_string()),
         }
         self.counters.spool_bytes.store(state.bytes, Relaxed);
-        self.grown.notify_all();
+        self.changed.notify_all();
     }
 
     /// Makes a file appear whole or not at all.
@@ -119,7 +119,7 @@ impl Spool {
             if waiting.is_some() || state.closed {
                 return waiting.map(|(&number, _)| number);
             }
-            self.grown.wait(&mut state);
+            self.changed.wait(&mut state);
         }
     }
 
@@ -153,10 +153,10 @@ impl Spool {
     /// Lets [`Spool::next`] return once a sink has everything.
     pub fn close(&self) {
         self.state.lock().closed = true;
-        self.grown.notify_all();
+        self.changed.notify_all();
     }
 
-    fn remove_delivered(&self, state: &mut State) {
+    fn remove_delivered(&self, state: &mut SpoolState) {
         let needed = state.cursors.values().copied().min().unwrap_or(0);
         while let Some((&number, _)) = state.batches.range(..needed).next() {
             self.remove(state, number);
@@ -165,7 +165,7 @@ impl Spool {
     }
 
     /// Returns the number of events that the batch held.
-    fn remove(&self, state: &mut State, number: u64) -> u64 {
+    fn remove(&self, state: &mut SpoolState, number: u64) -> u64 {
         let Some(size) = state.batches.remove(&number) else { return 0 };
         state.bytes -= size.bytes;
         // A file that stays is found again at the next start.
@@ -173,7 +173,7 @@ impl Spool {
         size.events
     }
 
-    fn lose(&self, state: &mut State, events: u64, cause: &str) {
+    fn count_lost(&self, state: &mut SpoolState, events: u64, cause: &str) {
         self.counters.spool_dropped.fetch_add(events, Relaxed);
         if !std::mem::replace(&mut state.losing, true) {
             tracing::error!("the spool {} is losing events: {cause}", self.folder.display());
@@ -181,15 +181,15 @@ impl Spool {
     }
 }
 
-impl State {
-    fn insert(&mut self, number: u64, size: Size) {
+impl SpoolState {
+    fn insert(&mut self, number: u64, size: BatchSize) {
         self.batches.insert(number, size);
         self.bytes += size.bytes;
         self.next_number = self.next_number.max(number.saturating_add(1));
     }
 
     /// Takes note of a file found at the start. Damage shows later, when a batch is read.
-    fn learn(&mut self, path: &Path) -> Result<(), Error> {
+    fn load_file(&mut self, path: &Path) -> Result<(), Error> {
         let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
         if let Some(sink) = name.strip_suffix(".next") {
             let next =
@@ -205,7 +205,10 @@ impl State {
             if let Some((found, _)) = read_header(&header).filter(|read| read.0 > FORMAT_VERSION) {
                 return Err(Error::Newer { path: path.to_owned(), found, known: FORMAT_VERSION });
             }
-            self.insert(number, Size::new(path.metadata().map_or(0, |file| file.len()), &header));
+            self.insert(
+                number,
+                BatchSize::new(path.metadata().map_or(0, |file| file.len()), &header),
+            );
         }
         Ok(())
     }

@@ -17,7 +17,7 @@ export class ApiError extends Error {
   }
 }
 
-export function storedKey() {
+function storedKey() {
   return sessionStorage.getItem(KEY_ITEM) ?? localStorage.getItem(KEY_ITEM);
 }
 

@@ -39,7 +39,7 @@ export function timeChart(series, interval) {
   const label = "Clicks over time. The left and right arrow keys step through it.";
   const plot = h("div", { class: "plot", tabindex: 0, role: "img", "aria-label": label }, ...columns);
   plot.classList.toggle("dense", series.length > 40);
-  const readout = explore(plot, columns, series.map(words));
+  const readout = columnPicker(plot, columns, series.map(words));
   return h("figure", { class: "chart" }, readout, h("div", { class: "frame" }, grid, plot));
 }
 
@@ -62,7 +62,7 @@ function bar(kind, share) {
  * Lets a pointer or the arrow keys pick a column, and returns the caption that reads it out.
  * @param {HTMLElement} plot @param {HTMLElement[]} columns @param {string[]} captions
  */
-function explore(plot, columns, captions) {
+function columnPicker(plot, columns, captions) {
   const last = columns.length - 1;
   const readout = h("figcaption", { "aria-live": "polite" }, captions[last]);
   let picked = last;

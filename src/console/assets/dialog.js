@@ -7,7 +7,7 @@ import { form } from "./form.js";
 import { button, iconButton } from "./widgets.js";
 
 /** Rises whenever the user moves on, so that a dialog whose content comes late stays shut. */
-let turn = 0;
+let generation = 0;
 
 /**
  * Waits for what a dialog will show. Null if another dialog or view has been asked for meanwhile.
@@ -15,14 +15,14 @@ let turn = 0;
  * @param {Promise<T>} content
  */
 export async function ifStillWanted(content) {
-  const mine = ++turn;
+  const mine = ++generation;
   const loaded = await content;
-  return mine === turn ? loaded : null;
+  return mine === generation ? loaded : null;
 }
 
 /** @param {string} title @param {...Child} content */
 export function openDialog(title, ...content) {
-  turn++;
+  generation++;
   const id = uniqueId();
   const close = iconButton("Close", () => dialog.close(), { icon: "close" });
   /** @type {HTMLDialogElement} */
@@ -38,7 +38,7 @@ export function openDialog(title, ...content) {
 }
 
 export function closeDialogs() {
-  turn++;
+  generation++;
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
 }
 

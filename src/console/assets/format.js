@@ -18,7 +18,7 @@ export function day(time) {
 }
 
 /** @param {string} time */
-export function moment(time) {
+export function dateTime(time) {
   return new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 }
 
@@ -36,11 +36,11 @@ export function shortName(link) {
 
 /** The API's messages are lower-case phrases. @param {string} text */
 export function sentence(text) {
-  return capital(text) + (/[.!?/]$/.test(text) ? "" : ".");
+  return capitalize(text) + (/[.!?/]$/.test(text) ? "" : ".");
 }
 
 /** @param {string} text */
-export function capital(text) {
+export function capitalize(text) {
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
@@ -48,5 +48,5 @@ const regions = new Intl.DisplayNames(undefined, { type: "region" });
 
 /** @param {string} code such as `DE` */
 export function country(code) {
-  return /^[A-Z]{2}$/.test(code) ? (regions.of(code) ?? code) : capital(code);
+  return /^[A-Z]{2}$/.test(code) ? (regions.of(code) ?? code) : capitalize(code);
 }

@@ -56,7 +56,7 @@ function create(reload) {
     /** @type {{key: string}} */
     const { key } = await json("POST", "/keys", { body: changes({}, values) });
     dialog.close();
-    reveal(key);
+    showNewKey(key);
     reload();
   }
   const { dialog } = formDialog(
@@ -70,7 +70,7 @@ function create(reload) {
 }
 
 /** @param {string} key */
-function reveal(key) {
+function showNewKey(key) {
   const copyButton = button("Copy", () => copy(key), { icon: "copy" });
   const warning = h("p", {}, "Copy it now. The server keeps only its hash, so it cannot be shown again.");
   const secret = h("div", { class: "result" }, h("code", {}, key), copyButton);

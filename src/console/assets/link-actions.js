@@ -13,7 +13,7 @@ import { showQr } from "./qr.js";
 import { isAdmin, mayChange } from "./roles.js";
 import { button, copy, toast } from "./widgets.js";
 
-const LOST_RACE = "Someone else changed this link while you were editing, so your changes were not saved.";
+const EDIT_CONFLICT = "Someone else changed this link while you were editing, so your changes were not saved.";
 
 /**
  * The buttons that `me` may use on `link`.
@@ -68,7 +68,7 @@ async function edit(me, listed, changed) {
       await send("PATCH", linkPath(link), { body, ifMatch: etag });
     } catch (error) {
       if (!(error instanceof ApiError && error.status === 412)) throw error;
-      showNotice(form, LOST_RACE, button("Load their version", startOver));
+      showNotice(form, EDIT_CONFLICT, button("Load their version", startOver));
       return false;
     }
     toast("Saved.");

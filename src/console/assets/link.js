@@ -4,11 +4,11 @@
 
 import { json, linkPath } from "./api.js";
 import { h, icon } from "./dom.js";
-import { moment, number, shortName } from "./format.js";
+import { dateTime, number, shortName } from "./format.js";
 import { linkActions } from "./link-actions.js";
 import { stateBadge, tagChips } from "./link-parts.js";
 import { statsPanel } from "./stats.js";
-import { badge, button, heading, loader, outside } from "./widgets.js";
+import { badge, button, heading, loader, externalLink } from "./widgets.js";
 
 /** @type {View} */
 export function linkView(me, parameters) {
@@ -31,7 +31,7 @@ export function linkView(me, parameters) {
 /** @param {Me} me @param {Link} link @param {Parameters<typeof linkActions>[3]} after @returns {Node} */
 function describe(me, link, after) {
   const actions = linkActions(me, link, button, after);
-  const rows = facts(link).map(([name, value]) => value && h("div", {}, h("dt", {}, name), h("dd", {}, value)));
+  const rows = details(link).map(([name, value]) => value && h("div", {}, h("dt", {}, name), h("dd", {}, value)));
   return h(
     "div",
     { class: "page" },
@@ -41,7 +41,7 @@ function describe(me, link, after) {
 }
 
 /** @param {Link} link @returns {[string, Child][]} */
-function facts(link) {
+function details(link) {
   const limit = link.max_clicks === null ? "" : ` of ${number(link.max_clicks)}`;
   const options = [
     link.has_password && "needs a password",
@@ -50,13 +50,13 @@ function facts(link) {
     link.ignore_case && "ignores case",
   ];
   return [
-    ["Leads to", outside(link.url)],
+    ["Leads to", externalLink(link.url)],
     ["State", stateBadge(link) ?? badge("Live", "good")],
     ["Clicks ever", number(link.clicks) + limit],
-    ["Made", moment(link.created_at)],
+    ["Made", dateTime(link.created_at)],
     ["Owner", link.owner],
-    ["Starts", link.starts_at && moment(link.starts_at)],
-    ["Expires", link.expires_at && moment(link.expires_at)],
+    ["Starts", link.starts_at && dateTime(link.starts_at)],
+    ["Expires", link.expires_at && dateTime(link.expires_at)],
     ["Redirect", [link.redirect_status, ...options].filter(Boolean).join(", ")],
     ["Tags", link.tags.length > 0 && h("div", { class: "line" }, ...tagChips(link))],
   ];

@@ -5,7 +5,7 @@
 import { json, queryString } from "./api.js";
 import { h, icon } from "./dom.js";
 import { form, input, select } from "./form.js";
-import { day, moment, number, shortName } from "./format.js";
+import { day, dateTime, number, shortName } from "./format.js";
 import { linkActions } from "./link-actions.js";
 import { pageOf, stateBadge, tagChips } from "./link-parts.js";
 import { makesLinks, seesEveryOwner } from "./roles.js";
@@ -21,25 +21,25 @@ export function linksView(me, parameters) {
   /** @type {Query} */
   let filter = Object.fromEntries(FILTERS.map((name) => [name, parameters.get(name)]));
   /** The cursors that led to this page. They are in the history, so that Back returns here. @type {string[]} */
-  let trail = history.state?.trail ?? [];
+  let cursors = history.state?.cursors ?? [];
 
-  /** @param {Query} newFilter @param {string[]} newTrail */
-  function go(newFilter, newTrail) {
+  /** @param {Query} newFilter @param {string[]} newCursors */
+  function go(newFilter, newCursors) {
     if (!list.element.isConnected) return;
-    [filter, trail] = [newFilter, newTrail];
-    history.replaceState({ trail }, "", `#/${queryString(filter)}`);
+    [filter, cursors] = [newFilter, newCursors];
+    history.replaceState({ cursors }, "", `#/${queryString(filter)}`);
     void list.reload();
   }
-  /** @param {string[]} newTrail */
-  function turn(newTrail) {
-    go(filter, newTrail);
+  /** @param {string[]} newCursors */
+  function goToPage(newCursors) {
+    go(filter, newCursors);
     filters.scrollIntoView({ block: "nearest" });
   }
   const list = loader(async (signal) => {
-    const page = await fetchPage({ ...filter, q: searchText(me, filter.q ?? "") }, trail.at(-1), signal);
+    const page = await fetchPage({ ...filter, q: searchText(me, filter.q ?? "") }, cursors.at(-1), signal);
     const rows = page.links.map((link) => row(me, link, list.reload));
-    const content = rows.length > 0 ? h("ul", { class: "links" }, ...rows) : nothing(me, filter, trail);
-    return h("div", {}, content, pager(trail, page.next_cursor, turn));
+    const content = rows.length > 0 ? h("ul", { class: "links" }, ...rows) : emptyList(me, filter, cursors);
+    return h("div", {}, content, pager(cursors, page.next_cursor, goToPage));
   });
   const filters = filterBar(me, filter, (chosen) => go(chosen, []));
   return h(
@@ -114,28 +114,28 @@ function row(me, link, reload) {
       "div",
       { class: "figures" },
       h("span", {}, h("b", {}, number(link.clicks)), link.clicks === 1 ? " click" : " clicks"),
-      h("time", { datetime: link.created_at, title: `Made ${moment(link.created_at)}` }, day(link.created_at)),
+      h("time", { datetime: link.created_at, title: `Made ${dateTime(link.created_at)}` }, day(link.created_at)),
     ),
     linkActions(me, link, iconButton, { changed: reload, deleted: reload }),
   );
 }
 
-/** @param {Me} me @param {Query} filter @param {string[]} trail */
-function nothing(me, filter, trail) {
-  if (trail.length > 0) return emptyState("No more links", "This is the end of the list.");
+/** @param {Me} me @param {Query} filter @param {string[]} cursors */
+function emptyList(me, filter, cursors) {
+  if (cursors.length > 0) return emptyState("No more links", "This is the end of the list.");
   if (queryString(filter)) return emptyState("No links match", "Try other words, or fewer filters.");
   const advice = makesLinks(me) ? "Paste a long URL above to make the first." : "They appear here as they are made.";
   return emptyState("No links yet", advice);
 }
 
-/** @param {string[]} trail @param {string | null} next @param {(trail: string[]) => void} turn */
-function pager(trail, next, turn) {
-  if (trail.length === 0 && !next) return null;
-  const newer = button("Newer", () => turn(trail.slice(0, -1)), { icon: "back" });
-  const older = button("Older", () => next && turn([...trail, next]));
+/** @param {string[]} cursors @param {string | null} next @param {(cursors: string[]) => void} goToPage */
+function pager(cursors, next, goToPage) {
+  if (cursors.length === 0 && !next) return null;
+  const newer = button("Newer", () => goToPage(cursors.slice(0, -1)), { icon: "back" });
+  const older = button("Older", () => next && goToPage([...cursors, next]));
   older.append(icon("next"));
-  newer.disabled = trail.length === 0;
+  newer.disabled = cursors.length === 0;
   older.disabled = !next;
-  const place = h("span", { class: "muted" }, `Page ${number(trail.length + 1)}`);
+  const place = h("span", { class: "muted" }, `Page ${number(cursors.length + 1)}`);
   return h("nav", { class: "pager", "aria-label": "Pages" }, newer, place, older);
 }

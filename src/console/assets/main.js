@@ -26,10 +26,10 @@ const ROUTES = [
 
 /** Null if the server wants a key first, and undefined until it has said. @type {Me | null | undefined} */
 let me;
-let starts = 0;
+let generation = 0;
 
 async function start() {
-  const mine = ++starts;
+  const mine = ++generation;
   // Nothing of the previous key's stays on show, however long the server takes.
   me = undefined;
   closeDialogs();
@@ -38,7 +38,7 @@ async function start() {
   fill(region("view"), loadingState());
   retitle();
   const answer = await json("GET", "/me").catch((error) => (error instanceof ApiError && error.status === 401 ? null : error));
-  if (mine !== starts) return;
+  if (mine !== generation) return;
   if (answer instanceof Error) return fill(region("view"), errorState(answer, start));
   me = answer;
   show();
@@ -48,8 +48,8 @@ function show() {
   if (me === undefined) return;
   const [, path = "/", query = ""] = /^#([^?]+)\??(.*)$/.exec(location.hash) ?? [];
   closeDialogs();
-  if (me && me.role !== "anonymous") showMember(me, path, new URLSearchParams(query));
-  else showStranger(path);
+  if (me && me.role !== "anonymous") showSignedIn(me, path, new URLSearchParams(query));
+  else showSignedOut(path);
   retitle();
   window.scrollTo(0, 0);
   const first = region("view").querySelector("[autofocus]");
@@ -57,26 +57,26 @@ function show() {
 }
 
 /** @param {string} path */
-function showStranger(path) {
+function showSignedOut(path) {
   const visitor = path === "/" ? me : null;
   fill(region("sections"));
   fill(region("account"), visitor && h("a", { class: "button", href: "#/sign-in" }, "Sign in"));
   fill(region("view"), visitor ? visitorView(visitor) : signInView(start));
 }
 
-/** @param {Me} member @param {string} path @param {URLSearchParams} parameters */
-function showMember(member, path, parameters) {
-  const offered = ROUTES.filter((route) => route.allowed(member));
+/** @param {Me} user @param {string} path @param {URLSearchParams} parameters */
+function showSignedIn(user, path, parameters) {
+  const offered = ROUTES.filter((route) => route.allowed(user));
   const route = offered.find((candidate) => candidate.path === path) ?? offered[0];
   const tabs = offered.map(({ path, label }) => {
     const current = path === (route?.under ?? route?.path);
     return label && h("a", { href: `#${path}`, "aria-current": current && "page" }, label);
   });
   fill(region("sections"), ...tabs);
-  const name = member.owner !== member.role && h("bdi", { class: "who" }, member.owner);
-  fill(region("account"), name, badge(member.role), button("Sign out", signOut, { kind: "quiet" }));
-  const nothing = () => emptyState("This key only reads metrics", "Sign in with another key to see links.");
-  fill(region("view"), route ? route.view(member, parameters) : nothing());
+  const name = user.owner !== user.role && h("bdi", { class: "who" }, user.owner);
+  fill(region("account"), name, badge(user.role), button("Sign out", signOut, { kind: "quiet" }));
+  const metricsOnly = () => emptyState("This key only reads metrics", "Sign in with another key to see links.");
+  fill(region("view"), route ? route.view(user, parameters) : metricsOnly());
 }
 
 function signOut() {

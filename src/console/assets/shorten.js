@@ -8,7 +8,7 @@ import { changes, form, input, select, valuesOf } from "./form.js";
 import { expiryField, linkBody, optionChecks, optionFields } from "./link-fields.js";
 import { stateBadge } from "./link-parts.js";
 import { showQr } from "./qr.js";
-import { button, copy, heading, outside } from "./widgets.js";
+import { button, copy, heading, externalLink } from "./widgets.js";
 
 /** @param {Me} me @param {() => unknown} [made] */
 export function shortenCard(me, made) {
@@ -54,7 +54,7 @@ function resultBar(me, link) {
   return h(
     "div",
     { class: "result" },
-    h("div", { class: "line" }, outside(link.short_url), stateBadge(link)),
+    h("div", { class: "line" }, externalLink(link.short_url), stateBadge(link)),
     h(
       "div",
       { class: "actions" },

@@ -5,7 +5,7 @@
 import { ApiError, json, queryString } from "./api.js";
 import { ranking, timeChart } from "./chart.js";
 import { h } from "./dom.js";
-import { capital, country, number, shortName, timeZone } from "./format.js";
+import { capitalize, country, number, shortName, timeZone } from "./format.js";
 import { pageOf } from "./link-parts.js";
 import { seesEveryOwner } from "./roles.js";
 import { emptyState, heading, iconButton, loader } from "./widgets.js";
@@ -114,6 +114,6 @@ function rankings(stats) {
     breakdown("Countries", stats.countries, country),
     breakdown("Browsers", stats.browsers),
     breakdown("Systems", stats.systems),
-    breakdown("Devices", stats.devices, capital),
+    breakdown("Devices", stats.devices, capitalize),
   ];
 }

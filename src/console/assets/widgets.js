@@ -23,7 +23,7 @@ export function toast(text, kind = "") {
 }
 
 /** Runs a button's action once at a time, and reports its failure. @param {Element} element @param {() => unknown} action */
-async function attempt(element, action) {
+async function runAction(element, action) {
   if (element.hasAttribute("aria-busy")) return;
   element.setAttribute("aria-busy", "true");
   try {
@@ -34,17 +34,17 @@ async function attempt(element, action) {
   element.removeAttribute("aria-busy");
 }
 
-/** @param {string} label @param {() => unknown} action @param {{icon?: Icon, kind?: string}} [look] */
-export function button(label, action, look = {}) {
-  const attributes = { type: "button", class: `button ${look.kind ?? ""}` };
-  const element = h("button", attributes, look.icon && icon(look.icon), label);
-  element.addEventListener("click", () => attempt(element, action));
+/** @param {string} label @param {() => unknown} action @param {{icon?: Icon, kind?: string}} [style] */
+export function button(label, action, style = {}) {
+  const attributes = { type: "button", class: `button ${style.kind ?? ""}` };
+  const element = h("button", attributes, style.icon && icon(style.icon), label);
+  element.addEventListener("click", () => runAction(element, action));
   return element;
 }
 
-/** A button that shows only its icon. @param {string} label @param {() => unknown} action @param {{icon: Icon}} look */
-export function iconButton(label, action, look) {
-  const element = button("", action, { icon: look.icon, kind: "bare" });
+/** A button that shows only its icon. @param {string} label @param {() => unknown} action @param {{icon: Icon}} style */
+export function iconButton(label, action, style) {
+  const element = button("", action, { icon: style.icon, kind: "bare" });
   element.title = label;
   element.setAttribute("aria-label", label);
   return element;
@@ -75,7 +75,7 @@ export function badge(text, kind = "") {
 }
 
 /** A link that leaves the console. Other schemes than the web's stay text. @param {string} url */
-export function outside(url, text = url) {
+export function externalLink(url, text = url) {
   if (!/^https?:\/\//i.test(url)) return h("span", {}, text);
   return h("a", { href: url, target: "_blank", rel: "noopener noreferrer" }, text);
 }

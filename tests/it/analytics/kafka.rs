@@ -72,6 +72,6 @@ fn events_wait_out_an_outage_and_arrive_keyed_by_code() {
 #[test]
 fn a_wrong_option_stops_the_start_without_showing_its_value() {
     let args = ["--kafka=127.0.0.1:1", "--kafka-option=sasl.pasword=hunter2"];
-    let stderr = refusal(Server::builder().args(&args).prepare()).expect(2).stderr;
+    let stderr = start_failure(Server::builder().args(&args).prepare()).expect(2).stderr;
     assert!(stderr.contains("sasl.pasword") && !stderr.contains("hunter2"), "{stderr}");
 }

@@ -67,6 +67,6 @@ fn metric(server: &Server, series: &str) -> u64 {
 }
 
 /// Why the server refuses to start with its present settings.
-fn refusal(mut server: Server) -> Ran {
+fn start_failure(mut server: Server) -> Ran {
     server.try_launch().expect_err("the server started")
 }

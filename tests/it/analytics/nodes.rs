@@ -1,4 +1,4 @@
-//! Stats summed over two pipelines that exchange figures, as the nodes of a cluster do.
+//! Stats summed over two pipelines that exchange totals, as the nodes of a cluster do.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -13,17 +13,17 @@ use super::{FIREFOX, OneOwner};
 
 const START: u64 = 1_704_067_200;
 
-/// One node's figures, by key and day.
+/// One node's totals, by key and day.
 #[derive(Default)]
-struct Table(Mutex<BTreeMap<(Vec<u8>, i64), NodeTotal>>);
+struct SharedTotals(Mutex<BTreeMap<(Vec<u8>, i64), NodeTotal>>);
 
-impl Table {
-    /// Returns the number of figures sent.
+impl SharedTotals {
+    /// Returns the number of totals sent.
     fn receive(&self, from: &Analytics, all: bool) -> usize {
         let mut count = 0;
-        let mut store = |figures: Vec<NodeTotal>| {
-            count += figures.len();
-            let rows = figures.into_iter().map(|figure| ((figure.key.clone(), figure.day), figure));
+        let mut store = |totals: Vec<NodeTotal>| {
+            count += totals.len();
+            let rows = totals.into_iter().map(|total| ((total.key.clone(), total.day), total));
             self.0.lock().extend(rows);
             true
         };
@@ -32,14 +32,14 @@ impl Table {
     }
 }
 
-impl OtherNodes for Table {
+impl OtherNodes for SharedTotals {
     fn totals(
         &self,
         keys: &[Vec<u8>],
         days: RangeInclusive<i64>,
     ) -> Result<Vec<NodeTotal>, String> {
         let rows = self.0.lock();
-        let wanted = |figure: &&NodeTotal| keys.contains(&figure.key) && days.contains(&figure.day);
+        let wanted = |total: &&NodeTotal| keys.contains(&total.key) && days.contains(&total.day);
         Ok(rows.values().filter(wanted).cloned().collect())
     }
 }
@@ -64,7 +64,7 @@ fn stats_add_another_nodes_figures_once_however_often_they_are_sent() {
         Analytics::start(AnalyticsConfig::new(folders[node].path()), Arc::new(OneOwner))
     };
     let (here, there) = (start(0).unwrap(), start(1).unwrap());
-    let table = Arc::new(Table::default());
+    let table = Arc::new(SharedTotals::default());
     let ask = |scope| {
         let (interval, zone) = (Interval::Day, jiff::tz::TimeZone::UTC);
         here.stats(&StatsQuery { scope, from: START, to: START + 200_000, interval, zone }).unwrap()
@@ -72,7 +72,7 @@ fn stats_add_another_nodes_figures_once_however_often_they_are_sent() {
     feed(&there, START, 0..20_000);
     feed(&there, START, (0..20_000).step_by(2));
     here.include_other_nodes(table.clone());
-    there.include_other_nodes(Arc::new(Table::default()));
+    there.include_other_nodes(Arc::new(SharedTotals::default()));
     assert_eq!(table.receive(&there, true), 20_002, "each link, their owner, and everyone");
 
     feed(&here, START, [7, 7, 9]);

@@ -202,7 +202,7 @@ fn wrong_settings_stop_the_start_and_name_themselves() {
         &["--country-header", "CF-IPCountry"],
         &["--kafka", "127.0.0.1:1", "--analytics", "off"],
     ] {
-        let stderr = refusal(Server::builder().args(args).prepare()).expect(2).stderr;
+        let stderr = start_failure(Server::builder().args(args).prepare()).expect(2).stderr;
         assert!(stderr.contains(args[0]) && !stderr.contains("hunter2"), "{stderr}");
     }
 }
@@ -211,5 +211,5 @@ fn wrong_settings_stop_the_start_and_name_themselves() {
 #[test]
 fn a_build_without_kafka_says_how_to_get_it() {
     let server = Server::builder().args(&["--kafka", "127.0.0.1:1"]).prepare();
-    assert!(refusal(server).expect(2).stderr.contains("--features kafka"));
+    assert!(start_failure(server).expect(2).stderr.contains("--features kafka"));
 }

@@ -1,4 +1,4 @@
-//! A tally: one day's clicks by quarter of an hour and by each dimension.
+//! A counts: one day's clicks by quarter of an hour and by each dimension.
 //!
 //! Encoded, in varints: the clicks; the number of cells in use; for each, its distance from the
 //! last and its count; then, to the end, each referrer's name and count.
@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::malformed;
-use crate::analytics::batch::Fact;
+use crate::analytics::batch::PackedClick;
 use crate::analytics::{Error, QUARTERS_PER_DAY};
 use crate::sys::varint;
 use crate::visitor::{BROWSERS, Country, DEVICES, OTHER, SYSTEMS};
@@ -30,8 +30,8 @@ pub const OWNER_REFERRERS_MAX: usize = 250;
 /// Referrers held while summing, before the smaller half are given up.
 const WORKING_REFERRERS_MAX: usize = 32 * 1024;
 
-/// A tally being summed. It is large, and made to be cleared and used again.
-pub struct Tally {
+/// A counts being summed. It is large, and made to be cleared and used again.
+pub struct DayCounts {
     clicks: u64,
     cells: Box<[u64; CELLS]>,
     /// A bit for each cell that may be above zero.
@@ -41,12 +41,12 @@ pub struct Tally {
     names: Vec<u8>,
 }
 
-/// The clicks in an encoded tally, without decoding the rest.
+/// The clicks in an encoded counts, without decoding the rest.
 pub fn clicks_in(mut encoded: &[u8]) -> u64 {
     varint::take(&mut encoded).unwrap_or(0)
 }
 
-/// Passes on each cell of an encoded tally, and returns its referrers, still encoded.
+/// Passes on each cell of an encoded counts, and returns its referrers, still encoded.
 pub fn read_cells(mut encoded: &[u8], mut each: impl FnMut(usize, u64)) -> Result<&[u8], Error> {
     let mut next = || varint::take(&mut encoded).ok_or_else(malformed);
     next()?;
@@ -61,7 +61,7 @@ pub fn read_cells(mut encoded: &[u8], mut each: impl FnMut(usize, u64)) -> Resul
     Ok(encoded)
 }
 
-impl Tally {
+impl DayCounts {
     pub fn new() -> Self {
         let (cells, used) = (Box::new([0; CELLS]), [0; CELLS / 64]);
         Self { clicks: 0, cells, used, referrers: Vec::new(), names: Vec::new() }
@@ -81,18 +81,18 @@ impl Tally {
         self.used[cell / 64] |= 1 << (cell % 64);
     }
 
-    /// Counts all of a fact but its referrer.
+    /// Counts all of a click but its referrer.
     #[inline]
-    pub fn add_fact(&mut self, fact: &Fact) {
+    pub fn add_click(&mut self, click: &PackedClick) {
         self.clicks += 1;
-        if fact.is_bot() {
-            return self.bump(BOTS + fact.quarter(), 1);
+        if click.is_bot() {
+            return self.bump(BOTS + click.quarter(), 1);
         }
-        self.bump(HUMANS + fact.quarter(), 1);
-        self.bump(DEVICE + usize::from(fact.device), 1);
-        self.bump(SYSTEM + usize::from(fact.system), 1);
-        self.bump(BROWSER + usize::from(fact.browser), 1);
-        self.bump(COUNTRY + usize::from(fact.country.0), 1);
+        self.bump(HUMANS + click.quarter(), 1);
+        self.bump(DEVICE + usize::from(click.device), 1);
+        self.bump(SYSTEM + usize::from(click.system), 1);
+        self.bump(BROWSER + usize::from(click.browser), 1);
+        self.bump(COUNTRY + usize::from(click.country.0), 1);
     }
 
     pub fn add_referrer(&mut self, name: &[u8], count: u64) {
@@ -121,7 +121,7 @@ impl Tally {
 
     /// Takes out clicks that were once added. The two tallies may have folded different referrers
     /// into `(other)`; what cannot be matched by name comes off that, then off the smallest.
-    pub fn subtract(&mut self, part: &mut Tally) {
+    pub fn subtract(&mut self, part: &mut DayCounts) {
         self.clicks = self.clicks.saturating_sub(part.clicks);
         for cell in set_bits(part.used) {
             self.cells[cell] = self.cells[cell].saturating_sub(part.cells[cell]);
@@ -174,7 +174,7 @@ impl Tally {
         self.referrers.drain(..).map(|(range, count)| (text(range), count)).collect()
     }
 
-    /// Replaces the contents of `out` with the encoded tally, and leaves the tally empty.
+    /// Replaces the contents of `out` with the encoded counts, and leaves the counts empty.
     pub fn drain_into(&mut self, out: &mut Vec<u8>, referrers_max: usize) {
         out.clear();
         varint::put(out, std::mem::take(&mut self.clicks));

@@ -1,4 +1,4 @@
-//! In a cluster: remembers which figures have changed, until the other nodes have been sent them.
+//! In a cluster: remembers which node_totals have changed, until the other nodes have been sent them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -12,14 +12,14 @@ use super::rollups::{self, NodeTotal, OtherNodes, Subject};
 
 /// Past this many, a day's links are no longer listed, and all of that day is sent.
 const CHANGES_MAX: usize = 1_000_000;
-const FIGURES_PER_CHUNK: usize = 4096;
+const TOTALS_PER_CHUNK: usize = 4096;
 
-/// Takes some figures, and says whether they were stored.
-pub type Courier<'a> = dyn FnMut(Vec<NodeTotal>) -> bool + 'a;
+/// Takes some node_totals, and says whether they were stored.
+pub type SendTotals<'a> = dyn FnMut(Vec<NodeTotal>) -> bool + 'a;
 
 #[derive(Default)]
-pub struct Outbox {
-    pub elsewhere: OnceLock<Arc<dyn OtherNodes>>,
+pub struct ChangeTracker {
+    pub other_nodes: OnceLock<Arc<dyn OtherNodes>>,
     unsent: Mutex<Unsent>,
 }
 
@@ -30,11 +30,11 @@ struct Unsent {
     days: BTreeMap<i64, u64>,
 }
 
-impl Outbox {
-    /// Notes figures that have grown. Does nothing outside a cluster.
-    pub fn note_clicked(&self, changes: Vec<(i64, Subject)>) {
+impl ChangeTracker {
+    /// Notes node_totals that have grown. Does nothing outside a cluster.
+    pub fn mark_clicked(&self, changes: Vec<(i64, Subject)>) {
         let mut unsent = self.unsent.lock();
-        for (day, subject) in changes.into_iter().filter(|_| self.elsewhere.get().is_some()) {
+        for (day, subject) in changes.into_iter().filter(|_| self.other_nodes.get().is_some()) {
             if unsent.subjects.len() < CHANGES_MAX {
                 unsent.subjects.insert((day, subject));
             } else {
@@ -45,14 +45,14 @@ impl Outbox {
 
     /// These are always listed, as a walk through the day would no longer find them. They cannot
     /// pile up: while the cluster's database is away, no link can be deleted.
-    pub fn note_removed(&self, changes: Vec<(i64, Subject)>) {
-        if self.elsewhere.get().is_some() {
+    pub fn mark_removed(&self, changes: Vec<(i64, Subject)>) {
+        if self.other_nodes.get().is_some() {
             self.unsent.lock().subjects.extend(changes);
         }
     }
 
-    /// Sends what had changed before the call, or `all`. False if the courier gave up.
-    pub fn send(&self, data: &Path, all: bool, courier: &mut Courier) -> Result<bool, Error> {
+    /// Sends what had changed before the call, or `all`. False if the send gave up.
+    pub fn send(&self, data: &Path, all: bool, send: &mut SendTotals) -> Result<bool, Error> {
         if !all && self.unsent.lock().is_empty() {
             return Ok(true);
         }
@@ -60,7 +60,7 @@ impl Outbox {
         let days = if all { rollups::days(&database)? } else { Vec::new() };
         let mut taken = std::mem::take(&mut *self.unsent.lock());
         taken.days.extend(days.into_iter().map(|day| (day, 0)));
-        let result = taken.send(&database, courier);
+        let result = taken.send(&database, send);
 
         let mut unsent = self.unsent.lock();
         unsent.subjects.append(&mut taken.subjects);
@@ -77,12 +77,12 @@ impl Unsent {
     }
 
     /// Leaves in `self` whatever was not stored.
-    fn send(&mut self, database: &Connection, courier: &mut Courier) -> Result<bool, Error> {
+    fn send(&mut self, database: &Connection, send: &mut SendTotals) -> Result<bool, Error> {
         loop {
             while let Some(&(day, _)) = self.subjects.first() {
                 let of_day = self.subjects.iter().take_while(|change| change.0 == day);
-                let chunk: Vec<_> = of_day.take(FIGURES_PER_CHUNK).map(|change| change.1).collect();
-                if !courier(rollups::figures(database, day, &chunk)?) {
+                let chunk: Vec<_> = of_day.take(TOTALS_PER_CHUNK).map(|change| change.1).collect();
+                if !send(rollups::node_totals(database, day, &chunk)?) {
                     return Ok(false);
                 }
                 for subject in chunk {

@@ -1,8 +1,8 @@
-//! The rollups as the nodes of a cluster exchange them: one cumulative figure for each link or
+//! The rollups as the nodes of a cluster exchange them: one cumulative total for each link or
 //! owner and day, so that sending one again changes nothing.
 //!
 //! A key is the format version, then `L` and a link's ID (big-endian), `O` and an owner's name, or
-//! `E` for everyone. A link's body is its tally. The others' is a length and a tally, then leaders.
+//! `E` for everyone. A link's body is its counts. The others' is a length and a counts, then top_links.
 //! Bodies end in a checksum.
 
 use std::collections::BTreeMap;
@@ -10,10 +10,10 @@ use std::ops::RangeInclusive;
 
 use rusqlite::Connection;
 
-use super::pages::{Page, runs_of_days};
-use super::source::{Days, Source, Summary, TallyVisitor};
-use super::tally::{LINK_REFERRERS_MAX, Tally};
-use super::{EVERYONE, Subject, leaders, malformed, totals, verified, with_checksum};
+use super::counts::{DayCounts, LINK_REFERRERS_MAX};
+use super::pages::{RunPage, runs_of_days};
+use super::source::{CountsSource, CountsVisitor, Days, OwnerDay};
+use super::{EVERYONE, Subject, malformed, top_links, totals, verified, with_checksum};
 use crate::analytics::Error;
 use crate::sys::varint;
 
@@ -29,7 +29,7 @@ pub struct NodeTotal {
     pub body: Vec<u8>,
 }
 
-/// The figures of every node but this one.
+/// The node_totals of every node but this one.
 pub trait OtherNodes: Send + Sync {
     fn totals(&self, keys: &[Vec<u8>], days: RangeInclusive<i64>)
     -> Result<Vec<NodeTotal>, String>;
@@ -46,31 +46,31 @@ fn owner_key(owner: Option<&str>) -> Vec<u8> {
     }
 }
 
-/// This node's present figures for some subjects (sorted) of one day.
-pub fn figures(
+/// This node's present node_totals for some subjects (sorted) of one day.
+pub fn node_totals(
     database: &Connection,
     day: i64,
     subjects: &[Subject],
 ) -> Result<Vec<NodeTotal>, Error> {
-    let _one_moment = database.unchecked_transaction()?;
-    let (mut figures, mut links) = (Vec::new(), Vec::new());
+    let _snapshot = database.unchecked_transaction()?;
+    let (mut node_totals, mut links) = (Vec::new(), Vec::new());
     for subject in subjects {
         match *subject {
             Subject::Link(link) => links.push(link),
-            Subject::Owner(EVERYONE) => figures.push(owner_figure(database, day, None)?),
+            Subject::Owner(EVERYONE) => node_totals.push(owner_total(database, day, None)?),
             Subject::Owner(owner) => {
                 if let Some(name) = totals::owner_name(database, owner)? {
-                    figures.push(owner_figure(database, day, Some(&name))?);
+                    node_totals.push(owner_total(database, day, Some(&name))?);
                 }
             }
         }
     }
     let mut parts = BTreeMap::<u64, Vec<Vec<u8>>>::new();
-    database.tallies(&links, &(day..=day), &mut |_, link, tally| {
-        parts.entry(link).or_default().push(tally.to_vec());
+    database.link_counts(&links, &(day..=day), &mut |_, link, counts| {
+        parts.entry(link).or_default().push(counts.to_vec());
         Ok(())
     })?;
-    let (mut sum, mut encoded) = (Tally::new(), Vec::new());
+    let (mut sum, mut encoded) = (DayCounts::new(), Vec::new());
     for link in links {
         let mut body = Vec::new();
         if let Some(parts) = parts.get(&link) {
@@ -78,16 +78,16 @@ pub fn figures(
             sum.drain_into(&mut encoded, LINK_REFERRERS_MAX);
             body = with_checksum(&encoded);
         }
-        figures.push(NodeTotal { day, key: link_key(link), body });
+        node_totals.push(NodeTotal { day, key: link_key(link), body });
     }
-    Ok(figures)
+    Ok(node_totals)
 }
 
-fn owner_figure(database: &Connection, day: i64, owner: Option<&str>) -> Result<NodeTotal, Error> {
-    let body = database.summaries(owner, &(day..=day))?.pop().map(|summary| {
+fn owner_total(database: &Connection, day: i64, owner: Option<&str>) -> Result<NodeTotal, Error> {
+    let body = database.owner_days(owner, &(day..=day))?.pop().map(|owner_day| {
         let mut body = Vec::new();
-        varint::put_bytes(&mut body, &summary.tally);
-        leaders::encode(&leaders::combine(summary.leaders), &mut body);
+        varint::put_bytes(&mut body, &owner_day.counts);
+        top_links::encode(&top_links::combine(owner_day.top_links), &mut body);
         with_checksum(&body)
     });
     Ok(NodeTotal { day, key: owner_key(owner), body: body.unwrap_or_default() })
@@ -105,15 +105,15 @@ pub fn list_subjects(
     day: i64,
     first_link: u64,
 ) -> Result<(Vec<Subject>, Option<u64>), Error> {
-    let _one_moment = database.unchecked_transaction()?;
+    let _snapshot = database.unchecked_transaction()?;
     let (mut subjects, mut resume) = (Vec::new(), None::<u64>);
     for (run, _) in runs_of_days(database, day, day)? {
         if first_link == 0 {
-            subjects.extend(leaders::owners(database, run)?.into_iter().map(Subject::Owner));
+            subjects.extend(top_links::owners(database, run)?.into_iter().map(Subject::Owner));
         }
         let (mut next, mut pages) = (first_link, 0);
         while resume.is_none_or(|resume| next < resume)
-            && let Some(page) = Page::find(database, run, next)?
+            && let Some(page) = RunPage::find(database, run, next)?
         {
             for record in page.records() {
                 subjects.push(Subject::Link(record?.link));
@@ -130,27 +130,32 @@ pub fn list_subjects(
 }
 
 /// The other nodes, as a source for queries.
-pub struct Peers<'a>(pub &'a dyn OtherNodes);
+pub struct RemoteSource<'a>(pub &'a dyn OtherNodes);
 
-impl Peers<'_> {
+impl RemoteSource<'_> {
     fn fetch(&self, keys: &[Vec<u8>], days: &Days) -> Result<Vec<NodeTotal>, Error> {
-        let figures = self.0.totals(keys, days.clone()).map_err(Error::OtherNodes)?;
-        let present = figures.into_iter().filter(|figure| !figure.body.is_empty());
-        present.map(|figure| Ok(NodeTotal { body: verified(figure.body)?, ..figure })).collect()
+        let node_totals = self.0.totals(keys, days.clone()).map_err(Error::OtherNodes)?;
+        let present = node_totals.into_iter().filter(|total| !total.body.is_empty());
+        present.map(|total| Ok(NodeTotal { body: verified(total.body)?, ..total })).collect()
     }
 }
 
-impl Source for Peers<'_> {
-    fn summaries(&self, owner: Option<&str>, days: &Days) -> Result<Vec<Summary>, Error> {
+impl CountsSource for RemoteSource<'_> {
+    fn owner_days(&self, owner: Option<&str>, days: &Days) -> Result<Vec<OwnerDay>, Error> {
         let decode = |NodeTotal { day, body, .. }| {
             let mut rest = &body[..];
-            let tally = varint::take_bytes(&mut rest).ok_or_else(malformed)?.to_vec();
-            Ok(Summary { day, tally, leaders: leaders::decode(rest)? })
+            let counts = varint::take_bytes(&mut rest).ok_or_else(malformed)?.to_vec();
+            Ok(OwnerDay { day, counts, top_links: top_links::decode(rest)? })
         };
         self.fetch(&[owner_key(owner)], days)?.into_iter().map(decode).collect()
     }
 
-    fn tallies(&self, links: &[u64], days: &Days, each: &mut TallyVisitor) -> Result<(), Error> {
+    fn link_counts(
+        &self,
+        links: &[u64],
+        days: &Days,
+        each: &mut CountsVisitor,
+    ) -> Result<(), Error> {
         let keys: Vec<_> = links.iter().copied().map(link_key).collect();
         for NodeTotal { day, key, body } in self.fetch(&keys, days)? {
             let link = key.strip_prefix(&LINK_PREFIX).and_then(|id| id.try_into().ok());

@@ -5,17 +5,17 @@
 use rusqlite::{Connection, OptionalExtension, params};
 use rustc_hash::FxHashMap;
 
-use super::pages::Record;
-use super::tally::clicks_in;
+use super::counts::clicks_in;
+use super::pages::LinkRecord;
 use super::{EVERYONE, malformed, verified, with_checksum};
 use crate::analytics::Error;
 use crate::sys::varint;
 
-const LEADERS_MAX: usize = 100;
+const TOP_LINKS_MAX: usize = 100;
 
-/// Finds the leaders among records on their way into a run.
+/// Finds the top_links among records on their way into a run.
 #[derive(Default)]
-pub struct Contest(FxHashMap<i64, Field>);
+pub struct TopLinksBuilder(FxHashMap<i64, Field>);
 
 #[derive(Default)]
 struct Field {
@@ -29,7 +29,7 @@ impl Field {
     fn enter(&mut self, clicks: u64, link: u64) {
         if clicks > self.floor {
             self.entries.push((clicks, link));
-            if self.entries.len() >= 2 * LEADERS_MAX {
+            if self.entries.len() >= 2 * TOP_LINKS_MAX {
                 self.trim();
             }
         }
@@ -37,15 +37,15 @@ impl Field {
 
     fn trim(&mut self) {
         self.entries.sort_unstable_by(|a, b| b.cmp(a));
-        self.entries.truncate(LEADERS_MAX);
-        self.floor = self.entries.get(LEADERS_MAX - 1).map_or(0, |last| last.0);
+        self.entries.truncate(TOP_LINKS_MAX);
+        self.floor = self.entries.get(TOP_LINKS_MAX - 1).map_or(0, |last| last.0);
     }
 }
 
-impl Contest {
-    pub fn enter(&mut self, record: Record<'_>) {
+impl TopLinksBuilder {
+    pub fn enter(&mut self, record: LinkRecord<'_>) {
         for owner in [record.owner, EVERYONE] {
-            self.0.entry(owner).or_default().enter(clicks_in(record.tally), record.link);
+            self.0.entry(owner).or_default().enter(clicks_in(record.counts), record.link);
         }
     }
 
@@ -60,7 +60,7 @@ impl Contest {
     }
 }
 
-/// An owner's leaders in a run, as (clicks, link).
+/// An owner's top_links in a run, as (clicks, link).
 pub fn load(database: &Connection, run: i64, owner: i64) -> Result<Vec<(u64, u64)>, Error> {
     let blob = database
         .prepare_cached("SELECT data FROM leaders WHERE run = ?1 AND owner = ?2")?
@@ -120,7 +120,7 @@ pub fn remove(database: &Connection, run: i64, owner: i64, links: &[u64]) -> Res
     if entries.len() < before {
         store(database, run, owner, &entries)?;
     }
-    if before >= LEADERS_MAX / 2 && entries.len() < LEADERS_MAX / 2 {
+    if before >= TOP_LINKS_MAX / 2 && entries.len() < TOP_LINKS_MAX / 2 {
         database.prepare_cached("UPDATE run SET stale = 1 WHERE id = ?1")?.execute([run])?;
     }
     Ok(())

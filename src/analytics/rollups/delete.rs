@@ -4,24 +4,24 @@ use std::collections::BTreeMap;
 
 use rusqlite::{Connection, OptionalExtension};
 
-use super::pages::{Page, remove_run, runs_of_days, visit_pages};
-use super::tally::Tally;
-use super::{Changes, EVERYONE, Subject, leaders, totals};
+use super::counts::DayCounts;
+use super::pages::{RunPage, remove_run, runs_of_days, visit_pages};
+use super::{ChangedSubjects, EVERYONE, Subject, top_links, totals};
 use crate::analytics::{DAY_SECS, Error, LinkLookup};
 
 const EXPIRED_PAGES_PER_STEP: i64 = 2048;
 const SWEPT_PAGES_PER_STEP: usize = 64;
 
 /// Removes these links' records, and takes their clicks off the totals.
-pub fn forget(database: &Connection, links: &mut [u64]) -> Result<Changes, Error> {
+pub fn delete_links(database: &Connection, links: &mut [u64]) -> Result<ChangedSubjects, Error> {
     links.sort_unstable();
-    let mut changes = Changes::new();
+    let mut changes = ChangedSubjects::new();
     let transaction = database.unchecked_transaction()?;
     for (run, day) in runs_of_days(database, 0, i64::MAX)? {
         let note = |link| changes.push((day, Subject::Link(link)));
         for (owner, mut removed) in remove_records(database, run, links, note)? {
             totals::subtract(database, owner, day, &mut removed)?;
-            leaders::remove(database, run, owner, links)?;
+            top_links::remove(database, run, owner, links)?;
             changes.push((day, Subject::Owner(owner)));
         }
     }
@@ -35,7 +35,7 @@ fn remove_records(
     run: i64,
     links: &[u64],
     mut note: impl FnMut(u64),
-) -> Result<BTreeMap<i64, Tally>, Error> {
+) -> Result<BTreeMap<i64, DayCounts>, Error> {
     let mut removed = BTreeMap::new();
     visit_pages(database, run, links, |page, links| {
         let mut kept = Vec::with_capacity(page.bytes.len());
@@ -47,7 +47,7 @@ fn remove_records(
             }
             note(record.link);
             for owner in [record.owner, EVERYONE] {
-                removed.entry(owner).or_insert_with(Tally::new).add_encoded(record.tally)?;
+                removed.entry(owner).or_insert_with(DayCounts::new).add_encoded(record.counts)?;
             }
         }
         if kept.len() < page.bytes.len() { page.replace(database, &kept) } else { Ok(()) }
@@ -92,11 +92,11 @@ impl Sweep {
     pub fn step(
         &mut self,
         database: &Connection,
-        directory: &dyn LinkLookup,
+        lookup: &dyn LinkLookup,
     ) -> Result<Option<Vec<u64>>, Error> {
         let (mut links, mut next_link) = (Vec::new(), self.next_link);
         for _ in 0..SWEPT_PAGES_PER_STEP {
-            let Some(page) = Page::find(database, self.run, next_link)? else { break };
+            let Some(page) = RunPage::find(database, self.run, next_link)? else { break };
             for record in page.records() {
                 links.push(record?.link);
             }
@@ -110,7 +110,7 @@ impl Sweep {
             *self = Self { run, next_link: 0 };
         }
         let (mut asked, mut deleted) = (links.iter(), Vec::new());
-        directory
+        lookup
             .owners(&links, &mut |owner| deleted.extend(asked.next().filter(|_| owner.is_none())));
         Ok(Some(deleted))
     }

@@ -12,28 +12,28 @@ use crossbeam::channel::{Receiver, RecvTimeoutError, Sender};
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
-use super::batch::Batch;
-use super::outbox::Outbox;
+use super::batch::ClickBatch;
+use super::changes::ChangeTracker;
 use super::rollups::{self, Sweep};
 use super::{Counters, Error, LinkLookup};
 
 const IDLE_POLL: Duration = Duration::from_secs(1);
 /// How long chores may keep a batch waiting.
-const CHORES_TURN: Duration = Duration::from_millis(100);
+const MAINTENANCE_SLICE: Duration = Duration::from_millis(100);
 /// Clicks held in memory while the rollups cannot be written. A referrer weighs as much as 16.
 const BACKLOG_MAX_WEIGHT: usize = 2_000_000;
 const DELETIONS_MAX: usize = 1_000_000;
 const DELETIONS_PER_STEP: usize = 512;
 
-pub enum Work {
-    Batch(Batch),
+pub enum WriterMessage {
+    Batch(ClickBatch),
     Barrier(Barrier),
 }
 
 /// Dropped, which wakes its maker, once all earlier batches are written or have failed.
 pub struct Barrier {
     /// Finish every chore first, too.
-    pub settle: bool,
+    pub until_idle: bool,
     pub _done: Sender<()>,
 }
 
@@ -62,31 +62,31 @@ impl Deletions {
     }
 }
 
-pub struct Keeper {
+pub struct RollupWriter {
     data: PathBuf,
     retention_days: Option<u64>,
-    directory: Arc<dyn LinkLookup>,
+    lookup: Arc<dyn LinkLookup>,
     deletions: Arc<Deletions>,
-    outbox: Arc<Outbox>,
+    changes: Arc<ChangeTracker>,
     counters: Arc<Counters>,
     database: Option<Connection>,
-    backlog: VecDeque<Batch>,
+    backlog: VecDeque<ClickBatch>,
     /// The links of the deletion step in hand, kept until it succeeds.
-    forgetting: Vec<u64>,
+    deleting: Vec<u64>,
     sweep: Option<Sweep>,
     /// The day of the last batch. Earlier days are complete.
     current_day: i64,
     failing: bool,
 }
 
-impl Keeper {
+impl RollupWriter {
     /// Fails only for rollups in a newer format. Any other trouble is logged and tried again.
     pub fn open(
         data: PathBuf,
         retention_days: Option<u64>,
-        directory: Arc<dyn LinkLookup>,
+        lookup: Arc<dyn LinkLookup>,
         deletions: Arc<Deletions>,
-        outbox: Arc<Outbox>,
+        changes: Arc<ChangeTracker>,
         counters: Arc<Counters>,
     ) -> Result<Self, Error> {
         let opened = rollups::open_for_writing(&data);
@@ -94,51 +94,51 @@ impl Keeper {
             return Err(newer);
         }
         let sweep = rollups::remove_swept_marker(&data).then(Sweep::default);
-        let mut keeper = Self {
+        let mut writer = Self {
             data,
             retention_days,
-            directory,
+            lookup,
             deletions,
-            outbox,
+            changes,
             counters,
             database: opened.ok(),
             backlog: VecDeque::new(),
-            forgetting: Vec::new(),
+            deleting: Vec::new(),
             sweep,
             current_day: 0,
             failing: false,
         };
-        keeper.attempt(|_, _| Ok(false));
-        Ok(keeper)
+        writer.attempt(|_, _| Ok(false));
+        Ok(writer)
     }
 
-    pub fn run(mut self, work: &Receiver<Work>) {
+    pub fn run(mut self, work: &Receiver<WriterMessage>) {
         let mut busy = true;
         loop {
             let mut barrier = None;
             match work.recv_timeout(if busy { Duration::ZERO } else { IDLE_POLL }) {
-                Ok(Work::Batch(batch)) => self.hold(batch),
-                Ok(Work::Barrier(reached)) => barrier = Some(reached),
+                Ok(WriterMessage::Batch(batch)) => self.hold(batch),
+                Ok(WriterMessage::Barrier(reached)) => barrier = Some(reached),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return self.close(),
             }
-            let settling = barrier.as_ref().is_some_and(|barrier| barrier.settle);
+            let until_idle = barrier.as_ref().is_some_and(|barrier| barrier.until_idle);
             let began = Instant::now();
             loop {
                 busy = self.attempt(Self::step);
-                let may_pause = !settling && self.backlog.is_empty();
-                if !busy || (may_pause && began.elapsed() > CHORES_TURN) {
+                let may_pause = !until_idle && self.backlog.is_empty();
+                if !busy || (may_pause && began.elapsed() > MAINTENANCE_SLICE) {
                     break;
                 }
             }
         }
     }
 
-    fn hold(&mut self, batch: Batch) {
-        let weight = |batch: &Batch| batch.facts.len() + 16 * batch.referrers.len();
+    fn hold(&mut self, batch: ClickBatch) {
+        let weight = |batch: &ClickBatch| batch.clicks.len() + 16 * batch.referrers.len();
         self.backlog.push_back(batch);
         while self.backlog.iter().map(weight).sum::<usize>() > BACKLOG_MAX_WEIGHT {
-            let lost = self.backlog.pop_front().map_or(0, |batch| batch.facts.len());
+            let lost = self.backlog.pop_front().map_or(0, |batch| batch.clicks.len());
             self.counters.rollups_dropped.fetch_add(lost as u64, Relaxed);
         }
     }
@@ -146,7 +146,7 @@ impl Keeper {
     /// Does the most urgent piece of work, as one transaction. False if there was none.
     fn step(&mut self, database: &Connection) -> Result<bool, Error> {
         Ok(self.append(database)?
-            || self.forget(database)?
+            || self.delete_links(database)?
             || self.expire(database)?
             || rollups::merge_step(database, self.current_day)?
             || self.sweep(database)?)
@@ -154,21 +154,21 @@ impl Keeper {
 
     fn append(&mut self, database: &Connection) -> Result<bool, Error> {
         let Some(batch) = self.backlog.front_mut() else { return Ok(false) };
-        self.outbox.note_clicked(rollups::append(database, batch, &*self.directory)?);
-        self.current_day = batch.facts.last().map_or(self.current_day, |fact| fact.day());
+        self.changes.mark_clicked(rollups::append(database, batch, &*self.lookup)?);
+        self.current_day = batch.clicks.last().map_or(self.current_day, |click| click.day());
         self.backlog.pop_front();
         Ok(true)
     }
 
-    fn forget(&mut self, database: &Connection) -> Result<bool, Error> {
-        if self.forgetting.is_empty() {
-            self.forgetting = self.deletions.take_some();
+    fn delete_links(&mut self, database: &Connection) -> Result<bool, Error> {
+        if self.deleting.is_empty() {
+            self.deleting = self.deletions.take_some();
         }
-        if self.forgetting.is_empty() {
+        if self.deleting.is_empty() {
             return Ok(false);
         }
-        self.outbox.note_removed(rollups::forget(database, &mut self.forgetting)?);
-        self.forgetting.clear();
+        self.changes.mark_removed(rollups::delete_links(database, &mut self.deleting)?);
+        self.deleting.clear();
         Ok(true)
     }
 
@@ -182,7 +182,7 @@ impl Keeper {
             self.sweep = Some(Sweep::default());
         }
         let Some(sweep) = &mut self.sweep else { return Ok(false) };
-        match sweep.step(database, &*self.directory)? {
+        match sweep.step(database, &*self.lookup)? {
             Some(deleted) => deleted.into_iter().for_each(|link| self.deletions.add(link)),
             None => self.sweep = None,
         }
@@ -224,18 +224,18 @@ impl Keeper {
     fn close(mut self) {
         while self.attempt(Self::append) {}
         let began = Instant::now();
-        while self.attempt(Self::forget) && began.elapsed() < IDLE_POLL {}
-        let lost: usize = self.backlog.iter().map(|batch| batch.facts.len()).sum();
+        while self.attempt(Self::delete_links) && began.elapsed() < IDLE_POLL {}
+        let lost: usize = self.backlog.iter().map(|batch| batch.clicks.len()).sum();
         if lost > 0 {
             tracing::error!("{lost} clicks could not be added to the rollups");
         }
-        let all_forgotten = self.sweep.is_none()
-            && self.forgetting.is_empty()
+        let all_deleted = self.sweep.is_none()
+            && self.deleting.is_empty()
             && self.deletions.links.lock().is_empty()
             && !self.deletions.missed.load(Relaxed);
         if let Some(database) = self.database.take()
             && database.close().is_ok()
-            && all_forgotten
+            && all_deleted
         {
             rollups::write_swept_marker(&self.data);
         }
