@@ -60,7 +60,7 @@ impl Collector {
         exporter: Option<Exporter>,
         counters: Arc<Counters>,
     ) -> Self {
-        let (agents, batch) = (AgentClassifier::new(), ClickBatch::default());
+        let (agents, batch) = (AgentClassifier::default(), ClickBatch::default());
         Self { agents, geoip, batch, batch_number: 0, writer, exporter, counters }
     }
 

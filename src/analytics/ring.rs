@@ -10,10 +10,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use crossbeam::utils::CachePadded;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::visitor::preview::USER_AGENT_MAX_BYTES;
+
 /// Slots in each table of recent texts.
 pub(super) const TEXT_SLOTS: usize = 1024;
 /// Longer texts are truncate here.
-const TEXT_MAX_BYTES: usize = 512;
+const TEXT_MAX_BYTES: usize = USER_AGENT_MAX_BYTES;
 const HEAD_BYTES: usize = 22;
 const EVENT_MAX_BYTES: usize = HEAD_BYTES + 16 + 2 * (2 + TEXT_MAX_BYTES) + 4 + 2 + TEXT_MAX_BYTES;
 

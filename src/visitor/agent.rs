@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::UNKNOWN;
+use super::preview::LowercaseAgent;
 
 // The rollups store positions in these three lists: add at the end, and never reorder.
 pub const BROWSERS: [&str; 17] = [
@@ -43,29 +44,6 @@ const DERIVED_BROWSERS: [(&str, &str); 9] = [
     (" OPT/", "Opera"),
     ("; wv)", "Webview"),
 ];
-
-/// Services that fetch a link to draw its card in a chat or a feed, in lower case.
-const PREVIEW_MARKS: [&str; 15] = [
-    "facebookexternalhit",
-    "twitterbot",
-    "slackbot",
-    "slack-imgproxy",
-    "discordbot",
-    "telegrambot",
-    "whatsapp/",
-    "linkedinbot",
-    "pinterestbot",
-    "redditbot",
-    "mastodon/",
-    "cardyb",
-    "embedly",
-    "iframely",
-    "preview",
-];
-
-/// How browsers' agents begin, in lower case. No list of bots keeps up with new HTTP libraries.
-const BROWSER_PREFIXES: [&str; 7] =
-    ["mozilla/", "opera/", "ucweb/", "lynx/", "links ", "elinks", "w3m/"];
 
 const CACHE_MAX_AGENTS: usize = 50_000;
 
@@ -108,11 +86,13 @@ pub struct AgentClassifier {
     seed: u64,
 }
 
-impl AgentClassifier {
-    pub fn new() -> Self {
+impl Default for AgentClassifier {
+    fn default() -> Self {
         Self { cache: FxHashMap::default(), seed: fastrand::u64(..) }
     }
+}
 
+impl AgentClassifier {
     pub fn classify(&mut self, user_agent: &[u8]) -> Agent {
         if self.cache.len() >= CACHE_MAX_AGENTS {
             self.cache.clear();
@@ -123,11 +103,11 @@ impl AgentClassifier {
 }
 
 fn classify(text: &str) -> Agent {
-    let lower = text.to_ascii_lowercase();
-    if PREVIEW_MARKS.iter().any(|mark| lower.contains(mark)) {
+    let lower = LowercaseAgent::new(text.as_bytes());
+    if lower.is_preview() {
         return Agent { kind: AgentKind::Preview, ..Agent::default() };
     }
-    if !looks_like_browser(&lower) || BOTS.is_bot(text) {
+    if !lower.looks_like_browser() || BOTS.is_bot(text) {
         return Agent::default();
     }
     let parsed = woothee::parser::Parser::new().parse(text).unwrap_or_default();
@@ -141,15 +121,6 @@ fn classify(text: &str) -> Agent {
         system: position(&SYSTEMS, system(parsed.os)),
         device: position(&DEVICES, device(text, parsed.os, parsed.category)),
     }
-}
-
-fn looks_like_browser(lower: &str) -> bool {
-    // Crawlers add "compatible" to a browser's agent. Only two old browsers say it themselves.
-    let borrowed =
-        lower.contains("compatible") && !lower.contains("msie ") && !lower.contains("konqueror/");
-    BROWSER_PREFIXES.iter().any(|start| lower.starts_with(start))
-        && !borrowed
-        && !lower.contains("powershell/")
 }
 
 fn browser<'a>(text: &str, name: &'a str) -> &'a str {
@@ -260,7 +231,7 @@ mod tests {
 
     #[test]
     fn made_up_agents_cannot_grow_the_cache() {
-        let mut agents = AgentClassifier::new();
+        let mut agents = AgentClassifier::default();
         agents.cache.extend((0..CACHE_MAX_AGENTS as u64).map(|hash| (hash, Agent::default())));
         agents.classify(b"one more \xff");
         assert!(agents.cache.len() <= CACHE_MAX_AGENTS);

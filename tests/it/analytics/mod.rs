@@ -4,6 +4,7 @@ mod clickhouse;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod nodes;
+mod previews;
 mod rollups;
 mod stats;
 
