@@ -7,8 +7,9 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
-use super::Error;
-use super::rollups::{self, NodeTotal, OtherNodes, Subject};
+use super::Result;
+use super::rollups::exchange::{self, NodeTotal, OtherNodes};
+use super::rollups::{ChangedSubjects, Subject, file};
 
 /// Past this many, a day's links are no longer listed, and all of that day is sent.
 const CHANGES_MAX: usize = 1_000_000;
@@ -32,7 +33,7 @@ struct Unsent {
 
 impl ChangeTracker {
     /// Notes node_totals that have grown. Does nothing outside a cluster.
-    pub fn mark_clicked(&self, changes: Vec<(i64, Subject)>) {
+    pub fn mark_clicked(&self, changes: ChangedSubjects) {
         let mut unsent = self.unsent.lock();
         for (day, subject) in changes.into_iter().filter(|_| self.other_nodes.get().is_some()) {
             if unsent.subjects.len() < CHANGES_MAX {
@@ -45,19 +46,19 @@ impl ChangeTracker {
 
     /// These are always listed, as a walk through the day would no longer find them. They cannot
     /// pile up: while the cluster's database is away, no link can be deleted.
-    pub fn mark_removed(&self, changes: Vec<(i64, Subject)>) {
+    pub fn mark_removed(&self, changes: ChangedSubjects) {
         if self.other_nodes.get().is_some() {
             self.unsent.lock().subjects.extend(changes);
         }
     }
 
     /// Sends what had changed before the call, or `all`. False if the send gave up.
-    pub fn send(&self, data: &Path, all: bool, send: &mut SendTotals) -> Result<bool, Error> {
+    pub fn send(&self, data: &Path, all: bool, send: &mut SendTotals) -> Result<bool> {
         if !all && self.unsent.lock().is_empty() {
             return Ok(true);
         }
-        let database = rollups::open_existing(data)?;
-        let days = if all { rollups::days(&database)? } else { Vec::new() };
+        let database = file::open_existing(data)?;
+        let days = if all { exchange::days(&database)? } else { Vec::new() };
         let mut taken = std::mem::take(&mut *self.unsent.lock());
         taken.days.extend(days.into_iter().map(|day| (day, 0)));
         let result = taken.send(&database, send);
@@ -77,12 +78,12 @@ impl Unsent {
     }
 
     /// Leaves in `self` whatever was not stored.
-    fn send(&mut self, database: &Connection, send: &mut SendTotals) -> Result<bool, Error> {
+    fn send(&mut self, database: &Connection, send: &mut SendTotals) -> Result<bool> {
         loop {
             while let Some(&(day, _)) = self.subjects.first() {
                 let of_day = self.subjects.iter().take_while(|change| change.0 == day);
                 let chunk: Vec<_> = of_day.take(TOTALS_PER_CHUNK).map(|change| change.1).collect();
-                if !send(rollups::node_totals(database, day, &chunk)?) {
+                if !send(exchange::node_totals(database, day, &chunk)?) {
                     return Ok(false);
                 }
                 for subject in chunk {
@@ -90,7 +91,7 @@ impl Unsent {
                 }
             }
             let Some((&day, &first_link)) = self.days.last_key_value() else { return Ok(true) };
-            let (subjects, resume) = rollups::list_subjects(database, day, first_link)?;
+            let (subjects, resume) = exchange::list_subjects(database, day, first_link)?;
             self.subjects.extend(subjects.into_iter().map(|subject| (day, subject)));
             match resume {
                 Some(link) => self.days.insert(day, link),

@@ -1,16 +1,15 @@
 //! The thread that empties the rings, classifies each event, and passes on batches.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crossbeam::channel::{Receiver, RecvTimeoutError, Sender};
 
-use super::Counters;
 use super::batch::{ClickBatch, PackedClick};
 use super::ring::{ClickEvent, Consumer, TEXT_SLOTS};
 use super::sinks::{ClickDetails, Exporter};
 use super::writer::{Barrier, WriterMessage};
+use crate::sys::metrics::{self, Counter};
 use crate::visitor::{Agent, AgentClassifier, AgentKind, Country, Geoip, referrer_host};
 
 /// Workers never wake this thread, as that would cost them a system call. So it polls.
@@ -34,6 +33,15 @@ struct RecentTexts {
     referers: Vec<Referer>,
 }
 
+impl Default for RecentTexts {
+    fn default() -> Self {
+        Self {
+            agents: vec![Default::default(); TEXT_SLOTS],
+            referers: vec![Default::default(); TEXT_SLOTS],
+        }
+    }
+}
+
 #[derive(Clone, Default)]
 struct Referer {
     /// Empty unless there are sinks.
@@ -50,7 +58,8 @@ pub struct Collector {
     batch_number: u64,
     writer: Sender<WriterMessage>,
     exporter: Option<Exporter>,
-    counters: Arc<Counters>,
+    events: Counter,
+    dropped: Counter,
 }
 
 impl Collector {
@@ -58,16 +67,18 @@ impl Collector {
         geoip: Option<Geoip>,
         writer: Sender<WriterMessage>,
         exporter: Option<Exporter>,
-        counters: Arc<Counters>,
     ) -> Self {
-        let (agents, batch) = (AgentClassifier::default(), ClickBatch::default());
-        Self { agents, geoip, batch, batch_number: 0, writer, exporter, counters }
+        let counter = |name, help| metrics::counter(name, help, &[]);
+        let events = counter("analytics_events_total", "Click events classified.");
+        let dropped = counter("analytics_dropped_total", "Click events that met a full ring.");
+        let (agents, batch, batch_number) = Default::default();
+        Self { agents, geoip, batch, batch_number, writer, exporter, events, dropped }
     }
 
     pub fn run(mut self, commands: &Receiver<CollectorCommand>) {
         let mut rings = Vec::new();
         let mut buffer = Vec::new();
-        let mut sealed_at = Instant::now();
+        let mut sent_at = Instant::now();
         let mut pause = IDLE_POLL;
         loop {
             let command = commands.recv_timeout(pause);
@@ -77,7 +88,7 @@ impl Collector {
                 _ => Duration::ZERO,
             };
             match command {
-                Ok(CollectorCommand::Attach(ring)) => rings.push((ring, RecentTexts::new())),
+                Ok(CollectorCommand::Attach(ring)) => rings.push((ring, RecentTexts::default())),
                 Ok(CollectorCommand::Flush(barrier)) => {
                     self.send_batches();
                     self.send_to_writer(WriterMessage::Barrier(barrier));
@@ -87,9 +98,9 @@ impl Collector {
                 }
                 Err(RecvTimeoutError::Timeout) => {}
             }
-            if sealed_at.elapsed() >= BATCH_MAX_AGE {
+            if sent_at.elapsed() >= BATCH_MAX_AGE {
                 self.send_batches();
-                sealed_at = Instant::now();
+                sent_at = Instant::now();
             }
         }
     }
@@ -98,10 +109,10 @@ impl Collector {
         let mut events = 0;
         for (ring, recent) in rings.iter_mut() {
             events += ring.drain(buffer, |event| self.collect(&event, recent));
-            self.counters.dropped.fetch_add(ring.take_drops(), Relaxed);
+            self.dropped.add(ring.take_drops());
         }
         rings.retain(|(ring, _)| !ring.is_finished());
-        self.counters.events.fetch_add(events, Relaxed);
+        self.events.add(events);
         events
     }
 
@@ -149,7 +160,7 @@ impl Collector {
     fn send_batches(&mut self) {
         self.send_batch();
         if let Some(exporter) = &mut self.exporter {
-            exporter.seal();
+            exporter.send_batch();
         }
     }
 
@@ -164,14 +175,5 @@ impl Collector {
     /// Waits while the writer is behind. The rings then fill, and workers drop and count.
     fn send_to_writer(&self, work: WriterMessage) {
         self.writer.send(work).expect("the keeper outlives the collector");
-    }
-}
-
-impl RecentTexts {
-    fn new() -> Self {
-        Self {
-            agents: vec![Default::default(); TEXT_SLOTS],
-            referers: vec![Referer::default(); TEXT_SLOTS],
-        }
     }
 }

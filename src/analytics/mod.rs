@@ -2,15 +2,15 @@
 //!
 //! ```text
 //! worker ─ ring ─► collector ─► batches of clicks ─► writer ─► rollups (SQLite) ◄─ queries
-//!                  (classify) └► batches of rows ─► spool ─► a shipper for each sink
+//!                  (classify) └► batches of rows ─► spool ─► a thread for each sink
 //! ```
 //!
-//! Only the ring touches a redirect. Whatever stalls or fails behind it ends as a counted drop.
+//! A redirect only writes to its ring. If a later stage stalls or fails, events are dropped and
+//! counted, and redirects go on.
 
 mod batch;
 mod changes;
 mod collector;
-mod config;
 mod pipeline;
 mod ring;
 mod rollups;
@@ -18,23 +18,33 @@ mod sinks;
 mod stats;
 mod writer;
 
-pub use config::{AnalyticsConfig, Counters, LinkLookup};
-pub use pipeline::Analytics;
+pub use pipeline::{Analytics, AnalyticsConfig};
 pub use ring::{Click, Producer};
-pub use rollups::{
-    NodeTotal, OtherNodes, ROLLUPS_FILE, check, checkpoint_wal, remove_swept_marker,
-};
+pub use rollups::exchange::{NodeTotal, OtherNodes};
+pub use rollups::file::{ROLLUPS_FILE, check, checkpoint_wal, remove_swept_marker};
 #[cfg(feature = "kafka")]
 pub use sinks::Kafka;
 pub use sinks::{AddressDetail, ClickHouse, ClickRow, ClickSink};
 pub use stats::{Interval, LinkClicks, Point, Share, Stats, StatsQuery, StatsScope};
 
 use std::path::PathBuf;
+use std::thread::JoinHandle;
 
 const DAY_SECS: u64 = 24 * 60 * 60;
 /// Every time zone in use is a whole number of these from UTC.
 const QUARTER_SECS: u64 = 15 * 60;
 const QUARTERS_PER_DAY: usize = (DAY_SECS / QUARTER_SECS) as usize;
+
+/// What analytics needs to know about links and domains.
+pub trait LinkLookup: Send + Sync {
+    /// Calls `each` once for each link, in order: with its owner, or `None` if it is deleted.
+    fn owners(&self, links: &[u64], each: &mut dyn FnMut(Option<&str>));
+
+    /// Returns the host name of a domain.
+    fn domain(&self, number: u32) -> Option<String>;
+}
+
+type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why analytics could not start, answer or write.
 #[derive(Debug, thiserror::Error)]
@@ -73,4 +83,12 @@ impl From<rusqlite::Error> for Error {
             _ => Self::Database(error),
         }
     }
+}
+
+fn spawn(name: &str, job: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    std::thread::Builder::new().name(name.to_owned()).spawn(job).map_err(Error::Thread)
+}
+
+fn join(thread: JoinHandle<()>) {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
 }

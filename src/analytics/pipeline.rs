@@ -1,4 +1,4 @@
-//! The handle that starts, feeds, asks and stops the analytics threads.
+//! The handle that starts, feeds, queries and stops the analytics threads.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,174 +7,152 @@ use std::thread::JoinHandle;
 use crossbeam::channel::{Sender, bounded};
 use parking_lot::Mutex;
 
-use super::changes::{ChangeTracker, SendTotals};
+use super::changes::SendTotals;
 use super::collector::{Collector, CollectorCommand};
-use super::ring::{NeededFields, ring};
-use super::sinks::{self, SinkThreads};
-use super::writer::{Barrier, Deletions, RollupWriter};
-use super::{
-    AnalyticsConfig, Counters, Error, LinkLookup, OtherNodes, Producer, Stats, StatsQuery, rollups,
-};
+use super::ring::{NeededFields, Producer, ring};
+use super::rollups::{delete, file, query};
+use super::sinks::{AddressDetail, ClickSink, Exporter, SinkThreads};
+use super::writer::{Barrier, RollupState, RollupWriter};
+use super::{Error, LinkLookup, OtherNodes, Result, Stats, StatsQuery, join, spawn};
 use crate::visitor::Geoip;
 
-/// About 190,000 usual events: the collector may be kept off its core for a good while.
+/// Holds about 190,000 typical events, as the collector may wait a long time for a core.
 const RING_BYTES: usize = 4 << 20;
 const COMMANDS_MAX: usize = 1024;
 const BATCHES_WAITING_MAX: usize = 4;
 
+/// Settings for [`Analytics::start`].
+pub struct AnalyticsConfig {
+    /// The data folder. Analytics writes only to `analytics/` inside it.
+    pub data: PathBuf,
+    /// `None` keeps rollups forever.
+    pub retention_days: Option<u64>,
+    pub geoip: Option<PathBuf>,
+    pub country_header: Option<String>,
+    pub sinks: Vec<Box<dyn ClickSink>>,
+    pub addresses: AddressDetail,
+    pub spool_max_bytes: u64,
+}
+
+impl AnalyticsConfig {
+    /// Returns settings with no sinks, in which rollups are kept forever.
+    pub fn new(data: impl Into<PathBuf>) -> Self {
+        Self {
+            data: data.into(),
+            retention_days: None,
+            geoip: None,
+            country_header: None,
+            sinks: Vec::new(),
+            addresses: AddressDetail::Truncated,
+            spool_max_bytes: 1 << 30,
+        }
+    }
+}
+
 /// The running pipeline. Clones share it.
 #[derive(Clone)]
-pub struct Analytics(Arc<Pipeline>);
-
-struct Pipeline {
-    data: PathBuf,
+pub struct Analytics {
     needed: NeededFields,
     commands: Sender<CollectorCommand>,
-    retention_days: Option<u64>,
-    deletions: Arc<Deletions>,
-    changes: Arc<ChangeTracker>,
-    counters: Arc<Counters>,
-    threads: Mutex<Option<PipelineThreads>>,
+    state: Arc<RollupState>,
+    /// `None` once stopped.
+    threads: Arc<Mutex<Option<PipelineThreads>>>,
 }
 
 struct PipelineThreads {
     collector: JoinHandle<()>,
     writer: JoinHandle<()>,
-    sink_threads: Option<SinkThreads>,
+    sinks: Option<SinkThreads>,
 }
 
 impl Analytics {
-    /// Fails for a wrong setting or a file in a newer format, not for a full disk or damage.
-    pub fn start(mut config: AnalyticsConfig, lookup: Arc<dyn LinkLookup>) -> Result<Self, Error> {
+    /// Starts the threads. Fails for a wrong setting or a file in a newer format, but not for a
+    /// full disk or damage.
+    pub fn start(config: AnalyticsConfig, lookup: Arc<dyn LinkLookup>) -> Result<Self> {
+        let AnalyticsConfig { data, retention_days, sinks, addresses, .. } = config;
         let geoip = config.geoip.as_deref().map(Geoip::open).transpose().map_err(Error::Invalid)?;
-        let raw = !config.sinks.is_empty();
         let needed = NeededFields {
-            address: geoip.is_some() || (raw && config.addresses != sinks::AddressDetail::None),
-            raw,
-            country_header: config.country_header.as_ref().map(|name| name.to_lowercase().into()),
+            address: geoip.is_some() || (!sinks.is_empty() && addresses != AddressDetail::None),
+            raw: !sinks.is_empty(),
+            country_header: config.country_header.map(|name| name.to_lowercase().into()),
         };
-        let counters = Arc::<Counters>::default();
-        counters.publish();
-        let deletions = Arc::<Deletions>::default();
-        let changes = Arc::<ChangeTracker>::default();
-        let writer = RollupWriter::open(
-            config.data.clone(),
-            config.retention_days,
-            lookup.clone(),
-            deletions.clone(),
-            changes.clone(),
-            counters.clone(),
-        )?;
-        let (exporter, sink_threads) = sinks::start(&mut config, lookup, &counters)?.unzip();
+        let state = Arc::new(RollupState { data, retention_days, ..RollupState::default() });
+        let writer = RollupWriter::open(state.clone(), lookup.clone())?;
+        let (to_spool, sinks) =
+            SinkThreads::start(sinks, &state.data, config.spool_max_bytes)?.unzip();
+        let exporter = to_spool.map(|to_spool| Exporter::new(addresses, lookup, to_spool));
 
-        let (work, work_inbox) = bounded(BATCHES_WAITING_MAX);
-        let (commands, command_inbox) = bounded(COMMANDS_MAX);
-        let collector = Collector::new(geoip, work, exporter, counters.clone());
-        let threads = Mutex::new(Some(PipelineThreads {
-            writer: spawn("rollups", move || writer.run(&work_inbox))?,
-            collector: spawn("analytics", move || collector.run(&command_inbox))?,
-            sink_threads,
-        }));
-        let AnalyticsConfig { data, retention_days, .. } = config;
-        let shared = Pipeline {
-            data,
-            needed,
-            commands,
-            retention_days,
-            deletions,
-            changes,
-            counters,
-            threads,
-        };
-        Ok(Self(Arc::new(shared)))
+        let (to_writer, messages) = bounded(BATCHES_WAITING_MAX);
+        let (commands, received_commands) = bounded(COMMANDS_MAX);
+        let collector = Collector::new(geoip, to_writer, exporter);
+        let writer = spawn("rollups", move || writer.run(&messages))?;
+        let collector = spawn("analytics", move || collector.run(&received_commands))?;
+        let threads = Arc::new(Mutex::new(Some(PipelineThreads { collector, writer, sinks })));
+        Ok(Self { needed, commands, state, threads })
     }
 
-    /// A new ring, for one worker.
+    /// Makes a ring for one worker, and returns that worker's end.
     pub fn producer(&self) -> Producer {
-        let (producer, consumer) = ring(RING_BYTES, self.0.needed.clone());
-        self.command(CollectorCommand::Attach(consumer));
+        let (producer, consumer) = ring(RING_BYTES, self.needed.clone());
+        self.commands.send(CollectorCommand::Attach(consumer)).ok();
         producer
     }
 
-    /// Removes a link's rollups soon. Call it once the [`LinkLookup`] no longer has the link.
+    /// Queues the removal of a link's rollups. Call it once the [`LinkLookup`] lacks the link.
     pub fn delete_link(&self, link: u64) {
-        self.0.deletions.add(link);
+        self.state.queue_deletion(link);
     }
 
-    /// Answers from what has been written. Blocks on the disk, but never on the writer.
-    pub fn stats(&self, query: &StatsQuery) -> Result<Stats, Error> {
-        rollups::stats(&self.0.data, self.0.changes.other_nodes.get().map(|nodes| &**nodes), query)
+    /// Answers a query from what has been written. Waits for the disk, but never for the writer.
+    pub fn stats(&self, query: &StatsQuery) -> Result<Stats> {
+        query::stats(&self.state.data, self.state.changes.other_nodes.get().map(Arc::as_ref), query)
     }
 
-    /// Makes this a node of a cluster: from now on changed node_totals are noted, and stats add the
-    /// other nodes'. Only the first call counts.
+    /// Makes this a node of a cluster: from now on changed totals are tracked, and stats include
+    /// the other nodes'. Only the first call has an effect.
     pub fn include_other_nodes(&self, other_nodes: Arc<dyn OtherNodes>) {
-        self.0.changes.other_nodes.set(other_nodes).ok();
+        self.state.changes.other_nodes.set(other_nodes).ok();
     }
 
-    /// Hands the send, in chunks, the node_totals that changed since the last call, or `all`. If it
-    /// gives up, this returns false and keeps the rest for the next call. Works after a stop too.
-    pub fn send_totals(&self, all: bool, send: &mut SendTotals) -> Result<bool, Error> {
-        self.0.changes.send(&self.0.data, all, send)
+    /// Passes to `send`, in chunks, the totals that changed since the last call, or `all` totals.
+    /// If `send` fails, returns false and keeps the rest for the next call. Works after a stop too.
+    pub fn send_totals(&self, all: bool, send: &mut SendTotals) -> Result<bool> {
+        self.state.changes.send(&self.state.data, all, send)
     }
 
-    /// Days before this one have expired. No total is sent to say so.
+    /// Returns the oldest day that has not expired. [`Self::send_totals`] does not report expiry.
     pub fn first_kept_day(&self) -> Option<i64> {
-        self.0.retention_days.map(rollups::first_kept_day)
+        self.state.retention_days.map(delete::first_kept_day)
     }
 
     /// Writes a consistent copy of the rollups, with every click so far, to a new or empty file.
-    pub fn backup(&self, to: &Path) -> Result<(), Error> {
-        self.wait(false);
-        rollups::copy(&self.0.data, to)
+    pub fn backup(&self, to: &Path) -> Result<()> {
+        self.flush(false);
+        file::copy(&self.state.data, to)
     }
 
     /// Waits until every click so far is in the rollups, and no merge or deletion is pending.
     pub fn wait_until_idle(&self) {
-        self.wait(true);
-    }
-
-    pub fn counters(&self) -> &Arc<Counters> {
-        &self.0.counters
+        self.flush(true);
     }
 
     /// Writes out every event recorded before the call, and ends the threads.
     pub fn stop(&self) {
-        let Some(threads) = self.0.threads.lock().take() else { return };
-        self.command(CollectorCommand::Stop);
+        let Some(threads) = self.threads.lock().take() else { return };
+        self.commands.send(CollectorCommand::Stop).ok();
         join(threads.collector);
         join(threads.writer);
-        if let Some(sink_threads) = threads.sink_threads {
-            sink_threads.stop();
-        }
+        threads.sinks.into_iter().for_each(SinkThreads::stop);
     }
 
-    fn wait(&self, until_idle: bool) {
-        // The lock keeps a stop from stranding the barrier in the queue.
+    fn flush(&self, until_idle: bool) {
         let (done, reached) = bounded(0);
-        if let Some(_running) = &*self.0.threads.lock() {
-            self.command(CollectorCommand::Flush(Barrier { until_idle, _done: done }));
+        // Holding the lock keeps the barrier from being queued behind a stop, and never read.
+        if let Some(_running) = &*self.threads.lock() {
+            self.commands.send(CollectorCommand::Flush(Barrier { until_idle, _done: done })).ok();
         } else {
             return;
         }
         reached.recv().ok();
-    }
-
-    /// After a stop there is no one to tell, and nothing left to do.
-    fn command(&self, command: CollectorCommand) {
-        self.0.commands.send(command).ok();
-    }
-}
-
-pub(super) fn spawn(
-    name: &str,
-    job: impl FnOnce() + Send + 'static,
-) -> Result<JoinHandle<()>, Error> {
-    std::thread::Builder::new().name(name.to_owned()).spawn(job).map_err(Error::Thread)
-}
-
-pub(super) fn join(thread: JoinHandle<()>) {
-    if let Err(panic) = thread.join() {
-        std::panic::resume_unwind(panic);
     }
 }

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use crossbeam::utils::CachePadded;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::sys::varint;
 use crate::visitor::preview::USER_AGENT_MAX_BYTES;
 
 /// Slots in each table of recent texts.
@@ -136,14 +137,14 @@ impl Producer {
             None => {}
         }
         if flags & HAS_AGENT != 0 {
-            put_text(event, agent);
+            varint::put_bytes(event, agent);
         }
         if flags & HAS_REFERER != 0 {
-            put_text(event, referer);
+            varint::put_bytes(event, referer);
         }
         if flags & HAS_CODE != 0 {
             event.extend(click.domain.to_le_bytes());
-            put_text(event, truncate(click.code));
+            varint::put_bytes(event, truncate(click.code));
         }
         // The tables change only with a queued event, or the two ends would disagree.
         let queued = self.ring.push_entire_slice(event).is_ok();
@@ -162,11 +163,6 @@ fn truncate(text: &[u8]) -> &[u8] {
 /// A URL up to its third slash.
 fn origin(url: &[u8]) -> &[u8] {
     memchr::memchr_iter(b'/', url).nth(2).map_or(url, |end| &url[..end])
-}
-
-fn put_text(event: &mut Vec<u8>, text: &[u8]) {
-    event.extend((text.len() as u16).to_le_bytes());
-    event.extend_from_slice(text);
 }
 
 /// A text as it crosses the ring: its slot, and its bytes if they replace what the slot held.
@@ -245,14 +241,14 @@ fn parse(mut bytes: &[u8]) -> Option<(ClickEvent<'_>, &[u8])> {
         address = Some(Ipv6Addr::from(take::<16>(rest)?).to_canonical());
     }
     if has(HAS_AGENT) {
-        agent.new = Some(take_text(rest)?);
+        agent.new = Some(varint::take_bytes(rest)?);
     }
     if has(HAS_REFERER) {
-        referer.new = Some(take_text(rest)?);
+        referer.new = Some(varint::take_bytes(rest)?);
     }
     if has(HAS_CODE) {
         domain = u32::from_le_bytes(take(rest)?);
-        code = take_text(rest)?;
+        code = varint::take_bytes(rest)?;
     }
     let (time, prefetch) = (time_and_flags & ((1 << 48) - 1), has(PREFETCH));
     Some((
@@ -263,11 +259,6 @@ fn parse(mut bytes: &[u8]) -> Option<(ClickEvent<'_>, &[u8])> {
 
 fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
     bytes.split_off(..N)?.try_into().ok()
-}
-
-fn take_text<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let length = u16::from_le_bytes(take(bytes)?);
-    bytes.split_off(..usize::from(length))
 }
 
 #[cfg(test)]

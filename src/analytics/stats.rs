@@ -87,7 +87,7 @@ pub(super) struct SeriesBuilder {
 }
 
 impl SeriesBuilder {
-    pub fn empty(query: &StatsQuery) -> Result<Self, Error> {
+    pub fn new(query: &StatsQuery) -> Result<Self, Error> {
         let mut series = Self { starts: Vec::new(), points: Vec::new() };
         let out_of_range = |_| Error::Invalid("from, to: the span is out of range".into());
         let from = i64::try_from(query.from).unwrap_or(i64::MAX);
@@ -153,7 +153,7 @@ mod tests {
     fn starts(zone: &str, interval: Interval, from: &str, to: &str) -> Vec<String> {
         let seconds = |text: &str| text.parse::<Timestamp>().unwrap().as_second() as u64;
         let (from, to, zone) = (seconds(from), seconds(to), TimeZone::get(zone).unwrap());
-        let series = SeriesBuilder::empty(&StatsQuery {
+        let series = SeriesBuilder::new(&StatsQuery {
             scope: StatsScope::Everyone,
             from,
             to,

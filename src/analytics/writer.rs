@@ -1,11 +1,10 @@
 //! The one thread that writes the rollups. It appends batches as they come, and between them does
-//! the chores (deletions, retention, merges) in short steps. It outlasts a full disk and damage.
+//! maintenance (deletions, retention, merges) in short steps. It survives a full disk and damage.
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crossbeam::channel::{Receiver, RecvTimeoutError, Sender};
@@ -14,13 +13,15 @@ use rusqlite::Connection;
 
 use super::batch::ClickBatch;
 use super::changes::ChangeTracker;
-use super::rollups::{self, Sweep};
-use super::{Counters, Error, LinkLookup};
+use super::rollups::delete::{self, Sweep};
+use super::rollups::{append, file, merge};
+use super::{Error, LinkLookup, Result};
+use crate::sys::metrics::{self, Counter};
 
 const IDLE_POLL: Duration = Duration::from_secs(1);
-/// How long chores may keep a batch waiting.
+/// How long maintenance may keep a batch waiting.
 const MAINTENANCE_SLICE: Duration = Duration::from_millis(100);
-/// Clicks held in memory while the rollups cannot be written. A referrer weighs as much as 16.
+/// Clicks held in memory while the rollups cannot be written. A referrer counts as 16 clicks.
 const BACKLOG_MAX_WEIGHT: usize = 2_000_000;
 const DELETIONS_MAX: usize = 1_000_000;
 const DELETIONS_PER_STEP: usize = 512;
@@ -30,94 +31,88 @@ pub enum WriterMessage {
     Barrier(Barrier),
 }
 
-/// Dropped, which wakes its maker, once all earlier batches are written or have failed.
+/// Wakes its sender when the writer drops it, once all earlier batches are written or have failed.
 pub struct Barrier {
-    /// Finish every chore first, too.
+    /// Whether all maintenance must be finished too.
     pub until_idle: bool,
     pub _done: Sender<()>,
 }
 
-/// Deleted links whose rollups are still to be removed.
+/// What the writer shares with other threads.
 #[derive(Default)]
-pub struct Deletions {
-    links: Mutex<Vec<u64>>,
-    /// Some are not listed, so every link in the rollups must be looked up.
-    missed: AtomicBool,
+pub struct RollupState {
+    pub data: PathBuf,
+    pub retention_days: Option<u64>,
+    pub changes: ChangeTracker,
+    /// Deleted links whose rollups are still to be removed.
+    pub deletions: Mutex<Vec<u64>>,
+    /// Some deleted links may be missing from `deletions`, so every link must be looked up.
+    pub needs_sweep: AtomicBool,
 }
 
-impl Deletions {
-    pub fn add(&self, link: u64) {
-        let mut links = self.links.lock();
-        if links.len() < DELETIONS_MAX {
-            links.push(link);
+impl RollupState {
+    pub fn queue_deletion(&self, link: u64) {
+        let mut deletions = self.deletions.lock();
+        if deletions.len() < DELETIONS_MAX {
+            deletions.push(link);
         } else {
-            self.missed.store(true, Relaxed);
+            self.needs_sweep.store(true, Relaxed);
         }
     }
-
-    fn take_some(&self) -> Vec<u64> {
-        let mut links = self.links.lock();
-        let kept = links.len().saturating_sub(DELETIONS_PER_STEP);
-        links.split_off(kept)
-    }
 }
 
+/// One transaction's worth of work. Returns false if there was nothing to do.
+type WriterStep = fn(&mut RollupWriter, &Connection) -> Result<bool>;
+
 pub struct RollupWriter {
-    data: PathBuf,
-    retention_days: Option<u64>,
+    state: Arc<RollupState>,
     lookup: Arc<dyn LinkLookup>,
-    deletions: Arc<Deletions>,
-    changes: Arc<ChangeTracker>,
-    counters: Arc<Counters>,
     database: Option<Connection>,
     backlog: VecDeque<ClickBatch>,
-    /// The links of the deletion step in hand, kept until it succeeds.
+    /// The links of the current deletion step, kept until it succeeds.
     deleting: Vec<u64>,
     sweep: Option<Sweep>,
     /// The day of the last batch. Earlier days are complete.
     current_day: i64,
     failing: bool,
+    failures: Counter,
+    dropped: Counter,
 }
 
 impl RollupWriter {
-    /// Fails only for rollups in a newer format. Any other trouble is logged and tried again.
-    pub fn open(
-        data: PathBuf,
-        retention_days: Option<u64>,
-        lookup: Arc<dyn LinkLookup>,
-        deletions: Arc<Deletions>,
-        changes: Arc<ChangeTracker>,
-        counters: Arc<Counters>,
-    ) -> Result<Self, Error> {
-        let opened = rollups::open_for_writing(&data);
-        if let Err(newer @ Error::Newer { .. }) = opened {
-            return Err(newer);
-        }
-        let sweep = rollups::remove_swept_marker(&data).then(Sweep::default);
+    /// Opens the rollups. Fails only for a newer format; any other error is logged and retried.
+    pub fn open(state: Arc<RollupState>, lookup: Arc<dyn LinkLookup>) -> Result<Self> {
+        let database = match file::open_for_writing(&state.data) {
+            Err(newer @ Error::Newer { .. }) => return Err(newer),
+            opened => opened.ok(),
+        };
         let mut writer = Self {
-            data,
-            retention_days,
+            sweep: file::remove_swept_marker(&state.data).then(Sweep::default),
+            state,
             lookup,
-            deletions,
-            changes,
-            counters,
-            database: opened.ok(),
+            database,
             backlog: VecDeque::new(),
             deleting: Vec::new(),
-            sweep,
             current_day: 0,
             failing: false,
+            failures: metrics::counter("rollups_failures_total", "Failed writes of rollups.", &[]),
+            dropped: metrics::counter(
+                "rollups_dropped_total",
+                "Clicks that the rollups lost.",
+                &[],
+            ),
         };
+        // Reports a failure to open now, and sets damaged rollups aside before the first query.
         writer.attempt(|_, _| Ok(false));
         Ok(writer)
     }
 
-    pub fn run(mut self, work: &Receiver<WriterMessage>) {
+    pub fn run(mut self, messages: &Receiver<WriterMessage>) {
         let mut busy = true;
         loop {
             let mut barrier = None;
-            match work.recv_timeout(if busy { Duration::ZERO } else { IDLE_POLL }) {
-                Ok(WriterMessage::Batch(batch)) => self.hold(batch),
+            match messages.recv_timeout(if busy { Duration::ZERO } else { IDLE_POLL }) {
+                Ok(WriterMessage::Batch(batch)) => self.add_to_backlog(batch),
                 Ok(WriterMessage::Barrier(reached)) => barrier = Some(reached),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return self.close(),
@@ -125,7 +120,7 @@ impl RollupWriter {
             let until_idle = barrier.as_ref().is_some_and(|barrier| barrier.until_idle);
             let began = Instant::now();
             loop {
-                busy = self.attempt(Self::step);
+                busy = self.attempt(Self::most_urgent_step);
                 let may_pause = !until_idle && self.backlog.is_empty();
                 if !busy || (may_pause && began.elapsed() > MAINTENANCE_SLICE) {
                     break;
@@ -134,89 +129,84 @@ impl RollupWriter {
         }
     }
 
-    fn hold(&mut self, batch: ClickBatch) {
+    fn add_to_backlog(&mut self, batch: ClickBatch) {
         let weight = |batch: &ClickBatch| batch.clicks.len() + 16 * batch.referrers.len();
         self.backlog.push_back(batch);
         while self.backlog.iter().map(weight).sum::<usize>() > BACKLOG_MAX_WEIGHT {
-            let lost = self.backlog.pop_front().map_or(0, |batch| batch.clicks.len());
-            self.counters.rollups_dropped.fetch_add(lost as u64, Relaxed);
+            self.dropped.add(self.backlog.pop_front().map_or(0, |batch| batch.clicks.len() as u64));
         }
     }
 
-    /// Does the most urgent piece of work, as one transaction. False if there was none.
-    fn step(&mut self, database: &Connection) -> Result<bool, Error> {
+    fn most_urgent_step(&mut self, database: &Connection) -> Result<bool> {
         Ok(self.append(database)?
             || self.delete_links(database)?
             || self.expire(database)?
-            || rollups::merge_step(database, self.current_day)?
+            || merge::merge_step(database, self.current_day)?
             || self.sweep(database)?)
     }
 
-    fn append(&mut self, database: &Connection) -> Result<bool, Error> {
+    fn append(&mut self, database: &Connection) -> Result<bool> {
         let Some(batch) = self.backlog.front_mut() else { return Ok(false) };
-        self.changes.mark_clicked(rollups::append(database, batch, &*self.lookup)?);
+        self.state.changes.mark_clicked(append::append(database, batch, &*self.lookup)?);
         self.current_day = batch.clicks.last().map_or(self.current_day, |click| click.day());
         self.backlog.pop_front();
         Ok(true)
     }
 
-    fn delete_links(&mut self, database: &Connection) -> Result<bool, Error> {
+    fn delete_links(&mut self, database: &Connection) -> Result<bool> {
         if self.deleting.is_empty() {
-            self.deleting = self.deletions.take_some();
+            let mut queued = self.state.deletions.lock();
+            self.deleting.extend(std::iter::from_fn(|| queued.pop()).take(DELETIONS_PER_STEP));
         }
         if self.deleting.is_empty() {
             return Ok(false);
         }
-        self.changes.mark_removed(rollups::delete_links(database, &mut self.deleting)?);
+        self.state.changes.mark_removed(delete::delete_links(database, &mut self.deleting)?);
         self.deleting.clear();
         Ok(true)
     }
 
-    fn expire(&self, database: &Connection) -> Result<bool, Error> {
-        let Some(days) = self.retention_days else { return Ok(false) };
-        rollups::expire_step(database, rollups::first_kept_day(days))
+    fn expire(&self, database: &Connection) -> Result<bool> {
+        let Some(days) = self.state.retention_days else { return Ok(false) };
+        delete::expire_step(database, delete::first_kept_day(days))
     }
 
-    fn sweep(&mut self, database: &Connection) -> Result<bool, Error> {
-        if self.deletions.missed.swap(false, Relaxed) {
+    fn sweep(&mut self, database: &Connection) -> Result<bool> {
+        if self.state.needs_sweep.swap(false, Relaxed) {
             self.sweep = Some(Sweep::default());
         }
         let Some(sweep) = &mut self.sweep else { return Ok(false) };
         match sweep.step(database, &*self.lookup)? {
-            Some(deleted) => deleted.into_iter().for_each(|link| self.deletions.add(link)),
+            Some(deleted) => deleted.into_iter().for_each(|link| self.state.queue_deletion(link)),
             None => self.sweep = None,
         }
         Ok(true)
     }
 
-    /// Runs `job` on the database, opening it if need be. True if there may be more to do now.
-    fn attempt(&mut self, job: impl Fn(&mut Self, &Connection) -> Result<bool, Error>) -> bool {
-        let result = self.with_database(&job).or_else(|error| match error {
-            Error::Damaged(_) => {
-                self.counters.rollups_errors.fetch_add(1, Relaxed);
-                self.database = None;
-                let kept = rollups::set_aside(&self.data)?;
-                tracing::error!("{error}; stats start afresh; the old file is {}", kept.display());
-                self.with_database(&job)
-            }
-            _ => Err(error),
+    /// Runs a step, logs its failure, and replaces damaged rollups with empty ones. Returns true
+    /// if there may be more to do at once.
+    fn attempt(&mut self, step: WriterStep) -> bool {
+        let result = self.with_database(step).or_else(|error| {
+            let Error::Damaged(_) = error else { return Err(error) };
+            self.failures.increment();
+            self.database = None;
+            let kept = file::set_aside(&self.state.data)?;
+            tracing::error!("{error}; stats start afresh; the old file is {}", kept.display());
+            self.with_database(step)
         });
         match (&result, std::mem::replace(&mut self.failing, result.is_err())) {
             (Err(error), false) => tracing::error!("{error}; stats stand still, redirects go on"),
             (Ok(_), true) => tracing::info!("the rollups can be written again"),
             _ => {}
         }
-        self.counters.rollups_errors.fetch_add(result.is_err().into(), Relaxed);
+        self.failures.add(result.is_err().into());
         result.unwrap_or(false)
     }
 
-    fn with_database(
-        &mut self,
-        job: &impl Fn(&mut Self, &Connection) -> Result<bool, Error>,
-    ) -> Result<bool, Error> {
-        let database =
-            self.database.take().map_or_else(|| rollups::open_for_writing(&self.data), Ok)?;
-        let result = job(self, &database);
+    fn with_database(&mut self, step: WriterStep) -> Result<bool> {
+        let reopen = || file::open_for_writing(&self.state.data);
+        let database = self.database.take().map_or_else(reopen, Ok)?;
+        let result = step(self, &database);
         self.database = Some(database);
         result
     }
@@ -231,13 +221,10 @@ impl RollupWriter {
         }
         let all_deleted = self.sweep.is_none()
             && self.deleting.is_empty()
-            && self.deletions.links.lock().is_empty()
-            && !self.deletions.missed.load(Relaxed);
-        if let Some(database) = self.database.take()
-            && database.close().is_ok()
-            && all_deleted
-        {
-            rollups::write_swept_marker(&self.data);
+            && self.state.deletions.lock().is_empty()
+            && !self.state.needs_sweep.load(Relaxed);
+        if self.database.is_some_and(|database| database.close().is_ok()) && all_deleted {
+            file::write_swept_marker(&self.state.data);
         }
     }
 }

@@ -86,14 +86,14 @@ pub fn start(args: &Args, data: &Path, store: &Store) -> anyhow::Result<Option<A
         if args.clickhouse.is_some() || !args.kafka.is_empty() {
             return Err(Usage("--clickhouse and --kafka need --analytics on".into()).into());
         }
+        analytics::remove_swept_marker(data);
         if let Err(error) = analytics::checkpoint_wal(data) {
             tracing::warn!(%error, "backups may lack the last stats from before this start");
         }
         return Ok(None);
     }
-    let started = args
-        .config(data)
-        .and_then(|config| Analytics::start(config, Arc::new(StoreLookup(store.clone()))));
+    let lookup = Arc::new(store.clone());
+    let started = args.config(data).and_then(|config| Analytics::start(config, lookup));
     let analytics = started.map_err(|error| match error {
         analytics::Error::Invalid(cause) => anyhow::Error::from(Usage(cause)),
         other => other.into(),
@@ -142,17 +142,15 @@ fn kafka(_brokers: &str, _topic: &str, _options: &[(String, String)]) -> SinkRes
     Err(analytics::Error::Invalid(advice.into()))
 }
 
-struct StoreLookup(Store);
-
-impl LinkLookup for StoreLookup {
+impl LinkLookup for Store {
     fn owners(&self, links: &[u64], each: &mut dyn FnMut(Option<&str>)) {
-        let snapshot = self.0.snapshot();
+        let snapshot = self.snapshot();
         for &link in links {
             each(snapshot.get(link).map(|link| link.owner()));
         }
     }
 
     fn domain(&self, number: u32) -> Option<String> {
-        Some(self.0.view().catalog().domain(number)?.host.to_string())
+        Some(self.view().catalog().domain(number)?.host.to_string())
     }
 }

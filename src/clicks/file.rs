@@ -48,20 +48,13 @@ impl ClicksFile {
                 "the clicks file ends in a torn or damaged write, whose clicks are lost"
             );
         }
-        if skipped != SkippedBytes::default() {
+        let needs_write = skipped != SkippedBytes::default();
+        if needs_write {
             // On a full disk there is no copy, which must not stop the start.
             let _ = copy_damaged(disk.as_ref());
         }
-        // What was read may exist only in the cache, so the first flush with changes writes all anew.
-        Ok((
-            Self {
-                disk,
-                open: None,
-                needs_write: skipped != SkippedBytes::default(),
-                rewrite_min_bytes: 1 << 20,
-            },
-            totals,
-        ))
+        // What was read may exist only in the page cache, so the first flush rewrites the file.
+        Ok((Self { disk, open: None, needs_write, rewrite_min_bytes: 1 << 20 }, totals))
     }
 
     /// Makes the totals durable. The lock is held for a page at a time, and never while writing.

@@ -75,20 +75,18 @@ impl Clicks {
         let (file, totals) = ClicksFile::open(store.disk().clone(), |id| links.contains(id))?;
         let state = Arc::new(ClickState { rings: Mutex::default(), totals: Mutex::new(totals) });
         let (stop, stopping) = bounded(0);
-        let spawn = |name: &str, work: Box<dyn FnOnce() + Send>| {
-            std::thread::Builder::new().name(name.into()).spawn(work).map_err(OpenError::Thread)
-        };
-        let (collecting, flushing, forgetting) =
-            ((state.clone(), stopping.clone()), (state.clone(), stopping), state.clone());
+        let (collected, collector_stopping) = (state.clone(), stopping.clone());
+        let collect = move || every(COLLECT_EVERY, &collector_stopping, || collected.collect());
+        let flushed = state.clone();
+        let flush = move || run_flusher(file, &flushed, &stopping);
+        let named = |name: &str| std::thread::Builder::new().name(name.into());
         let threads = vec![
-            spawn(
-                "collector",
-                Box::new(move || every(COLLECT_EVERY, &collecting.1, || collecting.0.collect())),
-            )?,
-            spawn("flusher", Box::new(move || run_flusher(file, &flushing.0, &flushing.1)))?,
+            named("collector").spawn(collect).map_err(OpenError::Thread)?,
+            named("flusher").spawn(flush).map_err(OpenError::Thread)?,
         ];
+        let watched = state.clone();
         // A click that is still in a ring leaves a total needs_write, which the next start drops.
-        store.on_delete(move |id| forgetting.totals.lock().remove(id));
+        store.on_delete(move |id| watched.totals.lock().remove(id));
         let threads = Arc::new(Mutex::new(ClickThreads(Some(stop), threads)));
         Ok(Self { state, threads, other_nodes: Arc::default() })
     }

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use maxminddb::{PathElement::Key, Reader};
 use rustc_hash::FxHashMap;
@@ -26,17 +27,10 @@ impl Country {
 
     /// The ISO 3166 code, or `(unknown)`.
     pub fn name(self) -> &'static str {
-        static CODES: [[u8; 2]; Country::COUNT - 1] = {
-            let mut codes = [[0; 2]; Country::COUNT - 1];
-            let mut index = 0;
-            while index < codes.len() {
-                codes[index] = [b'A' + (index / 26) as u8, b'A' + (index % 26) as u8];
-                index += 1;
-            }
-            codes
-        };
-        let code = CODES.get(usize::from(self.0).wrapping_sub(1));
-        code.and_then(|code| str::from_utf8(code).ok()).unwrap_or(UNKNOWN)
+        static CODES: LazyLock<Vec<String>> = LazyLock::new(|| {
+            ('A'..='Z').flat_map(|a| ('A'..='Z').map(move |b| format!("{a}{b}"))).collect()
+        });
+        CODES.get(usize::from(self.0).wrapping_sub(1)).map_or(UNKNOWN, String::as_str)
     }
 }
 

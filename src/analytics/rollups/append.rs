@@ -10,7 +10,7 @@ use super::pages::{LinkRecord, RunWriter, new_run};
 use super::top_links::TopLinksBuilder;
 use super::{ChangedSubjects, EVERYONE, Subject, totals};
 use crate::analytics::batch::{ClickBatch, PackedClick};
-use crate::analytics::{Error, LinkLookup};
+use crate::analytics::{LinkLookup, Result};
 
 /// One link's clicks on one day.
 struct LinkGroup<'a> {
@@ -23,7 +23,7 @@ pub fn append(
     database: &Connection,
     batch: &mut ClickBatch,
     lookup: &dyn LinkLookup,
-) -> Result<ChangedSubjects, Error> {
+) -> Result<ChangedSubjects> {
     let mut changes = ChangedSubjects::new();
     batch.clicks.sort_unstable_by_key(|click| click.key);
     let transaction = database.unchecked_transaction()?;
@@ -50,7 +50,7 @@ fn group_by_link<'a>(
     database: &Connection,
     clicks: &'a [PackedClick],
     lookup: &dyn LinkLookup,
-) -> Result<Vec<LinkGroup<'a>>, Error> {
+) -> Result<Vec<LinkGroup<'a>>> {
     let mut by_link = clicks.chunk_by(|a, b| a.key == b.key);
     let links: Vec<u64> = by_link.clone().map(|clicks| clicks[0].link()).collect();
 
@@ -79,7 +79,7 @@ fn write_run(
     day: i64,
     groups: &[LinkGroup<'_>],
     summer: &mut ClickSummer<'_>,
-) -> Result<(), Error> {
+) -> Result<()> {
     let run = new_run(database, day, 0)?;
     let mut writer = RunWriter::new(database, run);
     let mut top = TopLinksBuilder::default();
@@ -89,7 +89,7 @@ fn write_run(
         let record =
             LinkRecord { link: group.clicks[0].link(), owner: group.owner, counts: &counts };
         writer.push(record)?;
-        top.enter(record);
+        top.add(record);
     }
     writer.flush()?;
     top.save(database, run)

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::malformed;
 use crate::analytics::batch::PackedClick;
-use crate::analytics::{Error, QUARTERS_PER_DAY};
+use crate::analytics::{QUARTERS_PER_DAY, Result};
 use crate::sys::varint;
 use crate::visitor::{BROWSERS, Country, DEVICES, OTHER, SYSTEMS};
 
@@ -47,7 +47,7 @@ pub fn clicks_in(mut encoded: &[u8]) -> u64 {
 }
 
 /// Passes on each cell of an encoded counts, and returns its referrers, still encoded.
-pub fn read_cells(mut encoded: &[u8], mut each: impl FnMut(usize, u64)) -> Result<&[u8], Error> {
+pub fn read_cells(mut encoded: &[u8], mut each: impl FnMut(usize, u64)) -> Result<&[u8]> {
     let mut next = || varint::take(&mut encoded).ok_or_else(malformed);
     next()?;
     let mut cell = 0usize;
@@ -109,7 +109,7 @@ impl DayCounts {
         self.names.extend_from_slice(name);
     }
 
-    pub fn add_encoded(&mut self, encoded: &[u8]) -> Result<(), Error> {
+    pub fn add_encoded(&mut self, encoded: &[u8]) -> Result<()> {
         self.clicks += clicks_in(encoded);
         let mut rest = read_cells(encoded, |cell, count| self.bump(cell, count))?;
         while !rest.is_empty() {

@@ -2,24 +2,43 @@
 
 use std::collections::BTreeMap;
 
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::Connection;
 
 use super::counts::DayCounts;
-use super::pages::{RunPage, remove_run, runs_of_days, visit_pages};
-use super::{ChangedSubjects, EVERYONE, Subject, top_links, totals};
-use crate::analytics::{DAY_SECS, Error, LinkLookup};
+use super::pages::{list_links, remove_run, runs_of_days, visit_pages};
+use super::{ALL_DAYS, ChangedSubjects, EVERYONE, Subject, select_one, top_links, totals};
+use crate::analytics::{DAY_SECS, LinkLookup, Result};
+use crate::sys::clock::unix_now;
 
 const EXPIRED_PAGES_PER_STEP: i64 = 2048;
 const SWEPT_PAGES_PER_STEP: usize = 64;
 
 /// Removes these links' records, and takes their clicks off the totals.
-pub fn delete_links(database: &Connection, links: &mut [u64]) -> Result<ChangedSubjects, Error> {
+pub fn delete_links(database: &Connection, links: &mut [u64]) -> Result<ChangedSubjects> {
     links.sort_unstable();
     let mut changes = ChangedSubjects::new();
     let transaction = database.unchecked_transaction()?;
-    for (run, day) in runs_of_days(database, 0, i64::MAX)? {
-        let note = |link| changes.push((day, Subject::Link(link)));
-        for (owner, mut removed) in remove_records(database, run, links, note)? {
+    for (run, day) in runs_of_days(database, &ALL_DAYS)? {
+        let mut removed = BTreeMap::new();
+        visit_pages(database, run, links, |page, links| {
+            let mut kept = Vec::with_capacity(page.bytes.len());
+            for record in page.records() {
+                let record = record?;
+                if links.binary_search(&record.link).is_err() {
+                    record.put(&mut kept);
+                    continue;
+                }
+                changes.push((day, Subject::Link(record.link)));
+                for owner in [record.owner, EVERYONE] {
+                    removed
+                        .entry(owner)
+                        .or_insert_with(DayCounts::new)
+                        .add_encoded(record.counts)?;
+                }
+            }
+            if kept.len() < page.bytes.len() { page.replace(database, &kept) } else { Ok(()) }
+        })?;
+        for (owner, mut removed) in removed {
             totals::subtract(database, owner, day, &mut removed)?;
             top_links::remove(database, run, owner, links)?;
             changes.push((day, Subject::Owner(owner)));
@@ -29,46 +48,16 @@ pub fn delete_links(database: &Connection, links: &mut [u64]) -> Result<ChangedS
     Ok(changes)
 }
 
-/// Returns what was removed, by owner.
-fn remove_records(
-    database: &Connection,
-    run: i64,
-    links: &[u64],
-    mut note: impl FnMut(u64),
-) -> Result<BTreeMap<i64, DayCounts>, Error> {
-    let mut removed = BTreeMap::new();
-    visit_pages(database, run, links, |page, links| {
-        let mut kept = Vec::with_capacity(page.bytes.len());
-        for record in page.records() {
-            let record = record?;
-            if links.binary_search(&record.link).is_err() {
-                record.put(&mut kept);
-                continue;
-            }
-            note(record.link);
-            for owner in [record.owner, EVERYONE] {
-                removed.entry(owner).or_insert_with(DayCounts::new).add_encoded(record.counts)?;
-            }
-        }
-        if kept.len() < page.bytes.len() { page.replace(database, &kept) } else { Ok(()) }
-    })?;
-    Ok(removed)
-}
-
 /// The oldest day that a retention keeps, by the clock.
 pub fn first_kept_day(retention_days: u64) -> i64 {
-    let today = jiff::Timestamp::now().as_second() / DAY_SECS as i64;
-    today.saturating_sub_unsigned(retention_days)
+    ((unix_now() / DAY_SECS) as i64).saturating_sub_unsigned(retention_days)
 }
 
 /// Removes some of what is older than `first_kept_day`. False if nothing is.
-pub fn expire_step(database: &Connection, first_kept_day: i64) -> Result<bool, Error> {
+pub fn expire_step(database: &Connection, first_kept_day: i64) -> Result<bool> {
     // In order of number, a merge's inputs go before its output.
-    let oldest = database
-        .prepare_cached("SELECT id FROM run WHERE day < ?1 ORDER BY id LIMIT 1")?
-        .query_row([first_kept_day], |row| row.get(0))
-        .optional()?;
-    let Some(run) = oldest else { return Ok(false) };
+    let sql = "SELECT id FROM run WHERE day < ?1 ORDER BY id LIMIT 1";
+    let Some(run) = select_one(database, sql, [first_kept_day])? else { return Ok(false) };
     let transaction = database.unchecked_transaction()?;
     database.execute("DELETE FROM total WHERE day < ?1", [first_kept_day])?;
     let sql = "DELETE FROM page WHERE rowid IN (SELECT rowid FROM page WHERE run = ?1 LIMIT ?2)";
@@ -93,20 +82,13 @@ impl Sweep {
         &mut self,
         database: &Connection,
         lookup: &dyn LinkLookup,
-    ) -> Result<Option<Vec<u64>>, Error> {
-        let (mut links, mut next_link) = (Vec::new(), self.next_link);
-        for _ in 0..SWEPT_PAGES_PER_STEP {
-            let Some(page) = RunPage::find(database, self.run, next_link)? else { break };
-            for record in page.records() {
-                links.push(record?.link);
-            }
-            next_link = page.last_link + 1;
-        }
-        self.next_link = next_link;
-        if links.is_empty() {
-            let sql = "SELECT min(id) FROM run WHERE id > ?1";
-            let next = database.query_row(sql, [self.run], |row| row.get(0))?;
-            let Some(run) = next else { return Ok(None) };
+    ) -> Result<Option<Vec<u64>>> {
+        let (links, _) = list_links(database, self.run, self.next_link, SWEPT_PAGES_PER_STEP)?;
+        if let Some(last) = links.last() {
+            self.next_link = last + 1;
+        } else {
+            let sql = "SELECT id FROM run WHERE id > ?1 ORDER BY id LIMIT 1";
+            let Some(run) = select_one(database, sql, [self.run])? else { return Ok(None) };
             *self = Self { run, next_link: 0 };
         }
         let (mut asked, mut deleted) = (links.iter(), Vec::new());

@@ -9,7 +9,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
 use super::verified;
-use crate::analytics::Error;
+use crate::analytics::{Error, Result};
 
 /// Where the rollups are, inside the data folder.
 pub const ROLLUPS_FILE: &str = "analytics/rollups.sqlite";
@@ -19,7 +19,7 @@ const FORMAT_VERSION: u32 = 1;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Opens the rollups, and makes them if there are none.
-pub fn open_for_writing(data: &Path) -> Result<Connection, Error> {
+pub fn open_for_writing(data: &Path) -> Result<Connection> {
     let path = data.join(ROLLUPS_FILE);
     let folder = path.parent().unwrap_or(data);
     fs::DirBuilder::new()
@@ -43,11 +43,11 @@ pub fn open_for_writing(data: &Path) -> Result<Connection, Error> {
     Ok(database)
 }
 
-pub fn open_existing(data: &Path) -> Result<Connection, Error> {
+pub fn open_existing(data: &Path) -> Result<Connection> {
     Ok(open(&data.join(ROLLUPS_FILE), OpenFlags::empty())?.0)
 }
 
-fn open(path: &Path, flags: OpenFlags) -> Result<(Connection, u32), Error> {
+fn open(path: &Path, flags: OpenFlags) -> Result<(Connection, u32)> {
     let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     // A relative path could begin with `file:`, which SQLite reads as a URI.
     let absolute = std::path::absolute(path).map_err(Error::file(path))?;
@@ -66,7 +66,7 @@ fn open(path: &Path, flags: OpenFlags) -> Result<(Connection, u32), Error> {
 }
 
 /// Renames damaged rollups, in place of any set aside before, and returns the new name.
-pub fn set_aside(data: &Path) -> Result<PathBuf, Error> {
+pub fn set_aside(data: &Path) -> Result<PathBuf> {
     let name = |base: &str, suffix: &str| data.join(format!("{ROLLUPS_FILE}{base}{suffix}"));
     for suffix in ["-shm", "-wal", ""] {
         let (from, to) = (name("", suffix), name(".damaged", suffix));
@@ -79,7 +79,7 @@ pub fn set_aside(data: &Path) -> Result<PathBuf, Error> {
 }
 
 /// Writes one moment's rollups to a new or empty file.
-pub fn copy(data: &Path, to: &Path) -> Result<(), Error> {
+pub fn copy(data: &Path, to: &Path) -> Result<()> {
     let to = std::path::absolute(to).map_err(Error::file(to))?;
     let name = to.as_os_str().as_encoded_bytes();
     open_existing(data)?.execute("VACUUM INTO CAST(?1 AS TEXT)", [name])?;
@@ -87,7 +87,7 @@ pub fn copy(data: &Path, to: &Path) -> Result<(), Error> {
 }
 
 /// Reads all of a data folder's rollups, if it has any, and fails on damage or a newer format.
-pub fn check(data: &Path) -> Result<(), Error> {
+pub fn check(data: &Path) -> Result<()> {
     if !data.join(ROLLUPS_FILE).exists() {
         return Ok(());
     }
@@ -108,8 +108,7 @@ pub fn check(data: &Path) -> Result<(), Error> {
 
 /// For a start with analytics off. Takes in the write-ahead log that a crash has left, since a
 /// backup then copies the main file alone.
-pub fn checkpoint_wal(data: &Path) -> Result<(), Error> {
-    remove_swept_marker(data);
+pub fn checkpoint_wal(data: &Path) -> Result<()> {
     if data.join(format!("{ROLLUPS_FILE}-wal")).exists() {
         open_existing(data)?.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
     }

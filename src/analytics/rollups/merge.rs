@@ -10,7 +10,7 @@ use rusqlite::Connection;
 use super::counts::{DayCounts, LINK_REFERRERS_MAX};
 use super::pages::{LinkRecord, RunPage, RunWriter, new_run, remove_run};
 use super::top_links::TopLinksBuilder;
-use crate::analytics::Error;
+use crate::analytics::Result;
 
 /// Fewer would rewrite each click more often; more would give queries more runs to read.
 const FAN_IN: usize = 16;
@@ -26,7 +26,7 @@ struct Run {
 }
 
 /// Begins a merge or advances one. False if none is next_inputs. Days before `current_day` are complete.
-pub fn merge_step(database: &Connection, current_day: i64) -> Result<bool, Error> {
+pub fn merge_step(database: &Connection, current_day: i64) -> Result<bool> {
     let transaction = database.unchecked_transaction()?;
     let runs = load_runs(database)?;
     let is_output = |run: &Run| runs.iter().any(|input| input.merging_into == Some(run.id));
@@ -43,7 +43,7 @@ pub fn merge_step(database: &Connection, current_day: i64) -> Result<bool, Error
     Ok(true)
 }
 
-fn load_runs(database: &Connection) -> Result<Vec<Run>, Error> {
+fn load_runs(database: &Connection) -> Result<Vec<Run>> {
     let sql = "SELECT id, day, level, merging_into, stale FROM run ORDER BY id";
     let mut select = database.prepare_cached(sql)?;
     let runs = select.query_map([], |row| {
@@ -68,7 +68,7 @@ fn next_inputs(runs: &[Run], current_day: i64) -> Option<Vec<&Run>> {
     groups.into_iter().find(|((_, level), runs)| runs.len() >= enough(*level)).map(|(_, runs)| runs)
 }
 
-fn begin(database: &Connection, inputs: &[&Run]) -> Result<(), Error> {
+fn begin(database: &Connection, inputs: &[&Run]) -> Result<()> {
     let level = inputs.iter().map(|run| run.level).max().unwrap_or(0) + i64::from(inputs.len() > 1);
     let output = new_run(database, inputs[0].day, level)?;
     let mut update = database.prepare_cached("UPDATE run SET merging_into = ?2 WHERE id = ?1")?;
@@ -78,7 +78,7 @@ fn begin(database: &Connection, inputs: &[&Run]) -> Result<(), Error> {
     Ok(())
 }
 
-fn advance(database: &Connection, inputs: &[i64], output: i64) -> Result<(), Error> {
+fn advance(database: &Connection, inputs: &[i64], output: i64) -> Result<()> {
     let readers = inputs.iter().map(|&run| RunReader::open(database, run));
     let mut readers = readers.collect::<Result<Vec<_>, _>>()?;
     let mut writer = RunWriter::new(database, output);
@@ -106,7 +106,7 @@ fn advance(database: &Connection, inputs: &[i64], output: i64) -> Result<(), Err
         }
         let record = LinkRecord { link, owner, counts: &encoded };
         writer.push(record)?;
-        top.enter(record);
+        top.add(record);
         last_link = link;
     }
     writer.flush()?;
@@ -129,7 +129,7 @@ struct RunReader<'a> {
 impl<'a> RunReader<'a> {
     const END: (u64, i64) = (u64::MAX, 0);
 
-    fn open(database: &'a Connection, run: i64) -> Result<Self, Error> {
+    fn open(database: &'a Connection, run: i64) -> Result<Self> {
         let page = RunPage::find(database, run, 0)?;
         let mut reader = Self { database, run, page, key: Self::END, offset: 0, counts: 0..0 };
         reader.next_record()?;
@@ -141,7 +141,7 @@ impl<'a> RunReader<'a> {
     }
 
     /// Moves to the next record.
-    fn next_record(&mut self) -> Result<(), Error> {
+    fn next_record(&mut self) -> Result<()> {
         self.offset = self.counts.end;
         if let Some(finished) = self.page.take_if(|page| self.offset == page.bytes.len()) {
             finished.replace(self.database, &[])?;
@@ -159,7 +159,7 @@ impl<'a> RunReader<'a> {
         Ok(())
     }
 
-    fn close(self) -> Result<(), Error> {
+    fn close(self) -> Result<()> {
         match &self.page {
             Some(page) if self.offset > 0 => {
                 page.replace(self.database, &page.bytes[self.offset..])

@@ -7,36 +7,32 @@
 //! most. Each owner's day is one row, and each run lists its most clicked links, so no query reads
 //! more as clicks or links grow.
 
-mod append;
+pub mod append;
 mod counts;
-mod delete;
-mod exchange;
-mod file;
-mod merge;
+pub mod delete;
+pub mod exchange;
+pub mod file;
+pub mod merge;
 mod pages;
-mod query;
-mod source;
+pub mod query;
+mod read;
 #[cfg(test)]
 mod tests;
 mod top_links;
 mod totals;
 
-pub use append::append;
-pub use delete::{Sweep, delete_links, expire_step, first_kept_day};
-pub use exchange::{NodeTotal, OtherNodes, days, list_subjects, node_totals};
-pub use file::{
-    ROLLUPS_FILE, check, checkpoint_wal, copy, open_existing, open_for_writing,
-    remove_swept_marker, set_aside, write_swept_marker,
-};
-pub use merge::merge_step;
-pub use query::stats;
-
+use rusqlite::types::FromSql;
+use rusqlite::{Connection, OptionalExtension, Params};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Error;
+use super::{Error, Result};
 
 /// The owner number under which all links are summed once more.
 const EVERYONE: i64 = 0;
+
+/// A range of UTC days, counted from 1970.
+type Days = std::ops::RangeInclusive<i64>;
+const ALL_DAYS: Days = 0..=i64::MAX;
 
 /// What a counts counts the clicks of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,14 +42,19 @@ pub enum Subject {
 }
 
 /// The days and subjects whose tallies a write has changed.
-type ChangedSubjects = Vec<(i64, Subject)>;
+pub type ChangedSubjects = Vec<(i64, Subject)>;
+
+/// Returns the first column of a query's first row, if it has a row.
+fn select_one<T: FromSql>(database: &Connection, sql: &str, key: impl Params) -> Result<Option<T>> {
+    Ok(database.prepare_cached(sql)?.query_row(key, |row| row.get(0)).optional()?)
+}
 
 /// SQLite does not notice a changed byte inside a blob, so each blob ends in a checksum.
 fn with_checksum(contents: &[u8]) -> Vec<u8> {
     [contents, &(xxh3_64(contents) as u32).to_le_bytes()].concat()
 }
 
-fn verified(mut blob: Vec<u8>) -> Result<Vec<u8>, Error> {
+fn verified(mut blob: Vec<u8>) -> Result<Vec<u8>> {
     match blob.split_last_chunk() {
         Some((contents, sum)) if xxh3_64(contents) as u32 == u32::from_le_bytes(*sum) => {
             blob.truncate(contents.len());

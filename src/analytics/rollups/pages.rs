@@ -5,8 +5,8 @@
 
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{malformed, verified, with_checksum};
-use crate::analytics::Error;
+use super::{Days, malformed, verified, with_checksum};
+use crate::analytics::Result;
 use crate::sys::varint;
 
 /// With its key, this fits one of SQLite's own pages.
@@ -21,7 +21,7 @@ pub struct LinkRecord<'a> {
 }
 
 impl<'a> LinkRecord<'a> {
-    pub fn take(bytes: &mut &'a [u8]) -> Result<Self, Error> {
+    pub fn take(bytes: &mut &'a [u8]) -> Result<Self> {
         let mut take = || {
             let (link, owner) = (varint::take(bytes)?, varint::take(bytes)? as i64);
             Some(Self { link, owner, counts: varint::take_bytes(bytes)? })
@@ -44,7 +44,7 @@ pub struct RunPage {
 
 impl RunPage {
     /// The page that would hold `link`, if the run reaches that far.
-    pub fn find(database: &Connection, run: i64, link: u64) -> Result<Option<Self>, Error> {
+    pub fn find(database: &Connection, run: i64, link: u64) -> Result<Option<Self>> {
         let sql = "SELECT rowid, last_link, data FROM page WHERE run = ?1 AND last_link >= ?2
                    ORDER BY last_link LIMIT 1";
         let found: Option<(i64, i64, Vec<u8>)> = database
@@ -56,7 +56,7 @@ impl RunPage {
         found.map(page).transpose()
     }
 
-    pub fn records(&self) -> impl Iterator<Item = Result<LinkRecord<'_>, Error>> {
+    pub fn records(&self) -> impl Iterator<Item = Result<LinkRecord<'_>>> {
         let mut rest = &self.bytes[..];
         std::iter::from_fn(move || {
             (!rest.is_empty()).then(|| LinkRecord::take(&mut rest).inspect_err(|_| rest = &[]))
@@ -64,7 +64,7 @@ impl RunPage {
     }
 
     /// Leaves the stored page with just these records, or removes it if there are none.
-    pub fn replace(&self, database: &Connection, records: &[u8]) -> Result<(), Error> {
+    pub fn replace(&self, database: &Connection, records: &[u8]) -> Result<()> {
         if records.is_empty() {
             database.prepare_cached("DELETE FROM page WHERE rowid = ?1")?.execute([self.row])?;
         } else {
@@ -81,8 +81,8 @@ pub fn visit_pages(
     database: &Connection,
     run: i64,
     mut links: &[u64],
-    mut each: impl FnMut(&RunPage, &[u64]) -> Result<(), Error>,
-) -> Result<(), Error> {
+    mut each: impl FnMut(&RunPage, &[u64]) -> Result<()>,
+) -> Result<()> {
     while let Some(&first) = links.first()
         && let Some(page) = RunPage::find(database, run, first)?
     {
@@ -91,6 +91,25 @@ pub fn visit_pages(
         links = later;
     }
     Ok(())
+}
+
+/// Returns the links from `first` on in the next `max_pages` pages of a run, and the link to go
+/// on from if the run may have more.
+pub fn list_links(
+    database: &Connection,
+    run: i64,
+    first: u64,
+    max_pages: usize,
+) -> Result<(Vec<u64>, Option<u64>)> {
+    let (mut links, mut next) = (Vec::new(), first);
+    for _ in 0..max_pages {
+        let Some(page) = RunPage::find(database, run, next)? else { return Ok((links, None)) };
+        for record in page.records() {
+            links.extend(Some(record?.link).filter(|&link| link >= first));
+        }
+        next = page.last_link + 1;
+    }
+    Ok((links, Some(next)))
 }
 
 /// Adds records, in order, to the end of a run.
@@ -106,7 +125,7 @@ impl<'a> RunWriter<'a> {
         Self { database, run, page: Vec::with_capacity(PAGE_BYTES), last_link: 0 }
     }
 
-    pub fn push(&mut self, record: LinkRecord<'_>) -> Result<(), Error> {
+    pub fn push(&mut self, record: LinkRecord<'_>) -> Result<()> {
         if record.link != self.last_link && self.page.len() + record.counts.len() > PAGE_BYTES {
             self.flush()?;
         }
@@ -115,7 +134,7 @@ impl<'a> RunWriter<'a> {
         Ok(())
     }
 
-    pub fn flush(&mut self) -> Result<(), Error> {
+    pub fn flush(&mut self) -> Result<()> {
         if !self.page.is_empty() {
             self.database
                 .prepare_cached("INSERT INTO page (run, last_link, data) VALUES (?1, ?2, ?3)")?
@@ -127,25 +146,23 @@ impl<'a> RunWriter<'a> {
 }
 
 /// Makes an empty run and returns its number, which is higher than any before.
-pub fn new_run(database: &Connection, day: i64, level: i64) -> Result<i64, Error> {
+pub fn new_run(database: &Connection, day: i64, level: i64) -> Result<i64> {
     let mut insert = database.prepare_cached("INSERT INTO run (day, level) VALUES (?1, ?2)")?;
     Ok(insert.insert([day, level])?)
 }
 
 /// Removes a run that has no pages left.
-pub fn remove_run(database: &Connection, run: i64) -> Result<(), Error> {
+pub fn remove_run(database: &Connection, run: i64) -> Result<()> {
     database.prepare_cached("DELETE FROM leaders WHERE run = ?1")?.execute([run])?;
     database.prepare_cached("DELETE FROM run WHERE id = ?1")?.execute([run])?;
     Ok(())
 }
 
 /// The runs of the days from `first` to `last`, as (run, day).
-pub fn runs_of_days(
-    database: &Connection,
-    first: i64,
-    last: i64,
-) -> Result<Vec<(i64, i64)>, Error> {
+pub fn runs_of_days(database: &Connection, days: &Days) -> Result<Vec<(i64, i64)>> {
     let mut select =
         database.prepare_cached("SELECT id, day FROM run WHERE day BETWEEN ?1 AND ?2")?;
-    Ok(select.query_map([first, last], |row| row.try_into())?.collect::<Result<_, _>>()?)
+    Ok(select
+        .query_map([days.start(), days.end()], |row| row.try_into())?
+        .collect::<Result<_, _>>()?)
 }

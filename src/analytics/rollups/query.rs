@@ -6,100 +6,73 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::counts::{self, DayCounts, read_cells};
-use super::exchange::{OtherNodes, RemoteSource};
-use super::file::open_existing;
-use super::source::{CountsSource, Days, OwnerDay};
-use super::top_links;
-use crate::analytics::stats::SeriesBuilder;
-use crate::analytics::{
-    DAY_SECS, Error, LinkClicks, QUARTER_SECS, QUARTERS_PER_DAY, Share, Stats, StatsQuery,
-    StatsScope,
-};
+use super::exchange::{self, OtherNodes};
+use super::read::{self, LinkDay, OwnerDay};
+use super::{Days, file, top_links};
+use crate::analytics::stats::{LinkClicks, SeriesBuilder, Share, Stats, StatsQuery, StatsScope};
+use crate::analytics::{DAY_SECS, QUARTER_SECS, QUARTERS_PER_DAY, Result};
 use crate::visitor::{BROWSERS, Country, DEVICES, SYSTEMS};
 
 const REFERRERS_SHOWN: usize = 100;
 const TOP_LINKS_SHOWN: usize = 10;
-/// How many of the top_links are counted exactly, to find the top links among them.
+/// How many candidates are counted exactly, to find the top links among them.
 const TOP_LINKS_COUNTED: usize = 25;
 
-pub fn stats(
-    data: &Path,
-    other_nodes: Option<&dyn OtherNodes>,
-    query: &StatsQuery,
-) -> Result<Stats, Error> {
-    let series = SeriesBuilder::empty(query)?;
-    // Opening is cheap, and a connection of its own lets a query wait for no other.
-    let database = open_existing(data)?;
-    let _snapshot = database.unchecked_transaction()?;
-    let peers = other_nodes.map(RemoteSource);
-    let mut sources: Vec<&dyn CountsSource> = vec![&database];
-    sources.extend(peers.as_ref().map(|peers| peers as &dyn CountsSource));
-
-    let span = QuarterRange(query.from / QUARTER_SECS..query.to.div_ceil(QUARTER_SECS));
-    let mut by_day = CountsByDay::new();
-    let top_links = match &query.scope {
-        StatsScope::Link(link) => {
-            read_link(&sources, *link, &span, &mut by_day).map(|()| Vec::new())
-        }
-        StatsScope::Owner(name) => read_owner(&sources, Some(name), &span, &mut by_day),
-        StatsScope::Everyone => read_owner(&sources, None, &span, &mut by_day),
-    }?;
-    let mut sum = Sum { span: &span, series, breakdowns: DayCounts::new() };
-    by_day.iter().try_for_each(|(day, by_day)| sum.add_day(*day, by_day))?;
-    Ok(Stats { top_links, ..sum.finish() })
-}
-
+/// Each day's encoded counts, in the parts that different runs and nodes hold.
 type CountsByDay = BTreeMap<i64, Vec<Vec<u8>>>;
 
-fn read_link(
-    sources: &[&dyn CountsSource],
-    link: u64,
-    span: &QuarterRange,
-    by_day: &mut CountsByDay,
-) -> Result<(), Error> {
-    sources.iter().try_for_each(|source| {
-        source.link_counts(&[link], &span.days(), &mut |day, _, counts| {
-            by_day.entry(day).or_default().push(counts.to_vec());
-            Ok(())
-        })
-    })
-}
-
-/// Returns the owner's top links. In ranking the candidates, a day at the span's edge weighs by
-/// the part of its clicks that lies inside.
-fn read_owner(
-    sources: &[&dyn CountsSource],
-    owner: Option<&str>,
-    span: &QuarterRange,
-    by_day: &mut CountsByDay,
-) -> Result<Vec<LinkClicks>, Error> {
-    let mut scores = Vec::new();
-    for source in sources {
-        for OwnerDay { day, counts, top_links } in source.owner_days(owner, &span.days())? {
-            let weight = span.thousandths_inside(day, &counts)?;
-            scores.extend(top_links.into_iter().map(|(clicks, link)| (clicks * weight, link)));
-            by_day.entry(day).or_default().push(counts);
+pub fn stats(data: &Path, nodes: Option<&dyn OtherNodes>, query: &StatsQuery) -> Result<Stats> {
+    let series = SeriesBuilder::new(query)?;
+    // Opening is cheap, and with a connection of its own a query waits for no other.
+    let database = file::open_existing(data)?;
+    let _snapshot = database.unchecked_transaction()?;
+    let span = QuarterRange(query.from / QUARTER_SECS..query.to.div_ceil(QUARTER_SECS));
+    let days = span.days();
+    let link_days = |links: &[u64]| -> Result<Vec<LinkDay>> {
+        let mut found = read::link_days(&database, links, &days)?;
+        if let Some(nodes) = nodes {
+            found.extend(exchange::link_days(nodes, links, &days)?);
         }
+        Ok(found)
+    };
+
+    let mut by_day = CountsByDay::new();
+    let owner = match &query.scope {
+        StatsScope::Owner(name) => Some(name.as_str()),
+        StatsScope::Everyone => None,
+        StatsScope::Link(link) => {
+            for LinkDay { day, counts, .. } in link_days(&[*link])? {
+                by_day.entry(day).or_default().push(counts);
+            }
+            return sum_days(&by_day, &span, series);
+        }
+    };
+    let mut owner_days = read::owner_days(&database, owner, &days)?;
+    if let Some(nodes) = nodes {
+        owner_days.extend(exchange::owner_days(nodes, owner, &days)?);
+    }
+    let mut scores = Vec::new();
+    for OwnerDay { day, counts, top_links } in owner_days {
+        // A day at the edge of the span is weighted by the part of its clicks that lies inside.
+        let weight = span.thousandths_inside(day, &counts)?;
+        scores.extend(top_links.into_iter().map(|(clicks, link)| (clicks * weight, link)));
+        by_day.entry(day).or_default().push(counts);
     }
     let ranked = top_links::combine(scores).into_iter().take(TOP_LINKS_COUNTED);
-    count_top_links(sources, ranked.map(|(_, link)| link).collect(), span)
+    let mut candidates: Vec<_> = ranked.map(|(_, link)| link).collect();
+    candidates.sort_unstable();
+    let top_links = most_clicked(link_days(&candidates)?, &span)?;
+    Ok(Stats { top_links, ..sum_days(&by_day, &span, series)? })
 }
 
-/// Counts the candidates exactly, and keeps the best.
-fn count_top_links(
-    sources: &[&dyn CountsSource],
-    mut candidates: Vec<u64>,
-    span: &QuarterRange,
-) -> Result<Vec<LinkClicks>, Error> {
-    candidates.sort_unstable();
+/// Counts each link's clicks in the span, and returns the links with the most.
+fn most_clicked(link_days: Vec<LinkDay>, span: &QuarterRange) -> Result<Vec<LinkClicks>> {
     let mut by_link = BTreeMap::new();
-    for source in sources {
-        source.link_counts(&candidates, &span.days(), &mut |day, link, counts| {
-            let count = by_link.entry(link).or_insert(LinkClicks { link, humans: 0, bots: 0 });
-            span.visit(day, counts, |_, humans, bots| {
-                count.humans += humans;
-                count.bots += bots;
-            })
+    for LinkDay { day, link, counts } in link_days {
+        span.visit(day, &counts, |_, humans, bots| {
+            let sum = by_link.entry(link).or_insert(LinkClicks { link, humans: 0, bots: 0 });
+            sum.humans += humans;
+            sum.bots += bots;
         })?;
     }
     let mut top: Vec<_> =
@@ -107,6 +80,52 @@ fn count_top_links(
     top.sort_by_key(|link| Reverse(link.humans + link.bots));
     top.truncate(TOP_LINKS_SHOWN);
     Ok(top)
+}
+
+/// Returns all of the stats but the top links.
+fn sum_days(by_day: &CountsByDay, span: &QuarterRange, mut series: SeriesBuilder) -> Result<Stats> {
+    let mut breakdowns = DayCounts::new();
+    for (day, parts) in by_day {
+        let mut any_human = false;
+        for counts in parts {
+            span.visit(*day, counts, |time, humans, bots| {
+                any_human |= humans > 0;
+                series.add(time, humans, bots);
+            })?;
+        }
+        // Breakdowns exist only for whole days, so a day counts if any of its humans are in the span.
+        if any_human {
+            parts.iter().try_for_each(|counts| breakdowns.add_encoded(counts))?;
+        }
+    }
+    let referrers = shares(breakdowns.take_referrers(REFERRERS_SHOWN));
+    let breakdown = |first_cell: usize, names: &[&str]| {
+        shares(names.iter().copied().zip((first_cell..).map(|cell| breakdowns.cell(cell))))
+    };
+    let countries: Vec<_> = (0..Country::COUNT as u16).map(|code| Country(code).name()).collect();
+    let humans = series.points.iter().map(|point| point.humans).sum();
+    let bots = series.points.iter().map(|point| point.bots).sum();
+    Ok(Stats {
+        clicks: humans + bots,
+        humans,
+        bots,
+        series: series.points,
+        referrers,
+        countries: breakdown(counts::COUNTRY, &countries),
+        browsers: breakdown(counts::BROWSER, &BROWSERS),
+        systems: breakdown(counts::SYSTEM, &SYSTEMS),
+        devices: breakdown(counts::DEVICE, &DEVICES),
+        top_links: Vec::new(),
+    })
+}
+
+/// Returns the counts that are above zero: largest first, and equal ones by name.
+fn shares(counts: impl IntoIterator<Item = (impl Into<String>, u64)>) -> Vec<Share> {
+    let counted = counts.into_iter().filter(|(_, clicks)| *clicks > 0);
+    let mut shares: Vec<_> =
+        counted.map(|(name, clicks)| Share { name: name.into(), clicks }).collect();
+    shares.sort_by(|a, b| b.clicks.cmp(&a.clicks).then_with(|| a.name.cmp(&b.name)));
+    shares
 }
 
 /// A range of quarters of an hour, counted from 1970.
@@ -118,13 +137,8 @@ impl QuarterRange {
         day(self.0.start)..=day(self.0.end.saturating_sub(1))
     }
 
-    /// Passes on the time, humans and bots of each count in a day's counts that lies in the span.
-    fn visit(
-        &self,
-        day: i64,
-        encoded: &[u8],
-        mut each: impl FnMut(u64, u64, u64),
-    ) -> Result<(), Error> {
+    /// Calls `each` with the time, humans and bots of those of a day's counts that lie in the range.
+    fn visit(&self, day: i64, encoded: &[u8], mut each: impl FnMut(u64, u64, u64)) -> Result<()> {
         read_cells(encoded, |cell, count| {
             let (first_cell, humans, bots) = match cell {
                 counts::HUMANS..counts::BOTS => (counts::HUMANS, count, 0),
@@ -139,67 +153,10 @@ impl QuarterRange {
         Ok(())
     }
 
-    fn thousandths_inside(&self, day: i64, total: &[u8]) -> Result<u64, Error> {
+    /// Returns the part of a day's clicks that lies in the range, in thousandths.
+    fn thousandths_inside(&self, day: i64, encoded: &[u8]) -> Result<u64> {
         let mut inside = 0;
-        self.visit(day, total, |_, humans, bots| inside += humans + bots)?;
-        Ok((inside * 1000).div_ceil(counts::clicks_in(total).max(1)))
+        self.visit(day, encoded, |_, humans, bots| inside += humans + bots)?;
+        Ok((inside * 1000).div_ceil(counts::clicks_in(encoded).max(1)))
     }
-}
-
-/// An answer being summed.
-struct Sum<'a> {
-    span: &'a QuarterRange,
-    series: SeriesBuilder,
-    breakdowns: DayCounts,
-}
-
-impl Sum<'_> {
-    /// Breakdowns exist only for whole days, so a day counts if any of its humans are in the span.
-    fn add_day(&mut self, day: i64, by_day: &[Vec<u8>]) -> Result<(), Error> {
-        let mut any_human = false;
-        for encoded in by_day {
-            self.span.visit(day, encoded, |time, humans, bots| {
-                any_human |= humans > 0;
-                self.series.add(time, humans, bots);
-            })?;
-        }
-        if any_human {
-            by_day.iter().try_for_each(|encoded| self.breakdowns.add_encoded(encoded))?;
-        }
-        Ok(())
-    }
-
-    fn finish(mut self) -> Stats {
-        let referrers = shares(self.breakdowns.take_referrers(REFERRERS_SHOWN));
-        let listed = |first_cell: usize, names: &[&str]| {
-            let counts = (first_cell..).map(|cell| self.breakdowns.cell(cell));
-            shares(names.iter().copied().zip(counts))
-        };
-        let countries: Vec<_> =
-            (0..Country::COUNT as u16).map(|code| Country(code).name()).collect();
-        let series = self.series.points;
-        let humans = series.iter().map(|point| point.humans).sum();
-        let bots = series.iter().map(|point| point.bots).sum();
-        Stats {
-            clicks: humans + bots,
-            humans,
-            bots,
-            series,
-            referrers,
-            countries: listed(counts::COUNTRY, &countries),
-            browsers: listed(counts::BROWSER, &BROWSERS),
-            systems: listed(counts::SYSTEM, &SYSTEMS),
-            devices: listed(counts::DEVICE, &DEVICES),
-            top_links: Vec::new(),
-        }
-    }
-}
-
-/// Largest first, and by name among equals.
-fn shares(counts: impl IntoIterator<Item = (impl Into<String>, u64)>) -> Vec<Share> {
-    let counted = counts.into_iter().filter(|(_, clicks)| *clicks > 0);
-    let mut shares: Vec<_> =
-        counted.map(|(name, clicks)| Share { name: name.into(), clicks }).collect();
-    shares.sort_by(|a, b| b.clicks.cmp(&a.clicks).then_with(|| a.name.cmp(&b.name)));
-    shares
 }

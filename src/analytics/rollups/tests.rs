@@ -6,6 +6,11 @@ use jiff::tz::TimeZone;
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
+use super::append::append;
+use super::delete::{Sweep, delete_links, expire_step};
+use super::file::{ROLLUPS_FILE, check, copy, open_for_writing};
+use super::merge::merge_step;
+use super::query::stats;
 use super::*;
 use crate::analytics::batch::{ClickBatch, PackedClick};
 use crate::analytics::{DAY_SECS, Interval, LinkLookup, Share, Stats, StatsQuery, StatsScope};
@@ -58,7 +63,7 @@ impl Rig {
         Self { folder, database, deleted: TestLinks::default() }
     }
 
-    fn try_append(&self, clicks: &[TestClick]) -> Result<(), Error> {
+    fn try_append(&self, clicks: &[TestClick]) -> Result<()> {
         let mut batch = ClickBatch::default();
         for click in clicks {
             let kind = if click.bot { AgentKind::Bot } else { AgentKind::Human };

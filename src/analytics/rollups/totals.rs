@@ -1,56 +1,40 @@
 //! Owners' numbers, and each owner's counts for each day.
 
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::{Connection, params};
 
 use super::counts::{DayCounts, OWNER_REFERRERS_MAX};
-use super::{verified, with_checksum};
-use crate::analytics::Error;
+use super::{select_one, verified, with_checksum};
+use crate::analytics::Result;
 
-pub fn find_owner(database: &Connection, name: &str) -> Result<Option<i64>, Error> {
-    let mut select = database.prepare_cached("SELECT id FROM owner WHERE name = ?1")?;
-    Ok(select.query_row([name], |row| row.get(0)).optional()?)
+pub fn find_owner(database: &Connection, name: &str) -> Result<Option<i64>> {
+    select_one(database, "SELECT id FROM owner WHERE name = ?1", [name])
 }
 
-pub fn owner_name(database: &Connection, owner: i64) -> Result<Option<String>, Error> {
-    let mut select = database.prepare_cached("SELECT name FROM owner WHERE id = ?1")?;
-    Ok(select.query_row([owner], |row| row.get(0)).optional()?)
+pub fn owner_name(database: &Connection, owner: i64) -> Result<Option<String>> {
+    select_one(database, "SELECT name FROM owner WHERE id = ?1", [owner])
 }
 
-pub fn find_or_add_owner(database: &Connection, name: &str) -> Result<i64, Error> {
-    match find_owner(database, name)? {
-        Some(owner) => Ok(owner),
-        None => {
-            Ok(database.prepare_cached("INSERT INTO owner (name) VALUES (?1)")?.insert([name])?)
-        }
-    }
+pub fn find_or_add_owner(database: &Connection, name: &str) -> Result<i64> {
+    let sql = "INSERT INTO owner (name) VALUES (?1)";
+    find_owner(database, name)?
+        .map_or_else(|| Ok(database.prepare_cached(sql)?.insert([name])?), Ok)
 }
 
-/// An owner's encoded counts for a day.
-pub fn load(database: &Connection, owner: i64, day: i64) -> Result<Option<Vec<u8>>, Error> {
-    let mut select =
-        database.prepare_cached("SELECT data FROM total WHERE owner = ?1 AND day = ?2")?;
-    select.query_row([owner, day], |row| row.get(0)).optional()?.map(verified).transpose()
+/// Returns an owner's encoded counts for a day.
+pub fn load(database: &Connection, owner: i64, day: i64) -> Result<Option<Vec<u8>>> {
+    let sql = "SELECT data FROM total WHERE owner = ?1 AND day = ?2";
+    select_one(database, sql, [owner, day])?.map(verified).transpose()
 }
 
 /// Adds `clicks` to an owner's day, and leaves it empty.
-pub fn add(
-    database: &Connection,
-    owner: i64,
-    day: i64,
-    clicks: &mut DayCounts,
-) -> Result<(), Error> {
+pub fn add(database: &Connection, owner: i64, day: i64, clicks: &mut DayCounts) -> Result<()> {
     if let Some(stored) = load(database, owner, day)? {
         clicks.add_encoded(&stored)?;
     }
     store(database, owner, day, clicks)
 }
 
-pub fn subtract(
-    database: &Connection,
-    owner: i64,
-    day: i64,
-    part: &mut DayCounts,
-) -> Result<(), Error> {
+pub fn subtract(database: &Connection, owner: i64, day: i64, part: &mut DayCounts) -> Result<()> {
     let Some(stored) = load(database, owner, day)? else { return Ok(()) };
     let mut total = DayCounts::new();
     total.add_encoded(&stored)?;
@@ -58,7 +42,7 @@ pub fn subtract(
     store(database, owner, day, &mut total)
 }
 
-fn store(database: &Connection, owner: i64, day: i64, total: &mut DayCounts) -> Result<(), Error> {
+fn store(database: &Connection, owner: i64, day: i64, total: &mut DayCounts) -> Result<()> {
     let is_empty = total.is_empty();
     let mut bytes = Vec::new();
     total.drain_into(&mut bytes, OWNER_REFERRERS_MAX);

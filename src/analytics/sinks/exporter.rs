@@ -13,10 +13,6 @@ use crate::analytics::LinkLookup;
 use crate::analytics::ring::ClickEvent;
 use crate::visitor::{Agent, BROWSERS, Country, DEVICES, SYSTEMS};
 
-const BATCH_MAX_ROWS: u32 = 32 * 1024;
-/// Well under the smallest spool.
-const BATCH_MAX_BYTES: usize = 2 << 20;
-
 /// How much of a visitor's address the sinks get.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum AddressDetail {
@@ -68,7 +64,7 @@ impl Exporter {
         Self { addresses, lookup, spool, batch, domains, address }
     }
 
-    pub(in crate::analytics) fn add(&mut self, event: &ClickEvent<'_>, visit: &ClickDetails<'_>) {
+    pub(in crate::analytics) fn add(&mut self, event: &ClickEvent<'_>, details: &ClickDetails<'_>) {
         self.address.clear();
         if let Some(address) = event.address.and_then(|address| self.addresses.apply(address)) {
             write!(self.address, "{address}").expect("a string takes any text");
@@ -80,23 +76,23 @@ impl Exporter {
             link_id: event.link,
             domain: domain.or_insert_with(|| self.lookup.domain(event.domain).unwrap_or_default()),
             code: &String::from_utf8_lossy(event.code),
-            kind: visit.agent.kind.name(),
+            kind: details.agent.kind.name(),
             address: &self.address,
-            country: visit.country.name(),
-            referrer: visit.referrer,
-            referrer_url: visit.referrer_url,
-            browser: BROWSERS[usize::from(visit.agent.browser)],
-            system: SYSTEMS[usize::from(visit.agent.system)],
-            device: DEVICES[usize::from(visit.agent.device)],
-            user_agent: visit.user_agent,
+            country: details.country.name(),
+            referrer: details.referrer,
+            referrer_url: details.referrer_url,
+            browser: BROWSERS[usize::from(details.agent.browser)],
+            system: SYSTEMS[usize::from(details.agent.system)],
+            device: DEVICES[usize::from(details.agent.device)],
+            user_agent: details.user_agent,
         });
-        if self.batch.rows() >= BATCH_MAX_ROWS || self.batch.bytes() >= BATCH_MAX_BYTES {
-            self.seal();
+        if self.batch.is_full() {
+            self.send_batch();
         }
     }
 
-    pub fn seal(&mut self) {
-        if self.batch.rows() > 0 {
+    pub fn send_batch(&mut self) {
+        if !self.batch.is_empty() {
             let batch = std::mem::take(&mut self.batch).seal();
             self.spool.send(batch).expect("the spool's thread outlives the exporter");
             self.domains.clear();

@@ -8,6 +8,7 @@ mod kafka;
 mod row;
 mod spool;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -21,8 +22,7 @@ pub use kafka::Kafka;
 pub use row::{ClickRow, SealedBatch};
 use spool::Spool;
 
-use super::pipeline::{join, spawn};
-use super::{AnalyticsConfig, Counters, Error, LinkLookup};
+use super::{Result, join, spawn};
 use crate::sys::metrics;
 
 const BATCHES_WAITING_MAX: usize = 16;
@@ -50,39 +50,39 @@ pub struct SinkThreads {
     stopped: Receiver<()>,
 }
 
-/// Starts the threads for the sinks in `config`, if it has any.
-pub fn start(
-    config: &mut AnalyticsConfig,
-    lookup: Arc<dyn LinkLookup>,
-    counters: &Arc<Counters>,
-) -> Result<Option<(Exporter, SinkThreads)>, Error> {
-    let sinks = std::mem::take(&mut config.sinks);
-    if sinks.is_empty() {
-        return Ok(None);
-    }
-    let names: Vec<_> = sinks.iter().map(|sink| sink.name()).collect();
-    let folder = config.data.join("analytics/spool");
-    let spool = Arc::new(Spool::open(folder, config.spool_max_bytes, &names, counters.clone())?);
-
-    let (stop, stopping) = bounded(0);
-    let (running, stopped) = bounded::<()>(0);
-    for sink in sinks {
-        let (spool, stopping, running) = (spool.clone(), stopping.clone(), running.clone());
-        spawn(sink.name(), move || {
-            run_sink(sink, &spool, &stopping);
-            drop(running);
-        })?;
-    }
-    let (batches, inbox) = bounded::<SealedBatch>(BATCHES_WAITING_MAX);
-    let spooler = spawn("spool", {
-        let spool = spool.clone();
-        move || inbox.iter().for_each(|batch| spool.add(&batch))
-    })?;
-    let exporter = Exporter::new(config.addresses, lookup, batches);
-    Ok(Some((exporter, SinkThreads { spool, spooler, stop, stopped })))
-}
-
 impl SinkThreads {
+    /// Opens the spool and starts the threads, unless there are no sinks. Also returns the queue
+    /// that takes batches to the spool.
+    pub fn start(
+        sinks: Vec<Box<dyn ClickSink>>,
+        data: &Path,
+        spool_max_bytes: u64,
+    ) -> Result<Option<(Sender<SealedBatch>, Self)>> {
+        // These are served without sinks too, for the alerts that watch them.
+        let dropped = metrics::counter("spool_dropped_total", "Events that the spool lost.", &[]);
+        let size = metrics::gauge("spool_bytes", "The size of the events waiting for sinks.", &[]);
+        if sinks.is_empty() {
+            return Ok(None);
+        }
+        let names: Vec<_> = sinks.iter().map(|sink| sink.name()).collect();
+        let folder = data.join("analytics/spool");
+        let spool = Arc::new(Spool::open(folder, spool_max_bytes, &names, dropped, size)?);
+
+        let (stop, stopping) = bounded(0);
+        let (running, stopped) = bounded::<()>(0);
+        for sink in sinks {
+            let (spool, stopping, running) = (spool.clone(), stopping.clone(), running.clone());
+            spawn(sink.name(), move || {
+                run_sink(sink, &spool, &stopping);
+                drop(running);
+            })?;
+        }
+        let (to_spool, batches) = bounded::<SealedBatch>(BATCHES_WAITING_MAX);
+        let filled = spool.clone();
+        let spooler = spawn("spool", move || batches.iter().for_each(|batch| filled.add(&batch)))?;
+        Ok(Some((to_spool, Self { spool, spooler, stop, stopped })))
+    }
+
     /// Call it once the exporter is dropped.
     pub fn stop(self) {
         join(self.spooler);

@@ -15,6 +15,9 @@ pub const FORMAT_VERSION: u32 = 1;
 pub const HEADER_BYTES: usize = 32;
 const MAGIC: &[u8; 8] = b"SHOPSPOL";
 const TEXTS_PER_ROW: usize = 11;
+const BATCH_MAX_ROWS: u32 = 32 * 1024;
+/// Well under the smallest spool.
+const BATCH_MAX_BYTES: usize = 2 << 20;
 
 /// One click. The fields are the JSON keys in Kafka and the columns in ClickHouse.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -80,12 +83,12 @@ impl OpenBatch {
         }
     }
 
-    pub fn rows(&self) -> u32 {
-        self.rows
+    pub fn is_empty(&self) -> bool {
+        self.rows == 0
     }
 
-    pub fn bytes(&self) -> usize {
-        self.bytes.len()
+    pub fn is_full(&self) -> bool {
+        self.rows >= BATCH_MAX_ROWS || self.bytes.len() >= BATCH_MAX_BYTES
     }
 
     /// Gives the batch its token. That is random, not a counter, which a restored or copied data

@@ -8,13 +8,13 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::{Condvar, Mutex};
 
 use super::row::{FORMAT_VERSION, HEADER_BYTES, SealedBatch, read_header};
-use crate::analytics::{Counters, Error};
+use crate::analytics::{Error, Result};
+use crate::sys::atomic_file;
+use crate::sys::metrics::{Counter, Gauge};
 
 /// Files count against the cap in whole blocks, which also bounds their number.
 const BLOCK_BYTES: u64 = 4096;
@@ -22,7 +22,9 @@ const BLOCK_BYTES: u64 = 4096;
 pub struct Spool {
     folder: PathBuf,
     max_bytes: u64,
-    counters: Arc<Counters>,
+    /// Events that some sink will never get, because the spool was full, unwritable or damaged.
+    dropped: Counter,
+    size: Gauge,
     state: Mutex<SpoolState>,
     changed: Condvar,
 }
@@ -57,8 +59,9 @@ impl Spool {
         folder: PathBuf,
         max_bytes: u64,
         sinks: &[&'static str],
-        counters: Arc<Counters>,
-    ) -> Result<Self, Error> {
+        dropped: Counter,
+        size: Gauge,
+    ) -> Result<Self> {
         let mut state = SpoolState::default();
         state.cursors.extend(sinks.iter().map(|&sink| (sink, 0)));
         if folder.is_dir() {
@@ -67,7 +70,7 @@ impl Spool {
             }
         }
         let spool =
-            Self { folder, max_bytes, counters, state: state.into(), changed: Condvar::new() };
+            Self { folder, max_bytes, dropped, size, state: state.into(), changed: Condvar::new() };
         spool.remove_delivered(&mut spool.state.lock());
         Ok(spool)
     }
@@ -95,20 +98,13 @@ impl Spool {
             Ok(()) => state.insert(number, size),
             Err(error) => self.count_lost(&mut state, size.events, &error.to_string()),
         }
-        self.counters.spool_bytes.store(state.bytes, Relaxed);
+        self.size.set(state.bytes as i64);
         self.changed.notify_all();
     }
 
-    /// Makes a file appear whole or not at all.
     fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
         fs::create_dir_all(&self.folder)?;
-        let unfinished = path.with_extension("tmp");
-        let mut file = File::create(&unfinished)?;
-        let written = file.write_all(bytes).and_then(|()| file.sync_data());
-        written.and_then(|()| fs::rename(&unfinished, path)).inspect_err(|_| {
-            fs::remove_file(&unfinished).ok();
-        })?;
-        File::open(&self.folder)?.sync_all()
+        atomic_file::replace(path, |file| file.write_all(bytes))
     }
 
     /// Waits for a batch that the sink has not had. `None` when closed with none left.
@@ -124,7 +120,7 @@ impl Spool {
     }
 
     /// `None` if the batch has been removed meanwhile.
-    pub fn read(&self, number: u64) -> Result<Option<SealedBatch>, Error> {
+    pub fn read(&self, number: u64) -> Result<Option<SealedBatch>> {
         let path = self.path(number);
         match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
@@ -146,7 +142,7 @@ impl Spool {
 
     pub fn discard_damaged(&self, number: u64) {
         let events = self.remove(&mut self.state.lock(), number);
-        self.counters.spool_dropped.fetch_add(events, Relaxed);
+        self.dropped.add(events);
         tracing::error!("{} is damaged; {events} events are lost", self.path(number).display());
     }
 
@@ -161,7 +157,7 @@ impl Spool {
         while let Some((&number, _)) = state.batches.range(..needed).next() {
             self.remove(state, number);
         }
-        self.counters.spool_bytes.store(state.bytes, Relaxed);
+        self.size.set(state.bytes as i64);
     }
 
     /// Returns the number of events that the batch held.
@@ -174,7 +170,7 @@ impl Spool {
     }
 
     fn count_lost(&self, state: &mut SpoolState, events: u64, cause: &str) {
-        self.counters.spool_dropped.fetch_add(events, Relaxed);
+        self.dropped.add(events);
         if !std::mem::replace(&mut state.losing, true) {
             tracing::error!("the spool {} is losing events: {cause}", self.folder.display());
         }
@@ -189,9 +185,11 @@ impl SpoolState {
     }
 
     /// Takes note of a file found at the start. Damage shows later, when a batch is read.
-    fn load_file(&mut self, path: &Path) -> Result<(), Error> {
+    fn load_file(&mut self, path: &Path) -> Result<()> {
         let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-        if let Some(sink) = name.strip_suffix(".next") {
+        if name.starts_with(atomic_file::TEMPORARY_PREFIX) {
+            fs::remove_file(path).ok();
+        } else if let Some(sink) = name.strip_suffix(".next") {
             let next =
                 fs::read_to_string(path).ok().and_then(|text| text.parse().ok()).unwrap_or(0);
             // Numbers stay above the cursor of a sink that is off for now, too.
@@ -219,8 +217,9 @@ mod tests {
     use super::super::row::{ClickRow, OpenBatch};
     use super::*;
 
-    fn open(folder: &Path, blocks: u64) -> Result<Spool, Error> {
-        Spool::open(folder.to_owned(), blocks * BLOCK_BYTES, &["up", "down"], Arc::default())
+    fn open(folder: &Path, blocks: u64) -> Result<Spool> {
+        let (dropped, size) = Default::default();
+        Spool::open(folder.to_owned(), blocks * BLOCK_BYTES, &["up", "down"], dropped, size)
     }
 
     fn batch(link_id: u64) -> SealedBatch {
@@ -248,6 +247,7 @@ mod tests {
         spool.add(&batch(1));
         assert_eq!(take_all(&spool, "up"), [1]);
 
+        fs::write(folder.path().join(atomic_file::TEMPORARY_PREFIX), "left by a crash").unwrap();
         let spool = open(folder.path(), 10).unwrap();
         spool.add(&batch(2));
         assert_eq!((take_all(&spool, "up"), take_all(&spool, "down")), (vec![2], vec![1, 2]));
@@ -266,7 +266,7 @@ mod tests {
             spool.add(&batch(link));
             assert_eq!(take_all(&spool, "up"), [link]);
         }
-        assert_eq!(spool.counters.spool_dropped.load(Relaxed), 2);
+        assert_eq!(spool.dropped.get(), 2);
         assert_eq!(take_all(&spool, "down"), [3, 4, 5]);
     }
 
@@ -275,7 +275,7 @@ mod tests {
         let not_a_folder = tempfile::NamedTempFile::new().unwrap();
         let spool = open(not_a_folder.path(), 3).unwrap();
         spool.add(&batch(1));
-        assert_eq!(spool.counters.spool_dropped.load(Relaxed), 1);
+        assert_eq!(spool.dropped.get(), 1);
     }
 
     #[test]
