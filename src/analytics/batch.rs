@@ -20,7 +20,7 @@ pub struct PackedClick {
     pub referrer: u16,
     pub country: Country,
     /// Which quarter of an hour of the day; plus [`PackedClick::BOT`] for all but humans.
-    slot: u8,
+    quarter_and_bot: u8,
     pub browser: u8,
     pub system: u8,
     pub device: u8,
@@ -34,9 +34,9 @@ impl PackedClick {
     pub fn new(link: u64, time: u64, agent: Agent, country: Country, referrer: u16) -> Self {
         let Agent { kind, browser, system, device } = agent;
         let quarter = (time % DAY_SECS / QUARTER_SECS) as u8;
-        let slot = if kind == AgentKind::Human { quarter } else { quarter | Self::BOT };
+        let quarter_and_bot = if kind == AgentKind::Human { quarter } else { quarter | Self::BOT };
         let key = (time / DAY_SECS) << LINK_BITS | link;
-        Self { key, referrer, country, slot, browser, system, device }
+        Self { key, referrer, country, quarter_and_bot, browser, system, device }
     }
 
     pub fn day(&self) -> i64 {
@@ -48,11 +48,11 @@ impl PackedClick {
     }
 
     pub fn quarter(&self) -> usize {
-        usize::from(self.slot & !Self::BOT)
+        usize::from(self.quarter_and_bot & !Self::BOT)
     }
 
     pub fn is_bot(&self) -> bool {
-        self.slot & Self::BOT != 0
+        self.quarter_and_bot & Self::BOT != 0
     }
 }
 
@@ -66,7 +66,7 @@ pub struct ClickBatch {
 
 impl ClickBatch {
     /// The host's position in `referrers`. The batch must not be full.
-    pub fn referrer(&mut self, host: &Arc<str>) -> u16 {
+    pub fn intern_referrer(&mut self, host: &Arc<str>) -> u16 {
         *self.positions.entry(host.clone()).or_insert_with(|| {
             self.referrers.push(host.clone());
             (self.referrers.len() - 1) as u16

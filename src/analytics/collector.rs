@@ -33,15 +33,6 @@ struct RecentTexts {
     referers: Vec<Referer>,
 }
 
-impl Default for RecentTexts {
-    fn default() -> Self {
-        Self {
-            agents: vec![Default::default(); TEXT_SLOTS],
-            referers: vec![Default::default(); TEXT_SLOTS],
-        }
-    }
-}
-
 #[derive(Clone, Default)]
 struct Referer {
     /// Empty unless there are sinks.
@@ -88,7 +79,11 @@ impl Collector {
                 _ => Duration::ZERO,
             };
             match command {
-                Ok(CollectorCommand::Attach(ring)) => rings.push((ring, RecentTexts::default())),
+                Ok(CollectorCommand::Attach(ring)) => {
+                    let agents = vec![Default::default(); TEXT_SLOTS];
+                    let referers = vec![Default::default(); TEXT_SLOTS];
+                    rings.push((ring, RecentTexts { agents, referers }));
+                }
                 Ok(CollectorCommand::Flush(barrier)) => {
                     self.send_batches();
                     self.send_to_writer(WriterMessage::Barrier(barrier));
@@ -129,7 +124,7 @@ impl Collector {
         let referer = &mut recent.referers[event.referer.slot];
         let position = match referer.position {
             Some((batch, position)) if batch == self.batch_number => position,
-            _ => self.batch.referrer(&referer.host),
+            _ => self.batch.intern_referrer(&referer.host),
         };
         referer.position = Some((self.batch_number, position));
 

@@ -22,6 +22,7 @@ const COMMANDS_MAX: usize = 1024;
 const BATCHES_WAITING_MAX: usize = 4;
 
 /// Settings for [`Analytics::start`].
+#[derive(Default)]
 pub struct AnalyticsConfig {
     /// The data folder. Analytics writes only to `analytics/` inside it.
     pub data: PathBuf,
@@ -37,15 +38,7 @@ pub struct AnalyticsConfig {
 impl AnalyticsConfig {
     /// Returns settings with no sinks, in which rollups are kept forever.
     pub fn new(data: impl Into<PathBuf>) -> Self {
-        Self {
-            data: data.into(),
-            retention_days: None,
-            geoip: None,
-            country_header: None,
-            sinks: Vec::new(),
-            addresses: AddressDetail::Truncated,
-            spool_max_bytes: 1 << 30,
-        }
+        Self { data: data.into(), spool_max_bytes: 1 << 30, ..Self::default() }
     }
 }
 

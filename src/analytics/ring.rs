@@ -100,13 +100,13 @@ impl Producer {
     /// Queues the event, or drops and counts it if the ring is full. Never waits or allocates.
     #[inline]
     pub fn record(&mut self, click: &Click<'_>) {
-        if !self.offer(click) {
+        if !self.try_record(click) {
             self.dropped.store(self.dropped.load(Relaxed) + 1, Relaxed);
         }
     }
 
     /// Queues the event if there is room. For feeders that would rather wait than drop.
-    pub fn offer(&mut self, click: &Click<'_>) -> bool {
+    pub fn try_record(&mut self, click: &Click<'_>) -> bool {
         let agent = truncate(click.user_agent);
         let referer = truncate(if self.needed.raw { click.referer } else { origin(click.referer) });
         let agent_hash = xxh3_64_with_seed(agent, self.seed);
@@ -304,7 +304,7 @@ mod tests {
         let long = &[b'x'; 9000][..];
         let address = Some(Ipv6Addr::LOCALHOST.into());
         let click = Click { code: long, user_agent: long, referer: long, ..Click::default() };
-        assert!(producer.offer(&Click { address, ..click }));
+        assert!(producer.try_record(&Click { address, ..click }));
         assert_eq!(producer.event.len(), EVENT_MAX_BYTES);
         assert_eq!(producer.event.capacity(), EVENT_MAX_BYTES);
     }

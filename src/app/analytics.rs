@@ -115,7 +115,16 @@ impl Args {
             sinks.push(Box::new(ClickHouse::new(url)?));
         }
         if !self.kafka.is_empty() {
-            sinks.push(kafka(&self.kafka.join(","), &self.kafka_topic, &self.kafka_option)?);
+            #[cfg(feature = "kafka")]
+            sinks.push(Box::new(analytics::Kafka::new(
+                &self.kafka,
+                &self.kafka_topic,
+                &self.kafka_option,
+            )?));
+            #[cfg(not(feature = "kafka"))]
+            return Err(analytics::Error::Invalid(
+                "--kafka: this build has no Kafka client; build with `--features kafka`".into(),
+            ));
         }
         Ok(AnalyticsConfig {
             data: data.to_owned(),
@@ -127,19 +136,6 @@ impl Args {
             spool_max_bytes: self.spool_size,
         })
     }
-}
-
-type SinkResult = Result<Box<dyn ClickSink>, analytics::Error>;
-
-#[cfg(feature = "kafka")]
-fn kafka(brokers: &str, topic: &str, options: &[(String, String)]) -> SinkResult {
-    Ok(Box::new(analytics::Kafka::new(brokers, topic, options)?))
-}
-
-#[cfg(not(feature = "kafka"))]
-fn kafka(_brokers: &str, _topic: &str, _options: &[(String, String)]) -> SinkResult {
-    let advice = "--kafka: this build has no Kafka client; build with `--features kafka`";
-    Err(analytics::Error::Invalid(advice.into()))
 }
 
 impl LinkLookup for Store {

@@ -71,7 +71,7 @@ fn feed(folder: &Path, zipf: &Zipf, clicks: u64) -> Result<()> {
             referer: rng.choice(&referrers).context("no referrers")?.as_bytes(),
             ..Click::default()
         };
-        while !producer.offer(&click) {
+        while !producer.try_record(&click) {
             std::thread::sleep(std::time::Duration::from_millis(1));
         }
     }

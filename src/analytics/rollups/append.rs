@@ -7,7 +7,6 @@ use rustc_hash::FxHashMap;
 
 use super::counts::{DayCounts, LINK_REFERRERS_MAX};
 use super::pages::{LinkRecord, RunWriter, new_run};
-use super::top_links::TopLinksBuilder;
 use super::{ChangedSubjects, EVERYONE, Subject, totals};
 use crate::analytics::batch::{ClickBatch, PackedClick};
 use crate::analytics::{LinkLookup, Result};
@@ -27,12 +26,18 @@ pub fn append(
     let mut changes = ChangedSubjects::new();
     batch.clicks.sort_unstable_by_key(|click| click.key);
     let transaction = database.unchecked_transaction()?;
-    let mut summer = ClickSummer::new(&batch.referrers);
+    let (mut summer, mut encoded) = (ClickSummer::new(&batch.referrers), Vec::new());
     for clicks in batch.clicks.chunk_by(|a, b| a.day() == b.day()) {
         let day = clicks[0].day();
         let mut groups = group_by_link(database, clicks, lookup)?;
-        write_run(database, day, &groups, &mut summer)?;
-        changes.extend(groups.iter().map(|group| (day, Subject::Link(group.clicks[0].link()))));
+        let mut run = RunWriter::new(database, new_run(database, day, 0)?);
+        for group in &groups {
+            summer.sum(std::slice::from_ref(group)).drain_into(&mut encoded, LINK_REFERRERS_MAX);
+            let link = group.clicks[0].link();
+            run.push(LinkRecord { link, owner: group.owner, counts: &encoded })?;
+            changes.push((day, Subject::Link(link)));
+        }
+        run.finish()?;
 
         groups.sort_by_key(|group| group.owner);
         for owned in groups.chunk_by(|a, b| a.owner == b.owner) {
@@ -74,32 +79,11 @@ fn group_by_link<'a>(
     Ok(groups)
 }
 
-fn write_run(
-    database: &Connection,
-    day: i64,
-    groups: &[LinkGroup<'_>],
-    summer: &mut ClickSummer<'_>,
-) -> Result<()> {
-    let run = new_run(database, day, 0)?;
-    let mut writer = RunWriter::new(database, run);
-    let mut top = TopLinksBuilder::default();
-    let mut counts = Vec::new();
-    for group in groups {
-        summer.sum(std::slice::from_ref(group)).drain_into(&mut counts, LINK_REFERRERS_MAX);
-        let record =
-            LinkRecord { link: group.clicks[0].link(), owner: group.owner, counts: &counts };
-        writer.push(record)?;
-        top.add(record);
-    }
-    writer.flush()?;
-    top.save(database, run)
-}
-
 /// Sums clicks, counting referrers by position so that each name is handled once.
 struct ClickSummer<'a> {
     counts: DayCounts,
     referrers: &'a [Arc<str>],
-    referrer_counts: Vec<u64>,
+    by_position: Vec<u64>,
     seen: Vec<usize>,
 }
 
@@ -108,7 +92,7 @@ impl<'a> ClickSummer<'a> {
         Self {
             counts: DayCounts::new(),
             referrers,
-            referrer_counts: vec![0; referrers.len()],
+            by_position: vec![0; referrers.len()],
             seen: Vec::new(),
         }
     }
@@ -119,14 +103,14 @@ impl<'a> ClickSummer<'a> {
             self.counts.add_click(click);
             if !click.is_bot() {
                 let position = usize::from(click.referrer);
-                if self.referrer_counts[position] == 0 {
+                if self.by_position[position] == 0 {
                     self.seen.push(position);
                 }
-                self.referrer_counts[position] += 1;
+                self.by_position[position] += 1;
             }
         }
         for position in self.seen.drain(..) {
-            let count = std::mem::take(&mut self.referrer_counts[position]);
+            let count = std::mem::take(&mut self.by_position[position]);
             self.counts.add_referrer(self.referrers[position].as_bytes(), count);
         }
         &mut self.counts

@@ -1,6 +1,6 @@
 //! The rollups as a file: opening, its format version, copying, checking and setting aside.
 
-use std::fs;
+use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -22,11 +22,7 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 pub fn open_for_writing(data: &Path) -> Result<Connection> {
     let path = data.join(ROLLUPS_FILE);
     let folder = path.parent().unwrap_or(data);
-    fs::DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(folder)
-        .map_err(Error::file(folder))?;
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(Error::file(folder))?;
     let (database, version) = open(&path, OpenFlags::SQLITE_OPEN_CREATE)?;
     // With these, a power cut may lose the last transactions but leaves the file sound.
     database.execute_batch(

@@ -9,7 +9,6 @@ use rusqlite::Connection;
 
 use super::counts::{DayCounts, LINK_REFERRERS_MAX};
 use super::pages::{LinkRecord, RunPage, RunWriter, new_run, remove_run};
-use super::top_links::TopLinksBuilder;
 use crate::analytics::Result;
 
 /// Fewer would rewrite each click more often; more would give queries more runs to read.
@@ -82,7 +81,6 @@ fn advance(database: &Connection, inputs: &[i64], output: i64) -> Result<()> {
     let readers = inputs.iter().map(|&run| RunReader::open(database, run));
     let mut readers = readers.collect::<Result<Vec<_>, _>>()?;
     let mut writer = RunWriter::new(database, output);
-    let mut top = TopLinksBuilder::default();
     let (mut sum, mut encoded) = (DayCounts::new(), Vec::new());
     let (mut moved_bytes, mut last_link) = (0, 0);
 
@@ -104,13 +102,10 @@ fn advance(database: &Connection, inputs: &[i64], output: i64) -> Result<()> {
         if !is_only_record {
             sum.drain_into(&mut encoded, LINK_REFERRERS_MAX);
         }
-        let record = LinkRecord { link, owner, counts: &encoded };
-        writer.push(record)?;
-        top.add(record);
+        writer.push(LinkRecord { link, owner, counts: &encoded })?;
         last_link = link;
     }
-    writer.flush()?;
-    top.save(database, output)?;
+    writer.finish()?;
     readers.into_iter().try_for_each(RunReader::close)
 }
 

@@ -5,6 +5,8 @@
 
 use rusqlite::{Connection, OptionalExtension, params};
 
+use super::counts::clicks_in;
+use super::top_links::TopLinksBuilder;
 use super::{Days, malformed, verified, with_checksum};
 use crate::analytics::Result;
 use crate::sys::varint;
@@ -118,11 +120,13 @@ pub struct RunWriter<'a> {
     run: i64,
     page: Vec<u8>,
     last_link: u64,
+    top_links: TopLinksBuilder,
 }
 
 impl<'a> RunWriter<'a> {
     pub fn new(database: &'a Connection, run: i64) -> Self {
-        Self { database, run, page: Vec::with_capacity(PAGE_BYTES), last_link: 0 }
+        let page = Vec::with_capacity(PAGE_BYTES);
+        Self { database, run, page, last_link: 0, top_links: TopLinksBuilder::default() }
     }
 
     pub fn push(&mut self, record: LinkRecord<'_>) -> Result<()> {
@@ -131,10 +135,16 @@ impl<'a> RunWriter<'a> {
         }
         record.put(&mut self.page);
         self.last_link = record.link;
+        self.top_links.add(record.owner, (clicks_in(record.counts), record.link));
         Ok(())
     }
 
-    pub fn flush(&mut self) -> Result<()> {
+    pub fn finish(mut self) -> Result<()> {
+        self.flush()?;
+        self.top_links.save(self.database, self.run)
+    }
+
+    fn flush(&mut self) -> Result<()> {
         if !self.page.is_empty() {
             self.database
                 .prepare_cached("INSERT INTO page (run, last_link, data) VALUES (?1, ?2, ?3)")?

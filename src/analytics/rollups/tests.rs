@@ -68,7 +68,7 @@ impl Rig {
         for click in clicks {
             let kind = if click.bot { AgentKind::Bot } else { AgentKind::Human };
             let agent = Agent { kind, browser: click.browser, ..Agent::default() };
-            let referrer = batch.referrer(&click.referrer.as_str().into());
+            let referrer = batch.intern_referrer(&click.referrer.as_str().into());
             batch.clicks.push(PackedClick::new(
                 click.link,
                 click.time,

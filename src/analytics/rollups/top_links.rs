@@ -8,8 +8,6 @@ use std::collections::BinaryHeap;
 use rusqlite::{Connection, params};
 use rustc_hash::FxHashMap;
 
-use super::counts::clicks_in;
-use super::pages::LinkRecord;
 use super::{EVERYONE, malformed, select_one, verified, with_checksum};
 use crate::analytics::Result;
 use crate::sys::varint;
@@ -24,9 +22,8 @@ pub type TopEntry = (u64, u64);
 pub struct TopLinksBuilder(FxHashMap<i64, BinaryHeap<Reverse<TopEntry>>>);
 
 impl TopLinksBuilder {
-    pub fn add(&mut self, record: LinkRecord<'_>) {
-        let entry = (clicks_in(record.counts), record.link);
-        for owner in [record.owner, EVERYONE] {
+    pub fn add(&mut self, owner: i64, entry: TopEntry) {
+        for owner in [owner, EVERYONE] {
             let top = self.0.entry(owner).or_default();
             if top.len() < TOP_LINKS_MAX {
                 top.push(Reverse(entry));

@@ -14,9 +14,10 @@ use crate::analytics::ring::ClickEvent;
 use crate::visitor::{Agent, BROWSERS, Country, DEVICES, SYSTEMS};
 
 /// How much of a visitor's address the sinks get.
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum AddressDetail {
     /// The /24 of an IPv4 address, the /48 of an IPv6 one
+    #[default]
     Truncated,
     /// The whole address
     Full,

@@ -61,9 +61,13 @@ impl ProducerContext for DeliveryReports {
 
 impl Kafka {
     /// `options` are librdkafka's. Fails for a wrong one, but not for a broker that is down.
-    pub fn new(brokers: &str, topic: &str, options: &[(String, String)]) -> Result<Self, Error> {
+    pub fn new(
+        brokers: &[String],
+        topic: &str,
+        options: &[(String, String)],
+    ) -> Result<Self, Error> {
         let mut config = ClientConfig::new();
-        config.set("bootstrap.servers", brokers);
+        config.set("bootstrap.servers", brokers.join(","));
         let options = options.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         for (key, value) in DEFAULTS.into_iter().chain(options) {
             config.set(key, value);

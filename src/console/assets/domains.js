@@ -7,7 +7,7 @@ import { confirmDialog, formDialog } from "./dialog.js";
 import { h } from "./dom.js";
 import { changes, input } from "./form.js";
 import { isAdmin } from "./roles.js";
-import { badge, button, heading, iconButton, loader, table, toast } from "./widgets.js";
+import { badge, button, cardPage, heading, iconButton, loader, table, toast } from "./widgets.js";
 
 /** @param {string} host */
 const pathOf = (host) => `/domains/${encodeURIComponent(host)}`;
@@ -25,12 +25,7 @@ export function domainsView(me) {
     return table(["Domain", "Front page", "Unknown links", "Other names", ""], rows);
   });
   const add = isAdmin(me) && button("Add domain", () => create(list.reload), { icon: "plus", kind: "primary" });
-  return h(
-    "div",
-    { class: "page" },
-    heading("Domains", "Each domain has links of its own. Point its DNS at this server.", add),
-    h("section", { class: "card" }, list.element),
-  );
+  return cardPage(heading("Domains", "Each domain has links of its own. Point its DNS at this server.", add), list.element);
 }
 
 /** @param {Me} me @param {Domain} domain @param {() => unknown} reload */

@@ -8,7 +8,7 @@ import { h } from "./dom.js";
 import { changes, input, select } from "./form.js";
 import { day, number } from "./format.js";
 import { isAdmin } from "./roles.js";
-import { badge, button, copy, heading, loader, table, toast } from "./widgets.js";
+import { badge, button, cardPage, copy, heading, loader, table, toast } from "./widgets.js";
 
 const ROLES = [
   ["writer", "Writer: makes and changes its owner’s links"],
@@ -27,12 +27,7 @@ export function keysView(me) {
     return table(["Owner", "Role", "ID", "Links a minute", "Domains", "Made", ""], rows);
   });
   const add = isAdmin(me) && button("New key", () => create(list.reload), { icon: "plus", kind: "primary" });
-  return h(
-    "div",
-    { class: "page" },
-    heading("Keys", "A key lets a person or a program in. Keys of one owner share their links.", add),
-    h("section", { class: "card" }, list.element),
-  );
+  return cardPage(heading("Keys", "A key lets a person or a program in. Keys of one owner share their links.", add), list.element);
 }
 
 /** @param {Me} me @param {Key} key @param {() => unknown} reload */

@@ -8,7 +8,7 @@ import { dateTime, number, shortName } from "./format.js";
 import { linkActions } from "./link-actions.js";
 import { stateBadge, tagChips } from "./link-parts.js";
 import { statsPanel } from "./stats.js";
-import { badge, button, heading, loader, externalLink } from "./widgets.js";
+import { badge, button, externalLink, heading, loader } from "./widgets.js";
 
 /** @type {View} */
 export function linkView(me, parameters) {

@@ -5,7 +5,7 @@
 import { json, queryString } from "./api.js";
 import { h, icon } from "./dom.js";
 import { form, input, select } from "./form.js";
-import { day, dateTime, number, shortName } from "./format.js";
+import { dateTime, day, number, shortName } from "./format.js";
 import { linkActions } from "./link-actions.js";
 import { pageOf, stateBadge, tagChips } from "./link-parts.js";
 import { makesLinks, seesEveryOwner } from "./roles.js";

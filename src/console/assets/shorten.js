@@ -8,7 +8,7 @@ import { changes, form, input, select, valuesOf } from "./form.js";
 import { expiryField, linkBody, optionChecks, optionFields } from "./link-fields.js";
 import { stateBadge } from "./link-parts.js";
 import { showQr } from "./qr.js";
-import { button, copy, heading, externalLink } from "./widgets.js";
+import { button, copy, externalLink, heading } from "./widgets.js";
 
 /** @param {Me} me @param {() => unknown} [made] */
 export function shortenCard(me, made) {

@@ -90,6 +90,9 @@ export function heading(title, about, ...actions) {
   );
 }
 
+/** A page with a heading and one card. @param {Child} title @param {Child} content */
+export const cardPage = (title, content) => h("div", { class: "page" }, title, h("section", { class: "card" }, content));
+
 /** Names the browser's tab after the heading that is on show. */
 export function retitle() {
   const title = document.querySelector("h1")?.textContent;

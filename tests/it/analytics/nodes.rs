@@ -47,7 +47,7 @@ impl OtherNodes for SharedTotals {
 fn feed(analytics: &Analytics, time: u64, links: impl IntoIterator<Item = u64>) {
     let mut producer = analytics.producer();
     for link in links {
-        assert!(producer.offer(&Click {
+        assert!(producer.try_record(&Click {
             link,
             time,
             user_agent: FIREFOX.as_bytes(),
