@@ -11,15 +11,15 @@ const BATCH_MAX_CLICKS: usize = 256 * 1024;
 const BATCH_MAX_REFERRERS: usize = 16 * 1024;
 const LINK_BITS: u32 = 48;
 
-/// One classified click. It has no address.
+/// One classified click, without the visitor's address.
 #[derive(Clone, Copy)]
 pub struct PackedClick {
-    /// The UTC day above the link's ID, which is the order in which clicks are summed.
+    /// The UTC day in the high bits and the link's ID in the low ones: the order for summing.
     pub key: u64,
     /// A position in [`ClickBatch::referrers`].
     pub referrer: u16,
     pub country: Country,
-    /// Which quarter of an hour of the day; plus [`PackedClick::BOT`] for all but humans.
+    /// The quarter of an hour within the day, with [`PackedClick::BOT`] set for all but humans.
     quarter_and_bot: u8,
     pub browser: u8,
     pub system: u8,
@@ -56,7 +56,7 @@ impl PackedClick {
     }
 }
 
-/// Facts and the referrer hosts that they name.
+/// Clicks, and the referrer hosts that they name.
 #[derive(Default)]
 pub struct ClickBatch {
     pub clicks: Vec<PackedClick>,
@@ -65,7 +65,8 @@ pub struct ClickBatch {
 }
 
 impl ClickBatch {
-    /// The host's position in `referrers`. The batch must not be full.
+    /// Returns the host's position in `referrers`, adding it if it is new. The batch must not be
+    /// full.
     pub fn intern_referrer(&mut self, host: &Arc<str>) -> u16 {
         *self.positions.entry(host.clone()).or_insert_with(|| {
             self.referrers.push(host.clone());

@@ -1,4 +1,4 @@
-//! In a cluster: remembers which node_totals have changed, until the other nodes have been sent them.
+//! Tracks which totals have changed since a cluster's node last sent them to the others.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -11,11 +11,11 @@ use super::Result;
 use super::rollups::exchange::{self, NodeTotal, OtherNodes};
 use super::rollups::{ChangedSubjects, Subject, file};
 
-/// Past this many, a day's links are no longer listed, and all of that day is sent.
+/// Beyond this many, a changed link is not listed, and its whole day is sent instead.
 const CHANGES_MAX: usize = 1_000_000;
 const TOTALS_PER_CHUNK: usize = 4096;
 
-/// Takes some node_totals, and says whether they were stored.
+/// Stores some totals for the other nodes, and returns whether that succeeded.
 pub type SendTotals<'a> = dyn FnMut(Vec<NodeTotal>) -> bool + 'a;
 
 #[derive(Default)]
@@ -27,12 +27,12 @@ pub struct ChangeTracker {
 #[derive(Default)]
 struct Unsent {
     subjects: BTreeSet<(i64, Subject)>,
-    /// Days of which everything is to be sent, from this link on.
+    /// Days to be sent whole, each with the link to go on from.
     days: BTreeMap<i64, u64>,
 }
 
 impl ChangeTracker {
-    /// Notes node_totals that have grown. Does nothing outside a cluster.
+    /// Marks totals that have grown. Does nothing outside a cluster.
     pub fn mark_clicked(&self, changes: ChangedSubjects) {
         let mut unsent = self.unsent.lock();
         for (day, subject) in changes.into_iter().filter(|_| self.other_nodes.get().is_some()) {
@@ -44,15 +44,16 @@ impl ChangeTracker {
         }
     }
 
-    /// These are always listed, as a walk through the day would no longer find them. They cannot
-    /// pile up: while the cluster's database is away, no link can be deleted.
+    /// Marks totals that have lost a link. They are listed even beyond the limit, as sending the
+    /// whole day would not find them. No link can be deleted while the cluster's database is down,
+    /// so they cannot pile up.
     pub fn mark_removed(&self, changes: ChangedSubjects) {
         if self.other_nodes.get().is_some() {
             self.unsent.lock().subjects.extend(changes);
         }
     }
 
-    /// Sends what had changed before the call, or `all`. False if the send gave up.
+    /// Sends what had changed before the call, or `all` totals. Returns false if `send` failed.
     pub fn send(&self, data: &Path, all: bool, send: &mut SendTotals) -> Result<bool> {
         if !all && self.unsent.lock().is_empty() {
             return Ok(true);
@@ -77,7 +78,7 @@ impl Unsent {
         self.subjects.is_empty() && self.days.is_empty()
     }
 
-    /// Leaves in `self` whatever was not stored.
+    /// Sends everything, and leaves in `self` whatever was not stored.
     fn send(&mut self, database: &Connection, send: &mut SendTotals) -> Result<bool> {
         loop {
             while let Some(&(day, _)) = self.subjects.first() {

@@ -12,22 +12,22 @@ use super::writer::{Barrier, WriterMessage};
 use crate::sys::metrics::{self, Counter};
 use crate::visitor::{Agent, AgentClassifier, AgentKind, Country, Geoip, referrer_host};
 
-/// Workers never wake this thread, as that would cost them a system call. So it polls.
+/// The collector polls, since waking it would cost a worker a system call.
 const BUSY_POLL: Duration = Duration::from_millis(10);
 const IDLE_POLL: Duration = Duration::from_millis(50);
-/// After a round of this many events, more are surely waiting.
+/// After reading this many events at once, the collector reads again without a pause.
 const BACKLOG_EVENTS: u64 = 32 * 1024;
 /// How long a click may wait in a batch. With the write itself, this is how far stats lag.
 const BATCH_MAX_AGE: Duration = Duration::from_secs(2);
 
 pub enum CollectorCommand {
     Attach(Consumer),
-    /// Pass on all that the rings hold, and then this.
+    /// Sends the writer all that the rings hold, and then the barrier.
     Flush(Barrier),
     Stop,
 }
 
-/// The collector's copy of one worker's tables of recent texts, with what they were found to mean.
+/// The collector's copy of one worker's recent user agents and referrers, already classified.
 struct RecentTexts {
     agents: Vec<(Agent, String)>,
     referers: Vec<Referer>,
@@ -167,8 +167,9 @@ impl Collector {
         }
     }
 
-    /// Waits while the writer is behind. The rings then fill, and workers drop and count.
-    fn send_to_writer(&self, work: WriterMessage) {
-        self.writer.send(work).expect("the keeper outlives the collector");
+    /// Blocks while the writer is behind. The rings then fill, and workers drop events and count
+    /// them.
+    fn send_to_writer(&self, message: WriterMessage) {
+        self.writer.send(message).expect("the writer outlives the collector");
     }
 }

@@ -31,7 +31,7 @@ use std::path::PathBuf;
 use std::thread::JoinHandle;
 
 const DAY_SECS: u64 = 24 * 60 * 60;
-/// Every time zone in use is a whole number of these from UTC.
+/// A quarter of an hour. Every time zone in use is a whole number of these from UTC.
 const QUARTER_SECS: u64 = 15 * 60;
 const QUARTERS_PER_DAY: usize = (DAY_SECS / QUARTER_SECS) as usize;
 

@@ -1,7 +1,7 @@
 //! The bounded ring that carries click events from one worker to the collector.
 //!
-//! User agents and referrers repeat, so both ends keep a table of recent ones, and a text crosses
-//! only when the table does not hold it. A usual event is 22 bytes.
+//! User agents and referrers repeat, so both ends keep a table of recent ones, and a text is sent
+//! only when the table lacks it. A typical event is 22 bytes.
 
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::visitor::preview::USER_AGENT_MAX_BYTES;
 
 /// Slots in each table of recent texts.
 pub(super) const TEXT_SLOTS: usize = 1024;
-/// Longer texts are truncate here.
+/// Longer texts are truncated.
 const TEXT_MAX_BYTES: usize = USER_AGENT_MAX_BYTES;
 const HEAD_BYTES: usize = 22;
 const EVENT_MAX_BYTES: usize = HEAD_BYTES + 16 + 2 * (2 + TEXT_MAX_BYTES) + 4 + 2 + TEXT_MAX_BYTES;
@@ -44,7 +44,7 @@ pub struct Click<'a> {
     pub prefetch: bool,
 }
 
-/// What the far end has a use for.
+/// The optional parts of a click that the collector needs.
 #[derive(Clone, Debug, Default)]
 pub(super) struct NeededFields {
     pub address: bool,
@@ -87,12 +87,12 @@ pub(super) fn ring(capacity_bytes: usize, needed: NeededFields) -> (Producer, Co
 }
 
 impl Producer {
-    /// False when nothing reads addresses, which saves the system call that finds one.
+    /// Returns false if nothing reads addresses, so the worker can skip the system call for one.
     pub fn wants_address(&self) -> bool {
         self.needed.address
     }
 
-    /// The header, in lower case, in which a trusted proxy names the visitor's country.
+    /// Returns the header, in lower case, in which a trusted proxy names the visitor's country.
     pub fn country_header(&self) -> Option<&str> {
         self.needed.country_header.as_deref()
     }
@@ -105,7 +105,7 @@ impl Producer {
         }
     }
 
-    /// Queues the event if there is room. For feeders that would rather wait than drop.
+    /// Queues the event, or returns false if the ring is full. For callers that would rather retry.
     pub fn try_record(&mut self, click: &Click<'_>) -> bool {
         let agent = truncate(click.user_agent);
         let referer = truncate(if self.needed.raw { click.referer } else { origin(click.referer) });
@@ -160,12 +160,12 @@ fn truncate(text: &[u8]) -> &[u8] {
     &text[..text.len().min(TEXT_MAX_BYTES)]
 }
 
-/// A URL up to its third slash.
+/// Returns the scheme and host of a URL: everything before its third slash.
 fn origin(url: &[u8]) -> &[u8] {
     memchr::memchr_iter(b'/', url).nth(2).map_or(url, |end| &url[..end])
 }
 
-/// A text as it crosses the ring: its slot, and its bytes if they replace what the slot held.
+/// A user agent or referrer in an event: its slot in the table, and its bytes if they are new.
 #[derive(Debug, PartialEq)]
 pub(super) struct CachedText<'a> {
     pub slot: usize,
@@ -187,7 +187,7 @@ pub(super) struct ClickEvent<'a> {
 }
 
 impl Consumer {
-    /// Passes on each event that was queued before the call, and returns how many there were.
+    /// Calls `each` for every event queued before the call, and returns how many there were.
     /// `buffer` is scratch space.
     pub fn drain(&mut self, buffer: &mut Vec<u8>, mut each: impl FnMut(ClickEvent<'_>)) -> u64 {
         const CHUNK_BYTES: usize = 64 * 1024;
@@ -213,13 +213,13 @@ impl Consumer {
         events
     }
 
-    /// Events dropped since the last call.
+    /// Returns the number of events dropped since the last call.
     pub fn take_drops(&mut self) -> u64 {
         let dropped = self.dropped.load(Relaxed);
         dropped - std::mem::replace(&mut self.drops_reported, dropped)
     }
 
-    /// The producer is gone and has left nothing to read or report.
+    /// Returns true once the producer is gone, and has left nothing to read or report.
     pub fn is_finished(&self) -> bool {
         self.ring.is_abandoned()
             && self.ring.is_empty()
@@ -227,7 +227,7 @@ impl Consumer {
     }
 }
 
-/// The first event and what follows it; `None` if it is not all there yet.
+/// Returns the first event and the bytes after it, or `None` if the event is incomplete.
 fn parse(mut bytes: &[u8]) -> Option<(ClickEvent<'_>, &[u8])> {
     let rest = &mut bytes;
     let link = u64::from_le_bytes(take(rest)?);

@@ -1,4 +1,4 @@
-//! Questions to the rollups and their answers, and the cutting of a span into local hours or days.
+//! Stats queries and their results, and the division of a span into local hours or days.
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -25,7 +25,7 @@ pub enum Interval {
     Day,
 }
 
-/// A request for stats. The span is in Unix seconds, leaves out `to`, and is widened to whole
+/// A request for stats. The span is in Unix seconds, excludes `to`, and is widened to whole
 /// quarters of an hour.
 #[derive(Clone, Debug)]
 pub struct StatsQuery {
@@ -72,7 +72,7 @@ pub struct Share {
     pub clicks: u64,
 }
 
-/// A much clicked link, with its exact counts in the span.
+/// One of the top links, with its exact counts in the span.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct LinkClicks {
     pub link: u64,
@@ -80,7 +80,7 @@ pub struct LinkClicks {
     pub bots: u64,
 }
 
-/// The points of a query's series, being filled.
+/// The points of a query's series, with the start of each in Unix seconds.
 pub(super) struct SeriesBuilder {
     starts: Vec<i64>,
     pub points: Vec<Point>,
@@ -124,7 +124,7 @@ fn start_of_point(time: Timestamp, query: &StatsQuery) -> Result<Timestamp, jiff
         Interval::Hour => {
             let past_secs = i64::from(local.minute()) * 60 + i64::from(local.second());
             let start = Timestamp::from_second(time.as_second() - past_secs)?;
-            // Where clocks change by half an hour, that begins a point of its own.
+            // Where clocks change by half an hour, a new point begins at the change.
             let change = query.zone.following(start).next().map(|change| change.timestamp());
             Ok(change.filter(|&change| change <= time).unwrap_or(start))
         }

@@ -1,4 +1,4 @@
-//! The settings of analytics, flattened into `serve`'s, and its start on top of a store.
+//! The analytics settings of `serve`, and the start of analytics on top of a store.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -80,7 +80,7 @@ fn parse_key_value(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.to_owned(), value.to_owned()))
 }
 
-/// Starts analytics unless it is off, and has it handle of deleted links.
+/// Starts analytics unless it is off, and subscribes it to the store's deletions.
 pub fn start(args: &Args, data: &Path, store: &Store) -> anyhow::Result<Option<Analytics>> {
     if args.analytics == OnOff::Off {
         if args.clickhouse.is_some() || !args.kafka.is_empty() {
@@ -104,7 +104,7 @@ pub fn start(args: &Args, data: &Path, store: &Store) -> anyhow::Result<Option<A
 }
 
 impl Args {
-    /// True if a setting would do nothing without `--trusted-proxy`.
+    /// Returns true if a setting would do nothing without `--trusted-proxy`.
     pub fn needs_trusted_proxy(&self) -> bool {
         self.country_header.is_some()
     }

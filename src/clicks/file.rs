@@ -1,4 +1,4 @@
-//! Keeps the clicks file: appends the totals that changed, and rewrites it when that is cheaper.
+//! Reads and writes the clicks file. A flush appends the changed totals, or rewrites a long file.
 
 use std::io;
 use std::sync::Arc;
@@ -23,12 +23,13 @@ pub struct ClicksFile {
     open: Option<(Box<dyn File>, u64)>,
     /// Whether the disk may lack totals that are no longer marked as changed.
     needs_write: bool,
-    /// The file is not rewritten for its size alone while it is smaller.
+    /// A file below this size is never rewritten just to shrink it.
     pub rewrite_min_bytes: u64,
 }
 
 impl ClicksFile {
-    /// Reads the totals of the links that `exists`. Damage costs clicks, and never the start.
+    /// Reads the totals of the links for which `exists` is true. Damage loses clicks but is no
+    /// error.
     pub fn open(
         disk: Arc<dyn Disk>,
         exists: impl Fn(LinkId) -> bool,
@@ -128,7 +129,7 @@ fn whole_file(totals: &Mutex<ClickTotals>) -> impl Iterator<Item = Vec<u8>> {
     std::iter::once(format::header()).chain(chunks(pages.into_iter(), all))
 }
 
-/// A whole clicks file.
+/// Returns the bytes of a whole clicks file.
 pub fn encode_all(totals: &Mutex<ClickTotals>) -> Vec<u8> {
     whole_file(totals).collect::<Vec<_>>().concat()
 }

@@ -1,7 +1,7 @@
 //! The bytes of the clicks file: checksummed blocks of totals by link ID.
 //!
-//! A block holds totals, not increments, so reading one twice counts nothing twice, and a damaged
-//! one costs only its own changes.
+//! A block holds totals, not increments. So reading one twice counts nothing twice, and a damaged
+//! one loses only the clicks that no later block has.
 
 use std::path::Path;
 
@@ -32,7 +32,7 @@ pub fn header() -> Vec<u8> {
 #[derive(Default)]
 pub struct Encoder {
     bytes: Vec<u8>,
-    /// The start of the open block, and its latest ID.
+    /// The offset of the unfinished block, and the last ID in it.
     open: Option<(usize, LinkId)>,
 }
 
@@ -71,16 +71,16 @@ impl Encoder {
     }
 }
 
-/// What could not be read.
+/// How many bytes of a clicks file could not be read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SkippedBytes {
-    /// Before some sound block, or in the header.
+    /// Before some valid block, or in the header.
     pub damaged_bytes: usize,
-    /// After the last sound block, as a crash leaves them.
+    /// After the last valid block, as a crash leaves them.
     pub torn_bytes: usize,
 }
 
-/// Visits every total in a sound block. Fails only for a newer format.
+/// Visits every total in the valid blocks. Fails only for a newer format.
 pub fn read(
     bytes: &[u8],
     path: &Path,

@@ -19,13 +19,13 @@ use crate::link::{Link, LinkId};
 use crate::store::{OpenError, Store};
 use crate::sys::metrics;
 
-/// Emptied this often, a ring takes five million clicks a second.
+/// With one collection every [`COLLECT_EVERY`], a ring takes five million clicks a second.
 const RING_CLICKS: usize = 1 << 18;
 const COLLECT_EVERY: Duration = Duration::from_millis(50);
-/// Leaves time for the write within the promised second.
+/// Leaves time for the write, so that a click is durable within a second.
 const FLUSH_EVERY: Duration = Duration::from_millis(800);
 
-/// A handle on the totals, cheap to clone. Its methods take locks, so workers use a [`ClickCounter`].
+/// A shared handle on the totals. Its methods take locks, so workers use a [`ClickCounter`].
 #[derive(Clone)]
 pub struct Clicks {
     state: Arc<ClickState>,
@@ -33,10 +33,10 @@ pub struct Clicks {
     other_nodes: Arc<OnceLock<RemoteClicks>>,
 }
 
-/// Gives the clicks that the other nodes of a cluster counted for a link.
+/// Returns the clicks that the other nodes of a cluster counted for a link.
 type RemoteClicks = Box<dyn Fn(LinkId) -> u64 + Send + Sync>;
 
-/// Dropping the sender stops them.
+/// The collector and the flusher. Dropping the sender stops them.
 #[derive(Default)]
 struct ClickThreads(Option<Sender<()>>, Vec<JoinHandle<()>>);
 
@@ -45,7 +45,7 @@ struct ClickState {
     totals: Mutex<ClickTotals>,
 }
 
-/// One thread's way to count. It writes only to memory that no other counter touches.
+/// Counts one thread's clicks. It writes only to memory that no other counter touches.
 pub struct ClickCounter {
     ring: Producer<LinkId>,
     state: Arc<ClickState>,
@@ -59,8 +59,8 @@ impl ClickCounter {
         }
     }
 
-    /// The collector, which never waits for the disk, was starved for a whole ring. Totals are
-    /// exact, so this thread does the collector's work.
+    /// Counts a click when the ring is full, which happens only if the collector is starved of CPU.
+    /// Totals must be exact, so this thread empties the rings itself.
     #[cold]
     fn count_with_full_ring(&self, link: LinkId) {
         self.state.collect();
@@ -85,7 +85,7 @@ impl Clicks {
             named("flusher").spawn(flush).map_err(OpenError::Thread)?,
         ];
         let watched = state.clone();
-        // A click that is still in a ring leaves a total needs_write, which the next start drops.
+        // A click that is still in a ring recreates the total, which the next start drops.
         store.on_delete(move |id| watched.totals.lock().remove(id));
         let threads = Arc::new(Mutex::new(ClickThreads(Some(stop), threads)));
         Ok(Self { state, threads, other_nodes: Arc::default() })
@@ -97,13 +97,14 @@ impl Clicks {
         ClickCounter { ring, state: self.state.clone() }
     }
 
-    /// The clicks counted for a link, up to this moment.
+    /// Returns the clicks that this node has counted for a link so far.
     pub fn counted(&self, link: LinkId) -> u64 {
         self.state.collect();
         self.state.totals.lock().get(link)
     }
 
-    /// A link's clicks, imported ones too. Spent visits survive a crash, so it has at least those.
+    /// Returns a link's clicks, with imported ones. It is at least the spent visits, which survive
+    /// a crash.
     pub fn total(&self, link: &Link) -> u64 {
         (link.spec.imported_clicks + self.counted_on_all_nodes(link.id)).max(link.spec.limits.spent)
     }
@@ -129,7 +130,7 @@ impl Clicks {
         self.state.totals.lock().visit_page(number, visit);
     }
 
-    /// A clicks file with the totals of this moment, for a backup.
+    /// Returns the bytes of a clicks file with the current totals, for a backup.
     pub fn to_file(&self) -> Vec<u8> {
         self.state.collect();
         file::encode_all(&self.state.totals)
@@ -180,7 +181,7 @@ fn run_flusher(mut file: ClicksFile, state: &ClickState, stopping: &Receiver<()>
     });
 }
 
-/// Works after each period, and once more on stopping.
+/// Calls `work` after each period, and once more on stopping.
 fn every(period: Duration, stopping: &Receiver<()>, mut work: impl FnMut()) {
     while stopping.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
         work();

@@ -8,9 +8,9 @@ use crate::sys::memory::prefetch;
 pub const PAGE_LINKS: usize = 512;
 
 const ROW_LINKS: usize = u32::BITS as usize;
-/// In the same word as the total, so that a click touches one cache line.
+/// Marks a changed total. It shares the total's word, so that a click touches one cache line.
 const CHANGED: u32 = 1 << 31;
-/// In page_and_index of a total that does not fit.
+/// Stands for a total that does not fit in its word, and is in [`LargeTotals`].
 const LARGE: u32 = CHANGED - 1;
 /// How many clicks have their totals prefetched together.
 const GROUP_CLICKS: usize = 32;
@@ -24,13 +24,13 @@ struct TotalsPage {
 #[derive(Default)]
 struct LargeTotals(FxHashMap<LinkId, u64>);
 
-/// A page exists only while one of its links has a click.
+/// Every link's total. A page exists only while one of its links has a click.
 #[derive(Default)]
 pub struct ClickTotals {
     pages: FxHashMap<u64, TotalsPage>,
     large: LargeTotals,
     changed_pages: Vec<u64>,
-    /// Pages whose changes a cluster has yet to hear of, besides `changed_pages`.
+    /// Pages not yet sent to the cluster, besides `changed_pages`. `None` outside a cluster.
     unsent_pages: Option<FxHashSet<u64>>,
     clicked_links: u64,
 }
@@ -41,7 +41,7 @@ impl ClickTotals {
         self.pages.get(&number).map_or(0, |page| self.large.total(id, page.words[index]))
     }
 
-    /// How many links have a click.
+    /// Returns how many links have a click.
     pub fn clicked_links(&self) -> u64 {
         self.clicked_links
     }
@@ -68,7 +68,8 @@ impl ClickTotals {
         }
     }
 
-    /// Takes in a total that is already on disk. Totals only rise, so the largest is the latest.
+    /// Loads a total from disk, unless a larger one is known: totals only rise, so that one is
+    /// newer.
     pub fn raise(&mut self, id: LinkId, total: u64) {
         let (number, index) = page_and_index(id);
         let word = &mut self.pages.entry(number).or_insert_with(TotalsPage::new).words[index];
@@ -87,18 +88,19 @@ impl ClickTotals {
         }
     }
 
-    /// The numbers of all pages, rising.
+    /// Returns the numbers of all pages, in order.
     pub fn pages(&self) -> Vec<u64> {
         sorted(self.pages.keys().copied().collect())
     }
 
-    /// The numbers of the pages with a change, rising. Each must then go to [`ClickTotals::take_changed`].
+    /// Returns the changed pages' numbers, in order. Pass each to [`ClickTotals::take_changed`].
     pub fn take_changed_pages(&mut self) -> Vec<u64> {
         self.unsent_pages.iter_mut().for_each(|unsent| unsent.extend(&self.changed_pages));
         sorted(std::mem::take(&mut self.changed_pages))
     }
 
-    /// The numbers of the pages that may have changed since the last call, or with `all` of all.
+    /// Returns the numbers of the pages that may have changed since the last call, or of `all`
+    /// pages.
     pub fn take_unsent_pages(&mut self, all: bool) -> Vec<u64> {
         let mut unsent = self.unsent_pages.replace(FxHashSet::default()).unwrap_or_default();
         unsent.extend(&self.changed_pages);
@@ -137,7 +139,8 @@ fn row_starts(page: u64) -> impl Iterator<Item = LinkId> {
     (page * PAGE_LINKS as u64..).step_by(ROW_LINKS)
 }
 
-/// Gathers the answers first, which spares a branch for each word that no CPU could predict.
+/// Returns the indexes of the wanted words. It builds a bit mask first, which avoids an
+/// unpredictable branch for each word.
 #[inline]
 fn indexes_where(
     words: &[u32; ROW_LINKS],

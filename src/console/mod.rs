@@ -2,8 +2,8 @@
 
 use crate::http::Response;
 
-/// Nothing inline, nothing from another host, and no string ever parsed as markup.
-/// `blob:` is for QR codes, which are fetched with the key.
+/// The Content-Security-Policy: nothing inline, nothing from another host, and no string parsed as
+/// markup. `blob:` is for QR codes, which are fetched with the key.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
     img-src 'self' blob:; connect-src 'self'; base-uri 'none'; form-action 'none'; \
     frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
@@ -41,7 +41,7 @@ const FILES: &[(&str, &[u8])] = files![
     "widgets.js",
 ];
 
-/// The file at `path`, if it is one of the console's.
+/// Returns the reply for `path`, if it names one of the console's files.
 pub fn asset(path: &str) -> Option<Response> {
     let name = match path.strip_prefix("/-/console")? {
         "" | "/" => "index.html",

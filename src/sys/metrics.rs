@@ -100,7 +100,7 @@ pub struct WorkerMetrics {
 }
 
 impl WorkerMetrics {
-    /// A new set of counters, added into the served totals from now on.
+    /// Returns a new set of counters, which is included in the served totals from now on.
     pub fn register() -> Arc<Self> {
         let metrics = Arc::new(Self {
             opened: AtomicU64::new(0),
@@ -153,7 +153,8 @@ struct Family {
 static FAMILIES: Mutex<BTreeMap<&'static str, Family>> = Mutex::new(BTreeMap::new());
 static WORKERS: Mutex<Vec<Arc<WorkerMetrics>>> = Mutex::new(Vec::new());
 
-/// Registers `new`, unless a handle to that series is out already. A sampler is always replaced.
+/// Registers `new` and returns it, or returns the series that already has this name and these
+/// labels. A sampled series is always replaced.
 fn register(name: &'static str, help: &'static str, labels: Labels, new: Series) -> Series {
     let kind = match new {
         Series::Histogram(_) => "histogram",
@@ -169,7 +170,7 @@ fn register(name: &'static str, help: &'static str, labels: Labels, new: Series)
     series.clone()
 }
 
-/// A counter; its name ends in `_total`.
+/// Returns the counter with this name, which must end in `_total`.
 pub fn counter(name: &'static str, help: &'static str, labels: Labels) -> Counter {
     match register(name, help, labels, Series::Counter(Counter::default())) {
         Series::Counter(counter) => counter,
@@ -184,7 +185,7 @@ pub fn gauge(name: &'static str, help: &'static str, labels: Labels) -> Gauge {
     }
 }
 
-/// A histogram; its name ends in `_seconds`.
+/// Returns the histogram with this name, which must end in `_seconds`.
 pub fn histogram(name: &'static str, help: &'static str) -> Histogram {
     match register(name, help, &[], Series::Histogram(Histogram::default())) {
         Series::Histogram(histogram) => histogram,
@@ -192,9 +193,9 @@ pub fn histogram(name: &'static str, help: &'static str) -> Histogram {
     }
 }
 
-/// A value that is read at each scrape: a counter if the name ends in `_total`, else a gauge.
+/// Registers a value that is read at each scrape: a counter if named `*_total`, else a gauge.
 ///
-/// `read` is kept until the process ends, so it must not own what a clean stop waits to see dropped.
+/// `read` is kept until the process ends, so it must not own anything that a clean stop must drop.
 pub fn sampled(
     name: &'static str,
     help: &'static str,
@@ -204,14 +205,14 @@ pub fn sampled(
     register(name, help, labels, Series::Sampled(Arc::new(read)));
 }
 
-/// The number of items waiting in a bounded queue, and the number at which it refuses more.
+/// Registers a bounded queue's depth and capacity.
 pub fn queue(name: &str, capacity: usize, depth: impl Fn() -> usize + Send + Sync + 'static) {
     let labels = [("queue", name)];
     sampled("queue_depth", "Items waiting in a queue.", &labels, move || depth() as f64);
     gauge("queue_capacity", "Items that a queue can hold.", &labels).set(capacity as i64);
 }
 
-/// Stops serving a series whose subject is gone.
+/// Removes a series, such as that of a certificate which is gone.
 pub fn unregister(name: &str, labels: Labels) {
     if let Some(family) = FAMILIES.lock().get_mut(name) {
         family.series.remove(&label_text(labels));
@@ -233,7 +234,7 @@ fn gather_workers() {
     };
     for status in 0..STATUS_CODES {
         let count = sum(&|worker| &worker.replies[status]);
-        // A rate needs a series that began at zero, so those that alerts watch are always there.
+        // A rate needs a series that began at zero, so the statuses that alerts watch always exist.
         if count > 0 || [302, 404, 500, 503].contains(&status) {
             let labels = [("status", &*status.to_string())];
             counter("replies_total", "Replies, by HTTP status.", &labels).0.store(count, Relaxed);
@@ -245,7 +246,7 @@ fn gather_workers() {
     gauge("connections", "Connections open now.", &[]).set(opened.saturating_sub(closed) as i64);
 }
 
-/// Every series, in Prometheus's text format 0.0.4.
+/// Returns every series, in Prometheus's text format 0.0.4.
 pub fn render() -> String {
     gather_workers();
     // A copy, so that samplers run without the lock.

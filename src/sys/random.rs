@@ -1,4 +1,4 @@
-//! Secrets from the kernel.
+//! Random bytes and numbers from the kernel, fit for secrets.
 
 pub fn bytes<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];

@@ -32,7 +32,7 @@ pub const SYSTEMS: [&str; 8] =
     [UNKNOWN, "Windows", "macOS", "Linux", "Android", "iOS", "ChromeOS", "BSD"];
 pub const DEVICES: [&str; 5] = [UNKNOWN, "desktop", "mobile", "tablet", "appliance"];
 
-/// Browsers that `woothee` takes for the one that they are built on.
+/// Browsers that `woothee` reports as the one they are built on, each after the text that marks it.
 const DERIVED_BROWSERS: [(&str, &str); 9] = [
     ("Instagram ", "Instagram"),
     ("FBAV/", "Facebook"),
@@ -47,7 +47,7 @@ const DERIVED_BROWSERS: [(&str, &str); 9] = [
 
 const CACHE_MAX_AGENTS: usize = 50_000;
 
-/// Compiling the patterns takes a while, so the first click pays for it rather than the start.
+/// Built on first use, since compiling the patterns would slow the start.
 static BOTS: LazyLock<isbot::Bots> = LazyLock::new(isbot::Bots::default);
 
 /// Who made a request. The rollups count all but `Human` as bots.
@@ -80,7 +80,7 @@ pub struct Agent {
     pub device: u8,
 }
 
-/// The classifier, behind a cache of bounded size.
+/// Classifies user agents, and caches a bounded number of results.
 pub struct AgentClassifier {
     cache: FxHashMap<u64, Agent>,
     seed: u64,

@@ -11,21 +11,22 @@ use super::UNKNOWN;
 
 const CACHE_MAX_RECORDS: usize = 100_000;
 
-/// Two letters as a number from 1; 0 is unknown.
+/// A two-letter country code as a number from 1, or 0 if it is unknown.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Country(pub u16);
 
 impl Country {
     pub const COUNT: usize = 1 + 26 * 26;
 
-    /// `XX` and `ZZ` are how proxies say that they do not know.
+    /// Returns `None` unless the code is two letters. Proxies send `XX` or `ZZ` if they do not
+    /// know.
     pub fn from_code(code: [u8; 2]) -> Option<Self> {
         let code = code.map(|letter| letter.to_ascii_uppercase());
         let known = code.iter().all(u8::is_ascii_uppercase) && !matches!(&code, b"XX" | b"ZZ");
         known.then(|| Self(1 + u16::from(code[0] - b'A') * 26 + u16::from(code[1] - b'A')))
     }
 
-    /// The ISO 3166 code, or `(unknown)`.
+    /// Returns the ISO 3166 code, or `(unknown)`.
     pub fn name(self) -> &'static str {
         static CODES: LazyLock<Vec<String>> = LazyLock::new(|| {
             ('A'..='Z').flat_map(|a| ('A'..='Z').map(move |b| format!("{a}{b}"))).collect()
@@ -37,7 +38,7 @@ impl Country {
 /// A MaxMind-format file, read whole so that an updater may overwrite it.
 pub struct Geoip {
     reader: Reader<Vec<u8>>,
-    /// By the record's offset, which many networks share.
+    /// Countries by the offset of their record, which many networks share.
     cache: FxHashMap<usize, Country>,
 }
 

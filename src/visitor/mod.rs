@@ -1,4 +1,4 @@
-//! Turns what a request says about itself into a few values from bounded sets.
+//! What a request says about its sender: kind, browser, system, device, country and referrer.
 
 mod agent;
 mod country;

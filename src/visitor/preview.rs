@@ -73,7 +73,7 @@ impl LowercaseAgent {
         Self { bytes, length: user_agent.len().min(USER_AGENT_MAX_BYTES) }
     }
 
-    /// The bare word "preview" is not enough in a browser's agent, where it may name a beta release.
+    /// Returns true for a link preview. In a browser's agent, "preview" alone may mean a beta.
     pub fn is_preview(&self) -> bool {
         PREVIEW_AGENTS.iter().any(|name| self.contains(name))
             || (self.contains("preview") && !self.looks_like_browser())

@@ -4,8 +4,8 @@ use super::{DIRECT, OTHER};
 
 const HOST_MAX_BYTES: usize = 253;
 
-/// The host in lower case; `(direct)` for no header, and `(other)` for one that names no host.
-/// The result holds nothing but the characters of host names, whatever was sent.
+/// Returns the host in lower case, `(direct)` for no header, or `(other)` for one without a host.
+/// Whatever was sent, a host holds only the characters of host names.
 pub fn referrer_host(referer: &[u8]) -> String {
     if referer.is_empty() {
         return DIRECT.to_owned();
@@ -13,7 +13,7 @@ pub fn referrer_host(referer: &[u8]) -> String {
     host(&String::from_utf8_lossy(referer)).map_or(OTHER.to_owned(), str::to_ascii_lowercase)
 }
 
-/// Browsers send an already normalised URL, so the full parser's cost would buy nothing.
+/// Returns a URL's host. Browsers send normalised URLs, so a full parser would only cost time.
 fn host(url: &str) -> Option<&str> {
     let authority = url.split_once("://")?.1.split(['/', '?', '#']).next()?;
     let host_and_port = authority.rsplit('@').next()?;

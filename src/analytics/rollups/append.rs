@@ -17,7 +17,7 @@ struct LinkGroup<'a> {
     clicks: &'a [PackedClick],
 }
 
-/// Writes the whole batch or none of it. Clicks on links deleted meanwhile are left out.
+/// Writes the batch in one transaction. Clicks on links deleted meanwhile are left out.
 pub fn append(
     database: &Connection,
     batch: &mut ClickBatch,
@@ -59,7 +59,7 @@ fn group_by_link<'a>(
     let mut by_link = clicks.chunk_by(|a, b| a.key == b.key);
     let links: Vec<u64> = by_link.clone().map(|clicks| clicks[0].link()).collect();
 
-    // Owners are first numbered within the batch, so that the lookup waits for no disk.
+    // The lookup must not wait for SQLite, so owners get temporary numbers until it is done.
     let mut positions = FxHashMap::<String, i64>::default();
     let mut groups = Vec::with_capacity(links.len());
     lookup.owners(&links, &mut |name| {
@@ -97,7 +97,7 @@ impl<'a> ClickSummer<'a> {
         }
     }
 
-    /// The caller must drain the result.
+    /// Returns the sum of the groups. The caller must drain it before the next call.
     fn sum(&mut self, groups: &[LinkGroup<'_>]) -> &mut DayCounts {
         for click in groups.iter().flat_map(|group| group.clicks) {
             self.counts.add_click(click);

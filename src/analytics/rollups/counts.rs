@@ -1,7 +1,8 @@
-//! A counts: one day's clicks by quarter of an hour and by each dimension.
+//! One day's clicks, counted by quarter of an hour, device, system, browser, country and referrer.
+//! Each of these values but the referrers has a numbered *cell*.
 //!
-//! Encoded, in varints: the clicks; the number of cells in use; for each, its distance from the
-//! last and its count; then, to the end, each referrer's name and count.
+//! The encoding, in varints: the clicks; the number of cells in use; for each, its distance from
+//! the previous one and its count; then, to the end, each referrer's name and count.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -12,7 +13,7 @@ use crate::analytics::{QUARTERS_PER_DAY, Result};
 use crate::sys::varint;
 use crate::visitor::{BROWSERS, Country, DEVICES, OTHER, SYSTEMS};
 
-// Where each dimension's cells begin. This is part of the format, and leaves the lists room to grow.
+// The first cell of each dimension. This is part of the format, and leaves the lists room to grow.
 pub const HUMANS: usize = 0;
 pub const BOTS: usize = HUMANS + QUARTERS_PER_DAY;
 pub const DEVICE: usize = BOTS + QUARTERS_PER_DAY;
@@ -24,29 +25,29 @@ const CELLS: usize = 1024;
 const _: () = assert!(DEVICE + DEVICES.len() <= SYSTEM && SYSTEM + SYSTEMS.len() <= BROWSER);
 const _: () = assert!(BROWSER + BROWSERS.len() <= COUNTRY && COUNTRY + Country::COUNT <= CELLS);
 
-/// Referrers kept by name for a day. The smaller ones become `(other)`.
+/// How many referrers a day keeps by name. The smaller ones become `(other)`.
 pub const LINK_REFERRERS_MAX: usize = 50;
 pub const OWNER_REFERRERS_MAX: usize = 250;
-/// Referrers held while summing, before the smaller half are given up.
+/// How many referrers are held while summing, before the smaller half become `(other)`.
 const WORKING_REFERRERS_MAX: usize = 32 * 1024;
 
-/// A counts being summed. It is large, and made to be cleared and used again.
+/// Decoded counts, for summing. They take 8 KiB, so drain and reuse them.
 pub struct DayCounts {
     clicks: u64,
     cells: Box<[u64; CELLS]>,
     /// A bit for each cell that may be above zero.
     used: [u64; CELLS / 64],
-    /// Ranges of `names`, which may repeat a name until `trim`.
+    /// Each referrer as a range of `names`, with its count. Names may repeat until `trim`.
     referrers: Vec<(Range<usize>, u64)>,
     names: Vec<u8>,
 }
 
-/// The clicks in an encoded counts, without decoding the rest.
+/// Returns the number of clicks in encoded counts, without decoding the rest.
 pub fn clicks_in(mut encoded: &[u8]) -> u64 {
     varint::take(&mut encoded).unwrap_or(0)
 }
 
-/// Passes on each cell of an encoded counts, and returns its referrers, still encoded.
+/// Calls `each` with every cell in use and its count. Returns the referrers, still encoded.
 pub fn read_cells(mut encoded: &[u8], mut each: impl FnMut(usize, u64)) -> Result<&[u8]> {
     let mut next = || varint::take(&mut encoded).ok_or_else(malformed);
     next()?;
@@ -81,7 +82,7 @@ impl DayCounts {
         self.used[cell / 64] |= 1 << (cell % 64);
     }
 
-    /// Counts all of a click but its referrer.
+    /// Counts a click in every dimension but the referrer.
     #[inline]
     pub fn add_click(&mut self, click: &PackedClick) {
         self.clicks += 1;
@@ -119,8 +120,9 @@ impl DayCounts {
         Ok(())
     }
 
-    /// Takes out clicks that were once added. The two tallies may have folded different referrers
-    /// into `(other)`; what cannot be matched by name comes off that, then off the smallest.
+    /// Subtracts clicks that were added earlier. The two sides may have folded different referrers
+    /// into `(other)`, so what cannot be matched by name is taken from `(other)`, then from the
+    /// smallest.
     pub fn subtract(&mut self, part: &mut DayCounts) {
         self.clicks = self.clicks.saturating_sub(part.clicks);
         for cell in set_bits(part.used) {
@@ -174,7 +176,7 @@ impl DayCounts {
         self.referrers.drain(..).map(|(range, count)| (text(range), count)).collect()
     }
 
-    /// Replaces the contents of `out` with the encoded counts, and leaves the counts empty.
+    /// Replaces the contents of `out` with the encoded counts, and leaves `self` empty.
     pub fn drain_into(&mut self, out: &mut Vec<u8>, referrers_max: usize) {
         out.clear();
         varint::put(out, std::mem::take(&mut self.clicks));

@@ -1,4 +1,4 @@
-//! Removes from the rollups: deleted links, and days past the retention.
+//! Removes deleted links and expired days from the rollups.
 
 use std::collections::BTreeMap;
 
@@ -48,14 +48,14 @@ pub fn delete_links(database: &Connection, links: &mut [u64]) -> Result<ChangedS
     Ok(changes)
 }
 
-/// The oldest day that a retention keeps, by the clock.
+/// Returns the oldest day that this retention keeps, as of now.
 pub fn first_kept_day(retention_days: u64) -> i64 {
     ((unix_now() / DAY_SECS) as i64).saturating_sub_unsigned(retention_days)
 }
 
-/// Removes some of what is older than `first_kept_day`. False if nothing is.
+/// Removes some of what is older than `first_kept_day`. Returns false if nothing is.
 pub fn expire_step(database: &Connection, first_kept_day: i64) -> Result<bool> {
-    // In order of number, a merge's inputs go before its output.
+    // Runs are taken by number, so that a merge's inputs go before its output.
     let sql = "SELECT id FROM run WHERE day < ?1 ORDER BY id LIMIT 1";
     let Some(run) = select_one(database, sql, [first_kept_day])? else { return Ok(false) };
     let transaction = database.unchecked_transaction()?;
@@ -68,8 +68,8 @@ pub fn expire_step(database: &Connection, first_kept_day: i64) -> Result<bool> {
     Ok(true)
 }
 
-/// A walk through every run, in search of links whose deletion the rollups did not hear of.
-/// Merges move records only to higher runs, so the walk misses none.
+/// A scan of every run for deleted links that the writer was not told about. Merges move records
+/// only to runs with higher numbers, so the scan misses none.
 #[derive(Default)]
 pub struct Sweep {
     run: i64,
@@ -77,7 +77,7 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    /// The deleted links in the next few pages; `None` at the end.
+    /// Returns the deleted links in the next few pages, or `None` at the end.
     pub fn step(
         &mut self,
         database: &Connection,

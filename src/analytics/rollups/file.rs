@@ -1,4 +1,4 @@
-//! The rollups as a file: opening, its format version, copying, checking and setting aside.
+//! Opens, copies and checks the rollups' file, and sets it aside when it is damaged.
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
@@ -13,7 +13,8 @@ use crate::analytics::{Error, Result};
 
 /// Where the rollups are, inside the data folder.
 pub const ROLLUPS_FILE: &str = "analytics/rollups.sqlite";
-/// Exists only while the server is stopped, and only if the rollups hold no deleted link.
+/// The swept marker. It exists only while the server is stopped and the rollups hold no deleted
+/// link.
 const SWEPT_FILE: &str = "analytics/swept";
 const FORMAT_VERSION: u32 = 1;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -24,7 +25,7 @@ pub fn open_for_writing(data: &Path) -> Result<Connection> {
     let folder = path.parent().unwrap_or(data);
     DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(Error::file(folder))?;
     let (database, version) = open(&path, OpenFlags::SQLITE_OPEN_CREATE)?;
-    // With these, a power cut may lose the last transactions but leaves the file sound.
+    // With these settings, a power cut may lose the last transactions but does not damage the file.
     database.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
          PRAGMA wal_autocheckpoint = 4096; PRAGMA journal_size_limit = 33554432;",
@@ -50,7 +51,7 @@ fn open(path: &Path, flags: OpenFlags) -> Result<(Connection, u32)> {
     let database = Connection::open_with_flags(absolute, flags)?;
     database.busy_timeout(BUSY_TIMEOUT)?;
     let found: i64 = database.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    // Versions fit a byte, so that garbage here is not taken for a newer format and stops no start.
+    // Versions fit in a byte, so garbage here is treated as damage and not as a newer format.
     let garbage = |_| Error::Damaged(format!("{found} is no format version"));
     let found = u32::from(u8::try_from(found).map_err(garbage)?);
     if found > FORMAT_VERSION {
@@ -61,7 +62,7 @@ fn open(path: &Path, flags: OpenFlags) -> Result<(Connection, u32)> {
     Ok((database, found))
 }
 
-/// Renames damaged rollups, in place of any set aside before, and returns the new name.
+/// Renames damaged rollups, replacing any set aside before, and returns the new name.
 pub fn set_aside(data: &Path) -> Result<PathBuf> {
     let name = |base: &str, suffix: &str| data.join(format!("{ROLLUPS_FILE}{base}{suffix}"));
     for suffix in ["-shm", "-wal", ""] {
@@ -74,7 +75,7 @@ pub fn set_aside(data: &Path) -> Result<PathBuf> {
     Ok(name(".damaged", ""))
 }
 
-/// Writes one moment's rollups to a new or empty file.
+/// Writes a consistent copy of the rollups to a new or empty file.
 pub fn copy(data: &Path, to: &Path) -> Result<()> {
     let to = std::path::absolute(to).map_err(Error::file(to))?;
     let name = to.as_os_str().as_encoded_bytes();
@@ -102,8 +103,8 @@ pub fn check(data: &Path) -> Result<()> {
     Ok(())
 }
 
-/// For a start with analytics off. Takes in the write-ahead log that a crash has left, since a
-/// backup then copies the main file alone.
+/// Moves a write-ahead log left by a crash into the main file. Call it at a start with analytics
+/// off, since a backup then copies the main file alone.
 pub fn checkpoint_wal(data: &Path) -> Result<()> {
     if data.join(format!("{ROLLUPS_FILE}-wal")).exists() {
         open_existing(data)?.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
@@ -111,8 +112,8 @@ pub fn checkpoint_wal(data: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Records that links may now be deleted without the rollups hearing of it: by a crash, or while
-/// analytics is off. True if that may have happened already.
+/// Removes the swept marker, as links may now be deleted without the rollups being told: just
+/// before a crash, or with analytics off. Returns true if there was none, so a sweep is needed.
 pub fn remove_swept_marker(data: &Path) -> bool {
     let marker = data.join(SWEPT_FILE);
     let removed = fs::remove_file(&marker)
@@ -120,7 +121,7 @@ pub fn remove_swept_marker(data: &Path) -> bool {
     removed.is_err()
 }
 
-/// Spares the next start a sweep. If this fails, that start merely sweeps.
+/// Lets the next start skip its sweep. If this fails, that start merely sweeps.
 pub fn write_swept_marker(data: &Path) {
     fs::File::create(data.join(SWEPT_FILE)).ok();
 }

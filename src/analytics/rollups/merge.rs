@@ -11,9 +11,10 @@ use super::counts::{DayCounts, LINK_REFERRERS_MAX};
 use super::pages::{LinkRecord, RunPage, RunWriter, new_run, remove_run};
 use crate::analytics::Result;
 
-/// Fewer would rewrite each click more often; more would give queries more runs to read.
+/// How many runs are merged at once. Fewer would rewrite clicks more often; more would slow
+/// queries.
 const FAN_IN: usize = 16;
-/// Tests use small steps, to be caught between them.
+/// Tests use small steps, so that they can check the state in the middle of a merge.
 const STEP_BYTES: usize = if cfg!(test) { 2 << 10 } else { 2 << 20 };
 
 struct Run {
@@ -24,7 +25,8 @@ struct Run {
     stale: bool,
 }
 
-/// Begins a merge or advances one. False if none is next_inputs. Days before `current_day` are complete.
+/// Begins or advances a merge. Returns false if none is due. Days before `current_day` are
+/// complete.
 pub fn merge_step(database: &Connection, current_day: i64) -> Result<bool> {
     let transaction = database.unchecked_transaction()?;
     let runs = load_runs(database)?;
@@ -52,7 +54,7 @@ fn load_runs(database: &Connection) -> Result<Vec<Run>> {
     Ok(runs.collect::<Result<_, _>>()?)
 }
 
-/// Runs that should be merged and are not in a merge already.
+/// Returns a group of runs that are due to be merged, and are not in a merge already.
 fn next_inputs(runs: &[Run], current_day: i64) -> Option<Vec<&Run>> {
     let outputs: Vec<i64> = runs.iter().filter_map(|run| run.merging_into).collect();
     let mut groups = BTreeMap::<_, Vec<&Run>>::new();
@@ -109,14 +111,14 @@ fn advance(database: &Connection, inputs: &[i64], output: i64) -> Result<()> {
     readers.into_iter().try_for_each(RunReader::close)
 }
 
-/// An input run, read from its start and deleted as it is read.
+/// Reads an input run from its start, and deletes its pages as they are finished.
 struct RunReader<'a> {
     database: &'a Connection,
     run: i64,
     page: Option<RunPage>,
-    /// The link and owner of the record in hand.
+    /// The link and owner of the current record.
     key: (u64, i64),
-    /// Where that record begins in the page, and where its counts lies.
+    /// Where that record begins in the page, and where its counts are.
     offset: usize,
     counts: std::ops::Range<usize>,
 }
@@ -135,7 +137,6 @@ impl<'a> RunReader<'a> {
         self.page.as_ref().map_or(&[], |page| &page.bytes[self.counts.clone()])
     }
 
-    /// Moves to the next record.
     fn next_record(&mut self) -> Result<()> {
         self.offset = self.counts.end;
         if let Some(finished) = self.page.take_if(|page| self.offset == page.bytes.len()) {

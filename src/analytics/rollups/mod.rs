@@ -1,11 +1,11 @@
 //! The rollups: clicks summed by link and UTC day, in SQLite.
 //!
-//! A row for each link costs microseconds to update, so links are packed into pages, and the pages
-//! form a small log-structured tree for each day. A batch is appended as a *run*: its links'
-//! tallies in order of ID. Runs are merged sixteen at a time, and into one when their day is over.
-//! A link's day is the sum of its records in that day's runs, of which there are a few dozen at
-//! most. Each owner's day is one row, and each run lists its most clicked links, so no query reads
-//! more as clicks or links grow.
+//! Updating a row for each link would cost microseconds a click. So links are packed into pages,
+//! and each day's pages form a small log-structured merge tree. A batch is appended as a *run*: its
+//! links' counts in order of ID. Runs are merged sixteen at a time, and into one when their day is
+//! over. A link's day is the sum of its records in that day's runs, of which there are a few dozen
+//! at most. Each owner's day is one row, and each run lists its most clicked links, so a query does
+//! not read more as clicks or links grow.
 
 pub mod append;
 mod counts;
@@ -34,14 +34,14 @@ const EVERYONE: i64 = 0;
 type Days = std::ops::RangeInclusive<i64>;
 const ALL_DAYS: Days = 0..=i64::MAX;
 
-/// What a counts counts the clicks of.
+/// The link or owner that some counts belong to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
     Link(u64),
     Owner(i64),
 }
 
-/// The days and subjects whose tallies a write has changed.
+/// The days and subjects whose counts a write has changed.
 pub type ChangedSubjects = Vec<(i64, Subject)>;
 
 /// Returns the first column of a query's first row, if it has a row.
@@ -49,7 +49,7 @@ fn select_one<T: FromSql>(database: &Connection, sql: &str, key: impl Params) ->
     Ok(database.prepare_cached(sql)?.query_row(key, |row| row.get(0)).optional()?)
 }
 
-/// SQLite does not notice a changed byte inside a blob, so each blob ends in a checksum.
+/// Returns the contents followed by a checksum, as SQLite does not notice a changed byte in a blob.
 fn with_checksum(contents: &[u8]) -> Vec<u8> {
     [contents, &(xxh3_64(contents) as u32).to_le_bytes()].concat()
 }

@@ -1,6 +1,6 @@
 //! Reads and writes the pages of a run.
 //!
-//! A page is records in order of link and owner: those two as varints, then a length and a counts.
+//! A page is records in order of link and owner: those two as varints, then length-prefixed counts.
 //! A link's records never straddle two pages.
 
 use rusqlite::{Connection, OptionalExtension, params};
@@ -45,7 +45,7 @@ pub struct RunPage {
 }
 
 impl RunPage {
-    /// The page that would hold `link`, if the run reaches that far.
+    /// Returns the page that would hold `link`, or `None` if the run ends before it.
     pub fn find(database: &Connection, run: i64, link: u64) -> Result<Option<Self>> {
         let sql = "SELECT rowid, last_link, data FROM page WHERE run = ?1 AND last_link >= ?2
                    ORDER BY last_link LIMIT 1";
@@ -65,7 +65,7 @@ impl RunPage {
         })
     }
 
-    /// Leaves the stored page with just these records, or removes it if there are none.
+    /// Replaces the stored page's records, or removes the page if `records` is empty.
     pub fn replace(&self, database: &Connection, records: &[u8]) -> Result<()> {
         if records.is_empty() {
             database.prepare_cached("DELETE FROM page WHERE rowid = ?1")?.execute([self.row])?;
@@ -78,7 +78,7 @@ impl RunPage {
     }
 }
 
-/// Passes on each page of a run that may hold some of `links` (sorted), with those links.
+/// Calls `each` with every page of a run that may hold some of `links` (sorted), and those links.
 pub fn visit_pages(
     database: &Connection,
     run: i64,
@@ -114,7 +114,7 @@ pub fn list_links(
     Ok((links, Some(next)))
 }
 
-/// Adds records, in order, to the end of a run.
+/// Appends records, which must be in order, to a run, and updates the run's top links.
 pub struct RunWriter<'a> {
     database: &'a Connection,
     run: i64,
@@ -168,7 +168,7 @@ pub fn remove_run(database: &Connection, run: i64) -> Result<()> {
     Ok(())
 }
 
-/// The runs of the days from `first` to `last`, as (run, day).
+/// Returns the runs of these days, as (run, day).
 pub fn runs_of_days(database: &Connection, days: &Days) -> Result<Vec<(i64, i64)>> {
     let mut select =
         database.prepare_cached("SELECT id, day FROM run WHERE day BETWEEN ?1 AND ?2")?;

@@ -93,7 +93,7 @@ fn sum_days(by_day: &CountsByDay, span: &QuarterRange, mut series: SeriesBuilder
                 series.add(time, humans, bots);
             })?;
         }
-        // Breakdowns exist only for whole days, so a day counts if any of its humans are in the span.
+        // Breakdowns are by whole days, so a day counts if any of its humans are in the span.
         if any_human {
             parts.iter().try_for_each(|counts| breakdowns.add_encoded(counts))?;
         }
@@ -137,7 +137,7 @@ impl QuarterRange {
         day(self.0.start)..=day(self.0.end.saturating_sub(1))
     }
 
-    /// Calls `each` with the time, humans and bots of those of a day's counts that lie in the range.
+    /// Calls `each` with the time, humans and bots of each of a day's counts in the range.
     fn visit(&self, day: i64, encoded: &[u8], mut each: impl FnMut(u64, u64, u64)) -> Result<()> {
         read_cells(encoded, |cell, count| {
             let (first_cell, humans, bots) = match cell {

@@ -3,7 +3,7 @@
 -- Numbers start at 1; 0 stands for everyone.
 CREATE TABLE owner (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE) STRICT;
 
--- An owner's clicks on one day, as a tally (tally.rs).
+-- An owner's encoded counts for one day (counts.rs).
 CREATE TABLE total (
     owner INTEGER NOT NULL,
     day INTEGER NOT NULL,
@@ -15,11 +15,11 @@ CREATE INDEX total_by_day ON total (day);
 CREATE TABLE run (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     day INTEGER NOT NULL,
-    -- How many merges lie behind it.
+    -- How many merges its records have been through.
     level INTEGER NOT NULL,
     -- The run that its records are being moved to.
     merging_into INTEGER,
-    -- Deletions have thinned its leaders, and a merge must find them anew.
+    -- Deletions have shortened its lists in `leaders`, so a merge must rebuild them.
     stale INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
@@ -31,7 +31,7 @@ CREATE TABLE page (
     UNIQUE (run, last_link)
 ) STRICT;
 
--- An owner's most clicked links in a run (leaders.rs).
+-- An owner's most clicked links in a run (top_links.rs).
 CREATE TABLE leaders (
     run INTEGER NOT NULL,
     owner INTEGER NOT NULL,

@@ -26,7 +26,7 @@ pub fn load(database: &Connection, owner: i64, day: i64) -> Result<Option<Vec<u8
     select_one(database, sql, [owner, day])?.map(verified).transpose()
 }
 
-/// Adds `clicks` to an owner's day, and leaves it empty.
+/// Adds `clicks` to an owner's day, and leaves `clicks` empty.
 pub fn add(database: &Connection, owner: i64, day: i64, clicks: &mut DayCounts) -> Result<()> {
     if let Some(stored) = load(database, owner, day)? {
         clicks.add_encoded(&stored)?;

@@ -47,7 +47,7 @@ fn is_error_named(error: &anyhow::Error, name: &str) -> bool {
 }
 
 impl ClickHouse {
-    /// Takes `http[s]://[user:password@]host[:port]/[?database=name]`. Does not connect yet.
+    /// Parses `http[s]://[user:password@]host[:port]/[?database=name]`. Does not connect yet.
     pub fn new(url: &str) -> Result<Self, Error> {
         let invalid = |cause: &str| {
             Error::Invalid(format!(
@@ -66,7 +66,8 @@ impl ClickHouse {
         Ok(Self { agent: config.build().into(), url, authorization, has_schema: false })
     }
 
-    /// A user who may only insert goes on with the tables that an administrator made.
+    /// Creates the tables. If the user may only insert, it relies on those that an administrator
+    /// made.
     fn create_schema(&self) -> anyhow::Result<()> {
         for statement in SCHEMA.split(";\n").filter(|statement| !statement.trim().is_empty()) {
             match self.post(&[], statement.as_bytes()) {
@@ -89,7 +90,8 @@ impl ClickHouse {
         let status = reply.status().as_u16();
         let mut text = Vec::new();
         reply.into_body().into_reader().take(REPLY_MAX_BYTES).read_to_end(&mut text)?;
-        // These statements have no output, so a page means that something else answered.
+        // These statements have no output, so a body means that something other than ClickHouse
+        // answered.
         if status != 200 || !text.trim_ascii().is_empty() {
             bail!(ErrorReply { status, text: String::from_utf8_lossy(text.trim_ascii()).into() });
         }

@@ -1,4 +1,4 @@
-//! Packs classified events into batches for the spool. Addresses are cut short here, before they
+//! Packs classified events into batches for the spool. Addresses are truncated here, before they
 //! reach any disk.
 
 use std::fmt::Write;
@@ -50,7 +50,7 @@ pub struct Exporter {
     lookup: Arc<dyn LinkLookup>,
     spool: Sender<SealedBatch>,
     batch: OpenBatch,
-    /// Looked up again for each batch, since a domain can be renamed.
+    /// Host names by domain number. Cleared after each batch, since a domain can be renamed.
     domains: FxHashMap<u32, String>,
     address: String,
 }

@@ -15,8 +15,8 @@ use crate::analytics::Error;
 
 const POLL: Duration = Duration::from_millis(20);
 
-/// The operator's options come after these. The partitioner is the Java client's, so that both
-/// put a code in the same partition.
+/// Settings that the operator's options may override. The partitioner is the Java client's, so that
+/// both put a code in the same partition.
 const DEFAULTS: [(&str, &str); 5] = [
     ("client.id", "shorthop"),
     ("enable.idempotence", "true"),
@@ -31,7 +31,7 @@ pub struct Kafka {
     topic: String,
     /// Made again after a fatal error, from which a producer does not recover.
     producer: Option<BaseProducer<DeliveryReports>>,
-    /// The batch in hand and which of its rows are acknowledged, so that a retry sends the rest.
+    /// The current batch's token and its acknowledged rows, so that a retry sends only the rest.
     token: String,
     acknowledged: Vec<bool>,
 }
@@ -41,7 +41,7 @@ pub struct Kafka {
 struct DeliveryReports(Mutex<Vec<Result<usize, KafkaError>>>);
 
 impl ClientContext for DeliveryReports {
-    // The client repeats these for as long as an outage lasts, and the shipper reports it once.
+    // The client repeats these throughout an outage, which the sink's thread logs once.
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!("kafka: {facility}: {message}");
     }
@@ -60,7 +60,8 @@ impl ProducerContext for DeliveryReports {
 }
 
 impl Kafka {
-    /// `options` are librdkafka's. Fails for a wrong one, but not for a broker that is down.
+    /// Makes a producer with librdkafka's `options`. Fails for a wrong one, but not if a broker is
+    /// down.
     pub fn new(
         brokers: &[String],
         topic: &str,

@@ -1,5 +1,5 @@
-//! Raw events for outside systems. The collector packs them into batches, one thread writes those
-//! to the spool, and a thread for each sink delivers them in order, until they are accepted.
+//! Sends raw clicks to outside systems. The collector packs them into batches, one thread writes
+//! those to the spool, and a thread for each sink delivers them in order, retrying until accepted.
 
 mod clickhouse;
 mod exporter;
@@ -28,24 +28,25 @@ use crate::sys::metrics;
 const BATCHES_WAITING_MAX: usize = 16;
 const RETRY_FIRST: Duration = Duration::from_millis(250);
 const RETRY_MAX: Duration = Duration::from_secs(5);
-/// How long a stop lets the sinks work. What they leave stays in the spool for the next start.
+/// How long a stop waits for the sinks. Undelivered batches stay in the spool for the next start.
 const STOP_GRACE: Duration = Duration::from_secs(2);
 
-/// A place that raw events are sent to.
+/// An outside system that raw clicks are sent to.
 pub trait ClickSink: Send {
-    /// Names it in logs, and its place in the spool.
+    /// Returns the name of the sink in logs, in metrics and in the spool.
     fn name(&self) -> &'static str;
 
-    /// Succeeds only once every row is accepted. After a failure it is called again with the same
-    /// rows and token, and a token is never used for other rows.
+    /// Delivers a batch, and succeeds only once every row is accepted. After a failure it is called
+    /// again with the same rows and token. A token is never used for other rows.
     fn send(&mut self, token: &str, rows: &[ClickRow<'_>]) -> anyhow::Result<()>;
 }
 
-/// The threads behind the exporter.
+/// The spool's thread and the sinks' threads.
 pub struct SinkThreads {
     spool: Arc<Spool>,
     spooler: JoinHandle<()>,
-    /// Nothing is sent on these: dropping the one says stop, and the other closes when all have.
+    /// Nothing is sent on these. Dropping `stop` stops the sinks, and `stopped` closes once they
+    /// have.
     stop: Sender<()>,
     stopped: Receiver<()>,
 }
@@ -83,7 +84,7 @@ impl SinkThreads {
         Ok(Some((to_spool, Self { spool, spooler, stop, stopped })))
     }
 
-    /// Call it once the exporter is dropped.
+    /// Stops the threads. Drop the exporter first, as the spool's thread runs until then.
     pub fn stop(self) {
         join(self.spooler);
         self.spool.close();

@@ -41,7 +41,7 @@ pub struct ClickRow<'a> {
 }
 
 impl<'a> ClickRow<'a> {
-    /// In the order of the format.
+    /// Returns the text fields, in the order in which they are stored.
     fn texts(&mut self) -> [&mut &'a str; TEXTS_PER_ROW] {
         [
             &mut self.domain,
@@ -91,8 +91,8 @@ impl OpenBatch {
         self.rows >= BATCH_MAX_ROWS || self.bytes.len() >= BATCH_MAX_BYTES
     }
 
-    /// Gives the batch its token. That is random, not a counter, which a restored or copied data
-    /// folder would repeat for other rows.
+    /// Finishes the batch and gives it a token. The token is random, since a restored or copied
+    /// data folder would repeat a counter's values for other rows.
     pub fn seal(self) -> SealedBatch {
         let token = random::bytes::<16>();
         let (version, rows) = (FORMAT_VERSION.to_le_bytes(), self.rows.to_le_bytes());
@@ -105,7 +105,7 @@ impl OpenBatch {
 /// The bytes of a spool file.
 pub struct SealedBatch(pub Vec<u8>);
 
-/// The format version and the number of rows that a batch's first bytes claim.
+/// Returns the format version and the number of rows from a batch's header, unverified.
 pub fn read_header(bytes: &[u8]) -> Option<(u32, u32)> {
     let (version, rest) = bytes.strip_prefix(MAGIC)?.split_first_chunk()?;
     Some((u32::from_le_bytes(*version), u32::from_le_bytes(*rest.first_chunk()?)))
@@ -116,7 +116,7 @@ impl SealedBatch {
         hex::encode(self.0.get(16..HEADER_BYTES).unwrap_or_default())
     }
 
-    /// `None` if the batch is damaged.
+    /// Decodes the rows, or returns `None` if the batch is damaged.
     pub fn rows(&self) -> Option<Vec<ClickRow<'_>>> {
         let (contents, checksum) = self.0.split_last_chunk()?;
         if xxh3_64(contents) != u64::from_le_bytes(*checksum) {

@@ -107,7 +107,8 @@ impl Spool {
         atomic_file::replace(path, |file| file.write_all(bytes))
     }
 
-    /// Waits for a batch that the sink has not had. `None` when closed with none left.
+    /// Waits for the sink's next batch and returns its number, or `None` once closed with none
+    /// left.
     pub fn next(&self, sink: &str) -> Option<u64> {
         let mut state = self.state.lock();
         loop {
@@ -119,7 +120,7 @@ impl Spool {
         }
     }
 
-    /// `None` if the batch has been removed meanwhile.
+    /// Reads a batch, or returns `None` if it has been removed meanwhile.
     pub fn read(&self, number: u64) -> Result<Option<SealedBatch>> {
         let path = self.path(number);
         match fs::read(&path) {
@@ -160,7 +161,7 @@ impl Spool {
         self.size.set(state.bytes as i64);
     }
 
-    /// Returns the number of events that the batch held.
+    /// Deletes a batch, and returns the number of events that it held.
     fn remove(&self, state: &mut SpoolState, number: u64) -> u64 {
         let Some(size) = state.batches.remove(&number) else { return 0 };
         state.bytes -= size.bytes;
@@ -184,7 +185,7 @@ impl SpoolState {
         self.next_number = self.next_number.max(number.saturating_add(1));
     }
 
-    /// Takes note of a file found at the start. Damage shows later, when a batch is read.
+    /// Registers a file found at the start. Damage is noticed later, when a batch is read.
     fn load_file(&mut self, path: &Path) -> Result<()> {
         let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
         if name.starts_with(atomic_file::TEMPORARY_PREFIX) {
@@ -192,7 +193,7 @@ impl SpoolState {
         } else if let Some(sink) = name.strip_suffix(".next") {
             let next =
                 fs::read_to_string(path).ok().and_then(|text| text.parse().ok()).unwrap_or(0);
-            // Numbers stay above the cursor of a sink that is off for now, too.
+            // New numbers must also stay above the cursor of a sink that is not configured now.
             self.next_number = self.next_number.max(next);
             if let Some(cursor) = self.cursors.get_mut(sink) {
                 *cursor = next;

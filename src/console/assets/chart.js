@@ -43,7 +43,7 @@ export function timeChart(series, interval) {
   return h("figure", { class: "chart" }, readout, h("div", { class: "frame" }, grid, plot));
 }
 
-/** The smallest round, whole step whose grid holds `most`. @param {number} most */
+/** Returns the smallest round distance between grid lines at which `most` fits. @param {number} most */
 function gridStep(most) {
   const least = Math.max(1, most / GRID_STEPS);
   const unit = 10 ** Math.floor(Math.log10(least));

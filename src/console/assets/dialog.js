@@ -6,7 +6,7 @@ import { h, uniqueId } from "./dom.js";
 import { form } from "./form.js";
 import { button, iconButton } from "./widgets.js";
 
-/** Rises whenever the user moves on, so that a dialog whose content comes late stays shut. */
+/** Goes up with each new dialog or view, so that a dialog whose content arrives late does not open. */
 let generation = 0;
 
 /**

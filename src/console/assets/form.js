@@ -74,7 +74,7 @@ export function changes(before, after) {
 }
 
 /**
- * A form that is sent once at a time, and shows why it was refused.
+ * A form that ignores a submit while one is in flight, and shows why it was refused.
  * @param {string} kind its class @param {(values: Values) => Promise<unknown>} submit @param {...Child} children
  */
 export function form(kind, submit, ...children) {

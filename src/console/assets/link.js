@@ -1,4 +1,4 @@
-// One link's page: what it is, and how it did.
+// One link's page: its details and its stats.
 
 /** @import { Child, Link, Me, View } from "./types.js" */
 

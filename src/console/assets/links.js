@@ -62,7 +62,7 @@ function searchText(me, text) {
 }
 
 /**
- * A search may come back with a cursor but no link yet.
+ * Fetches a page of links. A search may return a cursor but no links, and is then continued.
  * @param {Query} filter @param {string | undefined} cursor @param {AbortSignal} signal
  * @returns {Promise<Page>}
  */

@@ -1,4 +1,4 @@
-// The console's start: find out who is here, and show the view that the address names.
+// The console's start: find out who is signed in, and show the view that the address names.
 
 /** @import { Me, View } from "./types.js" */
 
@@ -24,13 +24,13 @@ const ROUTES = [
   { path: "/domains", label: "Domains", view: domainsView, allowed: seesEveryOwner },
 ];
 
-/** Null if the server wants a key first, and undefined until it has said. @type {Me | null | undefined} */
+/** The caller: null if the server wants a key first, and undefined until it has answered. @type {Me | null | undefined} */
 let me;
 let generation = 0;
 
 async function start() {
   const mine = ++generation;
-  // Nothing of the previous key's stays on show, however long the server takes.
+  // Clear what the previous key could see, however long the server takes to answer.
   me = undefined;
   closeDialogs();
   fill(region("sections"));

@@ -44,7 +44,7 @@ export function statsPanel(pathFor, refreshed) {
   return h("section", { class: "page stats", "aria-label": "Clicks" }, bar, content.element);
 }
 
-/** Whole hours or whole local days, up to and with the present one. @returns {Query} */
+/** Whole hours or whole local days, up to and including the current one. @returns {Query} */
 function spanQuery() {
   const from = new Date();
   if (days === 1) {

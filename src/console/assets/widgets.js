@@ -74,7 +74,7 @@ export function badge(text, kind = "") {
   return h("span", { class: `badge ${kind}` }, text);
 }
 
-/** A link that leaves the console. Other schemes than the web's stay text. @param {string} url */
+/** A link that leaves the console. A URL that is not HTTP or HTTPS is shown as text. @param {string} url */
 export function externalLink(url, text = url) {
   if (!/^https?:\/\//i.test(url)) return h("span", {}, text);
   return h("a", { href: url, target: "_blank", rel: "noopener noreferrer" }, text);
@@ -93,7 +93,7 @@ export function heading(title, about, ...actions) {
 /** A page with a heading and one card. @param {Child} title @param {Child} content */
 export const cardPage = (title, content) => h("div", { class: "page" }, title, h("section", { class: "card" }, content));
 
-/** Names the browser's tab after the heading that is on show. */
+/** Names the browser's tab after the visible heading. */
 export function retitle() {
   const title = document.querySelector("h1")?.textContent;
   document.title = title ? `${title} · Shorthop` : "Shorthop";
@@ -141,7 +141,7 @@ export function loader(render) {
 
 /**
  * Keeps a keyboard user's place while content is replaced: the same row, or the pager, and the same
- * stop in it. Stops are counted from the end, since a row's buttons follow any number of tags.
+ * tab stop in it. Tab stops are counted from the end, since a row's buttons follow any number of tags.
  * @param {HTMLElement} element @param {() => void} replace
  */
 function keepingFocus(element, replace) {

@@ -58,7 +58,7 @@ fn feed(analytics: &Analytics, time: u64, links: impl IntoIterator<Item = u64>) 
 }
 
 #[test]
-fn stats_add_another_nodes_figures_once_however_often_they_are_sent() {
+fn stats_add_another_nodes_totals_once_however_often_they_are_sent() {
     let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
     let start = |node: usize| {
         Analytics::start(AnalyticsConfig::new(folders[node].path()), Arc::new(OneOwner))
