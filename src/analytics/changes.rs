@@ -24,7 +24,7 @@ pub struct ChangeTracker {
     unsent: Mutex<Unsent>,
 }
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 struct Unsent {
     subjects: BTreeSet<(i64, Subject)>,
     /// Days to be sent whole, each with the link to go on from.
@@ -55,7 +55,7 @@ impl ChangeTracker {
 
     /// Sends what had changed before the call, or `all` totals. Returns false if `send` failed.
     pub fn send(&self, data: &Path, all: bool, send: &mut SendTotals) -> Result<bool> {
-        if !all && self.unsent.lock().is_empty() {
+        if !all && *self.unsent.lock() == Unsent::default() {
             return Ok(true);
         }
         let database = file::open_existing(data)?;
@@ -74,10 +74,6 @@ impl ChangeTracker {
 }
 
 impl Unsent {
-    fn is_empty(&self) -> bool {
-        self.subjects.is_empty() && self.days.is_empty()
-    }
-
     /// Sends everything, and leaves in `self` whatever was not stored.
     fn send(&mut self, database: &Connection, send: &mut SendTotals) -> Result<bool> {
         loop {

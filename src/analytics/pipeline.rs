@@ -140,12 +140,9 @@ impl Analytics {
 
     fn flush(&self, until_idle: bool) {
         let (done, reached) = bounded(0);
+        let flush = CollectorCommand::Flush(Barrier { until_idle, _done: done });
         // Holding the lock keeps the barrier from being queued behind a stop, and never read.
-        if let Some(_running) = &*self.threads.lock() {
-            self.commands.send(CollectorCommand::Flush(Barrier { until_idle, _done: done })).ok();
-        } else {
-            return;
-        }
+        self.threads.lock().as_ref().and_then(|_running| self.commands.send(flush).ok());
         reached.recv().ok();
     }
 }

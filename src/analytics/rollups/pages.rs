@@ -70,9 +70,8 @@ impl RunPage {
         if records.is_empty() {
             database.prepare_cached("DELETE FROM page WHERE rowid = ?1")?.execute([self.row])?;
         } else {
-            let mut update =
-                database.prepare_cached("UPDATE page SET data = ?2 WHERE rowid = ?1")?;
-            update.execute(params![self.row, with_checksum(records)])?;
+            let sql = "UPDATE page SET data = ?2 WHERE rowid = ?1";
+            database.prepare_cached(sql)?.execute(params![self.row, with_checksum(records)])?;
         }
         Ok(())
     }
