@@ -43,11 +43,15 @@ pub mod redirect;
 #[doc(hidden)]
 pub mod server;
 #[doc(hidden)]
+pub mod service;
+#[doc(hidden)]
 pub mod store;
 #[doc(hidden)]
 pub mod sys;
 #[doc(hidden)]
 pub mod transfer;
+#[doc(hidden)]
+pub mod visit;
 #[doc(hidden)]
 pub mod visitor;
 #[doc(hidden)]

@@ -21,10 +21,10 @@ pub struct Call {
     pub request: OwnedRequest,
     /// When the request arrived.
     pub now: UnixSecs,
-    pub(super) time: crate::sys::clock::Time,
-    pub(super) address: IpAddr,
-    pub(super) segment: String,
-    pub(super) query: Vec<(String, String)>,
+    pub(crate) time: crate::sys::clock::Time,
+    pub(crate) address: IpAddr,
+    pub(crate) segment: String,
+    pub(crate) query: Vec<(String, String)>,
 }
 
 impl Call {
@@ -64,7 +64,7 @@ impl Call {
         Filter::of(self)
     }
 
-    pub(super) fn link_with_code(&self, code: &str) -> Result<Link, Problem> {
+    pub(crate) fn link_with_code(&self, code: &str) -> Result<Link, Problem> {
         let view = self.app.store.view();
         let domain = domain_named(view.catalog(), self.query("domain"))
             .map_err(|unknown| Problem { status: 404, ..unknown })?;
@@ -73,17 +73,17 @@ impl Call {
     }
 
     /// Commits one change, and waits for it.
-    pub(super) fn change(&self, change: Change) -> Result<Outcome, Problem> {
+    pub(crate) fn change(&self, change: Change) -> Result<Outcome, Problem> {
         Ok(self.app.store.change(change, self.now)?)
     }
 }
 
-pub(super) fn no_link() -> Problem {
+pub(crate) fn no_link() -> Problem {
     Problem::not_found("there is no link with this code")
 }
 
 /// The default domain, if none is named.
-pub(super) fn domain_named(catalog: &Catalog, name: Option<&str>) -> Result<DomainId, Problem> {
+pub(crate) fn domain_named(catalog: &Catalog, name: Option<&str>) -> Result<DomainId, Problem> {
     let Some(name) = name else { return Ok(catalog.default_domain()) };
     if let Some(domain) = catalog.domain_of(name.as_bytes()) {
         return Ok(domain);
@@ -94,7 +94,7 @@ pub(super) fn domain_named(catalog: &Catalog, name: Option<&str>) -> Result<Doma
 }
 
 /// Parses a JSON object. Only a failure pays for finding out which field is at fault.
-pub(super) fn parse_object<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Problem> {
+pub(crate) fn parse_object<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Problem> {
     // Serde would also fill a struct from an array.
     if !json.trim_ascii_start().starts_with('{') {
         return Err(Problem::invalid("expected a JSON object"));
@@ -112,13 +112,13 @@ pub(super) fn parse_object<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, P
     })
 }
 
-pub(super) fn decode_segment(segment: &str) -> Result<String, Problem> {
+pub(crate) fn decode_segment(segment: &str) -> Result<String, Problem> {
     let decoded = percent_decode_str(segment).decode_utf8();
     decoded.map(String::from).map_err(|_| Problem::invalid("the path is not UTF-8"))
 }
 
 /// A misspelt parameter would silently change what a call means, so the API's own routes refuse it.
-pub(super) fn decode_query(query: &str, route: &Route) -> Result<Vec<(String, String)>, Problem> {
+pub(crate) fn decode_query(query: &str, route: &Route) -> Result<Vec<(String, String)>, Problem> {
     let pairs: Vec<_> = url::form_urlencoded::parse(query.as_bytes()).into_owned().collect();
     if route.path.starts_with("/api/v1/") && !route.description.id.is_empty() {
         let declared = &route.description.parameters;

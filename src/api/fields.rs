@@ -11,7 +11,7 @@ use crate::link::fields::IfExists;
 
 /// A member of a merge patch (RFC 7396).
 #[derive(Clone, Debug, Default)]
-pub(super) enum Field<T> {
+pub(crate) enum Field<T> {
     #[default]
     Absent,
     /// Back to the default.
@@ -80,7 +80,7 @@ impl<T: JsonSchema> JsonSchema for Field<T> {
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Fields {
+pub(crate) struct Fields {
     /// Where the link leads.
     #[schemars(with = "String", example = &"https://example.com/")]
     pub url: Field<String>,
@@ -169,7 +169,7 @@ impl Fields {
 }
 
 /// The schema of [`Fields`] in a create.
-pub(super) struct NewLink;
+pub(crate) struct NewLink;
 
 impl JsonSchema for NewLink {
     fn schema_name() -> Cow<'static, str> {
@@ -184,7 +184,7 @@ impl JsonSchema for NewLink {
 }
 
 /// The schema of [`Fields`] in an edit.
-pub(super) struct LinkPatch;
+pub(crate) struct LinkPatch;
 
 impl JsonSchema for LinkPatch {
     fn schema_name() -> Cow<'static, str> {

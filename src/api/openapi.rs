@@ -12,7 +12,7 @@ use super::{Allow, Call, ErrorForm, Lane, Reply, Route};
 use crate::access::role_name;
 use crate::http::Method;
 
-pub(super) fn routes() -> Vec<Route> {
+pub(crate) fn routes() -> Vec<Route> {
     let made = OnceLock::new();
     let serve =
         move |call: &Call| Ok(Reply::json(200, made.get_or_init(|| document(&call.app.routes))));

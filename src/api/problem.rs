@@ -23,7 +23,7 @@ pub struct Problem {
 /// An RFC 9457 problem.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Problem")]
-pub(super) struct Standard<'a> {
+pub(crate) struct Standard<'a> {
     r#type: &'a str,
     title: &'a str,
     status: u16,
@@ -36,7 +36,7 @@ pub(super) struct Standard<'a> {
 /// How `/api/shorten` and `/api/info` fail.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "CodeAndMessage")]
-pub(super) struct Coded<'a> {
+pub(crate) struct Coded<'a> {
     /// The HTTP status.
     code: u16,
     msg: &'a str,
@@ -83,7 +83,7 @@ impl Problem {
         Self::new(503, detail)
     }
 
-    pub(super) fn busy() -> Self {
+    pub(crate) fn busy() -> Self {
         Self::unavailable("the server has too much of this work waiting; try again")
     }
 

@@ -60,7 +60,7 @@ impl Reply {
     }
 
     /// Frees the thread: whoever ends up with the promise answers.
-    pub(super) fn later(start: impl FnOnce(Call, Promise) + 'static) -> Self {
+    pub(crate) fn later(start: impl FnOnce(Call, Promise) + 'static) -> Self {
         Self(Kind::Later(Box::new(start)))
     }
 
@@ -74,7 +74,7 @@ impl Reply {
 }
 
 /// The duty to answer one call.
-pub(super) struct Promise {
+pub(crate) struct Promise {
     responder: Responder,
     errors: ErrorForm,
 }
@@ -127,6 +127,6 @@ fn uncached(response: Response) -> Response {
     }
 }
 
-pub(super) fn to_json(body: &impl Serialize) -> Vec<u8> {
+pub(crate) fn to_json(body: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(body).expect("replies have string keys, and memory takes every write")
 }

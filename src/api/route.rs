@@ -32,7 +32,7 @@ pub enum Allow {
 }
 
 impl Allow {
-    pub(super) fn roles(self) -> &'static [Role] {
+    pub(crate) fn roles(self) -> &'static [Role] {
         use Role::{Admin, Auditor, Metrics, Reader, Writer};
         match self {
             Self::Anyone | Self::AnyKey => &[Admin, Writer, Reader, Auditor, Metrics],
@@ -44,15 +44,15 @@ impl Allow {
         }
     }
 
-    pub(super) fn admits_anonymous(self) -> bool {
+    pub(crate) fn admits_anonymous(self) -> bool {
         matches!(self, Self::AnyKey | Self::ReadersOrAnonymous | Self::WritersOrAnonymous)
     }
 }
 
-pub(super) type MakeSchema = fn(&mut SchemaGenerator) -> Schema;
+pub(crate) type MakeSchema = fn(&mut SchemaGenerator) -> Schema;
 type Handler = Arc<dyn Fn(&Call) -> Answer + Send + Sync>;
 
-pub(super) struct Parameter {
+pub(crate) struct Parameter {
     pub place: &'static str,
     pub name: &'static str,
     pub required: bool,
@@ -60,7 +60,7 @@ pub(super) struct Parameter {
     pub schema: MakeSchema,
 }
 
-pub(super) struct Content {
+pub(crate) struct Content {
     pub status: u16,
     pub about: &'static str,
     /// The media type, and the schema if it is JSON.
@@ -68,7 +68,7 @@ pub(super) struct Content {
 }
 
 #[derive(Default)]
-pub(super) struct Description {
+pub(crate) struct Description {
     /// Empty for a route that the document leaves out.
     pub id: &'static str,
     pub summary: &'static str,
@@ -79,15 +79,15 @@ pub(super) struct Description {
 }
 
 pub struct Route {
-    pub(super) method: Method,
-    pub(super) path: &'static str,
-    pub(super) allow: Allow,
-    pub(super) lane: Lane,
-    pub(super) handler: Handler,
-    pub(super) errors: ErrorForm,
-    pub(super) body_max_bytes: usize,
-    pub(super) on_every_listener: bool,
-    pub(super) description: Description,
+    pub(crate) method: Method,
+    pub(crate) path: &'static str,
+    pub(crate) allow: Allow,
+    pub(crate) lane: Lane,
+    pub(crate) handler: Handler,
+    pub(crate) errors: ErrorForm,
+    pub(crate) body_max_bytes: usize,
+    pub(crate) on_every_listener: bool,
+    pub(crate) description: Description,
 }
 
 impl Route {
@@ -183,7 +183,7 @@ impl Route {
         self.returns_nothing(status, about)
     }
 
-    pub(super) fn parameter<T: JsonSchema>(
+    pub(crate) fn parameter<T: JsonSchema>(
         mut self,
         place: &'static str,
         name: &'static str,
@@ -201,7 +201,7 @@ impl Route {
     }
 
     /// If `path` is this route's: its segment in braces, as sent, or "" if it has none.
-    pub(super) fn segment<'a>(&self, path: &'a str) -> Option<&'a str> {
+    pub(crate) fn segment<'a>(&self, path: &'a str) -> Option<&'a str> {
         let Some((before, rest)) = self.path.split_once('{') else {
             return (path == self.path).then_some("");
         };
@@ -209,7 +209,7 @@ impl Route {
         (!segment.is_empty() && !segment.contains('/')).then_some(segment)
     }
 
-    pub(super) fn answers(&self, method: Method) -> bool {
+    pub(crate) fn answers(&self, method: Method) -> bool {
         method == self.method || (method, self.method) == (Method::Head, Method::Get)
     }
 }

@@ -4,6 +4,7 @@ mod addresses;
 mod analytics;
 mod banner;
 mod cluster;
+pub mod front;
 mod gauges;
 mod https;
 pub mod layers;

@@ -7,7 +7,7 @@ use anyhow::Context;
 
 use super::links::LinkArg;
 use super::remote::ServerFlags;
-use crate::api::qr::Symbol;
+use crate::api::v1::qr::Symbol;
 use crate::app::Usage;
 use crate::client::Client;
 use crate::sys::terminal::printable;

@@ -10,13 +10,14 @@ use serde_json::value::RawValue;
 
 use self::plan::Planner;
 use super::call::parse_object;
-use super::create::Quota;
 use super::fields::NewLink;
 use super::problem::status_of;
-use super::{Allow, Answer, Call, Lane, LinkView, Problem, Reply, Route, audit, idempotency};
+use super::{Allow, Answer, Call, Lane, LinkView, Problem, Reply, Route};
 use crate::http::Method;
 use crate::limits::{BATCH_MAX_BYTES, BATCH_MAX_LINKS};
 use crate::link::{Code, DomainId, Link};
+use crate::service::create::Quota;
+use crate::service::{audit, idempotency};
 use crate::store::{Catalog, Committed, Idempotency, Outcome, Receipt, ReceiptRow, Transaction};
 
 /// Percent-encoding can treble a target, so no batch has more.
@@ -95,7 +96,7 @@ enum Row {
     },
 }
 
-pub(super) fn routes() -> Vec<Route> {
+pub(crate) fn routes() -> Vec<Route> {
     let route = Route::new(Method::Post, "/api/v1/batch", Allow::Writers, Lane::Slow, batch)
         .summary("createLinks", "Create many links")
         .parameter::<String>(

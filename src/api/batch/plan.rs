@@ -6,14 +6,15 @@ use parking_lot::MutexGuard;
 
 use super::{Batch, same};
 use crate::api::call::{domain_named, parse_object};
-use crate::api::create::Quota;
-use crate::api::draft::{Draft, check_domain};
 use crate::api::fields::Fields;
-use crate::api::loops::Pending;
-use crate::api::{Call, Problem, domains};
+use crate::api::v1::domains;
+use crate::api::{Call, Problem};
 use crate::limits::BODY_MAX_BYTES;
 use crate::link::{Code, DomainId, Host, Link};
 use crate::redirect::LoopCheck;
+use crate::service::create::Quota;
+use crate::service::draft::{Draft, check_domain};
+use crate::service::loops::Pending;
 use crate::store::{Change, Create, ErrorKind, Overwrite, ReceiptRow, View};
 
 /// Each hash takes tens of milliseconds.
@@ -23,7 +24,7 @@ const NEW_DOMAINS_MAX: usize = 100;
 /// In a dry run, the domain that would have been made.
 const UNMADE_DOMAIN: DomainId = DomainId::MAX;
 
-pub(super) struct Planner<'a> {
+pub(crate) struct Planner<'a> {
     call: &'a Call,
     batch: &'a Batch<'a>,
     quota: Option<Quota<'a>>,

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use crate::limits::BATCH_MAX_LINKS;
 
 /// Keeps at most one row past the limit: millions of tiny ones would take more room than the body.
-pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+pub(crate) fn deserialize<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Vec<&'de RawValue>, D::Error> {
     deserializer.deserialize_seq(Rows)

@@ -4,13 +4,13 @@
 use crate::access::password;
 use crate::api::Call;
 use crate::api::call::{domain_named, parse_object};
-use crate::api::draft::Draft;
 use crate::api::fields::Fields;
 use crate::link::{Code, Link, Spec};
+use crate::service::draft::Draft;
 use crate::store::View;
 
 /// The first field that differs. Owner, dates of change and clicks are history, and do not count.
-pub(super) fn difference(draft: &Draft, old: &Spec) -> Option<&'static str> {
+pub(crate) fn difference(draft: &Draft, old: &Spec) -> Option<&'static str> {
     let new = &draft.create.spec;
     let same_password = match (&draft.password, &old.password_hash) {
         (Some(password), Some(hash)) => password::verify(password.as_bytes(), hash),
@@ -36,7 +36,7 @@ pub(super) fn difference(draft: &Draft, old: &Spec) -> Option<&'static str> {
 }
 
 /// The link that has a row's alias.
-pub(super) fn link_of(call: &Call, view: &View, row: &str) -> Option<Link> {
+pub(crate) fn link_of(call: &Call, view: &View, row: &str) -> Option<Link> {
     let fields: Fields = parse_object(row).ok()?;
     let domain = domain_named(view.catalog(), fields.domain.as_deref()).ok()?;
     let link = call.app.find(view, domain, &Code::parse(&fields.alias?).ok()?).ok()??;

@@ -4,8 +4,8 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::bytes::{Regex, RegexBuilder};
 use unicode_normalization::UnicodeNormalization;
 
-use super::call::domain_named;
-use super::{Call, Problem};
+use crate::api::call::domain_named;
+use crate::api::{Call, Problem};
 use crate::link::DomainId;
 use crate::store::LinkRef;
 
@@ -22,7 +22,7 @@ pub struct Filter {
 }
 
 impl Filter {
-    pub(super) fn of(call: &Call) -> Result<Self, Problem> {
+    pub(crate) fn of(call: &Call) -> Result<Self, Problem> {
         let view = call.app.store.view();
         let domain = call.query("domain").map(|name| domain_named(view.catalog(), Some(name)));
         Ok(Self {

@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::call::no_link;
 use super::fields::{Field, Fields};
 use super::reply::to_json;
-use super::{Allow, Answer, App, Call, ErrorForm, Lane, Problem, Reply, Route, create};
+use super::{Allow, Answer, App, Call, ErrorForm, Lane, Problem, Reply, Route};
 use crate::http::Method;
 use crate::link::Code;
 use crate::link::fields::IfExists;
+use crate::service::create;
 use crate::store::{Catalog, LinkRef};
 use crate::sys::clock::UnixSecs;
 
@@ -58,7 +59,7 @@ struct Info<'a> {
     counter: u64,
 }
 
-pub(super) fn routes() -> Vec<Route> {
+pub(crate) fn routes() -> Vec<Route> {
     let coded = |route| Route { errors: ErrorForm::Coded, ..route };
     vec![
         Route::new(Method::Post, "/urls", Allow::WritersOrAnonymous, Lane::Read, urls)
@@ -133,7 +134,7 @@ fn info(call: &Call) -> Answer {
 }
 
 /// The body of the redirect that `GET /urls/{code}` gives.
-pub(super) fn short_url_body(app: &App, catalog: &Catalog, link: LinkRef<'_>) -> Vec<u8> {
+pub(crate) fn short_url_body(app: &App, catalog: &Catalog, link: LinkRef<'_>) -> Vec<u8> {
     to_json(&ShortUrl {
         short_url: app.short_url_in(catalog, link.domain(), &Code::from_stored(link.code())),
     })

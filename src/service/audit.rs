@@ -2,14 +2,14 @@
 
 use tracing::info;
 
-use super::Call;
-use super::app::host_name;
+use super::shortener::host_name;
+use crate::api::Call;
 use crate::link::{Host, KeyId, Link};
 
 /// Keeps a batch's lines few, and each short enough for a journal.
 const CODES_PER_LINE: usize = 64;
 
-pub(super) fn link(call: &Call, action: &str, link: &Link) {
+pub(crate) fn link(call: &Call, action: &str, link: &Link) {
     let view = call.app.store.view();
     let (domain, code) = (host_name(view.catalog(), link.domain), link.code.as_str());
     let (owner, key_id) = (call.caller.owner(), call.caller.key_id());
@@ -17,7 +17,7 @@ pub(super) fn link(call: &Call, action: &str, link: &Link) {
 }
 
 /// Codes are joined by `#`, which none can hold.
-pub(super) fn links<'a>(call: &Call, action: &str, links: impl Iterator<Item = &'a Link>) {
+pub(crate) fn links<'a>(call: &Call, action: &str, links: impl Iterator<Item = &'a Link>) {
     let view = call.app.store.view();
     let (owner, key_id) = (call.caller.owner(), call.caller.key_id());
     let mut links: Vec<_> = links.collect();
@@ -31,12 +31,12 @@ pub(super) fn links<'a>(call: &Call, action: &str, links: impl Iterator<Item = &
     }
 }
 
-pub(super) fn key(call: &Call, action: &str, id: KeyId) {
+pub(crate) fn key(call: &Call, action: &str, id: KeyId) {
     let (owner, key_id) = (call.caller.owner(), call.caller.key_id());
     info!(target: "audit", action, id, owner, key_id, client = %call.address, "key changed");
 }
 
-pub(super) fn domain(call: &Call, action: &str, host: &Host) {
+pub(crate) fn domain(call: &Call, action: &str, host: &Host) {
     let (domain, owner, key_id) = (host.as_str(), call.caller.owner(), call.caller.key_id());
     info!(target: "audit", action, domain, owner, key_id, client = %call.address, "domain changed");
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use qrcode::types::QrError;
 use qrcode::{Color, QrCode};
 
-use super::{Allow, Answer, Call, Lane, Problem, Reply, Route};
+use crate::api::{Allow, Answer, Call, Lane, Problem, Reply, Route};
 use crate::http::Method;
 
 /// The light margin that readers need, in modules.

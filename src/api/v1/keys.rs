@@ -5,13 +5,14 @@ use std::num::NonZeroU32;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::app::host_name;
-use super::call::domain_named;
-use super::draft::blame;
-use super::{Allow, Answer, Call, Lane, Problem, Reply, Route, Time, audit};
 use crate::access::{Grant, Role, issue_key, role_name};
+use crate::api::call::domain_named;
+use crate::api::{Allow, Answer, Call, Lane, Problem, Reply, Route, Time};
 use crate::http::Method;
 use crate::link::{ANONYMOUS, DomainId, KeyId, check_owner};
+use crate::service::audit;
+use crate::service::draft::blame;
+use crate::service::shortener::host_name;
 use crate::store::{Catalog, Change, Key, Outcome};
 
 #[derive(Deserialize, JsonSchema)]
@@ -60,7 +61,7 @@ struct Me<'a> {
     anonymous: bool,
 }
 
-pub(super) fn routes() -> Vec<Route> {
+pub(crate) fn routes() -> Vec<Route> {
     vec![
         Route::new(Method::Get, "/api/v1/me", Allow::AnyKey, Lane::Read, me)
             .summary("getMe", "What the caller may do")

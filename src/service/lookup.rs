@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::{App, Problem};
+use crate::api::{App, Problem};
 use crate::cluster::{self, Cluster, Order};
 use crate::link::{Code, DomainId, Link, LinkId};
 use crate::redirect::{Elsewhere, LoopCheck};
@@ -10,11 +10,11 @@ use crate::store::{LinkRef, Unavailable, View};
 
 impl App {
     /// The cluster, if this node holds only a part of its links.
-    pub(super) fn as_shard(&self) -> Option<&Cluster> {
+    pub(crate) fn as_shard(&self) -> Option<&Cluster> {
         self.cluster.as_deref().filter(|cluster| !cluster.holds_all())
     }
 
-    pub(super) fn find(
+    pub(crate) fn find(
         &self,
         view: &View,
         domain: DomainId,
@@ -27,16 +27,16 @@ impl App {
         }
     }
 
-    pub(super) fn link(&self, id: LinkId) -> Option<Link> {
+    pub(crate) fn link(&self, id: LinkId) -> Option<Link> {
         self.store.link(id).or_else(|| self.as_shard()?.link(id).ok()?)
     }
 
-    pub(super) fn loop_check<'a>(&'a self, view: &'a View) -> LoopCheck<'a> {
+    pub(crate) fn loop_check<'a>(&'a self, view: &'a View) -> LoopCheck<'a> {
         LoopCheck::new(view, &self.settings.ports).reaching(self.as_shard().map(|shard| shard as _))
     }
 
     /// As [`crate::store::Store::scan_for`].
-    pub(super) fn scan(
+    pub(crate) fn scan(
         &self,
         owner: Option<&str>,
         before: Option<LinkId>,

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::dialects::short_url_body;
-use super::visit::{Dialect, Visit, not_found_url};
-use super::{App, Lane};
+use super::worker::{Dialect, Visit, not_found_url};
 use crate::access::{Client, Rate, Wait, password};
+use crate::api::compat::short_url_body;
+use crate::api::{App, Lane};
 use crate::http::{Handled, Method, OwnedRequest, Peer, Reply, Request, Responder, Response};
 use crate::limits::PASSWORD_MAX_BYTES;
 use crate::link::{Code, DomainId, LinkId};
@@ -18,7 +18,7 @@ use crate::sys::clock::Time;
 const GUESSES_PER_CLIENT: u64 = 10;
 const GUESSES_PER_LINK: u64 = 100;
 
-pub(super) struct GuardedVisit {
+pub(crate) struct GuardedVisit {
     app: Arc<App>,
     responder: Responder,
     request: OwnedRequest,
@@ -150,7 +150,7 @@ impl GuardedVisit {
     }
 }
 
-pub(super) fn missed(catalog: &Catalog, domain: DomainId, request: &Request<'_>) -> Response {
+pub(crate) fn missed(catalog: &Catalog, domain: DomainId, request: &Request<'_>) -> Response {
     match not_found_url(catalog, domain, request) {
         Some(url) => uncached_redirect(302, url),
         None => pages::NOT_FOUND.response(),

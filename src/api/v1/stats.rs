@@ -6,8 +6,8 @@ use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Allow, Answer, Call, Lane, Problem, Reply, Route};
 use crate::analytics::{self, Interval, Stats, StatsQuery, StatsScope};
+use crate::api::{Allow, Answer, Call, Lane, Problem, Reply, Route};
 use crate::http::Method;
 
 const DEFAULT_SPAN_SECS: u64 = 30 * 24 * 60 * 60;

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Allow, Answer, Call, Lane, Problem, Reply, Route};
+use crate::api::{Allow, Answer, Call, Lane, Problem, Reply, Route};
 use crate::backup::Backup;
 use crate::http::Method;
 

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use clap::ValueEnum;
 
-use super::{Allow, Call, Lane, Problem, Reply, Route};
+use crate::api::{Allow, Call, Lane, Problem, Reply, Route};
 use crate::cluster::{Cluster, Order};
 use crate::http::Method;
 use crate::store::LinkRef;
@@ -35,7 +35,7 @@ fn export(call: &Call) -> Result<Reply, Problem> {
         let mut write = |link: LinkRef<'_>| {
             let Some(link) = &filter.matches(link).then(|| link.to_link()) else { return Ok(()) };
             writer.write(&ExportedLink {
-                link: super::view::link_view(&app, catalog, link),
+                link: crate::api::view::link_view(&app, catalog, link),
                 password_hash: link.spec.password_hash.clone().filter(|_| with_password_hash),
             })
         };

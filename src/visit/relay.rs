@@ -3,16 +3,16 @@
 
 use std::sync::Arc;
 
-use super::App;
-use super::guarded::{GuardedVisit, missed};
-use super::visit::{Dialect, Visit, count_miss};
+use super::deferred::{GuardedVisit, missed};
+use super::worker::{Dialect, Visit, count_miss};
+use crate::api::App;
 use crate::cluster::{Cluster, MISDIRECTED, Passed, Visitor, slot_of_path};
 use crate::http::{Handled, OwnedRequest, Peer, Reply, Responder, Response};
 use crate::link::DomainId;
 use crate::redirect::{self, Resolver, Verdict, pages};
 use crate::sys::clock::Time;
 
-pub(super) struct Relay {
+pub(crate) struct Relay {
     app: Arc<App>,
     cluster: Arc<Cluster>,
     responder: Responder,

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use arc_swap::{ArcSwap, Cache};
 
-use super::App;
-use super::dialects::short_url_body;
-use super::guarded::GuardedVisit;
+use super::deferred::GuardedVisit;
 use super::relay::Relay;
 use crate::access::{Blocklist, Client, Rate, Wait, host_of};
 use crate::analytics::{Analytics, Click, Producer};
+use crate::api::App;
+use crate::api::compat::short_url_body;
 use crate::clicks::{ClickCounter, Clicks};
 use crate::http::{Handled, Method, Peer, Reply, ReplyHead, Request};
 use crate::link::{DomainId, LinkId};
@@ -19,13 +19,13 @@ use crate::store::{Catalog, LinkRef, View};
 use crate::sys::clock::Time;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Dialect {
+pub(crate) enum Dialect {
     Plain,
     /// `GET /urls/{code}`: always 301, with a body.
     Urls,
 }
 
-pub(super) struct Visit<'a> {
+pub(crate) struct Visit<'a> {
     pub request: &'a Request<'a>,
     pub peer: &'a Peer,
     /// The code and whatever follows it, as sent.
@@ -35,7 +35,7 @@ pub(super) struct Visit<'a> {
 }
 
 /// One thread's ends of the click counter and the analytics ring.
-pub(super) struct Tally {
+pub(crate) struct Tally {
     counter: ClickCounter,
     producer: Option<Producer>,
 }
@@ -74,7 +74,7 @@ impl Tally {
     }
 }
 
-pub(super) struct Visits {
+pub(crate) struct Visits {
     app: Arc<App>,
     resolver: Resolver,
     tally: Tally,
@@ -180,7 +180,7 @@ impl Visits {
 }
 
 /// This miss was admitted. It is the next visit that finds the bucket empty.
-pub(super) fn count_miss(app: &App, visit: &Visit<'_>) {
+pub(crate) fn count_miss(app: &App, visit: &Visit<'_>) {
     if let Some(rate) = app.settings.miss_rate {
         let client = Client::address(app.client_address(visit.request, visit.peer));
         let _ = app.limits.misses.take(client, Rate::per_second(rate.into()), visit.now);
@@ -188,7 +188,7 @@ pub(super) fn count_miss(app: &App, visit: &Visit<'_>) {
 }
 
 /// `None` also for a miss of that very URL: it may be a link of this domain that has ended.
-pub(super) fn not_found_url<'c>(
+pub(crate) fn not_found_url<'c>(
     catalog: &'c Catalog,
     id: DomainId,
     request: &Request<'_>,

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::visit::{Dialect, Visits};
-use super::{App, gate};
+use crate::api::{App, router};
 use crate::http::{HINTS_MAX, Handled, Method, Peer, Reply, ReplyHead, Request, Response, Service};
 use crate::redirect::{Place, domain_of, pages};
 use crate::store::{Hint, Reader};
 use crate::sys::clock::Time;
+use crate::visit::worker::{Dialect, Visits};
 
 const TEXT: &str = "text/plain; charset=utf-8";
 
@@ -20,7 +20,7 @@ pub struct Front {
 }
 
 impl Front {
-    pub(super) fn new(app: Arc<App>) -> Self {
+    pub(crate) fn new(app: Arc<App>) -> Self {
         Self {
             reader: app.store.reader(),
             visits: Visits::new(Arc::clone(&app)),
@@ -41,17 +41,18 @@ impl Front {
         let catalog = self.reader.view().catalog();
         // A worker that answers has the table, so it is both alive and ready.
         if place == Place::Service && !matches!(request.path, "/-/healthy" | "/-/ready") {
-            return gate::pass(&self.app, catalog, self.now, request, peer, reply);
+            return router::pass(&self.app, catalog, self.now, request, peer, reply);
         }
         if !matches!(request.method, Method::Get | Method::Head) {
-            return reply.send(&gate::wrong_method("GET, HEAD".into(), super::ErrorForm::Standard));
+            return reply
+                .send(&router::wrong_method("GET, HEAD".into(), crate::api::ErrorForm::Standard));
         }
         let domain = catalog.domain(domain_of(catalog, request.host));
         match (place, domain.and_then(|domain| domain.settings.root_url.as_ref())) {
             (Place::Root, Some(url)) => {
                 reply.status(302).header("Location", url.as_bytes()).no_store().empty()
             }
-            (Place::Root, None) if gate::serves_api(&self.app, peer) => {
+            (Place::Root, None) if router::serves_api(&self.app, peer) => {
                 pages::HOME_WITH_CONSOLE.send(reply)
             }
             (Place::Root, None) => pages::HOME.send(reply),
@@ -68,11 +69,11 @@ impl Service for Front {
     }
 
     fn body_limit_bytes(&mut self, head: &Request<'_>, peer: &Peer) -> usize {
-        gate::body_limit_bytes(&self.app, self.reader.view().catalog(), head, peer)
+        router::body_limit_bytes(&self.app, self.reader.view().catalog(), head, peer)
     }
 
     fn too_large(&mut self, head: &Request<'_>, peer: &Peer, detail: &str) -> Option<Response> {
-        gate::too_large(&self.app, self.reader.view().catalog(), head, peer, detail)
+        router::too_large(&self.app, self.reader.view().catalog(), head, peer, detail)
     }
 
     #[inline]
@@ -95,7 +96,7 @@ impl Service for Front {
             Place::UrlsLink(path) => (path, Dialect::Urls),
             own => return self.handle_own(own, request, peer, reply),
         };
-        let visit = super::visit::Visit { request, peer, path, dialect, now: self.now };
+        let visit = crate::visit::worker::Visit { request, peer, path, dialect, now: self.now };
         self.visits.answer(self.reader.view(), &visit, reply)
     }
 

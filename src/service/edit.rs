@@ -1,10 +1,11 @@
 //! Editing and deleting a link: read it, and commit on the condition that it is still that version.
 
-use super::call::no_link;
 use super::draft::{check_rights, edited, hash, take_password};
-use super::fields::{Field, Fields, LinkPatch};
-use super::view::{etag, link_reply};
-use super::{Allow, Answer, Call, Lane, LinkView, Problem, Reply, Route, audit, loops};
+use super::{audit, loops};
+use crate::api::call::no_link;
+use crate::api::fields::{Field, Fields, LinkPatch};
+use crate::api::view::{etag, link_reply};
+use crate::api::{Allow, Answer, Call, Lane, LinkView, Problem, Reply, Route};
 use crate::http::Method;
 use crate::link::Link;
 use crate::store::{Change, Outcome, Refusal};
@@ -12,7 +13,7 @@ use crate::store::{Change, Outcome, Refusal};
 /// Each lost try means that another change was committed.
 const TRIES_MAX: usize = 1000;
 
-pub(super) fn routes() -> Vec<Route> {
+pub(crate) fn routes() -> Vec<Route> {
     let route = |method, handler: fn(&Call) -> Answer| {
         Route::new(method, "/api/v1/links/{code}", Allow::Writers, Lane::Change, handler)
             .link_in_path()

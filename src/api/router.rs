@@ -11,7 +11,7 @@ use crate::limits::BODY_MAX_BYTES;
 use crate::store::Catalog;
 use crate::sys::clock::Time;
 
-pub(super) fn pass(
+pub(crate) fn pass(
     app: &Arc<App>,
     catalog: &Catalog,
     time: Time,
@@ -84,7 +84,7 @@ fn start(route: &Route, call: Call, responder: Responder) {
 }
 
 /// Only a caller who will be let in may make a worker hold a large body.
-pub(super) fn body_limit_bytes(
+pub(crate) fn body_limit_bytes(
     app: &App,
     catalog: &Catalog,
     head: &Request<'_>,
@@ -97,7 +97,7 @@ pub(super) fn body_limit_bytes(
 }
 
 /// In the route's own form. If it is the key that kept the limit low, it is the key that is blamed.
-pub(super) fn too_large(
+pub(crate) fn too_large(
     app: &App,
     catalog: &Catalog,
     head: &Request<'_>,
@@ -110,11 +110,11 @@ pub(super) fn too_large(
     Some(refusal.unwrap_or_else(|| Problem::new(413, detail)).response(route.errors))
 }
 
-pub(super) fn serves_api(app: &App, peer: &Peer) -> bool {
+pub(crate) fn serves_api(app: &App, peer: &Peer) -> bool {
     peer.is_admin() || !app.settings.admin_listener
 }
 
-pub(super) fn wrong_method(allow: String, form: ErrorForm) -> Response {
+pub(crate) fn wrong_method(allow: String, form: ErrorForm) -> Response {
     let problem = Problem::new(405, format_args!("this path takes only {allow}"));
     problem.response(form).with_header("Allow", allow)
 }

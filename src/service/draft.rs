@@ -2,10 +2,10 @@
 
 use std::fmt::Display;
 
-use super::app::host_name;
-use super::fields::{Field, Fields};
-use super::{App, Call, Problem, Time};
+use super::shortener::host_name;
 use crate::access::{Caller, password};
+use crate::api::fields::{Field, Fields};
+use crate::api::{App, Call, Problem, Time};
 use crate::limits::{CLICKS_MAX, PASSWORD_MAX_BYTES};
 use crate::link::{
     Code, DomainId, Flags, Limits, Link, RedirectStatus, Spec, Target, check_owner, check_tags,
@@ -17,7 +17,7 @@ use crate::sys::clock::UnixSecs;
 const DAY_SECS: u64 = 86_400;
 
 /// A link that is ready to be stored, once its password has been hashed.
-pub(super) struct Draft {
+pub(crate) struct Draft {
     pub create: Create,
     pub password: Option<String>,
 }
@@ -54,7 +54,7 @@ impl Draft {
 }
 
 /// `link` after an edit, whose password has been taken out with [`take_password`].
-pub(super) fn edited(call: &Call, mut link: Link, fields: Fields) -> Result<Link, Problem> {
+pub(crate) fn edited(call: &Call, mut link: Link, fields: Fields) -> Result<Link, Problem> {
     match &fields.url {
         Field::Absent => {}
         Field::Null => return Err(Problem::field("url", "cannot be removed")),
@@ -65,7 +65,7 @@ pub(super) fn edited(call: &Call, mut link: Link, fields: Fields) -> Result<Link
     Ok(link)
 }
 
-pub(super) fn check_rights(caller: &Caller, fields: &Fields) -> Result<(), Problem> {
+pub(crate) fn check_rights(caller: &Caller, fields: &Fields) -> Result<(), Problem> {
     if let Some(name) = fields.first_needing_an_admin().filter(|_| !caller.is_admin()) {
         return Err(Problem::forbidden("can be set only by an admin").at(name));
     }
@@ -75,7 +75,7 @@ pub(super) fn check_rights(caller: &Caller, fields: &Fields) -> Result<(), Probl
     }
 }
 
-pub(super) fn check_domain(
+pub(crate) fn check_domain(
     caller: &Caller,
     catalog: &Catalog,
     domain: DomainId,
@@ -87,7 +87,7 @@ pub(super) fn check_domain(
     Err(Problem::forbidden(format_args!("this key may not create links on {host}")).at("domain"))
 }
 
-pub(super) fn target(app: &App, field: &'static str, url: &str) -> Result<Target, Problem> {
+pub(crate) fn target(app: &App, field: &'static str, url: &str) -> Result<Target, Problem> {
     let target = Target::parse(url, &app.settings.schemes).map_err(blame(field))?;
     if app.blocklist.load().blocks(target.as_bytes()) {
         return Err(Problem::field(field, "has a host that is on this server's blocklist"));
@@ -96,7 +96,7 @@ pub(super) fn target(app: &App, field: &'static str, url: &str) -> Result<Target
 }
 
 /// Takes out a new password, which the caller must have hashed in a fitting lane.
-pub(super) fn take_password(fields: &mut Fields) -> Result<Option<String>, Problem> {
+pub(crate) fn take_password(fields: &mut Fields) -> Result<Option<String>, Problem> {
     match std::mem::take(&mut fields.password) {
         Field::Null if !fields.password_hash.is_given() => fields.password_hash = Field::Null,
         Field::Absent | Field::Null => {}
@@ -116,7 +116,7 @@ pub(super) fn take_password(fields: &mut Fields) -> Result<Option<String>, Probl
     Ok(None)
 }
 
-pub(super) fn hash(password: &str) -> Result<String, Problem> {
+pub(crate) fn hash(password: &str) -> Result<String, Problem> {
     password::hash(password)
         .map_err(|cause| Problem::unavailable(format_args!("cannot hash the password: {cause}")))
 }
@@ -225,6 +225,6 @@ fn expiry(fields: &Fields, now: UnixSecs) -> Result<Field<UnixSecs>, Problem> {
     }
 }
 
-pub(super) fn blame<E: Display>(field: &'static str) -> impl Fn(E) -> Problem {
+pub(crate) fn blame<E: Display>(field: &'static str) -> impl Fn(E) -> Problem {
     move |cause| Problem::field(field, cause)
 }

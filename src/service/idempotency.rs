@@ -3,9 +3,9 @@
 use ring::hmac;
 
 use super::draft::Draft;
-use super::fields::Fields;
-use super::problem::status_of;
-use super::{Call, Problem, Route};
+use crate::api::fields::Fields;
+use crate::api::problem::status_of;
+use crate::api::{Call, Problem, Route};
 use crate::limits::IDEMPOTENCY_KEY_MAX_BYTES;
 use crate::link::Link;
 use crate::store::{Idempotency, Receipt, ReceiptRow};
@@ -13,7 +13,7 @@ use crate::sys::clock::UnixSecs;
 
 const HEADER: &str = "Idempotency-Key";
 
-pub(super) fn declare(route: Route) -> Route {
+pub(crate) fn declare(route: Route) -> Route {
     route.parameter::<String>(
         "header",
         HEADER,
@@ -22,7 +22,7 @@ pub(super) fn declare(route: Route) -> Route {
     )
 }
 
-pub(super) fn of(call: &Call) -> Result<Option<Idempotency>, Problem> {
+pub(crate) fn of(call: &Call) -> Result<Option<Idempotency>, Problem> {
     let Some(name) = call.header(HEADER) else { return Ok(None) };
     if !(1..=IDEMPOTENCY_KEY_MAX_BYTES).contains(&name.len()) {
         return Err(Problem::field(
@@ -48,12 +48,12 @@ fn digest(secret: &hmac::Key, scope: &str, bytes: &[u8]) -> [u8; 16] {
 }
 
 /// Asked before anything else, as a retry must neither use up the rate nor be validated anew.
-pub(super) fn receipt(call: &Call, request: Option<Idempotency>) -> Option<Receipt> {
+pub(crate) fn receipt(call: &Call, request: Option<Idempotency>) -> Option<Receipt> {
     call.app.store.receipt(request?.key, call.now)
 }
 
 /// The time and the rows of a receipt, if it is for the same body.
-pub(super) fn rows(
+pub(crate) fn rows(
     request: Option<Idempotency>,
     receipt: Receipt,
 ) -> Result<(UnixSecs, Vec<ReceiptRow>), Problem> {
@@ -64,12 +64,12 @@ pub(super) fn rows(
     }
 }
 
-pub(super) fn other_body() -> Problem {
+pub(crate) fn other_body() -> Problem {
     Problem::conflict("was already used with another body").at(HEADER)
 }
 
 /// A row's first status with its link as it is now, or as it was asked for if it has been deleted.
-pub(super) fn recall(
+pub(crate) fn recall(
     call: &Call,
     row: ReceiptRow,
     at: UnixSecs,

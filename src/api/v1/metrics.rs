@@ -1,6 +1,6 @@
 //! The metrics, for Prometheus.
 
-use super::{Allow, Call, Lane, Reply, Route};
+use crate::api::{Allow, Call, Lane, Reply, Route};
 use crate::http::Method;
 
 pub fn routes() -> Vec<Route> {

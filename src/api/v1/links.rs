@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::view::link_reply;
-use super::{Allow, Answer, Call, Filter, Lane, LinkView, Problem, Reply, Route};
+use crate::api::view::link_reply;
+use crate::api::{Allow, Answer, Call, Filter, Lane, LinkView, Problem, Reply, Route};
 use crate::http::Method;
 use crate::limits::{PAGE_DEFAULT_LINKS, PAGE_MAX_LINKS};
 use crate::link::LinkId;
@@ -20,7 +20,7 @@ struct Page {
     next_cursor: Option<String>,
 }
 
-pub(super) fn routes() -> Vec<Route> {
+pub(crate) fn routes() -> Vec<Route> {
     vec![
         Route::new(Method::Get, "/api/v1/links", Allow::Readers, Lane::Read, list)
             .summary("listLinks", "List and search links")

@@ -3,11 +3,12 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::draft::{blame, target};
-use super::fields::Field;
-use super::{Allow, Answer, Call, Lane, Problem, Reply, Route, audit, loops};
+use crate::api::fields::Field;
+use crate::api::{Allow, Answer, Call, Lane, Problem, Reply, Route};
 use crate::http::Method;
 use crate::link::{DomainId, Host, Target};
+use crate::service::draft::{blame, target};
+use crate::service::{audit, loops};
 use crate::store::{Change, Domain, DomainSettings, Outcome, Refusal};
 
 const OTHER_HOSTS_MAX: usize = 100;
@@ -39,7 +40,7 @@ struct Domains<'a> {
     domains: Vec<DomainView<'a>>,
 }
 
-pub(super) fn routes() -> Vec<Route> {
+pub(crate) fn routes() -> Vec<Route> {
     let one = |method, allow, lane, handler: fn(&Call) -> Answer| {
         Route::new(method, "/api/v1/domains/{host}", allow, lane, handler)
             .parameter::<String>("path", "host", true, "The domain's name, in Unicode or punycode")
@@ -107,7 +108,7 @@ fn delete(call: &Call) -> Answer {
 }
 
 /// The domain that has this host, which is added if there is none.
-pub(super) fn ensure(call: &Call, host: Host) -> Result<DomainId, Problem> {
+pub(crate) fn ensure(call: &Call, host: Host) -> Result<DomainId, Problem> {
     match call.app.store.view().catalog().domain_of(host.as_str().as_bytes()) {
         Some(domain) => Ok(domain),
         None => Ok(store(call, host, DomainSettings::default(), None)?.0.id),

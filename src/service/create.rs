@@ -2,22 +2,21 @@
 
 use std::sync::Arc;
 
-use super::call::domain_named;
 use super::draft::{Draft, check_domain};
-use super::fields::{Fields, NewLink};
-use super::view::link_reply;
-use super::{
-    Allow, Answer, Call, Lane, LinkView, Problem, Reply, Route, audit, idempotency, loops,
-};
+use super::{audit, idempotency, loops};
 use crate::access::{Buckets, Client, Rate};
+use crate::api::call::domain_named;
+use crate::api::fields::{Fields, NewLink};
+use crate::api::view::link_reply;
+use crate::api::{Allow, Answer, Call, Lane, LinkView, Problem, Reply, Route};
 use crate::http::Method;
 use crate::link::Link;
 use crate::store::{Committed, Create, Idempotency, Outcome, Receipt, Transaction};
 
 /// Writes the reply in one dialect, given 201 for a new link or 200 for a reused one.
-pub(super) type Render = fn(&Call, u16, &Link) -> Reply;
+pub(crate) type Render = fn(&Call, u16, &Link) -> Reply;
 
-pub(super) fn routes() -> Vec<Route> {
+pub(crate) fn routes() -> Vec<Route> {
     let route =
         Route::new(Method::Post, "/api/v1/links", Allow::WritersOrAnonymous, Lane::Read, create)
             .summary("createLink", "Create a link")
@@ -44,13 +43,13 @@ fn render(call: &Call, status: u16, link: &Link) -> Reply {
     link_reply(&call.app, status, link)
 }
 
-pub(super) fn draft(call: &Call, fields: Fields) -> Result<Draft, Problem> {
+pub(crate) fn draft(call: &Call, fields: Fields) -> Result<Draft, Problem> {
     let view = call.app.store.view();
     let domain = domain_named(view.catalog(), fields.domain.as_deref())?;
     Draft::new(call, check_domain(&call.caller, view.catalog(), domain)?, fields, call.now)
 }
 
-pub(super) fn start(
+pub(crate) fn start(
     call: &Call,
     draft: Draft,
     idempotency: Option<Idempotency>,
@@ -119,7 +118,7 @@ fn replay(call: &Call, idempotency: Option<Idempotency>, receipt: Receipt) -> An
 }
 
 /// The bucket that a caller's new links are taken from.
-pub(super) struct Quota<'a> {
+pub(crate) struct Quota<'a> {
     call: &'a Call,
     buckets: &'a Buckets,
     client: Client,

@@ -9,15 +9,15 @@ use parking_lot::Mutex;
 use url::Url;
 
 use super::pool::Pool;
-use super::visit::Tally;
-use super::{Front, Route};
 use crate::access::{Blocklist, Buckets, TrustedProxies};
 use crate::analytics::Analytics;
+use crate::api::{Front, Route};
 use crate::clicks::Clicks;
 use crate::cluster::{Cluster, Visitor};
 use crate::http::{Peer, Request};
 use crate::link::{Code, DomainId, Link, Schemes};
 use crate::store::{Catalog, Store};
+use crate::visit::worker::Tally;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -57,7 +57,7 @@ impl Settings {
 
 /// One table for each kind of limit, so that a flood against one evicts nothing from another.
 #[derive(Default)]
-pub(super) struct Limits {
+pub(crate) struct Limits {
     pub keys: Buckets,
     pub anonymous: Buckets,
     pub visits: Buckets,
@@ -73,16 +73,16 @@ pub struct App {
     /// `None` without `--cluster`.
     pub cluster: Option<Arc<Cluster>>,
     pub settings: Settings,
-    pub(super) routes: Vec<Route>,
-    pub(super) pool: Pool,
-    pub(super) limits: Limits,
-    pub(super) blocklist: Arc<ArcSwap<Blocklist>>,
+    pub(crate) routes: Vec<Route>,
+    pub(crate) pool: Pool,
+    pub(crate) limits: Limits,
+    pub(crate) blocklist: Arc<ArcSwap<Blocklist>>,
     /// Kept until the next reload, so that no worker has to free it.
     former_blocklist: Mutex<Arc<Blocklist>>,
     /// Counts the visits that are answered off the workers.
-    pub(super) late_tally: Mutex<Tally>,
+    pub(crate) late_tally: Mutex<Tally>,
     /// Held from a loop check to its commit, so that two changes cannot each add half of a loop.
-    pub(super) loop_lock: Mutex<()>,
+    pub(crate) loop_lock: Mutex<()>,
 }
 
 impl App {
@@ -103,7 +103,7 @@ impl App {
             analytics,
             cluster,
             settings,
-            routes: super::routes().into_iter().chain(more_routes).collect(),
+            routes: crate::api::routes().into_iter().chain(more_routes).collect(),
             pool: Pool::start()?,
             limits: Limits::default(),
             blocklist: Arc::default(),
@@ -136,7 +136,7 @@ impl App {
     }
 
     /// Whether the request came in through a trusted proxy.
-    pub(super) fn is_proxied(&self, request: &Request<'_>, peer: &Peer) -> bool {
+    pub(crate) fn is_proxied(&self, request: &Request<'_>, peer: &Peer) -> bool {
         let own = || self.settings.trusted_proxies.trusts(peer.address());
         self.passed_visitor(request).map_or_else(own, |visitor| visitor.proxied)
     }
@@ -162,6 +162,6 @@ impl App {
 }
 
 /// Empty for a domain that has been deleted.
-pub(super) fn host_name(catalog: &Catalog, domain: DomainId) -> &str {
+pub(crate) fn host_name(catalog: &Catalog, domain: DomainId) -> &str {
     catalog.domain(domain).map_or("", |domain| domain.host.as_str())
 }

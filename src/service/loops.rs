@@ -7,7 +7,7 @@ use std::ops::ControlFlow;
 
 use parking_lot::MutexGuard;
 
-use super::{App, Problem};
+use crate::api::{App, Problem};
 use crate::link::{Code, DomainId, Host, Spec, Target};
 use crate::redirect::{Loop, LoopCheck};
 use crate::store::{DomainSettings, View};
@@ -15,12 +15,12 @@ use crate::store::{DomainSettings, View};
 /// How many stored links one batch may have followed, over all of its rows.
 const FOLLOWS_MAX: usize = 200_000;
 
-pub(super) fn points_here(app: &App, target: &Target) -> bool {
+pub(crate) fn points_here(app: &App, target: &Target) -> bool {
     LoopCheck::new(&app.store.view(), &app.settings.ports).points_here(target.as_bytes())
 }
 
 /// Keep the result until the link is committed.
-pub(super) fn check_link<'a>(
+pub(crate) fn check_link<'a>(
     app: &'a App,
     domain: DomainId,
     code: Option<&Code>,
@@ -35,7 +35,7 @@ pub(super) fn check_link<'a>(
 }
 
 /// Keep the result until the domain is committed.
-pub(super) fn check_domain<'a>(
+pub(crate) fn check_domain<'a>(
     app: &'a App,
     host: &Host,
     settings: &DomainSettings,
@@ -60,7 +60,7 @@ pub(super) fn check_domain<'a>(
 }
 
 /// The links of one request that point here, each checked together with those before it.
-pub(super) struct Pending<'a> {
+pub(crate) struct Pending<'a> {
     app: &'a App,
     view: &'a View,
     check: LoopCheck<'a>,
