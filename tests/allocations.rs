@@ -13,14 +13,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use shorthop::access::Blocklist;
+use shorthop::access::{Blocklist, Rate};
 use shorthop::analytics::{Analytics, AnalyticsConfig, LinkLookup};
-use shorthop::api::{App, Settings};
+use shorthop::api::{self, Router, RouterSettings};
+use shorthop::app::Front;
 use shorthop::clicks::Clicks;
 use shorthop::link::{Code, Host, RedirectStatus, Schemes, Spec, Target};
 use shorthop::server::{Io, Listener, WorkerPlan, Workers};
+use shorthop::service::{Shortener, ShortenerSettings};
 use shorthop::store::{Create, Options, Store};
 use shorthop::sys::clock::unix_now;
+use shorthop::visit::{VisitContext, VisitSettings};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const VISITS: [(&str, &str); 6] = [
@@ -76,7 +79,7 @@ fn add_link(store: &Store, alias: &str, adjust: fn(&mut Spec)) {
 }
 
 /// With everything on that a redirect passes through.
-fn start_app(data: &Path) -> Arc<App> {
+fn start_app(data: &Path) -> Arc<Shortener> {
     let store = Store::open(data, Options::new(Host::parse("localhost").unwrap())).unwrap();
     add_link(&store, "plain", |_| ());
     add_link(&store, "café", |_| ());
@@ -90,10 +93,9 @@ fn start_app(data: &Path) -> Arc<App> {
     });
     let clicks = Clicks::open(&store).unwrap();
     let analytics = Analytics::start(AnalyticsConfig::new(data), Arc::new(OneOwner)).unwrap();
-    let mut settings = Settings::new("http://localhost".parse().unwrap());
-    settings.redirect_rate = Some(1_000_000);
-    let app = App::start(settings, store, clicks, Some(analytics), None, Vec::new()).unwrap();
-    app.set_blocklist(Blocklist::parse("blocked.example").unwrap());
+    let settings = ShortenerSettings::new("http://localhost".parse().unwrap());
+    let app = Shortener::start(settings, store, clicks, Some(analytics), None).unwrap();
+    app.blocklist.replace(Blocklist::parse("blocked.example").unwrap());
     app
 }
 
@@ -128,7 +130,14 @@ fn a_redirect_allocates_nothing() {
         let (address, app) = (socket.local_addr().unwrap(), Arc::clone(&app));
         let service = move || {
             IS_WORKER.set(true);
-            app.service()
+            let visit_rate = Some(Rate::per_second(1_000_000));
+            let visits =
+                VisitContext::new(app.clone(), VisitSettings { visit_rate, ..Default::default() });
+            Front::new(
+                &app.store,
+                visits,
+                Router::new(app.clone(), RouterSettings::default(), api::routes()),
+            )
         };
         let listeners = vec![Listener { socket, tls: None, admin: false }];
         let workers =
@@ -150,7 +159,7 @@ fn a_redirect_allocates_nothing() {
         assert!(allocations(api_call) > 0, "the allocator counts nothing");
         workers.drain(Duration::ZERO);
     }
-    app.stop();
+    app.pool.stop();
     app.analytics.iter().for_each(Analytics::stop);
     app.clicks.close();
     app.store.close();

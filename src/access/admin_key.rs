@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::{Grant, Role, authenticate, issue_key};
+use crate::link::KeyId;
 use crate::store::{Store, Unavailable};
 use crate::sys::atomic_file;
 use crate::sys::clock::UnixSecs;
@@ -16,11 +17,15 @@ pub enum AdminKeyError {
     File(PathBuf, io::Error),
 }
 
-/// Leaves a working admin key in the file at `path`, and says whether it had to make one.
+/// Leaves a working admin key in the file at `path`, and returns the key's ID if it had to make one.
 ///
 /// The key is committed before the file is written, so a crash in between leaves only a key that
 /// no one knows, and the next start makes another.
-pub fn ensure_admin_key(store: &Store, path: &Path, now: UnixSecs) -> Result<bool, AdminKeyError> {
+pub fn ensure_admin_key(
+    store: &Store,
+    path: &Path,
+    now: UnixSecs,
+) -> Result<Option<KeyId>, AdminKeyError> {
     let file_error = |error| AdminKeyError::File(path.into(), error);
     let held = match std::fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
@@ -29,11 +34,10 @@ pub fn ensure_admin_key(store: &Store, path: &Path, now: UnixSecs) -> Result<boo
     let held = String::from_utf8_lossy(&held);
     if authenticate(store.view().catalog(), held.trim()).is_some_and(|key| key.role == Role::Admin)
     {
-        return Ok(false);
+        return Ok(None);
     }
     let grant = Grant { owner: "admin".into(), role: Role::Admin, rate: None, domains: None };
     let (key, token) = issue_key(store, &grant, now)?;
     atomic_file::replace(path, |file| writeln!(file, "{token}")).map_err(file_error)?;
-    tracing::info!(target: "audit", action = "create", id = key.id, "admin key written");
-    Ok(true)
+    Ok(Some(key.id))
 }

@@ -2,9 +2,14 @@
 
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use arc_swap::{ArcSwap, Cache, Guard};
+use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 use url::Host;
+
+use crate::link::host_of;
 
 /// No longer name can be on the list: DNS could not resolve it.
 const NAME_MAX_BYTES: usize = 255;
@@ -92,17 +97,30 @@ impl Blocklist {
     }
 }
 
-/// The host of a stored target as it is spelled there. Such a target holds no user name.
-pub fn host_of(target: &[u8]) -> Option<&str> {
-    let rest = target[memchr::memchr(b':', target)?..].strip_prefix(b"://")?;
-    let rest = &rest[rest.iter().position(|&byte| byte != b'/')?..];
-    let authority = &rest[..memchr::memchr3(b'/', b'?', b'#', rest).unwrap_or(rest.len())];
-    let host = &authority[memchr::memrchr(b'@', authority).map_or(0, |at| at + 1)..];
-    let end = match host.first() {
-        Some(b'[') => memchr::memchr(b']', host).map(|bracket| bracket + 1),
-        _ => memchr::memchr(b':', host),
-    };
-    str::from_utf8(&host[..end.unwrap_or(host.len())]).ok()
+/// The blocklist in force, which a reload replaces while it is being read.
+#[derive(Default)]
+pub struct SharedBlocklist {
+    current: Arc<ArcSwap<Blocklist>>,
+    /// Kept until the next reload, so that no worker has to free it.
+    previous: Mutex<Arc<Blocklist>>,
+}
+
+/// One thread's copy of the current blocklist, which costs one load to keep up to date.
+pub type CachedBlocklist = Cache<Arc<ArcSwap<Blocklist>>, Arc<Blocklist>>;
+
+impl SharedBlocklist {
+    pub fn load(&self) -> Guard<Arc<Blocklist>> {
+        self.current.load()
+    }
+
+    pub fn cache(&self) -> CachedBlocklist {
+        Cache::new(Arc::clone(&self.current))
+    }
+
+    /// Takes effect at once, for existing links too.
+    pub fn replace(&self, blocklist: Blocklist) {
+        *self.previous.lock() = self.current.swap(Arc::new(blocklist));
+    }
 }
 
 #[cfg(test)]

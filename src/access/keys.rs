@@ -4,7 +4,7 @@
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use crate::link::{ANONYMOUS, DomainId, KeyId};
+use crate::link::DomainId;
 use crate::store::{Catalog, Change, Key, Outcome, Role, Store, Unavailable};
 use crate::sys::clock::UnixSecs;
 
@@ -52,54 +52,4 @@ pub fn authenticate<'a>(catalog: &'a Catalog, token: &str) -> Option<&'a Key> {
     let key = catalog.key(id.parse().ok()?)?;
     let proven = bool::from(Sha256::digest(token).as_slice().ct_eq(&key.hash));
     (proven && key.revoked_at.is_none()).then_some(key)
-}
-
-pub fn role_name(role: Role) -> &'static str {
-    match role {
-        Role::Admin => "admin",
-        Role::Writer => "writer",
-        Role::Reader => "reader",
-        Role::Auditor => "auditor",
-        Role::Metrics => "metrics",
-    }
-}
-
-/// Who makes a call: the holder of a key, or anyone.
-#[derive(Clone, Debug, Default)]
-pub struct Caller {
-    pub key: Option<Key>,
-}
-
-impl Caller {
-    pub fn role(&self) -> Option<Role> {
-        self.key.as_ref().map(|key| key.role)
-    }
-
-    pub fn key_id(&self) -> Option<KeyId> {
-        self.key.as_ref().map(|key| key.id)
-    }
-
-    pub fn owner(&self) -> &str {
-        self.key.as_ref().map_or(ANONYMOUS, |key| &key.owner)
-    }
-
-    pub fn is_admin(&self) -> bool {
-        self.role() == Some(Role::Admin)
-    }
-
-    /// The one owner whose links this caller sees, or `None` if it sees all.
-    pub fn only_owner(&self) -> Option<&str> {
-        (!matches!(self.role(), Some(Role::Admin | Role::Auditor))).then(|| self.owner())
-    }
-
-    pub fn sees(&self, owner: &str) -> bool {
-        self.only_owner().is_none_or(|own| own == owner)
-    }
-
-    pub fn may_create_in(&self, domain: DomainId) -> bool {
-        match &self.key {
-            Some(Key { domains: Some(domains), .. }) => domains.contains(&domain),
-            _ => true,
-        }
-    }
 }

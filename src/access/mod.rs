@@ -6,12 +6,14 @@ mod blocklist;
 mod bucket;
 mod keys;
 pub mod password;
+mod principal;
 mod proxy;
 
 pub use admin_key::{AdminKeyError, ensure_admin_key};
-pub use blocklist::{Blocklist, BlocklistError, host_of};
+pub use blocklist::{Blocklist, BlocklistError, CachedBlocklist, SharedBlocklist};
 pub use bucket::{Buckets, Client, Rate, Wait};
-pub use keys::{Caller, Grant, authenticate, issue_key, role_name};
+pub use keys::{Grant, authenticate, issue_key};
+pub use principal::{Allow, Principal, role_name};
 pub use proxy::TrustedProxies;
 
 pub use crate::store::Role;

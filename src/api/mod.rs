@@ -1,46 +1,28 @@
-//! Everything that is served over HTTP, put together.
+//! The API over HTTP. A handler decodes its [`Call`], calls the service, and encodes the result.
 //!
-//! Each worker has a [`Front`]. It follows links itself; for any other request it finds the
-//! [`Route`], checks the key, and hands a [`Call`] to the pool, where the handler runs.
+//! The [`Router`] runs on the workers. It finds the [`Route`], checks the key, and starts the handler
+//! in the pool. `v1` is Shorthop's own API, and `compat` has the shapes of other products.
 
-pub(crate) mod batch;
-pub(crate) mod call;
-pub(crate) mod compat;
-pub(crate) mod fields;
-pub(crate) mod openapi;
-pub(crate) mod problem;
-pub(crate) mod reply;
-pub(crate) mod route;
-pub(crate) mod router;
-pub mod v1;
-pub(crate) mod view;
+mod call;
+mod compat;
+mod openapi;
+mod problem;
+mod reply;
+mod route;
+mod router;
+mod v1;
 
-pub use crate::app::front::Front;
-pub(crate) use crate::link::fields::JsonTime as Time;
-pub use crate::service::filter::Filter;
-pub use crate::service::pool::Lane;
-pub use crate::service::shortener::{App, Settings};
-pub(crate) use crate::wire::LinkView;
-pub use call::Call;
-pub use problem::{ErrorForm, Problem};
-pub use reply::{Answer, Reply};
-pub use route::{Allow, Route};
+pub use self::call::Call;
+pub use self::problem::Problem;
+pub use self::reply::{Answer, ApiReply};
+pub use self::route::Route;
+pub use self::router::{Router, RouterSettings, wrong_method};
+pub use self::v1::qr::QrImage;
 
-pub(crate) fn routes() -> Vec<Route> {
-    let topics = [
-        crate::service::create::routes(),
-        v1::links::routes(),
-        crate::service::edit::routes(),
-        batch::routes(),
-        v1::stats::routes(),
-        v1::qr::routes(),
-        v1::export::routes(),
-        v1::keys::routes(),
-        v1::domains::routes(),
-        v1::maintenance::routes(),
-        compat::routes(),
-        v1::metrics::routes(),
-        openapi::routes(),
-    ];
-    topics.into_iter().flatten().collect()
+/// Returns every route of the API.
+pub fn routes() -> Vec<Route> {
+    let mut routes = v1::routes();
+    routes.extend(compat::routes());
+    routes.push(openapi::route(self::routes));
+    routes
 }

@@ -1,26 +1,26 @@
 //! The OpenAPI 3.1 document, made from the routes and from the types that they read and write.
 
+use std::future::ready;
 use std::sync::OnceLock;
 
 use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use super::problem::{Coded, Standard};
-use super::route::Content;
-use super::{Allow, Call, ErrorForm, Lane, Reply, Route};
-use crate::access::role_name;
+use super::problem::PROBLEM_DETAILS;
+use super::reply::ApiReply;
+use super::route::{ReplyDescription, Route};
+use crate::access::{Allow, role_name};
 use crate::http::Method;
+use crate::service::Lane;
 
-pub(crate) fn routes() -> Vec<Route> {
+/// Returns the route that serves the document of `routes`. That is made when it is first asked for.
+pub(super) fn route(routes: fn() -> Vec<Route>) -> Route {
     let made = OnceLock::new();
-    let serve =
-        move |call: &Call| Ok(Reply::json(200, made.get_or_init(|| document(&call.app.routes))));
-    vec![
-        Route::new(Method::Get, "/api/v1/openapi.json", Allow::Anyone, Lane::Read, serve)
-            .summary("getOpenApi", "This document")
-            .returns::<Value>(200, "The document"),
-    ]
+    let serve = move |_| ready(Ok(ApiReply::json(200, made.get_or_init(|| document(&routes())))));
+    Route::new(Method::Get, "/api/v1/openapi.json", Allow::Anyone, Lane::Read, serve)
+        .summary("getOpenApi", "This document")
+        .returns::<Value>(200, "The document")
 }
 
 /// Requests and replies have their own generators, as a field with a default is optional only in
@@ -38,7 +38,7 @@ fn document(routes: &[Route]) -> Value {
         written: settings.for_serialize().into_generator(),
     };
     let mut paths = json!({});
-    for route in routes.iter().filter(|route| !route.description.id.is_empty()) {
+    for route in routes {
         paths[route.path][route.method.as_str().to_lowercase()] = operation(route, &mut schemas);
     }
     let mut components = schemas.read.take_definitions(true);
@@ -115,22 +115,21 @@ fn responses(route: &Route, generator: &mut SchemaGenerator) -> Value {
         (414, "The path and query are too long", !route.description.parameters.is_empty()),
         (503, "The server is too busy, or cannot write; see Retry-After", true),
     ];
-    let common = common
-        .map(|(status, about, applies)| applies.then_some(Content { status, about, body: None }));
+    let common = common.map(|(status, about, applies)| {
+        applies.then_some(ReplyDescription { status, about, body: None })
+    });
     let mut responses = json!({});
     for reply in route.description.replies.iter().chain(common.iter().flatten()) {
         let response = &mut responses[reply.status.to_string()];
         if response.is_null() {
             response["description"] = reply.about.into();
         }
-        let (media_type, schema) = match (reply.body, route.errors) {
-            (Some((media_type, schema)), _) => (media_type, schema.map(|make| make(generator))),
-            (None, _) if reply.status < 400 => continue,
-            // An oversized request is refused before its route is known.
-            (None, ErrorForm::Coded) if !matches!(reply.status, 413 | 414) => {
-                ("application/json", Some(generator.subschema_for::<Coded>()))
-            }
-            (None, _) => ("application/problem+json", Some(generator.subschema_for::<Standard>())),
+        // An oversized request may be refused before its route is known.
+        let errors = if matches!(reply.status, 413 | 414) { PROBLEM_DETAILS } else { route.errors };
+        let (media_type, schema) = match reply.body {
+            Some((media_type, schema)) => (media_type, schema.map(|make| make(generator))),
+            None if reply.status < 400 => continue,
+            None => (errors.media_type, Some((errors.schema)(generator))),
         };
         response["content"][media_type] =
             schema.map_or(json!({}), |schema| json!({"schema": schema}));

@@ -1,132 +1,62 @@
-//! What a handler returns: a whole response, a stream, or the promise of one of those.
+//! What a handler returns: a whole response, or the head of one and a way to stream its body.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::{Call, ErrorForm, Lane, Problem};
+use super::problem::Problem;
 use crate::http::{Responder, Response};
+use crate::wire::to_json;
 
-pub type Answer = Result<Reply, Problem>;
+pub type Answer = Result<ApiReply, Problem>;
 
-type WriteBody = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()>>;
-type Resume = Box<dyn FnOnce(&Call) -> Answer + Send>;
+type WriteBody = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + Send>;
 
-pub struct Reply(Kind);
-
-enum Kind {
-    Whole(Response),
-    Stream(Response, WriteBody),
-    Moved(Lane, Resume),
-    Later(Box<dyn FnOnce(Call, Promise)>),
+pub struct ApiReply {
+    response: Response,
+    stream: Option<WriteBody>,
 }
 
-impl From<Response> for Reply {
-    fn from(response: Response) -> Self {
-        Self(Kind::Whole(response))
-    }
-}
-
-impl Reply {
+impl ApiReply {
     pub fn empty(status: u16) -> Self {
-        Response::new(status).into()
+        Self { response: Response::new(status), stream: None }
     }
 
     pub fn json(status: u16, body: &impl Serialize) -> Self {
         Self::bytes(status, "application/json", to_json(body))
     }
 
-    pub fn bytes(
-        status: u16,
-        content_type: &'static str,
-        body: impl Into<Cow<'static, [u8]>>,
-    ) -> Self {
-        Response::new(status).with_body(content_type, body).into()
+    pub fn bytes(status: u16, content_type: &'static str, body: Vec<u8>) -> Self {
+        Self { response: Response::new(status).with_body(content_type, body), stream: None }
     }
 
-    /// A 200 whose body `write` makes at the client's pace. An error breaks the connection.
+    /// A 200 whose body `write` makes at the client's pace, on the handler's thread. An error breaks
+    /// the connection.
     pub fn stream(
         content_type: &'static str,
-        write: impl FnOnce(&mut dyn Write) -> io::Result<()> + 'static,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
     ) -> Self {
-        let head = Response::new(200).with_header("Content-Type", content_type);
-        Self(Kind::Stream(head, Box::new(write)))
-    }
-
-    /// Goes on in another lane, for work that turned out not to suit this one.
-    pub fn in_lane(lane: Lane, resume: impl FnOnce(&Call) -> Answer + Send + 'static) -> Self {
-        Self(Kind::Moved(lane, Box::new(resume)))
-    }
-
-    /// Frees the thread: whoever ends up with the promise answers.
-    pub(crate) fn later(start: impl FnOnce(Call, Promise) + 'static) -> Self {
-        Self(Kind::Later(Box::new(start)))
+        let response = Response::new(200).with_header("Content-Type", content_type);
+        Self { response, stream: Some(Box::new(write)) }
     }
 
     #[must_use]
-    pub fn header(mut self, name: &'static str, value: impl Into<Cow<'static, str>>) -> Self {
-        if let Kind::Whole(head) | Kind::Stream(head, _) = &mut self.0 {
-            head.headers.push((name, value.into()));
-        }
-        self
-    }
-}
-
-/// The duty to answer one call.
-pub(crate) struct Promise {
-    responder: Responder,
-    errors: ErrorForm,
-}
-
-impl Promise {
-    pub fn new(responder: Responder, errors: ErrorForm) -> Self {
-        Self { responder, errors }
+    pub fn header(self, name: &'static str, value: impl Into<Cow<'static, str>>) -> Self {
+        Self { response: self.response.with_header(name, value), ..self }
     }
 
-    /// Queues `work`, or answers 503 if the lane is full.
-    pub fn run(self, lane: Lane, call: Call, work: impl FnOnce(&Call) -> Answer + Send + 'static) {
-        let (app, bytes) = (call.app.clone(), call.request.held_bytes());
-        let queued = app.pool.run(lane, bytes, self, move |promise| {
-            let answer = work(&call);
-            promise.keep(call, answer);
-        });
-        if let Err(promise) = queued {
-            promise.fail(&Problem::busy());
-        }
-    }
-
-    pub fn keep(self, call: Call, answer: Answer) {
-        match answer.map(|reply| reply.0) {
-            Ok(Kind::Whole(response)) => self.responder.send(uncached(response)),
-            Ok(Kind::Stream(head, write)) => {
-                let mut body = self.responder.stream(uncached(head));
-                match write(&mut body).and_then(|()| body.finish()) {
-                    Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                        tracing::warn!(%error, path = call.request.path, "a reply was cut short");
-                    }
-                    _ => {}
-                }
+    /// `path` is for the log.
+    pub(super) fn send(self, responder: Responder, path: &str) {
+        let response = self.response.with_header("X-Content-Type-Options", "nosniff");
+        let response = response.with_header("Cache-Control", "no-store");
+        let Some(write) = self.stream else { return responder.send(response) };
+        let mut body = responder.stream(response);
+        match write(&mut body).and_then(|()| body.finish()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                tracing::warn!(%error, path, "a reply was cut short");
             }
-            Ok(Kind::Moved(lane, resume)) => self.run(lane, call, resume),
-            Ok(Kind::Later(start)) => start(call, self),
-            Err(problem) => self.fail(&problem),
+            _ => {}
         }
     }
-
-    pub fn fail(self, problem: &Problem) {
-        self.responder.send(problem.response(self.errors));
-    }
-}
-
-fn uncached(response: Response) -> Response {
-    let response = response.with_header("X-Content-Type-Options", "nosniff");
-    match response.header("Cache-Control") {
-        Some(_) => response,
-        None => response.with_header("Cache-Control", "no-store"),
-    }
-}
-
-pub(crate) fn to_json(body: &impl Serialize) -> Vec<u8> {
-    serde_json::to_vec(body).expect("replies have string keys, and memory takes every write")
 }

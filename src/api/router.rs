@@ -1,193 +1,225 @@
-//! The one way into the API: finds the route, checks the key, and queues the call.
+//! The one way into the API: finds the route, checks the key, and starts the handler.
 
 use std::sync::Arc;
 
-use super::call::{decode_query, decode_segment};
-use super::reply::Promise;
-use super::{Allow, App, Call, ErrorForm, Problem, Route, Settings};
-use crate::access::{Caller, authenticate, role_name};
+use percent_encoding::percent_decode_str;
+
+use super::call::Call;
+use super::problem::{ErrorForm, PROBLEM_DETAILS, Problem};
+use super::route::Route;
+use crate::access::{Allow, Principal, authenticate};
 use crate::http::{Handled, Method, Peer, Reply, Request, Responder, Response};
 use crate::limits::BODY_MAX_BYTES;
+use crate::service::{self, Caller, Error, Shortener};
 use crate::store::Catalog;
 use crate::sys::clock::Time;
+use crate::sys::task;
+use crate::visit::Proxies;
 
-pub(crate) fn pass(
-    app: &Arc<App>,
-    catalog: &Catalog,
-    time: Time,
-    request: &Request<'_>,
-    peer: &Peer,
-    reply: impl Reply,
-) -> Handled {
-    let Some((route, segment)) =
-        at_path(app, request, peer).find(|(route, _)| route.answers(request.method))
-    else {
-        return reply.send(
-            &console_file(app, request, peer).unwrap_or_else(|| no_route(app, request, peer)),
-        );
-    };
-    if let Some(cluster) = app.cluster.as_ref().filter(|_| needs_latest(route, request)) {
-        let (responder, handled) = reply.defer();
-        let (app, request, peer) = (Arc::clone(app), request.to_owned(), peer.detached());
-        cluster
-            .after_catch_up(move || pass_late(&app, time, &request.as_request(), &peer, responder));
-        return handled;
+#[derive(Default)]
+pub struct RouterSettings {
+    /// Some routes may be called without a key.
+    pub anonymous: bool,
+    /// There is an admin listener, so the others serve only links and health.
+    pub admin_listener: bool,
+    /// There is a TLS listener, so keys must not cross the network in the clear.
+    pub tls: bool,
+    pub proxies: Proxies,
+}
+
+pub struct Router {
+    shortener: Arc<Shortener>,
+    settings: RouterSettings,
+    routes: Vec<Arc<Route>>,
+}
+
+impl Router {
+    pub fn new(
+        shortener: Arc<Shortener>,
+        settings: RouterSettings,
+        routes: Vec<Route>,
+    ) -> Arc<Self> {
+        Arc::new(Self { shortener, settings, routes: routes.into_iter().map(Arc::new).collect() })
     }
-    match call_of(app, catalog, time, (route, segment), request, peer) {
-        Ok(call) => {
+
+    /// Whether the peer's listener serves the API and the console.
+    pub fn serves_api(&self, peer: &Peer) -> bool {
+        peer.is_admin() || !self.settings.admin_listener
+    }
+
+    /// Runs on a worker, and so leaves all that may wait to a task.
+    pub fn handle(
+        self: &Arc<Self>,
+        catalog: &Catalog,
+        time: Time,
+        request: &Request<'_>,
+        peer: &Peer,
+        reply: impl Reply,
+    ) -> Handled {
+        let Some(route) = self.route(request, peer).cloned() else {
+            return reply.send(&self.without_route(request, peer));
+        };
+        // In a cluster, a call should see the keys and links that other nodes have just acknowledged.
+        // One with a large body does not wait: its key is known, and the journal checks its changes.
+        let needs_key = !matches!(route.allow, Allow::Anyone | Allow::Metrics);
+        if self.shortener.cluster.is_some() && needs_key && request.body.len() <= BODY_MAX_BYTES {
             let (responder, handled) = reply.defer();
-            start(route, call, responder);
-            handled
+            let (this, request, peer) = (Arc::clone(self), request.to_owned(), peer.detached());
+            task::spawn(async move {
+                this.shortener.catch_up().await;
+                let view = this.shortener.store.view();
+                let _ = this.start(
+                    route,
+                    view.catalog(),
+                    time,
+                    &request.as_request(),
+                    &peer,
+                    responder,
+                );
+            });
+            return handled;
         }
-        Err(problem) => reply.send(&problem.response(route.errors)),
+        self.start(route, catalog, time, request, peer, reply)
+    }
+
+    /// Returns the largest body that a request may have. Only a caller who will be let in may make a
+    /// worker hold a large one.
+    pub fn body_limit_bytes(&self, catalog: &Catalog, head: &Request<'_>, peer: &Peer) -> usize {
+        self.route(head, peer)
+            .filter(|route| route.body_max_bytes > BODY_MAX_BYTES)
+            .filter(|route| admit(&self.settings, catalog, route, head, peer).is_ok())
+            .map_or(BODY_MAX_BYTES, |route| route.body_max_bytes)
+    }
+
+    /// Returns the reply to a body over that limit, in the route's own form. If the limit was low
+    /// because of the key, the reply blames the key.
+    pub fn too_large(
+        &self,
+        catalog: &Catalog,
+        head: &Request<'_>,
+        peer: &Peer,
+        detail: &str,
+    ) -> Option<Response> {
+        let route = self.route(head, peer)?;
+        let refusal = admit(&self.settings, catalog, route, head, peer).err();
+        let refusal = refusal.filter(|_| route.body_max_bytes > BODY_MAX_BYTES);
+        Some(refusal.unwrap_or_else(|| Problem::new(413, detail)).response(route.errors))
+    }
+
+    fn start(
+        &self,
+        route: Arc<Route>,
+        catalog: &Catalog,
+        time: Time,
+        request: &Request<'_>,
+        peer: &Peer,
+        reply: impl Reply,
+    ) -> Handled {
+        let call = admit(&self.settings, catalog, &route, request, peer).and_then(|principal| {
+            let segment = decode_segment(route.segment(request.path).unwrap_or_default())?;
+            let query = decode_query(request.query.unwrap_or_default(), &route)?;
+            let address = self.settings.proxies.client_address(request, peer);
+            let request = request.to_owned();
+            let caller = Caller { principal, address, time, held_bytes: request.held_bytes() };
+            Ok(Call { shortener: Arc::clone(&self.shortener), caller, request, segment, query })
+        });
+        match call {
+            Ok(call) => {
+                let (responder, handled) = reply.defer();
+                task::spawn(serve(route, call, responder));
+                handled
+            }
+            Err(problem) => reply.send(&problem.response(route.errors)),
+        }
+    }
+
+    fn route(&self, request: &Request<'_>, peer: &Peer) -> Option<&Arc<Route>> {
+        self.at_path(request.path, peer).find(|route| route.answers(request.method))
+    }
+
+    fn at_path(&self, path: &str, peer: &Peer) -> impl Iterator<Item = &Arc<Route>> {
+        let all = self.serves_api(peer);
+        let served = self.routes.iter().filter(move |route| all || route.on_every_listener);
+        served.filter(move |route| route.segment(path).is_some())
+    }
+
+    /// Returns one of the console's files, a 405 or a 404.
+    fn without_route(&self, request: &Request<'_>, peer: &Peer) -> Response {
+        if let Some(file) = crate::console::asset(request.path).filter(|_| self.serves_api(peer)) {
+            return wrong_method(request.method).unwrap_or(file);
+        }
+        let routes: Vec<_> = self.at_path(request.path, peer).collect();
+        let Some(first) = routes.first() else {
+            return Problem::new(404, "nothing is served at this path").response(PROBLEM_DETAILS);
+        };
+        let name = |route: &&Arc<Route>| match route.method {
+            Method::Get => "GET, HEAD",
+            other => other.as_str(),
+        };
+        method_not_allowed(routes.iter().map(name).collect::<Vec<_>>().join(", "), first.errors)
     }
 }
 
-/// In a cluster, a call should see the keys and links that other nodes have just acknowledged. One
-/// with a large body is not kept waiting: its key is known, and the journal checks its changes.
-fn needs_latest(route: &Route, request: &Request<'_>) -> bool {
-    !matches!(route.allow, Allow::Anyone | Allow::Metrics) && request.body.len() <= BODY_MAX_BYTES
-}
-
-fn pass_late(app: &Arc<App>, time: Time, request: &Request<'_>, peer: &Peer, responder: Responder) {
-    let found = at_path(app, request, peer).find(|(route, _)| route.answers(request.method));
-    let Some(found @ (route, _)) = found else { return };
-    match call_of(app, app.store.view().catalog(), time, found, request, peer) {
-        Ok(call) => start(route, call, responder),
+async fn serve(route: Arc<Route>, call: Call, responder: Responder) {
+    let answer = match call.shortener.enter(route.lane, &call.caller).await {
+        Ok(()) => (route.handler)(call).await,
+        Err(busy) => Err(busy.into()),
+    };
+    match answer {
+        Ok(reply) => reply.send(responder, route.path),
         Err(problem) => responder.send(problem.response(route.errors)),
     }
 }
 
-fn call_of(
-    app: &Arc<App>,
-    catalog: &Catalog,
-    time: Time,
-    (route, segment): (&Route, &str),
-    request: &Request<'_>,
-    peer: &Peer,
-) -> Result<Call, Problem> {
-    Ok(Call {
-        caller: admit(&app.settings, catalog, route, request, peer)?,
-        segment: decode_segment(segment)?,
-        query: decode_query(request.query.unwrap_or_default(), route)?,
-        app: Arc::clone(app),
-        request: request.to_owned(),
-        now: time.unix_secs(),
-        time,
-        address: app.client_address(request, peer),
-    })
+/// For a path that can only be read: returns the 405 for any method but `GET` and `HEAD`.
+pub fn wrong_method(method: Method) -> Option<Response> {
+    let is_read = matches!(method, Method::Get | Method::Head);
+    (!is_read).then(|| method_not_allowed("GET, HEAD".into(), PROBLEM_DETAILS))
 }
 
-fn start(route: &Route, call: Call, responder: Responder) {
-    let handler = Arc::clone(&route.handler);
-    Promise::new(responder, route.errors).run(route.lane, call, move |call| handler(call));
-}
-
-/// Only a caller who will be let in may make a worker hold a large body.
-pub(crate) fn body_limit_bytes(
-    app: &App,
-    catalog: &Catalog,
-    head: &Request<'_>,
-    peer: &Peer,
-) -> usize {
-    at_path(app, head, peer)
-        .filter(|(route, _)| route.body_max_bytes > BODY_MAX_BYTES && route.answers(head.method))
-        .find(|(route, _)| admit(&app.settings, catalog, route, head, peer).is_ok())
-        .map_or(BODY_MAX_BYTES, |(route, _)| route.body_max_bytes)
-}
-
-/// In the route's own form. If it is the key that kept the limit low, it is the key that is blamed.
-pub(crate) fn too_large(
-    app: &App,
-    catalog: &Catalog,
-    head: &Request<'_>,
-    peer: &Peer,
-    detail: &str,
-) -> Option<Response> {
-    let (route, _) = at_path(app, head, peer).find(|(route, _)| route.answers(head.method))?;
-    let refusal = admit(&app.settings, catalog, route, head, peer).err();
-    let refusal = refusal.filter(|_| route.body_max_bytes > BODY_MAX_BYTES);
-    Some(refusal.unwrap_or_else(|| Problem::new(413, detail)).response(route.errors))
-}
-
-pub(crate) fn serves_api(app: &App, peer: &Peer) -> bool {
-    peer.is_admin() || !app.settings.admin_listener
-}
-
-pub(crate) fn wrong_method(allow: String, form: ErrorForm) -> Response {
-    let problem = Problem::new(405, format_args!("this path takes only {allow}"));
+fn method_not_allowed(allow: String, form: &ErrorForm) -> Response {
+    let problem = Problem::new(405, &format!("this path takes only {allow}"));
     problem.response(form).with_header("Allow", allow)
 }
 
-fn at_path<'a>(
-    app: &'a App,
-    request: &Request<'a>,
-    peer: &Peer,
-) -> impl Iterator<Item = (&'a Route, &'a str)> {
-    let (path, all) = (request.path, serves_api(app, peer));
-    let served = app.routes.iter().filter(move |route| all || route.on_every_listener);
-    served.filter_map(move |route| Some((route, route.segment(path)?)))
-}
-
-fn console_file(app: &App, request: &Request<'_>, peer: &Peer) -> Option<Response> {
-    let file = crate::console::asset(request.path).filter(|_| serves_api(app, peer))?;
-    Some(match request.method {
-        Method::Get | Method::Head => file,
-        _ => wrong_method("GET, HEAD".into(), ErrorForm::Standard),
-    })
-}
-
-fn no_route(app: &App, request: &Request<'_>, peer: &Peer) -> Response {
-    let routes: Vec<_> = at_path(app, request, peer).map(|(route, _)| route).collect();
-    let Some(first) = routes.first() else {
-        return Problem::not_found("nothing is served at this path").response(ErrorForm::Standard);
-    };
-    let name = |route: &&Route| {
-        if route.method == Method::Get { "GET, HEAD" } else { route.method.as_str() }
-    };
-    wrong_method(routes.iter().map(name).collect::<Vec<_>>().join(", "), first.errors)
-}
-
+/// Returns who makes the request, if they may call the route.
 fn admit(
-    settings: &Settings,
+    settings: &RouterSettings,
     catalog: &Catalog,
     route: &Route,
     request: &Request<'_>,
     peer: &Peer,
-) -> Result<Caller, Problem> {
+) -> Result<Principal, Problem> {
     if route.allow == Allow::Anyone || (route.allow == Allow::Metrics && peer.is_admin()) {
-        return Ok(Caller::default());
+        return Ok(Principal::Anonymous);
     }
     let Some(header) = request.header("authorization") else {
-        let open = route.allow.admits_anonymous() && settings.anonymous_rate.is_some();
-        let closed =
-            || Problem::new(401, "a key is needed: send the header Authorization: Bearer KEY");
-        return open.then(Caller::default).ok_or_else(closed);
+        return match route.allow.admits_anonymous() && settings.anonymous {
+            true => Ok(Principal::Anonymous),
+            false => {
+                Err(Problem::new(401, "a key is needed: send the header Authorization: Bearer KEY"))
+            }
+        };
     };
     if !may_carry_keys(settings, peer) {
-        return Err(Problem::forbidden(
-            "keys are not taken over plain HTTP: use HTTPS, and replace this key",
-        ));
+        let detail = "keys are not taken over plain HTTP: use HTTPS, and replace this key";
+        return Err(Problem::new(403, detail));
     }
     let token =
         bearer(header).ok_or_else(|| Problem::new(401, "Authorization must be Bearer KEY"))?;
     let key = authenticate(catalog, token)
         .ok_or_else(|| Problem::new(401, "the key is unknown or revoked"))?;
-    if !route.allow.roles().contains(&key.role) {
-        return Err(Problem::forbidden(format_args!(
-            "a key with the role {} may not do this",
-            role_name(key.role)
-        )));
-    }
-    Ok(Caller { key: Some(key.clone()) })
+    let principal = Principal::Key(key.clone());
+    service::require(&principal, route.allow)?;
+    Ok(principal)
 }
 
-fn may_carry_keys(settings: &Settings, peer: &Peer) -> bool {
+fn may_carry_keys(settings: &RouterSettings, peer: &Peer) -> bool {
     !settings.tls
         || peer.is_tls()
         || peer.is_admin()
         || peer.address().is_loopback()
-        || settings.trusted_proxies.trusts(peer.address())
+        || settings.proxies.trusted.trusts(peer.address())
 }
 
 fn bearer(header: &[u8]) -> Option<&str> {
@@ -195,16 +227,39 @@ fn bearer(header: &[u8]) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
+fn decode_segment(segment: &str) -> Result<String, Error> {
+    let decoded = percent_decode_str(segment).decode_utf8();
+    decoded.map(String::from).map_err(|_| Error::invalid("the path is not UTF-8"))
+}
+
+/// A misspelt parameter would silently change what a call means, so the API's own routes refuse it.
+fn decode_query(query: &str, route: &Route) -> Result<Vec<(String, String)>, Error> {
+    let pairs: Vec<_> = url::form_urlencoded::parse(query.as_bytes()).into_owned().collect();
+    if route.path.starts_with("/api/v1/") {
+        let declared = &route.description.parameters;
+        for (index, (name, _)) in pairs.iter().enumerate() {
+            if !declared.iter().any(|known| known.place == "query" && known.name == name) {
+                return Err(Error::field(name, "is not a parameter of this route"));
+            }
+            if pairs[..index].iter().any(|(earlier, _)| earlier == name) {
+                return Err(Error::field(name, "is given twice"));
+            }
+        }
+    }
+    Ok(pairs)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::access::TrustedProxies;
-    use crate::api::Lane;
     use crate::http::{ListenerKind, OwnedRequest};
+    use crate::service::Lane;
 
     #[test]
     fn with_tls_on_a_key_from_afar_is_not_even_looked_up_in_the_clear() {
-        let route = Route::new(Method::Get, "/", Allow::Admin, Lane::Read, |_| unreachable!());
+        let route =
+            Route::new(Method::Get, "/", Allow::Admin, Lane::Read, async |_| unreachable!());
         let request = OwnedRequest {
             method: Method::Get,
             path: "/".into(),
@@ -216,8 +271,8 @@ mod tests {
                 .collect(),
             body: Vec::new(),
         };
-        let mut settings = Settings::new("https://sho.example".parse().unwrap());
-        settings.trusted_proxies = TrustedProxies::new(vec!["198.51.100.0/24".parse().unwrap()]);
+        let mut settings = RouterSettings::default();
+        settings.proxies.trusted = TrustedProxies::new(vec!["198.51.100.0/24".parse().unwrap()]);
         let plain = ListenerKind::default();
         for (tls, address, listener_kind, status) in [
             (true, "192.0.2.1", plain, 403),

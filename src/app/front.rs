@@ -1,62 +1,63 @@
-//! A worker's service: follows links, answers health checks, and passes the rest to the gate.
+//! What a worker does with each request: a link goes to `visit`, and the API to its router.
 
 use std::sync::Arc;
 
-use crate::api::{App, router};
-use crate::http::{HINTS_MAX, Handled, Method, Peer, Reply, ReplyHead, Request, Response, Service};
-use crate::redirect::{Place, domain_of, pages};
-use crate::store::{Hint, Reader};
+use crate::api::{self, Router};
+use crate::http::{HINTS_MAX, Handled, Peer, Reply, ReplyHead, Request, Response, Service};
+use crate::redirect::{PathKind, domain_of};
+use crate::store::{Hint, Reader, Store};
 use crate::sys::clock::Time;
-use crate::visit::worker::{Dialect, Visits};
+use crate::visit::{Visit, VisitContext, VisitHandler, pages, send_domain_url_or};
 
 const TEXT: &str = "text/plain; charset=utf-8";
 
 pub struct Front {
-    app: Arc<App>,
+    router: Arc<Router>,
     reader: Reader,
-    visits: Visits,
+    visits: VisitHandler,
     hints: Vec<Hint>,
     now: Time,
 }
 
 impl Front {
-    pub(crate) fn new(app: Arc<App>) -> Self {
+    /// Call it on the worker's own thread.
+    pub fn new(store: &Store, visits: Arc<VisitContext>, router: Arc<Router>) -> Self {
         Self {
-            reader: app.store.reader(),
-            visits: Visits::new(Arc::clone(&app)),
+            router,
+            reader: store.reader(),
+            visits: VisitHandler::new(visits),
             hints: Vec::with_capacity(HINTS_MAX),
             now: Time::default(),
-            app,
         }
     }
 
+    /// Answers a request for one of the server's own paths.
     #[inline(never)]
     fn handle_own(
         &mut self,
-        place: Place<'_>,
+        kind: PathKind<'_>,
         request: &Request<'_>,
         peer: &Peer,
         reply: impl Reply,
     ) -> Handled {
         let catalog = self.reader.view().catalog();
         // A worker that answers has the table, so it is both alive and ready.
-        if place == Place::Service && !matches!(request.path, "/-/healthy" | "/-/ready") {
-            return router::pass(&self.app, catalog, self.now, request, peer, reply);
+        if kind == PathKind::Api && !matches!(request.path, "/-/healthy" | "/-/ready") {
+            return self.router.handle(catalog, self.now, request, peer, reply);
         }
-        if !matches!(request.method, Method::Get | Method::Head) {
-            return reply
-                .send(&router::wrong_method("GET, HEAD".into(), crate::api::ErrorForm::Standard));
+        if let Some(refusal) = api::wrong_method(request.method) {
+            return reply.send(&refusal);
         }
-        let domain = catalog.domain(domain_of(catalog, request.host));
-        match (place, domain.and_then(|domain| domain.settings.root_url.as_ref())) {
-            (Place::Root, Some(url)) => {
-                reply.status(302).header("Location", url.as_bytes()).no_store().empty()
+        match kind {
+            PathKind::Root => {
+                let domain = catalog.domain(domain_of(catalog, request.host));
+                let url =
+                    domain.and_then(|domain| Some(domain.settings.root_url.as_ref()?.as_bytes()));
+                let has_console = self.router.serves_api(peer);
+                let page = if has_console { &pages::HOME_WITH_CONSOLE } else { &pages::HOME };
+                send_domain_url_or(url, page, reply)
             }
-            (Place::Root, None) if router::serves_api(&self.app, peer) => {
-                pages::HOME_WITH_CONSOLE.send(reply)
-            }
-            (Place::Root, None) => pages::HOME.send(reply),
-            (Place::Robots, _) => reply.status(200).body(TEXT, pages::ROBOTS.as_bytes()),
+            PathKind::Robots => reply.status(200).body(TEXT, pages::ROBOTS.as_bytes()),
             _ => reply.status(200).no_store().body(TEXT, b"ok\n"),
         }
     }
@@ -69,11 +70,11 @@ impl Service for Front {
     }
 
     fn body_limit_bytes(&mut self, head: &Request<'_>, peer: &Peer) -> usize {
-        router::body_limit_bytes(&self.app, self.reader.view().catalog(), head, peer)
+        self.router.body_limit_bytes(self.reader.view().catalog(), head, peer)
     }
 
     fn too_large(&mut self, head: &Request<'_>, peer: &Peer, detail: &str) -> Option<Response> {
-        router::too_large(&self.app, self.reader.view().catalog(), head, peer, detail)
+        self.router.too_large(self.reader.view().catalog(), head, peer, detail)
     }
 
     #[inline]
@@ -91,13 +92,14 @@ impl Service for Front {
 
     #[inline]
     fn handle(&mut self, request: &Request<'_>, peer: &Peer, reply: impl Reply) -> Handled {
-        let (path, dialect) = match Place::of(request.path) {
-            Place::Link(path) => (path, Dialect::Plain),
-            Place::UrlsLink(path) => (path, Dialect::Urls),
-            own => return self.handle_own(own, request, peer, reply),
-        };
-        let visit = crate::visit::worker::Visit { request, peer, path, dialect, now: self.now };
-        self.visits.answer(self.reader.view(), &visit, reply)
+        match PathKind::of(request.path) {
+            PathKind::Link(path) => self.visits.handle(
+                &mut self.reader,
+                &Visit { request, peer, path, now: self.now },
+                reply,
+            ),
+            own => self.handle_own(own, request, peer, reply),
+        }
     }
 
     /// An idle worker must not keep replaced views and blocklists alive.

@@ -1,14 +1,17 @@
 //! From the HTTPS settings to certificates, with a word on each combination that cannot work.
 
+use std::future::ready;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::Usage;
 use super::settings::Tls;
-use crate::api::{Allow, Call, Lane, Problem, Reply, Route};
+use crate::access::Allow;
+use crate::api::{ApiReply, Call, Route};
 use crate::http::Method;
 use crate::server::acme::{self, Acme};
 use crate::server::certificates::Certificates;
+use crate::service::{Error, Lane};
 use crate::store::Store;
 
 /// The certificates from files, if there is a TLS listener.
@@ -54,9 +57,11 @@ pub fn start_acme(
 
 /// Where the authority comes to see that a host leads here.
 pub fn challenge_route(acme: Acme) -> Route {
-    let answer = move |call: &Call| match acme.proof(call.segment()) {
-        Some(proof) => Ok(Reply::bytes(200, "application/octet-stream", proof.into_bytes())),
-        None => Err(Problem::not_found("no open order has this token")),
+    let answer = move |call: Call| {
+        ready(match acme.proof(&call.segment) {
+            Some(proof) => Ok(ApiReply::bytes(200, "application/octet-stream", proof.into_bytes())),
+            None => Err(Error::not_found("no open order has this token").into()),
+        })
     };
     let path = "/.well-known/acme-challenge/{token}";
     Route::new(Method::Get, path, Allow::Anyone, Lane::Read, answer).on_every_listener()

@@ -4,7 +4,7 @@ mod addresses;
 mod analytics;
 mod banner;
 mod cluster;
-pub mod front;
+mod front;
 mod gauges;
 mod https;
 pub mod layers;
@@ -17,6 +17,7 @@ pub mod settings;
 
 use std::time::Duration;
 
+pub use front::Front;
 pub use serve::run;
 
 /// An error in how a command was called, which exits with status 2 rather than 1.

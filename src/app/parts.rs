@@ -1,17 +1,18 @@
 //! Everything behind the workers: started in order, reloaded, and stopped in reverse when dropped.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
 use url::Url;
 
 use super::addresses::Addresses;
+use super::front::Front;
 use super::running::{ADMIN_KEY_FILE, Running};
 use super::settings::{LogFormat, Settings};
 use super::{Usage, analytics, gauges, https};
-use crate::access::{self, Blocklist, TrustedProxies};
-use crate::api::{self, App};
+use crate::access::{Blocklist, Rate, TrustedProxies};
+use crate::api::{self, Router, RouterSettings};
 use crate::clicks::Clicks;
 use crate::cluster::{Cluster, Reporter};
 use crate::link::{Host, Schemes};
@@ -20,8 +21,10 @@ use crate::server::acme::Acme;
 use crate::server::certificates::Certificates;
 use crate::server::listeners::Kind;
 use crate::server::{Listener, WorkerPlan};
+use crate::service::{Shortener, ShortenerSettings, audit};
 use crate::store::disk::Folder;
 use crate::store::{self, Store};
+use crate::visit::{Proxies, VisitContext, VisitSettings};
 
 /// What to undo, last first. A start that fails halfway closes its files as cleanly as a stop does.
 #[derive(Default)]
@@ -49,7 +52,9 @@ pub enum Opening {
 }
 
 pub struct Parts<'a> {
-    pub app: Arc<App>,
+    pub shortener: Arc<Shortener>,
+    visits: Arc<VisitContext>,
+    router: Arc<Router>,
     settings: &'a Settings,
     certificates: Option<Arc<Certificates>>,
     acme: Option<Acme>,
@@ -65,14 +70,13 @@ impl<'a> Parts<'a> {
         addresses: &Addresses,
         certificates: Option<Arc<Certificates>>,
     ) -> anyhow::Result<Self> {
-        let mut stops = Stops::default();
+        let (mut stops, guards) = (Stops::default(), &settings.guards);
         let data = stops.add(settings.data.clone(), |data: &PathBuf| Running::withdraw(data));
         let (store, cluster) = match opening {
             Opening::Alone(folder, options) => (Store::open_on(folder, options)?, None),
             Opening::Joined(store, cluster) => (store, Some(cluster)),
         };
         let store = stops.add(store, Store::close);
-        ensure_admin_key(&store, &data.join(ADMIN_KEY_FILE));
         let clicks = stops.add(Clicks::open(&store)?, Clicks::close);
         if cluster.is_some() {
             // The node has caught up already, on deletes too.
@@ -87,11 +91,48 @@ impl<'a> Parts<'a> {
         gauges::of_process(&data);
 
         let acme = https::start_acme(&settings.tls, &data, certificates.as_ref(), &store)?;
-        let routes = acme.iter().cloned().map(https::challenge_route).collect();
-        let api = api_settings(settings, base_url, addresses)?;
-        let app = App::start(api, store, clicks, analytics, cluster, routes)?;
-        let app = stops.add(app, |app| app.stop());
-        Ok(Self { app, settings, certificates, acme, access_log: None, _stops: stops })
+        let proxies =
+            Proxies { trusted: TrustedProxies::new(guards.trusted_proxy.clone()), cluster };
+        let shortener_settings = ShortenerSettings {
+            base_url,
+            ports: addresses.0.iter().map(|(_, address)| address.port()).collect(),
+            anonymous_rate: guards.anonymous.then_some(guards.anonymous_rate),
+            schemes: Schemes::with(&guards.allow_scheme)?,
+            subscribers: vec![Box::new(audit::log)],
+        };
+        let shortener = Shortener::start(
+            shortener_settings,
+            store,
+            clicks,
+            analytics,
+            proxies.cluster.clone(),
+        )?;
+        let shortener = stops.add(shortener, |shortener| shortener.pool.stop());
+        // A full disk must not keep redirects from being served, so this only warns.
+        if let Err(error) = shortener.ensure_admin_key(&data.join(ADMIN_KEY_FILE)) {
+            tracing::warn!(%error, "cannot make an admin key");
+        }
+        let [visit_rate, miss_rate] = [guards.redirect_rate, guards.miss_rate]
+            .map(|rate| Some(Rate::per_second(rate?.into())));
+        let visits = VisitSettings { visit_rate, miss_rate, proxies: proxies.clone() };
+        let router = RouterSettings {
+            anonymous: guards.anonymous,
+            admin_listener: addresses.first(Kind::Admin).is_some(),
+            tls: addresses.first(Kind::Tls).is_some(),
+            proxies,
+        };
+        let mut routes = api::routes();
+        routes.extend(acme.clone().map(https::challenge_route));
+        Ok(Self {
+            visits: VisitContext::new(shortener.clone(), visits),
+            router: Router::new(shortener.clone(), router, routes),
+            shortener,
+            settings,
+            certificates,
+            acme,
+            access_log: None,
+            _stops: stops,
+        })
     }
 
     /// A worker for each core and its listeners.
@@ -99,7 +140,7 @@ impl<'a> Parts<'a> {
         &mut self,
         cores: Vec<Option<usize>>,
         listeners: Vec<Vec<Listener>>,
-    ) -> anyhow::Result<Vec<WorkerPlan<impl FnOnce() -> Logged<api::Front> + Send + use<>>>> {
+    ) -> anyhow::Result<Vec<WorkerPlan<impl FnOnce() -> Logged<Front> + Send + use<>>>> {
         let mut recorders = Vec::new();
         if let Some(path) = &self.settings.logs.access_log {
             let json = self.settings.logs.log_format == LogFormat::Json;
@@ -109,9 +150,12 @@ impl<'a> Parts<'a> {
             (self.access_log, recorders) = (Some(started.0), started.1);
         }
         let plan = |(core, listeners)| {
-            let (app, recorder) = (self.app.clone(), recorders.pop());
-            let proxies = app.settings.trusted_proxies.clone();
-            let service = move || Logged::new(app.service(), recorder, proxies);
+            let (store, visits, router) =
+                (self.shortener.store.clone(), self.visits.clone(), self.router.clone());
+            let (recorder, proxies) =
+                (recorders.pop(), TrustedProxies::new(self.settings.guards.trusted_proxy.clone()));
+            let service =
+                move || Logged::new(Front::new(&store, visits, router), recorder, proxies);
             WorkerPlan { core, listeners, service }
         };
         Ok(cores.into_iter().zip(listeners).map(plan).collect())
@@ -121,7 +165,7 @@ impl<'a> Parts<'a> {
     pub fn reload(&self) {
         if let Some(path) = &self.settings.guards.blocklist {
             match Blocklist::read(path) {
-                Ok(blocklist) => self.app.set_blocklist(blocklist),
+                Ok(blocklist) => self.shortener.blocklist.replace(blocklist),
                 Err(error) => tracing::error!(%error, "keeping the old blocklist"),
             }
         }
@@ -145,30 +189,4 @@ pub fn store_options(settings: &Settings, base_url: &Url) -> Result<store::Optio
         .map_err(|error| Usage(format!("invalid value for --base-url: {error}")))?;
     let purge_expired_after = settings.purge_expired_after;
     Ok(store::Options { purge_expired_after, ..store::Options::new(host) })
-}
-
-/// A full disk must not keep redirects from being served, so failing to make a key only warns.
-fn ensure_admin_key(store: &Store, path: &Path) {
-    if let Err(error) = access::ensure_admin_key(store, path, crate::sys::clock::unix_now()) {
-        tracing::warn!(%error, "cannot make an admin key");
-    }
-}
-
-fn api_settings(
-    settings: &Settings,
-    base_url: Url,
-    addresses: &Addresses,
-) -> anyhow::Result<api::Settings> {
-    let guards = &settings.guards;
-    Ok(api::Settings {
-        base_url,
-        ports: addresses.0.iter().map(|(_, address)| address.port()).collect(),
-        anonymous_rate: guards.anonymous.then_some(guards.anonymous_rate),
-        redirect_rate: guards.redirect_rate,
-        miss_rate: guards.miss_rate,
-        trusted_proxies: TrustedProxies::new(guards.trusted_proxy.clone()),
-        schemes: Schemes::with(&guards.allow_scheme)?,
-        admin_listener: addresses.first(Kind::Admin).is_some(),
-        tls: addresses.first(Kind::Tls).is_some(),
-    })
 }

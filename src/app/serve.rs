@@ -57,9 +57,9 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     let running = bound.describe(&base_url);
 
     let mut parts = Parts::start(&settings, opening, base_url, &bound, certificates)?;
-    parts.app.set_blocklist(blocklist.unwrap_or_default());
+    parts.shortener.blocklist.replace(blocklist.unwrap_or_default());
     let plans = parts.plan_workers(cores, listeners.deal(tls.as_ref()))?;
-    let (count, links) = (plans.len(), parts.app.store.status().links);
+    let (count, links) = (plans.len(), parts.shortener.store.status().links);
     // The sockets queue connections already, so whoever reads these two can connect at once.
     if let Err(error) = running.publish(&settings.data) {
         tracing::warn!(%error, "cannot write server.json, so commands will need --server");

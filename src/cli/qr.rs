@@ -7,7 +7,7 @@ use anyhow::Context;
 
 use super::links::LinkArg;
 use super::remote::ServerFlags;
-use crate::api::v1::qr::Symbol;
+use crate::api::QrImage;
 use crate::app::Usage;
 use crate::client::Client;
 use crate::sys::terminal::printable;
@@ -77,7 +77,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 fn text(client: &Client, link: &LinkArg, coloured: bool) -> anyhow::Result<String> {
     let link: serde_json::Value = link.request(client, "GET", "").send()?.json()?;
     let short_url = link["short_url"].as_str().context("the server gave no short URL")?;
-    let symbol = Symbol::of(short_url).map_err(anyhow::Error::msg)?;
+    let symbol = QrImage::of(short_url).map_err(anyhow::Error::msg)?;
     let (start, end) = if coloured { (BLACK_ON_WHITE, RESET) } else { ("", "") };
     let mut text = String::new();
     for y in (0..symbol.side()).step_by(2) {

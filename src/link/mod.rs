@@ -8,7 +8,7 @@ mod text;
 
 pub use code::{Code, CodeError, fold, fold_into};
 pub use host::{Host, HostError};
-pub use target::{SchemeError, Schemes, Target, TargetError};
+pub use target::{SchemeError, Schemes, Target, TargetError, host_of};
 pub use text::{TextError, check_owner, check_tags, check_title};
 
 use crate::sys::clock::UnixSecs;
@@ -78,6 +78,14 @@ impl Spec {
     pub fn is_live(&self, now: UnixSecs) -> bool {
         self.flags.is_enabled() && self.limits.allow(now)
     }
+
+    /// Whether the target is kept from some or all visitors, for any reason but an expiry.
+    pub fn withholds_target(&self, now: UnixSecs) -> bool {
+        !self.flags.is_enabled()
+            || self.password_hash.is_some()
+            || self.limits.counts_visits()
+            || self.limits.starts_at.is_some_and(|start| now < start)
+    }
 }
 
 /// When, and how often, a link may be followed.
@@ -97,6 +105,21 @@ impl Limits {
         self.starts_at.is_none_or(|start| start <= now)
             && self.expires_at.is_none_or(|end| now < end)
             && self.max_clicks.is_none_or(|most| self.spent < most)
+    }
+
+    /// Whether the number of visits is limited, so that each must be recorded before it is answered.
+    #[inline]
+    pub fn counts_visits(&self) -> bool {
+        self.max_clicks.is_some()
+    }
+
+    /// Returns the seconds from `now` to the expiry, or `u64::MAX` if there is none.
+    pub fn secs_left(&self, now: UnixSecs) -> u64 {
+        self.expires_at.map_or(u64::MAX, |end| end.saturating_sub(now))
+    }
+
+    pub fn ends_before_start(&self) -> bool {
+        self.starts_at.zip(self.expires_at).is_some_and(|(start, end)| end <= start)
     }
 }
 
@@ -153,6 +176,11 @@ impl RedirectStatus {
             Self::Temporary => 307,
             Self::Permanent => 308,
         }
+    }
+
+    /// Whether a client repeats its method and body at the target.
+    pub fn keeps_method(self) -> bool {
+        matches!(self, Self::Temporary | Self::Permanent)
     }
 
     pub fn is_permanent(self) -> bool {

@@ -78,6 +78,19 @@ impl fmt::Display for Target {
     }
 }
 
+/// Returns the host of a stored target, as it is spelled there.
+pub fn host_of(target: &[u8]) -> Option<&str> {
+    let rest = target[memchr::memchr(b':', target)?..].strip_prefix(b"://")?;
+    let rest = &rest[rest.iter().position(|&byte| byte != b'/')?..];
+    let authority = &rest[..memchr::memchr3(b'/', b'?', b'#', rest).unwrap_or(rest.len())];
+    let host = &authority[memchr::memrchr(b'@', authority).map_or(0, |at| at + 1)..];
+    let end = match host.first() {
+        Some(b'[') => memchr::memchr(b']', host).map(|bracket| bracket + 1),
+        _ => memchr::memchr(b':', host),
+    };
+    str::from_utf8(&host[..end.unwrap_or(host.len())]).ok()
+}
+
 fn check_text(text: &str) -> Result<(), TargetError> {
     check_length(text)?;
     let before_query = text.find(['?', '#']).map_or(text, |end| &text[..end]);

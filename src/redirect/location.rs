@@ -2,7 +2,7 @@
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use crate::link::Flags;
+use crate::link::{Flags, host_of};
 
 /// What would end the query or the header early. Bytes past ASCII are always escaped.
 const ESCAPED_IN_QUERY: &AsciiSet = &CONTROLS.add(b' ').add(b'#');
@@ -55,15 +55,17 @@ fn splice(target: &[u8], forward: Forward<'_>, out: &mut Vec<u8>) {
 /// Dot segments are resolved here, so that a visitor stays below the target's path.
 fn join_path(base: &[u8], path: &str, out: &mut Vec<u8>) {
     // After `app:`, an empty segment would make `app://` and so a host.
-    let has_host = crate::access::host_of(base).is_some();
+    let has_host = host_of(base).is_some();
     let bare_scheme = !has_host && base.ends_with(b"//");
     out.extend_from_slice(base.strip_suffix(b"/").filter(|_| !bare_scheme).unwrap_or(base));
-    let floor = out.len();
+    let base_end = out.len();
     for segment in path.split('/').skip(1) {
         match dots(segment) {
             Some(0) if !has_host => {}
             Some(1) => {}
-            Some(2) => out.truncate(floor + memchr::memrchr(b'/', &out[floor..]).unwrap_or(0)),
+            Some(2) => {
+                out.truncate(base_end + memchr::memrchr(b'/', &out[base_end..]).unwrap_or(0))
+            }
             _ => {
                 out.push(b'/');
                 escape(segment, ESCAPED_IN_PATH, out);
@@ -72,7 +74,7 @@ fn join_path(base: &[u8], path: &str, out: &mut Vec<u8>) {
     }
 }
 
-/// How many dots a segment has, if it has nothing else.
+/// Returns the number of dots in a segment that has nothing else.
 fn dots(segment: &str) -> Option<usize> {
     percent_encoding::percent_decode_str(segment)
         .try_fold(0, |dots, byte| (byte == b'.').then_some(dots + 1))

@@ -8,10 +8,10 @@ use std::collections::HashMap;
 
 use url::Url;
 
-use super::resolve::Links;
-use super::{Forward, Place, Resolver, write_location};
-use crate::access::host_of;
-use crate::link::{Code, DomainId, Flags, Host, Link, Spec, fold};
+use super::location::{Forward, write_location};
+use super::path::PathKind;
+use super::resolve::{LinkSource, Resolver};
+use crate::link::{Code, DomainId, Flags, Host, Link, Spec, fold, host_of};
 use crate::store::{DomainSettings, LinkRef, View};
 
 /// Browsers give up here, so a longer chain is as bad as a loop.
@@ -20,10 +20,10 @@ const HOPS_MAX: usize = 20;
 const NEW_DOMAIN: DomainId = DomainId::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Loop {
+pub enum LoopError {
     Found,
     /// Another shard's links could not be read.
-    Unknown,
+    Unreadable,
 }
 
 #[derive(Clone, Copy)]
@@ -40,15 +40,15 @@ impl<'a> From<LinkRef<'a>> for Hop<'a> {
 
 type ByCode<T> = HashMap<(DomainId, Vec<u8>), T>;
 
-/// The links that a view lacks, because it is one shard's.
-pub trait Elsewhere {
-    /// At least those with one of `codes`, or that ignore case and have one of `folded`.
+/// The links that a shard's view lacks, because other shards hold them.
+pub trait RemoteLinks {
+    /// Returns at least the links with one of `codes`, or that ignore case and have one of `folded`.
     fn links(&self, domain: DomainId, codes: &[Vec<u8>], folded: &[Vec<u8>]) -> Option<Vec<Link>>;
 }
 
 pub struct LoopCheck<'a> {
     view: &'a View,
-    elsewhere: Option<&'a dyn Elsewhere>,
+    remote: Option<&'a dyn RemoteLinks>,
     /// The ports, besides 80 and 443, on which a known host is this server.
     ports: &'a [u16],
     links: ByCode<(Vec<u8>, Flags)>,
@@ -58,21 +58,16 @@ pub struct LoopCheck<'a> {
 }
 
 impl<'a> LoopCheck<'a> {
-    pub fn new(view: &'a View, ports: &'a [u16]) -> Self {
+    pub fn new(view: &'a View, ports: &'a [u16], remote: Option<&'a dyn RemoteLinks>) -> Self {
         let (links, folded) = (HashMap::new(), HashMap::new());
-        Self { view, elsewhere: None, ports, links, folded, domain: None }
-    }
-
-    #[must_use]
-    pub fn reaching(self, elsewhere: Option<&'a dyn Elsewhere>) -> Self {
-        Self { elsewhere, ..self }
+        Self { view, remote, ports, links, folded, domain: None }
     }
 
     /// Whether a target has one of this server's hosts. No other can be part of a loop.
     pub fn points_here(&self, target: &[u8]) -> bool {
         let usual = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'-');
         match host_of(target) {
-            // Nearly every target is settled here, without being parsed.
+            // Nearly every target is decided here, without being parsed.
             Some(host)
                 if host.bytes().all(usual) && host.rsplit('.').next().is_some_and(is_word) =>
             {
@@ -83,7 +78,7 @@ impl<'a> LoopCheck<'a> {
         }
     }
 
-    /// Lays a new or changed link over the stored ones.
+    /// Makes the check act as if this new or changed link were stored.
     pub fn assume_link(&mut self, domain: DomainId, code: &Code, spec: &Spec) {
         let code = code.as_bytes().to_vec();
         if spec.flags.ignore_case {
@@ -92,16 +87,16 @@ impl<'a> LoopCheck<'a> {
         self.links.insert((domain, code), (spec.target.as_bytes().into(), spec.flags));
     }
 
-    /// Takes back [`LoopCheck::assume_link`].
+    /// Undoes [`LoopCheck::assume_link`].
     pub fn forget_link(&mut self, domain: DomainId, code: &Code) {
         self.links.remove(&(domain, code.as_bytes().into()));
     }
 
     pub fn has_link(&self, domain: DomainId, code: &Code) -> bool {
-        Overlaid(self, domain, &[]).exact(code.as_bytes()).is_some()
+        Overlay { check: self, domain, fetched: &[] }.exact(code.as_bytes()).is_some()
     }
 
-    /// Lays a new or changed domain over the stored ones.
+    /// Makes the check act as if this new or changed domain were stored.
     pub fn assume_domain(&mut self, host: &'a Host, settings: &'a DomainSettings) {
         let id = self.view.catalog().domain_of(host.as_str().as_bytes());
         self.domain = Some((id.unwrap_or(NEW_DOMAIN), host, settings));
@@ -112,12 +107,12 @@ impl<'a> LoopCheck<'a> {
     }
 
     /// Follows the target of each pending link.
-    pub fn follow_pending(&self) -> Result<(), Loop> {
+    pub fn follow_pending(&self) -> Result<(), LoopError> {
         self.links.values().try_for_each(|(target, _)| self.follow(target))
     }
 
     /// Follows redirects from `start` until they leave this server or end.
-    pub fn follow(&self, start: &[u8]) -> Result<(), Loop> {
+    pub fn follow(&self, start: &[u8]) -> Result<(), LoopError> {
         let (mut resolver, mut location) = (Resolver::default(), start.to_vec());
         for _ in 0..HOPS_MAX {
             match self.next(&mut resolver, &location) {
@@ -125,27 +120,29 @@ impl<'a> LoopCheck<'a> {
                 None => return Ok(()),
             }
         }
-        Err(Loop::Found)
+        Err(LoopError::Found)
     }
 
-    fn next(&self, resolver: &mut Resolver, location: &[u8]) -> Option<Result<Vec<u8>, Loop>> {
+    fn next(&self, resolver: &mut Resolver, location: &[u8]) -> Option<Result<Vec<u8>, LoopError>> {
         let (domain, url) = self.own_url(location)?;
         let settings = match self.domain {
             Some((id, _, settings)) if id == domain => settings,
             _ => &self.view.catalog().domain(domain)?.settings,
         };
-        let path = match Place::of(url.path()) {
-            Place::Link(path) | Place::UrlsLink(path) => path,
-            Place::Root => return Some(Ok(settings.root_url.as_ref()?.as_bytes().into())),
+        let path = match PathKind::of(url.path()) {
+            PathKind::Link(link) => link.path,
+            PathKind::Root => return Some(Ok(settings.root_url.as_ref()?.as_bytes().into())),
             _ => return None,
         };
-        let fetched = self.elsewhere.map_or(Some(Vec::new()), |elsewhere| {
-            let asked = Asked::default();
-            resolver.search(&asked, path);
-            elsewhere.links(domain, &asked.codes.take(), &asked.folded.take())
+        let fetched = self.remote.map_or(Some(Vec::new()), |remote| {
+            let wanted = CodeCollector::default();
+            resolver.search(&wanted, path);
+            remote.links(domain, &wanted.codes.take(), &wanted.folded.take())
         });
-        let Some(fetched) = fetched else { return Some(Err(Loop::Unknown)) };
-        let Some(found) = resolver.search(&Overlaid(self, domain, &fetched), path) else {
+        let Some(fetched) = fetched else { return Some(Err(LoopError::Unreadable)) };
+        let Some(found) =
+            resolver.search(&Overlay { check: self, domain, fetched: &fetched }, path)
+        else {
             return Some(Ok(settings.not_found_url.as_ref()?.as_bytes().into()));
         };
         let mut next = Vec::new();
@@ -174,14 +171,14 @@ fn is_word(label: &str) -> bool {
     label.starts_with(|c: char| c.is_ascii_alphabetic())
 }
 
-/// Finds nothing, and so learns every code under which a path could be found.
+/// A source without links. It records every code that the resolver tries for a path.
 #[derive(Default)]
-struct Asked {
+struct CodeCollector {
     codes: RefCell<Vec<Vec<u8>>>,
     folded: RefCell<Vec<Vec<u8>>>,
 }
 
-impl Links for Asked {
+impl LinkSource for CodeCollector {
     type Link = ();
 
     fn exact(&self, code: &[u8]) -> Option<()> {
@@ -203,26 +200,31 @@ impl Links for Asked {
     }
 }
 
-/// The pending links, over the view's and those fetched from elsewhere.
-struct Overlaid<'c>(&'c LoopCheck<'c>, DomainId, &'c [Link]);
+/// The pending links, over the view's and those fetched from other shards.
+struct Overlay<'c> {
+    check: &'c LoopCheck<'c>,
+    domain: DomainId,
+    fetched: &'c [Link],
+}
 
-impl<'c> Links for Overlaid<'c> {
+impl<'c> LinkSource for Overlay<'c> {
     type Link = Hop<'c>;
 
     fn exact(&self, code: &[u8]) -> Option<Hop<'c>> {
-        match self.0.links.get(&(self.1, code.into())) {
+        match self.check.links.get(&(self.domain, code.into())) {
             Some((target, flags)) => Some(Hop { target, flags: *flags }),
-            None => self.0.view.find(self.1, code).map(Hop::from).or_else(|| {
-                let Link { spec, .. } = self.2.iter().find(|link| link.code.as_bytes() == code)?;
+            None => self.check.view.find(self.domain, code).map(Hop::from).or_else(|| {
+                let Link { spec, .. } =
+                    self.fetched.iter().find(|link| link.code.as_bytes() == code)?;
                 Some(Hop { target: spec.target.as_bytes(), flags: spec.flags })
             }),
         }
     }
 
     fn folded(&self, folded: &[u8]) -> Option<Hop<'c>> {
-        let stored = self.0.view.find_folded(self.1, folded).map(LinkRef::code);
-        let pending = self.0.folded.get(&(self.1, folded.into())).map(Vec::as_slice);
-        let fetched = self.2.iter().map(|link| link.code.as_bytes());
+        let stored = self.check.view.find_folded(self.domain, folded).map(LinkRef::code);
+        let pending = self.check.folded.get(&(self.domain, folded.into())).map(Vec::as_slice);
+        let fetched = self.fetched.iter().map(|link| link.code.as_bytes());
         let codes =
             stored.into_iter().chain(pending).chain(fetched.filter(|it| fold(it) == folded));
         codes.filter_map(|code| self.exact(code)).find(|hop| hop.flags.ignore_case)

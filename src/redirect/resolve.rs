@@ -3,18 +3,17 @@
 use percent_encoding::percent_decode_str;
 use unicode_normalization::UnicodeNormalization;
 
-use super::Forward;
 use crate::limits::CODE_MAX_BYTES;
 use crate::link::{ANONYMOUS, DomainId, fold_into};
 use crate::store::{Catalog, LinkRef, View};
 
-/// What clings to a URL that was copied out of a sentence.
-const TRAILING: &[u8] = b"/.,;:!)]>'\"";
+/// Punctuation that ends up in a URL when it is copied out of a sentence.
+const TRAILING_PUNCTUATION: &[u8] = b"/.,;:!)]>'\"";
 /// Neither normalising nor folding shrinks a text to less than a third.
 const SPELLING_MAX_BYTES: usize = 3 * CODE_MAX_BYTES;
 const HOST_MAX_BYTES: usize = 255;
 
-/// The domain that a `Host` header picks.
+/// Returns the domain that a `Host` header names, or else the default domain.
 #[inline]
 pub fn domain_of(catalog: &Catalog, host: &str) -> DomainId {
     let named = catalog.has_many_domains().then(|| named_domain(catalog, host));
@@ -33,7 +32,7 @@ fn named_domain(catalog: &Catalog, host: &str) -> Option<DomainId> {
 }
 
 /// The links of one domain: the stored ones, or those with a pending change laid over them.
-pub(super) trait Links {
+pub(super) trait LinkSource {
     type Link: Copy;
 
     fn exact(&self, code: &[u8]) -> Option<Self::Link>;
@@ -41,16 +40,16 @@ pub(super) trait Links {
     fn has_folded(&self) -> bool;
     fn forwards_path(link: Self::Link) -> bool;
 
-    /// Whether `code` was deleted, and its visitors, or with `below` those of the paths below it,
-    /// must not go on to `heir`.
-    fn bars(&self, _code: &[u8], _below: bool, _heir: Self::Link) -> bool {
+    /// Whether `code` is a deleted link whose visitors must not be sent to `fallback` instead. With
+    /// `below`, it asks about the visitors of the paths below that code.
+    fn blocks_fallback(&self, _code: &[u8], _below: bool, _heir: Self::Link) -> bool {
         false
     }
 }
 
-struct Stored<'v>(&'v View, DomainId);
+struct StoredLinks<'v>(&'v View, DomainId);
 
-impl<'v> Links for Stored<'v> {
+impl<'v> LinkSource for StoredLinks<'v> {
     type Link = LinkRef<'v>;
 
     #[inline]
@@ -70,31 +69,25 @@ impl<'v> Links for Stored<'v> {
         link.flags().forward_path
     }
 
-    /// Else a stranger could take over a deleted link with a look-alike, or an owner evade a block.
-    fn bars(&self, code: &[u8], below: bool, heir: LinkRef<'v>) -> bool {
+    /// Otherwise a stranger could take over a deleted link with a similar code, or an owner could
+    /// evade a block.
+    fn blocks_fallback(&self, code: &[u8], below: bool, fallback: LinkRef<'v>) -> bool {
         let deleted = self.0.find_code(self.1, code).filter(|record| record.link().is_none());
         deleted.filter(|former| !below || former.forwards_path()).is_some_and(|former| {
-            former.is_blocked() || former.owner() != heir.owner() || former.owner() == ANONYMOUS
+            former.is_blocked() || former.owner() != fallback.owner() || former.owner() == ANONYMOUS
         })
     }
 }
 
 /// A link, live or not, and the part of the path that follows its code.
 #[derive(Clone, Copy)]
-pub struct Found<'p, Link> {
+pub struct Match<'p, Link> {
     pub link: Link,
     /// As sent. Empty, or starts with a slash.
     pub rest: &'p str,
 }
 
-impl<'p> Found<'p, LinkRef<'_>> {
-    #[inline]
-    pub fn forward(&self, query: Option<&'p str>) -> Forward<'p> {
-        Forward::new(self.link.flags(), self.rest, query)
-    }
-}
-
-/// Room to decode paths in, so that a look-up allocates nothing.
+/// Buffers for decoding paths, so that a look-up allocates nothing.
 pub struct Resolver {
     escaped: Vec<u8>,
     code: Vec<u8>,
@@ -103,93 +96,107 @@ pub struct Resolver {
 
 impl Default for Resolver {
     fn default() -> Self {
-        let room = || Vec::with_capacity(2 * SPELLING_MAX_BYTES);
-        Self { escaped: room(), code: room(), folded: room() }
+        let buffer = || Vec::with_capacity(2 * SPELLING_MAX_BYTES);
+        Self { escaped: buffer(), code: buffer(), folded: buffer() }
     }
 }
 
 impl Resolver {
-    /// `path` is as sent, without its first slash.
+    /// Finds the link for `path`, which is as sent, without its first slash.
     #[inline]
     pub fn resolve<'v, 'p>(
         &mut self,
         view: &'v View,
         domain: DomainId,
         path: &'p str,
-    ) -> Option<Found<'p, LinkRef<'v>>> {
-        self.search(&Stored(view, domain), path)
+    ) -> Option<Match<'p, LinkRef<'v>>> {
+        self.search(&StoredLinks(view, domain), path)
     }
 
     #[inline]
-    pub(super) fn search<'p, L: Links>(
+    pub(super) fn search<'p, L: LinkSource>(
         &mut self,
         links: &L,
         path: &'p str,
-    ) -> Option<Found<'p, L::Link>> {
+    ) -> Option<Match<'p, L::Link>> {
         // Codes are stored in NFC, so a path that equals one needs no normalising.
         let undecoded =
             (!path.bytes().any(|byte| byte == b'%')).then(|| links.exact(path.as_bytes()));
         match undecoded.flatten() {
-            Some(link) => Some(Found { link, rest: "" }),
+            Some(link) => Some(Match { link, rest: "" }),
             None => self.inexact(links, path),
         }
     }
 
     #[inline(never)]
-    fn inexact<'p, L: Links>(&mut self, links: &L, path: &'p str) -> Option<Found<'p, L::Link>> {
-        let whole = self.whole(links, path, |this| this.look_up(links, |_| true));
-        let whole = whole.map(|link| Found { link, rest: "" });
+    fn inexact<'p, L: LinkSource>(
+        &mut self,
+        links: &L,
+        path: &'p str,
+    ) -> Option<Match<'p, L::Link>> {
+        let whole = self.try_whole_path(links, path, |this| this.look_up(links, |_| true));
+        let whole = whole.map(|link| Match { link, rest: "" });
         let found = whole.or_else(|| {
             let mut longest = None;
-            self.prefixes(links, path, |this, rest| {
+            self.for_each_prefix(links, path, |this, rest| {
                 let link = this.look_up(links, L::forwards_path);
-                longest = link.map(|link| Found { link, rest }).or(longest);
+                longest = link.map(|link| Match { link, rest }).or(longest);
             });
             longest
         })?;
-        (!self.is_barred(links, path, found)).then_some(found)
+        (!self.is_blocked_by_deleted(links, path, found)).then_some(found)
     }
 
-    /// Only the spellings that come before the match can stand in its way.
-    fn is_barred<L: Links>(&mut self, links: &L, path: &str, found: Found<'_, L::Link>) -> bool {
-        let whole =
-            self.whole(links, path, |this| match links.bars(&this.code, false, found.link) {
+    /// Whether a deleted link would have matched the path before `found` did, and forbids it.
+    fn is_blocked_by_deleted<L: LinkSource>(
+        &mut self,
+        links: &L,
+        path: &str,
+        found: Match<'_, L::Link>,
+    ) -> bool {
+        let whole = self.try_whole_path(links, path, |this| {
+            match links.blocks_fallback(&this.code, false, found.link) {
                 true => Some(true),
                 false => this.look_up(links, |_| true).map(|_| false),
-            });
+            }
+        });
         whole.unwrap_or_else(|| {
-            let mut barred = false;
-            self.prefixes(links, path, |this, rest| {
-                barred |=
-                    rest.len() <= found.rest.len() && links.bars(&this.code, true, found.link);
+            let mut blocked = false;
+            self.for_each_prefix(links, path, |this, rest| {
+                blocked |= rest.len() <= found.rest.len()
+                    && links.blocks_fallback(&this.code, true, found.link);
             });
-            barred
+            blocked
         })
     }
 
     /// Tries the whole path, and then that without its trailing punctuation.
-    fn whole<T>(
+    fn try_whole_path<T>(
         &mut self,
-        links: &impl Links,
+        links: &impl LinkSource,
         path: &str,
         attempt: impl Fn(&Self) -> Option<T>,
     ) -> Option<T> {
         self.clear();
         self.push(path, links.has_folded())?;
         attempt(self).or_else(|| {
-            let clinging =
-                self.code.iter().rev().take_while(|byte| TRAILING.contains(byte)).count();
-            self.code.truncate(self.code.len() - clinging);
-            self.folded.truncate(self.folded.len().saturating_sub(clinging));
-            (clinging > 0).then(|| attempt(self))?
+            let trailing = self
+                .code
+                .iter()
+                .rev()
+                .take_while(|byte| TRAILING_PUNCTUATION.contains(byte))
+                .count();
+            self.code.truncate(self.code.len() - trailing);
+            self.folded.truncate(self.folded.len().saturating_sub(trailing));
+            (trailing > 0).then(|| attempt(self))?
         })
     }
 
     /// Visits each code that the path could start with, and the rest of the path. It goes from the
     /// left, so that each segment is decoded once however many there are.
-    fn prefixes<'p>(
+    fn for_each_prefix<'p>(
         &mut self,
-        links: &impl Links,
+        links: &impl LinkSource,
         path: &'p str,
         mut visit: impl FnMut(&Self, &'p str),
     ) {
@@ -207,9 +214,13 @@ impl Resolver {
         }
     }
 
-    fn look_up<L: Links>(&self, links: &L, suits: impl Fn(L::Link) -> bool) -> Option<L::Link> {
-        let suiting = |link: Option<L::Link>| link.filter(|&link| suits(link));
-        suiting(links.exact(&self.code)).or_else(|| suiting(links.folded(&self.folded)))
+    fn look_up<L: LinkSource>(
+        &self,
+        links: &L,
+        accept: impl Fn(L::Link) -> bool,
+    ) -> Option<L::Link> {
+        let accepted = |link: Option<L::Link>| link.filter(|&link| accept(link));
+        accepted(links.exact(&self.code)).or_else(|| accepted(links.folded(&self.folded)))
     }
 
     fn clear(&mut self) {
@@ -217,7 +228,8 @@ impl Resolver {
         self.folded.clear();
     }
 
-    /// Appends a piece of a path in the forms that codes are kept in, if a code could hold it.
+    /// Appends a piece of a path, decoded and normalised as codes are. Returns `None` if no code could
+    /// hold it.
     fn push(&mut self, piece: &str, fold: bool) -> Option<()> {
         let start = self.code.len();
         self.escaped.clear();

@@ -1,42 +1,72 @@
-//! The record of who changed what. It never holds a target, a key or a password.
+//! The audit log: who changed what. It never holds a target, a key or a password.
 
 use tracing::info;
 
-use super::shortener::host_name;
-use crate::api::Call;
-use crate::link::{Host, KeyId, Link};
+use super::caller::Caller;
+use super::event::{Action, Event, Origin, Subject};
+use crate::store::Catalog;
 
 /// Keeps a batch's lines few, and each short enough for a journal.
 const CODES_PER_LINE: usize = 64;
 
-pub(crate) fn link(call: &Call, action: &str, link: &Link) {
-    let view = call.app.store.view();
-    let (domain, code) = (host_name(view.catalog(), link.domain), link.code.as_str());
-    let (owner, key_id) = (call.caller.owner(), call.caller.key_id());
-    info!(target: "audit", action, domain, code, owner, key_id, client = %call.address, "link changed");
-}
-
-/// Codes are joined by `#`, which none can hold.
-pub(crate) fn links<'a>(call: &Call, action: &str, links: impl Iterator<Item = &'a Link>) {
-    let view = call.app.store.view();
-    let (owner, key_id) = (call.caller.owner(), call.caller.key_id());
-    let mut links: Vec<_> = links.collect();
-    links.sort_by_key(|link| link.domain);
-    for line in
-        links.chunk_by(|a, b| a.domain == b.domain).flat_map(|run| run.chunks(CODES_PER_LINE))
-    {
-        let domain = host_name(view.catalog(), line[0].domain);
-        let codes = line.iter().map(|link| link.code.as_str()).collect::<Vec<_>>().join("#");
-        info!(target: "audit", action, domain, codes, owner, key_id, client = %call.address, "links changed");
+/// A [`Subscriber`](super::Subscriber) that writes the events to the log.
+pub fn log(origin: Origin<'_>, events: &[Event<'_>], catalog: &Catalog) {
+    match origin {
+        Origin::Call(caller) => events.iter().for_each(|event| log_call(caller, event, catalog)),
+        Origin::Batch(caller) => log_batch(caller, events, catalog),
+        Origin::Start => {
+            for Event { action, subject } in events {
+                if let Subject::Key(id) = subject {
+                    info!(target: "audit", action = name(*action), id, "admin key written");
+                }
+            }
+        }
     }
 }
 
-pub(crate) fn key(call: &Call, action: &str, id: KeyId) {
-    let (owner, key_id) = (call.caller.owner(), call.caller.key_id());
-    info!(target: "audit", action, id, owner, key_id, client = %call.address, "key changed");
+fn log_call(caller: &Caller, event: &Event<'_>, catalog: &Catalog) {
+    let (action, client) = (name(event.action), caller.address);
+    let (owner, key_id) = (caller.principal.owner(), caller.principal.key_id());
+    match event.subject {
+        Subject::Link(link) => {
+            let (domain, code) = (catalog.host_name(link.domain), link.code.as_str());
+            info!(target: "audit", action, domain, code, owner, key_id, %client, "link changed");
+        }
+        Subject::Key(id) => {
+            info!(target: "audit", action, id, owner, key_id, %client, "key changed")
+        }
+        Subject::Domain(host) => {
+            let domain = host.as_str();
+            info!(target: "audit", action, domain, owner, key_id, %client, "domain changed");
+        }
+    }
 }
 
-pub(crate) fn domain(call: &Call, action: &str, host: &Host) {
-    let (domain, owner, key_id) = (host.as_str(), call.caller.owner(), call.caller.key_id());
-    info!(target: "audit", action, domain, owner, key_id, client = %call.address, "domain changed");
+/// Joins the codes of one action and domain by `#`, which no code can hold.
+fn log_batch(caller: &Caller, events: &[Event<'_>], catalog: &Catalog) {
+    let (owner, key_id) = (caller.principal.owner(), caller.principal.key_id());
+    let mut links = Vec::with_capacity(events.len());
+    for event in events {
+        match event.subject {
+            Subject::Link(link) => links.push(((event.action, link.domain), link.code.as_str())),
+            _ => log_call(caller, event, catalog),
+        }
+    }
+    links.sort_by_key(|(group, _)| *group);
+    for line in links.chunk_by(|a, b| a.0 == b.0).flat_map(|group| group.chunks(CODES_PER_LINE)) {
+        let ((action, domain), _) = line[0];
+        let (action, domain, client) = (name(action), catalog.host_name(domain), caller.address);
+        let codes = line.iter().map(|(_, code)| *code).collect::<Vec<_>>().join("#");
+        info!(target: "audit", action, domain, codes, owner, key_id, %client, "links changed");
+    }
+}
+
+fn name(action: Action) -> &'static str {
+    match action {
+        Action::Create => "create",
+        Action::Edit => "edit",
+        Action::Overwrite => "overwrite",
+        Action::Delete => "delete",
+        Action::Revoke => "revoke",
+    }
 }

@@ -1,160 +1,110 @@
-//! Creating one link. No thread waits for the disk meanwhile, so many creates share one sync.
+//! Creates one link.
 
-use std::sync::Arc;
-
-use super::draft::{Draft, check_domain};
-use super::{audit, idempotency, loops};
-use crate::access::{Buckets, Client, Rate};
-use crate::api::call::domain_named;
-use crate::api::fields::{Fields, NewLink};
-use crate::api::view::link_reply;
-use crate::api::{Allow, Answer, Call, Lane, LinkView, Problem, Reply, Route};
-use crate::http::Method;
+use super::caller::Caller;
+use super::draft::check_domain;
+use super::error::Error;
+use super::event::{Action, Subject};
+use super::idempotency::{HashedRetry, Retry};
+use super::lookup::domain_named;
+use super::pool::Lane;
+use super::shortener::Shortener;
+use crate::access::{Allow, Buckets};
 use crate::link::Link;
-use crate::store::{Committed, Create, Idempotency, Outcome, Receipt, Transaction};
+use crate::link::fields::{IfExists, LinkInput};
+use crate::store::{Committed, Create, Idempotency, Outcome, Receipt, ReceiptRow, Transaction};
 
-/// Writes the reply in one dialect, given 201 for a new link or 200 for a reused one.
-pub(crate) type Render = fn(&Call, u16, &Link) -> Reply;
-
-pub(crate) fn routes() -> Vec<Route> {
-    let route =
-        Route::new(Method::Post, "/api/v1/links", Allow::WritersOrAnonymous, Lane::Read, create)
-            .summary("createLink", "Create a link")
-            .body::<NewLink>()
-            .returns::<LinkView>(201, "The new link")
-            .returns::<LinkView>(200, "An existing link, by `if_exists`")
-            .fails(
-                409,
-                "The alias is taken, the URL has a link, or the Idempotency-Key had another body",
-            )
-            .fails(429, "Too many links a minute");
-    vec![idempotency::declare(route)]
+#[derive(Clone, Copy, Default)]
+pub struct CreateOptions<'a> {
+    pub retry: Option<Retry<'a>>,
+    /// Applies if the input does not say. Unlike the input's, it is open to any caller.
+    pub if_exists: IfExists,
 }
 
-fn create(call: &Call) -> Answer {
-    let idempotency = idempotency::of(call)?;
-    if let Some(receipt) = idempotency::receipt(call, idempotency) {
-        return replay(call, idempotency, receipt);
-    }
-    start(call, draft(call, call.json()?)?, idempotency, render)
+pub struct Created {
+    pub link: Link,
+    /// False if `if_exists` chose an existing link.
+    pub is_new: bool,
+    /// The request was a retry, and this is its first result again.
+    pub replayed: bool,
 }
 
-fn render(call: &Call, status: u16, link: &Link) -> Reply {
-    link_reply(&call.app, status, link)
-}
-
-pub(crate) fn draft(call: &Call, fields: Fields) -> Result<Draft, Problem> {
-    let view = call.app.store.view();
-    let domain = domain_named(view.catalog(), fields.domain.as_deref())?;
-    Draft::new(call, check_domain(&call.caller, view.catalog(), domain)?, fields, call.now)
-}
-
-pub(crate) fn start(
-    call: &Call,
-    draft: Draft,
-    idempotency: Option<Idempotency>,
-    render: Render,
-) -> Answer {
-    Quota::of(call).map_or(Ok(()), |quota| quota.take())?;
-    if draft.password.is_none() {
-        return commit(call, draft.create, idempotency, render);
-    }
-    Ok(Reply::in_lane(Lane::Password, move |call| {
-        commit(call, draft.hashed()?, idempotency, render)
-    }))
-}
-
-fn commit(call: &Call, create: Create, idempotency: Option<Idempotency>, render: Render) -> Answer {
-    let now = call.now;
-    let transaction = move |create: Create| Transaction {
-        idempotency,
-        ..Transaction::new(vec![create.into()], now)
-    };
-    if loops::points_here(&call.app, &create.spec.target) {
-        return Ok(Reply::in_lane(Lane::Loop, move |call| {
-            let _alone =
-                loops::check_link(&call.app, create.domain, create.alias.as_ref(), &create.spec)?;
-            conclude(call, call.app.store.commit(transaction(create))?, idempotency, render)
-        }));
-    }
-    Ok(Reply::later(move |call, promise| {
-        Arc::clone(&call.app).store.submit(transaction(create), move |result| {
-            // Off the writer's thread, which must not wait for a log line.
-            Arc::clone(&call.app).pool.finish(move || {
-                let committed = result.map_err(Problem::from);
-                let answer =
-                    committed.and_then(|committed| conclude(&call, committed, idempotency, render));
-                promise.keep(call, answer);
-            });
-        });
-    }))
-}
-
-fn conclude(
-    call: &Call,
-    committed: Committed,
-    idempotency: Option<Idempotency>,
-    render: Render,
-) -> Answer {
-    match committed {
-        Committed::Replayed(receipt) => replay(call, idempotency, receipt),
-        Committed::Decided(mut outcomes) => match outcomes.pop() {
-            Some(Outcome::Created(link)) => {
-                audit::link(call, "create", &link);
-                Ok(render(call, 201, &link))
-            }
-            Some(Outcome::Reused(link)) => Ok(render(call, 200, &link)),
-            Some(Outcome::Refused(refusal)) => Err(refusal.into()),
-            _ => unreachable!("a create without overwrite is made, reused or refused"),
-        },
-    }
-}
-
-fn replay(call: &Call, idempotency: Option<Idempotency>, receipt: Receipt) -> Answer {
-    let (at, rows) = idempotency::rows(idempotency, receipt)?;
-    let row = rows.into_iter().next().ok_or_else(idempotency::other_body)?;
-    let (status, link) = idempotency::recall(call, row, at, || call.json())?;
-    Ok(render(call, status, &link).header("Idempotent-Replayed", "true"))
-}
-
-/// The bucket that a caller's new links are taken from.
-pub(crate) struct Quota<'a> {
-    call: &'a Call,
-    buckets: &'a Buckets,
-    client: Client,
-    per_minute: u32,
-}
-
-impl<'a> Quota<'a> {
-    pub fn of(call: &'a Call) -> Option<Self> {
-        let (limits, settings) = (&call.app.limits, &call.app.settings);
-        let (buckets, client, per_minute) = match &call.caller.key {
-            Some(key) => (&limits.keys, Client::id(key.id.into()), key.rate?),
-            None => (&limits.anonymous, Client::address(call.address), settings.anonymous_rate?),
+impl Shortener {
+    pub async fn create(
+        &self,
+        caller: &Caller,
+        input: LinkInput,
+        CreateOptions { retry, if_exists }: CreateOptions<'_>,
+    ) -> Result<Created, Error> {
+        caller.require(Allow::WritersOrAnonymous)?;
+        let retry = retry.map(|retry| self.hash_retry(caller, retry)).transpose()?;
+        let retry = retry.map(|retry| (retry, input.clone()));
+        let idempotency = retry.as_ref().map(|(retry, _)| retry.hashes);
+        // A retry must neither use up the rate nor be validated anew.
+        let committed = match idempotency.and_then(|it| self.store.receipt(it.key, caller.now())) {
+            Some(receipt) => Committed::Replayed(receipt),
+            None => self.store_new(caller, input, if_exists, idempotency).await?,
         };
-        Some(Self { call, buckets, client, per_minute })
+        let (link, is_new) = match (committed, retry) {
+            (Committed::Replayed(receipt), Some((retry, input))) => {
+                return self.replay_create(caller, retry, receipt, input);
+            }
+            (Committed::Decided(mut outcomes), _) => match outcomes.pop() {
+                Some(Outcome::Created(link)) => (*link, true),
+                Some(Outcome::Reused(link)) => (*link, false),
+                Some(Outcome::Refused(refusal)) => return Err(refusal.into()),
+                _ => unreachable!("a create without overwrite is made, reused or refused"),
+            },
+            (Committed::Replayed(_), None) => unreachable!("only a retry is replayed"),
+        };
+        if is_new {
+            self.emit(caller, Action::Create, Subject::Link(&link));
+        }
+        Ok(Created { link, is_new, replayed: false })
     }
 
-    pub fn take(&self) -> Result<(), Problem> {
-        self.buckets
-            .take(self.client, self.rate(), self.call.time)
-            .map_err(|wait| self.exceeded(wait))
+    /// Validates the input, and commits it.
+    async fn store_new(
+        &self,
+        caller: &Caller,
+        input: LinkInput,
+        if_exists: IfExists,
+        idempotency: Option<Idempotency>,
+    ) -> Result<Committed, Error> {
+        let view = self.store.view();
+        let domain = domain_named(view.catalog(), input.domain.as_deref())?;
+        check_domain(&caller.principal, view.catalog(), domain)?;
+        drop(view);
+        let if_exists = input.if_exists.unwrap_or(if_exists);
+        let draft = self.draft(&caller.principal, domain, input, caller.now())?;
+        self.quota(caller, Buckets::take)?;
+        if draft.password.is_some() {
+            self.enter(Lane::Password, caller).await?;
+        }
+        let create = Create { if_exists, ..draft.hashed()? };
+        let transaction = |create: Create| Transaction {
+            idempotency,
+            ..Transaction::new(vec![create.into()], caller.now())
+        };
+        if !self.points_here(&create.spec.target) {
+            return self.commit(transaction(create)).await;
+        }
+        self.enter(Lane::Loop, caller).await?;
+        let _loop_lock = self.refuse_link_loop(domain, create.alias.as_ref(), &create.spec)?;
+        Ok(self.store.commit(transaction(create))?)
     }
 
-    pub fn peek(&self) -> Result<(), Problem> {
-        self.buckets
-            .peek(self.client, self.rate(), self.call.time)
-            .map_err(|wait| self.exceeded(wait))
-    }
-
-    fn rate(&self) -> Rate {
-        Rate::per_minute(self.per_minute.into())
-    }
-
-    fn exceeded(&self, wait: crate::access::Wait) -> Problem {
-        Problem::too_many(
-            format_args!("the rate of {} links a minute is used up", self.per_minute),
-            wait,
-        )
+    fn replay_create(
+        &self,
+        caller: &Caller,
+        retry: HashedRetry<'_>,
+        receipt: Receipt,
+        input: LinkInput,
+    ) -> Result<Created, Error> {
+        let Receipt { at, mut rows, .. } = retry.verify(receipt)?;
+        let Some(ReceiptRow::Link { created, id, domain, code }) = rows.pop() else {
+            return Err(retry.retry.conflict());
+        };
+        let link = self.recall(caller, (id, domain, code), at, Ok(input))?;
+        Ok(Created { link, is_new: created, replayed: true })
     }
 }

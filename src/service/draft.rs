@@ -1,51 +1,28 @@
-//! From fields to a valid link. Every create, batch row, dialect and edit comes through here.
+//! From a caller's input to a valid link. Every create, batch row and edit comes through here.
 
-use std::fmt::Display;
+use std::mem;
 
-use super::shortener::host_name;
-use crate::access::{Caller, password};
-use crate::api::fields::{Field, Fields};
-use crate::api::{App, Call, Problem, Time};
+use super::caller::Caller;
+use super::error::Error;
+use super::shortener::Shortener;
+use crate::access::{Principal, password};
 use crate::limits::{CLICKS_MAX, PASSWORD_MAX_BYTES};
-use crate::link::{
-    Code, DomainId, Flags, Limits, Link, RedirectStatus, Spec, Target, check_owner, check_tags,
-    check_title,
-};
+use crate::link::fields::{Given, InputOnlyFields, JsonTime, LinkInput, Patch, SetBy};
+use crate::link::{Code, DomainId, Link, Spec};
 use crate::store::{Catalog, Create};
 use crate::sys::clock::UnixSecs;
 
 const DAY_SECS: u64 = 86_400;
 
-/// A link that is ready to be stored, once its password has been hashed.
-pub(crate) struct Draft {
+/// A new link that is ready to be stored, once its password has been hashed.
+pub(super) struct Draft {
     pub create: Create,
     pub password: Option<String>,
 }
 
 impl Draft {
-    pub fn new(
-        call: &Call,
-        domain: DomainId,
-        mut fields: Fields,
-        now: UnixSecs,
-    ) -> Result<Self, Problem> {
-        let caller = &call.caller;
-        check_rights(caller, &fields)?;
-        let url = fields.url.value().ok_or_else(|| Problem::field("url", "is required"))?;
-        let mut spec = Spec::new(target(&call.app, "url", url)?, caller.owner(), now);
-        spec.key_id = caller.key_id();
-        let alias = fields.alias.as_deref().map(Code::parse).transpose().map_err(blame("alias"))?;
-        let if_exists = fields.if_exists.unwrap_or_default();
-        let password = take_password(&mut fields)?;
-        fields.updated_at = fields.updated_at.or(fields.created_at);
-        apply(fields, &mut spec, 0, caller, now)?;
-        let create =
-            Create { if_exists, admin: caller.is_admin(), ..Create::new(domain, alias, spec) };
-        Ok(Self { create, password })
-    }
-
-    /// Slow if there is a password.
-    pub fn hashed(mut self) -> Result<Create, Problem> {
+    /// Hashes the password, if there is one, which takes tens of milliseconds.
+    pub fn hashed(mut self) -> Result<Create, Error> {
         if let Some(password) = self.password {
             self.create.spec.password_hash = Some(hash(&password)?);
         }
@@ -53,178 +30,189 @@ impl Draft {
     }
 }
 
-/// `link` after an edit, whose password has been taken out with [`take_password`].
-pub(crate) fn edited(call: &Call, mut link: Link, fields: Fields) -> Result<Link, Problem> {
-    match &fields.url {
-        Field::Absent => {}
-        Field::Null => return Err(Problem::field("url", "cannot be removed")),
-        Field::Set(url) => link.spec.target = target(&call.app, "url", url)?,
+impl Shortener {
+    /// Validates the input of a create, as of `now`.
+    pub(super) fn draft(
+        &self,
+        principal: &Principal,
+        domain: DomainId,
+        mut input: LinkInput,
+        now: UnixSecs,
+    ) -> Result<Draft, Error> {
+        check_rights(principal, &input)?;
+        let password = take_password(&mut input)?;
+        let (alias, if_exists) = (input.alias.take(), input.if_exists.unwrap_or_default());
+        let (has_key_id, times) = (!input.key_id.is_absent(), GivenTimes::of(&input));
+        input.updated_at = input.updated_at.or(input.created_at);
+        let (mut spec, rest) = input.create(principal.owner(), now, self)?;
+        if !has_key_id {
+            spec.key_id = principal.key_id();
+        }
+        let alias = alias.as_deref().map(Code::parse).transpose();
+        let alias = alias.map_err(|cause| Error::field("alias", cause))?;
+        Completion { principal, now, times, counted: 0, was_limited: false }
+            .apply(rest, &mut spec)?;
+        let admin = principal.is_admin();
+        Ok(Draft {
+            create: Create { if_exists, admin, ..Create::new(domain, alias, spec) },
+            password,
+        })
     }
-    let counted = call.app.clicks.counted_on_all_nodes(link.id);
-    apply(fields, &mut link.spec, counted, &call.caller, call.now)?;
-    Ok(link)
+
+    /// Returns `link` after an edit. The input's password must have been replaced by its hash.
+    pub(super) fn edited(
+        &self,
+        caller: &Caller,
+        mut link: Link,
+        input: LinkInput,
+    ) -> Result<Link, Error> {
+        let completion = Completion {
+            principal: &caller.principal,
+            now: caller.now(),
+            times: GivenTimes::of(&input),
+            counted: self.clicks.counted_on_all_nodes(link.id),
+            was_limited: link.spec.limits.counts_visits(),
+        };
+        link.spec.updated_at = caller.now();
+        let rest = input.apply(&mut link.spec, self)?;
+        completion.apply(rest, &mut link.spec).map(|()| link)
+    }
 }
 
-pub(crate) fn check_rights(caller: &Caller, fields: &Fields) -> Result<(), Problem> {
-    if let Some(name) = fields.first_needing_an_admin().filter(|_| !caller.is_admin()) {
-        return Err(Problem::forbidden("can be set only by an admin").at(name));
+/// Fails if the input gives a field that the principal may not set.
+pub(super) fn check_rights(principal: &Principal, input: &LinkInput) -> Result<(), Error> {
+    if principal.is_admin() {
+        return Ok(());
     }
-    match caller.key.is_none().then(|| fields.first_needing_a_key()).flatten() {
-        Some(name) => Err(Problem::forbidden("cannot be set without a key").at(name)),
-        None => Ok(()),
-    }
+    let refusals = input.given().filter_map(|(field, given)| match (field.set_by, given) {
+        (SetBy::Admin, _) | (SetBy::AdminUnlessDefault, Given::Other) => {
+            Some(("can be set only by an admin", field.name))
+        }
+        (SetBy::KeyHolder, Given::Default | Given::Other) if principal.role().is_none() => {
+            Some(("cannot be set without a key", field.name))
+        }
+        _ => None,
+    });
+    refusals.take(1).try_for_each(|(cause, name)| Err(Error::forbidden(cause).at(name)))
 }
 
-pub(crate) fn check_domain(
-    caller: &Caller,
+/// Fails if the principal may not create links on the domain.
+pub(super) fn check_domain(
+    principal: &Principal,
     catalog: &Catalog,
     domain: DomainId,
-) -> Result<DomainId, Problem> {
-    if caller.may_create_in(domain) {
-        return Ok(domain);
+) -> Result<(), Error> {
+    if principal.may_create_in(domain) {
+        return Ok(());
     }
-    let host = host_name(catalog, domain);
-    Err(Problem::forbidden(format_args!("this key may not create links on {host}")).at("domain"))
+    let host = catalog.host_name(domain);
+    Err(Error::forbidden(format_args!("this key may not create links on {host}")).at("domain"))
 }
 
-pub(crate) fn target(app: &App, field: &'static str, url: &str) -> Result<Target, Problem> {
-    let target = Target::parse(url, &app.settings.schemes).map_err(blame(field))?;
-    if app.blocklist.load().blocks(target.as_bytes()) {
-        return Err(Problem::field(field, "has a host that is on this server's blocklist"));
-    }
-    Ok(target)
-}
-
-/// Takes out a new password, which the caller must have hashed in a fitting lane.
-pub(crate) fn take_password(fields: &mut Fields) -> Result<Option<String>, Problem> {
-    match std::mem::take(&mut fields.password) {
-        Field::Null if !fields.password_hash.is_given() => fields.password_hash = Field::Null,
-        Field::Absent | Field::Null => {}
-        Field::Set(_) if fields.password_hash.value().is_some() => {
-            return Err(Problem::field("password", "cannot be given with password_hash"));
+/// Takes a new password out of the input, so that it can be hashed in the lane for that.
+pub(super) fn take_password(input: &mut LinkInput) -> Result<Option<String>, Error> {
+    match mem::take(&mut input.password) {
+        Patch::Null if input.password_hash.is_absent() => input.password_hash = Patch::Null,
+        Patch::Absent | Patch::Null => {}
+        Patch::Set(_) if input.password_hash.value().is_some() => {
+            return Err(Error::field("password", "cannot be given with password_hash"));
         }
-        Field::Set(password) if (1..=PASSWORD_MAX_BYTES).contains(&password.len()) => {
+        Patch::Set(password) if (1..=PASSWORD_MAX_BYTES).contains(&password.len()) => {
             return Ok(Some(password));
         }
-        Field::Set(_) => {
-            return Err(Problem::field(
-                "password",
-                format_args!("must have 1 to {PASSWORD_MAX_BYTES} bytes"),
-            ));
+        Patch::Set(_) => {
+            let cause = format!("must have 1 to {PASSWORD_MAX_BYTES} bytes");
+            return Err(Error::field("password", cause));
         }
     }
     Ok(None)
 }
 
-pub(crate) fn hash(password: &str) -> Result<String, Problem> {
+pub(super) fn hash(password: &str) -> Result<String, Error> {
     password::hash(password)
-        .map_err(|cause| Problem::unavailable(format_args!("cannot hash the password: {cause}")))
+        .map_err(|cause| Error::unavailable(format_args!("cannot hash the password: {cause}")))
 }
 
-/// `counted` is how many clicks have been counted for the link.
-fn apply(
-    fields: Fields,
-    spec: &mut Spec,
+/// Which of a link's times an input gives. Only those are checked, so that an edit of another field
+/// does not fail on a link that has expired.
+struct GivenTimes {
+    start: bool,
+    end: Patch<JsonTime>,
+}
+
+impl GivenTimes {
+    fn of(input: &LinkInput) -> Self {
+        Self { start: !input.starts_at.is_absent(), end: input.expires_at }
+    }
+}
+
+/// What follows once the stored fields are in place: the input-only fields, and the checks that
+/// span several fields.
+struct Completion<'a> {
+    principal: &'a Principal,
+    now: UnixSecs,
+    times: GivenTimes,
+    /// The clicks that have been counted for the link.
     counted: u64,
-    caller: &Caller,
-    now: UnixSecs,
-) -> Result<(), Problem> {
-    check_parts(&fields)?;
-    let was_limited = spec.limits.max_clicks.is_some();
-    apply_flags(&fields, &mut spec.flags)?;
-    apply_limits(&fields, &mut spec.limits, caller, now)?;
-    if let Some(total) = fields.clicks {
-        spec.imported_clicks = total.saturating_sub(counted);
-    }
-    // The limit covers all of a link's clicks, also those from before it was set.
-    if spec.limits.max_clicks.is_some() && (!was_limited || fields.clicks.is_some()) {
-        spec.limits.spent = spec.imported_clicks + counted;
-    }
-    fields.title.apply(&mut spec.title);
-    spec.title.take_if(|title| title.is_empty());
-    fields.tags.apply_or(Vec::new(), &mut spec.tags);
-    fields.password_hash.apply(&mut spec.password_hash);
-    fields.key_id.apply(&mut spec.key_id);
-    if let Some(owner) = fields.owner {
-        spec.owner = owner;
-    }
-    spec.created_at = fields.created_at.map_or(spec.created_at, |time| time.0);
-    spec.updated_at = fields.updated_at.map_or(now, |time| time.0);
-    Ok(())
+    was_limited: bool,
 }
 
-fn check_parts(fields: &Fields) -> Result<(), Problem> {
-    fields.title.value().map_or(Ok(()), |title| check_title(title)).map_err(blame("title"))?;
-    fields.tags.value().map_or(Ok(()), |tags| check_tags(tags)).map_err(blame("tags"))?;
-    fields.owner.as_deref().map_or(Ok(()), check_owner).map_err(blame("owner"))?;
-    let hash = fields.password_hash.value();
-    hash.map_or(Ok(()), |hash| password::check_hash(hash)).map_err(blame("password_hash"))?;
-    check_count("max_clicks", fields.max_clicks.value().copied(), 1)?;
-    check_count("clicks", fields.clicks, 0)
-}
-
-fn check_count(name: &str, count: Option<u64>, least: u64) -> Result<(), Problem> {
-    if count.is_some_and(|count| !(least..=CLICKS_MAX).contains(&count)) {
-        return Err(Problem::field(name, format_args!("must be from {least} to {CLICKS_MAX}")));
-    }
-    Ok(())
-}
-
-fn apply_flags(fields: &Fields, flags: &mut Flags) -> Result<(), Problem> {
-    let default = Flags::default();
-    let known = |number| RedirectStatus::from_number(number).ok_or("must be 301, 302, 307 or 308");
-    let status = fields.redirect_status.clone().try_map(known).map_err(blame("redirect_status"))?;
-    status.apply_or(default.status, &mut flags.status);
-    fields.active.clone().apply_or(default.active, &mut flags.active);
-    fields.blocked.clone().apply_or(default.blocked, &mut flags.blocked);
-    fields.forward_query.clone().apply_or(default.forward_query, &mut flags.forward_query);
-    fields.forward_path.clone().apply_or(default.forward_path, &mut flags.forward_path);
-    fields.ignore_case.clone().apply_or(default.ignore_case, &mut flags.ignore_case);
-    Ok(())
-}
-
-fn apply_limits(
-    fields: &Fields,
-    limits: &mut Limits,
-    caller: &Caller,
-    now: UnixSecs,
-) -> Result<(), Problem> {
-    let expiry = expiry(fields, now)?;
-    let in_the_past = expiry.value().is_some_and(|&end| end <= now);
-    if in_the_past && !caller.is_admin() {
-        return Err(Problem::field("expires_at", "is in the past"));
-    }
-    let times_change = expiry.is_given() || fields.starts_at.is_given();
-    expiry.apply(&mut limits.expires_at);
-    fields.starts_at.clone().map(|time| time.0).apply(&mut limits.starts_at);
-    fields.max_clicks.clone().apply(&mut limits.max_clicks);
-    match (limits.starts_at, limits.expires_at) {
-        (Some(start), Some(end)) if times_change && end <= start => {
-            Err(Problem::field("expires_at", "must be after starts_at"))
+impl Completion<'_> {
+    fn apply(self, rest: InputOnlyFields, spec: &mut Spec) -> Result<(), Error> {
+        // The fields marked `_` were taken out of the input beforehand.
+        let InputOnlyFields {
+            alias: _,
+            domain: _,
+            if_exists: _,
+            password: _,
+            ttl_days,
+            ttl_seconds,
+            password_hash,
+            clicks,
+        } = rest;
+        password_hash.apply(&mut spec.password_hash, |hash| match password::check_hash(&hash) {
+            Ok(()) => Ok(Some(hash)),
+            Err(cause) => Err(Error::field("password_hash", cause)),
+        })?;
+        if let Some(total) = clicks {
+            if total > CLICKS_MAX {
+                return Err(Error::field("clicks", format_args!("must be from 0 to {CLICKS_MAX}")));
+            }
+            spec.imported_clicks = total.saturating_sub(self.counted);
         }
-        _ => Ok(()),
-    }
-}
-
-fn expiry(fields: &Fields, now: UnixSecs) -> Result<Field<UnixSecs>, Problem> {
-    let (name, secs) = match (fields.expires_at.value(), fields.ttl_days, fields.ttl_seconds) {
-        (_, None, None) => return Ok(fields.expires_at.clone().map(|time| time.0)),
-        (None, Some(days), None) => ("ttl_days", days.saturating_mul(DAY_SECS)),
-        (None, None, Some(secs)) => ("ttl_seconds", secs),
-        _ => {
-            return Err(Problem::field(
-                "expires_at",
-                "give only one of expires_at, ttl_days and ttl_seconds",
-            ));
+        // The limit covers all of a link's clicks, also those from before it was set.
+        if spec.limits.counts_visits() && (!self.was_limited || clicks.is_some()) {
+            spec.limits.spent = spec.imported_clicks + self.counted;
         }
-    };
-    match now.saturating_add(secs) {
-        _ if secs == 0 => Err(Problem::field(name, "must be at least 1")),
-        end if end > Time::latest() => Err(Problem::field(name, "reaches past the year 9999")),
-        end => Ok(Field::Set(end)),
+        let end_by_ttl = self.end_by_ttl(ttl_days, ttl_seconds)?;
+        spec.limits.expires_at = end_by_ttl.or(spec.limits.expires_at);
+        if self.times.end.value().is_some_and(|end| end.0 <= self.now) && !self.principal.is_admin()
+        {
+            return Err(Error::field("expires_at", "is in the past"));
+        }
+        let times_change = self.times.start || !self.times.end.is_absent() || end_by_ttl.is_some();
+        if times_change && spec.limits.ends_before_start() {
+            return Err(Error::field("expires_at", "must be after starts_at"));
+        }
+        Ok(())
     }
-}
 
-pub(crate) fn blame<E: Display>(field: &'static str) -> impl Fn(E) -> Problem {
-    move |cause| Problem::field(field, cause)
+    fn end_by_ttl(&self, days: Option<u64>, secs: Option<u64>) -> Result<Option<UnixSecs>, Error> {
+        let (name, secs) = match (self.times.end.value(), days, secs) {
+            (_, None, None) => return Ok(None),
+            (None, Some(days), None) => ("ttl_days", days.saturating_mul(DAY_SECS)),
+            (None, None, Some(secs)) => ("ttl_seconds", secs),
+            _ => {
+                let cause = "give only one of expires_at, ttl_days and ttl_seconds";
+                return Err(Error::field("expires_at", cause));
+            }
+        };
+        match self.now.saturating_add(secs) {
+            _ if secs == 0 => Err(Error::field(name, "must be at least 1")),
+            end if end > JsonTime::latest() => {
+                Err(Error::field(name, "reaches past the year 9999"))
+            }
+            end => Ok(Some(end)),
+        }
+    }
 }

@@ -1,128 +1,110 @@
-//! Editing and deleting a link: read it, and commit on the condition that it is still that version.
+//! Edits and deletes a link: reads it, and commits on the condition that it is still that version.
 
-use super::draft::{check_rights, edited, hash, take_password};
-use super::{audit, loops};
-use crate::api::call::no_link;
-use crate::api::fields::{Field, Fields, LinkPatch};
-use crate::api::view::{etag, link_reply};
-use crate::api::{Allow, Answer, Call, Lane, LinkView, Problem, Reply, Route};
-use crate::http::Method;
+use super::caller::Caller;
+use super::draft::{check_rights, hash, take_password};
+use super::error::Error;
+use super::event::{Action, Subject};
+use super::lookup::{LinkName, no_link};
+use super::pool::Lane;
+use super::shortener::Shortener;
+use crate::access::Allow;
 use crate::link::Link;
-use crate::store::{Change, Outcome, Refusal};
+use crate::link::fields::{LinkInput, Patch, Purpose};
+use crate::store::{Change, ErrorKind, Outcome, Refusal};
 
-/// Each lost try means that another change was committed.
-const TRIES_MAX: usize = 1000;
+/// How often to start again because another change to the link was committed first.
+const ATTEMPTS_MAX: usize = 1000;
 
-pub(crate) fn routes() -> Vec<Route> {
-    let route = |method, handler: fn(&Call) -> Answer| {
-        Route::new(method, "/api/v1/links/{code}", Allow::Writers, Lane::Change, handler)
-            .link_in_path()
-            .parameter::<String>(
-                "header",
-                "If-Match",
-                false,
-                "Only if the link still has this ETag",
-            )
-            .fails(412, "The link has another ETag")
-    };
-    vec![
-        route(Method::Patch, patch)
-            .summary("editLink", "Edit a link; null resets a field")
-            .body::<LinkPatch>()
-            .returns::<LinkView>(200, "The link, with its new ETag")
-            .fails(409, "Another link that ignores case has the same letters"),
-        route(Method::Delete, delete)
-            .summary("deleteLink", "Delete a link")
-            .returns_nothing(204, "Deleted"),
-    ]
-}
-
-fn patch(call: &Call) -> Answer {
-    let mut fields: Fields = call.json()?;
-    let link = changeable(call)?;
-    if let Some(name) = fields.first_only_for_creating() {
-        return Err(Problem::field(name, "cannot be edited: create another link"));
+impl Shortener {
+    /// Returns the edited link. Fails as [`ErrorKind::Stale`] if `precondition` does not hold for the
+    /// link as it is when the edit is made.
+    pub async fn edit(
+        &self,
+        caller: &Caller,
+        name: LinkName<'_>,
+        mut input: LinkInput,
+        precondition: impl Fn(&Link) -> bool,
+    ) -> Result<Link, Error> {
+        self.enter(Lane::Change, caller).await?;
+        let mut current = self.changeable(caller, name, &precondition)?;
+        if let Some((field, _)) = input.given().find(|(it, _)| it.purpose == Purpose::Placement) {
+            return Err(Error::field(field.name, "cannot be edited: create another link"));
+        }
+        check_rights(&caller.principal, &input)?;
+        if let Some(password) = take_password(&mut input)? {
+            self.enter(Lane::Password, caller).await?;
+            input.password_hash = Patch::Set(hash(&password)?);
+            self.enter(Lane::Change, caller).await?;
+        }
+        // Other edits are not checked for loops: a link that is part of one must stay open to blocking.
+        let reroutes = input.given().any(|(field, _)| field.reroutes);
+        for _ in 0..ATTEMPTS_MAX {
+            let link = self.edited(caller, current, input.clone())?;
+            let may_loop = reroutes && self.points_here(&link.spec.target);
+            if may_loop {
+                self.enter(Lane::Loop, caller).await?;
+            }
+            let check = || self.refuse_link_loop(link.domain, Some(&link.code), &link.spec);
+            let _loop_lock = may_loop.then(check).transpose()?;
+            if let Some(Outcome::Replaced(link)) =
+                self.attempt(caller, Change::Replace(link.into()))?
+            {
+                self.emit(caller, Action::Edit, Subject::Link(&link));
+                return Ok(*link);
+            }
+            current = self.changeable(caller, name, &precondition)?;
+        }
+        Err(too_contended())
     }
-    check_rights(&call.caller, &fields)?;
-    let password = take_password(&mut fields)?;
-    let may_loop = reroutes(&fields)
-        && loops::points_here(&call.app, &edited(call, link, fields.clone())?.spec.target);
-    let lane = if may_loop { Lane::Loop } else { Lane::Change };
-    let Some(password) = password else {
-        return match may_loop {
-            true => Ok(Reply::in_lane(lane, move |call| edit(call, &fields))),
-            false => edit(call, &fields),
-        };
-    };
-    Ok(Reply::in_lane(Lane::Password, move |_| {
-        fields.password_hash = Field::Set(hash(&password)?);
-        Ok(Reply::in_lane(lane, move |call| edit(call, &fields)))
-    }))
-}
 
-/// Only such an edit is checked for loops: a link that is part of one must stay open to blocking.
-fn reroutes(fields: &Fields) -> bool {
-    fields.url.is_given() || fields.forward_path.is_given() || fields.ignore_case.is_given()
-}
+    /// `precondition` is as for [`Shortener::edit`].
+    pub async fn delete(
+        &self,
+        caller: &Caller,
+        name: LinkName<'_>,
+        precondition: impl Fn(&Link) -> bool,
+    ) -> Result<(), Error> {
+        self.enter(Lane::Change, caller).await?;
+        for _ in 0..ATTEMPTS_MAX {
+            let link = self.changeable(caller, name, &precondition)?;
+            let Link { domain, id, version, .. } = link;
+            let delete = Change::Delete { domain, code: link.code.clone(), id, version };
+            if self.attempt(caller, delete)?.is_some() {
+                self.emit(caller, Action::Delete, Subject::Link(&link));
+                return Ok(());
+            }
+        }
+        Err(too_contended())
+    }
 
-fn edit(call: &Call, fields: &Fields) -> Answer {
-    let (_, outcome) = commit(call, |link| {
-        let link = edited(call, link.clone(), fields.clone())?;
-        let check = reroutes(fields)
-            .then(|| loops::check_link(&call.app, link.domain, Some(&link.code), &link.spec));
-        let _alone = check.transpose()?;
-        call.change(Change::Replace(Box::new(link)))
-    })?;
-    let Outcome::Replaced(link) = outcome else { unreachable!("a replacement is made or refused") };
-    audit::link(call, "edit", &link);
-    Ok(link_reply(&call.app, 200, &link))
-}
-
-fn delete(call: &Call) -> Answer {
-    let (link, _) = commit(call, |link| {
-        call.change(Change::Delete {
-            domain: link.domain,
-            code: link.code.clone(),
-            id: link.id,
-            version: link.version,
-        })
-    })?;
-    audit::link(call, "delete", &link);
-    Ok(Reply::empty(204))
-}
-
-/// Runs `change` on the current link until no other change comes between. With `If-Match`, the
-/// second reading ends that.
-fn commit(
-    call: &Call,
-    change: impl Fn(&Link) -> Result<Outcome, Problem>,
-) -> Result<(Link, Outcome), Problem> {
-    for _ in 0..TRIES_MAX {
-        let link = changeable(call)?;
-        match change(&link)? {
-            Outcome::Refused(Refusal::Stale) => {}
-            Outcome::Refused(Refusal::NotFound) => return Err(no_link()),
-            Outcome::Refused(refusal) => return Err(refusal.into()),
-            outcome => return Ok((link, outcome)),
+    /// Returns the link, if the caller may change it.
+    fn changeable(
+        &self,
+        caller: &Caller,
+        name: LinkName<'_>,
+        precondition: impl Fn(&Link) -> bool,
+    ) -> Result<Link, Error> {
+        caller.require(Allow::Writers)?;
+        match self.link(caller, name)? {
+            link if link.spec.flags.blocked && !caller.principal.is_admin() => {
+                Err(Refusal::Blocked.into())
+            }
+            link if precondition(&link) => Ok(link),
+            _ => Err(Error::new(ErrorKind::Stale, "the link has changed since it was read")),
         }
     }
-    Err(Problem::unavailable("the link is being changed too often; try again"))
+
+    /// Commits a change to a link. Returns `None` if another change to it came first.
+    fn attempt(&self, caller: &Caller, change: Change) -> Result<Option<Outcome>, Error> {
+        match self.commit_one(caller, change)? {
+            Outcome::Refused(Refusal::Stale) => Ok(None),
+            Outcome::Refused(Refusal::NotFound) => Err(no_link()),
+            Outcome::Refused(refusal) => Err(refusal.into()),
+            outcome => Ok(Some(outcome)),
+        }
+    }
 }
 
-fn changeable(call: &Call) -> Result<Link, Problem> {
-    let link = call.link()?;
-    if link.spec.flags.blocked && !call.caller.is_admin() {
-        return Err(Refusal::Blocked.into());
-    }
-    let (request, current) = (call.request.as_request(), etag(&link));
-    let mut tags =
-        request.headers("if-match").flat_map(|list| list.split(|&byte| byte == b',')).peekable();
-    if tags.peek().is_some()
-        && !tags.map(<[u8]>::trim_ascii).any(|tag| tag == b"*" || tag == current.as_bytes())
-    {
-        return Err(
-            Problem::new(412, "the link has changed since that ETag was read").at("If-Match")
-        );
-    }
-    Ok(link)
+fn too_contended() -> Error {
+    Error::unavailable("the link is being changed too often; try again")
 }

@@ -4,15 +4,26 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::bytes::{Regex, RegexBuilder};
 use unicode_normalization::UnicodeNormalization;
 
-use crate::api::call::domain_named;
-use crate::api::{Call, Problem};
+use super::error::Error;
+use super::lookup::domain_named;
+use crate::access::Principal;
 use crate::link::DomainId;
-use crate::store::LinkRef;
+use crate::store::{Catalog, LinkRef};
 
 const SEARCH_MAX_BYTES: usize = 2048;
 
-#[derive(Clone, Debug)]
-pub struct Filter {
+/// What a caller asks a list or an export to hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct LinkQuery<'a> {
+    /// Text to find in the code, target or title.
+    pub q: Option<&'a str>,
+    pub tag: Option<&'a str>,
+    pub owner: Option<&'a str>,
+    pub domain: Option<&'a str>,
+}
+
+/// A query, narrowed to what its caller may see.
+pub(super) struct Filter {
     /// The one owner whose links the caller may see.
     visible: Option<String>,
     owner: Option<String>,
@@ -22,15 +33,18 @@ pub struct Filter {
 }
 
 impl Filter {
-    pub(crate) fn of(call: &Call) -> Result<Self, Problem> {
-        let view = call.app.store.view();
-        let domain = call.query("domain").map(|name| domain_named(view.catalog(), Some(name)));
+    pub fn new(
+        principal: &Principal,
+        catalog: &Catalog,
+        query: LinkQuery<'_>,
+    ) -> Result<Self, Error> {
+        let LinkQuery { q, tag, owner, domain } = query;
         Ok(Self {
-            visible: call.caller.only_owner().map(String::from),
-            owner: call.query("owner").map(String::from),
-            domain: domain.transpose()?,
-            tag: call.query("tag").map(String::from),
-            search: call.query("q").map(searcher).transpose()?,
+            visible: principal.only_owner().map(String::from),
+            owner: owner.map(String::from),
+            domain: domain.map(|name| domain_named(catalog, Some(name))).transpose()?,
+            tag: tag.map(String::from),
+            search: q.map(searcher).transpose()?,
         })
     }
 
@@ -45,31 +59,27 @@ impl Filter {
             })
     }
 
-    /// The one owner whose links can match, if there is one.
+    /// Returns the one owner whose links can match, if there is one.
     pub fn owner(&self) -> Option<&str> {
         self.visible.as_deref().or(self.owner.as_deref())
-    }
-
-    pub fn matches_all(&self) -> bool {
-        matches!(self, Self { visible: None, owner: None, domain: None, tag: None, search: None })
     }
 }
 
 /// Titles are kept as they came, codes in NFC, and targets percent-encoded with hosts in punycode,
 /// so the text is looked for in each form.
-fn searcher(text: &str) -> Result<Regex, Problem> {
+fn searcher(text: &str) -> Result<Regex, Error> {
     if text.len() > SEARCH_MAX_BYTES {
-        return Err(Problem::field("q", format_args!("is longer than {SEARCH_MAX_BYTES} bytes")));
+        return Err(Error::field("q", format_args!("is longer than {SEARCH_MAX_BYTES} bytes")));
     }
     let mut forms = vec![regex::escape(text), text.nfc().map(in_any_spelling).collect()];
     let host = (!text.is_ascii()).then(|| idna::domain_to_ascii(text).ok()).flatten();
     forms.extend(host.filter(|host| !host.is_empty()).as_deref().map(regex::escape));
     forms.dedup();
     let built = RegexBuilder::new(&forms.join("|")).case_insensitive(true).build();
-    built.map_err(|cause| Problem::field("q", cause))
+    built.map_err(|cause| Error::field("q", cause))
 }
 
-/// A pattern for a character, or for the escapes of any of its cases.
+/// Returns a pattern for a character, or for the escapes of any of its cases.
 fn in_any_spelling(character: char) -> String {
     let text = character.to_string();
     if character.is_ascii_graphic() {

@@ -1,43 +1,86 @@
-//! `Idempotency-Key`: naming a request to the store, and answering its retry from the receipt.
+//! Safe retries: a request is named to the store, and its retry is answered from the receipt.
 
 use ring::hmac;
 
-use super::draft::Draft;
-use crate::api::fields::Fields;
-use crate::api::problem::status_of;
-use crate::api::{Call, Problem, Route};
+use super::caller::Caller;
+use super::error::Error;
+use super::shortener::Shortener;
 use crate::limits::IDEMPOTENCY_KEY_MAX_BYTES;
-use crate::link::Link;
-use crate::store::{Idempotency, Receipt, ReceiptRow};
+use crate::link::fields::LinkInput;
+use crate::link::{Code, DomainId, Link, LinkId};
+use crate::store::{ErrorKind, Idempotency, Receipt};
 use crate::sys::clock::UnixSecs;
 
-const HEADER: &str = "Idempotency-Key";
-
-pub(crate) fn declare(route: Route) -> Route {
-    route.parameter::<String>(
-        "header",
-        HEADER,
-        false,
-        "Makes a retry with the same body safe for a day",
-    )
+/// What lets the service recognise a retry of a request.
+#[derive(Clone, Copy)]
+pub struct Retry<'a> {
+    /// The name that the caller gave to the request.
+    pub key: &'a [u8],
+    /// What to call the key in an error.
+    pub key_name: &'static str,
+    /// The operation and its input, as sent. A retry must repeat both.
+    pub operation: &'a str,
+    pub input: &'a [u8],
 }
 
-pub(crate) fn of(call: &Call) -> Result<Option<Idempotency>, Problem> {
-    let Some(name) = call.header(HEADER) else { return Ok(None) };
-    if !(1..=IDEMPOTENCY_KEY_MAX_BYTES).contains(&name.len()) {
-        return Err(Problem::field(
-            HEADER,
-            format_args!("must have 1 to {IDEMPOTENCY_KEY_MAX_BYTES} bytes"),
-        ));
+impl Retry<'_> {
+    pub(super) fn conflict(self) -> Error {
+        Error::new(ErrorKind::Conflict, "was already used with another body").at(self.key_name)
     }
-    // Each caller has names of its own, so that no one can fetch another's answer.
-    let caller = call.caller.key_id().map_or_else(|| call.address.to_string(), |id| id.to_string());
-    // Keyed, because a body may hold a password.
-    let secret = hmac::Key::new(hmac::HMAC_SHA256, &call.app.store.hash_secret());
-    Ok(Some(Idempotency {
-        key: digest(&secret, &caller, name),
-        fingerprint: digest(&secret, &call.request.path, &call.request.body),
-    }))
+}
+
+/// A [`Retry`] with its hashes.
+#[derive(Clone, Copy)]
+pub(super) struct HashedRetry<'a> {
+    pub retry: Retry<'a>,
+    pub hashes: Idempotency,
+}
+
+impl HashedRetry<'_> {
+    /// Fails unless the receipt is for this very request.
+    pub fn verify(self, receipt: Receipt) -> Result<Receipt, Error> {
+        if receipt.request == self.hashes { Ok(receipt) } else { Err(self.retry.conflict()) }
+    }
+}
+
+impl Shortener {
+    pub(super) fn hash_retry<'a>(
+        &self,
+        caller: &Caller,
+        retry: Retry<'a>,
+    ) -> Result<HashedRetry<'a>, Error> {
+        if !(1..=IDEMPOTENCY_KEY_MAX_BYTES).contains(&retry.key.len()) {
+            let cause = format!("must have 1 to {IDEMPOTENCY_KEY_MAX_BYTES} bytes");
+            return Err(Error::field(retry.key_name, cause));
+        }
+        // Each caller has names of its own, so that no one can fetch another's answer.
+        let key_id = caller.principal.key_id();
+        let scope = key_id.map_or_else(|| caller.address.to_string(), |id| id.to_string());
+        // Keyed, because the input may hold a password.
+        let secret = hmac::Key::new(hmac::HMAC_SHA256, &self.store.hash_secret());
+        let key = digest(&secret, &scope, retry.key);
+        let fingerprint = digest(&secret, retry.operation, retry.input);
+        Ok(HashedRetry { retry, hashes: Idempotency { key, fingerprint } })
+    }
+
+    /// Returns the link that a receipt names, as it is now. If it has been deleted, returns it as
+    /// `input` asked for it at the time `at`.
+    pub(super) fn recall(
+        &self,
+        caller: &Caller,
+        (id, domain, code): (LinkId, DomainId, Code),
+        at: UnixSecs,
+        input: Result<LinkInput, Error>,
+    ) -> Result<Link, Error> {
+        if let Some(link) = self.find_by_id(id).filter(|it| caller.principal.sees(&it.spec.owner)) {
+            return Ok(link);
+        }
+        let draft = self.draft(&caller.principal, domain, input?, at)?;
+        let mut spec = draft.create.spec;
+        // A reply shows only whether there is a hash.
+        spec.password_hash = spec.password_hash.or(draft.password.map(|_| String::new()));
+        Ok(Link { id, version: 1, domain, code, spec })
+    }
 }
 
 fn digest(secret: &hmac::Key, scope: &str, bytes: &[u8]) -> [u8; 16] {
@@ -45,49 +88,4 @@ fn digest(secret: &hmac::Key, scope: &str, bytes: &[u8]) -> [u8; 16] {
     [scope.as_bytes(), b"\n", bytes].into_iter().for_each(|part| context.update(part));
     let tag = context.sign();
     std::array::from_fn(|index| tag.as_ref()[index])
-}
-
-/// Asked before anything else, as a retry must neither use up the rate nor be validated anew.
-pub(crate) fn receipt(call: &Call, request: Option<Idempotency>) -> Option<Receipt> {
-    call.app.store.receipt(request?.key, call.now)
-}
-
-/// The time and the rows of a receipt, if it is for the same body.
-pub(crate) fn rows(
-    request: Option<Idempotency>,
-    receipt: Receipt,
-) -> Result<(UnixSecs, Vec<ReceiptRow>), Problem> {
-    if request == Some(receipt.request) {
-        Ok((receipt.at, receipt.rows))
-    } else {
-        Err(other_body())
-    }
-}
-
-pub(crate) fn other_body() -> Problem {
-    Problem::conflict("was already used with another body").at(HEADER)
-}
-
-/// A row's first status with its link as it is now, or as it was asked for if it has been deleted.
-pub(crate) fn recall(
-    call: &Call,
-    row: ReceiptRow,
-    at: UnixSecs,
-    fields: impl FnOnce() -> Result<Fields, Problem>,
-) -> Result<(u16, Link), Problem> {
-    let (status, id, domain, code) = match row {
-        ReceiptRow::Link { created, id, domain, code } => {
-            (if created { 201 } else { 200 }, id, domain, code)
-        }
-        ReceiptRow::Unchanged => return Err(Problem::new(200, "")),
-        ReceiptRow::Failed { kind, detail } => return Err(Problem::new(status_of(kind), detail)),
-    };
-    if let Some(link) = call.app.link(id).filter(|link| call.caller.sees(&link.spec.owner)) {
-        return Ok((status, link));
-    }
-    let Draft { create, password } = Draft::new(call, domain, fields()?, at)?;
-    let mut spec = create.spec;
-    // A reply shows only whether there is a hash.
-    spec.password_hash = spec.password_hash.or(password.map(|_| String::new()));
-    Ok((status, Link { id, version: 1, domain, code, spec }))
 }

@@ -1,25 +1,55 @@
-//! Reaches any link: in this node's table, or for a shard in the cluster's database.
+//! Finds links: in this node's table or, on a shard, in the cluster's database.
 
 use std::ops::ControlFlow;
 
-use crate::api::{App, Problem};
-use crate::cluster::{self, Cluster, Order};
-use crate::link::{Code, DomainId, Link, LinkId};
-use crate::redirect::{Elsewhere, LoopCheck};
-use crate::store::{LinkRef, Unavailable, View};
+use super::caller::Caller;
+use super::error::Error;
+use super::shortener::Shortener;
+use crate::access::{Allow, Principal};
+use crate::cluster::{Cluster, Order};
+use crate::link::{Code, DomainId, Host, Link, LinkId};
+use crate::store::{Catalog, ErrorKind, LinkRef, View};
 
-impl App {
-    /// The cluster, if this node holds only a part of its links.
-    pub(crate) fn as_shard(&self) -> Option<&Cluster> {
+/// A link as a caller names it.
+#[derive(Clone, Copy, Debug)]
+pub struct LinkName<'a> {
+    /// `None` for the default domain.
+    pub domain: Option<&'a str>,
+    pub code: &'a str,
+}
+
+impl Shortener {
+    /// Returns a link, live or not, if the caller may see it.
+    pub fn link(&self, caller: &Caller, name: LinkName<'_>) -> Result<Link, Error> {
+        caller.require(Allow::ReadersOrAnonymous)?;
+        let view = self.store.view();
+        let domain = domain_named(view.catalog(), name.domain)
+            .map_err(|unknown| Error { kind: ErrorKind::NotFound, ..unknown })?;
+        let code = Code::parse(name.code).map_err(|_| no_link())?;
+        let visible = |Link { spec, .. }: &Link| {
+            // Without a key, anyone may be asking: show no target that a visit would withhold.
+            let is_public = || {
+                spec.key_id.is_none()
+                    && !spec.withholds_target(caller.now())
+                    && !self.blocklist.load().blocks(spec.target.as_bytes())
+            };
+            caller.principal.sees(&spec.owner)
+                && (!matches!(caller.principal, Principal::Anonymous) || is_public())
+        };
+        self.find(&view, domain, &code)?.filter(visible).ok_or_else(no_link)
+    }
+
+    /// Returns the cluster, if this node holds only a part of its links.
+    pub(super) fn as_shard(&self) -> Option<&Cluster> {
         self.cluster.as_deref().filter(|cluster| !cluster.holds_all())
     }
 
-    pub(crate) fn find(
+    pub(super) fn find(
         &self,
         view: &View,
         domain: DomainId,
         code: &Code,
-    ) -> Result<Option<Link>, Problem> {
+    ) -> Result<Option<Link>, Error> {
         let code = code.as_bytes();
         match self.as_shard().filter(|shard| !shard.holds_code(domain, code)) {
             Some(shard) => Ok(shard.find(domain, code)?),
@@ -27,21 +57,18 @@ impl App {
         }
     }
 
-    pub(crate) fn link(&self, id: LinkId) -> Option<Link> {
+    pub(super) fn find_by_id(&self, id: LinkId) -> Option<Link> {
         self.store.link(id).or_else(|| self.as_shard()?.link(id).ok()?)
     }
 
-    pub(crate) fn loop_check<'a>(&'a self, view: &'a View) -> LoopCheck<'a> {
-        LoopCheck::new(view, &self.settings.ports).reaching(self.as_shard().map(|shard| shard as _))
-    }
-
-    /// As [`crate::store::Store::scan_for`].
-    pub(crate) fn scan(
+    /// Visits the links with an ID below `before`, newest first. With an `owner`, it may pass over
+    /// the links of others.
+    pub(super) fn scan(
         &self,
         owner: Option<&str>,
         before: Option<LinkId>,
         visit: impl FnMut(LinkRef<'_>) -> ControlFlow<()>,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Error> {
         match self.as_shard() {
             Some(shard) => shard.scan(Order::NewestFirst(before), visit)?,
             None => self.store.scan_for(owner, before, visit),
@@ -50,14 +77,17 @@ impl App {
     }
 }
 
-impl Elsewhere for Cluster {
-    fn links(&self, domain: DomainId, codes: &[Vec<u8>], folded: &[Vec<u8>]) -> Option<Vec<Link>> {
-        self.matching(domain, codes, folded).ok()
-    }
+pub(super) fn no_link() -> Error {
+    Error::not_found("there is no link with this code")
 }
 
-impl From<cluster::Error> for Problem {
-    fn from(error: cluster::Error) -> Self {
-        Unavailable::from(error).into()
+/// Returns the domain that has this host, or the default domain if there is no name.
+pub(super) fn domain_named(catalog: &Catalog, name: Option<&str>) -> Result<DomainId, Error> {
+    let Some(name) = name else { return Ok(catalog.default_domain()) };
+    if let Some(domain) = catalog.domain_of(name.as_bytes()) {
+        return Ok(domain);
     }
+    let host = Host::parse(name).map_err(|cause| Error::field("domain", cause))?;
+    let unknown = || Error::field("domain", format_args!("{host} is not a known domain"));
+    catalog.domain_of(host.as_str().as_bytes()).ok_or_else(unknown)
 }

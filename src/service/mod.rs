@@ -1,12 +1,38 @@
-//! The operations on links.
+//! The operations on links, keys and domains. Each takes a [`Caller`] and typed input, checks the
+//! caller's rights, and returns a typed result. Nothing here knows HTTP.
+//!
+//! An `async` operation moves itself to the [`Lane`] that suits its work, so a caller may start it
+//! on any thread of the pool. Each committed change emits one [`Event`].
 
 pub mod audit;
-pub mod create;
-pub mod draft;
-pub mod edit;
-pub mod filter;
-pub mod idempotency;
-pub mod lookup;
-pub mod loops;
-pub mod pool;
-pub mod shortener;
+mod batch;
+mod caller;
+mod create;
+mod domains;
+mod draft;
+mod edit;
+mod error;
+mod event;
+mod filter;
+mod idempotency;
+mod keys;
+mod list;
+mod lookup;
+mod loops;
+mod maintenance;
+mod plan;
+mod pool;
+mod shortener;
+mod stats;
+
+pub use self::batch::{BatchOutcome, RowLink};
+pub use self::caller::{Caller, require};
+pub use self::create::{CreateOptions, Created};
+pub use self::error::Error;
+pub use self::event::{Action, Event, Origin, Subject, Subscriber};
+pub use self::filter::LinkQuery;
+pub use self::idempotency::Retry;
+pub use self::lookup::LinkName;
+pub use self::pool::Lane;
+pub use self::shortener::{Shortener, ShortenerSettings};
+pub use self::stats::{OverallStats, StatsSpan};

@@ -3,6 +3,7 @@
 //! Each lane has its own threads and its own bounded queue, so that a flood of one kind of work,
 //! such as password guesses, delays no other kind.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use std::thread::JoinHandle;
 use parking_lot::{Condvar, Mutex};
 
 use crate::sys::metrics;
+use crate::sys::task::{self, Suspended};
 
 /// Request bodies that may wait in one lane.
 const QUEUE_MAX_BYTES: usize = 64 << 20;
@@ -56,16 +58,25 @@ impl Lane {
         }
     }
 
-    /// Lanes that compute give way to the workers, whose cores they share.
+    /// The threads' nice value. Lanes that compute give way to the workers, whose cores they share.
     fn niceness(self) -> i32 {
         if matches!(self, Self::Read | Self::Change) { 0 } else { 3 }
     }
 }
 
+/// A lane's queue is full, or the pool has stopped.
+#[derive(Debug)]
+pub struct LaneFull;
+
+thread_local! {
+    /// The lane that this thread belongs to.
+    static CURRENT_LANE: Cell<Option<Lane>> = const { Cell::new(None) };
+}
+
 type Job = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
-struct Waiting {
+struct Backlog {
     jobs: VecDeque<(Job, usize)>,
     bytes: usize,
     closed: bool,
@@ -73,20 +84,21 @@ struct Waiting {
 
 #[derive(Default)]
 struct Queue {
-    waiting: Mutex<Waiting>,
+    backlog: Mutex<Backlog>,
     ready: Condvar,
 }
 
 impl Queue {
     fn next(&self) -> Option<Job> {
-        let mut waiting = self.waiting.lock();
-        self.ready.wait_while(&mut waiting, |waiting| waiting.jobs.is_empty() && !waiting.closed);
-        let (job, bytes) = waiting.jobs.pop_front()?;
-        waiting.bytes -= bytes;
+        let mut backlog = self.backlog.lock();
+        self.ready.wait_while(&mut backlog, |backlog| backlog.jobs.is_empty() && !backlog.closed);
+        let (job, bytes) = backlog.jobs.pop_front()?;
+        backlog.bytes -= bytes;
         Some(job)
     }
 
     fn work(&self, lane: Lane) {
+        CURRENT_LANE.set(Some(lane));
         // On Linux this sets the calling thread alone. Where it is forbidden, the work still runs.
         let _ = rustix::process::nice(lane.niceness());
         while let Some(job) = self.next() {
@@ -107,7 +119,7 @@ impl Pool {
         for lane in Lane::ALL {
             let name = format!("api-{lane:?}").to_lowercase();
             let queue = Arc::clone(&pool.queues[lane as usize]);
-            metrics::queue(&name, lane.queue_max_jobs(), move || queue.waiting.lock().jobs.len());
+            metrics::queue(&name, lane.queue_max_jobs(), move || queue.backlog.lock().jobs.len());
             for _ in 0..lane.threads(cores) {
                 let queue = Arc::clone(&pool.queues[lane as usize]);
                 let thread = std::thread::Builder::new().name(name.clone());
@@ -117,8 +129,22 @@ impl Pool {
         Ok(pool)
     }
 
+    /// Moves the calling task, which holds `bytes` while it waits, to a thread of `lane`.
+    pub async fn enter(self: &Arc<Self>, lane: Lane, bytes: usize) -> Result<(), LaneFull> {
+        if CURRENT_LANE.get() == Some(lane) {
+            return Ok(());
+        }
+        let pool = Arc::clone(self);
+        let queue = move |task: Suspended<_>| {
+            if let Err(task) = pool.run(lane, bytes, task, |task| task.resume(Ok(()))) {
+                task.resume(Err(LaneFull));
+            }
+        };
+        task::suspend(queue).await
+    }
+
     /// Queues `job(input)`, which holds `bytes` meanwhile. A full lane gives the input back.
-    pub fn run<T: Send + 'static>(
+    fn run<T: Send + 'static>(
         &self,
         lane: Lane,
         bytes: usize,
@@ -126,38 +152,38 @@ impl Pool {
         job: impl FnOnce(T) + Send + 'static,
     ) -> Result<(), T> {
         let queue = &self.queues[lane as usize];
-        let mut waiting = queue.waiting.lock();
+        let mut backlog = queue.backlog.lock();
         let full =
-            waiting.jobs.len() >= lane.queue_max_jobs() || waiting.bytes + bytes > QUEUE_MAX_BYTES;
-        if full || waiting.closed {
+            backlog.jobs.len() >= lane.queue_max_jobs() || backlog.bytes + bytes > QUEUE_MAX_BYTES;
+        if full || backlog.closed {
             return Err(input);
         }
-        waiting.bytes += bytes;
-        waiting.jobs.push_back((Box::new(move || job(input)), bytes));
-        drop(waiting);
+        backlog.bytes += bytes;
+        backlog.jobs.push_back((Box::new(move || job(input)), bytes));
+        drop(backlog);
         queue.ready.notify_one();
         Ok(())
     }
 
-    /// Runs the end of a call whose change is committed, and which so must not be refused. The
+    /// Queues the rest of a call whose change is committed, even if the quick lane is full. The
     /// writer's queue bounds how many of these there can be.
     pub fn finish(&self, job: impl FnOnce() + Send + 'static) {
         let queue = &self.queues[Lane::Read as usize];
-        let mut waiting = queue.waiting.lock();
-        if waiting.closed {
-            drop(waiting);
+        let mut backlog = queue.backlog.lock();
+        if backlog.closed {
+            drop(backlog);
             return job();
         }
-        waiting.jobs.push_back((Box::new(job), 0));
-        drop(waiting);
+        backlog.jobs.push_back((Box::new(job), 0));
+        drop(backlog);
         queue.ready.notify_one();
     }
 
     /// Drops the jobs that have not begun, and waits for the others, except for the long ones.
     pub fn stop(&self) {
         for queue in &self.queues {
-            let closed = Waiting { closed: true, ..Waiting::default() };
-            let abandoned = std::mem::replace(&mut *queue.waiting.lock(), closed);
+            let closed = Backlog { closed: true, ..Backlog::default() };
+            let abandoned = std::mem::replace(&mut *queue.backlog.lock(), closed);
             drop(abandoned);
             queue.ready.notify_all();
         }

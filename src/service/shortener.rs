@@ -1,167 +1,177 @@
-//! What all workers and handlers share.
+//! The state that all operations share, and the steps that several of them take.
 
 use std::io;
-use std::net::IpAddr;
 use std::sync::Arc;
 
-use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use url::Url;
 
-use super::pool::Pool;
-use crate::access::{Blocklist, Buckets, TrustedProxies};
+use super::caller::Caller;
+use super::error::Error;
+use super::event::{Action, Event, Origin, Subject, Subscriber};
+use super::pool::{Lane, Pool};
+use crate::access::{Buckets, Client, Principal, Rate, SharedBlocklist, Wait};
 use crate::analytics::Analytics;
-use crate::api::{Front, Route};
 use crate::clicks::Clicks;
-use crate::cluster::{Cluster, Visitor};
-use crate::http::{Peer, Request};
-use crate::link::{Code, DomainId, Link, Schemes};
-use crate::store::{Catalog, Store};
-use crate::visit::worker::Tally;
+use crate::cluster::Cluster;
+use crate::link::fields::TargetPolicy;
+use crate::link::{Code, DomainId, Link, Schemes, Target};
+use crate::store::{Catalog, Change, Committed, ErrorKind, Outcome, Store, Transaction};
+use crate::sys::clock::Time;
+use crate::sys::task;
+use crate::wire::LinkView;
 
-#[derive(Clone, Debug)]
-pub struct Settings {
+pub struct ShortenerSettings {
     pub base_url: Url,
-    /// The ports that the server listens on, to tell its own URLs from a neighbour's.
+    /// The ports that the server listens on, to tell its own URLs from another server's.
     pub ports: Vec<u16>,
     /// Links a minute for each address without a key; `None` if a key is needed.
     pub anonymous_rate: Option<u32>,
-    /// Visits a second for each address.
-    pub redirect_rate: Option<u32>,
-    /// Misses a second for each address.
-    pub miss_rate: Option<u32>,
-    pub trusted_proxies: TrustedProxies,
     pub schemes: Schemes,
-    /// There is an admin listener, so the others serve only links and health.
-    pub admin_listener: bool,
-    /// There is a TLS listener, so keys must not cross the network in the clear.
-    pub tls: bool,
+    pub subscribers: Vec<Subscriber>,
 }
 
-impl Settings {
-    /// Every default.
+impl ShortenerSettings {
+    /// Returns the defaults.
     pub fn new(base_url: Url) -> Self {
-        Self {
-            base_url,
-            ports: Vec::new(),
-            anonymous_rate: None,
-            redirect_rate: None,
-            miss_rate: None,
-            trusted_proxies: TrustedProxies::default(),
-            schemes: Schemes::default(),
-            admin_listener: false,
-            tls: false,
-        }
+        let (ports, subscribers) = (Vec::new(), Vec::new());
+        Self { base_url, ports, anonymous_rate: None, schemes: Schemes::default(), subscribers }
     }
 }
 
-/// One table for each kind of limit, so that a flood against one evicts nothing from another.
-#[derive(Default)]
-pub(crate) struct Limits {
-    pub keys: Buckets,
-    pub anonymous: Buckets,
-    pub visits: Buckets,
-    pub misses: Buckets,
-    pub guesses: Buckets,
-}
-
-pub struct App {
+pub struct Shortener {
     pub store: Store,
     pub clicks: Clicks,
     /// `None` with `--analytics off`.
     pub analytics: Option<Analytics>,
     /// `None` without `--cluster`.
     pub cluster: Option<Arc<Cluster>>,
-    pub settings: Settings,
-    pub(crate) routes: Vec<Route>,
-    pub(crate) pool: Pool,
-    pub(crate) limits: Limits,
-    pub(crate) blocklist: Arc<ArcSwap<Blocklist>>,
-    /// Kept until the next reload, so that no worker has to free it.
-    former_blocklist: Mutex<Arc<Blocklist>>,
-    /// Counts the visits that are answered off the workers.
-    pub(crate) late_tally: Mutex<Tally>,
+    pub settings: ShortenerSettings,
+    pub blocklist: SharedBlocklist,
+    pub pool: Arc<Pool>,
+    /// Separate tables, so that a flood of addresses evicts no key's bucket.
+    key_quotas: Buckets,
+    anonymous_quotas: Buckets,
     /// Held from a loop check to its commit, so that two changes cannot each add half of a loop.
-    pub(crate) loop_lock: Mutex<()>,
+    pub(super) loop_lock: Mutex<()>,
 }
 
-impl App {
-    /// Starts the pool. `more_routes` are served beside the API's own.
+impl Shortener {
+    /// Starts the pool. Stop it after the workers have stopped, and before the store is closed.
     pub fn start(
-        mut settings: Settings,
+        mut settings: ShortenerSettings,
         store: Store,
         clicks: Clicks,
         analytics: Option<Analytics>,
         cluster: Option<Arc<Cluster>>,
-        more_routes: Vec<Route>,
     ) -> io::Result<Arc<Self>> {
         settings.ports.extend(settings.base_url.port());
         Ok(Arc::new(Self {
-            late_tally: Mutex::new(Tally::new(&clicks, analytics.as_ref())),
             store,
             clicks,
             analytics,
             cluster,
             settings,
-            routes: crate::api::routes().into_iter().chain(more_routes).collect(),
-            pool: Pool::start()?,
-            limits: Limits::default(),
-            blocklist: Arc::default(),
-            former_blocklist: Mutex::default(),
+            blocklist: SharedBlocklist::default(),
+            pool: Arc::new(Pool::start()?),
+            key_quotas: Buckets::default(),
+            anonymous_quotas: Buckets::default(),
             loop_lock: Mutex::default(),
         }))
     }
 
-    /// The service for one worker. Call it on that worker's thread.
-    pub fn service(self: &Arc<Self>) -> Front {
-        Front::new(Arc::clone(self))
-    }
-
-    /// Ends the pool. Call it after the workers have stopped, and before the store is closed.
-    pub fn stop(&self) {
-        self.pool.stop();
-    }
-
-    /// Takes effect at once, for existing links too.
-    pub fn set_blocklist(&self, blocklist: Blocklist) {
-        *self.former_blocklist.lock() = self.blocklist.swap(Arc::new(blocklist));
-    }
-
-    /// The visitor's address: the peer's, or the one that a trusted proxy or another node gives.
-    pub fn client_address(&self, request: &Request<'_>, peer: &Peer) -> IpAddr {
-        if let Some(visitor) = self.passed_visitor(request) {
-            return visitor.address;
-        }
-        self.settings.trusted_proxies.client(peer.address(), request.headers("x-forwarded-for"))
-    }
-
-    /// Whether the request came in through a trusted proxy.
-    pub(crate) fn is_proxied(&self, request: &Request<'_>, peer: &Peer) -> bool {
-        let own = || self.settings.trusted_proxies.trusts(peer.address());
-        self.passed_visitor(request).map_or_else(own, |visitor| visitor.proxied)
-    }
-
-    #[inline]
-    fn passed_visitor(&self, request: &Request<'_>) -> Option<Visitor> {
-        self.cluster.as_ref()?.visitor_of(request)
-    }
-
-    pub fn short_url(&self, link: &Link) -> String {
-        self.short_url_in(self.store.view().catalog(), link.domain, &link.code)
-    }
-
-    /// Every domain has the base URL's scheme and port.
-    pub fn short_url_in(&self, catalog: &Catalog, domain: DomainId, code: &Code) -> String {
+    /// Returns a link's short URL. Every domain has the base URL's scheme and port.
+    pub fn short_url(&self, catalog: &Catalog, domain: DomainId, code: &Code) -> String {
         let base = &self.settings.base_url;
-        let (scheme, host, path) = (base.scheme(), host_name(catalog, domain), code.url_path());
+        let (scheme, host, path) = (base.scheme(), catalog.host_name(domain), code.url_path());
         match base.port() {
             Some(port) => format!("{scheme}://{host}:{port}/{path}"),
             None => format!("{scheme}://{host}/{path}"),
         }
     }
+
+    /// Returns a link as callers are shown it.
+    pub fn show(&self, catalog: &Catalog, link: Link) -> LinkView {
+        LinkView {
+            short_url: self.short_url(catalog, link.domain, &link.code),
+            domain: catalog.host_name(link.domain).into(),
+            has_password: link.spec.password_hash.is_some(),
+            clicks: self.clicks.total(&link),
+            code: link.code.to_string(),
+            fields: link.spec.into(),
+        }
+    }
+
+    /// Moves the calling task to a thread of `lane`. Fails if that lane's queue is full.
+    pub async fn enter(&self, lane: Lane, caller: &Caller) -> Result<(), Error> {
+        let busy =
+            |_| Error::unavailable("the server has too much of this work waiting; try again");
+        self.pool.enter(lane, caller.held_bytes).await.map_err(busy)
+    }
+
+    /// In a cluster, waits until this node has every change that has been acknowledged so far, or
+    /// until that takes too long. The task goes on in a thread that others wait for, so whatever
+    /// follows must be quick.
+    pub async fn catch_up(&self) {
+        if let Some(cluster) = self.cluster.clone() {
+            task::suspend(move |task| cluster.after_catch_up(|| task.resume(()))).await;
+        }
+    }
+
+    /// Commits without holding a thread meanwhile, so that any number of callers share one sync.
+    pub(super) async fn commit(&self, transaction: Transaction) -> Result<Committed, Error> {
+        let (store, pool) = (self.store.clone(), Arc::clone(&self.pool));
+        let submit = move |task: task::Suspended<_>| {
+            // The task goes on in the pool, as the writer must not wait for a log line.
+            store.submit(transaction, move |result| pool.finish(|| task.resume(result)));
+        };
+        Ok(task::suspend(submit).await?)
+    }
+
+    /// Commits one change, and blocks until that is done.
+    pub(super) fn commit_one(&self, caller: &Caller, change: Change) -> Result<Outcome, Error> {
+        Ok(self.store.change(change, caller.now())?)
+    }
+
+    pub(super) fn emit(&self, caller: &Caller, action: Action, subject: Subject<'_>) {
+        self.emit_all(Origin::Call(caller), &[Event { action, subject }]);
+    }
+
+    pub(super) fn emit_all(&self, origin: Origin<'_>, events: &[Event<'_>]) {
+        let view = self.store.view();
+        self.settings.subscribers.iter().for_each(|notify| notify(origin, events, view.catalog()));
+    }
+
+    /// Applies `draw`, which is [`Buckets::take`] or [`Buckets::peek`], to the caller's allowance of
+    /// new links.
+    pub(super) fn quota(
+        &self,
+        caller: &Caller,
+        draw: fn(&Buckets, Client, Rate, Time) -> Result<(), Wait>,
+    ) -> Result<(), Error> {
+        let (buckets, client, rate) = match &caller.principal {
+            Principal::Key(key) => (&self.key_quotas, Client::id(key.id.into()), key.rate),
+            Principal::Anonymous => (
+                &self.anonymous_quotas,
+                Client::address(caller.address),
+                self.settings.anonymous_rate,
+            ),
+        };
+        let Some(rate) = rate else { return Ok(()) };
+        draw(buckets, client, Rate::per_minute(rate.into()), caller.time).map_err(|wait| {
+            let detail = format!("the rate of {rate} links a minute is used up");
+            Error { retry_after_secs: wait.secs(), ..Error::new(ErrorKind::RateLimited, detail) }
+        })
+    }
 }
 
-/// Empty for a domain that has been deleted.
-pub(crate) fn host_name(catalog: &Catalog, domain: DomainId) -> &str {
-    catalog.domain(domain).map_or("", |domain| domain.host.as_str())
+impl TargetPolicy for Shortener {
+    fn target(&self, url: &str) -> Result<Target, String> {
+        let target =
+            Target::parse(url, &self.settings.schemes).map_err(|cause| cause.to_string())?;
+        if self.blocklist.load().blocks(target.as_bytes()) {
+            return Err("has a host that is on this server's blocklist".into());
+        }
+        Ok(target)
+    }
 }

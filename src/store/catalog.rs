@@ -95,6 +95,11 @@ impl Catalog {
         self.domains.get(&id).filter(|domain| !domain.deleted)
     }
 
+    /// Returns a domain's name, or "" if it has been deleted.
+    pub fn host_name(&self, id: DomainId) -> &str {
+        self.domain(id).map_or("", |domain| domain.host.as_str())
+    }
+
     pub fn domains(&self) -> impl Iterator<Item = &Domain> {
         self.domains.values().filter(|domain| !domain.deleted)
     }

@@ -7,5 +7,6 @@ pub mod http_client;
 pub mod memory;
 pub mod metrics;
 pub mod random;
+pub mod task;
 pub mod terminal;
 pub mod varint;

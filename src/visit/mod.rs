@@ -1,5 +1,22 @@
 //! One visit to a link, from its request to its reply.
+//!
+//! ```text
+//! worker:   rate limits ─► redirect::decide ─► final ───────────────────────────► respond
+//! deferred:                       └► ask a peer, catch up, password, spend ─► final ─┘
+//! ```
+//!
+//! Whichever way a visit goes, it ends in one [`VisitOutcome`](crate::redirect::VisitOutcome), and
+//! `respond` alone turns that into a reply and a count.
 
-pub mod deferred;
-pub mod relay;
-pub mod worker;
+mod context;
+mod deferred;
+pub mod pages;
+mod password;
+mod proxies;
+mod respond;
+mod worker;
+
+pub use self::context::{Visit, VisitContext, VisitSettings};
+pub use self::proxies::Proxies;
+pub use self::respond::send_domain_url_or;
+pub use self::worker::VisitHandler;

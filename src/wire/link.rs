@@ -30,6 +30,13 @@ pub struct LinkPage<Link = LinkView> {
     pub next_cursor: Option<String>,
 }
 
+/// The body of the replies under `/urls`.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ShortUrl {
+    pub short_url: String,
+}
+
 /// The schema of [`LinkInput`] in a create.
 pub struct NewLink;
 

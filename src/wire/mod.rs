@@ -10,4 +10,8 @@ pub mod spreadsheet;
 
 pub use self::batch::{BatchOptions, BatchResult, BatchResults, ResultLink};
 pub use self::catalog::{DomainInput, DomainList, DomainView, KeyInput, KeyList, KeyView, Me};
-pub use self::link::{LinkPage, LinkPatch, LinkView, NewLink};
+pub use self::link::{LinkPage, LinkPatch, LinkView, NewLink, ShortUrl};
+
+pub fn to_json(body: &impl serde::Serialize) -> Vec<u8> {
+    serde_json::to_vec(body).expect("these types have only text keys, and memory takes every write")
+}

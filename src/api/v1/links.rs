@@ -1,85 +1,100 @@
-//! Reading one link, and listing many.
+//! Creates, reads, edits and deletes one link.
 
-use std::ops::ControlFlow;
-
-use schemars::JsonSchema;
-use serde::Serialize;
-
-use crate::api::view::link_reply;
-use crate::api::{Allow, Answer, Call, Filter, Lane, LinkView, Problem, Reply, Route};
+use super::retry;
+use crate::access::Allow;
+use crate::api::{Answer, ApiReply, Call, Route};
 use crate::http::Method;
-use crate::limits::{PAGE_DEFAULT_LINKS, PAGE_MAX_LINKS};
-use crate::link::LinkId;
+use crate::link::Link;
+use crate::service::{CreateOptions, Created, Error, Lane};
+use crate::store::ErrorKind;
+use crate::wire::{LinkPatch, LinkView, NewLink};
 
-#[derive(Serialize, JsonSchema)]
-#[schemars(rename = "LinkPage")]
-struct Page {
-    /// Last added first.
-    links: Vec<LinkView>,
-    /// Null on the last page.
-    next_cursor: Option<String>,
-}
+const LINK: &str = "/api/v1/links/{code}";
 
-pub(crate) fn routes() -> Vec<Route> {
+pub(super) fn routes() -> Vec<Route> {
+    let conditional = |route: Route| {
+        route
+            .link_in_path()
+            .header("If-Match", "Only if the link still has this ETag")
+            .fails(412, "The link has another ETag")
+    };
+    let create =
+        Route::new(Method::Post, "/api/v1/links", Allow::WritersOrAnonymous, Lane::Read, create);
     vec![
-        Route::new(Method::Get, "/api/v1/links", Allow::Readers, Lane::Read, list)
-            .summary("listLinks", "List and search links")
-            .filtered()
-            .query::<std::num::NonZeroU64>(
-                "limit",
-                "Links a page: 50 by default; more than 1,000 gives 1,000",
+        retry::declare(create)
+            .summary("createLink", "Create a link")
+            .body::<NewLink>()
+            .returns::<LinkView>(201, "The new link")
+            .returns::<LinkView>(200, "An existing link, by `if_exists`")
+            .fails(
+                409,
+                "The alias is taken, the URL has a link, or the Idempotency-Key had another body",
             )
-            .query::<String>("cursor", "The `next_cursor` of the page before")
-            .returns::<Page>(200, "A page"),
-        Route::new(Method::Get, "/api/v1/links/{code}", Allow::Readers, Lane::Read, show)
+            .fails(429, "Too many links a minute"),
+        Route::new(Method::Get, LINK, Allow::Readers, Lane::Read, show)
             .summary("getLink", "Read a link, live or not")
             .link_in_path()
             .returns::<LinkView>(200, "The link, with its ETag"),
+        conditional(Route::new(Method::Patch, LINK, Allow::Writers, Lane::Change, edit))
+            .summary("editLink", "Edit a link; null resets a field")
+            .body::<LinkPatch>()
+            .returns::<LinkView>(200, "The link, with its new ETag")
+            .fails(409, "Another link that ignores case has the same letters"),
+        conditional(Route::new(Method::Delete, LINK, Allow::Writers, Lane::Change, delete))
+            .summary("deleteLink", "Delete a link")
+            .returns_nothing(204, "Deleted"),
     ]
 }
 
-fn show(call: &Call) -> Answer {
-    Ok(link_reply(&call.app, 200, &call.link()?))
+async fn create(call: Call) -> Answer {
+    let options = CreateOptions { retry: retry::of(&call), ..CreateOptions::default() };
+    let Created { link, is_new, replayed } =
+        call.shortener.create(&call.caller, call.json()?, options).await?;
+    Ok(retry::mark(link_reply(&call, if is_new { 201 } else { 200 }, link), replayed))
 }
 
-fn list(call: &Call) -> Answer {
-    let limit = match call.query("limit").map(str::parse::<usize>) {
-        None => PAGE_DEFAULT_LINKS,
-        Some(Ok(limit @ 1..)) => limit.min(PAGE_MAX_LINKS),
-        Some(_) => return Err(Problem::field("limit", "must be a whole number, at least 1")),
-    };
-    // A cursor is the last ID shown. IDs only rise, so no change shifts a later page.
-    let cursor = call.query("cursor").map(str::parse::<LinkId>).transpose();
-    let cursor =
-        cursor.map_err(|_| Problem::field("cursor", "is not the next_cursor of a page"))?;
-    if limit <= PAGE_DEFAULT_LINKS && call.query("q").is_none() {
-        let filter = call.filter()?;
-        if filter.matches_all() {
-            return page(call, &filter, cursor, limit);
-        }
+async fn show(call: Call) -> Answer {
+    Ok(link_reply(&call, 200, call.shortener.link(&call.caller, call.link_name())?))
+}
+
+async fn edit(call: Call) -> Answer {
+    let edited = call.shortener.edit(&call.caller, call.link_name(), call.json()?, if_match(&call));
+    Ok(link_reply(&call, 200, edited.await.map_err(blame_if_match)?))
+}
+
+async fn delete(call: Call) -> Answer {
+    let deleted = call.shortener.delete(&call.caller, call.link_name(), if_match(&call));
+    deleted.await.map_err(blame_if_match)?;
+    Ok(ApiReply::empty(204))
+}
+
+fn link_reply(call: &Call, status: u16, link: Link) -> ApiReply {
+    let (etag, view) = (etag(&link), call.shortener.store.view());
+    ApiReply::json(status, &call.shortener.show(view.catalog(), link)).header("ETag", etag)
+}
+
+/// It holds the ID, so that a link never matches the tag of a deleted link with the same alias.
+fn etag(link: &Link) -> String {
+    format!("\"{}-{}\"", link.id, link.version)
+}
+
+/// Returns the test that `If-Match` asks for. Without that header, every link passes.
+fn if_match(call: &Call) -> impl Fn(&Link) -> bool {
+    |link| {
+        let request = call.request.as_request();
+        let lists = request.headers("if-match");
+        let mut tags = lists.flat_map(|list| list.split(|&byte| byte == b',')).peekable();
+        let current = etag(link);
+        tags.peek().is_none()
+            || tags.any(|tag| [b"*", current.as_bytes()].contains(&tag.trim_ascii()))
     }
-    Ok(Reply::in_lane(Lane::Slow, move |call| page(call, &call.filter()?, cursor, limit)))
 }
 
-fn page(call: &Call, filter: &Filter, cursor: Option<LinkId>, limit: usize) -> Answer {
-    let (mut links, mut more) = (Vec::new(), false);
-    call.app.scan(filter.owner(), cursor, |link| {
-        if filter.matches(link) {
-            if links.len() == limit {
-                more = true;
-                return ControlFlow::Break(());
-            }
-            links.push(link.to_link());
+fn blame_if_match(error: Error) -> Error {
+    match error.kind {
+        ErrorKind::Stale => {
+            Error::new(error.kind, "the link has changed since that ETag was read").at("If-Match")
         }
-        ControlFlow::Continue(())
-    })?;
-    let view = call.app.store.view();
-    let page = Page {
-        links: links
-            .iter()
-            .map(|link| crate::api::view::link_view(&call.app, view.catalog(), link))
-            .collect(),
-        next_cursor: links.last().filter(|_| more).map(|last| last.id.to_string()),
-    };
-    Ok(Reply::json(200, &page))
+        _ => error,
+    }
 }

@@ -1,10 +1,27 @@
-//! Shorthop's own API.
+//! Shorthop's own API, under `/api/v1/`, and its metrics.
 
-pub mod domains;
-pub mod export;
-pub mod keys;
-pub mod links;
-pub mod maintenance;
-pub mod metrics;
-pub mod qr;
-pub mod stats;
+mod batch;
+mod domains;
+mod keys;
+mod links;
+mod list;
+mod maintenance;
+pub(super) mod qr;
+mod retry;
+mod stats;
+
+use super::route::Route;
+
+pub(super) fn routes() -> Vec<Route> {
+    let topics = [
+        links::routes(),
+        list::routes(),
+        batch::routes(),
+        stats::routes(),
+        qr::routes(),
+        keys::routes(),
+        domains::routes(),
+        maintenance::routes(),
+    ];
+    topics.into_iter().flatten().collect()
+}

@@ -5,8 +5,10 @@ use std::fmt::Write;
 use qrcode::types::QrError;
 use qrcode::{Color, QrCode};
 
-use crate::api::{Allow, Answer, Call, Lane, Problem, Reply, Route};
+use crate::access::Allow;
+use crate::api::{Answer, ApiReply, Call, Route};
 use crate::http::Method;
+use crate::service::{Error, Lane};
 
 /// The light margin that readers need, in modules.
 const QUIET_ZONE: usize = 4;
@@ -14,43 +16,46 @@ const QUIET_ZONE: usize = 4;
 const PNG_MIN_PIXELS: usize = 1024;
 
 #[derive(schemars::JsonSchema)]
-#[schemars(rename = "QrFormat", rename_all = "lowercase", inline)]
-enum Format {
+#[schemars(rename_all = "lowercase", inline)]
+enum QrFormat {
     Svg,
     Png,
 }
 
-pub fn routes() -> Vec<Route> {
+pub(super) fn routes() -> Vec<Route> {
     vec![
         Route::new(Method::Get, "/api/v1/links/{code}/qr", Allow::Readers, Lane::Slow, image)
             .summary("getQrCode", "A QR code of the link's short URL")
             .link_in_path()
-            .query::<Format>("format", "The kind of image; svg by default")
+            .query::<QrFormat>("format", "The kind of image; svg by default")
             .returns_raw(200, "image/svg+xml", "The QR code")
             .returns_raw(200, "image/png", "The QR code"),
     ]
 }
 
-fn image(call: &Call) -> Answer {
+async fn image(call: Call) -> Answer {
     let format = match call.query("format") {
-        None | Some("svg") => Format::Svg,
-        Some("png") => Format::Png,
-        Some(_) => return Err(Problem::field("format", "must be svg or png")),
+        None | Some("svg") => QrFormat::Svg,
+        Some("png") => QrFormat::Png,
+        Some(_) => return Err(Error::field("format", "must be svg or png").into()),
     };
-    let symbol = Symbol::of(&call.app.short_url(&call.link()?))
-        .map_err(|error| Problem::invalid(format!("the short URL fits no QR code: {error}")))?;
+    let symbol =
+        QrImage::of(&call.short_url(&call.shortener.link(&call.caller, call.link_name())?))
+            .map_err(|error| Error::invalid(format!("the short URL fits no QR code: {error}")))?;
     Ok(match format {
-        Format::Svg => Reply::bytes(200, "image/svg+xml", symbol.svg().into_bytes()),
-        Format::Png => Reply::bytes(200, "image/png", symbol.png().map_err(Problem::unavailable)?),
+        QrFormat::Svg => ApiReply::bytes(200, "image/svg+xml", symbol.svg().into_bytes()),
+        QrFormat::Png => {
+            ApiReply::bytes(200, "image/png", symbol.png().map_err(Error::unavailable)?)
+        }
     })
 }
 
 /// A QR code with its quiet zone: a square of dark and light modules.
-pub struct Symbol(QrCode);
+pub struct QrImage(QrCode);
 
-impl Symbol {
-    pub fn of(text: &str) -> Result<Symbol, QrError> {
-        QrCode::new(text).map(Symbol)
+impl QrImage {
+    pub fn of(text: &str) -> Result<QrImage, QrError> {
+        QrCode::new(text).map(QrImage)
     }
 
     pub fn side(&self) -> usize {

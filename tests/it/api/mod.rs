@@ -5,6 +5,7 @@ mod create;
 mod dialects;
 mod domains;
 mod edit;
+mod events;
 mod follow;
 mod guards;
 mod keys;

@@ -1,32 +1,40 @@
 //! Tells the paths of links from the server's own.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place<'a> {
-    /// What follows the first slash.
-    Link(&'a str),
-    /// What follows `/urls/`.
-    UrlsLink(&'a str),
+pub enum PathKind<'a> {
+    Link(LinkPath<'a>),
     Root,
     Robots,
-    /// The API, the console and the like.
-    Service,
+    /// The API, the console and the health checks.
+    Api,
 }
 
-impl<'a> Place<'a> {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LinkPath<'a> {
+    /// The code and whatever follows it, as sent, without a first slash.
+    pub path: &'a str,
+    /// Whether `/urls/` came before it.
+    pub is_under_urls: bool,
+}
+
+impl<'a> PathKind<'a> {
     #[inline]
     pub fn of(path: &'a str) -> Self {
-        let Some(rest) = path.strip_prefix('/') else { return Self::Service };
+        let Some(rest) = path.strip_prefix('/') else { return Self::Api };
         match rest {
             "" => Self::Root,
             "robots.txt" => Self::Robots,
-            "urls" | "api/shorten" | "api/info" => Self::Service,
+            "urls" | "api/shorten" | "api/info" => Self::Api,
             _ if rest.starts_with("-/")
                 || rest.starts_with("api/v1/")
                 || rest.starts_with(".well-known/acme-challenge/") =>
             {
-                Self::Service
+                Self::Api
             }
-            _ => rest.strip_prefix("urls/").map_or(Self::Link(rest), Self::UrlsLink),
+            _ => Self::Link(match rest.strip_prefix("urls/") {
+                Some(path) => LinkPath { path, is_under_urls: true },
+                None => LinkPath { path: rest, is_under_urls: false },
+            }),
         }
     }
 }
@@ -43,7 +51,8 @@ mod tests {
         for alias in own.split(' ').chain(near.split(' ')) {
             let path = format!("/{alias}");
             assert_eq!(
-                Place::of(&path) == Place::Link(alias),
+                PathKind::of(&path)
+                    == PathKind::Link(LinkPath { path: alias, is_under_urls: false }),
                 Code::parse(alias).is_ok(),
                 "{alias}"
             );

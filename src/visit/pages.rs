@@ -1,34 +1,14 @@
 //! The few pages that a visitor may see. They are constants: none holds any user's text.
 
-use crate::http::{Handled, Reply, ReplyHead, Response};
-
-const HTML: &str = "text/html; charset=utf-8";
-/// There is no `form-action`, as browsers would apply it to the redirect after a password.
-const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'";
+/// The Content-Security-Policy. It has no `form-action`, as browsers would apply it to the redirect after a password.
+pub(super) const POLICY: &str =
+    "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'";
 
 pub const ROBOTS: &str = "User-agent: *\nDisallow: /-/\nDisallow: /api/v1/\n";
 
 pub struct Page {
-    status: u16,
-    html: &'static str,
-}
-
-impl Page {
-    pub fn send(&self, reply: impl Reply) -> Handled {
-        let head = reply.status(self.status).no_store();
-        head.header("Content-Security-Policy", POLICY).body(HTML, self.html.as_bytes())
-    }
-
-    pub fn response(&self) -> Response {
-        Response::new(self.status)
-            .with_header("Cache-Control", "no-store")
-            .with_header("Content-Security-Policy", POLICY)
-            .with_body(HTML, self.html.as_bytes())
-    }
-
-    pub fn retry_after(&self, secs: u64) -> Response {
-        self.response().with_header("Retry-After", secs.to_string())
-    }
+    pub(super) status: u16,
+    pub(super) html: &'static str,
 }
 
 macro_rules! page {
@@ -76,7 +56,8 @@ pub const WRONG_PASSWORD: Page =
 pub const TOO_MANY_GUESSES: Page =
     page!(429, "Protected link", "<p role=alert>Too many tries. Wait a minute.", form!());
 pub const WRONG_METHOD: Page = page!(405, "Method not allowed", "<p>Open this link in a browser.");
-pub const TOO_MANY: Page = page!(429, "Too many requests", "<p>Wait a moment, and try again.");
+pub const TOO_MANY_VISITS: Page =
+    page!(429, "Too many requests", "<p>Wait a moment, and try again.");
 pub const UNAVAILABLE: Page = page!(
     503,
     "Try again shortly",

@@ -1,0 +1,49 @@
+//! Every way in which a visit can end.
+
+use super::location::{Forward, write_location};
+use crate::access::Wait;
+use crate::http::Response;
+use crate::store::LinkRef;
+
+#[derive(Clone, Copy)]
+pub enum VisitOutcome<'a> {
+    Redirect(Redirect<'a>),
+    /// There is no live link. The visitor gets the domain's `not_found_url`, or else a 404.
+    Miss(Option<&'a [u8]>),
+    /// A page without the target, for a preview of a link that counts its visits.
+    Withheld,
+    AskPassword,
+    WrongPassword,
+    WrongMethod {
+        allow: &'static str,
+    },
+    TooManyGuesses(Wait),
+    TooManyVisits(Wait),
+    /// Something that the visit depends on is busy or down.
+    Unavailable,
+    /// The reply of the node that holds the link.
+    FromPeer(&'a Response),
+    /// A peer passed the visit here, but this node does not hold its link.
+    Misdirected,
+}
+
+/// A redirect to a link's target.
+#[derive(Clone, Copy)]
+pub struct Redirect<'a> {
+    pub link: LinkRef<'a>,
+    pub status: u16,
+    /// For how long a browser may keep it. `None` if it must not be stored.
+    pub max_age_secs: Option<u64>,
+    /// Whether the reply's body names the short URL, as `GET /urls/{code}` promises.
+    pub names_short_url: bool,
+    pub(super) target: &'a [u8],
+    pub(super) forward: Forward<'a>,
+}
+
+impl Redirect<'_> {
+    /// Appends the value of the `Location` header.
+    #[inline]
+    pub fn write_location(&self, out: &mut Vec<u8>) {
+        write_location(self.target, self.forward, out);
+    }
+}

@@ -1,0 +1,146 @@
+//! Creates many links with one sync. Each row succeeds or fails alone.
+
+use super::caller::Caller;
+use super::error::Error;
+use super::event::{Action, Event, Origin, Subject};
+use super::idempotency::Retry;
+use super::lookup::LinkName;
+use super::plan::{PlannedRow, Planner};
+use super::pool::Lane;
+use super::shortener::Shortener;
+use crate::access::{Allow, Buckets};
+use crate::limits::{BATCH_MAX_BYTES, BATCH_MAX_LINKS};
+use crate::link::fields::LinkInput;
+use crate::link::{Code, DomainId, Link};
+use crate::store::{Change, Committed, ErrorKind, Outcome, Receipt, ReceiptRow, Transaction};
+use crate::wire::BatchOptions;
+
+/// Percent-encoding can treble a target, so no batch stores more than this.
+const REPLAYED_TARGETS_MAX_BYTES: usize = 3 * BATCH_MAX_BYTES;
+
+pub struct BatchOutcome {
+    /// For each row, in order: what it did to which link. It did nothing if the link was there.
+    pub rows: Vec<Result<(Option<Action>, RowLink), Error>>,
+    /// The request was a retry, and this is its first result again.
+    pub replayed: bool,
+}
+
+pub enum RowLink {
+    Whole(Box<Link>),
+    /// In a replay whose whole links would take too much room.
+    Named(DomainId, Code),
+    /// The link has been deleted since or, in a dry run, its domain does not exist yet.
+    Missing,
+}
+
+impl Shortener {
+    /// `rows` holds an error for each row that could not be decoded.
+    pub async fn batch(
+        &self,
+        caller: &Caller,
+        rows: impl ExactSizeIterator<Item = Result<LinkInput, Error>> + Clone,
+        options: BatchOptions,
+        retry: Option<Retry<'_>>,
+    ) -> Result<BatchOutcome, Error> {
+        caller.require(Allow::Writers)?;
+        self.enter(Lane::Slow, caller).await?;
+        if rows.len() > BATCH_MAX_LINKS {
+            let detail = format!("a batch holds at most {BATCH_MAX_LINKS} links");
+            return Err(Error::new(ErrorKind::TooLarge, detail).at("links"));
+        }
+        // A dry run changes nothing, so it leaves its key free for the real one.
+        let retry = retry.map(|retry| self.hash_retry(caller, retry)).transpose()?;
+        let retry = retry.filter(|_| !options.dry_run);
+        let replay = |receipt| {
+            let receipt = retry.expect("only a retry is replayed").verify(receipt)?;
+            Ok(self.replay_batch(caller, receipt, rows.clone()))
+        };
+        let (idempotency, now) = (retry.map(|retry| retry.hashes), caller.now());
+        if let Some(receipt) = idempotency.and_then(|it| self.store.receipt(it.key, now)) {
+            return replay(receipt);
+        }
+        if !options.dry_run {
+            self.quota(caller, Buckets::peek)?;
+        }
+        let (planned, loop_lock) = Planner::new(self, caller, options).plan(rows.clone())?;
+        let (changes, known): (_, Vec<_>) = planned.into_iter().map(split).unzip();
+        let transaction = Transaction { changes, now, dry_run: options.dry_run, idempotency };
+        let committed = self.store.commit(transaction)?;
+        drop(loop_lock);
+        let outcomes = match committed {
+            Committed::Replayed(receipt) => return replay(receipt),
+            Committed::Decided(outcomes) => outcomes,
+        };
+        let result = |(known, outcome): (Option<_>, _)| known.unwrap_or_else(|| result_of(outcome));
+        let rows: Vec<_> = known.into_iter().zip(outcomes).map(result).collect();
+        if !options.dry_run {
+            let events = rows.iter().filter_map(|row| match row {
+                Ok((Some(action), RowLink::Whole(link))) => {
+                    Some(Event { action: *action, subject: Subject::Link(link) })
+                }
+                _ => None,
+            });
+            self.emit_all(Origin::Batch(caller), &events.collect::<Vec<_>>());
+        }
+        Ok(BatchOutcome { rows, replayed: false })
+    }
+
+    fn replay_batch(
+        &self,
+        caller: &Caller,
+        receipt: Receipt,
+        inputs: impl Iterator<Item = Result<LinkInput, Error>>,
+    ) -> BatchOutcome {
+        // Edits since then can have made the targets far longer than the request.
+        let mut target_bytes = 0;
+        let mut bounded = |link: Link| {
+            target_bytes += link.spec.target.as_bytes().len();
+            match target_bytes > REPLAYED_TARGETS_MAX_BYTES {
+                true => RowLink::Named(link.domain, link.code),
+                false => RowLink::Whole(Box::new(link)),
+            }
+        };
+        let replay_row = |(row, input): (_, Result<LinkInput, _>)| match row {
+            ReceiptRow::Link { created, id, domain, code } => {
+                let link = self.recall(caller, (id, domain, code), receipt.at, input)?;
+                Ok((created.then_some(Action::Create), bounded(link)))
+            }
+            // The receipt names no link for such a row, so it is looked up by the row's alias.
+            ReceiptRow::Unchanged => {
+                let LinkInput { domain, alias, .. } = input?;
+                let name = LinkName { domain: domain.as_deref(), code: &alias.unwrap_or_default() };
+                Ok((None, self.link(caller, name).map_or(RowLink::Missing, &mut bounded)))
+            }
+            ReceiptRow::Failed { kind, detail } => Err(Error { detail, ..Error::new(kind, "") }),
+        };
+        let rows = receipt.rows.into_iter().zip(inputs).map(replay_row).collect();
+        BatchOutcome { rows, replayed: true }
+    }
+}
+
+type RowResult = Result<(Option<Action>, RowLink), Error>;
+
+/// Returns a row's change, and its result if that is known without the store.
+fn split(row: PlannedRow) -> (Change, Option<RowResult>) {
+    let (kept, result) = match row {
+        PlannedRow::Store(create) => return (Change::Create(create), None),
+        PlannedRow::Same(link) => (ReceiptRow::Unchanged, Ok((None, RowLink::Whole(link)))),
+        PlannedRow::WouldAddDomain => {
+            (ReceiptRow::Unchanged, Ok((Some(Action::Create), RowLink::Missing)))
+        }
+        PlannedRow::Refused(error) => {
+            (ReceiptRow::Failed { kind: error.kind, detail: error.detail.clone() }, Err(error))
+        }
+    };
+    (Change::Skip(kept), Some(result))
+}
+
+fn result_of(outcome: Outcome) -> RowResult {
+    match outcome {
+        Outcome::Created(link) => Ok((Some(Action::Create), RowLink::Whole(link))),
+        Outcome::Replaced(link) => Ok((Some(Action::Overwrite), RowLink::Whole(link))),
+        Outcome::Reused(link) => Ok((None, RowLink::Whole(link))),
+        Outcome::Refused(refusal) => Err(refusal.into()),
+        _ => unreachable!("a batch only creates links"),
+    }
+}

@@ -1,0 +1,41 @@
+//! What the service announces after each committed change.
+
+use super::caller::Caller;
+use crate::link::{Host, KeyId, Link};
+use crate::store::Catalog;
+
+/// One committed change. A dry run, a replayed request and a spent visit emit none.
+#[derive(Clone, Copy, Debug)]
+pub struct Event<'a> {
+    pub action: Action,
+    pub subject: Subject<'a>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Action {
+    Create,
+    Edit,
+    Overwrite,
+    Delete,
+    Revoke,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Subject<'a> {
+    /// The link after the change, or before it if it was deleted.
+    Link(&'a Link),
+    Key(KeyId),
+    Domain(&'a Host),
+}
+
+/// What caused some events.
+#[derive(Clone, Copy, Debug)]
+pub enum Origin<'a> {
+    Call(&'a Caller),
+    Batch(&'a Caller),
+    /// The server itself, as it started.
+    Start,
+}
+
+/// Receives the events of one commit, on a thread of the pool, before their caller is answered.
+pub type Subscriber = Box<dyn Fn(Origin<'_>, &[Event<'_>], &Catalog) + Send + Sync>;

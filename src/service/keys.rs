@@ -1,0 +1,115 @@
+//! Makes, lists and revokes keys, and tells a caller what its own may do.
+
+use std::num::NonZeroU32;
+use std::path::Path;
+
+use super::caller::Caller;
+use super::error::Error;
+use super::event::{Action, Event, Origin, Subject};
+use super::lookup::domain_named;
+use super::pool::Lane;
+use super::shortener::Shortener;
+use crate::access::{self, AdminKeyError, Allow, Grant, Principal, Role, role_name};
+use crate::link::fields::JsonTime;
+use crate::link::{ANONYMOUS, DomainId, KeyId, check_owner};
+use crate::store::{Catalog, Change, Key, Outcome};
+use crate::sys::clock::unix_now;
+use crate::wire::{KeyInput, KeyList, KeyView, Me};
+
+impl Shortener {
+    pub fn me(&self, caller: &Caller) -> Me {
+        let (view, principal) = (self.store.view(), &caller.principal);
+        let catalog = view.catalog();
+        let usable = catalog.domains().filter(|domain| match principal {
+            Principal::Anonymous => domain.id == catalog.default_domain(),
+            Principal::Key(_) => principal.may_create_in(domain.id),
+        });
+        Me {
+            role: principal.role().map_or(ANONYMOUS, role_name).into(),
+            owner: principal.owner().into(),
+            key_id: principal.key_id(),
+            domains: usable.map(|domain| domain.host.to_string()).collect(),
+            default_domain: catalog.host_name(catalog.default_domain()).into(),
+            anonymous: self.settings.anonymous_rate.is_some(),
+        }
+    }
+
+    /// Returns the keys that are not revoked.
+    pub fn keys(&self, caller: &Caller) -> Result<KeyList, Error> {
+        caller.require(Allow::Auditors)?;
+        let view = self.store.view();
+        let working = view.catalog().keys().filter(|key| key.revoked_at.is_none());
+        Ok(KeyList { keys: working.map(|key| key_view(view.catalog(), key)).collect() })
+    }
+
+    /// Returns the new key, with its secret.
+    pub async fn create_key(&self, caller: &Caller, input: KeyInput) -> Result<KeyView, Error> {
+        caller.require(Allow::Admin)?;
+        self.enter(Lane::Change, caller).await?;
+        let KeyInput { owner, role, rate, domains } = input;
+        check_owner(&owner).map_err(|cause| Error::field("owner", cause))?;
+        let view = self.store.view();
+        let grant = Grant {
+            owner,
+            role: role.as_deref().map_or(Ok(Role::Writer), role_named)?,
+            rate: rate.map(NonZeroU32::get),
+            domains: domains.map(|names| domains_named(view.catalog(), &names)).transpose()?,
+        };
+        let (key, token) = access::issue_key(&self.store, &grant, caller.now())?;
+        self.emit(caller, Action::Create, Subject::Key(key.id));
+        Ok(KeyView { key: Some(token), ..key_view(view.catalog(), &key) })
+    }
+
+    /// `id` is `None` if the caller named something that cannot be a key's ID.
+    pub async fn revoke_key(&self, caller: &Caller, id: Option<KeyId>) -> Result<(), Error> {
+        caller.require(Allow::Admin)?;
+        self.enter(Lane::Change, caller).await?;
+        let view = self.store.view();
+        match id.and_then(|id| view.catalog().key(id)).filter(|key| key.revoked_at.is_none()) {
+            Some(key) if self.commit_one(caller, Change::RevokeKey(key.id))? == Outcome::Done => {
+                self.emit(caller, Action::Revoke, Subject::Key(key.id));
+                Ok(())
+            }
+            _ => Err(Error::not_found("there is no key with this id")),
+        }
+    }
+
+    /// Leaves a working admin key in the file at `path`, making a new one if need be.
+    pub fn ensure_admin_key(&self, path: &Path) -> Result<(), AdminKeyError> {
+        if let Some(id) = access::ensure_admin_key(&self.store, path, unix_now())? {
+            let event = Event { action: Action::Create, subject: Subject::Key(id) };
+            self.emit_all(Origin::Start, &[event]);
+        }
+        Ok(())
+    }
+}
+
+fn role_named(name: &str) -> Result<Role, Error> {
+    Role::ALL.into_iter().find(|&role| role_name(role) == name).ok_or_else(|| {
+        Error::field("role", format!("must be one of {}", Role::ALL.map(role_name).join(", ")))
+    })
+}
+
+fn domains_named(catalog: &Catalog, names: &[String]) -> Result<Vec<DomainId>, Error> {
+    let unknown = |name| Error::field("domains", format_args!("{name:?} is not a known domain"));
+    let ids = names.iter().map(|name| domain_named(catalog, Some(name)).map_err(|_| unknown(name)));
+    let mut ids = ids.collect::<Result<Vec<_>, _>>()?;
+    ids.sort_unstable();
+    ids.dedup();
+    Ok(ids)
+}
+
+fn key_view(catalog: &Catalog, key: &Key) -> KeyView {
+    let hosts = |ids: &Vec<DomainId>| {
+        ids.iter().filter_map(|&id| Some(catalog.domain(id)?.host.to_string())).collect()
+    };
+    KeyView {
+        id: key.id,
+        key: None,
+        owner: key.owner.clone(),
+        role: role_name(key.role).into(),
+        rate: key.rate,
+        domains: key.domains.as_ref().map(hosts),
+        created_at: JsonTime(key.created_at),
+    }
+}

@@ -1,0 +1,90 @@
+//! Reads many links: a page of a list, or all of an export.
+
+use std::io;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use super::caller::Caller;
+use super::error::Error;
+use super::filter::{Filter, LinkQuery};
+use super::pool::Lane;
+use super::shortener::Shortener;
+use crate::access::Allow;
+use crate::cluster::Order;
+use crate::limits::{PAGE_DEFAULT_LINKS, PAGE_MAX_LINKS};
+use crate::link::LinkId;
+use crate::store::LinkRef;
+use crate::wire::LinkPage;
+use crate::wire::export::{ExportFormat, ExportWriter, ExportedLink};
+
+impl Shortener {
+    /// Returns up to `limit` links, newest first. A cursor is the last ID of the page before. IDs only
+    /// rise, so no change shifts a later page.
+    pub async fn list(
+        &self,
+        caller: &Caller,
+        query: LinkQuery<'_>,
+        cursor: Option<LinkId>,
+        limit: usize,
+    ) -> Result<LinkPage, Error> {
+        caller.require(Allow::Readers)?;
+        let is_unfiltered =
+            query == LinkQuery::default() && caller.principal.only_owner().is_none();
+        if !is_unfiltered || limit > PAGE_DEFAULT_LINKS {
+            self.enter(Lane::Slow, caller).await?;
+        }
+        let filter = Filter::new(&caller.principal, self.store.view().catalog(), query)?;
+        let (mut links, mut more) = (Vec::new(), false);
+        self.scan(filter.owner(), cursor, |link| {
+            if filter.matches(link) {
+                more = links.len() == limit.min(PAGE_MAX_LINKS);
+                if more {
+                    return ControlFlow::Break(());
+                }
+                links.push(link.to_link());
+            }
+            ControlFlow::Continue(())
+        })?;
+        let view = self.store.view();
+        Ok(LinkPage {
+            next_cursor: links.last().filter(|_| more).map(|last| last.id.to_string()),
+            links: links.into_iter().map(|link| self.show(view.catalog(), link)).collect(),
+        })
+    }
+
+    /// Returns a function that writes the matching links, oldest first, and blocks while it does.
+    /// They are as of this call, except on a shard, which reads the database page by page.
+    pub fn export(
+        self: &Arc<Self>,
+        caller: &Caller,
+        query: LinkQuery<'_>,
+        format: ExportFormat,
+    ) -> Result<impl FnOnce(&mut dyn io::Write) -> io::Result<()> + Send + use<>, Error> {
+        caller.require(Allow::Readers)?;
+        let (this, snapshot) = (Arc::clone(self), self.store.snapshot());
+        let filter = Filter::new(&caller.principal, snapshot.catalog(), query)?;
+        let is_admin = caller.principal.is_admin();
+        Ok(move |out: &mut dyn io::Write| {
+            let mut writer = ExportWriter::new(format, out)?;
+            let mut write = |link: LinkRef<'_>| {
+                if !filter.matches(link) {
+                    return Ok(());
+                }
+                let password_hash = link.password_hash().filter(|_| is_admin).map(String::from);
+                let link = this.show(snapshot.catalog(), link.to_link());
+                writer.write(&ExportedLink { link, password_hash })
+            };
+            if let Some(shard) = this.as_shard() {
+                let mut written = Ok(());
+                let scanned = shard.scan(Order::OldestFirst, |link| {
+                    written = write(link);
+                    if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+                });
+                scanned.map_err(io::Error::other).and(written)?;
+            } else {
+                snapshot.links().try_for_each(write)?;
+            }
+            writer.finish()
+        })
+    }
+}

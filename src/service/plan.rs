@@ -1,0 +1,207 @@
+//! Decides what to do with each row of a batch, before anything goes to the store.
+
+use std::sync::Arc;
+
+use super::caller::Caller;
+use super::draft::{Draft, check_domain};
+use super::error::Error;
+use super::lookup::domain_named;
+use super::loops::{LoopLock, PendingLinks};
+use super::shortener::Shortener;
+use crate::access::{Buckets, password};
+use crate::link::fields::{LinkInput, Purpose};
+use crate::link::{DomainId, Host, Link, Spec};
+use crate::store::{Create, ErrorKind, Overwrite, View};
+use crate::wire::BatchOptions;
+
+/// Each hash takes tens of milliseconds.
+const PASSWORDS_MAX: usize = 100;
+/// Each new domain is a commit of its own.
+const NEW_DOMAINS_MAX: usize = 100;
+/// Stands for a domain that has not been added yet.
+const NEW_DOMAIN: DomainId = DomainId::MAX;
+
+pub(super) enum PlannedRow {
+    Store(Box<Create>),
+    /// With `skip_same`, the row equals this stored link.
+    Same(Box<Link>),
+    /// In a dry run, a valid row whose domain would have been added first.
+    WouldAddDomain,
+    Refused(Error),
+}
+
+pub(super) struct Planner<'a> {
+    shortener: &'a Shortener,
+    caller: &'a Caller,
+    options: BatchOptions,
+    view: Arc<View>,
+    passwords: usize,
+    new_domains: usize,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(shortener: &'a Shortener, caller: &'a Caller, options: BatchOptions) -> Self {
+        let view = shortener.store.view();
+        Self { shortener, caller, options, view, passwords: 0, new_domains: 0 }
+    }
+
+    /// Returns the plan, and perhaps a lock guard. Hold that until the rows are committed.
+    pub fn plan(
+        mut self,
+        rows: impl Iterator<Item = Result<LinkInput, Error>>,
+    ) -> Result<(Vec<PlannedRow>, Option<LoopLock<'a>>), Error> {
+        let plan_row =
+            |row: Result<_, _>| row.and_then(|input| self.row(input)).or_else(refuse_row);
+        let mut planned = rows.map(plan_row).collect::<Result<Vec<_>, _>>()?;
+        let loop_lock = self.refuse_loops(&mut planned)?;
+        Ok((planned, loop_lock))
+    }
+
+    fn row(&mut self, input: LinkInput) -> Result<PlannedRow, Error> {
+        let Self { shortener, caller, options, .. } = *self;
+        let (domain, new_host) = self.domain(input.domain.as_deref())?;
+        let overwrite = Overwrite {
+            keep_owner: input.owner.is_none(),
+            keep_created_at: input.created_at.is_none(),
+            keep_blocked: input.blocked.is_absent(),
+        };
+        let mut draft = shortener.draft(&caller.principal, domain, input, caller.now())?;
+        draft.create.overwrite = options.overwrite.then_some(overwrite);
+        self.passwords += usize::from(draft.password.is_some());
+        if draft.password.is_some() && self.passwords > PASSWORDS_MAX {
+            return Err(Error::field(
+                "password",
+                format!("a batch can set at most {PASSWORDS_MAX}"),
+            ));
+        }
+        if let Some(same) = self.compare_with_stored(&mut draft)? {
+            return Ok(PlannedRow::Same(Box::new(same)));
+        }
+        if !options.dry_run {
+            shortener.quota(caller, Buckets::take)?;
+        }
+        match new_host {
+            // Loops through a domain that is not there yet go unseen.
+            Some(_) if options.dry_run => return Ok(PlannedRow::WouldAddDomain),
+            Some(host) => draft.create.domain = self.add_domain(host)?,
+            None => {}
+        }
+        Ok(PlannedRow::Store(Box::new(draft.hashed()?)))
+    }
+
+    /// Returns the row's domain, and its host if it must be added. That waits until the row is valid.
+    fn domain(&self, name: Option<&str>) -> Result<(DomainId, Option<Host>), Error> {
+        let (principal, catalog) = (&self.caller.principal, self.view.catalog());
+        let unknown = match domain_named(catalog, name) {
+            Ok(domain) => return check_domain(principal, catalog, domain).map(|()| (domain, None)),
+            Err(unknown) => unknown,
+        };
+        match name.filter(|_| self.options.create_domains).map(Host::parse) {
+            Some(Ok(host)) if principal.is_admin() && principal.may_create_in(NEW_DOMAIN) => {
+                Ok((NEW_DOMAIN, Some(host)))
+            }
+            Some(Ok(host)) => {
+                let detail = format!("{host} is not known, and only an admin can add it");
+                Err(Error::forbidden(detail).at("domain"))
+            }
+            _ => Err(unknown),
+        }
+    }
+
+    fn add_domain(&mut self, host: Host) -> Result<DomainId, Error> {
+        self.new_domains += 1;
+        if self.new_domains > NEW_DOMAINS_MAX {
+            return Err(Error::field(
+                "domain",
+                format!("a batch can add at most {NEW_DOMAINS_MAX}"),
+            ));
+        }
+        let domain = self.shortener.ensure_domain(self.caller, host)?;
+        self.view = self.shortener.store.view();
+        Ok(domain)
+    }
+
+    /// Compares the row with the link that has its alias, if the batch's options ask for that.
+    /// Returns that link if the row is to be skipped.
+    fn compare_with_stored(&self, draft: &mut Draft) -> Result<Option<Link>, Error> {
+        let BatchOptions { skip_same, overwrite, .. } = self.options;
+        let Some(alias) = draft.create.alias.as_ref().filter(|_| skip_same || overwrite) else {
+            return Ok(None);
+        };
+        let stored = self.shortener.find(&self.view, draft.create.domain, alias)?;
+        let Some(stored) = stored.filter(|link| self.caller.principal.sees(&link.spec.owner))
+        else {
+            return Ok(None);
+        };
+        match skip_same.then(|| first_difference(draft, &stored.spec)) {
+            Some(None) => return Ok(Some(stored)),
+            Some(Some(field)) if !overwrite => {
+                let detail = format!("is taken by a link with another {field}");
+                return Err(Error::new(ErrorKind::Conflict, detail).at("alias"));
+            }
+            _ => {}
+        }
+        let limits = &mut draft.create.spec.limits;
+        if limits.counts_visits() {
+            limits.spent = limits.spent.max(self.shortener.clicks.total(&stored));
+        }
+        Ok(None)
+    }
+
+    fn refuse_loops(&self, rows: &mut [PlannedRow]) -> Result<Option<LoopLock<'a>>, Error> {
+        let check = self.shortener.loop_check(&self.view);
+        let points_here = |row: &&mut PlannedRow| match row {
+            PlannedRow::Store(create) => check.points_here(create.spec.target.as_bytes()),
+            _ => false,
+        };
+        let mut inward = rows.iter_mut().filter(points_here).peekable();
+        if inward.peek().is_none() {
+            return Ok(None);
+        }
+        let loop_lock = self.shortener.loop_lock.lock();
+        let view = self.shortener.store.view();
+        let mut pending = PendingLinks::new(self.shortener, &view);
+        for row in inward {
+            if let PlannedRow::Store(create) = row
+                && self.may_be_stored(create, &view, &pending)?
+                && let Err(error) = pending.add(create.domain, create.alias.as_ref(), &create.spec)
+            {
+                *row = refuse_row(error)?;
+            }
+        }
+        Ok(Some(loop_lock))
+    }
+
+    /// Whether the store may accept a row. One that it will refuse must not take the place, in the
+    /// loop check, of the link that stays.
+    fn may_be_stored(
+        &self,
+        create: &Create,
+        view: &View,
+        pending: &PendingLinks<'_>,
+    ) -> Result<bool, Error> {
+        let Some(alias) = &create.alias else { return Ok(true) };
+        let Some(Link { spec, .. }) = self.shortener.find(view, create.domain, alias)? else {
+            return Ok(self.options.overwrite || !pending.has(create.domain, alias));
+        };
+        let own = self.caller.principal.sees(&spec.owner) && !spec.flags.blocked;
+        Ok(self.options.overwrite && (create.admin || own))
+    }
+}
+
+/// Returns the name of the first setting in which a row differs from a stored link.
+fn first_difference(draft: &Draft, stored: &Spec) -> Option<&'static str> {
+    let new = &draft.create.spec;
+    let same_password = || match (&draft.password, &stored.password_hash) {
+        (Some(password), Some(hash)) => password::verify(password.as_bytes(), hash),
+        (Some(_), None) => false,
+        (None, hash) => new.password_hash == *hash,
+    };
+    let setting = new.differences(stored).find(|field| field.purpose == Purpose::Setting);
+    setting.map(|field| field.name).or_else(|| (!same_password()).then_some("password"))
+}
+
+/// An outage fails the whole batch, since a row's error would be replayed to every retry.
+fn refuse_row(error: Error) -> Result<PlannedRow, Error> {
+    if error.kind == ErrorKind::Unavailable { Err(error) } else { Ok(PlannedRow::Refused(error)) }
+}

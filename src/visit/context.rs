@@ -1,0 +1,111 @@
+//! A visit, what all visits share, and how one is counted.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::proxies::Proxies;
+use crate::access::{Buckets, Client, Rate, Wait};
+use crate::analytics::{Analytics, Click, Producer};
+use crate::clicks::ClickCounter;
+use crate::http::{Peer, Request};
+use crate::redirect::LinkPath;
+use crate::service::Shortener;
+use crate::store::LinkRef;
+use crate::sys::clock::Time;
+
+pub struct Visit<'a> {
+    pub request: &'a Request<'a>,
+    pub peer: &'a Peer,
+    pub path: LinkPath<'a>,
+    pub now: Time,
+}
+
+#[derive(Default)]
+pub struct VisitSettings {
+    /// Visits for each address.
+    pub visit_rate: Option<Rate>,
+    /// Misses for each address.
+    pub miss_rate: Option<Rate>,
+    pub proxies: Proxies,
+}
+
+/// What the visits of all workers share.
+pub struct VisitContext {
+    pub(super) shortener: Arc<Shortener>,
+    pub(super) settings: VisitSettings,
+    /// A table for each limit, so that a flood against one evicts nothing from another.
+    visits: Buckets,
+    misses: Buckets,
+    pub(super) guesses: Buckets,
+    /// Counts the visits that were deferred. Each worker has its own for the others.
+    pub(super) deferred_recorder: Mutex<ClickRecorder>,
+}
+
+impl VisitContext {
+    pub fn new(shortener: Arc<Shortener>, settings: VisitSettings) -> Arc<Self> {
+        Arc::new(Self {
+            deferred_recorder: Mutex::new(ClickRecorder::new(&shortener)),
+            shortener,
+            settings,
+            visits: Buckets::default(),
+            misses: Buckets::default(),
+            guesses: Buckets::default(),
+        })
+    }
+
+    pub(super) fn client_address(&self, visit: &Visit<'_>) -> IpAddr {
+        self.settings.proxies.client_address(visit.request, visit.peer)
+    }
+
+    /// Fails if the visitor has used up its visits or its misses.
+    #[inline(never)]
+    pub(super) fn check_rates(&self, visit: &Visit<'_>) -> Result<(), Wait> {
+        let VisitSettings { visit_rate, miss_rate, .. } = self.settings;
+        let client = Client::address(self.client_address(visit));
+        miss_rate.map_or(Ok(()), |rate| self.misses.peek(client, rate, visit.now))?;
+        visit_rate.map_or(Ok(()), |rate| self.visits.take(client, rate, visit.now))
+    }
+
+    /// This miss is answered in any case. It is the visitor's next visit that may be refused.
+    pub(super) fn count_miss(&self, visit: &Visit<'_>) {
+        if let Some(rate) = self.settings.miss_rate {
+            let _ = self.misses.take(Client::address(self.client_address(visit)), rate, visit.now);
+        }
+    }
+}
+
+/// One thread's ends of the click counter and of the analytics ring.
+pub(super) struct ClickRecorder {
+    counter: ClickCounter,
+    events: Option<Producer>,
+}
+
+impl ClickRecorder {
+    pub fn new(shortener: &Shortener) -> Self {
+        let events = shortener.analytics.as_ref().map(Analytics::producer);
+        Self { counter: shortener.clicks.counter(), events }
+    }
+
+    #[inline]
+    pub fn record(&mut self, context: &VisitContext, visit: &Visit<'_>, link: LinkRef<'_>) {
+        self.counter.count(link.id());
+        let Some(events) = &mut self.events else { return };
+        let Visit { request, peer, .. } = visit;
+        let is_trusted = |_: &&str| context.settings.proxies.is_proxied(request, peer);
+        let country =
+            events.country_header().filter(is_trusted).and_then(|name| request.header(name));
+        events.record(&Click {
+            link: link.id(),
+            domain: link.domain(),
+            code: link.code(),
+            time: visit.now.unix_secs(),
+            address: events.wants_address().then(|| context.client_address(visit)),
+            user_agent: request.user_agent,
+            referer: request.referer,
+            country: country.unwrap_or_default(),
+            prefetch: request.prefetch,
+        });
+    }
+}

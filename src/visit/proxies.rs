@@ -1,0 +1,36 @@
+//! Who sent a request that may have come through a proxy, or through another node.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use crate::access::TrustedProxies;
+use crate::cluster::{Cluster, Visitor};
+use crate::http::{Peer, Request};
+
+/// Those whose word on a client's address counts.
+#[derive(Clone, Default)]
+pub struct Proxies {
+    pub trusted: TrustedProxies,
+    pub cluster: Option<Arc<Cluster>>,
+}
+
+impl Proxies {
+    /// Returns the peer's address, or the one that a trusted proxy or another node gives.
+    pub fn client_address(&self, request: &Request<'_>, peer: &Peer) -> IpAddr {
+        match self.passed_visitor(request) {
+            Some(visitor) => visitor.address,
+            None => self.trusted.client(peer.address(), request.headers("x-forwarded-for")),
+        }
+    }
+
+    /// Whether the request came in through a trusted proxy.
+    pub(super) fn is_proxied(&self, request: &Request<'_>, peer: &Peer) -> bool {
+        let here = || self.trusted.trusts(peer.address());
+        self.passed_visitor(request).map_or_else(here, |visitor| visitor.proxied)
+    }
+
+    #[inline]
+    fn passed_visitor(&self, request: &Request<'_>) -> Option<Visitor> {
+        self.cluster.as_ref()?.visitor_of(request)
+    }
+}
