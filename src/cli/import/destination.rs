@@ -1,7 +1,6 @@
 //! The server that links go to: its domains, and where each bare domain leads.
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::batch::Outcome;
@@ -12,8 +11,6 @@ pub struct Destination {
     pub client: Client,
     pub overwrite: bool,
     pub is_admin: bool,
-    /// The server is known to have no links.
-    pub is_empty: bool,
     default_domain: String,
     domains: Vec<Domain>,
 }
@@ -37,26 +34,13 @@ impl Destination {
         struct Listed {
             domains: Vec<Domain>,
         }
-        #[derive(Deserialize)]
-        struct Page {
-            links: Vec<IgnoredAny>,
-        }
         let me: Me = client.get("/api/v1/me").send()?.json()?;
         let domains = match client.get("/api/v1/domains").send() {
             Err(error) if matches!(error.status(), Some(401 | 403)) => Vec::new(),
             reply => reply?.json::<Listed>()?.domains,
         };
         let is_admin = me.role == "admin";
-        let newest = || client.get("/api/v1/links").query("limit", "1").send()?.json::<Page>();
-        let is_empty = is_admin && newest()?.links.is_empty();
-        Ok(Self {
-            client,
-            overwrite,
-            is_admin,
-            is_empty,
-            default_domain: me.default_domain,
-            domains,
-        })
+        Ok(Self { client, overwrite, is_admin, default_domain: me.default_domain, domains })
     }
 
     /// The main name of the domain that a row with this host ends up on.
@@ -64,18 +48,6 @@ impl Destination {
         let Some(host) = host.map(Host::as_str) else { return &self.default_domain };
         let owner = self.domains.iter().find(|known| known.other_hosts.iter().any(|h| h == host));
         owner.map_or(host, |domain| &domain.host)
-    }
-
-    /// Whether a target on this host may be one of the server's own links.
-    pub fn is_own_host(&self, host: &str) -> bool {
-        let host = host.trim_end_matches('.');
-        // An address has many spellings, and none ends in a letter but the hexadecimal ones.
-        let is_address = host.ends_with(|c: char| c.is_ascii_digit())
-            || host.starts_with("0x")
-            || host.contains(".0x");
-        let mut names =
-            self.domains.iter().flat_map(|known| known.other_hosts.iter().chain([&known.host]));
-        is_address || host == "localhost" || names.any(|name| name == host)
     }
 
     /// What setting a domain's root would do.

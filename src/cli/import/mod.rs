@@ -4,7 +4,6 @@ mod args;
 mod batch;
 mod destination;
 mod pass;
-mod precedents;
 mod report;
 
 use std::fs::{self, File};

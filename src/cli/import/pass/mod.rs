@@ -6,7 +6,6 @@ use std::collections::{HashMap, HashSet};
 
 use super::batch::{Answer, Outcome};
 use super::destination::Destination;
-use super::precedents::{self, Kind, Precedents};
 use super::report::{Progress, ShortUrls, Summary};
 use crate::transfer::{Duplicates, ImportFile, LinkIdentity, Occurrence, Row};
 
@@ -25,7 +24,6 @@ pub struct Findings {
     /// One for each entry, in the order of the file.
     verdicts: Vec<Verdict>,
     duplicates: Duplicates,
-    precedents: Precedents,
     /// Links that the file has more than once, with their short URL once it is known.
     repeated: HashMap<LinkIdentity, Option<String>>,
     refused: HashSet<LinkIdentity>,
@@ -42,8 +40,8 @@ struct Item {
 }
 
 enum Step {
-    /// The batch's next answer is this entry's, and may set a precedent.
-    Sent(Option<Kind>),
+    /// The batch's next answer is this entry's.
+    Sent,
     /// A root's target, sent only to be checked.
     Probed(Outcome),
     Repeat {
@@ -90,12 +88,7 @@ impl<'a> Pass<'a> {
         let domain = self.destination.domain_of(row.domain);
         let (identity, seen) = self.findings.duplicates.add(line, domain, row);
         match seen {
-            Occurrence::First => match precedents::kind(row, self.destination) {
-                Some(kind) if self.findings.precedents.has(kind) => {
-                    (None, Step::Decided(Outcome::Created))
-                }
-                kind => (Some(identity), Step::Sent(kind)),
-            },
+            Occurrence::First => (Some(identity), Step::Sent),
             Occurrence::Repeat { line } => {
                 self.findings.repeated.insert(identity, None);
                 (Some(identity), Step::Repeat { line })
@@ -129,7 +122,7 @@ impl<'a> Pass<'a> {
         let step = match verdict {
             Verdict::Repeat => Step::Repeat { line: 0 },
             Verdict::Unchanged if !wants_url => Step::Decided(Outcome::Unchanged),
-            _ => Step::Sent(None),
+            _ => Step::Sent,
         };
         (identity, step)
     }
@@ -145,9 +138,6 @@ impl<'a> Pass<'a> {
 
     fn settle(&mut self, item: Item, answer: Option<Answer>) -> anyhow::Result<()> {
         let answer = answer.map(|answer| answer.into_parts(self.destination.overwrite));
-        if let (Step::Sent(Some(kind)), Some((Outcome::Created, _))) = (&item.step, &answer) {
-            self.findings.precedents.add(*kind);
-        }
         let is_repeat = matches!(item.step, Step::Repeat { .. });
         let is_refused = |identity| self.findings.refused.contains(&identity);
         let (outcome, mut short_url) = match (item.step, answer) {
@@ -158,7 +148,7 @@ impl<'a> Pass<'a> {
                 (Outcome::Bad(format!("the same as line {line}, which is bad")), None)
             }
             (Step::Repeat { .. }, _) => (Outcome::Unchanged, None),
-            (Step::Skipped | Step::Sent(_), None) => (Outcome::Bad(String::new()), None),
+            (Step::Skipped | Step::Sent, None) => (Outcome::Bad(String::new()), None),
         };
         self.summary.count(item.line, &outcome, &self.progress);
         if self.is_check {

@@ -65,7 +65,7 @@ impl Pipeline<'_, '_> {
             (FileItem::Link(row), Some(verdict)) => pass.write_link(verdict, row),
             (FileItem::Root(row), Some(verdict)) => (None, pass.write_root(verdict, row)?),
         };
-        if let (Step::Sent(_) | Step::Probed(_), Some(row)) = (&step, row) {
+        if let (Step::Sent | Step::Probed(_), Some(row)) = (&step, row) {
             self.batch.push(row);
         }
         let url = row.filter(|_| pass.short_urls.is_some()).map(|row| row.url.to_string());
@@ -86,7 +86,7 @@ impl Pipeline<'_, '_> {
         for (items, sending) in self.flights.drain(..self.flights.len().saturating_sub(left)) {
             let mut answers = sending.join().map_err(|_| anyhow!("a sender failed"))??.into_iter();
             for item in items {
-                let was_sent = matches!(item.step, Step::Sent(_) | Step::Probed(_));
+                let was_sent = matches!(item.step, Step::Sent | Step::Probed(_));
                 self.pass.settle(item, was_sent.then(|| answers.next()).flatten())?;
             }
         }
