@@ -8,9 +8,9 @@
 //! Rows are judged by the server, so that an import obeys the same rules as the API.
 
 mod columns;
-mod duplicates;
 mod error;
 mod formats;
+pub mod import;
 mod interpret;
 mod options;
 mod record;
@@ -19,7 +19,6 @@ mod source;
 mod text;
 mod values;
 
-pub use duplicates::{Duplicates, LinkIdentity, Occurrence};
 pub use error::ReadError;
 pub use options::{DateOrder, FileFormat, ReadOptions};
 pub use row::{FileItem, ItemHandler, Row};

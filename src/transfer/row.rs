@@ -1,11 +1,12 @@
 //! The one row type that every format ends in, and who takes the rows.
 
 use std::borrow::Cow;
-use std::ops::{ControlFlow, Not};
+use std::ops::Not;
 
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
+use super::ReadError;
 use crate::link::{Code, Host, KeyId};
 
 /// One link, which serializes as an item of the API's batch.
@@ -93,7 +94,7 @@ pub enum FileItem<'a> {
 
 /// Takes a file's entries in order. A line may give several.
 pub trait ItemHandler {
-    fn entry(&mut self, line: u64, entry: FileItem<'_>) -> ControlFlow<()>;
+    fn item(&mut self, line: u64, item: FileItem<'_>) -> Result<(), ReadError>;
     /// Something that is imported, but perhaps not as the user expects.
     fn warn(&mut self, line: Option<u64>, text: &str);
 }

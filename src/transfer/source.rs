@@ -53,7 +53,7 @@ impl ImportFile {
         self.adapter.name()
     }
 
-    /// Bytes read by the running pass, and bytes in all.
+    /// Returns the bytes that the running pass has read, and the bytes in all.
     pub fn progress(&self) -> (u64, u64) {
         (self.text.position(), self.text.len())
     }

@@ -8,29 +8,14 @@ use anyhow::Context;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::json;
 
-use super::batch::Outcome;
 use crate::cli::output::{note, print, print_json};
 use crate::sys::terminal::printable;
+use crate::transfer::import::{Reporter, RowReport, RowResult};
 use crate::wire::spreadsheet::guard;
 
 const WARNINGS_MAX: usize = 100;
 const LINES_SHOWN: usize = 20;
-
-/// Drawn only on a terminal.
-pub struct Progress(ProgressBar);
-
-impl Progress {
-    pub fn new(doing: &'static str) -> Self {
-        let style = ProgressStyle::with_template("{msg:9} {wide_bar} {percent:>3}% {eta} left");
-        let bar = ProgressBar::new(1).with_style(style.expect("the template is well formed"));
-        Self(bar.with_message(doing).with_finish(ProgressFinish::AndClear))
-    }
-
-    pub fn show(&self, (done, total): (u64, u64)) {
-        self.0.set_length(total);
-        self.0.set_position(done);
-    }
-}
+const OUTPUT_FAILED: &str = "cannot write to --output";
 
 /// One kind of warning, however many rows it concerns.
 struct Warning {
@@ -52,58 +37,55 @@ impl Warning {
     }
 }
 
-#[derive(Default)]
-pub struct Summary {
+pub struct ImportReport {
     created: u64,
     updated: u64,
     unchanged: u64,
     pub bad: u64,
     warnings: Vec<Warning>,
+    /// It is drawn only on a terminal.
+    bar: ProgressBar,
+    /// The file of `--output`.
+    output: Option<csv::Writer<File>>,
 }
 
-impl Summary {
-    pub fn with_warnings_only(self) -> Self {
-        Self { warnings: self.warnings, ..Self::default() }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.created + self.updated + self.unchanged + self.bad == 0
-    }
-
-    /// Reports a bad row at once, unless its cause is empty: then the check already has.
-    pub fn count(&mut self, line: u64, outcome: &Outcome, progress: &Progress) {
-        match outcome {
-            Outcome::Created => self.created += 1,
-            Outcome::Updated => self.updated += 1,
-            Outcome::Unchanged => self.unchanged += 1,
-            Outcome::Bad(cause) => {
-                self.bad += 1;
-                if !cause.is_empty() {
-                    progress.0.suspend(|| note(&format!("line {line}: {}", printable(cause))));
-                }
-            }
+impl ImportReport {
+    pub fn new(activity: &'static str) -> Self {
+        let style = ProgressStyle::with_template("{msg:9} {wide_bar} {percent:>3}% {eta} left");
+        let bar = ProgressBar::new(1).with_style(style.expect("the template is well formed"));
+        let bar = bar.with_message(activity).with_finish(ProgressFinish::AndClear);
+        Self {
+            created: 0,
+            updated: 0,
+            unchanged: 0,
+            bad: 0,
+            warnings: Vec::new(),
+            bar,
+            output: None,
         }
     }
 
-    pub fn warn(&mut self, line: Option<u64>, text: &str) {
-        let known = self.warnings.iter().position(|warning| warning.text == text);
-        if known.is_none() && self.warnings.len() < WARNINGS_MAX {
-            self.warnings.push(Warning { text: text.into(), lines: Vec::new(), rows: 0 });
+    /// Clears the progress bar and prints the warnings.
+    pub fn finish_check(&mut self) {
+        self.bar.finish_and_clear();
+        if self.created + self.updated + self.unchanged + self.bad == 0 {
+            self.warn(None, "the file has no rows");
         }
-        let index = known.unwrap_or(self.warnings.len() - 1);
-        let warning = &mut self.warnings[index];
-        if let Some(line) = line.filter(|_| warning.text == text) {
-            warning.rows += 1;
-            warning.lines.extend((warning.lines.len() < LINES_SHOWN).then_some(line));
-        }
-    }
-
-    pub fn print_warnings(&self) {
         self.warnings.iter().for_each(|warning| note(&format!("warning: {}", warning.message())));
     }
 
+    /// Starts the counts again, and keeps the check's warnings for the summary.
+    pub fn for_writing(self, output: Option<csv::Writer<File>>) -> Self {
+        Self { warnings: self.warnings, output, ..Self::new("importing") }
+    }
+
+    pub fn finish_writing(&mut self) -> anyhow::Result<()> {
+        self.bar.finish_and_clear();
+        self.output.as_mut().map_or(Ok(()), csv::Writer::flush).context(OUTPUT_FAILED)
+    }
+
     pub fn print(&self, checked_only: bool, as_json: bool) -> io::Result<()> {
-        let Self { created, updated, unchanged, bad, warnings } = self;
+        let Self { created, updated, unchanged, bad, warnings, .. } = self;
         if as_json {
             let warnings: Vec<String> = warnings.iter().map(Warning::message).collect();
             return print_json(&json!({
@@ -122,34 +104,46 @@ impl Summary {
     }
 }
 
-/// The file of `--output`.
-pub struct ShortUrls(csv::Writer<File>);
-
-impl ShortUrls {
-    pub fn create(path: &Path) -> anyhow::Result<Self> {
-        let file = csv::Writer::from_path(path);
-        let mut file = file.with_context(|| format!("cannot write {}", path.display()))?;
-        file.write_record(["line", "url", "short_url", "result"])?;
-        Ok(Self(file))
-    }
-
-    pub fn write(
-        &mut self,
-        line: u64,
-        url: &str,
-        short_url: Option<&str>,
-        outcome: &Outcome,
-    ) -> anyhow::Result<()> {
-        let result = match outcome {
-            Outcome::Created => "created",
-            Outcome::Updated => "updated",
-            Outcome::Unchanged => "unchanged",
-            Outcome::Bad(_) => "bad",
+impl Reporter for ImportReport {
+    fn row(&mut self, RowReport { line, result, url, short_url }: RowReport) -> anyhow::Result<()> {
+        let (count, word) = match &result {
+            RowResult::Created => (&mut self.created, "created"),
+            RowResult::Updated => (&mut self.updated, "updated"),
+            RowResult::Unchanged => (&mut self.unchanged, "unchanged"),
+            RowResult::Bad(_) | RowResult::Skipped => (&mut self.bad, "bad"),
         };
-        self.0.serialize((line, guard(url), short_url, result)).context("cannot write to --output")
+        *count += 1;
+        if let RowResult::Bad(cause) = &result {
+            self.bar.suspend(|| note(&format!("line {line}: {}", printable(cause))));
+        }
+        let Some(output) = &mut self.output else { return Ok(()) };
+        output.serialize((line, url.as_deref().map(guard), short_url, word)).context(OUTPUT_FAILED)
     }
 
-    pub fn finish(mut self) -> anyhow::Result<()> {
-        self.0.flush().context("cannot write to --output")
+    fn warn(&mut self, line: Option<u64>, text: &str) {
+        if self.warnings.len() < WARNINGS_MAX
+            && self.warnings.iter().all(|known| known.text != text)
+        {
+            self.warnings.push(Warning { text: text.into(), lines: Vec::new(), rows: 0 });
+        }
+        if let Some(warning) = self.warnings.iter_mut().find(|known| known.text == text)
+            && let Some(line) = line
+        {
+            warning.rows += 1;
+            warning.lines.extend((warning.lines.len() < LINES_SHOWN).then_some(line));
+        }
     }
+
+    fn progress(&mut self, (read_bytes, total_bytes): (u64, u64)) {
+        self.bar.set_length(total_bytes);
+        self.bar.set_position(read_bytes);
+    }
+}
+
+/// Creates the file of `--output`, with its header.
+pub fn create_output(path: &Path) -> anyhow::Result<csv::Writer<File>> {
+    let file = csv::Writer::from_path(path);
+    let mut file = file.with_context(|| format!("cannot write {}", path.display()))?;
+    file.write_record(["line", "url", "short_url", "result"])?;
+    Ok(file)
 }

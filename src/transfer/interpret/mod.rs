@@ -53,16 +53,12 @@ impl RowHandler for Interpreter<'_> {
     }
 
     fn bad(&mut self, line: u64, cause: String) -> Result<(), ReadError> {
-        emit(self.sink, line, FileItem::Bad(cause))
+        self.sink.item(line, FileItem::Bad(cause))
     }
 
     fn warn(&mut self, line: Option<u64>, text: &str) {
         self.sink.warn(line, text);
     }
-}
-
-fn emit(sink: &mut dyn ItemHandler, line: u64, entry: FileItem<'_>) -> Result<(), ReadError> {
-    if sink.entry(line, entry).is_break() { Err(ReadError::Stopped) } else { Ok(()) }
 }
 
 impl<'a> Interpreter<'a> {
@@ -110,7 +106,7 @@ impl<'a> Interpreter<'a> {
                 .warn(Some(line), "has no code but a limit, so a second run may make it again");
         }
         let entry = if place.is_root { FileItem::Root(&row) } else { FileItem::Link(&row) };
-        Ok(emit(self.sink, line, entry)?)
+        Ok(self.sink.item(line, entry)?)
     }
 
     /// All but the domain and the code.

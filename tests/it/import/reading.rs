@@ -1,9 +1,7 @@
 //! What the readers make of a file, with no server: above all, what they refuse to guess.
 
-use std::ops::ControlFlow;
-
 use serde_json::{Value, json};
-use shorthop::transfer::{DateOrder, FileItem, ImportFile, ItemHandler, ReadOptions};
+use shorthop::transfer::{DateOrder, FileItem, ImportFile, ItemHandler, ReadError, ReadOptions};
 
 use super::{assert_links, assert_says};
 
@@ -15,13 +13,13 @@ pub struct Read {
 }
 
 impl ItemHandler for Read {
-    fn entry(&mut self, line: u64, entry: FileItem<'_>) -> ControlFlow<()> {
-        match entry {
+    fn item(&mut self, line: u64, item: FileItem<'_>) -> Result<(), ReadError> {
+        match item {
             FileItem::Link(row) => self.links.push(json!(row)),
             FileItem::Root(row) => self.links.push(json!({"root": row.url})),
             FileItem::Bad(cause) => self.bad.push((line, cause)),
         }
-        ControlFlow::Continue(())
+        Ok(())
     }
 
     fn warn(&mut self, _: Option<u64>, text: &str) {

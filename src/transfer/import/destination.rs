@@ -3,9 +3,20 @@
 use serde::Deserialize;
 use serde_json::json;
 
-use super::batch::Outcome;
 use crate::client::{Client, ClientError, escape};
 use crate::link::{Host, Schemes, Target};
+use crate::transfer::Row;
+
+/// What became of a row or, in the check, what would become of it.
+pub enum RowResult {
+    Created,
+    Updated,
+    Unchanged,
+    /// The row cannot be imported, for this reason.
+    Bad(String),
+    /// The write left the row out, because the check had reported it as bad.
+    Skipped,
+}
 
 pub struct Destination {
     pub client: Client,
@@ -24,7 +35,7 @@ struct Domain {
 }
 
 impl Destination {
-    pub fn ask(client: Client, overwrite: bool) -> Result<Self, ClientError> {
+    pub fn fetch(client: Client, overwrite: bool) -> Result<Self, ClientError> {
         #[derive(Deserialize)]
         struct Me {
             role: String,
@@ -44,31 +55,35 @@ impl Destination {
     }
 
     /// The main name of the domain that a row with this host ends up on.
-    pub fn domain_of<'a>(&'a self, host: Option<&'a Host>) -> &'a str {
-        let Some(host) = host.map(Host::as_str) else { return &self.default_domain };
+    pub fn domain_of<'a>(&'a self, link: &'a Row<'_>) -> &'a str {
+        let Some(host) = link.domain.map(Host::as_str) else { return &self.default_domain };
         let owner = self.domains.iter().find(|known| known.other_hosts.iter().any(|h| h == host));
         owner.map_or(host, |domain| &domain.host)
     }
 
     /// What setting a domain's root would do.
-    pub fn judge_root(&self, host: &str, url: &str) -> Outcome {
+    pub fn root_result(&self, link: &Row<'_>) -> RowResult {
+        let (host, url) = (self.domain_of(link), &*link.url);
         let target = match Target::parse(url, &Schemes::any()) {
             Ok(target) => target,
-            Err(cause) => return Outcome::Bad(format!("url {cause}")),
+            Err(cause) => return RowResult::Bad(format!("url {cause}")),
         };
         let domain = self.domains.iter().find(|known| known.host == host);
         match domain.and_then(|domain| domain.root_url.as_deref()) {
-            Some(present) if present == target.as_str() => Outcome::Unchanged,
-            _ if !self.is_admin => Outcome::Bad("a domain's root_url needs an admin's key".into()),
-            None => Outcome::Created,
-            Some(_) if self.overwrite => Outcome::Updated,
+            Some(present) if present == target.as_str() => RowResult::Unchanged,
+            _ if !self.is_admin => {
+                RowResult::Bad("a domain's root_url needs an admin's key".into())
+            }
+            None => RowResult::Created,
+            Some(_) if self.overwrite => RowResult::Updated,
             Some(_) => {
-                Outcome::Bad(format!("{host} has another root_url; --overwrite replaces it"))
+                RowResult::Bad(format!("{host} has another root_url; --overwrite replaces it"))
             }
         }
     }
 
-    pub fn set_root(&self, host: &str, url: &str) -> Result<(), ClientError> {
+    pub fn set_root(&self, link: &Row<'_>) -> Result<RowResult, ClientError> {
+        let (host, url) = (self.domain_of(link), &*link.url);
         let path = format!("/api/v1/domains/{}", escape(host));
         let send =
             |method| self.client.request(method, &path).json(&json!({"root_url": url})).send();
@@ -76,6 +91,6 @@ impl Destination {
             Err(error) if error.status() == Some(404) => send("PUT"),
             patched => patched,
         }
-        .map(drop)
+        .map(|_| self.root_result(link))
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{bail, ensure};
 use serde::Deserialize;
 
-use super::destination::Destination;
+use super::destination::{Destination, RowResult};
 use crate::client::ClientError;
 use crate::link::Host;
 use crate::transfer::Row;
@@ -19,16 +19,11 @@ const FULL_COSTLY_ROWS: usize = 100;
 /// How often in a row a busy server may turn everything away.
 const REFUSALS_MAX: u32 = 30;
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Outcome {
-    Created,
-    Updated,
-    Unchanged,
-    Bad(String),
-}
+/// A row's result, and its link's short URL.
+pub type RowAnswer = (RowResult, Option<String>);
 
 #[derive(Deserialize)]
-pub struct Answer {
+struct Answer {
     status: u16,
     #[serde(default)]
     updated: bool,
@@ -43,29 +38,29 @@ struct Made {
 
 impl Answer {
     /// The outcome, and the link's short URL.
-    pub fn into_parts(self, overwrite: bool) -> (Outcome, Option<String>) {
+    fn into_parts(self, overwrite: bool) -> (RowResult, Option<String>) {
         let detail =
             || self.detail.unwrap_or_else(|| format!("the server answered {}", self.status));
         let outcome = match self.status {
-            201 => Outcome::Created,
-            200 if self.updated => Outcome::Updated,
-            200 => Outcome::Unchanged,
-            409 if !overwrite => Outcome::Bad(detail() + " (--overwrite replaces a link)"),
-            _ => Outcome::Bad(detail()),
+            201 => RowResult::Created,
+            200 if self.updated => RowResult::Updated,
+            200 => RowResult::Unchanged,
+            409 if !overwrite => RowResult::Bad(detail() + " (--overwrite replaces a link)"),
+            _ => RowResult::Bad(detail()),
         };
         (outcome, self.link.and_then(|link| link.short_url))
     }
 }
 
 #[derive(Default)]
-pub struct Batch {
+pub struct RowBatch {
     json: Vec<u8>,
     rows: Vec<Range<usize>>,
     passwords: usize,
     domains: Vec<Host>,
 }
 
-impl Batch {
+impl RowBatch {
     pub fn push(&mut self, row: &Row<'_>) {
         let start = self.json.len();
         serde_json::to_writer(&mut self.json, row).expect("memory takes every write");
@@ -80,7 +75,7 @@ impl Batch {
     }
 
     /// One answer for each row. Rows that meet a rate limit or a full queue are sent again.
-    pub fn send(&self, to: &Destination, dry_run: bool) -> anyhow::Result<Vec<Answer>> {
+    pub fn send(&self, to: &Destination, dry_run: bool) -> anyhow::Result<Vec<RowAnswer>> {
         let mut answers: Vec<Option<Answer>> = self.rows.iter().map(|_| None).collect();
         let mut waiting: Vec<usize> = (0..self.rows.len()).collect();
         let (mut at_once, mut refusals) = (waiting.len(), 0);
@@ -114,7 +109,7 @@ impl Batch {
             }
             refusals += 1;
         }
-        Ok(answers.into_iter().flatten().collect())
+        Ok(answers.into_iter().flatten().map(|answer| answer.into_parts(to.overwrite)).collect())
     }
 
     fn post(

@@ -7,8 +7,8 @@ use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::Row;
 use crate::link::fold;
+use crate::transfer::Row;
 
 /// Equal for rows that are one link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -17,8 +17,8 @@ pub struct LinkIdentity(u64);
 #[derive(Debug, PartialEq)]
 pub enum Occurrence {
     First,
-    Repeat { line: u64 },
-    Conflict { line: u64 },
+    Repeat { first_line: u64 },
+    Conflict { first_line: u64 },
 }
 
 struct Claim {
@@ -64,9 +64,9 @@ impl Duplicates {
                 Occurrence::First
             }
             Entry::Occupied(taken) if taken.get().content == content => {
-                Occurrence::Repeat { line: taken.get().line.into() }
+                Occurrence::Repeat { first_line: taken.get().line.into() }
             }
-            Entry::Occupied(taken) => Occurrence::Conflict { line: taken.get().line.into() },
+            Entry::Occupied(taken) => Occurrence::Conflict { first_line: taken.get().line.into() },
         }
     }
 

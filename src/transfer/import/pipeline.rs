@@ -1,0 +1,97 @@
+//! Runs one pass over the file. The server works on a few batches while the next one is parsed.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::thread::{self, Scope, ScopedJoinHandle};
+
+use anyhow::anyhow;
+
+use super::batch::{RowAnswer, RowBatch};
+use super::plan::{ImportPlan, Pass, PendingRow, RowReport};
+use crate::transfer::{FileItem, ImportFile, ItemHandler, ReadError};
+
+const BATCHES_IN_FLIGHT: usize = 3;
+
+/// Receives what a pass finds, in the order of the file.
+pub trait Reporter {
+    /// An error ends the pass.
+    fn row(&mut self, row: RowReport) -> anyhow::Result<()>;
+    /// Only the check gives warnings.
+    fn warn(&mut self, line: Option<u64>, text: &str);
+    /// Takes the bytes that have been read, and the bytes in all.
+    fn progress(&mut self, bytes: (u64, u64));
+}
+
+/// Reads the whole file once. The check fills in `plan`, and the write follows it.
+pub fn run_pass(
+    pass: Pass,
+    file: &ImportFile,
+    plan: &mut ImportPlan<'_>,
+    reporter: &mut dyn Reporter,
+) -> anyhow::Result<()> {
+    thread::scope(|scope| {
+        let (batch, pending, in_flight, failure) = Default::default();
+        let mut pipeline =
+            Pipeline { pass, file, plan, reporter, scope, batch, pending, in_flight, failure };
+        let read = file.read(&mut pipeline);
+        pipeline.failure.take().map_or(Ok(()), Err)?;
+        // The rows above an unreadable line are still reported.
+        pipeline.send_batch(0)?;
+        Ok(read?)
+    })
+}
+
+type SenderThread<'scope> = ScopedJoinHandle<'scope, anyhow::Result<Vec<RowAnswer>>>;
+
+struct Pipeline<'scope, 'a, 'destination> {
+    pass: Pass,
+    file: &'a ImportFile,
+    plan: &'a mut ImportPlan<'destination>,
+    reporter: &'a mut dyn Reporter,
+    scope: &'scope Scope<'scope, 'a>,
+    batch: RowBatch,
+    /// Every row that was read since the last batch left, whether or not it is in `batch`.
+    pending: Vec<PendingRow>,
+    in_flight: VecDeque<(Vec<PendingRow>, SenderThread<'scope>)>,
+    /// Why the reader was told to stop.
+    failure: Option<anyhow::Error>,
+}
+
+impl Pipeline<'_, '_, '_> {
+    fn add(&mut self, line: u64, item: FileItem<'_>) -> anyhow::Result<()> {
+        self.pending.push(self.plan.start_row(self.pass, line, item, &mut self.batch)?);
+        if self.batch.is_full(self.pending.len()) {
+            self.send_batch(BATCHES_IN_FLIGHT - 1)?;
+        }
+        Ok(())
+    }
+
+    /// Sends the open batch, then reports the oldest ones until at most `keep` are in flight.
+    fn send_batch(&mut self, keep: usize) -> anyhow::Result<()> {
+        let (batch, destination) = (mem::take(&mut self.batch), self.plan.destination);
+        let is_dry_run = self.pass == Pass::Check;
+        let sender = self.scope.spawn(move || batch.send(destination, is_dry_run));
+        self.in_flight.push_back((mem::take(&mut self.pending), sender));
+        for (rows, sender) in self.in_flight.drain(..self.in_flight.len().saturating_sub(keep)) {
+            let mut answers = sender.join().map_err(|_| anyhow!("a sender failed"))??.into_iter();
+            for row in rows {
+                self.reporter.row(self.plan.finish_row(self.pass, row, &mut answers))?;
+            }
+        }
+        self.reporter.progress(self.file.progress());
+        Ok(())
+    }
+}
+
+impl ItemHandler for Pipeline<'_, '_, '_> {
+    fn item(&mut self, line: u64, item: FileItem<'_>) -> Result<(), ReadError> {
+        self.failure = self.add(line, item).err();
+        if self.failure.is_some() { Err(ReadError::Stopped) } else { Ok(()) }
+    }
+
+    fn warn(&mut self, line: Option<u64>, text: &str) {
+        if self.pass == Pass::Check {
+            self.reporter.warn(line, text);
+        }
+    }
+}
