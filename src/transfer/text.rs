@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::ReadError;
@@ -13,8 +13,11 @@ use super::ReadError;
 /// How much of a file is looked at to recognise its format.
 const HEAD_BYTES: u64 = 256 * 1024;
 const CHUNK_BYTES: usize = 128 * 1024;
-/// No row is this long, so a file with such a line is not worth holding in memory.
+/// Bounds the memory for one line. No real row is this long.
 pub(super) const LINE_MAX_BYTES: usize = 4 * 1024 * 1024;
+
+const MIXED_ENCODINGS: &str = "not UTF-8, though other parts of the file are; \
+                               mend the line, or name the file's encoding with --encoding";
 
 /// UTF-8 with no byte-order mark, in which every line but perhaps the last ends in a line feed.
 pub(super) struct TextFile {
@@ -23,29 +26,29 @@ pub(super) struct TextFile {
     end: u64,
     /// How far the latest reader has come, for a progress bar.
     position: AtomicU64,
-    /// The encoding, if nothing but the failure of UTF-8 speaks for it.
+    /// The encoding that was assumed because the file is not UTF-8.
     pub guessed: Option<&'static Encoding>,
 }
 
 impl TextFile {
-    /// A file that is already in the right form is read in place; any other is copied.
+    /// Reads `file` in the encoding of its byte-order mark, or else in the `named` one, or else as
+    /// UTF-8, UTF-16 or Windows-1252. UTF-8 is read in place, and any other encoding is copied.
     pub fn decode(file: File, named: Option<&'static Encoding>) -> Result<Self, ReadError> {
         let mut text = Self::utf8(file)?;
         let head = text.head_bytes()?;
-        let marked = Encoding::for_bom(&head);
-        text.start = marked.map_or(0, |(_, length)| length as u64);
-        let known = marked.map(|(encoding, _)| encoding).or(named).or_else(|| utf16_kind(&head));
-        let encoding = match known {
-            Some(encoding) if encoding != UTF_8 => encoding,
-            _ => match text.survey()? {
-                Survey { invalid_at: None, .. } => return Ok(text.with_line_feeds()?),
-                Survey { non_ascii: false, .. } if known.is_none() => WINDOWS_1252,
-                Survey { invalid_at: Some(offset), .. } => return Err(text.not_utf8(offset)?),
-            },
-        };
-        let mut copy = text.transcode(encoding)?.with_line_feeds()?;
-        copy.guessed = (known.is_none() && encoding == WINDOWS_1252).then_some(encoding);
-        Ok(copy)
+        let (marked, mark_bytes) = Encoding::for_bom(&head).unzip();
+        text.start = mark_bytes.unwrap_or(0) as u64;
+        let known = marked.or(named).or_else(|| utf16_without_mark(&head));
+        if let Some(encoding) = known.filter(|encoding| *encoding != UTF_8) {
+            return Ok(text.transcode(encoding)?);
+        }
+        match text.validate_utf8()? {
+            (None, _) => Ok(text.with_line_feeds()?),
+            (Some(_), true) if known.is_none() => {
+                Ok(Self { guessed: Some(WINDOWS_1252), ..text.transcode(WINDOWS_1252)? })
+            }
+            (Some(line), _) => Err(ReadError::line(line, MIXED_ENCODINGS)),
+        }
     }
 
     pub fn utf8(file: File) -> io::Result<Self> {
@@ -65,7 +68,7 @@ impl TextFile {
         BufReader::with_capacity(CHUNK_BYTES, TextReader { text: self, offset: self.start })
     }
 
-    /// The start of the text, in whole lines where it has any.
+    /// Returns the start of the text, cut at the end of a line if there is one.
     pub fn head(&self) -> io::Result<String> {
         let mut head = self.head_bytes()?;
         if head.len() as u64 == HEAD_BYTES {
@@ -98,31 +101,27 @@ impl TextFile {
         Ok(head)
     }
 
-    /// Looks at every byte, since the one accent in a file may be on its last line.
-    fn survey(&self) -> io::Result<Survey> {
-        let mut survey = Survey::default();
-        let mut reader = self.reader();
-        let mut pending = Vec::new();
-        let mut offset = 0;
+    /// Returns the first line that is not UTF-8, and whether all the valid text is ASCII. Reads
+    /// the whole file, since its only accent may be on the last line.
+    fn validate_utf8(&self) -> io::Result<(Option<u64>, bool)> {
+        let (mut reader, mut decoder) = (self.reader(), UTF_8.new_decoder_without_bom_handling());
+        let (mut valid, mut line) = (vec![0; CHUNK_BYTES], 1);
+        let (mut invalid_line, mut is_ascii) = (None, true);
         loop {
-            let ended = reader.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut pending)? == 0;
-            // A character may be split between two chunks.
-            let tail = pending.iter().rev().take(4).position(|byte| byte & 0xc0 != 0x80);
-            let whole = pending.len() - tail.filter(|_| !ended).map_or(0, |back| back + 1);
-            survey.add(&pending[..whole], offset);
-            pending.drain(..whole);
-            offset += whole as u64;
-            if ended {
-                return Ok(survey);
+            let bytes = reader.fill_buf()?;
+            let is_end = bytes.is_empty();
+            let (result, read, written) =
+                decoder.decode_to_utf8_without_replacement(bytes, &mut valid, is_end);
+            reader.consume(read);
+            is_ascii &= valid[..written].is_ascii();
+            line += memchr::memchr_iter(b'\n', &valid[..written]).count() as u64;
+            if let DecoderResult::Malformed(..) = result {
+                invalid_line.get_or_insert(line);
+            }
+            if is_end {
+                return Ok((invalid_line, is_ascii));
             }
         }
-    }
-
-    fn not_utf8(&self, offset: u64) -> io::Result<ReadError> {
-        let line = self.reader().take(offset + 1).split(b'\n').count() as u64;
-        let cause = "not UTF-8, though other parts of the file are; \
-                     mend the line, or name the file's encoding with --encoding";
-        Ok(ReadError::line(line, cause))
     }
 
     fn transcode(&self, encoding: &'static Encoding) -> io::Result<Self> {
@@ -130,7 +129,7 @@ impl TextFile {
             DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(self.reader());
         let mut copy = tempfile::tempfile()?;
         io::copy(&mut decoder, &mut copy)?;
-        Self::utf8(copy)
+        Self::utf8(copy)?.with_line_feeds()
     }
 
     /// Converts the file if its first line ends in a lone carriage return, as on old Macs.
@@ -155,31 +154,8 @@ impl TextFile {
     }
 }
 
-#[derive(Default)]
-struct Survey {
-    invalid_at: Option<u64>,
-    /// Some sequence is valid UTF-8 beyond ASCII, which other encodings seldom are by chance.
-    non_ascii: bool,
-}
-
-impl Survey {
-    fn add(&mut self, bytes: &[u8], mut offset: u64) {
-        if bytes.is_ascii() {
-            return;
-        }
-        for chunk in bytes.utf8_chunks() {
-            self.non_ascii |= !chunk.valid().is_ascii();
-            offset += chunk.valid().len() as u64;
-            if !chunk.invalid().is_empty() {
-                self.invalid_at.get_or_insert(offset);
-            }
-            offset += chunk.invalid().len() as u64;
-        }
-    }
-}
-
-/// UTF-16 without a mark: URLs are ASCII, so every other byte is mostly zero.
-fn utf16_kind(head: &[u8]) -> Option<&'static Encoding> {
+/// Recognises UTF-16 that has no byte-order mark: URLs are ASCII, so most high bytes are zero.
+fn utf16_without_mark(head: &[u8]) -> Option<&'static Encoding> {
     let mostly_zero = |skip| {
         head.iter().skip(skip).step_by(2).filter(|byte| **byte == 0).count() * 4 > head.len()
     };
