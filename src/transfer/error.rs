@@ -32,6 +32,22 @@ impl From<csv::Error> for ReadError {
     }
 }
 
+/// Why a row gave no link.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum RowError {
+    /// The row is bad, and reading goes on.
+    #[error("{0}")]
+    Bad(String),
+    #[error(transparent)]
+    Fatal(#[from] ReadError),
+}
+
+impl From<String> for RowError {
+    fn from(cause: String) -> Self {
+        Self::Bad(cause)
+    }
+}
+
 /// A value from the file as a message shows it: in quotes, short, and safe for a terminal.
 pub(super) fn quoted(value: &str) -> String {
     const SHOWN_CHARS: usize = 80;

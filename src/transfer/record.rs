@@ -2,6 +2,10 @@
 
 use super::ReadError;
 
+/// The warning for a row of two URLs, in a file that does not say which is which.
+pub(super) const FIRST_URL_IS_SHORT: &str =
+    "the first URL of a row is taken as the short one; if not, add the header url,short url";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Column {
     Url,

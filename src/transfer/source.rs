@@ -1,21 +1,21 @@
 //! A file whose encoding and format are known, ready to be read as often as needed.
 
 use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::fs::FileExt;
 
 use super::formats::{FormatReader, workbook};
-use super::interpret::{DateOrders, Interpreter};
-use super::record::RowHandler;
+use super::interpret::{DateOrders, DateReader, Interpreter};
 use super::text::TextFile;
 use super::{ItemHandler, ReadError, ReadOptions};
 
 pub struct ImportFile {
     text: TextFile,
     adapter: FormatReader,
-    pub(super) options: ReadOptions,
-    pub(super) is_workbook: bool,
+    options: ReadOptions,
+    is_workbook: bool,
     date_orders: OnceCell<DateOrders>,
 }
 
@@ -58,25 +58,25 @@ impl ImportFile {
         (self.text.position(), self.text.len())
     }
 
-    pub fn read(&self, sink: &mut dyn ItemHandler) -> Result<(), ReadError> {
+    pub fn read(&self, handler: &mut dyn ItemHandler) -> Result<(), ReadError> {
         if let Some(encoding) = self.text.guessed {
             let name = encoding.name();
-            sink.warn(None, &format!("not UTF-8, so read as {name}; name another with --encoding"));
+            handler
+                .warn(None, &format!("not UTF-8, so read as {name}; name another with --encoding"));
         }
-        self.handler(&mut Interpreter::new(self, sink))
+        let Self { options, is_workbook, .. } = self;
+        let proven_order = |column| Ok(self.date_orders()?.of(column));
+        let (dates, hosts) = (DateReader { options, proven_order: &proven_order }, HashMap::new());
+        let mut rows = Interpreter { options, is_workbook: *is_workbook, dates, handler, hosts };
+        self.adapter.read(&self.text, options, &mut rows)
     }
 
-    fn handler(&self, handler: &mut dyn RowHandler) -> Result<(), ReadError> {
-        self.adapter.read(&self.text, &self.options, handler)
-    }
-
-    /// Costs a pass of its own, so it is asked only when a date could be read two ways.
-    pub(super) fn date_orders(&self) -> Result<&DateOrders, ReadError> {
+    fn date_orders(&self) -> Result<&DateOrders, ReadError> {
         if let Some(known) = self.date_orders.get() {
             return Ok(known);
         }
         let mut orders = DateOrders::default();
-        self.handler(&mut orders)?;
+        self.adapter.read(&self.text, &self.options, &mut orders)?;
         Ok(self.date_orders.get_or_init(|| orders))
     }
 }

@@ -1,6 +1,6 @@
 //! Cloudflare Bulk Redirects: seven columns in a fixed order, all but two optional, and no header.
 
-use super::table::too_many_cells;
+use super::delimited::too_many_cells;
 use crate::transfer::record::{Column, FileDialect, RawRow};
 use crate::transfer::values::{self, address};
 

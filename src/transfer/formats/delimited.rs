@@ -53,6 +53,12 @@ impl<'a> CsvRow<'a> {
     }
 }
 
+pub fn too_many_cells(cells: usize, allowed: usize, by: &str) -> String {
+    format!(
+        "{cells} cells, where {by} has {allowed}; put quotes round a value that holds the separator"
+    )
+}
+
 /// Calls `take` with each row that holds something.
 pub fn each_row(
     input: impl BufRead,

@@ -3,9 +3,9 @@
 use super::delimited::{self, WHOLE_LINE};
 use super::table::{TableHeader, TableKind, TableLayout};
 use crate::transfer::columns::{ColumnMap, header_score};
-use crate::transfer::record::Column;
+use crate::transfer::record::{Column, FIRST_URL_IS_SHORT};
 use crate::transfer::text::TextFile;
-use crate::transfer::values::address::{is_host, is_url, split_short};
+use crate::transfer::values::address::{is_host, is_path_or_url, is_url, split_short};
 use crate::transfer::{FileFormat, ReadError, ReadOptions};
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
@@ -100,7 +100,7 @@ impl Sample {
         };
         match kind {
             TableKind::Cloudflare if self.most(|cells| cells.len() == 2 && is_url(&cells[0])) => {
-                Some(super::FIRST_URL_IS_SHORT)
+                Some(FIRST_URL_IS_SHORT)
             }
             TableKind::Fixed([Column::Url, ..])
                 if self.separator != b'\t' && self.most(may_be_cut) =>
@@ -195,7 +195,7 @@ fn without_header(
     options: &ReadOptions,
 ) -> Result<Option<TableKind>, ReadError> {
     let target_is_second =
-        sample.most(|cells| cells.get(1).is_some_and(|cell| super::is_location(cell)));
+        sample.most(|cells| cells.get(1).is_some_and(|cell| is_path_or_url(cell)));
     if target_is_second {
         return source_first(sample, options).map(Some);
     }

@@ -12,11 +12,7 @@ pub(super) mod workbook;
 use super::columns::header_score;
 use super::record::RowHandler;
 use super::text::TextFile;
-use super::values::address::is_url;
 use super::{FileFormat, ReadError, ReadOptions};
-
-const FIRST_URL_IS_SHORT: &str =
-    "the first URL of a row is taken as the short one; if not, add the header url,short url";
 
 pub(super) enum FormatReader {
     Table(table::TableLayout),
@@ -87,9 +83,4 @@ fn guess(head: &str, options: &ReadOptions) -> FileFormat {
 
 fn starts_a_list(rest: &str) -> bool {
     rest.is_empty() || rest.trim_start().starts_with(['{', '"', '[', ']'])
-}
-
-/// A path or a whole URL, as the target of a rule is.
-fn is_location(word: &str) -> bool {
-    word.starts_with('/') || is_url(word)
 }

@@ -2,17 +2,16 @@
 
 use std::collections::HashMap;
 
-use super::{FIRST_URL_IS_SHORT, is_location};
 use crate::transfer::ReadError;
 use crate::transfer::error::quoted;
-use crate::transfer::record::{Column, FileDialect, RawRow, RowHandler};
+use crate::transfer::record::{Column, FIRST_URL_IS_SHORT, FileDialect, RawRow, RowHandler};
 use crate::transfer::text::TextFile;
-use crate::transfer::values::address::{is_url, split_short};
+use crate::transfer::values::address::{is_path_or_url, is_url, split_short};
 
 pub fn is_rule(line: &str) -> bool {
     let mut words = line.split_whitespace();
     let source = words.next().unwrap_or_default();
-    is_location(source) && !source.contains([',', ';', '|']) && words.any(is_location)
+    is_path_or_url(source) && !source.contains([',', ';', '|']) && words.any(is_path_or_url)
 }
 
 pub fn read(text: &TextFile, handler: &mut dyn RowHandler) -> Result<(), ReadError> {
@@ -43,7 +42,7 @@ pub fn read(text: &TextFile, handler: &mut dyn RowHandler) -> Result<(), ReadErr
 fn record<'a>(line: u64, words: &[&'a str]) -> Result<RawRow<'a>, String> {
     let (source, target, status) = match *words {
         [_] => return Err("the rule has no target".into()),
-        [_, query, ..] if !is_location(query) && query.contains('=') => {
+        [_, query, ..] if !is_path_or_url(query) && query.contains('=') => {
             return Err(condition(query));
         }
         [_, _, .., last] if last.contains('=') => return Err(condition(last)),
@@ -81,7 +80,7 @@ fn record<'a>(line: u64, words: &[&'a str]) -> Result<RawRow<'a>, String> {
 }
 
 fn has_condition(words: &[&str]) -> bool {
-    words.iter().any(|word| word.contains('=') && !is_location(word))
+    words.iter().any(|word| word.contains('=') && !is_path_or_url(word))
 }
 
 fn condition(word: &str) -> String {

@@ -2,12 +2,11 @@
 
 use std::borrow::Cow;
 
-use super::is_location;
 use crate::transfer::ReadError;
 use crate::transfer::error::quoted;
 use crate::transfer::record::{Column, FileDialect, RawRow, RowHandler};
 use crate::transfer::text::TextFile;
-use crate::transfer::values::address;
+use crate::transfer::values::address::{self, is_path_or_url};
 
 /// A statement with more words than this is none of a map's, so the rest are not kept.
 const WORDS_MAX: usize = 8;
@@ -21,7 +20,7 @@ pub fn is_entry(line: &str) -> bool {
     let mut words = line.split_whitespace();
     let (Some(key), Some(value)) = (words.next(), words.next()) else { return false };
     let ends = value.ends_with(';') || words.next().is_some_and(|word| word.starts_with(';'));
-    ends && !key.ends_with([';', ',']) && is_location(value.trim_start_matches(['"', '\'']))
+    ends && !key.ends_with([';', ',']) && is_path_or_url(value.trim_start_matches(['"', '\'']))
 }
 
 pub fn read(text: &TextFile, handler: &mut dyn RowHandler) -> Result<(), ReadError> {
@@ -143,7 +142,7 @@ impl MapParser<'_> {
             (_, Some(NginxBlock::Map { escaped })) => self.entry(line, words, escaped),
             (_, None) if !self.is_config && is_pair(words) => self.entry(line, words, false),
             (_, Some(NginxBlock::OtherMap))
-                if words.iter().skip(1).any(|word| is_location(word)) =>
+                if words.iter().skip(1).any(|word| is_path_or_url(word)) =>
             {
                 self.handler.bad(line, "its map does not look at the path alone".into())
             }
@@ -158,7 +157,7 @@ impl MapParser<'_> {
         let (key, value) = match words {
             [] => return Ok(()),
             [only] if only == "hostnames" || only == "volatile" => return Ok(()),
-            [key, value] if key == "default" && !is_location(value) => return Ok(()),
+            [key, value] if key == "default" && !is_path_or_url(value) => return Ok(()),
             [key, value] => (&**key, &**value),
             _ => {
                 return self
@@ -189,11 +188,11 @@ fn is_redirect(words: &[Cow<'_, str>]) -> bool {
     match words {
         [name, .., target] if name == "return" && address::is_url(target) => true,
         [name, status, target] if name == "return" => {
-            status.starts_with("30") && is_location(target)
+            status.starts_with("30") && is_path_or_url(target)
         }
         [name, _, target, flags @ ..] if name == "rewrite" => {
             let is_sent = flags.iter().any(|flag| flag == "permanent" || flag == "redirect");
-            address::is_url(target) || (is_sent && is_location(target))
+            address::is_url(target) || (is_sent && is_path_or_url(target))
         }
         _ => false,
     }

@@ -1,7 +1,7 @@
 //! Reads a table whose layout is known.
 
 use super::cloudflare;
-use super::delimited::{self, CsvRow};
+use super::delimited::{self, CsvRow, too_many_cells};
 use crate::transfer::ReadError;
 use crate::transfer::columns::ColumnMap;
 use crate::transfer::record::{Column, FileDialect, RawRow, RowHandler};
@@ -123,10 +123,4 @@ fn listed<'a>(row: &CsvRow<'a>, handler: &mut dyn RowHandler) -> Result<RawRow<'
     let mut record = RawRow::new(row.line, FileDialect::Plain);
     record.set(Column::Url, url);
     Ok(record)
-}
-
-pub fn too_many_cells(cells: usize, allowed: usize, by: &str) -> String {
-    format!(
-        "{cells} cells, where {by} has {allowed}; put quotes round a value that holds the separator"
-    )
 }

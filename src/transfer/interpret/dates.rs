@@ -3,11 +3,10 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::{InterpretError, Interpreter};
-use crate::transfer::error::quoted;
+use crate::transfer::error::{RowError, quoted};
 use crate::transfer::record::{Column, RawRow, RowHandler};
 use crate::transfer::values::date::{self, DateValue, ParsedDate};
-use crate::transfer::{DateOrder, ReadError, values};
+use crate::transfer::{DateOrder, ItemHandler, ReadError, ReadOptions, values};
 
 /// What databases hold where a date is required but there is none.
 const NO_DATE: [&str; 2] = ["0000-00-00", "0001-01-01"];
@@ -17,7 +16,7 @@ const NO_DATE: [&str; 2] = ["0000-00-00", "0001-01-01"];
 pub struct DateOrders(Vec<(Column, DateOrder)>);
 
 impl DateOrders {
-    fn of(&self, field: Column) -> Option<DateOrder> {
+    pub fn of(&self, field: Column) -> Option<DateOrder> {
         let mut proven = self.0.iter().filter(|proof| proof.0 == field);
         proven.next().filter(|_| proven.next().is_none()).map(|proof| proof.1)
     }
@@ -40,13 +39,21 @@ impl RowHandler for DateOrders {
     fn warn(&mut self, _: Option<u64>, _: &str) {}
 }
 
-impl Interpreter<'_> {
-    pub(super) fn date(
-        &mut self,
+pub struct DateReader<'a> {
+    pub options: &'a ReadOptions,
+    /// Scans the whole file, so it is called only for a date that could be read in two ways.
+    pub proven_order: &'a dyn Fn(Column) -> Result<Option<DateOrder>, ReadError>,
+}
+
+impl DateReader<'_> {
+    /// Returns the date in one column of a row. `name` is what a message calls that column.
+    pub fn read(
+        &self,
         record: &RawRow<'_>,
         field: Column,
         name: &str,
-    ) -> Result<Option<Timestamp>, InterpretError> {
+        handler: &mut dyn ItemHandler,
+    ) -> Result<Option<Timestamp>, RowError> {
         let cell = record.get(field);
         let is_endless = field == Column::ExpiresAt && cell.starts_with("9999-12-31");
         if values::is_unlimited(cell)
@@ -68,7 +75,7 @@ impl Interpreter<'_> {
         let time =
             match moment.ok_or_else(|| unreadable("is not a date in the order of --date-order"))? {
                 DateValue::Exact(time) => Ok(time),
-                DateValue::Local(local) => self.zone().to_timestamp(local),
+                DateValue::Local(local) => self.zone(handler).to_timestamp(local),
             };
         let whole_seconds = time.and_then(|time| Timestamp::from_second(time.as_second()));
         Ok(Some(whole_seconds.map_err(|_| unreadable("is out of range"))?))
@@ -80,10 +87,10 @@ impl Interpreter<'_> {
         field: Column,
         spelling: ParsedDate,
     ) -> Result<DateOrder, ReadError> {
-        if let Some(order) = self.source.options.date_order.or(spelling.proof()) {
+        if let Some(order) = self.options.date_order.or(spelling.proof()) {
             return Ok(order);
         }
-        self.source.date_orders()?.of(field).ok_or_else(|| {
+        (self.proven_order)(field)?.ok_or_else(|| {
             let cell = quoted(record.get(field));
             let cause =
                 format!("is the day or the month first in {cell}? Say with --date-order dmy|mdy");
@@ -91,10 +98,9 @@ impl Interpreter<'_> {
         })
     }
 
-    fn zone(&mut self) -> TimeZone {
-        self.source.options.timezone.clone().unwrap_or_else(|| {
-            self.sink
-                .warn(None, "dates without a zone are read as UTC; change that with --timezone");
+    fn zone(&self, handler: &mut dyn ItemHandler) -> TimeZone {
+        self.options.timezone.clone().unwrap_or_else(|| {
+            handler.warn(None, "dates without a zone are read as UTC; change that with --timezone");
             TimeZone::UTC
         })
     }

@@ -5,73 +5,54 @@ mod place;
 
 use std::collections::HashMap;
 
-pub(super) use dates::DateOrders;
+pub(super) use dates::{DateOrders, DateReader};
 use place::ShortAddress;
 
-use super::error::quoted;
+use super::error::{RowError, quoted};
 use super::record::{Column, FileDialect, RawRow, RowHandler};
 use super::row::History;
 use super::values::{self, address};
-use super::{FileItem, ImportFile, ItemHandler, ReadError, Row};
-use crate::link::{Host, KeyId, RedirectStatus};
+use super::{FileItem, ItemHandler, ReadError, ReadOptions, Row};
+use crate::link::{Host, KeyId};
 
 const LIVE_WORDS: [&str; 6] = ["active", "enabled", "live", "published", "archived", "hidden"];
 const DEAD_WORDS: [&str; 6] =
     ["inactive", "disabled", "deactivated", "deleted", "expired", "paused"];
 
-enum InterpretError {
-    Row(String),
-    File(ReadError),
-}
-
-impl From<String> for InterpretError {
-    fn from(cause: String) -> Self {
-        Self::Row(cause)
-    }
-}
-
-impl From<ReadError> for InterpretError {
-    fn from(error: ReadError) -> Self {
-        Self::File(error)
-    }
-}
-
 pub(super) struct Interpreter<'a> {
-    source: &'a ImportFile,
-    sink: &'a mut dyn ItemHandler,
+    pub options: &'a ReadOptions,
+    pub is_workbook: bool,
+    pub dates: DateReader<'a>,
+    pub handler: &'a mut dyn ItemHandler,
     /// Hosts by their spelling in the file, since parsing one costs more than the rest of a row.
-    hosts: HashMap<String, Host>,
+    pub hosts: HashMap<String, Host>,
 }
 
 impl RowHandler for Interpreter<'_> {
     fn record(&mut self, record: &RawRow<'_>) -> Result<(), ReadError> {
         match self.links(record) {
             Ok(()) => Ok(()),
-            Err(InterpretError::Row(cause)) => self.bad(record.line, cause),
-            Err(InterpretError::File(error)) => Err(error),
+            Err(RowError::Bad(cause)) => self.bad(record.line, cause),
+            Err(RowError::Fatal(error)) => Err(error),
         }
     }
 
     fn bad(&mut self, line: u64, cause: String) -> Result<(), ReadError> {
-        self.sink.item(line, FileItem::Bad(cause))
+        self.handler.item(line, FileItem::Bad(cause))
     }
 
     fn warn(&mut self, line: Option<u64>, text: &str) {
-        self.sink.warn(line, text);
+        self.handler.warn(line, text);
     }
 }
 
-impl<'a> Interpreter<'a> {
-    pub fn new(source: &'a ImportFile, sink: &'a mut dyn ItemHandler) -> Self {
-        Self { source, sink, hosts: HashMap::new() }
-    }
-
-    fn links(&mut self, record: &RawRow<'_>) -> Result<(), InterpretError> {
+impl Interpreter<'_> {
+    fn links(&mut self, record: &RawRow<'_>) -> Result<(), RowError> {
         let mut row = self.row(record)?;
         let first = place::first(record, &mut row)?;
         let others = place::others(record, &first)?;
         if let Some(text) = first.surprise(record) {
-            self.sink.warn(Some(record.line), text);
+            self.handler.warn(Some(record.line), text);
         }
         if others.is_empty() {
             return self.emit_at(record.line, first, row);
@@ -87,38 +68,38 @@ impl<'a> Interpreter<'a> {
         line: u64,
         place: ShortAddress<'_>,
         row: Row<'_>,
-    ) -> Result<(), InterpretError> {
-        let host = self.source.options.domain.as_deref().or(place.host);
+    ) -> Result<(), RowError> {
+        let host = self.options.domain.as_deref().or(place.host);
         let domain = host.map(|host| place::host(&mut self.hosts, host)).transpose()?;
         let row = Row { domain, code: place.code, ..row };
-        if let Some(code) = row.code.as_ref().filter(|_| self.source.is_workbook) {
+        if let Some(code) = row.code.as_ref().filter(|_| self.is_workbook) {
             place::check_not_converted(code)?;
         }
         if place.is_root && row.forward_path {
-            return Err(InterpretError::Row("a link cannot catch every path of a domain".into()));
+            return Err(RowError::Bad("a link cannot catch every path of a domain".into()));
         }
         if place.is_root && !row.can_be_reused() {
             let cause = "a domain's root cannot be inactive, or have a password or a limit";
-            return Err(InterpretError::Row(cause.into()));
+            return Err(RowError::Bad(cause.into()));
         }
         if row.code.is_none() && !place.is_root && !row.can_be_reused() {
-            self.sink
+            self.handler
                 .warn(Some(line), "has no code but a limit, so a second run may make it again");
         }
         let entry = if place.is_root { FileItem::Root(&row) } else { FileItem::Link(&row) };
-        Ok(self.sink.item(line, entry)?)
+        Ok(self.handler.item(line, entry)?)
     }
 
     /// All but the domain and the code.
-    fn row<'r>(&mut self, record: &RawRow<'r>) -> Result<Row<'r>, InterpretError> {
-        let options = &self.source.options;
+    fn row<'r>(&mut self, record: &RawRow<'r>) -> Result<Row<'r>, RowError> {
+        let options = &self.options;
         let flag =
             |field, name| values::flag(record.get(field)).map_err(|cause| named(name, cause));
         if values::is_null(record.get(Column::Url)) {
-            return Err(InterpretError::Row("the row has no URL".into()));
+            return Err(RowError::Bad("the row has no URL".into()));
         }
         if flag(Column::Regex, "regex")? == Some(true) {
-            return Err(InterpretError::Row("a regular expression cannot be a link".into()));
+            return Err(RowError::Bad("a regular expression cannot be a link".into()));
         }
         let forwards_query = options.forward_query || record.dialect == FileDialect::Shlink;
         let mut row = Row {
@@ -134,8 +115,8 @@ impl<'a> Interpreter<'a> {
             forward_query: flag(Column::ForwardQuery, "forward query")?.unwrap_or(forwards_query),
             forward_path: flag(Column::ForwardPath, "forward path")?.unwrap_or(false),
             ignore_case: flag(Column::IgnoreCase, "ignore case")?.unwrap_or(options.ignore_case),
-            starts_at: self.date(record, Column::StartsAt, "start")?,
-            expires_at: self.date(record, Column::ExpiresAt, "expiry")?,
+            starts_at: self.dates.read(record, Column::StartsAt, "start", self.handler)?,
+            expires_at: self.dates.read(record, Column::ExpiresAt, "expiry", self.handler)?,
             history: self.history(record)?,
             ..Row::default()
         };
@@ -145,22 +126,32 @@ impl<'a> Interpreter<'a> {
         Ok(row)
     }
 
-    fn history<'r>(&mut self, record: &RawRow<'r>) -> Result<History<'r>, InterpretError> {
+    fn history<'r>(&mut self, record: &RawRow<'r>) -> Result<History<'r>, RowError> {
         let clicks = text(record, Column::Clicks).map(values::count).transpose();
         Ok(History {
             clicks: clicks.map_err(|cause| named("clicks", cause))?.filter(|clicks| *clicks > 0),
-            created_at: self.date(record, Column::CreatedAt, "creation date")?,
-            updated_at: self.date(record, Column::UpdatedAt, "date of change")?,
+            created_at: self.dates.read(
+                record,
+                Column::CreatedAt,
+                "creation date",
+                self.handler,
+            )?,
+            updated_at: self.dates.read(
+                record,
+                Column::UpdatedAt,
+                "date of change",
+                self.handler,
+            )?,
             owner: text(record, Column::Owner),
             key_id: key_id(record)?,
         })
     }
 
     fn drop_history(&mut self, line: u64, row: &mut Row<'_>) {
-        if !self.source.options.no_history || row.history == History::default() {
+        if !self.options.no_history || row.history == History::default() {
             return;
         }
-        self.sink
+        self.handler
             .warn(Some(line), "clicks, dates and owners are left out: they need an admin's key");
         // Without its clicks, a link would get back the visits that it has used.
         if let (Some(most), Some(used)) = (row.max_clicks, row.history.clicks) {
@@ -176,13 +167,13 @@ impl<'a> Interpreter<'a> {
             row.active = Some(false);
         } else if !values::is_null(cell) && !values::is_any(cell, &LIVE_WORDS) {
             let unknown = || format!("status: {} is not 301, 302, 307 or 308", quoted(cell));
-            row.redirect_status = Some(redirect_status(cell).ok_or_else(unknown)?);
+            row.redirect_status = Some(values::redirect_status(cell).ok_or_else(unknown)?);
             return Ok(());
         }
-        row.redirect_status = match (record.dialect, self.source.options.status) {
+        row.redirect_status = match (record.dialect, self.options.status) {
             (FileDialect::Permanent, None) => Some(301),
             (FileDialect::Nginx, None) => {
-                self.sink.warn(
+                self.handler.warn(
                     None,
                     "a map holds no status, so its links are 302; change that with --status",
                 );
@@ -198,7 +189,7 @@ impl<'a> Interpreter<'a> {
         let mut is_protected = said.map_err(|cause| named("has password", cause))? == Some(true);
         match text(record, Column::PasswordHash).or(text(record, Column::Password)) {
             None => {}
-            Some(hash) if hash.starts_with("$argon2") && !self.source.options.no_history => {
+            Some(hash) if hash.starts_with("$argon2") && !self.options.no_history => {
                 row.password_hash = Some(hash);
             }
             Some(hash) if is_concealed(hash) || hash == record.get(Column::PasswordHash) => {
@@ -211,7 +202,7 @@ impl<'a> Interpreter<'a> {
         }
         if is_protected && row.password.is_none() && row.password_hash.is_none() {
             let text = "had a password that cannot be taken from the file, so it is inactive until you set one";
-            self.sink.warn(Some(record.line), text);
+            self.handler.warn(Some(record.line), text);
             row.active = Some(false);
         }
         Ok(())
@@ -240,11 +231,6 @@ fn key_id(record: &RawRow<'_>) -> Result<Option<KeyId>, String> {
 fn limit(record: &RawRow<'_>) -> Result<Option<u64>, String> {
     let cell = Some(record.get(Column::MaxClicks)).filter(|cell| !values::is_unlimited(cell));
     cell.map(values::count).transpose().map_err(|cause| named("visit limit", cause))
-}
-
-fn redirect_status(cell: &str) -> Option<u16> {
-    let number = u16::try_from(values::count(cell).ok()?).ok()?;
-    RedirectStatus::from_number(number).map(RedirectStatus::number)
 }
 
 fn named(name: &str, cause: String) -> String {

@@ -134,7 +134,7 @@ fn reconcile<'a>(
     }
     // Lists of redirects call the status a code.
     row.redirect_status =
-        Some(super::redirect_status(code).ok_or_else(|| disagreement(code, path))?);
+        Some(values::redirect_status(code).ok_or_else(|| disagreement(code, path))?);
     Ok(short)
 }
 

@@ -17,6 +17,11 @@ pub fn is_url(text: &str) -> bool {
     after_scheme(text).is_some()
 }
 
+/// Returns true for a path or a whole URL, which is what a rule's target looks like.
+pub fn is_path_or_url(text: &str) -> bool {
+    text.starts_with('/') || is_url(text)
+}
+
 pub fn is_host(text: &str) -> bool {
     let name = text.split(':').next().unwrap_or(text);
     let is_label = |label: &str| {

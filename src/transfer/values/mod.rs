@@ -8,6 +8,7 @@ use std::borrow::Cow;
 use unicode_normalization::UnicodeNormalization;
 
 use super::error::quoted;
+use crate::link::RedirectStatus;
 
 /// Also drops the invisible characters that come with text copied from a page.
 pub(super) fn trim(cell: &str) -> &str {
@@ -92,6 +93,11 @@ pub(super) fn tags(cell: &str, exact: bool) -> Vec<Cow<'_, str>> {
     }
     let joiners: &[char] = if exact || cell.contains('|') { &['|'] } else { &[',', ';'] };
     cell.split(joiners).map(str::trim).filter(|tag| !tag.is_empty()).map(Cow::Borrowed).collect()
+}
+
+pub(super) fn redirect_status(cell: &str) -> Option<u16> {
+    let number = u16::try_from(values::count(cell).ok()?).ok()?;
+    RedirectStatus::from_number(number).map(RedirectStatus::number)
 }
 
 #[cfg(test)]

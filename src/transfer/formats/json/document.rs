@@ -8,19 +8,13 @@ use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::object::{JsonObject, ObjectReader};
+use super::object::{JsonObject, ObjectReader, is_list_key, syntax_error};
 use crate::transfer::ReadError;
-use crate::transfer::columns::simplify;
 use crate::transfer::error::quoted;
 use crate::transfer::text::{TextFile, TextReader};
 
 /// How many items without a URL are reported from the start of a list.
 const HELD_MAX: usize = 10_000;
-
-/// Keys whose list is one of links, whatever its first item looks like.
-pub fn is_list_key(key: &str) -> bool {
-    ["data", "links", "shorturls", "urls", "redirects"].contains(&&*simplify(key))
-}
 
 /// With `bare`, each value at the top is a link itself.
 pub fn read(text: &TextFile, objects: ObjectReader<'_>, bare: bool) -> Result<(), ReadError> {
@@ -43,7 +37,7 @@ pub fn read(text: &TextFile, objects: ObjectReader<'_>, bare: bool) -> Result<()
             ValueVisitor { walk: &mut walk, key: "data" }.deserialize(&mut json)
         };
         if let Err(error) = outcome {
-            let invalid = || ReadError::line(error.line() as u64, super::cause(&error));
+            let invalid = || ReadError::line(error.line() as u64, syntax_error(&error));
             return Err(walk.failure.take().unwrap_or_else(invalid));
         }
     }

@@ -53,9 +53,3 @@ impl JsonLayout {
         }
     }
 }
-
-/// serde_json's message without its place, which is ours to give.
-fn cause(error: &serde_json::Error) -> String {
-    let message = error.to_string();
-    format!("not valid JSON: {}", message.split(" at line ").next().unwrap_or(&message))
-}

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::transfer::columns::{ColumnMap, header_score};
+use crate::transfer::columns::{ColumnMap, header_score, simplify};
 use crate::transfer::record::{Column, FileDialect, RawRow, RowHandler};
 use crate::transfer::{ReadError, ReadOptions};
 
@@ -24,10 +24,8 @@ pub struct JsonObject<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
 impl JsonObject<'_> {
     pub fn is_link(&self, options: &ReadOptions) -> bool {
         let plain = self.0.iter().filter(|(_, value)| !value.starts_with(['[', '{']));
-        let holds_links = self
-            .0
-            .iter()
-            .any(|(key, value)| super::document::is_list_key(key) && value.starts_with(['[', '{']));
+        let holds_links =
+            self.0.iter().any(|(key, value)| is_list_key(key) && value.starts_with(['[', '{']));
         !holds_links && header_score(plain.map(|(key, _)| &**key), options).is_some()
     }
 }
@@ -91,7 +89,7 @@ impl<'a> ObjectReader<'a> {
         }
         let object: JsonObject<'_> = match serde_json::from_str(json) {
             Ok(object) => object,
-            Err(error) => return self.handler.bad(line, super::cause(&error)),
+            Err(error) => return self.handler.bad(line, syntax_error(&error)),
         };
         let shape = self.shape(&object);
         match &self.shapes[shape].1 {
@@ -123,4 +121,15 @@ impl<'a> ObjectReader<'a> {
         self.shapes.push((keys().map(String::from).collect(), columns));
         self.shapes.len() - 1
     }
+}
+
+/// Keys whose list is one of links, whatever its first item looks like.
+pub fn is_list_key(key: &str) -> bool {
+    ["data", "links", "shorturls", "urls", "redirects"].contains(&&*simplify(key))
+}
+
+/// serde_json's message without its place, which is ours to give.
+pub fn syntax_error(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    format!("not valid JSON: {}", message.split(" at line ").next().unwrap_or(&message))
 }
