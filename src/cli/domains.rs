@@ -18,7 +18,7 @@ pub struct Args {
     #[command(subcommand)]
     action: Option<Action>,
     #[command(flatten)]
-    common: ClientFlags,
+    flags: ClientFlags,
 }
 
 #[derive(clap::Subcommand)]
@@ -70,8 +70,8 @@ impl DomainFlags {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
-        let Args { action, common } = self;
-        let client = common.remote.connect()?;
+        let Args { action, flags } = self;
+        let client = flags.remote.connect()?;
         let at = |method, host: &str| {
             client.request(method, &format!("/api/v1/domains/{}", escape(host)))
         };
@@ -81,7 +81,7 @@ impl Args {
                 at("PATCH", &domain.host).json(&clearing(domain.settings(), &clear)?)
             }
             Action::List => {
-                return common.report(&client.get("/api/v1/domains").send()?.json()?, |answer| {
+                return flags.report(&client.get("/api/v1/domains").send()?.json()?, |answer| {
                     let fields = ["host", "default", "root_url", "not_found_url", "other_hosts"];
                     output::print_records(&answer["domains"], &fields)
                 });
@@ -89,9 +89,9 @@ impl Args {
             Action::Remove { host } => {
                 at("DELETE", &host).send()?;
                 note(&format!("Removed {}", printable(&host)));
-                return common.report(&json!({"removed": host}), |_| Ok(()));
+                return flags.report(&json!({"removed": host}), |_| Ok(()));
             }
         };
-        common.report(&change.send()?.json()?, output::print_fields)
+        flags.report(&change.send()?.json()?, output::print_fields)
     }
 }

@@ -17,7 +17,7 @@ pub struct Args {
     #[command(subcommand)]
     action: Option<Action>,
     #[command(flatten)]
-    common: ClientFlags,
+    flags: ClientFlags,
 }
 
 #[derive(clap::Subcommand)]
@@ -51,10 +51,10 @@ enum Action {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
-        let Args { action, common } = self;
-        let client = common.remote.connect()?;
+        let Args { action, flags } = self;
+        let client = flags.remote.connect()?;
         match action.unwrap_or(Action::List) {
-            Action::List => common.report(&client.get("/api/v1/keys").send()?.json()?, |answer| {
+            Action::List => flags.report(&client.get("/api/v1/keys").send()?.json()?, |answer| {
                 let fields = ["id", "owner", "role", "rate", "domains", "created_at"];
                 output::print_records(&answer["keys"], &fields)
             }),
@@ -62,7 +62,7 @@ impl Args {
                 let domains = (!domains.is_empty()).then_some(domains);
                 let body = json!({"owner": owner, "role": role, "rate": rate, "domains": domains});
                 let made = client.post("/api/v1/keys").json(&given(body)).send()?.json()?;
-                common.report(&made, |made| {
+                flags.report(&made, |made| {
                     let [id, key] = ["id", "key"].map(|name| printable(&cell(&made[name])));
                     note(&format!("Made key {id}. Keep it now: it cannot be shown again."));
                     output::print(&key)
@@ -71,7 +71,7 @@ impl Args {
             Action::Revoke { id } => {
                 client.request("DELETE", &format!("/api/v1/keys/{}", escape(&id))).send()?;
                 note(&format!("Revoked key {}", printable(&id)));
-                common.report(&json!({"revoked": id}), |_| Ok(()))
+                flags.report(&json!({"revoked": id}), |_| Ok(()))
             }
         }
     }

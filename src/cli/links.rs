@@ -22,7 +22,7 @@ pub struct LinkArg {
 }
 
 impl LinkArg {
-    /// A request for the link's route, or for the one at `suffix` below it.
+    /// Starts a request for the link's route, or for the one at `suffix` below it.
     pub fn request<'a>(&self, client: &'a Client, method: &str, suffix: &str) -> ApiRequest<'a> {
         let (code, host) = split_short_url(&self.link);
         let request = client.request(method, &(link_path(&code) + suffix));
@@ -30,7 +30,7 @@ impl LinkArg {
     }
 }
 
-/// No code has an empty segment, so one with `://` in it is a short URL.
+/// Returns the code, and the host if `text` is a short URL. No code contains `://`.
 fn split_short_url(text: &str) -> (String, Option<String>) {
     match url::Url::parse(text) {
         Ok(url) if text.contains("://") => {
@@ -65,20 +65,20 @@ pub struct Add {
     #[command(flatten)]
     fields: LinkFlags,
     #[command(flatten)]
-    common: ClientFlags,
+    flags: ClientFlags,
 }
 
 impl Add {
     pub fn run(self) -> anyhow::Result<()> {
-        let Add { url, alias, domain, if_exists, idempotency_key, fields, common } = self;
+        let Add { url, alias, domain, if_exists, idempotency_key, fields, flags } = self;
         let own = json!({"url": url, "alias": alias, "domain": domain, "if_exists": if_exists});
-        let client = common.remote.connect()?;
+        let client = flags.remote.connect()?;
         let mut request = client.post("/api/v1/links").json(&fields.with(own)?);
         if let Some(key) = &idempotency_key {
             request = request.header("Idempotency-Key", key);
         }
         let link = request.send()?.json()?;
-        common.report(&link, |link| output::print(&printable(&output::cell(&link["short_url"]))))
+        flags.report(&link, |link| output::print(&printable(&output::cell(&link["short_url"]))))
     }
 }
 
@@ -90,14 +90,14 @@ pub struct Show {
     #[command(flatten)]
     link: LinkArg,
     #[command(flatten)]
-    common: ClientFlags,
+    flags: ClientFlags,
 }
 
 impl Show {
     pub fn run(self) -> anyhow::Result<()> {
-        let client = self.common.remote.connect()?;
+        let client = self.flags.remote.connect()?;
         let link = self.link.request(&client, "GET", "").send()?.json()?;
-        self.common.report(&link, output::print_fields)
+        self.flags.report(&link, output::print_fields)
     }
 }
 
@@ -123,16 +123,16 @@ pub struct Edit {
     #[arg(long, value_name = "FIELD", value_parser = CLEARABLE)]
     clear: Vec<String>,
     #[command(flatten)]
-    common: ClientFlags,
+    flags: ClientFlags,
 }
 
 impl Edit {
     pub fn run(self) -> anyhow::Result<()> {
         let set = self.fields.with(json!({"url": self.url, "blocked": self.blocked}))?;
         let patch = clearing(set, &self.clear)?;
-        let client = self.common.remote.connect()?;
+        let client = self.flags.remote.connect()?;
         let link = self.link.request(&client, "PATCH", "").json(&patch).send()?.json()?;
-        self.common.report(&link, output::print_fields)
+        self.flags.report(&link, output::print_fields)
     }
 }
 
@@ -149,18 +149,18 @@ pub struct Remove {
     #[arg(long, value_name = "HOST")]
     domain: Option<String>,
     #[command(flatten)]
-    common: ClientFlags,
+    flags: ClientFlags,
 }
 
 impl Remove {
-    /// As with `rm`, a link that is refused does not keep the others.
+    /// As with `rm`, a link that cannot be removed does not stop the removal of the others.
     pub fn run(self) -> anyhow::Result<()> {
-        let client = self.common.remote.connect()?;
+        let client = self.flags.remote.connect()?;
         let mut removed = Vec::new();
         for link in &self.links {
-            let named = LinkArg { link: link.clone(), domain: self.domain.clone() };
+            let link_arg = LinkArg { link: link.clone(), domain: self.domain.clone() };
             let name = printable(link);
-            match named.request(&client, "DELETE", "").send() {
+            match link_arg.request(&client, "DELETE", "").send() {
                 Ok(_) => {
                     note(&format!("Removed {name}"));
                     removed.push(Value::from(link.as_str()));
@@ -171,7 +171,7 @@ impl Remove {
                 Err(error) => return Err(error).context(format!("cannot remove {name}")),
             }
         }
-        self.common.report(&json!({"removed": removed}), |_| Ok(()))?;
+        self.flags.report(&json!({"removed": removed}), |_| Ok(()))?;
         if removed.len() < self.links.len() {
             bail!("removed only {} of {} links", removed.len(), self.links.len());
         }

@@ -32,7 +32,7 @@ pub struct Args {
     #[arg(long, allow_hyphen_values = true)]
     cursor: Option<String>,
     #[command(flatten)]
-    common: ClientFlags,
+    flags: ClientFlags,
 }
 
 #[derive(Deserialize)]
@@ -44,12 +44,12 @@ struct Page {
 impl Args {
     /// Each page is printed as it comes, so that a million links need no more memory than one page.
     pub fn run(self) -> anyhow::Result<()> {
-        let client = self.common.remote.connect()?;
+        let client = self.flags.remote.connect()?;
         let wanted = if self.all { u64::MAX } else { self.limit };
         let (mut listed, mut cursor) = (0, self.cursor.clone());
         loop {
             let page = self.fetch(&client, cursor, wanted.saturating_sub(listed))?;
-            let print = if self.common.json { print_json_items } else { print_rows };
+            let print = if self.flags.json { print_json_items } else { print_rows };
             if !page.links.is_empty() {
                 print(&page.links, listed == 0)?;
             }
@@ -61,15 +61,15 @@ impl Args {
         }
     }
 
-    fn fetch(&self, client: &Client, cursor: Option<String>, most: u64) -> anyhow::Result<Page> {
-        let limit = most.min(PAGE_MAX_LINKS as u64).to_string();
+    fn fetch(&self, client: &Client, cursor: Option<String>, max: u64) -> anyhow::Result<Page> {
+        let limit = max.min(PAGE_MAX_LINKS as u64).to_string();
         let request = self.filters.apply(client.get("/api/v1/links"));
         let request = request.query("limit", &limit).query_if("cursor", cursor);
         Ok(request.send()?.json()?)
     }
 
     fn finish(&self, listed: u64, cursor: Option<String>) -> io::Result<()> {
-        if self.common.json {
+        if self.flags.json {
             let start = if listed == 0 { JSON_START } else { "\n" };
             return writeln!(io::stdout(), "{start}], \"next_cursor\": {}}}", Value::from(cursor));
         }
@@ -103,7 +103,7 @@ fn print_rows(links: &[Value], first: bool) -> io::Result<()> {
     table.print()
 }
 
-/// Why the link does not redirect, or `live`.
+/// Returns why the link does not redirect, or `live`.
 fn state(link: &Value, now: Timestamp) -> &'static str {
     let time = |name: &str| link[name].as_str().and_then(|text| text.parse::<Timestamp>().ok());
     if link["blocked"] == true {
@@ -112,8 +112,7 @@ fn state(link: &Value, now: Timestamp) -> &'static str {
         "inactive"
     } else if time("expires_at").is_some_and(|end| end <= now) {
         "expired"
-    } else if link["max_clicks"].as_u64().is_some_and(|most| link["clicks"].as_u64() >= Some(most))
-    {
+    } else if link["max_clicks"].as_u64().is_some_and(|max| link["clicks"].as_u64() >= Some(max)) {
         "spent"
     } else if time("starts_at").is_some_and(|start| start > now) {
         "scheduled"

@@ -22,7 +22,7 @@ pub struct FolderFlags {
 }
 
 impl FolderFlags {
-    /// The folder that was named; else the default one if it exists; else the system service's.
+    /// Returns the named folder, or else the default one if it exists, or else the system service's.
     pub fn folder(&self) -> anyhow::Result<PathBuf> {
         let (default, service) = (Path::new(DEFAULT_DATA), Path::new(SERVICE_CONFIG));
         let config = match (&self.data, &self.config) {
@@ -34,7 +34,7 @@ impl FolderFlags {
         Ok(layers::File::read(config)?.data().unwrap_or_else(|| default.to_owned()))
     }
 
-    /// Where the running server's API is, such as `http://127.0.0.1:8080`.
+    /// Returns the URL of the running server's API, such as `http://127.0.0.1:8080`.
     pub fn server(&self) -> anyhow::Result<String> {
         let folder = self.folder()?;
         let text = read(&folder.join(RUNNING_FILE), || {
@@ -49,17 +49,17 @@ impl FolderFlags {
         Ok(running.api)
     }
 
-    /// The admin key that the server's first start wrote.
+    /// Returns the admin key that the server's first start wrote.
     pub fn key(&self) -> anyhow::Result<String> {
         let path = self.folder()?.join(ADMIN_KEY_FILE);
-        let absent = || format!("there is no {}: give a key with --key", path.display());
-        Ok(read(&path, absent)?.trim().to_owned())
+        let not_found_message = || format!("there is no {}: give a key with --key", path.display());
+        Ok(read(&path, not_found_message)?.trim().to_owned())
     }
 }
 
-fn read(path: &Path, absent: impl FnOnce() -> String) -> anyhow::Result<String> {
+fn read(path: &Path, not_found_message: impl FnOnce() -> String) -> anyhow::Result<String> {
     std::fs::read_to_string(path).map_err(|error| match error.kind() {
-        ErrorKind::NotFound => anyhow!(absent()),
+        ErrorKind::NotFound => anyhow!(not_found_message()),
         ErrorKind::PermissionDenied => anyhow!(
             "cannot read {}: permission denied (use sudo, or give --server and --key)",
             path.display()

@@ -22,17 +22,17 @@ pub struct Backup {
     /// Where to save it. A file that is there is replaced only by a whole, verified backup
     file: PathBuf,
     #[command(flatten)]
-    common: ClientFlags,
+    flags: ClientFlags,
 }
 
 impl Backup {
     pub fn run(self) -> anyhow::Result<()> {
-        let client = self.common.remote.connect()?;
+        let client = self.flags.remote.connect()?;
         let name = self.file.display();
         let bytes =
             save(&client, &self.file).with_context(|| format!("cannot back up to {name}"))?;
         note(&format!("Saved and verified {name} ({})", HumanBytes(bytes)));
-        self.common.report(&json!({"file": name.to_string(), "bytes": bytes}), |_| Ok(()))
+        self.flags.report(&json!({"file": name.to_string(), "bytes": bytes}), |_| Ok(()))
     }
 }
 
@@ -54,14 +54,14 @@ fn save(client: &Client, file: &Path) -> anyhow::Result<u64> {
 The server keeps redirecting meanwhile.")]
 pub struct Compact {
     #[command(flatten)]
-    common: ClientFlags,
+    flags: ClientFlags,
 }
 
 impl Compact {
     pub fn run(self) -> anyhow::Result<()> {
-        let client = self.common.remote.connect()?;
+        let client = self.flags.remote.connect()?;
         let sizes = client.post("/api/v1/compact").without_read_timeout().send()?.json()?;
-        self.common.report(&sizes, |sizes| {
+        self.flags.report(&sizes, |sizes| {
             let [before, after] = ["bytes_before", "bytes_after"]
                 .map(|name| HumanBytes(sizes[name].as_u64().unwrap_or_default()));
             output::print(&format!("Compacted the log from {before} to {after}"))

@@ -81,7 +81,7 @@ pub fn main() -> ExitCode {
     if let Some(error) = error.downcast_ref::<clap::Error>() {
         error.exit();
     }
-    // Whoever read our output, such as `head`, has seen enough.
+    // A reader that closed the pipe, such as `head`, is not an error.
     if error.downcast_ref::<io::Error>().is_some_and(|io| io.kind() == ErrorKind::BrokenPipe)
         && error.chain().count() == 1
     {

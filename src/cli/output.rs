@@ -1,4 +1,4 @@
-//! Results for terminals and for scripts. Text from users cannot steer the terminal.
+//! Prints results as tables or JSON, with terminal escapes in users' text made harmless.
 
 use std::io::{self, Write};
 
@@ -8,10 +8,10 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use crate::sys::terminal::{printable, steers_terminal};
 
 const GAP: &str = "  ";
-/// A column is not squeezed below this, even if the line then wraps.
-const SQUEEZED_MIN_COLUMNS: usize = 16;
+/// A column is not cut narrower than this, even if the line then wraps.
+const COLUMN_MIN_WIDTH: usize = 16;
 
-/// Indented JSON, in which the same characters are escaped.
+/// Returns indented JSON in which the characters that a terminal would act on are escaped.
 pub fn json_text(value: &Value) -> String {
     let mut out = String::new();
     for c in format!("{value:#}").chars() {
@@ -29,7 +29,7 @@ pub fn print(line: &str) -> io::Result<()> {
     writeln!(io::stdout(), "{line}")
 }
 
-/// Tells the user something on standard error, apart from the results.
+/// Writes a line to standard error.
 pub fn note(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");
 }
@@ -38,7 +38,7 @@ pub fn print_json(value: &Value) -> io::Result<()> {
     print(&json_text(value))
 }
 
-/// A JSON value as a table's cell.
+/// Formats a JSON value as a table's cell.
 pub fn cell(value: &Value) -> String {
     match value {
         Value::Null => "-".to_owned(),
@@ -50,7 +50,7 @@ pub fn cell(value: &Value) -> String {
     }
 }
 
-/// An object's fields, one a line.
+/// Prints an object's fields, one a line.
 pub fn print_fields(object: &Value) -> io::Result<()> {
     let mut table = TextTable::new(&[]);
     for (name, value) in object.as_object().into_iter().flatten() {
@@ -59,7 +59,7 @@ pub fn print_fields(object: &Value) -> io::Result<()> {
     io::stdout().write_all(table.render(None).as_bytes())
 }
 
-/// A list of objects, with a column for each of `fields`.
+/// Prints a list of objects, with a column for each of `fields`.
 pub fn print_records(records: &Value, fields: &[&str]) -> io::Result<()> {
     let mut table = TextTable::new(&[]);
     table.row(fields.iter().map(|name| name.replace('_', " ").to_uppercase()).collect());
@@ -101,7 +101,7 @@ impl TextTable {
         let mut out = String::new();
         for row in &self.rows {
             let cells = row.iter().zip(&widths).enumerate().map(|(column, (text, &width))| {
-                let text = cut(text, width);
+                let text = truncate(text, width);
                 let padding = " ".repeat(width.saturating_sub(text.width()));
                 if self.right_aligned.contains(&column) { padding + &text } else { text + &padding }
             });
@@ -111,7 +111,7 @@ impl TextTable {
         out
     }
 
-    /// The first column names the row, so it is never cut.
+    /// Returns each column's width. The first column names the row, so it is never cut.
     fn widths(&self, columns: usize) -> Vec<usize> {
         let mut widths = vec![0; self.rows.first().map_or(0, Vec::len)];
         for row in &self.rows {
@@ -120,7 +120,7 @@ impl TextTable {
         let gaps = GAP.len() * widths.len().saturating_sub(1);
         for _ in columns..widths.iter().sum::<usize>() + gaps {
             match widths.iter_mut().skip(1).max() {
-                Some(widest) if *widest > SQUEEZED_MIN_COLUMNS => *widest -= 1,
+                Some(widest) if *widest > COLUMN_MIN_WIDTH => *widest -= 1,
                 _ => break,
             }
         }
@@ -128,7 +128,7 @@ impl TextTable {
     }
 }
 
-fn cut(text: &str, width: usize) -> String {
+fn truncate(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.to_owned();
     }

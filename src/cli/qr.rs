@@ -43,12 +43,12 @@ enum QrFormat {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let on_terminal = args.output.is_none() && io::stdout().is_terminal();
-    let ending = args.output.as_ref().and_then(|file| file.extension());
-    let format = match (args.format, ending) {
+    let extension = args.output.as_ref().and_then(|file| file.extension());
+    let format = match (args.format, extension) {
         (Some(format), _) => format,
-        (None, Some(ending)) if ending.eq_ignore_ascii_case("svg") => QrFormat::Svg,
-        (None, Some(ending)) if ending.eq_ignore_ascii_case("png") => QrFormat::Png,
-        (None, Some(ending)) if ending.eq_ignore_ascii_case("txt") => QrFormat::Text,
+        (None, Some(extension)) if extension.eq_ignore_ascii_case("svg") => QrFormat::Svg,
+        (None, Some(extension)) if extension.eq_ignore_ascii_case("png") => QrFormat::Png,
+        (None, Some(extension)) if extension.eq_ignore_ascii_case("txt") => QrFormat::Text,
         (None, Some(_)) => {
             return Err(Usage("end the file in .svg, .png or .txt, or add --format".into()).into());
         }
@@ -73,7 +73,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
 }
 
-/// Two rows of modules to a line, which makes them about square.
+/// Draws the code with two rows of modules to a line, which makes each module about square.
 fn text(client: &Client, link: &LinkArg, coloured: bool) -> anyhow::Result<String> {
     let link: serde_json::Value = link.request(client, "GET", "").send()?.json()?;
     let short_url = link["short_url"].as_str().context("the server gave no short URL")?;

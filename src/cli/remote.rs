@@ -1,4 +1,4 @@
-//! The flags that name a running server and the key to show it.
+//! The flags that name a running server and the API key to send to it.
 
 use super::output;
 use crate::app::Usage;
@@ -7,7 +7,7 @@ use crate::client::Client;
 
 // Flatten these into a command's own flags.
 #[derive(clap::Args, Clone)]
-#[command(mut_args = shared)]
+#[command(mut_args = make_global)]
 pub struct ServerFlags {
     /// The server's URL [default: the one running on the local data folder]
     #[arg(long, value_name = "URL", env = "SHORTHOP_SERVER")]
@@ -19,7 +19,7 @@ pub struct ServerFlags {
     local: FolderFlags,
 }
 
-// The flags that most of these commands end in.
+// The flags that most commands that call the API share.
 #[derive(clap::Args)]
 pub struct ClientFlags {
     /// Print the server's answer as JSON
@@ -30,18 +30,18 @@ pub struct ClientFlags {
 }
 
 impl ClientFlags {
-    /// Prints `answer` for a script, or runs `for_people`.
+    /// Prints `answer` as JSON with `--json`, and otherwise calls `print_text`.
     pub fn report(
         &self,
         answer: &serde_json::Value,
-        for_people: impl FnOnce(&serde_json::Value) -> std::io::Result<()>,
+        print_text: impl FnOnce(&serde_json::Value) -> std::io::Result<()>,
     ) -> anyhow::Result<()> {
-        Ok(if self.json { output::print_json(answer) } else { for_people(answer) }?)
+        Ok(if self.json { output::print_json(answer) } else { print_text(answer) }?)
     }
 }
 
-/// Lists these flags apart, and lets them follow a subcommand as well as precede it.
-fn shared(flag: clap::Arg) -> clap::Arg {
+/// Gives these flags their own heading in the help, and lets them follow a subcommand too.
+fn make_global(flag: clap::Arg) -> clap::Arg {
     match flag.get_id().as_str() {
         "server" | "key" | "data" | "config" => flag.global(true).help_heading("Server"),
         _ => flag,
@@ -59,8 +59,8 @@ impl ServerFlags {
         Client::new(&server, key.as_deref()).map_err(|error| Usage(error.to_string()).into())
     }
 
-    /// The local admin key goes to a named server only if the folder was named too, or is that
-    /// server's own.
+    /// Returns the local admin key, but only if the user named its folder too or `server` runs on
+    /// that folder. Otherwise the key could be sent to a stranger.
     fn local_key_for(&self, server: &str) -> anyhow::Result<Option<String>> {
         if self.local.data.is_some() || self.local.config.is_some() {
             return self.local.key().map(Some);

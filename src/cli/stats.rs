@@ -23,7 +23,7 @@ const SHARES_SHOWN: usize = 5;
 )]
 pub struct Args {
     #[command(flatten)]
-    named: Option<LinkArg>,
+    code: Option<LinkArg>,
     /// The span's first day, or an RFC 3339 time [default: 30 days before its end; by hour, one]
     #[arg(long, value_name = "TIME")]
     from: Option<String>,
@@ -59,8 +59,8 @@ struct TopLink {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let client = args.remote.connect()?;
-    let request = match &args.named {
-        Some(named) => named.request(&client, "GET", "/stats"),
+    let request = match &args.code {
+        Some(code) => code.request(&client, "GET", "/stats"),
         None => client.get("/api/v1/stats"),
     };
     let hourly = args.interval == Interval::Hour;
@@ -83,7 +83,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Where a span of one day begins. The server names the fault in a `to` that is no time or date.
+/// Returns the start of the day that ends at `to`. An invalid `to` is left for the server to report.
 fn start_of_last_day(to: Option<&str>) -> Option<String> {
     let end = match to {
         Some(date) if date.len() == "2026-03-01".len() => {
@@ -126,12 +126,12 @@ fn report(
     lines
 }
 
-/// A bar for each point from the first that has a click. Any click at all shows.
+/// Returns a bar for each point from the first that has a click. Bars round up, so one click shows.
 fn chart(series: &[Point], interval: Interval) -> Vec<String> {
     let clicks = |point: &Point| point.humans + point.bots;
-    let most = series.iter().map(clicks).max().unwrap_or(0);
-    let width = most.to_string().len();
-    let bar = |mark: &str, count: u64| mark.repeat((count * BAR_COLUMNS).div_ceil(most) as usize);
+    let peak = series.iter().map(clicks).max().unwrap_or(0);
+    let width = peak.to_string().len();
+    let bar = |mark: &str, count: u64| mark.repeat((count * BAR_COLUMNS).div_ceil(peak) as usize);
     let label_chars = if interval == Interval::Hour { 16 } else { 10 };
     let line = |point: &Point| {
         let label: String = point.at.replace('T', " ").chars().take(label_chars).collect();

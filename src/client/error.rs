@@ -10,7 +10,7 @@ pub enum ClientError {
     BadServer { server: String, cause: String },
     #[error("the key holds spaces or characters that no key has (check --key or SHORTHOP_KEY)")]
     BadKey,
-    /// No whole reply came. A change may or may not have been made.
+    /// No complete response came. A change may or may not have been made.
     #[error("no answer from {server}: {cause} ({advice})")]
     Unreachable { server: String, cause: String, advice: &'static str },
     /// The server answered, with a status other than 2xx.
@@ -21,7 +21,7 @@ pub enum ClientError {
 }
 
 impl ClientError {
-    /// The HTTP status, if the server answered.
+    /// Returns the HTTP status, if the server answered.
     pub fn status(&self) -> Option<u16> {
         match self {
             ClientError::Refused { status, .. } => Some(*status),

@@ -1,4 +1,4 @@
-//! The API as the commands see it: one request, one reply, and errors that say what to do.
+//! A blocking client for Shorthop's API, whose errors say what to do.
 
 mod error;
 
@@ -14,8 +14,8 @@ use crate::sys::http_client;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
-/// Above the reply to the largest batch.
-const REPLY_MAX_BYTES: u64 = 256 << 20;
+/// More than the response to the largest batch.
+const RESPONSE_MAX_BYTES: u64 = 256 << 20;
 const PROBLEM_MAX_BYTES: u64 = 64 << 10;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -25,12 +25,12 @@ pub fn escape(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
-/// `/api/v1/links/{code}`
+/// Returns the path of a link's route.
 pub fn link_path(code: &str) -> String {
     format!("/api/v1/links/{}", escape(code))
 }
 
-/// A running server, and the key to show it. Clones share their connections.
+/// A running server, and the API key to send to it. Clones share their connections.
 #[derive(Clone)]
 pub struct Client {
     agent: ureq::Agent,
@@ -58,11 +58,6 @@ impl Client {
             server: url.origin().ascii_serialization(),
             key: key.map(str::to_owned),
         })
-    }
-
-    /// The server's URL, without a final slash.
-    pub fn server(&self) -> &str {
-        &self.server
     }
 
     pub fn get(&self, path: &str) -> ApiRequest<'_> {
@@ -131,19 +126,19 @@ impl ApiRequest<'_> {
         self.json_bytes(serde_json::to_vec(body).expect("request bodies have only string keys"))
     }
 
-    /// A body that is JSON already.
+    /// Sets a body that is JSON already.
     pub fn json_bytes(mut self, body: Vec<u8>) -> Self {
         self.body = Some(body);
         self.header("Content-Type", "application/json")
     }
 
-    /// Waits for the reply however long the server works on it.
+    /// Waits for the response however long the server takes.
     pub fn without_read_timeout(mut self) -> Self {
         self.read_timeout = None;
         self
     }
 
-    /// Sends it. Any status but a 2xx is an [`ClientError::Refused`].
+    /// Sends the request. Any status but a 2xx is a [`ClientError::Refused`].
     pub fn send(self) -> Result<ApiResponse, ClientError> {
         let Client { agent, server, key } = self.client;
         let head = self.head.uri(&self.url);
@@ -159,7 +154,7 @@ impl ApiRequest<'_> {
         if reply.response.status().is_success() {
             Ok(reply)
         } else {
-            Err(reply.into_refusal(key.is_some()))
+            Err(reply.into_error(key.is_some()))
         }
     }
 }
@@ -172,23 +167,15 @@ fn run(
     agent.run(agent.configure_request(request?).timeout_per_read(read_timeout).build())
 }
 
-/// A reply whose body is not read yet.
+/// A response whose body is not read yet.
 pub struct ApiResponse {
     response: ::http::Response<ureq::Body>,
     server: String,
 }
 
 impl ApiResponse {
-    pub fn status(&self) -> u16 {
-        self.response.status().as_u16()
-    }
-
-    pub fn header(&self, name: &str) -> Option<&str> {
-        self.response.headers().get(name)?.to_str().ok()
-    }
-
     pub fn bytes(self) -> Result<Vec<u8>, ClientError> {
-        let body = self.response.into_body().into_with_config().limit(REPLY_MAX_BYTES);
+        let body = self.response.into_body().into_with_config().limit(RESPONSE_MAX_BYTES);
         body.read_to_vec().map_err(|error| ClientError::unreachable(&self.server, error))
     }
 
@@ -198,14 +185,15 @@ impl ApiResponse {
             .map_err(|cause| ClientError::InvalidJson { server, cause })
     }
 
-    /// The body as it arrives, of any length. A body that is cut short ends in an error.
+    /// Returns the body as a stream of any length. If it is cut short, a read fails.
     pub fn into_reader(self) -> impl Read + Send {
         self.response.into_body().into_reader()
     }
 
-    fn into_refusal(self, had_key: bool) -> ClientError {
-        let status = self.status();
-        let retry_after = self.header("retry-after").and_then(|secs| secs.parse().ok());
+    fn into_error(self, had_key: bool) -> ClientError {
+        let status = self.response.status().as_u16();
+        let retry_after = self.response.headers().get("retry-after");
+        let retry_after = retry_after.and_then(|secs| secs.to_str().ok()?.parse().ok());
         let server = self.server.clone();
         let body = io::BufReader::new(self.into_reader().take(PROBLEM_MAX_BYTES));
         let problem: serde_json::Value = serde_json::from_reader(body).unwrap_or_default();

@@ -6,12 +6,12 @@ use std::io;
 pub enum ReadError {
     #[error(transparent)]
     Io(#[from] io::Error),
-    /// The file as a whole is not understood; the text says what would settle it.
+    /// The file as a whole is not understood; the text says what to do.
     #[error("{0}")]
     File(String),
     #[error("line {line}: {cause}")]
     Line { line: u64, cause: String },
-    /// Whoever takes the rows wants no more, and knows why.
+    /// The handler of the rows asked to stop. It holds the reason itself.
     #[error("reading was stopped")]
     Stopped,
 }
@@ -48,7 +48,7 @@ impl From<String> for RowError {
     }
 }
 
-/// A value from the file as a message shows it: in quotes, short, and safe for a terminal.
+/// Returns a value from the file for a message: in quotes, shortened, and safe for a terminal.
 pub(super) fn quoted(value: &str) -> String {
     const SHOWN_CHARS: usize = 80;
     match value.char_indices().nth(SHOWN_CHARS) {

@@ -1,25 +1,25 @@
-//! Links as files: reading the exports of other products, and writing our own.
+//! Reads links from files, ours and other products', and imports them into a server.
 //!
 //! ```text
-//! file ─► text ─► a format's adapter ─► record (cells by meaning) ─► row ─► Sink
+//! ImportFile ─► TextFile ─► FormatReader ─► RawRow ─► Interpreter ─► FileItem ─► import
 //! ```
 //!
-//! To read one more product, add its column names to `columns`, or an adapter to `formats`.
-//! Rows are judged by the server, so that an import obeys the same rules as the API.
+//! To read one more product, add its column names to `columns`, or a reader to `formats`.
+//! The server judges every row, so that an import obeys the same rules as the API.
 
 mod columns;
 mod error;
+mod file;
 mod formats;
 pub mod import;
 mod interpret;
+mod item;
 mod options;
-mod record;
-mod row;
-mod source;
+mod raw_row;
 mod text;
 mod values;
 
 pub use error::ReadError;
+pub use file::ImportFile;
+pub use item::{FileItem, ItemHandler, Row};
 pub use options::{DateOrder, FileFormat, ReadOptions};
-pub use row::{FileItem, ItemHandler, Row};
-pub use source::ImportFile;

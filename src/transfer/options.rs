@@ -1,4 +1,4 @@
-//! What the user can tell the importer that a file does not.
+//! The user's choices for reading a file, and defaults for what it leaves out.
 
 use jiff::tz::TimeZone;
 use url::Url;
@@ -45,6 +45,6 @@ pub struct ReadOptions {
     pub status: Option<u16>,
     pub forward_query: bool,
     pub ignore_case: bool,
-    /// Leave out what only an admin may set.
+    /// Leave out clicks, dates, owners and password hashes, which only an admin may set.
     pub no_history: bool,
 }

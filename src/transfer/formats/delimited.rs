@@ -1,4 +1,4 @@
-//! Rows of separated cells with true line numbers, on top of the `csv` crate.
+//! Reads separated cells with the `csv` crate, and gives each row the line on which it starts.
 
 use std::io::{self, BufRead, Read};
 
@@ -20,7 +20,7 @@ impl<'a> CsvRow<'a> {
         self.record.len()
     }
 
-    /// The cells as written, but for a line end's carriage return.
+    /// Returns the cells as written, without the carriage return of a CRLF.
     pub fn cells(&self) -> impl DoubleEndedIterator<Item = &'a str> + use<'a> {
         let record = self.record;
         (0..record.len()).map(move |index| match record[index].strip_suffix('\r') {
@@ -29,23 +29,23 @@ impl<'a> CsvRow<'a> {
         })
     }
 
-    /// The number of cells up to the last that holds something.
-    pub fn filled(&self) -> usize {
+    /// Returns the number of cells up to the last that is not empty.
+    pub fn filled_len(&self) -> usize {
         self.len() - self.cells().rev().take_while(|cell| values::trim(cell).is_empty()).count()
     }
 
     pub fn trimmed(&self) -> Vec<&'a str> {
-        self.cells().take(self.filled()).map(values::trim).collect()
+        self.cells().take(self.filled_len()).map(values::trim).collect()
     }
 
-    /// A spreadsheet's errors start with `#` too, but each stands where a link was meant.
+    /// Returns true if the row starts with `#`, unless that is a spreadsheet's error value.
     pub fn is_comment(&self) -> bool {
         const ERRORS: [&str; 8] =
             ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#ERROR!"];
         self.cells().next().is_some_and(|first| first.starts_with('#') && !ERRORS.contains(&first))
     }
 
-    /// Whether a stray quote has drawn the rows below into one cell.
+    /// Returns true if a stray quote has pulled the rows below into one cell.
     pub fn swallows_rows(&self, separator: u8) -> bool {
         let is_row = |line: &str| line.contains("://") && line.contains(char::from(separator));
         self.record.as_slice().contains('\n')
@@ -59,7 +59,7 @@ pub fn too_many_cells(cells: usize, allowed: usize, by: &str) -> String {
     )
 }
 
-/// Calls `take` with each row that holds something.
+/// Calls `take` with each row that is not empty.
 pub fn each_row(
     input: impl BufRead,
     separator: u8,
@@ -69,7 +69,7 @@ pub fn each_row(
     let input = QuoteFilter {
         input: input.chain(&b"\n"[..]),
         separator,
-        state: QuoteState::Start,
+        state: QuoteState::CellStart,
         row_bytes: 0,
     };
     let mut reader = ReaderBuilder::new()
@@ -89,7 +89,7 @@ pub fn each_row(
         }
         let inner_lines = memchr::memchr_iter(b'\n', record.as_slice().as_bytes()).count() as u64;
         let row = CsvRow { line: reader.position().line() - 1 - inner_lines, record: &record };
-        if row.filled() > 0 {
+        if row.filled_len() > 0 {
             take(&row)?;
         }
     }
@@ -97,15 +97,15 @@ pub fn each_row(
 
 #[derive(Clone, Copy, PartialEq)]
 enum QuoteState {
-    Start,
-    Bare,
+    CellStart,
+    Unquoted,
     Quoted,
     /// After a quote inside quotes: the end, or the first of a pair.
-    Closing,
+    AfterQuote,
 }
 
 /// Drops spaces before a cell, which would make its quotes literal, and fails on a quote that is
-/// never closed. The `csv` crate accepts both without a word.
+/// never closed. The `csv` crate accepts both silently.
 struct QuoteFilter<R> {
     input: R,
     separator: u8,
@@ -114,14 +114,14 @@ struct QuoteFilter<R> {
 }
 
 impl<R> QuoteFilter<R> {
-    /// Returns how many bytes are left.
+    /// Removes the spaces in place, and returns how many bytes are left.
     fn filter(&mut self, bytes: &mut [u8]) -> usize {
         let is_end = |byte: u8| byte == self.separator || byte == b'\n';
         if self.state != QuoteState::Quoted
             && memchr::memchr2(b'"', b' ', bytes).is_none()
             && let Some(last) = bytes.last()
         {
-            self.state = if is_end(*last) { QuoteState::Start } else { QuoteState::Bare };
+            self.state = if is_end(*last) { QuoteState::CellStart } else { QuoteState::Unquoted };
             self.row_bytes = if bytes.contains(&b'\n') { 0 } else { self.row_bytes + bytes.len() };
             return bytes.len();
         }
@@ -129,14 +129,14 @@ impl<R> QuoteFilter<R> {
         for index in 0..bytes.len() {
             let byte = bytes[index];
             self.state = match (self.state, byte) {
-                (QuoteState::Start, b' ') => continue,
-                (QuoteState::Start | QuoteState::Closing, b'"') => QuoteState::Quoted,
-                (QuoteState::Quoted, b'"') => QuoteState::Closing,
+                (QuoteState::CellStart, b' ') => continue,
+                (QuoteState::CellStart | QuoteState::AfterQuote, b'"') => QuoteState::Quoted,
+                (QuoteState::Quoted, b'"') => QuoteState::AfterQuote,
                 (QuoteState::Quoted, _) => QuoteState::Quoted,
-                _ if is_end(byte) => QuoteState::Start,
-                _ => QuoteState::Bare,
+                _ if is_end(byte) => QuoteState::CellStart,
+                _ => QuoteState::Unquoted,
             };
-            let ends_row = byte == b'\n' && self.state == QuoteState::Start;
+            let ends_row = byte == b'\n' && self.state == QuoteState::CellStart;
             self.row_bytes = if ends_row { 0 } else { self.row_bytes + 1 };
             bytes[kept] = byte;
             kept += 1;

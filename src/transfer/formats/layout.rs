@@ -3,7 +3,7 @@
 use super::delimited::{self, WHOLE_LINE};
 use super::table::{TableHeader, TableKind, TableLayout};
 use crate::transfer::columns::{ColumnMap, header_score};
-use crate::transfer::record::{Column, FIRST_URL_IS_SHORT};
+use crate::transfer::raw_row::{Column, FIRST_URL_IS_SHORT};
 use crate::transfer::text::TextFile;
 use crate::transfer::values::address::{is_host, is_path_or_url, is_url, split_short};
 use crate::transfer::{FileFormat, ReadError, ReadOptions};
@@ -14,7 +14,7 @@ const TITLE_MAX_ROWS: usize = 30;
 
 struct SampleRow {
     line: u64,
-    /// Without the empty ones at the end, which `width` counts.
+    /// The cells up to the last that is not empty. `width` counts all of them.
     cells: Vec<String>,
     width: usize,
 }
@@ -24,7 +24,7 @@ impl SampleRow {
         self.cells.iter().any(|cell| is_url(cell))
     }
 
-    /// Whether the row may be meant as a link, and so must not be passed over as a title.
+    /// Returns true if the row may be meant as a link, and so must not be skipped as a title.
     fn may_be_link(&self) -> bool {
         let is_address = |cell: &str| {
             !cell.contains(' ')
@@ -35,15 +35,15 @@ impl SampleRow {
 }
 
 /// The first rows, split by one separator.
-struct Sample {
+struct TableSample {
     separator: u8,
     rows: Vec<SampleRow>,
 }
 
-impl Sample {
+impl TableSample {
     fn new(head: &str, separator: u8) -> Self {
         let mut rows = Vec::new();
-        // A fault here is the wrong separator, the end of the sample, or met again when reading.
+        // Errors are ignored: either the separator is wrong, or the real read will report them.
         let _ = delimited::each_row(head.as_bytes(), separator, |row| {
             let cells = row.trimmed().into_iter().map(String::from).collect();
             rows.push(SampleRow { line: row.line, cells, width: row.len() });
@@ -52,9 +52,9 @@ impl Sample {
         Self { separator, rows }
     }
 
-    /// The best header's score and index.
+    /// Returns the score and index of the row that is most likely the header.
     fn header(&self, options: &ReadOptions) -> Option<(usize, usize)> {
-        // Once a header has a link below it, nothing further down can make a title of the two.
+        // The search ends at the first header that has a link right below it.
         let starts_table = |pair: &[SampleRow]| {
             let score = header_score(pair[0].cells.iter().map(String::as_str), options);
             score > Some(1) && !pair[0].has_url() && pair[1].has_url()
@@ -63,7 +63,7 @@ impl Sample {
         let candidates = self.rows.iter().enumerate().take(end.map_or(TITLE_MAX_ROWS, |at| at + 1));
         let scored = candidates.filter(|(_, row)| !row.has_url()).filter_map(|(index, row)| {
             let score = header_score(row.cells.iter().map(String::as_str), options)?;
-            // One known word is a header only over rows of its own shape; otherwise it is a title.
+            // A lone word such as "Links" above wider rows is a title, not a header.
             let below = self.rows.get(index + 1).map_or(0, |next| next.cells.len());
             let is_title =
                 score == 1 && row.cells.len() == 1 && below > 1 && row.cells[0].ends_with('s');
@@ -73,13 +73,13 @@ impl Sample {
         scored.min_by_key(|(score, index)| (usize::MAX - score, *index))
     }
 
-    /// The rows from the first that may be a link.
+    /// Returns the rows from the first that may be a link.
     fn body(&self) -> &[SampleRow] {
         let title = self.rows.iter().take_while(|row| !row.may_be_link()).count();
         &self.rows[title..]
     }
 
-    fn most(&self, test: impl Fn(&[String]) -> bool) -> bool {
+    fn most_rows(&self, test: impl Fn(&[String]) -> bool) -> bool {
         let rows = self.body().iter().filter(|row| row.may_be_link());
         rows.clone().filter(|row| test(&row.cells)).count() * 2 > rows.count()
     }
@@ -88,22 +88,24 @@ impl Sample {
         let first_line = self.body().first().map_or(1, |row| row.line);
         let titles = self.rows.len() - self.body().len();
         let mut warnings: Vec<_> = title_warning(&self.rows[..titles]).into_iter().collect();
-        warnings.extend(self.doubt(&kind).map(String::from));
+        warnings.extend(self.ambiguity_warning(&kind).map(String::from));
         TableLayout { separator: self.separator, first_line, kind, warnings }
     }
 
-    /// What else rows of this shape could mean.
-    fn doubt(&self, kind: &TableKind) -> Option<&'static str> {
+    /// Returns a warning if rows of this shape could mean something else.
+    fn ambiguity_warning(&self, kind: &TableKind) -> Option<&'static str> {
         let may_be_cut = |cells: &[String]| {
             cells[0].contains(['?', '@', '#'])
                 || cells.get(1).is_some_and(|code| code.contains(['.', '/', '=', '&']))
         };
         match kind {
-            TableKind::Cloudflare if self.most(|cells| cells.len() == 2 && is_url(&cells[0])) => {
+            TableKind::Cloudflare
+                if self.most_rows(|cells| cells.len() == 2 && is_url(&cells[0])) =>
+            {
                 Some(FIRST_URL_IS_SHORT)
             }
             TableKind::Fixed([Column::Url, ..])
-                if self.separator != b'\t' && self.most(may_be_cut) =>
+                if self.separator != b'\t' && self.most_rows(may_be_cut) =>
             {
                 Some(
                     "the end of each line is taken as a code; if it is part of the URL, give --format list",
@@ -115,13 +117,13 @@ impl Sample {
 }
 
 pub fn find(text: &TextFile, head: &str, options: &ReadOptions) -> Result<TableLayout, ReadError> {
-    let samples = SEPARATORS.map(|separator| Sample::new(head, separator));
-    let lines = Sample::new(head, WHOLE_LINE);
+    let samples = SEPARATORS.map(|separator| TableSample::new(head, separator));
+    let lines = TableSample::new(head, WHOLE_LINE);
     if options.format == Some(FileFormat::List) {
         return Ok(lines.table(TableKind::List));
     }
     let headers = samples.iter().filter_map(|sample| Some((sample, sample.header(options)?)));
-    // Of equal scores the first separator wins, unless another splits the header further.
+    // On equal scores, the separator that gives more columns wins, and then the earlier one.
     let best = headers.rev().max_by_key(|(sample, (score, at))| (*score, sample.rows[*at].width));
     if let Some((sample, (_, index))) =
         best.filter(|_| options.format != Some(FileFormat::Cloudflare))
@@ -131,13 +133,13 @@ pub fn find(text: &TextFile, head: &str, options: &ReadOptions) -> Result<TableL
     if lines.body().is_empty() || options.url_column.is_some() || options.code_column.is_some() {
         return Err(no_header());
     }
-    let spaced = Sample::new(head, b' ');
+    let spaced = TableSample::new(head, b' ');
     for sample in samples.iter().chain([&spaced]) {
         if let Some(kind) = without_header(text, sample, options)? {
             return Ok(sample.table(kind));
         }
     }
-    let has_columns = |sample: &Sample| {
+    let has_columns = |sample: &TableSample| {
         let width = sample.body().first().map_or(0, |row| row.cells.len());
         width > 2
             && sample.body().len() > 1
@@ -147,8 +149,8 @@ pub fn find(text: &TextFile, head: &str, options: &ReadOptions) -> Result<TableL
         return Err(no_header());
     }
     // A spreadsheet pads a lone column with separators, which are no part of its URLs.
-    let is_padded = |sample: &&Sample| {
-        sample.rows.iter().all(|row| row.width > 1) && sample.most(|cells| cells.len() == 1)
+    let is_padded = |sample: &&TableSample| {
+        sample.rows.iter().all(|row| row.width > 1) && sample.most_rows(|cells| cells.len() == 1)
     };
     Ok(samples.iter().find(is_padded).unwrap_or(&lines).table(TableKind::List))
 }
@@ -161,14 +163,14 @@ fn no_header() -> ReadError {
 }
 
 fn with_header(
-    sample: &Sample,
+    sample: &TableSample,
     index: usize,
     options: &ReadOptions,
 ) -> Result<TableLayout, ReadError> {
     let (row, below) = (&sample.rows[index], &sample.rows[index + 1..]);
     let names: Vec<&str> = row.cells.iter().map(String::as_str).collect();
     let columns =
-        ColumnMap::named(&names, options).map_err(|cause| ReadError::line(row.line, cause))?;
+        ColumnMap::from_names(&names, options).map_err(|cause| ReadError::line(row.line, cause))?;
     // Some programs end every row with a separator, but not the header.
     let is_padded = below.len() > 1 && below.iter().all(|next| next.width == row.width + 1);
     let width = row.width + usize::from(is_padded);
@@ -183,43 +185,43 @@ fn with_header(
 }
 
 fn title_warning(rows: &[SampleRow]) -> Option<String> {
-    let is_remark =
+    let is_comment =
         |row: &&SampleRow| row.cells[0].starts_with('#') || row.cells[0].starts_with("sep=");
-    let last = rows.iter().rfind(|row| !is_remark(row))?.line;
+    let last = rows.iter().rfind(|row| !is_comment(row))?.line;
     Some(format!("the text down to line {last} is taken as a title, and left out"))
 }
 
 fn without_header(
     text: &TextFile,
-    sample: &Sample,
+    sample: &TableSample,
     options: &ReadOptions,
 ) -> Result<Option<TableKind>, ReadError> {
     let target_is_second =
-        sample.most(|cells| cells.get(1).is_some_and(|cell| is_path_or_url(cell)));
+        sample.most_rows(|cells| cells.get(1).is_some_and(|cell| is_path_or_url(cell)));
     if target_is_second {
         return source_first(sample, options).map(Some);
     }
-    let is_pairs = sample.most(|cells| cells.len() == 2) && all_pairs(text, sample)?;
+    let is_pairs = sample.most_rows(|cells| cells.len() == 2) && all_pairs(text, sample)?;
     Ok(is_pairs.then_some(TableKind::Fixed(&[Column::Url, Column::Code])))
 }
 
-/// The kind of a table whose second column is the target.
-fn source_first(sample: &Sample, options: &ReadOptions) -> Result<TableKind, ReadError> {
+/// Returns the kind of a headerless table whose second column is the target.
+fn source_first(sample: &TableSample, options: &ReadOptions) -> Result<TableKind, ReadError> {
     let has_host = |cells: &[String]| split_short(&cells[0]).0.is_some();
-    let is_marker = |cell: &str| cell.ends_with(['.', ')', ':']) || ["-", "*", "•"].contains(&cell);
+    let is_bullet = |cell: &str| cell.ends_with(['.', ')', ':']) || ["-", "*", "•"].contains(&cell);
     if options.format == Some(FileFormat::Cloudflare) {
         return Ok(TableKind::Cloudflare);
     }
-    if sample.most(|cells| is_marker(&cells[0])) {
+    if sample.most_rows(|cells| is_bullet(&cells[0])) {
         return Err(ReadError::file(
             "the lines start with a bullet, a number or a label: take those out, \
              or add a header such as code,url if they are codes",
         ));
     }
-    if !sample.most(|cells| has_host(cells) || is_host(&cells[0])) {
-        return Ok(TableKind::Fixed(&[Column::Short, Column::Url, Column::Status]));
+    if !sample.most_rows(|cells| has_host(cells) || is_host(&cells[0])) {
+        return Ok(TableKind::Fixed(&[Column::ShortUrl, Column::Url, Column::Status]));
     }
-    // `menu.pdf` has the shape of a host, so other rows or columns must speak for Cloudflare.
+    // `menu.pdf` has the shape of a host, so it takes more evidence to choose Cloudflare.
     if sample.body().iter().any(|row| has_host(&row.cells) || row.cells.len() > 3) {
         return Ok(TableKind::Cloudflare);
     }
@@ -229,20 +231,20 @@ fn source_first(sample: &Sample, options: &ReadOptions) -> Result<TableKind, Rea
     ))
 }
 
-/// Whether every row of the whole file is a URL and a code. URLs hold commas too, so one row of
-/// another shape makes it a list.
-fn all_pairs(text: &TextFile, sample: &Sample) -> Result<bool, ReadError> {
+/// Returns true if every row of the whole file is a URL and a code. URLs hold commas too, so one
+/// row of another shape makes the file a list of URLs.
+fn all_pairs(text: &TextFile, sample: &TableSample) -> Result<bool, ReadError> {
     let first_line = sample.body().first().map_or(1, |row| row.line);
-    let outcome = delimited::each_row(text.reader(), sample.separator, |row| {
-        let is_pair = row.filled() == 2 && is_url(row.trimmed()[0]);
-        // No URL holds a tab, so there a row of another shape is only a row with a fault.
+    let result = delimited::each_row(text.reader(), sample.separator, |row| {
+        let is_pair = row.filled_len() == 2 && is_url(row.trimmed()[0]);
+        // No URL holds a tab, so between tabs a row of another shape is just a bad row.
         if is_pair || row.is_comment() || row.line < first_line || sample.separator == b'\t' {
             Ok(())
         } else {
             Err(ReadError::Stopped)
         }
     });
-    match outcome {
+    match result {
         Ok(()) => Ok(true),
         Err(ReadError::Stopped) => Ok(false),
         Err(error) => Err(error),

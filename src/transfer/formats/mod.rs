@@ -1,4 +1,4 @@
-//! Recognises a file's format. Each format is an adapter from text to [`RawRow`](super::record)s.
+//! Recognises a file's format. Each format has a reader that turns text into raw rows.
 
 mod cloudflare;
 mod delimited;
@@ -10,7 +10,7 @@ mod table;
 pub(super) mod workbook;
 
 use super::columns::header_score;
-use super::record::RowHandler;
+use super::raw_row::RowHandler;
 use super::text::TextFile;
 use super::{FileFormat, ReadError, ReadOptions};
 
@@ -30,7 +30,7 @@ impl FormatReader {
         if head.trim_start().starts_with("```") {
             return Err(ReadError::file("the file starts with a Markdown code fence; take it out"));
         }
-        Ok(match options.format.unwrap_or_else(|| guess(&head, options)) {
+        Ok(match options.format.unwrap_or_else(|| guess_format(&head, options)) {
             FileFormat::Json => Self::Json(json::JsonLayout::of(&head, options)),
             FileFormat::Nginx => Self::Nginx,
             FileFormat::Netlify => Self::Netlify,
@@ -55,20 +55,20 @@ impl FormatReader {
     ) -> Result<(), ReadError> {
         match self {
             Self::Table(table) => table.read(text, handler),
-            Self::Json(shape) => shape.read(text, options, handler),
+            Self::Json(layout) => layout.read(text, options, handler),
             Self::Nginx => nginx::read(text, handler),
             Self::Netlify => netlify::read(text, handler),
         }
     }
 }
 
-fn guess(head: &str, options: &ReadOptions) -> FileFormat {
+fn guess_format(head: &str, options: &ReadOptions) -> FileFormat {
     let is_comment = |line: &str| line.starts_with('#') || line.starts_with("//");
     let lines = head.lines().map(str::trim).filter(|line| !line.is_empty() && !is_comment(line));
     let lines: Vec<&str> = lines.take(200).collect();
     let most = |test: fn(&str) -> bool| lines.iter().filter(|l| test(l)).count() * 2 > lines.len();
     let first = lines.first().copied().unwrap_or_default();
-    if first.starts_with('{') || first.strip_prefix('[').is_some_and(starts_a_list) {
+    if first.starts_with('{') || first.strip_prefix('[').is_some_and(starts_a_json_list) {
         FileFormat::Json
     } else if header_score(first.split(','), options) > Some(1) {
         FileFormat::Table
@@ -81,6 +81,6 @@ fn guess(head: &str, options: &ReadOptions) -> FileFormat {
     }
 }
 
-fn starts_a_list(rest: &str) -> bool {
+fn starts_a_json_list(rest: &str) -> bool {
     rest.is_empty() || rest.trim_start().starts_with(['{', '"', '[', ']'])
 }

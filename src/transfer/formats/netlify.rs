@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::transfer::ReadError;
 use crate::transfer::error::quoted;
-use crate::transfer::record::{Column, FIRST_URL_IS_SHORT, FileDialect, RawRow, RowHandler};
+use crate::transfer::raw_row::{Column, FIRST_URL_IS_SHORT, FileDialect, RawRow, RowHandler};
 use crate::transfer::text::TextFile;
 use crate::transfer::values::address::{is_path_or_url, is_url, split_short};
 
@@ -15,7 +15,7 @@ pub fn is_rule(line: &str) -> bool {
 }
 
 pub fn read(text: &TextFile, handler: &mut dyn RowHandler) -> Result<(), ReadError> {
-    // Netlify takes the first rule that matches, and we the most exact one.
+    // Netlify uses the first rule that matches, so a wildcard hides the later rules under it.
     let mut wildcards = HashMap::new();
     text.each_line(|line, rule| {
         let words: Vec<&str> =
@@ -32,20 +32,20 @@ pub fn read(text: &TextFile, handler: &mut dyn RowHandler) -> Result<(), ReadErr
         if words.len() == 2 && words.iter().all(|word| is_url(word) && !word.ends_with('*')) {
             handler.warn(Some(line), FIRST_URL_IS_SHORT);
         }
-        match record(line, &words) {
-            Ok(record) => handler.record(&record),
+        match raw_row(line, &words) {
+            Ok(raw_row) => handler.row(&raw_row),
             Err(cause) => handler.bad(line, cause),
         }
     })
 }
 
-fn record<'a>(line: u64, words: &[&'a str]) -> Result<RawRow<'a>, String> {
+fn raw_row<'a>(line: u64, words: &[&'a str]) -> Result<RawRow<'a>, String> {
     let (source, target, status) = match *words {
         [_] => return Err("the rule has no target".into()),
         [_, query, ..] if !is_path_or_url(query) && query.contains('=') => {
-            return Err(condition(query));
+            return Err(condition_error(query));
         }
-        [_, _, .., last] if last.contains('=') => return Err(condition(last)),
+        [_, _, .., last] if last.contains('=') => return Err(condition_error(last)),
         [source, target] => (source, target, ""),
         [source, target, status] => (source, target, status.trim_end_matches('!')),
         _ => return Err("more than a source, a target and a status".into()),
@@ -53,10 +53,10 @@ fn record<'a>(line: u64, words: &[&'a str]) -> Result<RawRow<'a>, String> {
     if status == "200" {
         return Err("status 200 is a rewrite, not a redirect".into());
     }
-    let mut record = RawRow::new(line, FileDialect::Permanent);
+    let mut raw_row = RawRow::new(line, FileDialect::RedirectRules);
     let (source, target) = match (source.strip_suffix('*'), target.strip_suffix("/:splat")) {
         (Some(source), Some(target)) if source.ends_with('/') => {
-            record.set(Column::ForwardPath, "true");
+            raw_row.set(Column::ForwardPath, "true");
             (source, if target.is_empty() { "/" } else { target })
         }
         _ => (source, target),
@@ -73,16 +73,16 @@ fn record<'a>(line: u64, words: &[&'a str]) -> Result<RawRow<'a>, String> {
     }
     // Netlify matches with and without a last slash, and so does a code that has none.
     let is_root = split_short(source).1.is_empty();
-    record.set(Column::Short, if is_root { source } else { source.trim_end_matches('/') });
-    record.set(Column::Url, target);
-    record.set(Column::Status, status);
-    Ok(record)
+    raw_row.set(Column::ShortUrl, if is_root { source } else { source.trim_end_matches('/') });
+    raw_row.set(Column::Url, target);
+    raw_row.set(Column::Status, status);
+    Ok(raw_row)
 }
 
 fn has_condition(words: &[&str]) -> bool {
     words.iter().any(|word| word.contains('=') && !is_path_or_url(word))
 }
 
-fn condition(word: &str) -> String {
+fn condition_error(word: &str) -> String {
     format!("the rule has the condition {}, which a link cannot keep", quoted(word))
 }

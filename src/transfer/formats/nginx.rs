@@ -4,11 +4,11 @@ use std::borrow::Cow;
 
 use crate::transfer::ReadError;
 use crate::transfer::error::quoted;
-use crate::transfer::record::{Column, FileDialect, RawRow, RowHandler};
+use crate::transfer::raw_row::{Column, FileDialect, RawRow, RowHandler};
 use crate::transfer::text::TextFile;
 use crate::transfer::values::address::{self, is_path_or_url};
 
-/// A statement with more words than this is none of a map's, so the rest are not kept.
+/// No statement that we read has more words than this, so further words are dropped.
 const WORDS_MAX: usize = 8;
 
 pub fn opens_a_map(line: &str) -> bool {
@@ -26,28 +26,28 @@ pub fn is_entry(line: &str) -> bool {
 pub fn read(text: &TextFile, handler: &mut dyn RowHandler) -> Result<(), ReadError> {
     let mut parser = MapParser { handler, blocks: Vec::new(), is_config: false };
     // The words of a statement that began on an earlier line, and that line.
-    let mut begun: (Vec<String>, u64) = (Vec::new(), 0);
+    let mut unfinished: (Vec<String>, u64) = (Vec::new(), 0);
     text.each_line(|line, mut rest| {
-        let mut start = if begun.0.is_empty() { line } else { begun.1 };
-        let mut words: Vec<Cow<'_, str>> = begun.0.drain(..).map(Cow::Owned).collect();
+        let mut start = if unfinished.0.is_empty() { line } else { unfinished.1 };
+        let mut words: Vec<Cow<'_, str>> = unfinished.0.drain(..).map(Cow::Owned).collect();
         while let Some(token) =
             next_token(&mut rest).map_err(|cause| ReadError::line(line, cause))?
         {
             match token {
-                Token::Word(word) if words.len() < WORDS_MAX => words.push(word),
-                Token::Word(_) => {}
-                Token::End(mark) => {
-                    parser.statement(start, &words, mark)?;
+                NginxToken::Word(word) if words.len() < WORDS_MAX => words.push(word),
+                NginxToken::Word(_) => {}
+                NginxToken::End(terminator) => {
+                    parser.statement(start, &words, terminator)?;
                     words.clear();
                     start = line;
                 }
             }
         }
-        begun = (words.into_iter().map(Cow::into_owned).collect(), start);
+        unfinished = (words.into_iter().map(Cow::into_owned).collect(), start);
         Ok(())
     })?;
-    if !begun.0.is_empty() {
-        parser.handler.bad(begun.1, "a semicolon is missing".into())?;
+    if !unfinished.0.is_empty() {
+        parser.handler.bad(unfinished.1, "a semicolon is missing".into())?;
     }
     if !parser.blocks.is_empty() {
         return Err(ReadError::file("a { is never closed; is the file cut short?"));
@@ -55,20 +55,20 @@ pub fn read(text: &TextFile, handler: &mut dyn RowHandler) -> Result<(), ReadErr
     Ok(())
 }
 
-enum Token<'a> {
+enum NginxToken<'a> {
     Word(Cow<'a, str>),
     /// `;`, `{` or `}`.
     End(u8),
 }
 
-fn next_token<'a>(rest: &mut &'a str) -> Result<Option<Token<'a>>, &'static str> {
+fn next_token<'a>(rest: &mut &'a str) -> Result<Option<NginxToken<'a>>, &'static str> {
     let text = rest.trim_ascii_start();
     let bytes = text.as_bytes();
     let (word, end) = match bytes.first() {
         None | Some(b'#') => return Ok(None),
-        Some(&mark @ (b';' | b'{' | b'}')) => {
+        Some(&terminator @ (b';' | b'{' | b'}')) => {
             *rest = &text[1..];
-            return Ok(Some(Token::End(mark)));
+            return Ok(Some(NginxToken::End(terminator)));
         }
         Some(&quote @ (b'"' | b'\'')) => {
             let plain = memchr::memchr2(quote, b'\\', &bytes[1..]).map_or(bytes.len(), |at| at + 1);
@@ -88,10 +88,10 @@ fn next_token<'a>(rest: &mut &'a str) -> Result<Option<Token<'a>>, &'static str>
     };
     *rest = &text[end..];
     if !word.contains('\\') {
-        return Ok(Some(Token::Word(word.into())));
+        return Ok(Some(NginxToken::Word(word.into())));
     }
     let plain = word.replace("\\\"", "\"").replace("\\'", "'").replace("\\\\", "\\");
-    Ok(Some(Token::Word(plain.into())))
+    Ok(Some(NginxToken::Word(plain.into())))
 }
 
 fn find_unescaped(bytes: &[u8], mut at: usize, is_end: impl Fn(usize) -> bool) -> Option<usize> {
@@ -118,14 +118,19 @@ enum NginxBlock {
 struct MapParser<'a> {
     handler: &'a mut dyn RowHandler,
     blocks: Vec<NginxBlock>,
-    /// The file has blocks, so what stands outside them is no entry.
+    /// The file has blocks, so a statement outside them is not a map entry.
     is_config: bool,
 }
 
 impl MapParser<'_> {
-    fn statement(&mut self, line: u64, words: &[Cow<'_, str>], mark: u8) -> Result<(), ReadError> {
+    fn statement(
+        &mut self,
+        line: u64,
+        words: &[Cow<'_, str>],
+        terminator: u8,
+    ) -> Result<(), ReadError> {
         let first = words.first().map_or("", |word| word);
-        match (mark, self.blocks.last().copied()) {
+        match (terminator, self.blocks.last().copied()) {
             (b'{', _) => {
                 self.is_config = true;
                 self.blocks.push(block(words));
@@ -140,7 +145,7 @@ impl MapParser<'_> {
                 }
             }
             (_, Some(NginxBlock::Map { escaped })) => self.entry(line, words, escaped),
-            (_, None) if !self.is_config && is_pair(words) => self.entry(line, words, false),
+            (_, None) if !self.is_config && is_bare_entry(words) => self.entry(line, words, false),
             (_, Some(NginxBlock::OtherMap))
                 if words.iter().skip(1).any(|word| is_path_or_url(word)) =>
             {
@@ -168,22 +173,22 @@ impl MapParser<'_> {
         let with_query =
             value.strip_suffix("$is_args$args").filter(|url| !url.contains(['?', '#']));
         let target = with_query.unwrap_or(value);
-        let decoded = check(key, target)
+        let decoded = check_entry(key, target)
             .and_then(|()| if escaped { address::decode(key) } else { Ok(key.into()) });
         let key = match decoded {
             Ok(key) => key,
             Err(cause) => return self.handler.bad(line, cause),
         };
-        let mut record = RawRow::new(line, FileDialect::Nginx);
-        record.set(Column::Short, &key);
-        record.set(Column::Url, target);
-        record.set(Column::IgnoreCase, "true");
-        record.set(Column::ForwardQuery, if with_query.is_some() { "true" } else { "" });
-        self.handler.record(&record)
+        let mut raw_row = RawRow::new(line, FileDialect::Nginx);
+        raw_row.set(Column::ShortUrl, &key);
+        raw_row.set(Column::Url, target);
+        raw_row.set(Column::IgnoreCase, "true");
+        raw_row.set(Column::ForwardQuery, if with_query.is_some() { "true" } else { "" });
+        self.handler.row(&raw_row)
     }
 }
 
-/// A directive that sends visitors to a place of its own, and not to a map's.
+/// Returns true for a `return` or `rewrite` that names its target itself, and not through a map.
 fn is_redirect(words: &[Cow<'_, str>]) -> bool {
     match words {
         [name, .., target] if name == "return" && address::is_url(target) => true,
@@ -191,15 +196,15 @@ fn is_redirect(words: &[Cow<'_, str>]) -> bool {
             status.starts_with("30") && is_path_or_url(target)
         }
         [name, _, target, flags @ ..] if name == "rewrite" => {
-            let is_sent = flags.iter().any(|flag| flag == "permanent" || flag == "redirect");
-            address::is_url(target) || (is_sent && is_path_or_url(target))
+            let is_external = flags.iter().any(|flag| flag == "permanent" || flag == "redirect");
+            address::is_url(target) || (is_external && is_path_or_url(target))
         }
         _ => false,
     }
 }
 
-/// Outside any block, tells an entry from a directive such as `map_hash_max_size 4096`.
-fn is_pair(words: &[Cow<'_, str>]) -> bool {
+/// Tells a map entry from a directive such as `map_hash_max_size 4096`, outside any block.
+fn is_bare_entry(words: &[Cow<'_, str>]) -> bool {
     words
         .first()
         .is_some_and(|key| key.contains(['/', '~']) || key == "include" || key == "default")
@@ -220,7 +225,7 @@ fn block(words: &[Cow<'_, str>]) -> NginxBlock {
     }
 }
 
-fn check(key: &str, target: &str) -> Result<(), String> {
+fn check_entry(key: &str, target: &str) -> Result<(), String> {
     Err(match key {
         "default" => "a default is no link; set it as the domain's not_found_url".into(),
         "include" => format!("{} is not read; import that file by itself", quoted(target)),

@@ -2,11 +2,10 @@
 
 use super::cloudflare;
 use super::delimited::{self, CsvRow, too_many_cells};
-use crate::transfer::ReadError;
 use crate::transfer::columns::ColumnMap;
-use crate::transfer::record::{Column, FileDialect, RawRow, RowHandler};
+use crate::transfer::raw_row::{Column, FileDialect, RawRow, RowHandler};
 use crate::transfer::text::TextFile;
-use crate::transfer::values;
+use crate::transfer::{ReadError, values};
 
 pub struct TableLayout {
     pub separator: u8,
@@ -18,7 +17,7 @@ pub struct TableLayout {
 
 pub enum TableKind {
     Header(TableHeader),
-    /// No header: the order of the columns shows in their values.
+    /// There is no header, and the cells' values show that the columns are these.
     Fixed(&'static [Column]),
     Cloudflare,
     List,
@@ -35,7 +34,7 @@ impl TableLayout {
     pub fn name(&self) -> &'static str {
         match &self.kind {
             TableKind::Header(header) => match header.columns.dialect {
-                FileDialect::Own => "a Shorthop export",
+                FileDialect::Shorthop => "a Shorthop export",
                 FileDialect::Shlink => "a Shlink export",
                 FileDialect::Yourls => "a YOURLS export",
                 _ => "a table",
@@ -52,52 +51,51 @@ impl TableLayout {
             if row.line < self.first_line {
                 return Ok(());
             }
-            match self.record(row, handler) {
-                Ok(Some(record)) => handler.record(&record),
+            match self.raw_row(row, handler) {
+                Ok(Some(raw_row)) => handler.row(&raw_row),
                 Ok(None) => Ok(()),
                 Err(cause) => handler.bad(row.line, cause),
             }
         })
     }
 
-    fn record<'a>(
+    fn raw_row<'a>(
         &self,
         row: &CsvRow<'a>,
         handler: &mut dyn RowHandler,
     ) -> Result<Option<RawRow<'a>>, String> {
-        let is_own =
-            matches!(&self.kind, TableKind::Header(h) if h.columns.dialect == FileDialect::Own);
-        if !is_own && row.swallows_rows(self.separator) {
+        let is_our_export = matches!(&self.kind, TableKind::Header(h) if h.columns.dialect == FileDialect::Shorthop);
+        if !is_our_export && row.swallows_rows(self.separator) {
             return Err("a quote is not closed on this line, and takes in the rows below".into());
         }
         match &self.kind {
-            TableKind::Header(header) => header.record(row, handler),
+            TableKind::Header(header) => header.raw_row(row, handler),
             _ if row.is_comment() => Ok(None),
-            TableKind::Fixed(fields) if row.filled() > fields.len() => {
-                Err(too_many_cells(row.filled(), fields.len(), "a table without a header"))
+            TableKind::Fixed(columns) if row.filled_len() > columns.len() => {
+                Err(too_many_cells(row.filled_len(), columns.len(), "a table without a header"))
             }
-            TableKind::Fixed(fields) => {
-                let mut record = RawRow::new(row.line, FileDialect::Plain);
-                fields
+            TableKind::Fixed(columns) => {
+                let mut raw_row = RawRow::new(row.line, FileDialect::Plain);
+                columns
                     .iter()
                     .zip(row.cells())
-                    .for_each(|(f, cell)| record.set(*f, values::trim(cell)));
-                Ok(Some(record))
+                    .for_each(|(f, cell)| raw_row.set(*f, values::trim(cell)));
+                Ok(Some(raw_row))
             }
-            TableKind::Cloudflare => cloudflare::record(row.line, &row.trimmed()).map(Some),
-            TableKind::List => listed(row, handler).map(Some),
+            TableKind::Cloudflare => cloudflare::raw_row(row.line, &row.trimmed()).map(Some),
+            TableKind::List => list_row(row, handler).map(Some),
         }
     }
 }
 
 impl TableHeader {
-    fn record<'a>(
+    fn raw_row<'a>(
         &self,
         row: &CsvRow<'a>,
         handler: &mut dyn RowHandler,
     ) -> Result<Option<RawRow<'a>>, String> {
         // An empty cell counts too: an unquoted comma moves the last, empty one past the header.
-        if row.len() > self.width || row.filled() > self.names.len() {
+        if row.len() > self.width || row.filled_len() > self.names.len() {
             return Err(too_many_cells(row.len(), self.names.len(), "the header"));
         }
         // Pages of an export that were joined repeat the header.
@@ -107,20 +105,20 @@ impl TableHeader {
         if row.len() < self.names.len() {
             handler.warn(Some(row.line), "fewer cells than the header; the rest count as empty");
         }
-        Ok(Some(self.columns.record(row.line, row.cells(), true)))
+        Ok(Some(self.columns.raw_row(row.line, row.cells(), true)))
     }
 }
 
-fn listed<'a>(row: &CsvRow<'a>, handler: &mut dyn RowHandler) -> Result<RawRow<'a>, String> {
+fn list_row<'a>(row: &CsvRow<'a>, handler: &mut dyn RowHandler) -> Result<RawRow<'a>, String> {
     let url = values::trim(row.cells().next().unwrap_or_default());
-    if row.filled() > 1 || url.contains('\t') {
+    if row.filled_len() > 1 || url.contains('\t') {
         return Err("more than a URL on a line of a list; add a header such as url,code".into());
     }
     if url.contains([',', ';', '|', ' ']) {
         let text = "the whole line is taken as the URL; if a code follows it, add a header such as url,code";
         handler.warn(Some(row.line), text);
     }
-    let mut record = RawRow::new(row.line, FileDialect::Plain);
-    record.set(Column::Url, url);
-    Ok(record)
+    let mut raw_row = RawRow::new(row.line, FileDialect::Plain);
+    raw_row.set(Column::Url, url);
+    Ok(raw_row)
 }

@@ -25,17 +25,17 @@ pub fn to_text(file: File, wanted: Option<&str>) -> Result<File, ReadError> {
     let sheet = choose_sheet(&mut workbook, wanted)?;
     let mut cells = workbook.worksheet_cells_reader(&sheet)?;
     let width = cells.dimensions().end.1.min(255);
-    let mut grid =
+    let mut tsv =
         TsvWriter { out: BufWriter::new(tempfile::tempfile()?), row: 0, column: 0, width };
     while let Some((cell, style)) = cells.next_cell_with_style_id()? {
         let format = cells.styles().get(style).and_then(|style| style.number_format.as_ref());
         let text = cell_text(cell.get_value(), format.map_or("", |format| &format.format_code));
         if !text.is_empty() {
-            grid.put(cell.get_position(), &text)?;
+            tsv.put(cell.get_position(), &text)?;
         }
     }
-    grid.end_row()?;
-    Ok(grid.out.into_inner().map_err(io::Error::from)?)
+    tsv.end_row()?;
+    Ok(tsv.out.into_inner().map_err(io::Error::from)?)
 }
 
 fn choose_sheet(workbook: &mut Workbook, wanted: Option<&str>) -> Result<String, ReadError> {
@@ -46,12 +46,12 @@ fn choose_sheet(workbook: &mut Workbook, wanted: Option<&str>) -> Result<String,
         let missing = || format!("no sheet {}; there are {}", quoted(wanted), listed(&names));
         return found.cloned().ok_or_else(|| ReadError::file(missing()));
     }
-    let mut shown = workbook.sheets_metadata().to_vec();
-    shown.retain(|sheet| {
+    let mut visible = workbook.sheets_metadata().to_vec();
+    visible.retain(|sheet| {
         sheet.typ == SheetType::WorkSheet && sheet.visible == SheetVisible::Visible
     });
     let mut with_links = Vec::new();
-    for sheet in &shown {
+    for sheet in &visible {
         if has_url(workbook, &sheet.name)? {
             with_links.push(sheet.name.clone());
         }
@@ -62,7 +62,7 @@ fn choose_sheet(workbook: &mut Workbook, wanted: Option<&str>) -> Result<String,
             "the sheets {names} hold URLs; choose one with --sheet"
         )));
     }
-    let first = shown.into_iter().next().map(|sheet| sheet.name);
+    let first = visible.into_iter().next().map(|sheet| sheet.name);
     with_links.pop().or(first).ok_or_else(|| ReadError::file("the workbook has no sheet"))
 }
 
@@ -78,13 +78,13 @@ fn has_url(workbook: &mut Workbook, sheet: &str) -> Result<bool, ReadError> {
 }
 
 fn cell_text(value: &DataRef<'_>, format: &str) -> String {
-    // The number 7 in the format 000 is the code 007 to whoever looks at the sheet.
+    // The sheet shows the number 7 in the format 000 as 007, so that is the code.
     let digits = if format.bytes().all(|byte| byte == b'0') { format.len() } else { 0 };
     match value {
         DataRef::Empty => String::new(),
         DataRef::Int(number) => format!("{number:0digits$}"),
         DataRef::Float(number) if number.fract() == 0.0 => format!("{number:0digits$}"),
-        // With three decimals it would pass for a count of thousands.
+        // A fourth decimal keeps 1.234 from being read as the count 1234.
         DataRef::Float(number)
             if (number * 1e3).round() / 1e3 == *number
                 && (number * 1e2).round() / 1e2 != *number =>
@@ -109,7 +109,7 @@ struct TsvWriter {
     out: BufWriter<File>,
     row: u32,
     column: u32,
-    /// The last column's index: a sheet stores no empty cells, but its rows are not short.
+    /// The last column's index. A sheet stores no empty cells, so each row is padded to this.
     width: u32,
 }
 

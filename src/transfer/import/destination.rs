@@ -1,4 +1,4 @@
-//! The server that links go to: its domains, and where each bare domain leads.
+//! The server that an import writes to, with its domains and their root URLs.
 
 use serde::Deserialize;
 use serde_json::json;
@@ -54,14 +54,14 @@ impl Destination {
         Ok(Self { client, overwrite, is_admin, default_domain: me.default_domain, domains })
     }
 
-    /// The main name of the domain that a row with this host ends up on.
+    /// Returns the main host name of the domain that the link will be on.
     pub fn domain_of<'a>(&'a self, link: &'a Row<'_>) -> &'a str {
         let Some(host) = link.domain.map(Host::as_str) else { return &self.default_domain };
         let owner = self.domains.iter().find(|known| known.other_hosts.iter().any(|h| h == host));
         owner.map_or(host, |domain| &domain.host)
     }
 
-    /// What setting a domain's root would do.
+    /// Returns what making the link's target its domain's root URL would do.
     pub fn root_result(&self, link: &Row<'_>) -> RowResult {
         let (host, url) = (self.domain_of(link), &*link.url);
         let target = match Target::parse(url, &Schemes::any()) {

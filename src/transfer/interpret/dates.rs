@@ -1,33 +1,35 @@
-//! Settles what a date's own spelling leaves open: its zone, and the order of day and month.
+//! Reads a row's dates, filling in what a cell leaves open: its zone, and the order of day and month.
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use crate::transfer::error::{RowError, quoted};
-use crate::transfer::record::{Column, RawRow, RowHandler};
+use crate::transfer::raw_row::{Column, RawRow, RowHandler};
 use crate::transfer::values::date::{self, DateValue, ParsedDate};
-use crate::transfer::{DateOrder, ItemHandler, ReadError, ReadOptions, values};
+use crate::transfer::values::{self};
+use crate::transfer::{DateOrder, ItemHandler, ReadError, ReadOptions};
 
 /// What databases hold where a date is required but there is none.
 const NO_DATE: [&str; 2] = ["0000-00-00", "0001-01-01"];
 
-/// The orders that each column of dates proves itself to have, somewhere in the file.
+/// For each column of dates, the orders that its unambiguous dates have.
 #[derive(Default)]
 pub struct DateOrders(Vec<(Column, DateOrder)>);
 
 impl DateOrders {
-    pub fn of(&self, field: Column) -> Option<DateOrder> {
-        let mut proven = self.0.iter().filter(|proof| proof.0 == field);
-        proven.next().filter(|_| proven.next().is_none()).map(|proof| proof.1)
+    /// Returns the column's order, if its dates show exactly one.
+    pub fn of(&self, column: Column) -> Option<DateOrder> {
+        let mut proven = self.0.iter().filter(|entry| entry.0 == column);
+        proven.next().filter(|_| proven.next().is_none()).map(|entry| entry.1)
     }
 }
 
 impl RowHandler for DateOrders {
-    fn record(&mut self, record: &RawRow<'_>) -> Result<(), ReadError> {
-        for field in Column::DATES.into_iter().filter(|field| !record.get(*field).is_empty()) {
-            let order = date::parse(record.get(field)).and_then(ParsedDate::proof);
-            let proof = order.map(|order| (field, order)).filter(|proof| !self.0.contains(proof));
-            self.0.extend(proof);
+    fn row(&mut self, row: &RawRow<'_>) -> Result<(), ReadError> {
+        for column in Column::DATES.into_iter().filter(|column| !row.get(*column).is_empty()) {
+            let order = date::parse(row.get(column)).and_then(ParsedDate::proven_order);
+            let entry = order.map(|order| (column, order)).filter(|entry| !self.0.contains(entry));
+            self.0.extend(entry);
         }
         Ok(())
     }
@@ -49,31 +51,29 @@ impl DateReader<'_> {
     /// Returns the date in one column of a row. `name` is what a message calls that column.
     pub fn read(
         &self,
-        record: &RawRow<'_>,
-        field: Column,
+        row: &RawRow<'_>,
+        column: Column,
         name: &str,
         handler: &mut dyn ItemHandler,
     ) -> Result<Option<Timestamp>, RowError> {
-        let cell = record.get(field);
-        let is_endless = field == Column::ExpiresAt && cell.starts_with("9999-12-31");
-        if values::is_unlimited(cell)
-            || is_endless
-            || NO_DATE.iter().any(|day| cell.starts_with(day))
+        let cell = row.get(column);
+        let is_never = column == Column::ExpiresAt && cell.starts_with("9999-12-31");
+        if values::is_unlimited(cell) || is_never || NO_DATE.iter().any(|day| cell.starts_with(day))
         {
             return Ok(None);
         }
         let unreadable = |why: &str| format!("{name}: {} {why}", quoted(cell));
-        let spelling = date::parse(cell)
+        let parsed = date::parse(cell)
             .ok_or_else(|| unreadable("is not a date such as 2025-12-31 23:59"))?;
-        let moment = match spelling {
-            ParsedDate::Unambiguous(moment) => Some(moment),
-            ParsedDate::Numeric { dmy, mdy } => match self.order(record, field, spelling)? {
+        let value = match parsed {
+            ParsedDate::Unambiguous(value) => Some(value),
+            ParsedDate::Numeric { dmy, mdy } => match self.order(row, column, parsed)? {
                 DateOrder::Dmy => dmy,
                 DateOrder::Mdy => mdy,
             },
         };
         let time =
-            match moment.ok_or_else(|| unreadable("is not a date in the order of --date-order"))? {
+            match value.ok_or_else(|| unreadable("is not a date in the order of --date-order"))? {
                 DateValue::Exact(time) => Ok(time),
                 DateValue::Local(local) => self.zone(handler).to_timestamp(local),
             };
@@ -83,18 +83,18 @@ impl DateReader<'_> {
 
     fn order(
         &self,
-        record: &RawRow<'_>,
-        field: Column,
-        spelling: ParsedDate,
+        row: &RawRow<'_>,
+        column: Column,
+        parsed: ParsedDate,
     ) -> Result<DateOrder, ReadError> {
-        if let Some(order) = self.options.date_order.or(spelling.proof()) {
+        if let Some(order) = self.options.date_order.or(parsed.proven_order()) {
             return Ok(order);
         }
-        (self.proven_order)(field)?.ok_or_else(|| {
-            let cell = quoted(record.get(field));
+        (self.proven_order)(column)?.ok_or_else(|| {
+            let cell = quoted(row.get(column));
             let cause =
                 format!("is the day or the month first in {cell}? Say with --date-order dmy|mdy");
-            ReadError::line(record.line, cause)
+            ReadError::line(row.line, cause)
         })
     }
 

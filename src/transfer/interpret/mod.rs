@@ -1,16 +1,16 @@
 //! Turns a record's cells into rows: the one place where text becomes a link's fields.
 
 mod dates;
-mod place;
+mod short_address;
 
 use std::collections::HashMap;
 
 pub(super) use dates::{DateOrders, DateReader};
-use place::ShortAddress;
+use short_address::ShortAddress;
 
 use super::error::{RowError, quoted};
-use super::record::{Column, FileDialect, RawRow, RowHandler};
-use super::row::History;
+use super::item::History;
+use super::raw_row::{Column, FileDialect, RawRow, RowHandler};
 use super::values::{self, address};
 use super::{FileItem, ItemHandler, ReadError, ReadOptions, Row};
 use crate::link::{Host, KeyId};
@@ -29,7 +29,7 @@ pub(super) struct Interpreter<'a> {
 }
 
 impl RowHandler for Interpreter<'_> {
-    fn record(&mut self, record: &RawRow<'_>) -> Result<(), ReadError> {
+    fn row(&mut self, record: &RawRow<'_>) -> Result<(), ReadError> {
         match self.links(record) {
             Ok(()) => Ok(()),
             Err(RowError::Bad(cause)) => self.bad(record.line, cause),
@@ -49,9 +49,9 @@ impl RowHandler for Interpreter<'_> {
 impl Interpreter<'_> {
     fn links(&mut self, record: &RawRow<'_>) -> Result<(), RowError> {
         let mut row = self.row(record)?;
-        let first = place::first(record, &mut row)?;
-        let others = place::others(record, &first)?;
-        if let Some(text) = first.surprise(record) {
+        let first = short_address::first(record, &mut row)?;
+        let others = short_address::others(record, &first)?;
+        if let Some(text) = first.warning(record) {
             self.handler.warn(Some(record.line), text);
         }
         if others.is_empty() {
@@ -70,10 +70,10 @@ impl Interpreter<'_> {
         row: Row<'_>,
     ) -> Result<(), RowError> {
         let host = self.options.domain.as_deref().or(place.host);
-        let domain = host.map(|host| place::host(&mut self.hosts, host)).transpose()?;
+        let domain = host.map(|host| short_address::host(&mut self.hosts, host)).transpose()?;
         let row = Row { domain, code: place.code, ..row };
         if let Some(code) = row.code.as_ref().filter(|_| self.is_workbook) {
-            place::check_not_converted(code)?;
+            short_address::check_not_a_date(code)?;
         }
         if place.is_root && row.forward_path {
             return Err(RowError::Bad("a link cannot catch every path of a domain".into()));
@@ -94,7 +94,7 @@ impl Interpreter<'_> {
     fn row<'r>(&mut self, record: &RawRow<'r>) -> Result<Row<'r>, RowError> {
         let options = &self.options;
         let flag =
-            |field, name| values::flag(record.get(field)).map_err(|cause| named(name, cause));
+            |column, name| values::flag(record.get(column)).map_err(|cause| named(name, cause));
         if values::is_null(record.get(Column::Url)) {
             return Err(RowError::Bad("the row has no URL".into()));
         }
@@ -107,7 +107,7 @@ impl Interpreter<'_> {
             title: text(record, Column::Title),
             tags: values::tags(
                 text(record, Column::Tags).unwrap_or(""),
-                record.dialect == FileDialect::Own,
+                record.dialect == FileDialect::Shorthop,
             ),
             max_clicks: limit(record)?,
             active: flag(Column::Active, "active")?,
@@ -171,7 +171,7 @@ impl Interpreter<'_> {
             return Ok(());
         }
         row.redirect_status = match (record.dialect, self.options.status) {
-            (FileDialect::Permanent, None) => Some(301),
+            (FileDialect::RedirectRules, None) => Some(301),
             (FileDialect::Nginx, None) => {
                 self.handler.warn(
                     None,
@@ -209,10 +209,13 @@ impl Interpreter<'_> {
     }
 }
 
-fn text<'r>(record: &RawRow<'r>, field: Column) -> Option<&'r str> {
-    let cell = record.get(field);
-    let is_absent =
-        if record.dialect == FileDialect::Own { cell.is_empty() } else { values::is_null(cell) };
+fn text<'r>(record: &RawRow<'r>, column: Column) -> Option<&'r str> {
+    let cell = record.get(column);
+    let is_absent = if record.dialect == FileDialect::Shorthop {
+        cell.is_empty()
+    } else {
+        values::is_null(cell)
+    };
     (!is_absent).then_some(cell)
 }
 
@@ -224,7 +227,7 @@ fn is_concealed(cell: &str) -> bool {
 }
 
 fn key_id(record: &RawRow<'_>) -> Result<Option<KeyId>, String> {
-    let cell = text(record, Column::KeyId).filter(|_| record.dialect == FileDialect::Own);
+    let cell = text(record, Column::KeyId).filter(|_| record.dialect == FileDialect::Shorthop);
     cell.map(str::parse).transpose().map_err(|cause| format!("key_id: {cause}"))
 }
 

@@ -1,4 +1,4 @@
-//! Short URLs taken apart, and targets made whole.
+//! Splits short URLs into host and path, and resolves relative targets.
 
 use std::borrow::Cow;
 
@@ -7,7 +7,7 @@ use url::Url;
 
 use crate::transfer::error::quoted;
 
-/// What follows `scheme://`, if the text starts so.
+/// Returns what follows `scheme://`, if the text starts with that.
 fn after_scheme(text: &str) -> Option<&str> {
     let end = text.bytes().position(|b| !b.is_ascii_alphanumeric() && !b"+-".contains(&b))?;
     text[end..].strip_prefix("://").filter(|_| end > 0)
@@ -27,14 +27,14 @@ pub fn is_host(text: &str) -> bool {
     let is_label = |label: &str| {
         !label.is_empty() && label.chars().all(|c| c.is_alphanumeric() || c == '-' || c == '_')
     };
-    // `v1.2` is a folder: a name ends in letters, and an address has four numbers.
+    // `v1.2` is a folder: a host name ends in letters, and an IP address has four numbers.
     let has_ending = name.rsplit_once('.').is_some_and(|(_, last)| {
         last.starts_with(char::is_alphabetic) || name.parse::<std::net::Ipv4Addr>().is_ok()
     });
     name == "localhost" || (has_ending && name.split('.').all(is_label))
 }
 
-/// The host, if any, and the path without its first slash.
+/// Returns a short URL's host, if it has one, and its path without the first slash.
 pub fn split_short(text: &str) -> (Option<&str>, &str) {
     if let Some(rest) = after_scheme(text) {
         let (host, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
@@ -47,7 +47,7 @@ pub fn split_short(text: &str) -> (Option<&str>, &str) {
     }
 }
 
-/// A path as the server will compare it with requests.
+/// Decodes percent escapes, as the server does with a request's path.
 pub fn decode(path: &str) -> Result<Cow<'_, str>, String> {
     let not_text = |_| format!("the escapes in {} are not UTF-8", quoted(path));
     percent_decode_str(path).decode_utf8().map_err(not_text)

@@ -17,7 +17,7 @@ pub enum DateValue {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ParsedDate {
     Unambiguous(DateValue),
-    /// Two numbers and a year, read both ways; a reading is absent if there is no such day.
+    /// Two numbers and a year, read in both orders. A reading is `None` if there is no such day.
     Numeric {
         dmy: Option<DateValue>,
         mdy: Option<DateValue>,
@@ -25,8 +25,8 @@ pub enum ParsedDate {
 }
 
 impl ParsedDate {
-    /// The order that this date proves its column to have.
-    pub fn proof(self) -> Option<DateOrder> {
+    /// Returns the order of day and month, if only one order gives a real date.
+    pub fn proven_order(self) -> Option<DateOrder> {
         match self {
             Self::Numeric { dmy: Some(_), mdy: None } => Some(DateOrder::Dmy),
             Self::Numeric { dmy: None, mdy: Some(_) } => Some(DateOrder::Mdy),
@@ -36,8 +36,8 @@ impl ParsedDate {
 }
 
 pub fn parse(cell: &str) -> Option<ParsedDate> {
-    if let Some(moment) = number(cell).or_else(|| standard(cell)) {
-        return Some(ParsedDate::Unambiguous(moment));
+    if let Some(value) = parse_number(cell).or_else(|| parse_iso_or_rfc2822(cell)) {
+        return Some(ParsedDate::Unambiguous(value));
     }
     let words = cell.replace(['\u{a0}', '\u{202f}'], " ").to_ascii_uppercase();
     let (words, offset) = split_zone(&words);
@@ -54,22 +54,22 @@ pub fn parse(cell: &str) -> Option<ParsedDate> {
     else {
         return None;
     };
-    let clear = |date: Option<Date>| date.and_then(at).map(ParsedDate::Unambiguous);
+    let unambiguous = |date: Option<Date>| date.and_then(at).map(ParsedDate::Unambiguous);
     if first.len() == 4 && first.bytes().all(|b| b.is_ascii_digit()) {
-        clear(date(first, second, third))
+        unambiguous(date(first, second, third))
     } else if first.starts_with(char::is_alphabetic) {
-        clear(date(third, first, second))
+        unambiguous(date(third, first, second))
     } else if second.starts_with(char::is_alphabetic)
         || date(third, first, second) == date(third, second, first)
     {
-        clear(date(third, second, first))
+        unambiguous(date(third, second, first))
     } else {
         let (dmy, mdy) = (date(third, second, first), date(third, first, second));
         Some(ParsedDate::Numeric { dmy: dmy.and_then(at), mdy: mdy.and_then(at) })
     }
 }
 
-fn standard(cell: &str) -> Option<DateValue> {
+fn parse_iso_or_rfc2822(cell: &str) -> Option<DateValue> {
     // jiff would read the first four digits of `01022024` as a year.
     if cell.as_bytes().get(4) != Some(&b'-') {
         let time = rfc2822::DateTimeParser::new().parse_timestamp(cell).ok();
@@ -78,7 +78,7 @@ fn standard(cell: &str) -> Option<DateValue> {
     cell.parse().map(DateValue::Exact).or_else(|_| cell.parse().map(DateValue::Local)).ok()
 }
 
-/// RFC 2822, 4.3, has a zone that it does not name, such as CEST, read as UTC.
+/// Returns true for a zone such as CEST, which RFC 2822 (4.3) would have read as UTC.
 fn has_unknown_zone(cell: &str) -> bool {
     const KNOWN: [&str; 12] =
         ["UT", "UTC", "GMT", "Z", "EST", "EDT", "CST", "CDT", "MST", "MDT", "PST", "PDT"];
@@ -86,8 +86,8 @@ fn has_unknown_zone(cell: &str) -> bool {
     zone.is_some_and(|zone| zone.starts_with(char::is_alphabetic) && !super::is_any(zone, &KNOWN))
 }
 
-/// A spreadsheet's day number, `20240815`, or Unix time; their sizes keep them apart.
-fn number(cell: &str) -> Option<DateValue> {
+/// Parses a spreadsheet's day number, `20240815`, or Unix time. Their ranges do not overlap.
+fn parse_number(cell: &str) -> Option<DateValue> {
     if !cell.bytes().all(|b| b.is_ascii_digit() || b == b'.' || b == b',') {
         return None;
     }
@@ -127,11 +127,11 @@ fn split_zone(text: &str) -> (&str, Option<Offset>) {
 }
 
 fn split_time(text: &str) -> Option<(&str, Time)> {
-    const CLOCKS: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p"];
+    const TIME_FORMATS: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p"];
     let Some(colon) = text.find(':') else { return Some((text, Time::midnight())) };
     let start = text[..colon].rfind([' ', 'T'])?;
     let clock = text[start + 1..].replace(' ', "");
-    let time = CLOCKS.iter().find_map(|format| Time::strptime(format, &clock).ok())?;
+    let time = TIME_FORMATS.iter().find_map(|format| Time::strptime(format, &clock).ok())?;
     Some((text[..start].trim_end_matches(" AT"), time))
 }
 
@@ -181,9 +181,9 @@ mod tests {
 
     #[test]
     fn only_a_day_past_the_twelfth_proves_an_order() {
-        assert_eq!(parse("13.02.2024").unwrap().proof(), Some(DateOrder::Dmy));
-        assert_eq!(parse("2/13/24").unwrap().proof(), Some(DateOrder::Mdy));
-        assert_eq!(parse("01/02/2024").unwrap().proof(), None);
+        assert_eq!(parse("13.02.2024").unwrap().proven_order(), Some(DateOrder::Dmy));
+        assert_eq!(parse("2/13/24").unwrap().proven_order(), Some(DateOrder::Mdy));
+        assert_eq!(parse("01/02/2024").unwrap().proven_order(), None);
     }
 
     #[test]

@@ -10,7 +10,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::error::quoted;
 use crate::link::RedirectStatus;
 
-/// Also drops the invisible characters that come with text copied from a page.
+/// Trims white space, and the invisible characters that come with text copied from a page.
 pub(super) fn trim(cell: &str) -> &str {
     cell.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\0' | '\u{feff}' | '\u{200b}'))
 }
@@ -19,12 +19,12 @@ pub(super) fn is_any(cell: &str, words: &[&str]) -> bool {
     words.iter().any(|word| cell.eq_ignore_ascii_case(word))
 }
 
-/// Empty, or a database's word for it.
+/// Returns true for an empty cell, and for a database's null.
 pub(super) fn is_null(cell: &str) -> bool {
     cell.is_empty() || is_any(cell, &["null", "\\N"])
 }
 
-/// How people write that a link has no end or limit.
+/// Returns true for the ways in which people write that a link has no expiry or limit.
 pub(super) fn is_unlimited(cell: &str) -> bool {
     is_null(cell) || is_any(cell, &["0", "0.0", "-", "never", "none", "unlimited"])
 }
@@ -41,7 +41,7 @@ pub(super) fn flag(cell: &str) -> Result<Option<bool>, String> {
     }
 }
 
-/// A count is whole, so a point before three digits groups thousands just as a comma does.
+/// Parses a whole number. A point before three digits groups thousands, just as a comma does.
 pub(super) fn count(cell: &str) -> Result<u64, String> {
     let parsed = cell.parse().ok().or_else(|| {
         // Full-width digits and the narrow spaces become plain ones.
@@ -52,17 +52,17 @@ pub(super) fn count(cell: &str) -> Result<u64, String> {
 }
 
 fn grouped(cell: &str) -> Option<u64> {
-    let mark = cell.chars().find(|c| !c.is_ascii_digit())?;
-    let groups: Vec<&str> = cell.split(mark).collect();
+    let separator = cell.chars().find(|c| !c.is_ascii_digit())?;
+    let groups: Vec<&str> = cell.split(separator).collect();
     let (first, rest) = groups.split_first()?;
-    let well_formed = ",.' ’".contains(mark)
+    let well_formed = ",.' ’".contains(separator)
         && (1..=3).contains(&first.len())
         && !first.starts_with('0')
         && rest.iter().all(|group| group.len() == 3);
     well_formed.then(|| groups.concat().parse().ok())?
 }
 
-/// `41.0`, `1,234.00` or `4.1e1`.
+/// Parses `41.0`, `1,234.00` or `4.1e1`.
 fn whole_decimal(cell: &str) -> Option<u64> {
     if cell.contains(['e', 'E']) {
         let number: f64 = cell.replace(',', ".").parse().ok()?;
@@ -73,7 +73,7 @@ fn whole_decimal(cell: &str) -> Option<u64> {
     is_zero.then(|| whole.parse().ok().or_else(|| grouped(whole)))?
 }
 
-/// A JSON array, or a list joined by `|`; unless `exact`, by commas or semicolons too.
+/// Parses a JSON array, or a list joined by `|` or, unless `exact`, by commas or semicolons.
 pub(super) fn tags(cell: &str, exact: bool) -> Vec<Cow<'_, str>> {
     #[derive(serde::Deserialize)]
     #[serde(untagged)]
@@ -91,12 +91,12 @@ pub(super) fn tags(cell: &str, exact: bool) -> Vec<Cow<'_, str>> {
         };
         return tags.into_iter().map(text).collect();
     }
-    let joiners: &[char] = if exact || cell.contains('|') { &['|'] } else { &[',', ';'] };
-    cell.split(joiners).map(str::trim).filter(|tag| !tag.is_empty()).map(Cow::Borrowed).collect()
+    let separators: &[char] = if exact || cell.contains('|') { &['|'] } else { &[',', ';'] };
+    cell.split(separators).map(str::trim).filter(|tag| !tag.is_empty()).map(Cow::Borrowed).collect()
 }
 
 pub(super) fn redirect_status(cell: &str) -> Option<u16> {
-    let number = u16::try_from(values::count(cell).ok()?).ok()?;
+    let number = u16::try_from(count(cell).ok()?).ok()?;
     RedirectStatus::from_number(number).map(RedirectStatus::number)
 }
 

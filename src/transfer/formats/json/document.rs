@@ -13,17 +13,21 @@ use crate::transfer::ReadError;
 use crate::transfer::error::quoted;
 use crate::transfer::text::{TextFile, TextReader};
 
-/// How many items without a URL are reported from the start of a list.
-const HELD_MAX: usize = 10_000;
+/// How many items without a URL, at the start of a list, are remembered to be reported as bad.
+const LEADING_ITEMS_MAX: usize = 10_000;
 
-/// With `bare`, each value at the top is a link itself.
-pub fn read(text: &TextFile, objects: ObjectReader<'_>, bare: bool) -> Result<(), ReadError> {
+/// With `is_sequence`, each top-level value is a link itself.
+pub fn read(
+    text: &TextFile,
+    objects: ObjectReader<'_>,
+    is_sequence: bool,
+) -> Result<(), ReadError> {
     let line = Cell::new(1);
-    let mut walk = DocumentWalker {
+    let mut walker = DocumentWalker {
         objects,
         line: &line,
         total: 0,
-        has_list: bare,
+        has_list: is_sequence,
         list_key: None,
         failure: None,
     };
@@ -31,17 +35,17 @@ pub fn read(text: &TextFile, objects: ObjectReader<'_>, bare: bool) -> Result<()
         serde_json::Deserializer::from_reader(LineCounter { input: text.reader(), line: &line });
     // Pages of an API that were joined are one document after another.
     while json.end().is_err() {
-        let outcome = if bare {
-            Box::<RawValue>::deserialize(&mut json).and_then(|link| walk.take(&link))
+        let result = if is_sequence {
+            Box::<RawValue>::deserialize(&mut json).and_then(|link| walker.read_link(&link))
         } else {
-            ValueVisitor { walk: &mut walk, key: "data" }.deserialize(&mut json)
+            ValueVisitor { walker: &mut walker, key: "data" }.deserialize(&mut json)
         };
-        if let Err(error) = outcome {
+        if let Err(error) = result {
             let invalid = || ReadError::line(error.line() as u64, syntax_error(&error));
-            return Err(walk.failure.take().unwrap_or_else(invalid));
+            return Err(walker.failure.take().unwrap_or_else(invalid));
         }
     }
-    walk.finish()
+    walker.finish()
 }
 
 struct LineCounter<'a> {
@@ -52,8 +56,8 @@ struct LineCounter<'a> {
 impl Read for LineCounter<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.input.read(buffer)?;
-        let feeds = buffer[..count].iter().filter(|byte| **byte == b'\n').count();
-        self.line.set(self.line.get() + feeds as u64);
+        let line_feeds = buffer[..count].iter().filter(|byte| **byte == b'\n').count();
+        self.line.set(self.line.get() + line_feeds as u64);
         Ok(count)
     }
 }
@@ -66,29 +70,29 @@ struct DocumentWalker<'a, 'b> {
     has_list: bool,
     /// The key of the first list that gave a link.
     list_key: Option<String>,
-    /// Carries our error past serde, which has room only for its own.
+    /// Our own error, kept here because serde can return only its own type.
     failure: Option<ReadError>,
 }
 
 impl DocumentWalker<'_, '_> {
-    fn take<E: de::Error>(&mut self, link: &RawValue) -> Result<(), E> {
-        self.take_at(self.line_of(link), link.get())
+    fn read_link<E: de::Error>(&mut self, link: &RawValue) -> Result<(), E> {
+        self.read_link_at(self.line_of(link), link.get())
     }
 
-    /// Where the value that has just been read starts.
+    /// Returns the line on which the value that has just been read starts.
     fn line_of(&self, value: &RawValue) -> u64 {
         self.line.get() - value.get().matches('\n').count() as u64
     }
 
-    fn take_at<E: de::Error>(&mut self, line: u64, json: &str) -> Result<(), E> {
+    fn read_link_at<E: de::Error>(&mut self, line: u64, json: &str) -> Result<(), E> {
         self.has_list = true;
-        self.objects.take(line, json).map_err(|failure| {
+        self.objects.read_object(line, json).map_err(|failure| {
             self.failure = Some(failure);
             E::custom("stopped")
         })
     }
 
-    /// A second list with URLs may be an API's own, such as the addresses of its pages.
+    /// Warns of a second list with URLs, which may be an API's addresses of its pages.
     fn note_list(&mut self, key: &str) {
         let first = self.list_key.get_or_insert_with(|| key.into());
         if first != key {
@@ -118,9 +122,9 @@ impl DocumentWalker<'_, '_> {
     }
 }
 
-/// Any value of the document, and the key that it stands under.
+/// Visits any value of the document, which is under `key`.
 struct ValueVisitor<'w, 'a, 'b> {
-    walk: &'w mut DocumentWalker<'a, 'b>,
+    walker: &'w mut DocumentWalker<'a, 'b>,
     key: &'w str,
 }
 
@@ -141,17 +145,19 @@ impl<'de> Visitor<'de> for ValueVisitor<'_, '_, '_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
         let mut is_list = is_list_key(self.key);
-        self.walk.has_list |= is_list;
+        self.walker.has_list |= is_list;
         // Until an item has a URL, this may be a list of anything.
-        let mut held = Vec::new();
+        let mut leading_lines = Vec::new();
         while let Some(item) = items.next_element::<Box<RawValue>>()? {
-            is_list = is_list || self.walk.is_link(&item);
+            is_list = is_list || self.walker.is_link(&item);
             if is_list {
-                self.walk.note_list(self.key);
-                held.drain(..).try_for_each(|line| self.walk.take_at(line, "{}"))?;
-                self.walk.take(&item)?;
-            } else if held.len() < HELD_MAX {
-                held.push(self.walk.line_of(&item));
+                self.walker.note_list(self.key);
+                leading_lines
+                    .drain(..)
+                    .try_for_each(|line| self.walker.read_link_at(line, "{}"))?;
+                self.walker.read_link(&item)?;
+            } else if leading_lines.len() < LEADING_ITEMS_MAX {
+                leading_lines.push(self.walker.line_of(&item));
             }
         }
         Ok(())
@@ -161,9 +167,9 @@ impl<'de> Visitor<'de> for ValueVisitor<'_, '_, '_> {
         while let Some(key) = map.next_key::<String>()? {
             // YOURLS numbers its links: `link_1`, `link_2`.
             if key.strip_prefix("link_").is_some_and(|number| number.parse::<u64>().is_ok()) {
-                self.walk.take(&map.next_value::<Box<RawValue>>()?)?;
+                self.walker.read_link(&map.next_value::<Box<RawValue>>()?)?;
             } else {
-                map.next_value_seed(ValueVisitor { walk: self.walk, key: &key })?;
+                map.next_value_seed(ValueVisitor { walker: self.walker, key: &key })?;
             }
         }
         Ok(())
@@ -171,7 +177,7 @@ impl<'de> Visitor<'de> for ValueVisitor<'_, '_, '_> {
 
     fn visit_u64<E>(self, number: u64) -> Result<(), E> {
         if matches!(self.key, "total" | "totalItems" | "total_links") {
-            self.walk.total = self.walk.total.max(number);
+            self.walker.total = self.walker.total.max(number);
         }
         Ok(())
     }

@@ -1,11 +1,11 @@
-//! JSON Lines, and JSON documents with a list of links somewhere inside. Neither is held whole.
+//! JSON Lines, and JSON documents with a list of links somewhere inside. Both are streamed.
 
 mod document;
 mod object;
 
 use object::{JsonObject, ObjectReader};
 
-use crate::transfer::record::RowHandler;
+use crate::transfer::raw_row::RowHandler;
 use crate::transfer::text::TextFile;
 use crate::transfer::{ReadError, ReadOptions};
 
@@ -41,13 +41,9 @@ impl JsonLayout {
     ) -> Result<(), ReadError> {
         let mut objects = ObjectReader::new(options, handler);
         match self {
-            Self::Lines => {
-                text.each_line(
-                    |line, json| {
-                        if json.is_empty() { Ok(()) } else { objects.take(line, json) }
-                    },
-                )
-            }
+            Self::Lines => text.each_line(|line, json| {
+                if json.is_empty() { Ok(()) } else { objects.read_object(line, json) }
+            }),
             Self::Sequence => document::read(text, objects, true),
             Self::Document => document::read(text, objects, false),
         }

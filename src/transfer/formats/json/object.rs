@@ -6,19 +6,19 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::transfer::columns::{ColumnMap, header_score, simplify};
-use crate::transfer::record::{Column, FileDialect, RawRow, RowHandler};
+use crate::transfer::columns::{ColumnMap, header_score, normalize_name};
+use crate::transfer::raw_row::{Column, FileDialect, RawRow, RowHandler};
 use crate::transfer::{ReadError, ReadOptions};
 
 /// Shlink's API keeps limits and visits one level down.
-const NESTED: [&str; 2] = ["meta", "visitsSummary"];
-/// How many sets of keys are remembered; writers that leave out empty values have several.
-const SHAPES_MAX: usize = 64;
+const NESTED_KEYS: [&str; 2] = ["meta", "visitsSummary"];
+/// How many sets of keys are cached. A file whose objects leave out empty values has several.
+const COLUMN_MAPS_MAX: usize = 64;
 
 #[derive(serde::Deserialize)]
-struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
+struct JsonString<'a>(#[serde(borrow)] Cow<'a, str>);
 
-/// Values as text: a number keeps its spelling, a list stays JSON, and null is empty.
+/// An object's keys, and its values as text: numbers as written, lists as JSON, null as empty.
 pub struct JsonObject<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
 
 impl JsonObject<'_> {
@@ -44,9 +44,9 @@ impl<'de> Visitor<'de> for JsonObject<'de> {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some((Borrowed(key), value)) = map.next_entry::<_, &RawValue>()? {
+        while let Some((JsonString(key), value)) = map.next_entry::<_, &RawValue>()? {
             let json = value.get();
-            if json.starts_with('{') && NESTED.contains(&&*key) {
+            if json.starts_with('{') && NESTED_KEYS.contains(&&*key) {
                 let inner: JsonObject<'_> =
                     serde_json::from_str(json).map_err(serde::de::Error::custom)?;
                 self.0.extend(inner.0.into_iter().map(|(k, v)| (format!("{key}.{k}").into(), v)));
@@ -61,7 +61,7 @@ impl<'de> Visitor<'de> for JsonObject<'de> {
 fn text(json: &str) -> serde_json::Result<Cow<'_, str>> {
     match json {
         "null" => Ok("".into()),
-        _ if json.starts_with('"') => serde_json::from_str(json).map(|Borrowed(text)| text),
+        _ if json.starts_with('"') => serde_json::from_str(json).map(|JsonString(text)| text),
         _ => Ok(json.into()),
     }
 }
@@ -70,65 +70,64 @@ pub struct ObjectReader<'a> {
     pub options: &'a ReadOptions,
     pub handler: &'a mut dyn RowHandler,
     pub count: u64,
-    /// Whether some object had a key for its code, and whether some had none.
-    coded: (bool, bool),
-    shapes: Vec<(Vec<String>, Result<ColumnMap, String>)>,
+    /// Whether the first object had a key for its code.
+    first_has_code: Option<bool>,
+    column_maps: Vec<(Vec<String>, Result<ColumnMap, String>)>,
 }
 
 impl<'a> ObjectReader<'a> {
     pub fn new(options: &'a ReadOptions, handler: &'a mut dyn RowHandler) -> Self {
-        Self { options, handler, count: 0, coded: (false, false), shapes: Vec::new() }
+        Self { options, handler, count: 0, first_has_code: None, column_maps: Vec::new() }
     }
 
-    pub fn take(&mut self, line: u64, json: &str) -> Result<(), ReadError> {
+    pub fn read_object(&mut self, line: u64, json: &str) -> Result<(), ReadError> {
         self.count += 1;
         if let (true, Ok(url)) = (json.starts_with('"'), text(json)) {
-            let mut record = RawRow::new(line, FileDialect::Plain);
-            record.set(Column::Url, url.trim());
-            return self.handler.record(&record);
+            let mut raw_row = RawRow::new(line, FileDialect::Plain);
+            raw_row.set(Column::Url, url.trim());
+            return self.handler.row(&raw_row);
         }
         let object: JsonObject<'_> = match serde_json::from_str(json) {
             Ok(object) => object,
             Err(error) => return self.handler.bad(line, syntax_error(&error)),
         };
-        let shape = self.shape(&object);
-        match &self.shapes[shape].1 {
+        let index = self.column_map_index(&object);
+        match &self.column_maps[index].1 {
             Ok(columns) => {
                 let cells = object.0.iter().map(|(_, value)| &**value);
-                let record = columns.record(line, cells, false);
-                let has_code = record.has_code_column;
-                let coded = (self.coded.0 || has_code, self.coded.1 || !has_code);
-                if std::mem::replace(&mut self.coded, coded) != coded && coded == (true, true) {
+                let raw_row = columns.raw_row(line, cells, false);
+                let has_code = raw_row.has_code_column;
+                if *self.first_has_code.get_or_insert(has_code) != has_code {
                     self.handler
                         .warn(None, "some objects have no code, so they get generated ones");
                 }
-                self.handler.record(&record)
+                self.handler.row(&raw_row)
             }
             Err(cause) => self.handler.bad(line, cause.clone()),
         }
     }
 
-    fn shape(&mut self, object: &JsonObject<'_>) -> usize {
+    fn column_map_index(&mut self, object: &JsonObject<'_>) -> usize {
         let keys = || object.0.iter().map(|(key, _)| &**key);
-        if let Some(known) = self.shapes.iter().position(|(names, _)| keys().eq(names)) {
+        if let Some(known) = self.column_maps.iter().position(|(names, _)| keys().eq(names)) {
             return known;
         }
-        let columns = ColumnMap::named(&keys().collect::<Vec<_>>(), self.options);
+        let columns = ColumnMap::from_names(&keys().collect::<Vec<_>>(), self.options);
         for warning in columns.iter().flat_map(|columns| &columns.warnings) {
             self.handler.warn(None, warning);
         }
-        self.shapes.truncate(SHAPES_MAX - 1);
-        self.shapes.push((keys().map(String::from).collect(), columns));
-        self.shapes.len() - 1
+        self.column_maps.truncate(COLUMN_MAPS_MAX - 1);
+        self.column_maps.push((keys().map(String::from).collect(), columns));
+        self.column_maps.len() - 1
     }
 }
 
-/// Keys whose list is one of links, whatever its first item looks like.
+/// Returns true for a key that holds a list of links, whatever its first item looks like.
 pub fn is_list_key(key: &str) -> bool {
-    ["data", "links", "shorturls", "urls", "redirects"].contains(&&*simplify(key))
+    ["data", "links", "shorturls", "urls", "redirects"].contains(&&*normalize_name(key))
 }
 
-/// serde_json's message without its place, which is ours to give.
+/// Returns serde_json's message without its position, since we give the line ourselves.
 pub fn syntax_error(error: &serde_json::Error) -> String {
     let message = error.to_string();
     format!("not valid JSON: {}", message.split(" at line ").next().unwrap_or(&message))

@@ -75,8 +75,8 @@ pub struct History<'a> {
 
 /// A row without a code reuses a link to its target, so that a second run makes no second link.
 fn alias_or_reuse<S: Serializer>(code: &Option<Code>, serializer: S) -> Result<S::Ok, S::Error> {
-    let field = code.as_ref().map_or(("if_exists", "reuse"), |code| ("alias", code.as_str()));
-    serializer.collect_map([field])
+    let column = code.as_ref().map_or(("if_exists", "reuse"), |code| ("alias", code.as_str()));
+    serializer.collect_map([column])
 }
 
 fn host_name<S: Serializer>(host: &Option<&Host>, serializer: S) -> Result<S::Ok, S::Error> {

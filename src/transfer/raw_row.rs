@@ -1,4 +1,4 @@
-//! What every format is adapted onto: the cells of one row, by meaning, still as text.
+//! The form that every format's reader produces: one row's cells by their meaning, still as text.
 
 use super::ReadError;
 
@@ -6,14 +6,15 @@ use super::ReadError;
 pub(super) const FIRST_URL_IS_SHORT: &str =
     "the first URL of a row is taken as the short one; if not, add the header url,short url";
 
+/// What a column of the file holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Column {
     Url,
     Code,
     /// A short URL, a host and a path, or just a path.
-    Short,
+    ShortUrl,
     /// More short URLs for the same target.
-    Extra,
+    OtherShortUrls,
     Domain,
     Title,
     Tags,
@@ -44,19 +45,19 @@ impl Column {
         [Self::CreatedAt, Self::UpdatedAt, Self::StartsAt, Self::ExpiresAt];
 }
 
-/// Whose habits the cells follow.
+/// The product that wrote the file, where that changes what a cell means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum FileDialect {
     Plain,
     /// Our own export: every value is exact.
-    Own,
+    Shorthop,
     Shlink,
     Yourls,
     Dub,
-    /// An nginx map, whose keys the adapter has already decoded.
+    /// An nginx map, whose keys the reader has already decoded.
     Nginx,
     /// Cloudflare and Netlify, where a rule without a status is a 301.
-    Permanent,
+    RedirectRules,
 }
 
 pub(super) struct RawRow<'a> {
@@ -72,20 +73,20 @@ impl<'a> RawRow<'a> {
         Self { line, dialect, has_code_column: false, cells: [""; Column::COUNT] }
     }
 
-    /// Empty if the file does not say.
-    pub fn get(&self, field: Column) -> &'a str {
-        self.cells[field as usize]
+    /// Returns the cell, which is empty if the file has no such column.
+    pub fn get(&self, column: Column) -> &'a str {
+        self.cells[column as usize]
     }
 
-    pub fn set(&mut self, field: Column, cell: &'a str) {
-        self.has_code_column |= matches!(field, Column::Code | Column::Short);
-        self.cells[field as usize] = cell;
+    pub fn set(&mut self, column: Column, cell: &'a str) {
+        self.has_code_column |= matches!(column, Column::Code | Column::ShortUrl);
+        self.cells[column as usize] = cell;
     }
 }
 
-/// Takes what an adapter finds, in the order of the file.
+/// Receives what a format's reader finds, in the order of the file.
 pub(super) trait RowHandler {
-    fn record(&mut self, record: &RawRow<'_>) -> Result<(), ReadError>;
+    fn row(&mut self, row: &RawRow<'_>) -> Result<(), ReadError>;
     fn bad(&mut self, line: u64, cause: String) -> Result<(), ReadError>;
     fn warn(&mut self, line: Option<u64>, text: &str);
 }

@@ -13,7 +13,7 @@ use super::{ItemHandler, ReadError, ReadOptions};
 
 pub struct ImportFile {
     text: TextFile,
-    adapter: FormatReader,
+    format: FormatReader,
     options: ReadOptions,
     is_workbook: bool,
     date_orders: OnceCell<DateOrders>,
@@ -25,7 +25,8 @@ impl ImportFile {
             return Self::from_stream(file, options);
         }
         let mut magic = [0; 4];
-        let _short_files_match_nothing = file.read_at(&mut magic, 0)?;
+        // A shorter file leaves zeros, which match nothing below.
+        file.read_at(&mut magic, 0)?;
         let is_workbook = &magic == b"PK\x03\x04";
         let text = match &magic {
             _ if is_workbook => TextFile::utf8(workbook::to_text(file, options.sheet.as_deref())?)?,
@@ -36,11 +37,11 @@ impl ImportFile {
             b"SQLi" => return Err(ReadError::file("a database; export its table of links as CSV")),
             _ => TextFile::decode(file, options.encoding)?,
         };
-        let adapter = FormatReader::recognise(&text, &options)?;
-        Ok(Self { text, adapter, options, is_workbook, date_orders: OnceCell::new() })
+        let format = FormatReader::recognise(&text, &options)?;
+        Ok(Self { text, format, options, is_workbook, date_orders: OnceCell::new() })
     }
 
-    /// A pipe can be read only once, so it is kept in a temporary file.
+    /// Copies the stream to a temporary file first, since a pipe can be read only once.
     pub fn from_stream(mut stream: impl Read, options: ReadOptions) -> Result<Self, ReadError> {
         let mut copy = tempfile::tempfile()?;
         io::copy(&mut stream, &mut copy)?;
@@ -48,9 +49,9 @@ impl ImportFile {
         Self::open(copy, options)
     }
 
-    /// What the file was recognised as, to follow "read as".
+    /// Returns the recognised format as a message names it, such as "an nginx map".
     pub fn format_name(&self) -> &'static str {
-        self.adapter.name()
+        self.format.name()
     }
 
     /// Returns the bytes that the running pass has read, and the bytes in all.
@@ -68,7 +69,7 @@ impl ImportFile {
         let proven_order = |column| Ok(self.date_orders()?.of(column));
         let (dates, hosts) = (DateReader { options, proven_order: &proven_order }, HashMap::new());
         let mut rows = Interpreter { options, is_workbook: *is_workbook, dates, handler, hosts };
-        self.adapter.read(&self.text, options, &mut rows)
+        self.format.read(&self.text, options, &mut rows)
     }
 
     fn date_orders(&self) -> Result<&DateOrders, ReadError> {
@@ -76,7 +77,7 @@ impl ImportFile {
             return Ok(known);
         }
         let mut orders = DateOrders::default();
-        self.adapter.read(&self.text, &self.options, &mut orders)?;
+        self.format.read(&self.text, &self.options, &mut orders)?;
         Ok(self.date_orders.get_or_init(|| orders))
     }
 }
