@@ -68,30 +68,27 @@ impl DomainFlags {
     }
 }
 
-impl Args {
-    pub fn run(self) -> anyhow::Result<()> {
-        let Args { action, flags } = self;
-        let client = flags.remote.connect()?;
-        let at = |method, host: &str| {
-            client.request(method, &format!("/api/v1/domains/{}", escape(host)))
-        };
-        let change = match action.unwrap_or(Action::List) {
-            Action::Add(domain) => at("PUT", &domain.host).json(&domain.settings()),
-            Action::Edit { domain, clear } => {
-                at("PATCH", &domain.host).json(&clearing(domain.settings(), &clear)?)
-            }
-            Action::List => {
-                return flags.report(&client.get("/api/v1/domains").send()?.json()?, |answer| {
-                    let fields = ["host", "default", "root_url", "not_found_url", "other_hosts"];
-                    output::print_records(&answer["domains"], &fields)
-                });
-            }
-            Action::Remove { host } => {
-                at("DELETE", &host).send()?;
-                note(&format!("Removed {}", printable(&host)));
-                return flags.report(&json!({"removed": host}), |_| Ok(()));
-            }
-        };
-        flags.report(&change.send()?.json()?, output::print_fields)
-    }
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let Args { action, flags } = args;
+    let client = flags.remote.connect()?;
+    let at =
+        |method, host: &str| client.request(method, &format!("/api/v1/domains/{}", escape(host)));
+    let change = match action.unwrap_or(Action::List) {
+        Action::Add(domain) => at("PUT", &domain.host).json(&domain.settings()),
+        Action::Edit { domain, clear } => {
+            at("PATCH", &domain.host).json(&clearing(domain.settings(), &clear)?)
+        }
+        Action::List => {
+            return flags.report(&client.get("/api/v1/domains").send()?.json()?, |answer| {
+                let fields = ["host", "default", "root_url", "not_found_url", "other_hosts"];
+                output::print_records(&answer["domains"], &fields)
+            });
+        }
+        Action::Remove { host } => {
+            at("DELETE", &host).send()?;
+            note(&format!("Removed {}", printable(&host)));
+            return flags.report(&json!({"removed": host}), |_| Ok(()));
+        }
+    };
+    flags.report(&change.send()?.json()?, output::print_fields)
 }

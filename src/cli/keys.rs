@@ -49,30 +49,28 @@ enum Action {
     },
 }
 
-impl Args {
-    pub fn run(self) -> anyhow::Result<()> {
-        let Args { action, flags } = self;
-        let client = flags.remote.connect()?;
-        match action.unwrap_or(Action::List) {
-            Action::List => flags.report(&client.get("/api/v1/keys").send()?.json()?, |answer| {
-                let fields = ["id", "owner", "role", "rate", "domains", "created_at"];
-                output::print_records(&answer["keys"], &fields)
-            }),
-            Action::Add { owner, role, rate, domains } => {
-                let domains = (!domains.is_empty()).then_some(domains);
-                let body = json!({"owner": owner, "role": role, "rate": rate, "domains": domains});
-                let made = client.post("/api/v1/keys").json(&given(body)).send()?.json()?;
-                flags.report(&made, |made| {
-                    let [id, key] = ["id", "key"].map(|name| printable(&cell(&made[name])));
-                    note(&format!("Made key {id}. Keep it now: it cannot be shown again."));
-                    output::print(&key)
-                })
-            }
-            Action::Revoke { id } => {
-                client.request("DELETE", &format!("/api/v1/keys/{}", escape(&id))).send()?;
-                note(&format!("Revoked key {}", printable(&id)));
-                flags.report(&json!({"revoked": id}), |_| Ok(()))
-            }
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let Args { action, flags } = args;
+    let client = flags.remote.connect()?;
+    match action.unwrap_or(Action::List) {
+        Action::List => flags.report(&client.get("/api/v1/keys").send()?.json()?, |answer| {
+            let fields = ["id", "owner", "role", "rate", "domains", "created_at"];
+            output::print_records(&answer["keys"], &fields)
+        }),
+        Action::Add { owner, role, rate, domains } => {
+            let domains = (!domains.is_empty()).then_some(domains);
+            let body = json!({"owner": owner, "role": role, "rate": rate, "domains": domains});
+            let made = client.post("/api/v1/keys").json(&given(body)).send()?.json()?;
+            flags.report(&made, |made| {
+                let [id, key] = ["id", "key"].map(|name| printable(&cell(&made[name])));
+                note(&format!("Made key {id}. Keep it now: it cannot be shown again."));
+                output::print(&key)
+            })
+        }
+        Action::Revoke { id } => {
+            client.request("DELETE", &format!("/api/v1/keys/{}", escape(&id))).send()?;
+            note(&format!("Revoked key {}", printable(&id)));
+            flags.report(&json!({"revoked": id}), |_| Ok(()))
         }
     }
 }

@@ -68,18 +68,16 @@ pub struct Add {
     flags: ClientFlags,
 }
 
-impl Add {
-    pub fn run(self) -> anyhow::Result<()> {
-        let Add { url, alias, domain, if_exists, idempotency_key, fields, flags } = self;
-        let own = json!({"url": url, "alias": alias, "domain": domain, "if_exists": if_exists});
-        let client = flags.remote.connect()?;
-        let mut request = client.post("/api/v1/links").json(&fields.with(own)?);
-        if let Some(key) = &idempotency_key {
-            request = request.header("Idempotency-Key", key);
-        }
-        let link = request.send()?.json()?;
-        flags.report(&link, |link| output::print(&printable(&output::cell(&link["short_url"]))))
+pub fn add(args: Add) -> anyhow::Result<()> {
+    let Add { url, alias, domain, if_exists, idempotency_key, fields, flags } = args;
+    let own = json!({"url": url, "alias": alias, "domain": domain, "if_exists": if_exists});
+    let client = flags.remote.connect()?;
+    let mut request = client.post("/api/v1/links").json(&fields.with(own)?);
+    if let Some(key) = &idempotency_key {
+        request = request.header("Idempotency-Key", key);
     }
+    let link = request.send()?.json()?;
+    flags.report(&link, |link| output::print(&printable(&output::cell(&link["short_url"]))))
 }
 
 #[derive(clap::Args)]
@@ -93,12 +91,10 @@ pub struct Show {
     flags: ClientFlags,
 }
 
-impl Show {
-    pub fn run(self) -> anyhow::Result<()> {
-        let client = self.flags.remote.connect()?;
-        let link = self.link.request(&client, "GET", "").send()?.json()?;
-        self.flags.report(&link, output::print_fields)
-    }
+pub fn show(args: Show) -> anyhow::Result<()> {
+    let client = args.flags.remote.connect()?;
+    let link = args.link.request(&client, "GET", "").send()?.json()?;
+    args.flags.report(&link, output::print_fields)
 }
 
 const CLEARABLE: [&str; 6] = ["title", "tags", "starts-at", "expires-at", "max-clicks", "password"];
@@ -126,14 +122,12 @@ pub struct Edit {
     flags: ClientFlags,
 }
 
-impl Edit {
-    pub fn run(self) -> anyhow::Result<()> {
-        let set = self.fields.with(json!({"url": self.url, "blocked": self.blocked}))?;
-        let patch = clearing(set, &self.clear)?;
-        let client = self.flags.remote.connect()?;
-        let link = self.link.request(&client, "PATCH", "").json(&patch).send()?.json()?;
-        self.flags.report(&link, output::print_fields)
-    }
+pub fn edit(args: Edit) -> anyhow::Result<()> {
+    let set = args.fields.with(json!({"url": args.url, "blocked": args.blocked}))?;
+    let patch = clearing(set, &args.clear)?;
+    let client = args.flags.remote.connect()?;
+    let link = args.link.request(&client, "PATCH", "").json(&patch).send()?.json()?;
+    args.flags.report(&link, output::print_fields)
 }
 
 #[derive(clap::Args)]
@@ -152,31 +146,29 @@ pub struct Remove {
     flags: ClientFlags,
 }
 
-impl Remove {
-    /// As with `rm`, a link that cannot be removed does not stop the removal of the others.
-    pub fn run(self) -> anyhow::Result<()> {
-        let client = self.flags.remote.connect()?;
-        let mut removed = Vec::new();
-        for link in &self.links {
-            let link_arg = LinkArg { link: link.clone(), domain: self.domain.clone() };
-            let name = printable(link);
-            match link_arg.request(&client, "DELETE", "").send() {
-                Ok(_) => {
-                    note(&format!("Removed {name}"));
-                    removed.push(Value::from(link.as_str()));
-                }
-                Err(error) if self.links.len() > 1 && matches!(error.status(), Some(403 | 404)) => {
-                    note(&format!("Cannot remove {name}: {error}"));
-                }
-                Err(error) => return Err(error).context(format!("cannot remove {name}")),
+/// As with `rm`, a link that cannot be removed does not stop the removal of the others.
+pub fn remove(args: Remove) -> anyhow::Result<()> {
+    let client = args.flags.remote.connect()?;
+    let mut removed = Vec::new();
+    for link in &args.links {
+        let link_arg = LinkArg { link: link.clone(), domain: args.domain.clone() };
+        let name = printable(link);
+        match link_arg.request(&client, "DELETE", "").send() {
+            Ok(_) => {
+                note(&format!("Removed {name}"));
+                removed.push(Value::from(link.as_str()));
             }
+            Err(error) if args.links.len() > 1 && matches!(error.status(), Some(403 | 404)) => {
+                note(&format!("Cannot remove {name}: {error}"));
+            }
+            Err(error) => return Err(error).context(format!("cannot remove {name}")),
         }
-        self.flags.report(&json!({"removed": removed}), |_| Ok(()))?;
-        if removed.len() < self.links.len() {
-            bail!("removed only {} of {} links", removed.len(), self.links.len());
-        }
-        Ok(())
     }
+    args.flags.report(&json!({"removed": removed}), |_| Ok(()))?;
+    if removed.len() < args.links.len() {
+        bail!("removed only {} of {} links", removed.len(), args.links.len());
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -41,45 +41,43 @@ struct Page {
     next_cursor: Option<String>,
 }
 
-impl Args {
-    /// Each page is printed as it comes, so that a million links need no more memory than one page.
-    pub fn run(self) -> anyhow::Result<()> {
-        let client = self.flags.remote.connect()?;
-        let wanted = if self.all { u64::MAX } else { self.limit };
-        let (mut listed, mut cursor) = (0, self.cursor.clone());
-        loop {
-            let page = self.fetch(&client, cursor, wanted.saturating_sub(listed))?;
-            let print = if self.flags.json { print_json_items } else { print_rows };
-            if !page.links.is_empty() {
-                print(&page.links, listed == 0)?;
-            }
-            listed += page.links.len() as u64;
-            cursor = page.next_cursor;
-            if cursor.is_none() || listed >= wanted {
-                return Ok(self.finish(listed, cursor)?);
-            }
+/// Each page is printed as it comes, so that a million links need no more memory than one page.
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let client = args.flags.remote.connect()?;
+    let wanted = if args.all { u64::MAX } else { args.limit };
+    let (mut listed, mut cursor) = (0, args.cursor.clone());
+    loop {
+        let page = fetch(&args, &client, cursor, wanted.saturating_sub(listed))?;
+        let print = if args.flags.json { print_json_items } else { print_rows };
+        if !page.links.is_empty() {
+            print(&page.links, listed == 0)?;
+        }
+        listed += page.links.len() as u64;
+        cursor = page.next_cursor;
+        if cursor.is_none() || listed >= wanted {
+            return Ok(finish(&args, listed, cursor)?);
         }
     }
+}
 
-    fn fetch(&self, client: &Client, cursor: Option<String>, max: u64) -> anyhow::Result<Page> {
-        let limit = max.min(PAGE_MAX_LINKS as u64).to_string();
-        let request = self.filters.apply(client.get("/api/v1/links"));
-        let request = request.query("limit", &limit).query_if("cursor", cursor);
-        Ok(request.send()?.json()?)
-    }
+fn fetch(args: &Args, client: &Client, cursor: Option<String>, max: u64) -> anyhow::Result<Page> {
+    let limit = max.min(PAGE_MAX_LINKS as u64).to_string();
+    let request = args.filters.apply(client.get("/api/v1/links"));
+    let request = request.query("limit", &limit).query_if("cursor", cursor);
+    Ok(request.send()?.json()?)
+}
 
-    fn finish(&self, listed: u64, cursor: Option<String>) -> io::Result<()> {
-        if self.flags.json {
-            let start = if listed == 0 { JSON_START } else { "\n" };
-            return writeln!(io::stdout(), "{start}], \"next_cursor\": {}}}", Value::from(cursor));
-        }
-        match cursor {
-            Some(at) => note(&format!("There are more: add --all, or --cursor {}", printable(&at))),
-            None if listed == 0 => note("No links found."),
-            None => {}
-        }
-        Ok(())
+fn finish(args: &Args, listed: u64, cursor: Option<String>) -> io::Result<()> {
+    if args.flags.json {
+        let start = if listed == 0 { JSON_START } else { "\n" };
+        return writeln!(io::stdout(), "{start}], \"next_cursor\": {}}}", Value::from(cursor));
     }
+    match cursor {
+        Some(at) => note(&format!("There are more: add --all, or --cursor {}", printable(&at))),
+        None if listed == 0 => note("No links found."),
+        None => {}
+    }
+    Ok(())
 }
 
 const JSON_START: &str = "{\"links\": [";

@@ -25,15 +25,12 @@ pub struct Backup {
     flags: ClientFlags,
 }
 
-impl Backup {
-    pub fn run(self) -> anyhow::Result<()> {
-        let client = self.flags.remote.connect()?;
-        let name = self.file.display();
-        let bytes =
-            save(&client, &self.file).with_context(|| format!("cannot back up to {name}"))?;
-        note(&format!("Saved and verified {name} ({})", HumanBytes(bytes)));
-        self.flags.report(&json!({"file": name.to_string(), "bytes": bytes}), |_| Ok(()))
-    }
+pub fn backup(args: Backup) -> anyhow::Result<()> {
+    let client = args.flags.remote.connect()?;
+    let name = args.file.display();
+    let bytes = save(&client, &args.file).with_context(|| format!("cannot back up to {name}"))?;
+    note(&format!("Saved and verified {name} ({})", HumanBytes(bytes)));
+    args.flags.report(&json!({"file": name.to_string(), "bytes": bytes}), |_| Ok(()))
 }
 
 fn save(client: &Client, file: &Path) -> anyhow::Result<u64> {
@@ -57,14 +54,12 @@ pub struct Compact {
     flags: ClientFlags,
 }
 
-impl Compact {
-    pub fn run(self) -> anyhow::Result<()> {
-        let client = self.flags.remote.connect()?;
-        let sizes = client.post("/api/v1/compact").without_read_timeout().send()?.json()?;
-        self.flags.report(&sizes, |sizes| {
-            let [before, after] = ["bytes_before", "bytes_after"]
-                .map(|name| HumanBytes(sizes[name].as_u64().unwrap_or_default()));
-            output::print(&format!("Compacted the log from {before} to {after}"))
-        })
-    }
+pub fn compact(args: Compact) -> anyhow::Result<()> {
+    let client = args.flags.remote.connect()?;
+    let sizes = client.post("/api/v1/compact").without_read_timeout().send()?.json()?;
+    args.flags.report(&sizes, |sizes| {
+        let [before, after] = ["bytes_before", "bytes_after"]
+            .map(|name| HumanBytes(sizes[name].as_u64().unwrap_or_default()));
+        output::print(&format!("Compacted the log from {before} to {after}"))
+    })
 }
