@@ -1,12 +1,13 @@
 //! `domains`: list, add, change and remove domains.
 
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
-use super::link_flags::{clearing, given};
+use super::link_flags::{merge_patch, non_empty};
 use super::output::{self, note};
 use super::remote::ClientFlags;
-use crate::client::escape;
+use crate::client::domain_path;
 use crate::sys::terminal::printable;
+use crate::wire::DomainInput;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -59,24 +60,23 @@ struct DomainFlags {
 }
 
 impl DomainFlags {
-    fn settings(&self) -> Map<String, Value> {
-        given(json!({
-            "root_url": self.root_url,
-            "not_found_url": self.not_found_url,
-            "other_hosts": (!self.other_hosts.is_empty()).then_some(&self.other_hosts),
-        }))
+    fn settings(self) -> DomainInput {
+        DomainInput {
+            root_url: self.root_url.into(),
+            not_found_url: self.not_found_url.into(),
+            other_hosts: non_empty(self.other_hosts).into(),
+        }
     }
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let Args { action, flags } = args;
     let client = flags.remote.connect()?;
-    let at =
-        |method, host: &str| client.request(method, &format!("/api/v1/domains/{}", escape(host)));
+    let at = |method, host: &str| client.request(method, &domain_path(host));
     let change = match action.unwrap_or(Action::List) {
         Action::Add(domain) => at("PUT", &domain.host).json(&domain.settings()),
         Action::Edit { domain, clear } => {
-            at("PATCH", &domain.host).json(&clearing(domain.settings(), &clear)?)
+            at("PATCH", &domain.host).json(&merge_patch(&domain.settings(), &clear)?)
         }
         Action::List => {
             return flags.report(&client.get("/api/v1/domains").send()?.json()?, |answer| {

@@ -1,12 +1,15 @@
 //! `keys`: list, make and revoke API keys.
 
+use std::num::NonZeroU32;
+
 use serde_json::json;
 
-use super::link_flags::given;
+use super::link_flags::non_empty;
 use super::output::{self, cell, note};
 use super::remote::ClientFlags;
 use crate::client::escape;
 use crate::sys::terminal::printable;
+use crate::wire::KeyInput;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -35,7 +38,7 @@ enum Action {
         #[arg(value_parser = ["admin", "writer", "reader", "auditor", "metrics"])]
         role: String,
         /// The most links that it may make in a minute [default: no limit]
-        #[arg(long, value_name = "N")]
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
         rate: Option<u32>,
         /// A domain that it may make links on; repeat it for more [default: all]
         #[arg(long = "domain", value_name = "HOST")]
@@ -58,9 +61,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             output::print_records(&answer["keys"], &fields)
         }),
         Action::Add { owner, role, rate, domains } => {
-            let domains = (!domains.is_empty()).then_some(domains);
-            let body = json!({"owner": owner, "role": role, "rate": rate, "domains": domains});
-            let made = client.post("/api/v1/keys").json(&given(body)).send()?.json()?;
+            let (rate, domains) = (rate.and_then(NonZeroU32::new), non_empty(domains));
+            let key = KeyInput { owner, role: Some(role), rate, domains };
+            let made = client.post("/api/v1/keys").json(&key).send()?.json()?;
             flags.report(&made, |made| {
                 let [id, key] = ["id", "key"].map(|name| printable(&cell(&made[name])));
                 note(&format!("Made key {id}. Keep it now: it cannot be shown again."));

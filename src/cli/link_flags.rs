@@ -1,12 +1,13 @@
-//! A link's options as flags, shared by `add` and `edit`, and the JSON that they become.
+//! A link's options as flags, shared by `add` and `edit`.
 
 use anyhow::{Context, ensure};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
-use serde_json::{Map, Value, json};
+use serde::Serialize;
+use serde_json::{Map, Value};
 
-use crate::app::Usage;
-use crate::app::duration;
+use crate::app::{Usage, duration};
+use crate::link::fields::{JsonTime, LinkInput, Patch};
 
 #[derive(clap::Args)]
 pub struct LinkFlags {
@@ -17,11 +18,11 @@ pub struct LinkFlags {
     #[arg(long = "tag", value_name = "TAG")]
     tags: Vec<String>,
     /// When it starts to redirect: RFC 3339, or a local date or time
-    #[arg(long, value_name = "WHEN", value_parser = moment)]
-    starts_at: Option<Timestamp>,
+    #[arg(long, value_name = "WHEN", value_parser = time)]
+    starts_at: Option<JsonTime>,
     /// When it stops redirecting
-    #[arg(long, value_name = "WHEN", value_parser = moment)]
-    expires_at: Option<Timestamp>,
+    #[arg(long, value_name = "WHEN", value_parser = time)]
+    expires_at: Option<JsonTime>,
     /// Expire this long from now, such as 90m, 12h or 30d
     #[arg(long, value_name = "TIME", value_parser = duration, conflicts_with = "expires_at")]
     ttl: Option<std::time::Duration>,
@@ -55,40 +56,48 @@ pub struct LinkFlags {
 }
 
 impl LinkFlags {
-    /// The fields that were given, together with those of `more` that are not null.
-    pub fn with(self, more: Value) -> anyhow::Result<Map<String, Value>> {
+    /// Names every field, so that a new one does not compile until it has a flag or is left out.
+    pub fn into_input(self, url: Option<String>) -> anyhow::Result<LinkInput> {
         let password = if self.password_stdin { Some(read_password()?) } else { self.password };
-        let mut body = given(more);
-        body.extend(given(json!({
-            "title": self.title,
-            "tags": (!self.tags.is_empty()).then_some(self.tags),
-            "starts_at": self.starts_at,
-            "expires_at": self.expires_at,
-            "ttl_seconds": self.ttl.map(|ttl| ttl.as_secs()),
-            "max_clicks": self.max_clicks,
-            "password": password,
-            "redirect_status": self.redirect_status,
-            "active": self.active,
-            "forward_query": self.forward_query,
-            "forward_path": self.forward_path,
-            "ignore_case": self.ignore_case,
-            "owner": self.owner,
-        })));
-        Ok(body)
+        Ok(LinkInput {
+            url: url.into(),
+            title: self.title.into(),
+            tags: non_empty(self.tags).into(),
+            starts_at: self.starts_at.into(),
+            expires_at: self.expires_at.into(),
+            ttl_seconds: self.ttl.map(|ttl| ttl.as_secs()),
+            max_clicks: self.max_clicks.into(),
+            password: password.into(),
+            redirect_status: self.redirect_status.into(),
+            active: self.active.into(),
+            forward_query: self.forward_query.into(),
+            forward_path: self.forward_path.into(),
+            ignore_case: self.ignore_case.into(),
+            owner: self.owner,
+            // Only one of `add` and `edit` has a flag for these.
+            alias: None,
+            domain: None,
+            if_exists: None,
+            blocked: Patch::Absent,
+            // These have no flag.
+            ttl_days: None,
+            password_hash: Patch::Absent,
+            key_id: Patch::Absent,
+            created_at: None,
+            updated_at: None,
+            clicks: None,
+        })
     }
 }
 
-/// An object's members that are not null, as in a merge patch null would clear the field.
-pub fn given(object: Value) -> Map<String, Value> {
-    let Value::Object(members) = object else { return Map::new() };
-    members.into_iter().filter(|(_, value)| !value.is_null()).collect()
+/// Returns the values of a repeatable flag, or `None` if it was not given.
+pub fn non_empty(values: Vec<String>) -> Option<Vec<String>> {
+    (!values.is_empty()).then_some(values)
 }
 
-/// Turns `patch` into a merge patch that also clears the fields whose flags are named.
-pub fn clearing(
-    mut patch: Map<String, Value>,
-    flags: &[String],
-) -> anyhow::Result<Map<String, Value>> {
+/// Returns a merge patch that sets what `input` has, and clears the fields that `flags` name.
+pub fn merge_patch(input: &impl Serialize, flags: &[String]) -> anyhow::Result<Map<String, Value>> {
+    let mut patch: Map<String, Value> = serde_json::from_value(serde_json::to_value(input)?)?;
     for flag in flags {
         if patch.insert(flag.replace('-', "_"), Value::Null).is_some_and(|set| !set.is_null()) {
             return Err(Usage(format!("{flag} cannot be both set and cleared")).into());
@@ -108,8 +117,9 @@ fn read_password() -> anyhow::Result<String> {
     Ok(password.to_owned())
 }
 
-fn moment(text: &str) -> Result<Timestamp, &'static str> {
+fn time(text: &str) -> Result<JsonTime, &'static str> {
     let local = || TimeZone::system().to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
     let expected = "expected a time such as 2030-05-17, 2030-05-17T09:00 or 2030-05-17T09:00:00Z";
-    text.parse().ok().or_else(local).ok_or(expected)
+    let time: Timestamp = text.parse().ok().or_else(local).ok_or(expected)?;
+    time.as_second().try_into().map(JsonTime).map_err(|_| "must not be before 1970")
 }

@@ -4,10 +4,11 @@ use anyhow::{Context, bail};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use super::link_flags::{LinkFlags, clearing};
+use super::link_flags::{LinkFlags, merge_patch};
 use super::output::{self, note};
 use super::remote::ClientFlags;
 use crate::client::{ApiRequest, Client, link_path};
+use crate::link::fields::LinkInput;
 use crate::sys::terminal::printable;
 
 // A link, as named on the command line.
@@ -70,9 +71,10 @@ pub struct Add {
 
 pub fn add(args: Add) -> anyhow::Result<()> {
     let Add { url, alias, domain, if_exists, idempotency_key, fields, flags } = args;
-    let own = json!({"url": url, "alias": alias, "domain": domain, "if_exists": if_exists});
+    let if_exists = serde_json::from_value(if_exists.into())?;
     let client = flags.remote.connect()?;
-    let mut request = client.post("/api/v1/links").json(&fields.with(own)?);
+    let link = LinkInput { alias, domain, if_exists, ..fields.into_input(Some(url))? };
+    let mut request = client.post("/api/v1/links").json(&link);
     if let Some(key) = &idempotency_key {
         request = request.header("Idempotency-Key", key);
     }
@@ -123,8 +125,8 @@ pub struct Edit {
 }
 
 pub fn edit(args: Edit) -> anyhow::Result<()> {
-    let set = args.fields.with(json!({"url": args.url, "blocked": args.blocked}))?;
-    let patch = clearing(set, &args.clear)?;
+    let link = LinkInput { blocked: args.blocked.into(), ..args.fields.into_input(args.url)? };
+    let patch = merge_patch(&link, &args.clear)?;
     let client = args.flags.remote.connect()?;
     let link = args.link.request(&client, "PATCH", "").json(&patch).send()?.json()?;
     args.flags.report(&link, output::print_fields)

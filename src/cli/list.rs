@@ -2,16 +2,17 @@
 
 use std::io::{self, Write};
 
-use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::filters::FilterFlags;
 use super::output::{TextTable, cell, json_text, note};
 use super::remote::ClientFlags;
-use crate::client::Client;
 use crate::limits::{PAGE_DEFAULT_LINKS, PAGE_MAX_LINKS};
+use crate::link::fields::StoredFields;
+use crate::sys::clock::{UnixSecs, unix_now};
 use crate::sys::terminal::printable;
+use crate::wire::{LinkPage, LinkView};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -35,19 +36,16 @@ pub struct Args {
     flags: ClientFlags,
 }
 
-#[derive(Deserialize)]
-struct Page {
-    links: Vec<Value>,
-    next_cursor: Option<String>,
-}
-
 /// Each page is printed as it comes, so that a million links need no more memory than one page.
 pub fn run(args: Args) -> anyhow::Result<()> {
     let client = args.flags.remote.connect()?;
     let wanted = if args.all { u64::MAX } else { args.limit };
     let (mut listed, mut cursor) = (0, args.cursor.clone());
     loop {
-        let page = fetch(&args, &client, cursor, wanted.saturating_sub(listed))?;
+        let limit = wanted.saturating_sub(listed).min(PAGE_MAX_LINKS as u64).to_string();
+        let request = args.filters.apply(client.get("/api/v1/links")).query("limit", &limit);
+        // The links stay JSON, so that `--json` prints all that the server sent.
+        let page: LinkPage<Value> = request.query_if("cursor", cursor).send()?.json()?;
         let print = if args.flags.json { print_json_items } else { print_rows };
         if !page.links.is_empty() {
             print(&page.links, listed == 0)?;
@@ -58,13 +56,6 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             return Ok(finish(&args, listed, cursor)?);
         }
     }
-}
-
-fn fetch(args: &Args, client: &Client, cursor: Option<String>, max: u64) -> anyhow::Result<Page> {
-    let limit = max.min(PAGE_MAX_LINKS as u64).to_string();
-    let request = args.filters.apply(client.get("/api/v1/links"));
-    let request = request.query("limit", &limit).query_if("cursor", cursor);
-    Ok(request.send()?.json()?)
 }
 
 fn finish(args: &Args, listed: u64, cursor: Option<String>) -> io::Result<()> {
@@ -91,30 +82,24 @@ fn print_json_items(links: &[Value], first: bool) -> io::Result<()> {
 fn print_rows(links: &[Value], first: bool) -> io::Result<()> {
     let headings = ["SHORT URL", "CLICKS", "STATE", "CREATED", "TARGET", "TITLE"];
     let mut table = TextTable::new(if first { &headings } else { &[] }).numeric(1);
-    let now = Timestamp::now();
     for link in links {
-        let [short_url, clicks, created, target, title] =
-            ["short_url", "clicks", "created_at", "url", "title"].map(|name| cell(&link[name]));
-        let day = created.split('T').next().unwrap_or_default().to_owned();
-        table.row(vec![short_url, clicks, state(link, now).to_owned(), day, target, title]);
+        let link = LinkView::deserialize(link)?;
+        let (clicks, state) = (link.clicks.to_string(), state(&link, unix_now()).into());
+        let StoredFields { created_at, url, title, .. } = link.fields;
+        let day = cell(&json!(created_at)).split('T').take(1).collect();
+        table.row(vec![link.short_url, clicks, state, day, url, cell(&title.into())]);
     }
     table.print()
 }
 
 /// Returns why the link does not redirect, or `live`.
-fn state(link: &Value, now: Timestamp) -> &'static str {
-    let time = |name: &str| link[name].as_str().and_then(|text| text.parse::<Timestamp>().ok());
-    if link["blocked"] == true {
-        "blocked"
-    } else if link["active"] == false {
-        "inactive"
-    } else if time("expires_at").is_some_and(|end| end <= now) {
-        "expired"
-    } else if link["max_clicks"].as_u64().is_some_and(|max| link["clicks"].as_u64() >= Some(max)) {
-        "spent"
-    } else if time("starts_at").is_some_and(|start| start > now) {
-        "scheduled"
-    } else {
-        "live"
+fn state(link: &LinkView, now: UnixSecs) -> &'static str {
+    match link.fields {
+        StoredFields { blocked: true, .. } => "blocked",
+        StoredFields { active: false, .. } => "inactive",
+        StoredFields { expires_at: Some(end), .. } if end.0 <= now => "expired",
+        StoredFields { max_clicks: Some(limit), .. } if link.clicks >= limit => "spent",
+        StoredFields { starts_at: Some(start), .. } if start.0 > now => "scheduled",
+        _ => "live",
     }
 }

@@ -11,6 +11,7 @@ use crate::api::QrImage;
 use crate::app::Usage;
 use crate::client::Client;
 use crate::sys::terminal::printable;
+use crate::wire::LinkView;
 
 /// Black on white whatever the terminal's own colours, as some readers fail on an inverted code.
 const BLACK_ON_WHITE: &str = "\x1b[38;5;16;48;5;231m";
@@ -75,9 +76,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
 /// Draws the code with two rows of modules to a line, which makes each module about square.
 fn text(client: &Client, link: &LinkArg, coloured: bool) -> anyhow::Result<String> {
-    let link: serde_json::Value = link.request(client, "GET", "").send()?.json()?;
-    let short_url = link["short_url"].as_str().context("the server gave no short URL")?;
-    let symbol = QrImage::of(short_url).map_err(anyhow::Error::msg)?;
+    let LinkView { short_url, .. } = link.request(client, "GET", "").send()?.json()?;
+    let symbol = QrImage::of(&short_url).map_err(anyhow::Error::msg)?;
     let (start, end) = if coloured { (BLACK_ON_WHITE, RESET) } else { ("", "") };
     let mut text = String::new();
     for y in (0..symbol.side()).step_by(2) {
@@ -89,5 +89,5 @@ fn text(client: &Client, link: &LinkArg, coloured: bool) -> anyhow::Result<Strin
         };
         text += &format!("{start}{}{end}\n", (0..symbol.side()).map(block).collect::<String>());
     }
-    Ok(text + &printable(short_url) + "\n")
+    Ok(text + &printable(&short_url) + "\n")
 }

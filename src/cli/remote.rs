@@ -1,8 +1,8 @@
 //! The flags that name a running server and the API key to send to it.
 
+use super::local::FolderFlags;
 use super::output;
 use crate::app::Usage;
-use crate::cli::local::FolderFlags;
 use crate::client::Client;
 
 // Flatten these into a command's own flags.
@@ -17,27 +17,6 @@ pub struct ServerFlags {
     key: Option<String>,
     #[command(flatten)]
     local: FolderFlags,
-}
-
-// The flags that most commands that call the API share.
-#[derive(clap::Args)]
-pub struct ClientFlags {
-    /// Print the server's answer as JSON
-    #[arg(long, global = true)]
-    pub json: bool,
-    #[command(flatten)]
-    pub remote: ServerFlags,
-}
-
-impl ClientFlags {
-    /// Prints `answer` as JSON with `--json`, and otherwise calls `print_text`.
-    pub fn report(
-        &self,
-        answer: &serde_json::Value,
-        print_text: impl FnOnce(&serde_json::Value) -> std::io::Result<()>,
-    ) -> anyhow::Result<()> {
-        Ok(if self.json { output::print_json(answer) } else { print_text(answer) }?)
-    }
 }
 
 /// Gives these flags their own heading in the help, and lets them follow a subcommand too.
@@ -67,5 +46,26 @@ impl ServerFlags {
         }
         let is_local = self.local.server().is_ok_and(|own| own == server.trim_end_matches('/'));
         Ok(self.local.key().ok().filter(|_| is_local))
+    }
+}
+
+// The flags that most commands that call the API share.
+#[derive(clap::Args)]
+pub struct ClientFlags {
+    /// Print the server's answer as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(flatten)]
+    pub remote: ServerFlags,
+}
+
+impl ClientFlags {
+    /// Prints `answer` as JSON with `--json`, and otherwise calls `print_text`.
+    pub fn report(
+        &self,
+        answer: &serde_json::Value,
+        print_text: impl FnOnce(&serde_json::Value) -> std::io::Result<()>,
+    ) -> anyhow::Result<()> {
+        Ok(if self.json { output::print_json(answer) } else { print_text(answer) }?)
     }
 }

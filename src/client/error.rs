@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
+use http::Response;
+
 use crate::sys::terminal::printable;
+
+const PROBLEM_MAX_BYTES: u64 = 64 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
@@ -42,13 +46,13 @@ impl ClientError {
         ClientError::Unreachable { server: server.to_owned(), cause, advice }
     }
 
-    pub(super) fn refused(
-        server: &str,
-        status: u16,
-        detail: Option<&str>,
-        retry_after_secs: Option<u64>,
-        had_key: bool,
-    ) -> ClientError {
+    pub(super) fn refused(server: &str, response: Response<ureq::Body>, had_key: bool) -> Self {
+        let (status, retry_after) =
+            (response.status().as_u16(), response.headers().get("retry-after"));
+        let retry_after_secs = retry_after.and_then(|secs| secs.to_str().ok()?.parse().ok());
+        let body = response.into_body().into_with_config().limit(PROBLEM_MAX_BYTES);
+        let problem: serde_json::Value = body.read_json().unwrap_or_default();
+        let detail = problem["detail"].as_str();
         let advice = match (status, retry_after_secs) {
             (_, Some(secs)) => format!(" (try again in {secs} s)"),
             _ if detail.is_none() => {

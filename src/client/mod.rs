@@ -2,7 +2,7 @@
 
 mod error;
 
-use std::io::{self, Read};
+use std::io::Read;
 use std::time::Duration;
 
 pub use error::ClientError;
@@ -16,7 +16,6 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// More than the response to the largest batch.
 const RESPONSE_MAX_BYTES: u64 = 256 << 20;
-const PROBLEM_MAX_BYTES: u64 = 64 << 10;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -30,8 +29,11 @@ pub fn link_path(code: &str) -> String {
     format!("/api/v1/links/{}", escape(code))
 }
 
-/// A running server, and the API key to send to it. Clones share their connections.
-#[derive(Clone)]
+pub fn domain_path(host: &str) -> String {
+    format!("/api/v1/domains/{}", escape(host))
+}
+
+/// A running server, and the API key to send to it.
 pub struct Client {
     agent: ureq::Agent,
     server: String,
@@ -69,12 +71,14 @@ impl Client {
     }
 
     pub fn request(&self, method: &str, path: &str) -> ApiRequest<'_> {
-        let mut head = ::http::Request::builder().method(method);
+        let mut head = http::Request::builder().method(method);
         if let Some(key) = &self.key {
             head = head.header("Authorization", format!("Bearer {key}"));
         }
         let url = format!("{}{path}", self.server);
-        ApiRequest { client: self, head, url, body: None, read_timeout: Some(IDLE_TIMEOUT) }
+        // A POST always states its length.
+        let body = (method == "POST").then(Vec::new);
+        ApiRequest { client: self, head, url, body, read_timeout: Some(IDLE_TIMEOUT) }
     }
 }
 
@@ -96,7 +100,7 @@ fn parse_server(server: &str) -> Result<url::Url, ClientError> {
 #[must_use = "a request does nothing until it is sent"]
 pub struct ApiRequest<'a> {
     client: &'a Client,
-    head: ::http::request::Builder,
+    head: http::request::Builder,
     url: String,
     body: Option<Vec<u8>>,
     read_timeout: Option<Duration>,
@@ -122,13 +126,8 @@ impl ApiRequest<'_> {
         self
     }
 
-    pub fn json(self, body: &impl Serialize) -> Self {
-        self.json_bytes(serde_json::to_vec(body).expect("request bodies have only string keys"))
-    }
-
-    /// Sets a body that is JSON already.
-    pub fn json_bytes(mut self, body: Vec<u8>) -> Self {
-        self.body = Some(body);
+    pub fn json(mut self, body: &impl Serialize) -> Self {
+        self.body = Some(serde_json::to_vec(body).expect("request bodies have only string keys"));
         self.header("Content-Type", "application/json")
     }
 
@@ -144,32 +143,27 @@ impl ApiRequest<'_> {
         let head = self.head.uri(&self.url);
         let sent = match &self.body {
             Some(body) => run(agent, head.body(body.as_slice()), self.read_timeout),
-            None if head.method_ref() == Some(&::http::Method::POST) => {
-                run(agent, head.body(""), self.read_timeout)
-            }
             None => run(agent, head.body(()), self.read_timeout),
         };
         let response = sent.map_err(|error| ClientError::unreachable(server, error))?;
-        let reply = ApiResponse { response, server: server.clone() };
-        if reply.response.status().is_success() {
-            Ok(reply)
-        } else {
-            Err(reply.into_error(key.is_some()))
+        if !response.status().is_success() {
+            return Err(ClientError::refused(server, response, key.is_some()));
         }
+        Ok(ApiResponse { response, server: server.clone() })
     }
 }
 
 fn run(
     agent: &ureq::Agent,
-    request: ::http::Result<::http::Request<impl ureq::AsSendBody>>,
+    request: http::Result<http::Request<impl ureq::AsSendBody>>,
     read_timeout: Option<Duration>,
-) -> Result<::http::Response<ureq::Body>, ureq::Error> {
+) -> Result<http::Response<ureq::Body>, ureq::Error> {
     agent.run(agent.configure_request(request?).timeout_per_read(read_timeout).build())
 }
 
 /// A response whose body is not read yet.
 pub struct ApiResponse {
-    response: ::http::Response<ureq::Body>,
+    response: http::Response<ureq::Body>,
     server: String,
 }
 
@@ -188,16 +182,6 @@ impl ApiResponse {
     /// Returns the body as a stream of any length. If it is cut short, a read fails.
     pub fn into_reader(self) -> impl Read + Send {
         self.response.into_body().into_reader()
-    }
-
-    fn into_error(self, had_key: bool) -> ClientError {
-        let status = self.response.status().as_u16();
-        let retry_after = self.response.headers().get("retry-after");
-        let retry_after = retry_after.and_then(|secs| secs.to_str().ok()?.parse().ok());
-        let server = self.server.clone();
-        let body = io::BufReader::new(self.into_reader().take(PROBLEM_MAX_BYTES));
-        let problem: serde_json::Value = serde_json::from_reader(body).unwrap_or_default();
-        ClientError::refused(&server, status, problem["detail"].as_str(), retry_after, had_key)
     }
 }
 

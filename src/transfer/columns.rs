@@ -280,3 +280,15 @@ impl ColumnMatcher<'_> {
 fn ambiguity_error(both: &str, what: &str, flag: &str) -> String {
     format!("columns {both} could each be the {what}; choose one with {flag}")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::link::fields::StoredFields;
+
+    #[test]
+    fn every_exported_field_has_a_column() {
+        let columns = ColumnMap::from_names(StoredFields::NAMES, &ReadOptions::default()).unwrap();
+        assert!(!columns.meanings.contains(&None), "{columns:?}");
+    }
+}

@@ -11,7 +11,10 @@ pub enum ReadError {
     File(String),
     #[error("line {line}: {cause}")]
     Line { line: u64, cause: String },
-    /// The handler of the rows asked to stop. It holds the reason itself.
+    /// The receiver of the items failed.
+    #[error(transparent)]
+    Handler(#[from] anyhow::Error),
+    /// Ends a look at the first rows early.
     #[error("reading was stopped")]
     Stopped,
 }
@@ -23,12 +26,6 @@ impl ReadError {
 
     pub(super) fn line(line: u64, cause: impl Into<String>) -> Self {
         Self::Line { line, cause: cause.into() }
-    }
-}
-
-impl From<csv::Error> for ReadError {
-    fn from(error: csv::Error) -> Self {
-        Self::File(error.to_string())
     }
 }
 

@@ -8,6 +8,7 @@ use std::os::unix::fs::FileExt;
 
 use super::formats::{FormatReader, workbook};
 use super::interpret::{DateOrders, DateReader, Interpreter};
+use super::raw_row::RowHandler;
 use super::text::TextFile;
 use super::{ItemHandler, ReadError, ReadOptions};
 
@@ -56,7 +57,7 @@ impl ImportFile {
 
     /// Returns the bytes that the running pass has read, and the bytes in all.
     pub fn progress(&self) -> (u64, u64) {
-        (self.text.position(), self.text.len())
+        self.text.progress()
     }
 
     pub fn read(&self, handler: &mut dyn ItemHandler) -> Result<(), ReadError> {
@@ -66,18 +67,10 @@ impl ImportFile {
                 .warn(None, &format!("not UTF-8, so read as {name}; name another with --encoding"));
         }
         let Self { options, is_workbook, .. } = self;
-        let proven_order = |column| Ok(self.date_orders()?.of(column));
-        let (dates, hosts) = (DateReader { options, proven_order: &proven_order }, HashMap::new());
+        let scan_file = |rows: &mut dyn RowHandler| self.format.read(&self.text, options, rows);
+        let dates = DateReader { options, orders: &self.date_orders, scan_file: &scan_file };
+        let hosts = HashMap::new();
         let mut rows = Interpreter { options, is_workbook: *is_workbook, dates, handler, hosts };
-        self.format.read(&self.text, options, &mut rows)
-    }
-
-    fn date_orders(&self) -> Result<&DateOrders, ReadError> {
-        if let Some(known) = self.date_orders.get() {
-            return Ok(known);
-        }
-        let mut orders = DateOrders::default();
-        self.format.read(&self.text, &self.options, &mut orders)?;
-        Ok(self.date_orders.get_or_init(|| orders))
+        scan_file(&mut rows)
     }
 }

@@ -21,5 +21,5 @@ mod values;
 
 pub use error::ReadError;
 pub use file::ImportFile;
-pub use item::{FileItem, ItemHandler, Row};
+pub use item::{FileItem, ItemHandler};
 pub use options::{DateOrder, FileFormat, ReadOptions};

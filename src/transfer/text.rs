@@ -56,12 +56,9 @@ impl TextFile {
         Ok(Self { file, start: 0, end, position: AtomicU64::new(0), guessed: None })
     }
 
-    pub fn len(&self) -> u64 {
-        self.end
-    }
-
-    pub fn position(&self) -> u64 {
-        self.position.load(Relaxed)
+    /// Returns the bytes that the latest reader has read, and the bytes in all.
+    pub fn progress(&self) -> (u64, u64) {
+        (self.position.load(Relaxed), self.end)
     }
 
     pub fn reader(&self) -> BufReader<TextReader<'_>> {

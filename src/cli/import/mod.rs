@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::SystemTime;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 pub use args::Args;
 use report::{ImportReport, create_output};
 
@@ -34,9 +34,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let is_refused = report.bad > 0 && !args.skip_bad;
     if is_refused || args.dry_run {
         report.print(true, args.json)?;
-        if is_refused {
-            bail!("nothing was imported: mend the bad rows, or leave them out with --skip-bad");
-        }
+        ensure!(
+            !is_refused,
+            "nothing was imported: mend the bad rows, or leave them out with --skip-bad"
+        );
         return Ok(());
     }
     if size_and_mtime(&args.file) != before {

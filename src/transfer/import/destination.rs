@@ -1,11 +1,14 @@
 //! The server that an import writes to, with its domains and their root URLs.
 
-use serde::Deserialize;
-use serde_json::json;
+use crate::client::{Client, ClientError, domain_path};
+use crate::link::fields::LinkInput;
+use crate::link::{Schemes, Target};
+use crate::wire::{DomainInput, DomainList, DomainView, Me};
 
-use crate::client::{Client, ClientError, escape};
-use crate::link::{Host, Schemes, Target};
-use crate::transfer::Row;
+/// Returns the target of a link that was read from a file, which always has one.
+pub(super) fn target_of(link: &LinkInput) -> &str {
+    link.url.value().map_or("", String::as_str)
+}
 
 /// What became of a row or, in the check, what would become of it.
 pub enum RowResult {
@@ -23,47 +26,30 @@ pub struct Destination {
     pub overwrite: bool,
     pub is_admin: bool,
     default_domain: String,
-    domains: Vec<Domain>,
-}
-
-#[derive(Deserialize)]
-struct Domain {
-    host: String,
-    root_url: Option<String>,
-    #[serde(default)]
-    other_hosts: Vec<String>,
+    domains: Vec<DomainView>,
 }
 
 impl Destination {
     pub fn fetch(client: Client, overwrite: bool) -> Result<Self, ClientError> {
-        #[derive(Deserialize)]
-        struct Me {
-            role: String,
-            default_domain: String,
-        }
-        #[derive(Deserialize)]
-        struct Listed {
-            domains: Vec<Domain>,
-        }
         let me: Me = client.get("/api/v1/me").send()?.json()?;
         let domains = match client.get("/api/v1/domains").send() {
             Err(error) if matches!(error.status(), Some(401 | 403)) => Vec::new(),
-            reply => reply?.json::<Listed>()?.domains,
+            reply => reply?.json::<DomainList>()?.domains,
         };
         let is_admin = me.role == "admin";
         Ok(Self { client, overwrite, is_admin, default_domain: me.default_domain, domains })
     }
 
     /// Returns the main host name of the domain that the link will be on.
-    pub fn domain_of<'a>(&'a self, link: &'a Row<'_>) -> &'a str {
-        let Some(host) = link.domain.map(Host::as_str) else { return &self.default_domain };
+    pub fn domain_of<'a>(&'a self, link: &'a LinkInput) -> &'a str {
+        let Some(host) = link.domain.as_deref() else { return &self.default_domain };
         let owner = self.domains.iter().find(|known| known.other_hosts.iter().any(|h| h == host));
         owner.map_or(host, |domain| &domain.host)
     }
 
     /// Returns what making the link's target its domain's root URL would do.
-    pub fn root_result(&self, link: &Row<'_>) -> RowResult {
-        let (host, url) = (self.domain_of(link), &*link.url);
+    pub fn root_result(&self, link: &LinkInput) -> RowResult {
+        let (host, url) = (self.domain_of(link), target_of(link));
         let target = match Target::parse(url, &Schemes::any()) {
             Ok(target) => target,
             Err(cause) => return RowResult::Bad(format!("url {cause}")),
@@ -82,15 +68,15 @@ impl Destination {
         }
     }
 
-    pub fn set_root(&self, link: &Row<'_>) -> Result<RowResult, ClientError> {
-        let (host, url) = (self.domain_of(link), &*link.url);
-        let path = format!("/api/v1/domains/{}", escape(host));
-        let send =
-            |method| self.client.request(method, &path).json(&json!({"root_url": url})).send();
+    /// Makes the link's target its domain's root URL, and adds the domain if it is new.
+    pub fn set_root(&self, link: &LinkInput) -> Result<RowResult, ClientError> {
+        let path = domain_path(self.domain_of(link));
+        let settings = DomainInput { root_url: link.url.clone(), ..DomainInput::default() };
+        let send = |method| self.client.request(method, &path).json(&settings).send();
         match send("PATCH") {
-            Err(error) if error.status() == Some(404) => send("PUT"),
-            patched => patched,
-        }
-        .map(|_| self.root_result(link))
+            Err(error) if error.status() == Some(404) => send("PUT")?,
+            patched => patched?,
+        };
+        Ok(self.root_result(link))
     }
 }

@@ -30,14 +30,14 @@ pub fn run_pass(
     reporter: &mut dyn Reporter,
 ) -> anyhow::Result<()> {
     thread::scope(|scope| {
-        let (batch, pending, in_flight, failure) = Default::default();
+        let (batch, pending, in_flight) = Default::default();
         let mut pipeline =
-            Pipeline { pass, file, plan, reporter, scope, batch, pending, in_flight, failure };
-        let read = file.read(&mut pipeline);
-        pipeline.failure.take().map_or(Ok(()), Err)?;
-        // The rows above an unreadable line are still reported.
-        pipeline.send_batch(0)?;
-        Ok(read?)
+            Pipeline { pass, file, plan, reporter, scope, batch, pending, in_flight };
+        match file.read(&mut pipeline) {
+            Err(ReadError::Handler(error)) => Err(error),
+            // The rows above an unreadable line are still reported.
+            read => pipeline.send_batch(0).and(read.map_err(Into::into)),
+        }
     })
 }
 
@@ -53,19 +53,9 @@ struct Pipeline<'scope, 'a, 'destination> {
     /// Every row that was read since the last batch left, whether or not it is in `batch`.
     pending: Vec<PendingRow>,
     in_flight: VecDeque<(Vec<PendingRow>, SenderThread<'scope>)>,
-    /// Why the reader was told to stop.
-    failure: Option<anyhow::Error>,
 }
 
 impl Pipeline<'_, '_, '_> {
-    fn add(&mut self, line: u64, item: FileItem<'_>) -> anyhow::Result<()> {
-        self.pending.push(self.plan.start_row(self.pass, line, item, &mut self.batch)?);
-        if self.batch.is_full(self.pending.len()) {
-            self.send_batch(BATCHES_IN_FLIGHT - 1)?;
-        }
-        Ok(())
-    }
-
     /// Sends the open batch, then reports the oldest ones until at most `keep` are in flight.
     fn send_batch(&mut self, keep: usize) -> anyhow::Result<()> {
         let (batch, destination) = (mem::take(&mut self.batch), self.plan.destination);
@@ -85,8 +75,11 @@ impl Pipeline<'_, '_, '_> {
 
 impl ItemHandler for Pipeline<'_, '_, '_> {
     fn item(&mut self, line: u64, item: FileItem<'_>) -> Result<(), ReadError> {
-        self.failure = self.add(line, item).err();
-        if self.failure.is_some() { Err(ReadError::Stopped) } else { Ok(()) }
+        self.pending.push(self.plan.start_row(self.pass, line, item, &mut self.batch)?);
+        if self.batch.is_full(self.pending.len()) {
+            self.send_batch(BATCHES_IN_FLIGHT - 1)?;
+        }
+        Ok(())
     }
 
     fn warn(&mut self, line: Option<u64>, text: &str) {

@@ -3,10 +3,11 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use super::batch::{RowAnswer, RowBatch};
-use super::destination::Destination;
 use super::destination::RowResult::{self, Bad, Skipped, Unchanged};
+use super::destination::{Destination, target_of};
 use super::duplicates::{Duplicates, LinkIdentity, Occurrence};
-use crate::transfer::{FileItem, Row};
+use crate::link::fields::LinkInput;
+use crate::transfer::FileItem;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pass {
@@ -99,11 +100,11 @@ impl<'a> ImportPlan<'a> {
         if let (RowState::Sent | RowState::SentRoot(_), Some(link)) = (&state, link) {
             batch.push(link);
         }
-        let url = link.filter(|_| with_urls).map(|link| link.url.to_string());
+        let url = link.filter(|_| with_urls).map(|link| target_of(link).into());
         Ok(PendingRow { line, identity, url, state })
     }
 
-    fn check_link(&mut self, line: u64, link: &Row<'_>) -> (Option<LinkIdentity>, RowState) {
+    fn check_link(&mut self, line: u64, link: &LinkInput) -> (Option<LinkIdentity>, RowState) {
         let (identity, seen) = self.duplicates.add(line, self.destination.domain_of(link), link);
         let state = match seen {
             Occurrence::First => RowState::Sent,
@@ -118,8 +119,8 @@ impl<'a> ImportPlan<'a> {
         (Some(identity), state)
     }
 
-    fn check_root(&mut self, line: u64, link: &Row<'_>) -> RowState {
-        let (host, url) = (self.destination.domain_of(link), &*link.url);
+    fn check_root(&mut self, line: u64, link: &LinkInput) -> RowState {
+        let (host, url) = (self.destination.domain_of(link), target_of(link));
         match self.roots.get(host) {
             Some((_, first_url)) if first_url == url => RowState::Decided(Unchanged),
             Some((first_line, _)) => {
@@ -135,7 +136,7 @@ impl<'a> ImportPlan<'a> {
     fn write_link(
         &self,
         step: PlanStep,
-        link: &Row<'_>,
+        link: &LinkInput,
         with_urls: bool,
     ) -> (Option<LinkIdentity>, RowState) {
         // An unchanged link is sent only to learn its short URL.

@@ -1,13 +1,14 @@
-//! Reads a row's dates, filling in what a cell leaves open: its zone, and the order of day and month.
+//! Reads a row's dates, filling in what a cell leaves open: the zone, and day or month first.
 
-use jiff::Timestamp;
+use std::cell::OnceCell;
+
 use jiff::tz::TimeZone;
 
+use crate::link::fields::JsonTime;
 use crate::transfer::error::{RowError, quoted};
 use crate::transfer::raw_row::{Column, RawRow, RowHandler};
 use crate::transfer::values::date::{self, DateValue, ParsedDate};
-use crate::transfer::values::{self};
-use crate::transfer::{DateOrder, ItemHandler, ReadError, ReadOptions};
+use crate::transfer::{DateOrder, ItemHandler, ReadError, ReadOptions, values};
 
 /// What databases hold where a date is required but there is none.
 const NO_DATE: [&str; 2] = ["0000-00-00", "0001-01-01"];
@@ -15,14 +16,6 @@ const NO_DATE: [&str; 2] = ["0000-00-00", "0001-01-01"];
 /// For each column of dates, the orders that its unambiguous dates have.
 #[derive(Default)]
 pub struct DateOrders(Vec<(Column, DateOrder)>);
-
-impl DateOrders {
-    /// Returns the column's order, if its dates show exactly one.
-    pub fn of(&self, column: Column) -> Option<DateOrder> {
-        let mut proven = self.0.iter().filter(|entry| entry.0 == column);
-        proven.next().filter(|_| proven.next().is_none()).map(|entry| entry.1)
-    }
-}
 
 impl RowHandler for DateOrders {
     fn row(&mut self, row: &RawRow<'_>) -> Result<(), ReadError> {
@@ -43,8 +36,9 @@ impl RowHandler for DateOrders {
 
 pub struct DateReader<'a> {
     pub options: &'a ReadOptions,
-    /// Scans the whole file, so it is called only for a date that could be read in two ways.
-    pub proven_order: &'a dyn Fn(Column) -> Result<Option<DateOrder>, ReadError>,
+    /// Filled by `scan_file`, only once a date is met that could be read in two ways.
+    pub orders: &'a OnceCell<DateOrders>,
+    pub scan_file: &'a dyn Fn(&mut dyn RowHandler) -> Result<(), ReadError>,
 }
 
 impl DateReader<'_> {
@@ -55,7 +49,7 @@ impl DateReader<'_> {
         column: Column,
         name: &str,
         handler: &mut dyn ItemHandler,
-    ) -> Result<Option<Timestamp>, RowError> {
+    ) -> Result<Option<JsonTime>, RowError> {
         let cell = row.get(column);
         let is_never = column == Column::ExpiresAt && cell.starts_with("9999-12-31");
         if values::is_unlimited(cell) || is_never || NO_DATE.iter().any(|day| cell.starts_with(day))
@@ -77,8 +71,13 @@ impl DateReader<'_> {
                 DateValue::Exact(time) => Ok(time),
                 DateValue::Local(local) => self.zone(handler).to_timestamp(local),
             };
-        let whole_seconds = time.and_then(|time| Timestamp::from_second(time.as_second()));
-        Ok(Some(whole_seconds.map_err(|_| unreadable("is out of range"))?))
+        let seconds = time.map_err(|_| unreadable("is out of range"))?.as_second();
+        // A date that is about to be left out must not make its row bad.
+        let is_history = matches!(column, Column::CreatedAt | Column::UpdatedAt);
+        if seconds < 0 && !(is_history && self.options.no_history) {
+            return Err(unreadable("must not be before 1970").into());
+        }
+        Ok(Some(JsonTime(seconds.unsigned_abs())))
     }
 
     fn order(
@@ -90,7 +89,13 @@ impl DateReader<'_> {
         if let Some(order) = self.options.date_order.or(parsed.proven_order()) {
             return Ok(order);
         }
-        (self.proven_order)(column)?.ok_or_else(|| {
+        let mut scanned = DateOrders::default();
+        if self.orders.get().is_none() {
+            (self.scan_file)(&mut scanned)?;
+        }
+        let mut proven = self.orders.get_or_init(|| scanned).0.iter().filter(|it| it.0 == column);
+        let only_order = proven.next().filter(|_| proven.next().is_none()).map(|it| it.1);
+        only_order.ok_or_else(|| {
             let cell = quoted(row.get(column));
             let cause =
                 format!("is the day or the month first in {cell}? Say with --date-order dmy|mdy");

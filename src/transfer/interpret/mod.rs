@@ -1,22 +1,22 @@
-//! Turns a record's cells into rows: the one place where text becomes a link's fields.
+//! Turns a row's cells into links: the one place where text becomes a link's fields.
 
 mod dates;
 mod short_address;
 
 use std::collections::HashMap;
+use std::fmt::Display;
 
 pub(super) use dates::{DateOrders, DateReader};
 use short_address::ShortAddress;
 
 use super::error::{RowError, quoted};
-use super::item::History;
 use super::raw_row::{Column, FileDialect, RawRow, RowHandler};
 use super::values::{self, address};
-use super::{FileItem, ItemHandler, ReadError, ReadOptions, Row};
-use crate::link::{Host, KeyId};
+use super::{FileItem, ItemHandler, ReadError, ReadOptions};
+use crate::link::fields::{IfExists, LinkInput, Patch, Purpose};
 
-const LIVE_WORDS: [&str; 6] = ["active", "enabled", "live", "published", "archived", "hidden"];
-const DEAD_WORDS: [&str; 6] =
+const ACTIVE_WORDS: [&str; 6] = ["active", "enabled", "live", "published", "archived", "hidden"];
+const INACTIVE_WORDS: [&str; 6] =
     ["inactive", "disabled", "deactivated", "deleted", "expired", "paused"];
 
 pub(super) struct Interpreter<'a> {
@@ -24,15 +24,15 @@ pub(super) struct Interpreter<'a> {
     pub is_workbook: bool,
     pub dates: DateReader<'a>,
     pub handler: &'a mut dyn ItemHandler,
-    /// Hosts by their spelling in the file, since parsing one costs more than the rest of a row.
-    pub hosts: HashMap<String, Host>,
+    /// Normalized hosts by their spelling in the file, since parsing one costs more than the rest of a row.
+    pub hosts: HashMap<String, String>,
 }
 
 impl RowHandler for Interpreter<'_> {
-    fn row(&mut self, record: &RawRow<'_>) -> Result<(), ReadError> {
-        match self.links(record) {
+    fn row(&mut self, row: &RawRow<'_>) -> Result<(), ReadError> {
+        match self.emit_links(row) {
             Ok(()) => Ok(()),
-            Err(RowError::Bad(cause)) => self.bad(record.line, cause),
+            Err(RowError::Bad(cause)) => self.bad(row.line, cause),
             Err(RowError::Fatal(error)) => Err(error),
         }
     }
@@ -47,195 +47,193 @@ impl RowHandler for Interpreter<'_> {
 }
 
 impl Interpreter<'_> {
-    fn links(&mut self, record: &RawRow<'_>) -> Result<(), RowError> {
-        let mut row = self.row(record)?;
-        let first = short_address::first(record, &mut row)?;
-        let others = short_address::others(record, &first)?;
-        if let Some(text) = first.warning(record) {
-            self.handler.warn(Some(record.line), text);
+    /// Hands on one item for each address that the row has.
+    fn emit_links(&mut self, row: &RawRow<'_>) -> Result<(), RowError> {
+        let mut link = self.read_link(row)?;
+        let first = short_address::first(row, &mut link)?;
+        let others = short_address::others(row, &first)?;
+        if let Some(text) = first.warning(row) {
+            self.handler.warn(Some(row.line), text);
         }
-        if others.is_empty() {
-            return self.emit_at(record.line, first, row);
+        for address in [first].into_iter().chain(others) {
+            self.emit_at(row.line, address, &mut link)?;
+            // The file has one total for all of a row's addresses.
+            link.clicks = None;
         }
-        self.emit_at(record.line, first, row.clone())?;
-        // The file has one total for all of a row's short URLs.
-        row.history.clicks = None;
-        others.into_iter().try_for_each(|place| self.emit_at(record.line, place, row.clone()))
+        Ok(())
     }
 
     fn emit_at(
         &mut self,
         line: u64,
-        place: ShortAddress<'_>,
-        row: Row<'_>,
+        at: ShortAddress<'_>,
+        link: &mut LinkInput,
     ) -> Result<(), RowError> {
-        let host = self.options.domain.as_deref().or(place.host);
-        let domain = host.map(|host| short_address::host(&mut self.hosts, host)).transpose()?;
-        let row = Row { domain, code: place.code, ..row };
-        if let Some(code) = row.code.as_ref().filter(|_| self.is_workbook) {
+        let host = self.options.domain.as_deref().or(at.host);
+        link.domain = host.map(|host| short_address::host(&mut self.hosts, host)).transpose()?;
+        link.alias = at.code.as_ref().map(|code| code.as_str().into());
+        // A row without a code reuses a link to its target, so a second run makes no second link.
+        link.if_exists = at.code.is_none().then_some(IfExists::Reuse);
+        if let Some(code) = at.code.as_ref().filter(|_| self.is_workbook) {
             short_address::check_not_a_date(code)?;
         }
-        if place.is_root && row.forward_path {
+        if at.is_root && link.forward_path == Patch::Set(true) {
             return Err(RowError::Bad("a link cannot catch every path of a domain".into()));
         }
-        if place.is_root && !row.can_be_reused() {
+        if at.is_root && is_restricted(link) {
             let cause = "a domain's root cannot be inactive, or have a password or a limit";
             return Err(RowError::Bad(cause.into()));
         }
-        if row.code.is_none() && !place.is_root && !row.can_be_reused() {
-            self.handler
-                .warn(Some(line), "has no code but a limit, so a second run may make it again");
+        if at.code.is_none() && is_restricted(link) {
+            let text = "has no code but a limit, so a second run may make it again";
+            self.handler.warn(Some(line), text);
         }
-        let entry = if place.is_root { FileItem::Root(&row) } else { FileItem::Link(&row) };
-        Ok(self.handler.item(line, entry)?)
+        let item = if at.is_root { FileItem::Root(link) } else { FileItem::Link(link) };
+        Ok(self.handler.item(line, item)?)
     }
 
-    /// All but the domain and the code.
-    fn row<'r>(&mut self, record: &RawRow<'r>) -> Result<Row<'r>, RowError> {
-        let options = &self.options;
-        let flag =
-            |column, name| values::flag(record.get(column)).map_err(|cause| named(name, cause));
-        if values::is_null(record.get(Column::Url)) {
+    /// Reads everything but the link's address.
+    fn read_link(&mut self, row: &RawRow<'_>) -> Result<LinkInput, RowError> {
+        let (options, is_our_export) = (self.options, row.dialect == FileDialect::Shorthop);
+        if values::is_null(row.get(Column::Url)) {
             return Err(RowError::Bad("the row has no URL".into()));
         }
-        if flag(Column::Regex, "regex")? == Some(true) {
+        if flag(row, Column::Regex, "regex")? == Some(true) {
             return Err(RowError::Bad("a regular expression cannot be a link".into()));
         }
-        let forwards_query = options.forward_query || record.dialect == FileDialect::Shlink;
-        let mut row = Row {
-            url: address::absolute(record.get(Column::Url), options.target_base.as_ref())?,
-            title: text(record, Column::Title),
-            tags: values::tags(
-                text(record, Column::Tags).unwrap_or(""),
-                record.dialect == FileDialect::Shorthop,
-            ),
-            max_clicks: limit(record)?,
-            active: flag(Column::Active, "active")?,
-            blocked: flag(Column::Blocked, "blocked")?.unwrap_or(false),
-            forward_query: flag(Column::ForwardQuery, "forward query")?.unwrap_or(forwards_query),
-            forward_path: flag(Column::ForwardPath, "forward path")?.unwrap_or(false),
-            ignore_case: flag(Column::IgnoreCase, "ignore case")?.unwrap_or(options.ignore_case),
-            starts_at: self.dates.read(record, Column::StartsAt, "start", self.handler)?,
-            expires_at: self.dates.read(record, Column::ExpiresAt, "expiry", self.handler)?,
-            history: self.history(record)?,
-            ..Row::default()
+        // A switch that is off is left out of the request.
+        let switch = |column, name, default| -> Result<Patch<bool>, String> {
+            Ok(flag(row, column, name)?.unwrap_or(default).then_some(true).into())
         };
-        self.status(record, &mut row)?;
-        self.password(record, &mut row)?;
-        self.drop_history(record.line, &mut row);
-        Ok(row)
-    }
-
-    fn history<'r>(&mut self, record: &RawRow<'r>) -> Result<History<'r>, RowError> {
-        let clicks = text(record, Column::Clicks).map(values::count).transpose();
-        Ok(History {
-            clicks: clicks.map_err(|cause| named("clicks", cause))?.filter(|clicks| *clicks > 0),
-            created_at: self.dates.read(
-                record,
-                Column::CreatedAt,
-                "creation date",
-                self.handler,
-            )?,
-            updated_at: self.dates.read(
-                record,
-                Column::UpdatedAt,
-                "date of change",
-                self.handler,
-            )?,
-            owner: text(record, Column::Owner),
-            key_id: key_id(record)?,
-        })
-    }
-
-    fn drop_history(&mut self, line: u64, row: &mut Row<'_>) {
-        if !self.options.no_history || row.history == History::default() {
-            return;
+        let mut date = |column, name| self.dates.read(row, column, name, self.handler);
+        let forwards_query = options.forward_query || row.dialect == FileDialect::Shlink;
+        let tags = text(row, Column::Tags).map(|cell| values::tags(cell, is_our_export));
+        let limit = Some(row.get(Column::MaxClicks)).filter(|cell| !values::is_unlimited(cell));
+        let key_id = text(row, Column::KeyId).filter(|_| is_our_export);
+        // Every field is named, so that a new one does not compile until an export's is read back.
+        let mut link = LinkInput {
+            url: Patch::Set(address::absolute(row.get(Column::Url), options.target_base.as_ref())?),
+            title: text(row, Column::Title).map(String::from).into(),
+            tags: tags.filter(|tags| !tags.is_empty()).into(),
+            max_clicks: parse(limit, "visit limit", values::count)?.into(),
+            active: flag(row, Column::Active, "active")?.into(),
+            blocked: switch(Column::Blocked, "blocked", false)?,
+            forward_query: switch(Column::ForwardQuery, "forward query", forwards_query)?,
+            forward_path: switch(Column::ForwardPath, "forward path", false)?,
+            ignore_case: switch(Column::IgnoreCase, "ignore case", options.ignore_case)?,
+            starts_at: date(Column::StartsAt, "start")?.into(),
+            expires_at: date(Column::ExpiresAt, "expiry")?.into(),
+            clicks: parse(text(row, Column::Clicks), "clicks", values::count)?.filter(|n| *n > 0),
+            created_at: date(Column::CreatedAt, "creation date")?,
+            updated_at: date(Column::UpdatedAt, "date of change")?,
+            owner: text(row, Column::Owner).map(String::from),
+            key_id: parse(key_id, "key_id", str::parse)?.into(),
+            // No file has a lifetime in place of an expiry.
+            ttl_days: None,
+            ttl_seconds: None,
+            // These are set below, and by `emit_at`.
+            redirect_status: Patch::Absent,
+            password: Patch::Absent,
+            password_hash: Patch::Absent,
+            alias: None,
+            domain: None,
+            if_exists: None,
+        };
+        self.read_status(row, &mut link)?;
+        self.read_password(row, &mut link)?;
+        if options.no_history && link.given().any(|(field, _)| field.purpose == Purpose::History) {
+            let text = "clicks, dates and owners are left out: they need an admin's key";
+            self.handler.warn(Some(row.line), text);
+            drop_history(&mut link);
         }
-        self.handler
-            .warn(Some(line), "clicks, dates and owners are left out: they need an admin's key");
-        // Without its clicks, a link would get back the visits that it has used.
-        if let (Some(most), Some(used)) = (row.max_clicks, row.history.clicks) {
-            row.max_clicks = Some(most.saturating_sub(used).max(1));
-            row.active = row.active.filter(|_| used < most).or((used >= most).then_some(false));
-        }
-        row.history = History::default();
+        Ok(link)
     }
 
-    fn status(&mut self, record: &RawRow<'_>, row: &mut Row<'_>) -> Result<(), String> {
-        let cell = record.get(Column::Status);
-        if values::is_any(cell, &DEAD_WORDS) {
-            row.active = Some(false);
-        } else if !values::is_null(cell) && !values::is_any(cell, &LIVE_WORDS) {
+    /// Reads a column that holds either a redirect status or a word such as "disabled".
+    fn read_status(&mut self, row: &RawRow<'_>, link: &mut LinkInput) -> Result<(), String> {
+        let (cell, mut status) = (row.get(Column::Status), self.options.status);
+        if values::is_any(cell, &INACTIVE_WORDS) {
+            link.active = Patch::Set(false);
+        } else if !values::is_null(cell) && !values::is_any(cell, &ACTIVE_WORDS) {
             let unknown = || format!("status: {} is not 301, 302, 307 or 308", quoted(cell));
-            row.redirect_status = Some(values::redirect_status(cell).ok_or_else(unknown)?);
-            return Ok(());
+            status = Some(values::redirect_status(cell).ok_or_else(unknown)?);
         }
-        row.redirect_status = match (record.dialect, self.options.status) {
-            (FileDialect::RedirectRules, None) => Some(301),
-            (FileDialect::Nginx, None) => {
-                self.handler.warn(
-                    None,
-                    "a map holds no status, so its links are 302; change that with --status",
-                );
-                None
-            }
-            (_, status) => status,
-        };
+        if status.is_none() && row.dialect == FileDialect::Nginx {
+            let text = "a map holds no status, so its links are 302; change that with --status";
+            self.handler.warn(None, text);
+        }
+        let default = (row.dialect == FileDialect::RedirectRules).then_some(301);
+        link.redirect_status = status.or(default).into();
         Ok(())
     }
 
-    fn password<'r>(&mut self, record: &RawRow<'r>, row: &mut Row<'r>) -> Result<(), String> {
-        let said = values::flag(record.get(Column::HasPassword));
-        let mut is_protected = said.map_err(|cause| named("has password", cause))? == Some(true);
-        match text(record, Column::PasswordHash).or(text(record, Column::Password)) {
+    /// A link whose password the file does not reveal becomes inactive, never open to all.
+    fn read_password(&mut self, row: &RawRow<'_>, link: &mut LinkInput) -> Result<(), String> {
+        let mut is_protected = flag(row, Column::HasPassword, "has password")? == Some(true);
+        match text(row, Column::PasswordHash).or(text(row, Column::Password)) {
             None => {}
             Some(hash) if hash.starts_with("$argon2") && !self.options.no_history => {
-                row.password_hash = Some(hash);
+                link.password_hash = Patch::Set(hash.into());
             }
-            Some(hash) if is_concealed(hash) || hash == record.get(Column::PasswordHash) => {
+            Some(hash) if is_concealed(hash) || hash == row.get(Column::PasswordHash) => {
                 is_protected = true;
             }
             Some(cell) => match values::flag(cell) {
                 Ok(flag) => is_protected |= flag == Some(true),
-                Err(_) => row.password = Some(cell),
+                Err(_) => link.password = Patch::Set(cell.into()),
             },
         }
-        if is_protected && row.password.is_none() && row.password_hash.is_none() {
+        if is_protected && link.password.is_absent() && link.password_hash.is_absent() {
             let text = "had a password that cannot be taken from the file, so it is inactive until you set one";
-            self.handler.warn(Some(record.line), text);
-            row.active = Some(false);
+            self.handler.warn(Some(row.line), text);
+            link.active = Patch::Set(false);
         }
         Ok(())
     }
 }
 
-fn text<'r>(record: &RawRow<'r>, column: Column) -> Option<&'r str> {
-    let cell = record.get(column);
-    let is_absent = if record.dialect == FileDialect::Shorthop {
-        cell.is_empty()
-    } else {
-        values::is_null(cell)
-    };
-    (!is_absent).then_some(cell)
+/// Removes what only an admin may set.
+fn drop_history(link: &mut LinkInput) {
+    // Without its clicks, a link would get back the visits that it has used.
+    if let (Patch::Set(limit), Some(used)) = (link.max_clicks, link.clicks) {
+        link.max_clicks = Patch::Set(limit.saturating_sub(used).max(1));
+        link.active = if used < limit { link.active } else { Patch::Set(false) };
+    }
+    (link.clicks, link.created_at, link.updated_at) = (None, None, None);
+    (link.owner, link.key_id) = (None, Patch::Absent);
 }
 
-/// A hash or a row of stars, which as a password nobody would know, or everybody.
+/// Returns true if the link does not redirect everybody at all times. The API may not find such a
+/// link again by its target.
+fn is_restricted(link: &LinkInput) -> bool {
+    let has_password = !link.password.is_absent() || !link.password_hash.is_absent();
+    let has_times = !link.starts_at.is_absent() || !link.expires_at.is_absent();
+    let is_disabled = link.blocked == Patch::Set(true) || link.active == Patch::Set(false);
+    has_password || has_times || is_disabled || !link.max_clicks.is_absent()
+}
+
+/// Returns a cell that has a value. In our own export, even `null` is one.
+fn text<'r>(row: &RawRow<'r>, column: Column) -> Option<&'r str> {
+    let is_exact = row.dialect == FileDialect::Shorthop;
+    Some(row.get(column)).filter(|cell| !cell.is_empty() && (is_exact || !values::is_null(cell)))
+}
+
+fn flag(row: &RawRow<'_>, column: Column, name: &str) -> Result<Option<bool>, String> {
+    Ok(parse(Some(row.get(column)), name, values::flag)?.flatten())
+}
+
+/// Parses a cell, if there is one. An error starts with `name`.
+fn parse<T, E: Display>(
+    cell: Option<&str>,
+    name: &str,
+    parser: fn(&str) -> Result<T, E>,
+) -> Result<Option<T>, String> {
+    cell.map(parser).transpose().map_err(|cause| format!("{name}: {cause}"))
+}
+
+/// Returns true for a hash or a row of stars, which stands for a password and is not one.
 fn is_concealed(cell: &str) -> bool {
     let is_digest =
         matches!(cell.len(), 32 | 40 | 64 | 128) && cell.bytes().all(|b| b.is_ascii_hexdigit());
     is_digest || cell.starts_with('$') || cell.chars().all(|c| matches!(c, '*' | '•'))
-}
-
-fn key_id(record: &RawRow<'_>) -> Result<Option<KeyId>, String> {
-    let cell = text(record, Column::KeyId).filter(|_| record.dialect == FileDialect::Shorthop);
-    cell.map(str::parse).transpose().map_err(|cause| format!("key_id: {cause}"))
-}
-
-fn limit(record: &RawRow<'_>) -> Result<Option<u64>, String> {
-    let cell = Some(record.get(Column::MaxClicks)).filter(|cell| !values::is_unlimited(cell));
-    cell.map(values::count).transpose().map_err(|cause| named("visit limit", cause))
-}
-
-fn named(name: &str, cause: String) -> String {
-    format!("{name}: {cause}")
 }

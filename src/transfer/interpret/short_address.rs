@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use crate::link::fields::{LinkInput, Patch};
 use crate::link::{Code, Host};
-use crate::transfer::Row;
 use crate::transfer::error::quoted;
 use crate::transfer::raw_row::{Column, FileDialect, RawRow};
 use crate::transfer::values::{self, address};
@@ -49,7 +49,7 @@ impl ShortAddress<'_> {
 }
 
 /// Returns the row's main address. May set the status of `link`, if that is what the code column has.
-pub fn first<'a>(row: &RawRow<'a>, link: &mut Row<'_>) -> Result<ShortAddress<'a>, String> {
+pub fn first<'a>(row: &RawRow<'a>, link: &mut LinkInput) -> Result<ShortAddress<'a>, String> {
     let (code, short) = (row.get(Column::Code), row.get(Column::ShortUrl));
     if row.dialect == FileDialect::Shorthop && !code.is_empty() && !address::is_url(code) {
         check_not_renumbered(row, code)?;
@@ -127,7 +127,7 @@ fn other_short_urls<'a>(row: &RawRow<'a>) -> impl Iterator<Item = &'a str> {
 fn reconcile<'a>(
     short: ShortAddress<'a>,
     code: &str,
-    link: &mut Row<'_>,
+    link: &mut LinkInput,
 ) -> Result<ShortAddress<'a>, String> {
     let path = short.code.as_ref().map_or("", Code::as_str);
     let parsed = Code::parse(&address::decode(code.trim_start_matches('/'))?).ok();
@@ -139,7 +139,7 @@ fn reconcile<'a>(
     }
     // Lists of redirects call the status a code.
     link.redirect_status =
-        Some(values::redirect_status(code).ok_or_else(|| mismatch_error(code, path))?);
+        Patch::Set(values::redirect_status(code).ok_or_else(|| mismatch_error(code, path))?);
     Ok(short)
 }
 
@@ -177,17 +177,18 @@ fn domain<'a>(row: &RawRow<'a>) -> Option<&'a str> {
     (!is_default).then(|| address::split_short(cell).0.unwrap_or(cell))
 }
 
-pub fn host<'a>(cache: &'a mut HashMap<String, Host>, written: &str) -> Result<&'a Host, String> {
-    if !cache.contains_key(written) {
-        let port = written.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
-        let host = Host::parse(port.map_or(written, |(name, _)| name));
-        let host = host.map_err(|cause| format!("the domain {} {cause}", quoted(written)))?;
-        if cache.len() == HOST_CACHE_MAX {
-            cache.clear();
-        }
-        cache.insert(written.to_owned(), host);
+/// Returns a host in its normal form, without any port.
+pub fn host(cache: &mut HashMap<String, String>, written: &str) -> Result<String, String> {
+    if let Some(host) = cache.get(written) {
+        return Ok(host.clone());
     }
-    Ok(&cache[written])
+    let port = written.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
+    let host = Host::parse(port.map_or(written, |(name, _)| name));
+    let host = host.map_err(|cause| format!("the domain {} {cause}", quoted(written)))?;
+    if cache.len() == HOST_CACHE_MAX {
+        cache.clear();
+    }
+    Ok(cache.entry(written.into()).or_insert(host.to_string()).clone())
 }
 
 /// Refuses a code that became a date, as `mar1` does when it is typed into a spreadsheet.

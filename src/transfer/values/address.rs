@@ -54,7 +54,7 @@ pub fn decode(path: &str) -> Result<Cow<'_, str>, String> {
 }
 
 /// Resolves a relative target. Anything else is left for the server to judge.
-pub fn absolute<'a>(target: &'a str, base: Option<&Url>) -> Result<Cow<'a, str>, String> {
+pub fn absolute(target: &str, base: Option<&Url>) -> Result<String, String> {
     let first = target.split(['/', '?', '#']).next().unwrap_or(target);
     let is_path = target.starts_with(['/', '.']);
     if first.contains(':') || (!is_path && base.is_none()) {
@@ -69,6 +69,5 @@ pub fn absolute<'a>(target: &'a str, base: Option<&Url>) -> Result<Cow<'a, str>,
             "the target {shown} may be a host or a path; start it with https:// or /"
         ));
     }
-    let joined = base.join(target).map_err(|error| format!("the target {shown}: {error}"))?;
-    Ok(Cow::Owned(joined.into()))
+    base.join(target).map(String::from).map_err(|error| format!("the target {shown}: {error}"))
 }

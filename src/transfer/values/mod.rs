@@ -3,8 +3,6 @@
 pub(super) mod address;
 pub(super) mod date;
 
-use std::borrow::Cow;
-
 use unicode_normalization::UnicodeNormalization;
 
 use super::error::quoted;
@@ -74,7 +72,7 @@ fn whole_decimal(cell: &str) -> Option<u64> {
 }
 
 /// Parses a JSON array, or a list joined by `|` or, unless `exact`, by commas or semicolons.
-pub(super) fn tags(cell: &str, exact: bool) -> Vec<Cow<'_, str>> {
+pub(super) fn tags(cell: &str, exact: bool) -> Vec<String> {
     #[derive(serde::Deserialize)]
     #[serde(untagged)]
     enum Tag {
@@ -86,13 +84,13 @@ pub(super) fn tags(cell: &str, exact: bool) -> Vec<Cow<'_, str>> {
         && let Ok(tags) = serde_json::from_str::<Vec<Tag>>(cell)
     {
         let text = |tag| match tag {
-            Tag::Text(name) | Tag::Named { name } => Cow::Owned(name),
-            Tag::Number(number) => Cow::Owned(number.to_string()),
+            Tag::Text(name) | Tag::Named { name } => name,
+            Tag::Number(number) => number.to_string(),
         };
         return tags.into_iter().map(text).collect();
     }
     let separators: &[char] = if exact || cell.contains('|') { &['|'] } else { &[',', ';'] };
-    cell.split(separators).map(str::trim).filter(|tag| !tag.is_empty()).map(Cow::Borrowed).collect()
+    cell.split(separators).map(str::trim).filter(|tag| !tag.is_empty()).map(String::from).collect()
 }
 
 pub(super) fn redirect_status(cell: &str) -> Option<u16> {
