@@ -58,7 +58,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
 
     let mut parts = Parts::start(&settings, opening, base_url, &bound, certificates)?;
     parts.shortener.blocklist.replace(blocklist.unwrap_or_default());
-    let plans = parts.plan_workers(cores, listeners.deal(tls.as_ref()))?;
+    let plans = parts.plan_workers(cores, listeners.into_per_worker(tls.as_ref()))?;
     let (count, links) = (plans.len(), parts.shortener.store.status().links);
     // The sockets queue connections already, so whoever reads these two can connect at once.
     if let Err(error) = running.publish(&settings.data) {

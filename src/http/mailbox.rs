@@ -13,73 +13,73 @@ use super::Response;
 
 /// Names one deferred request. The serial number outlives the reuse of a connection's slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Ticket {
+pub(super) struct RequestId {
     pub connection: usize,
     pub serial: u64,
 }
 
-pub(super) enum Letter {
+pub(super) enum ReplyPart {
     Whole(Response),
     /// Opens a streamed reply. Each unit sent on the channel lets the writer post one more piece.
     Start(Response, Sender<()>),
-    Piece(Vec<u8>),
+    Chunk(Vec<u8>),
     End,
     Abort,
 }
 
-struct Bell {
+struct Waker {
     /// Set from the first letter until the worker looks, so a burst costs one wake-up.
-    rung: AtomicBool,
+    woken: AtomicBool,
     wake: Box<dyn Fn() + Send + Sync>,
 }
 
 /// A worker's end of the queue.
 pub struct Mailbox {
-    letters: Receiver<(Ticket, Letter)>,
-    slot: Sender<(Ticket, Letter)>,
-    bell: Arc<Bell>,
+    receiver: Receiver<(RequestId, ReplyPart)>,
+    queue: Sender<(RequestId, ReplyPart)>,
+    waker: Arc<Waker>,
 }
 
 impl Mailbox {
     /// `wake` is called, from any thread, when the worker should start a round.
     pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Self {
-        let (slot, letters) = unbounded();
-        let bell = Arc::new(Bell { rung: AtomicBool::new(false), wake: Box::new(wake) });
-        Self { letters, slot, bell }
+        let (queue, receiver) = unbounded();
+        let waker = Arc::new(Waker { woken: AtomicBool::new(false), wake: Box::new(wake) });
+        Self { receiver, queue, waker }
     }
 
-    pub(super) fn address(&self, ticket: Ticket) -> Address {
-        Address { ticket, slot: self.slot.clone(), bell: Arc::clone(&self.bell) }
+    pub(super) fn sender_for(&self, request_id: RequestId) -> ReplySender {
+        ReplySender { request_id, queue: self.queue.clone(), waker: Arc::clone(&self.waker) }
     }
 
     /// How many letters to take now. Any later one rings the bell again.
-    pub(super) fn answer_bell(&self) -> usize {
-        let rung = &self.bell.rung;
-        if rung.load(Ordering::Relaxed) && rung.swap(false, Ordering::AcqRel) {
-            self.letters.len()
+    pub(super) fn take_wakeup(&self) -> usize {
+        let woken = &self.waker.woken;
+        if woken.load(Ordering::Relaxed) && woken.swap(false, Ordering::AcqRel) {
+            self.receiver.len()
         } else {
             0
         }
     }
 
-    pub(super) fn take(&self) -> Option<(Ticket, Letter)> {
-        self.letters.try_recv().ok()
+    pub(super) fn take(&self) -> Option<(RequestId, ReplyPart)> {
+        self.receiver.try_recv().ok()
     }
 }
 
 /// Where the answer to one request goes.
-pub(super) struct Address {
-    ticket: Ticket,
-    slot: Sender<(Ticket, Letter)>,
-    bell: Arc<Bell>,
+pub(super) struct ReplySender {
+    request_id: RequestId,
+    queue: Sender<(RequestId, ReplyPart)>,
+    waker: Arc<Waker>,
 }
 
-impl Address {
+impl ReplySender {
     /// A letter to a worker that has ended is dropped.
-    pub fn post(&self, letter: Letter) {
-        let delivered = self.slot.send((self.ticket, letter)).is_ok();
-        if delivered && !self.bell.rung.swap(true, Ordering::AcqRel) {
-            (self.bell.wake)();
+    pub fn post(&self, part: ReplyPart) {
+        let delivered = self.queue.send((self.request_id, part)).is_ok();
+        if delivered && !self.waker.woken.swap(true, Ordering::AcqRel) {
+            (self.waker.wake)();
         }
     }
 }

@@ -5,45 +5,45 @@ use std::{io, mem};
 use crossbeam::channel::{Receiver, bounded};
 
 use super::Response;
-use super::mailbox::{Address, Letter};
+use super::mailbox::{ReplyPart, ReplySender};
 
-const PIECE_BYTES: usize = 64 * 1024;
+const CHUNK_BYTES: usize = 64 * 1024;
 /// How many pieces a writer may be ahead of the connection's output.
-const WINDOW_PIECES: usize = 2;
+const WINDOW_CHUNKS: usize = 2;
 
 /// The duty to answer one request. Dropping it answers 503.
-pub struct Responder(Option<Address>);
+pub struct Responder(Option<ReplySender>);
 
 impl Responder {
-    pub(super) fn new(address: Address) -> Self {
-        Self(Some(address))
+    pub(super) fn new(sender: ReplySender) -> Self {
+        Self(Some(sender))
     }
 
     /// Answers, without blocking. If the client has gone, the response is dropped.
     pub fn send(mut self, response: Response) {
-        if let Some(address) = self.0.take() {
-            address.post(Letter::Whole(response));
+        if let Some(sender) = self.0.take() {
+            sender.post(ReplyPart::Whole(response));
         }
     }
 
     /// Sends the status and headers of `head`, and returns a writer for the body. The writer
     /// blocks, so it must not be used on a worker.
     pub fn stream(mut self, head: Response) -> BodyWriter {
-        let (grant, credit) = bounded(WINDOW_PIECES);
-        for _ in 0..WINDOW_PIECES {
+        let (grant, credits) = bounded(WINDOW_CHUNKS);
+        for _ in 0..WINDOW_CHUNKS {
             grant.try_send(()).expect("the channel holds a whole window");
         }
-        let address = self.0.take().expect("only consuming methods take the address");
-        address.post(Letter::Start(head, grant));
-        BodyWriter { address, credit, piece: Vec::new(), finished: false }
+        let sender = self.0.take().expect("only consuming methods take the address");
+        sender.post(ReplyPart::Start(head, grant));
+        BodyWriter { sender, credits, chunk: Vec::new(), finished: false }
     }
 }
 
 impl Drop for Responder {
     fn drop(&mut self) {
-        if let Some(address) = self.0.take() {
+        if let Some(sender) = self.0.take() {
             let busy = Response::problem(503, "the server is too busy, or is stopping; try again");
-            address.post(Letter::Whole(busy));
+            sender.post(ReplyPart::Whole(busy));
         }
     }
 }
@@ -54,9 +54,9 @@ impl Drop for Responder {
 /// Dropping it without [`BodyWriter::finish`] breaks the connection, so that the client cannot
 /// take part of a body for the whole.
 pub struct BodyWriter {
-    address: Address,
-    credit: Receiver<()>,
-    piece: Vec<u8>,
+    sender: ReplySender,
+    credits: Receiver<()>,
+    chunk: Vec<u8>,
     finished: bool,
 }
 
@@ -71,19 +71,19 @@ impl BodyWriter {
 
 impl io::Write for BodyWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.piece.len() == PIECE_BYTES {
+        if self.chunk.len() == CHUNK_BYTES {
             self.flush()?;
         }
-        let taken = bytes.len().min(PIECE_BYTES - self.piece.len());
-        self.piece.extend_from_slice(&bytes[..taken]);
+        let taken = bytes.len().min(CHUNK_BYTES - self.chunk.len());
+        self.chunk.extend_from_slice(&bytes[..taken]);
         Ok(taken)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        if !self.piece.is_empty() {
+        if !self.chunk.is_empty() {
             let gone = |_| io::Error::new(io::ErrorKind::BrokenPipe, "the client has gone");
-            self.credit.recv().map_err(gone)?;
-            self.address.post(Letter::Piece(mem::take(&mut self.piece)));
+            self.credits.recv().map_err(gone)?;
+            self.sender.post(ReplyPart::Chunk(mem::take(&mut self.chunk)));
         }
         Ok(())
     }
@@ -91,6 +91,6 @@ impl io::Write for BodyWriter {
 
 impl Drop for BodyWriter {
     fn drop(&mut self) {
-        self.address.post(if self.finished { Letter::End } else { Letter::Abort });
+        self.sender.post(if self.finished { ReplyPart::End } else { ReplyPart::Abort });
     }
 }

@@ -83,14 +83,14 @@ fn dns_names(leaf: &x509_parser::certificate::X509Certificate) -> Vec<String> {
 
 /// What a handshake reads. It is replaced whole, so reading takes no lock.
 #[derive(Debug, Default)]
-struct Index {
+struct NameIndex {
     /// A name may have several, such as an ECDSA and an RSA one. `*.a.example` is kept as `.a.example`.
     by_name: HashMap<String, Vec<Arc<CertifiedKey>>>,
     /// For a client that names no host, or one that we have no certificate for.
     fallback: Vec<Arc<CertifiedKey>>,
 }
 
-impl Index {
+impl NameIndex {
     fn of<'a>(certificates: impl Iterator<Item = &'a Certificate>) -> Self {
         let mut index = Self::default();
         for Certificate { key, names, .. } in certificates {
@@ -109,7 +109,7 @@ impl Index {
 }
 
 #[derive(Debug, Default)]
-struct Held {
+struct Sources {
     /// In the order of the settings.
     from_files: Vec<Certificate>,
     /// By host.
@@ -121,13 +121,13 @@ struct Held {
 pub struct Certificates {
     /// Pairs of a chain and its key.
     files: Vec<(PathBuf, PathBuf)>,
-    held: Mutex<Held>,
-    index: ArcSwap<Index>,
+    sources: Mutex<Sources>,
+    index: ArcSwap<NameIndex>,
 }
 
 impl Certificates {
     pub fn open(files: Vec<(PathBuf, PathBuf)>) -> Result<Arc<Self>, Error> {
-        let certificates = Self { files, held: Mutex::default(), index: ArcSwap::default() };
+        let certificates = Self { files, sources: Mutex::default(), index: ArcSwap::default() };
         certificates.reload()?;
         Ok(Arc::new(certificates))
     }
@@ -139,29 +139,31 @@ impl Certificates {
         for ((path, _), certificate) in self.files.iter().zip(&fresh) {
             report_expiry(&path.to_string_lossy(), certificate);
         }
-        self.change(|held| held.from_files = fresh);
+        self.change(|sources| sources.from_files = fresh);
         Ok(())
     }
 
     /// Whether one of the operator's own certificates is good for `host`.
     pub fn files_cover(&self, host: &str) -> bool {
-        Index::of(self.held.lock().from_files.iter()).find(host).is_some()
+        NameIndex::of(self.sources.lock().from_files.iter()).find(host).is_some()
     }
 
     pub fn install(&self, host: &str, certificate: Certificate) {
         report_expiry(host, &certificate);
-        self.change(|held| drop(held.issued.insert(host.to_owned(), certificate)));
+        self.change(|sources| drop(sources.issued.insert(host.to_owned(), certificate)));
     }
 
     pub fn uninstall(&self, host: &str) {
         metrics::unregister(EXPIRY, &[("certificate", host)]);
-        self.change(|held| drop(held.issued.remove(host)));
+        self.change(|sources| drop(sources.issued.remove(host)));
     }
 
-    fn change(&self, change: impl FnOnce(&mut Held)) {
-        let mut held = self.held.lock();
-        change(&mut held);
-        self.index.store(Arc::new(Index::of(held.from_files.iter().chain(held.issued.values()))));
+    fn change(&self, change: impl FnOnce(&mut Sources)) {
+        let mut sources = self.sources.lock();
+        change(&mut sources);
+        self.index.store(Arc::new(NameIndex::of(
+            sources.from_files.iter().chain(sources.issued.values()),
+        )));
     }
 
     /// One configuration for all workers, so that any of them can resume another's session.

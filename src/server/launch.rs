@@ -7,9 +7,9 @@ use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
 use super::ring::Ring;
-use super::runtime::Runtime;
+use super::runtime::MonoioRuntime;
 use super::worker::Worker;
-use super::workers::{Driver, Io, Post, WorkerPlan};
+use super::workers::{Driver, Io, WorkerControl, WorkerPlan};
 use crate::http::Service;
 
 /// Descriptors that connections may not take, so that the log can always open its next file.
@@ -29,7 +29,7 @@ pub(super) fn connections_max(workers: usize) -> usize {
 pub(super) fn run<S: Service>(
     io: Io,
     plan: WorkerPlan<impl FnOnce() -> S>,
-    post: Arc<Post>,
+    control: Arc<WorkerControl>,
     connections_max: usize,
     ready: impl FnOnce(Driver),
 ) -> io::Result<()> {
@@ -42,7 +42,7 @@ pub(super) fn run<S: Service>(
         // Accepted sockets inherit this, which saves a system call on each.
         rustix::net::sockopt::set_tcp_nodelay(&listener.socket, true)?;
     }
-    let worker = Worker::new((plan.service)(), post, connections_max);
+    let worker = Worker::new((plan.service)(), control, connections_max);
     if matches!(io, Io::Auto | Io::Uring) {
         match Ring::new() {
             Ok(ring) => {
@@ -57,9 +57,9 @@ pub(super) fn run<S: Service>(
     runtime.serve(worker, plan.listeners, || ready(driver))
 }
 
-fn choose_runtime(io: Io) -> io::Result<(Runtime, Driver)> {
+fn choose_runtime(io: Io) -> io::Result<(MonoioRuntime, Driver)> {
     if io != Io::Epoll {
-        match Runtime::on_uring() {
+        match MonoioRuntime::on_uring() {
             Ok(runtime) => return Ok((runtime, Driver::MonoioUring)),
             Err(error) if io == Io::Auto => tracing::info!("cannot use io_uring: {error}"),
             Err(error) => {
@@ -68,7 +68,7 @@ fn choose_runtime(io: Io) -> io::Result<(Runtime, Driver)> {
             }
         }
     }
-    Ok((Runtime::on_epoll()?, Driver::MonoioEpoll))
+    Ok((MonoioRuntime::on_epoll()?, Driver::MonoioEpoll))
 }
 
 fn pin(core: usize) {

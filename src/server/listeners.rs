@@ -16,9 +16,9 @@ use super::{Listener, systemd};
 /// The kernel lowers this to `net.core.somaxconn`. Connections wait here during a restart.
 const BACKLOG: i32 = 65_535;
 /// io_uring, or systemd, can hold a dead server's socket for a moment.
-const BIND_PATIENCE: Duration = Duration::from_secs(2);
+const BIND_TIMEOUT: Duration = Duration::from_secs(2);
 /// Starts the names of the sockets that we put in systemd's store, as against a socket unit's.
-const KEPT: &str = "kept.";
+const STORED_PREFIX: &str = "kept.";
 
 /// What an address is for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -69,7 +69,7 @@ impl Inherited {
     /// The address and use of a socket unit's socket. Its `FileDescriptorName=` gives the use.
     pub fn activated(&self) -> Option<(Kind, SocketAddr)> {
         let kind = match self.name.as_str() {
-            name if name.starts_with(KEPT) => return None,
+            name if name.starts_with(STORED_PREFIX) => return None,
             "https" => Kind::Tls,
             "admin" => Kind::Admin,
             _ => Kind::Plain,
@@ -78,7 +78,7 @@ impl Inherited {
     }
 
     fn serves(&self, kind: Kind, wanted: SocketAddr) -> bool {
-        let any_port = wanted.port() == 0 && self.name.starts_with(&kept_prefix(kind));
+        let any_port = wanted.port() == 0 && self.name.starts_with(&stored_prefix(kind));
         self.address == wanted || (any_port && self.address.ip() == wanted.ip())
     }
 }
@@ -91,34 +91,34 @@ fn adopt(descriptor: OwnedFd) -> io::Result<(Socket, SocketAddr)> {
     Ok((socket, address))
 }
 
-fn kept_prefix(kind: Kind) -> String {
-    format!("{KEPT}{kind:?}.")
+fn stored_prefix(kind: Kind) -> String {
+    format!("{STORED_PREFIX}{kind:?}.")
 }
 
 /// All the sockets of one address.
-struct Group {
+struct SocketGroup {
     kind: Kind,
     address: SocketAddr,
     sockets: Vec<Socket>,
     /// How many of them were inherited.
-    old: usize,
+    inherited_count: usize,
     /// A socket unit's single queue, which all workers share.
     activated: bool,
 }
 
-impl Group {
+impl SocketGroup {
     fn claim(kind: Kind, wanted: SocketAddr, inherited: &mut Vec<Inherited>) -> Self {
         let found = inherited.iter().find(|socket| socket.serves(kind, wanted));
         let address = found.map_or(wanted, |socket| socket.address);
         let ours: Vec<_> = inherited.extract_if(.., |socket| socket.address == address).collect();
         let activated = ours.iter().any(|socket| socket.activated().is_some());
         let sockets: Vec<_> = ours.into_iter().map(|inherited| inherited.socket).collect();
-        Self { kind, address, old: sockets.len(), sockets, activated }
+        Self { kind, address, inherited_count: sockets.len(), sockets, activated }
     }
 
     fn grow_to(&mut self, workers: usize) -> io::Result<()> {
         if self.sockets.is_empty() {
-            self.address = unshared(self.address)?;
+            self.address = probe_address(self.address)?;
         }
         while self.sockets.len() < workers {
             let socket = match self.activated {
@@ -130,17 +130,17 @@ impl Group {
         Ok(())
     }
 
-    fn keep_new_sockets(&self) {
-        for socket in self.sockets.iter().skip(self.old).filter(|_| !self.activated) {
+    fn store_new_sockets(&self) {
+        for socket in self.sockets.iter().skip(self.inherited_count).filter(|_| !self.activated) {
             let inode = rustix::fs::fstat(socket).map_or(0, |status| status.st_ino);
-            systemd::keep(&format!("{}{inode}", kept_prefix(self.kind)), socket.as_fd());
+            systemd::store_socket(&format!("{}{inode}", stored_prefix(self.kind)), socket.as_fd());
         }
     }
 }
 
 /// Every socket that the server listens on.
 pub struct Listeners {
-    groups: Vec<Group>,
+    groups: Vec<SocketGroup>,
     workers: usize,
 }
 
@@ -151,19 +151,20 @@ impl Listeners {
         mut inherited: Vec<Inherited>,
         workers: usize,
     ) -> Result<Self, Error> {
-        let claim = |&(kind, address): &(Kind, _)| Group::claim(kind, address, &mut inherited);
+        let claim =
+            |&(kind, address): &(Kind, _)| SocketGroup::claim(kind, address, &mut inherited);
         let mut groups: Vec<_> = wanted.iter().map(claim).collect();
         // These go first, as one may overlap an address that replaces it.
         for unwanted in inherited {
             tracing::info!(address = %unwanted.address, "closing a socket that is no longer wanted");
-            systemd::release(&unwanted.name);
+            systemd::remove_socket(&unwanted.name);
         }
         for group in &mut groups {
             group
                 .grow_to(workers)
                 .map_err(|cause| Error::Bind { address: group.address, cause })?;
         }
-        groups.iter().for_each(Group::keep_new_sockets);
+        groups.iter().for_each(SocketGroup::store_new_sockets);
         Ok(Self { groups, workers })
     }
 
@@ -173,24 +174,24 @@ impl Listeners {
     }
 
     /// Each worker's sockets. After a restart with fewer workers, some get more than one an address.
-    pub fn deal(self, tls: Option<&Arc<rustls::ServerConfig>>) -> Vec<Vec<Listener>> {
-        let mut hands: Vec<Vec<Listener>> = (0..self.workers).map(|_| Vec::new()).collect();
-        for Group { kind, sockets, .. } in self.groups {
+    pub fn into_per_worker(self, tls: Option<&Arc<rustls::ServerConfig>>) -> Vec<Vec<Listener>> {
+        let mut by_worker: Vec<Vec<Listener>> = (0..self.workers).map(|_| Vec::new()).collect();
+        for SocketGroup { kind, sockets, .. } in self.groups {
             for (index, socket) in sockets.into_iter().enumerate() {
-                hands[index % self.workers].push(Listener {
+                by_worker[index % self.workers].push(Listener {
                     socket: TcpListener::from(socket),
                     tls: tls.filter(|_| kind == Kind::Tls).cloned(),
                     admin: kind == Kind::Admin,
                 });
             }
         }
-        hands
+        by_worker
     }
 }
 
 /// Binds once without `SO_REUSEPORT`, which would let us join another server's port unnoticed.
-fn unshared(address: SocketAddr) -> io::Result<SocketAddr> {
-    let deadline = Instant::now() + BIND_PATIENCE;
+fn probe_address(address: SocketAddr) -> io::Result<SocketAddr> {
+    let deadline = Instant::now() + BIND_TIMEOUT;
     let probe = socket(address)?;
     while let Err(error) = probe.bind(&address.into()) {
         if error.kind() != ErrorKind::AddrInUse || Instant::now() > deadline {

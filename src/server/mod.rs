@@ -14,4 +14,4 @@ mod tls;
 mod worker;
 mod workers;
 
-pub use workers::{Driver, Io, Listener, Watch, WorkerPlan, Workers};
+pub use workers::{Driver, Io, Listener, Liveness, WorkerPlan, Workers};

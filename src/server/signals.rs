@@ -31,7 +31,7 @@ impl Signals {
     }
 
     /// The next signal, if one comes in time.
-    pub fn wait(&self, patience: Duration) -> Option<Signal> {
-        self.0.recv_timeout(patience).ok()
+    pub fn wait(&self, timeout: Duration) -> Option<Signal> {
+        self.0.recv_timeout(timeout).ok()
     }
 }

@@ -51,12 +51,12 @@ pub fn alive() {
 }
 
 /// Asks systemd to hold a copy of a socket, and to pass it to the next start.
-pub fn keep(name: &str, socket: BorrowedFd) {
+pub fn store_socket(name: &str, socket: BorrowedFd) {
     notify(&[NotifyState::Custom(&format!("FDSTORE=1\nFDNAME={name}"))], Some(socket));
 }
 
 /// Asks systemd to close its copy of a kept socket.
-pub fn release(name: &str) {
+pub fn remove_socket(name: &str) {
     notify(&[NotifyState::Custom(&format!("FDSTOREREMOVE=1\nFDNAME={name}"))], None);
 }
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use rustls::{ServerConfig, ServerConnection};
 
-use crate::http::h1::{Cipher, Flow};
+use crate::http::h1::{TlsSession, TlsState};
 
-pub(super) struct Tls(ServerConnection);
+pub(super) struct RustlsSession(ServerConnection);
 
-impl Tls {
+impl RustlsSession {
     pub fn new(config: &Arc<ServerConfig>) -> Result<Self, rustls::Error> {
         let mut session = ServerConnection::new(Arc::clone(config))?;
         // The engine bounds what it writes, and takes it all out again at once.
@@ -27,17 +27,17 @@ impl Tls {
     }
 }
 
-impl Cipher for Tls {
-    fn decrypt(&mut self, mut wire: &[u8], plain: &mut Vec<u8>) -> Flow {
+impl TlsSession for RustlsSession {
+    fn decrypt(&mut self, mut wire: &[u8], plain: &mut Vec<u8>) -> TlsState {
         while !wire.is_empty() {
-            let Ok(taken) = self.0.read_tls(&mut wire) else { return Flow::Broken };
-            let Ok(state) = self.0.process_new_packets() else { return Flow::Broken };
+            let Ok(taken) = self.0.read_tls(&mut wire) else { return TlsState::Broken };
+            let Ok(state) = self.0.process_new_packets() else { return TlsState::Broken };
             self.read_plain(plain);
             if state.peer_has_closed() || taken == 0 {
-                return Flow::Ended;
+                return TlsState::Ended;
             }
         }
-        Flow::Open
+        TlsState::Open
     }
 
     fn encrypt(&mut self, plain: &[u8], last: bool, wire: &mut Vec<u8>) {

@@ -10,9 +10,9 @@ use rustix::net::{SocketFlags, accept_with};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::socket::Socket;
-use super::tls::Tls;
-use super::workers::{Listener, Post};
-use crate::http::h1::{Cipher, Engine};
+use super::tls::RustlsSession;
+use super::workers::{Listener, WorkerControl};
+use crate::http::h1::{Engine, TlsSession};
 use crate::http::{ListenerKind, Mailbox, Peer, Service};
 use crate::sys::clock::Time;
 use crate::sys::metrics::WorkerMetrics;
@@ -27,7 +27,7 @@ const WARNING_INTERVAL_MILLIS: u64 = 10_000;
 
 pub(super) struct Worker<S> {
     pub engine: Engine<S>,
-    pub post: Arc<Post>,
+    pub control: Arc<WorkerControl>,
     /// This worker's share of the process's descriptors.
     connections_max: usize,
     now_millis: u64,
@@ -35,23 +35,23 @@ pub(super) struct Worker<S> {
     next_shed_millis: u64,
     next_warning_millis: u64,
     /// Accepting failed, and is not tried again before the next tick.
-    resting: bool,
+    accept_paused: bool,
     drain_deadline_millis: Option<u64>,
 }
 
 impl<S: Service> Worker<S> {
-    pub fn new(service: S, post: Arc<Post>, connections_max: usize) -> Self {
-        let bell = Arc::clone(&post);
-        let mailbox = Mailbox::new(move || bell.ring());
+    pub fn new(service: S, control: Arc<WorkerControl>, connections_max: usize) -> Self {
+        let wakeup = Arc::clone(&control);
+        let mailbox = Mailbox::new(move || wakeup.wake());
         Self {
             engine: Engine::new(service, mailbox, WorkerMetrics::register()),
-            post,
+            control,
             connections_max,
             now_millis: 0,
             next_tick_millis: 0,
             next_shed_millis: 0,
             next_warning_millis: 0,
-            resting: false,
+            accept_paused: false,
             drain_deadline_millis: None,
         }
     }
@@ -64,29 +64,31 @@ impl<S: Service> Worker<S> {
 
     /// Attends to all that is not a socket. It comes after the bell has been silenced, so that
     /// no ring is lost, and before the round's steps.
-    pub fn attend(&mut self) {
-        if let (Some(patience), None) = (self.post.drain.get(), self.drain_deadline_millis) {
-            self.drain_deadline_millis = Some(self.now_millis + patience.as_millis() as u64);
+    pub fn run_housekeeping(&mut self) {
+        if let (Some(timeout), None) =
+            (self.control.drain_timeout.get(), self.drain_deadline_millis)
+        {
+            self.drain_deadline_millis = Some(self.now_millis + timeout.as_millis() as u64);
             self.engine.drain();
         }
-        self.engine.collect_mail();
+        self.engine.deliver_deferred();
         if self.now_millis >= self.next_tick_millis {
             self.tick();
         }
-        if self.room() == 0 {
-            self.make_room();
+        if self.free_slots() == 0 {
+            self.shed_connections();
         }
     }
 
     fn tick(&mut self) {
         self.next_tick_millis = self.now_millis + TICK_DUE_MILLIS;
-        self.resting = false;
+        self.accept_paused = false;
         self.engine.tick();
-        self.post.ticks.fetch_add(1, Ordering::Relaxed);
+        self.control.ticks.fetch_add(1, Ordering::Relaxed);
         if self.drain_deadline_millis.is_some_and(|deadline| deadline <= self.now_millis) {
             let connections = self.engine.open_connections();
             tracing::warn!(connections, "breaking connections that did not finish in time");
-            self.engine.abandon_all();
+            self.engine.reset_all();
         }
     }
 
@@ -101,30 +103,30 @@ impl<S: Service> Worker<S> {
     }
 
     /// How many more connections it may have.
-    pub fn room(&self) -> usize {
+    pub fn free_slots(&self) -> usize {
         self.connections_max.saturating_sub(self.engine.open_connections())
     }
 
     /// If not, new clients wait in the listener's queue.
     pub fn may_accept(&self) -> bool {
-        !self.resting && self.room() > 0
+        !self.accept_paused && self.free_slots() > 0
     }
 
     /// Makes an accepted socket known to the engine, or says that it should be closed.
     pub fn admit(&mut self, socket: &OwnedFd, listener: &Listener) -> Option<usize> {
-        if self.room() == 0 {
+        if self.free_slots() == 0 {
             return None;
         }
-        let cipher = match listener.tls.as_ref().map(Tls::new).transpose() {
-            Ok(tls) => tls.map(|tls| Box::new(tls) as Box<dyn Cipher>),
+        let tls = match listener.tls.as_ref().map(RustlsSession::new).transpose() {
+            Ok(tls) => tls.map(|tls| Box::new(tls) as Box<dyn TlsSession>),
             Err(error) => {
                 self.warn(format_args!("cannot start a TLS session: {error}"));
                 return None;
             }
         };
-        let listener_kind = ListenerKind { tls: cipher.is_some(), admin: listener.admin };
+        let listener_kind = ListenerKind { tls: tls.is_some(), admin: listener.admin };
         let peer = Peer::lazy(socket.as_raw_fd(), |raw| Socket(raw).peer_address(), listener_kind);
-        Some(self.engine.open(peer, cipher))
+        Some(self.engine.open(peer, tls))
     }
 
     /// Accepts and admits a waiting connection, the `nth` of this round, if it should.
@@ -152,14 +154,14 @@ impl<S: Service> Worker<S> {
             return;
         }
         // The listener stays readable, so trying again at once would spin.
-        self.resting = true;
+        self.accept_paused = true;
         self.warn(format_args!("cannot accept connections: {error}"));
         if matches!(error, Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM) {
-            self.make_room();
+            self.shed_connections();
         }
     }
 
-    fn make_room(&mut self) {
+    fn shed_connections(&mut self) {
         if self.now_millis < self.next_shed_millis {
             return;
         }

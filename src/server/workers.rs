@@ -67,36 +67,36 @@ pub struct WorkerPlan<F> {
 }
 
 /// What a worker shares with the threads that control it.
-pub(super) struct Post {
+pub(super) struct WorkerControl {
     /// An eventfd that wakes the worker.
-    pub bell: OwnedFd,
+    pub wake_fd: OwnedFd,
     /// Set once, to the time allowed for draining.
-    pub drain: OnceLock<Duration>,
+    pub drain_timeout: OnceLock<Duration>,
     /// Counts the worker's ticks, to show that it is alive.
     pub ticks: CachePadded<AtomicU64>,
 }
 
-impl Post {
+impl WorkerControl {
     fn new() -> io::Result<Self> {
-        let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-        Ok(Self { bell, drain: OnceLock::new(), ticks: CachePadded::default() })
+        let wake_fd = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        Ok(Self { wake_fd, drain_timeout: OnceLock::new(), ticks: CachePadded::default() })
     }
 
-    pub fn ring(&self) {
+    pub fn wake(&self) {
         // This fails only if the counter is full, and then the worker is awake already.
-        let _ = rustix::io::write(&self.bell, &1_u64.to_ne_bytes());
+        let _ = rustix::io::write(&self.wake_fd, &1_u64.to_ne_bytes());
     }
 
-    pub fn silence(&self) {
+    pub fn clear_wakeup(&self) {
         // This fails only if the bell is silent already.
-        let _ = rustix::io::read(&self.bell, &mut [0_u8; 8]);
+        let _ = rustix::io::read(&self.wake_fd, &mut [0_u8; 8]);
     }
 }
 
 /// The running workers.
 pub struct Workers {
     threads: Vec<JoinHandle<()>>,
-    posts: Vec<Arc<Post>>,
+    controls: Vec<Arc<WorkerControl>>,
     driver: Driver,
 }
 
@@ -108,7 +108,7 @@ impl Workers {
         S: Service + 'static,
     {
         let connections_max = launch::connections_max(plans.len());
-        let mut workers = Self { threads: Vec::new(), posts: Vec::new(), driver: Driver::Ring };
+        let mut workers = Self { threads: Vec::new(), controls: Vec::new(), driver: Driver::Ring };
         for plan in plans {
             if let Err(error) = workers.add(io, plan, connections_max) {
                 workers.drain(Duration::ZERO);
@@ -123,13 +123,13 @@ impl Workers {
         F: FnOnce() -> S + Send + 'static,
         S: Service + 'static,
     {
-        let post = Arc::new(Post::new()?);
-        self.posts.push(Arc::clone(&post));
+        let control = Arc::new(WorkerControl::new()?);
+        self.controls.push(Arc::clone(&control));
         let (report, outcome) = mpsc::sync_channel(1);
         let builder = thread::Builder::new().name(format!("worker-{}", self.threads.len()));
         self.threads.push(builder.spawn(move || {
             let ready = |driver| drop(report.send(Ok(driver)));
-            if let Err(error) = launch::run(io, plan, post, connections_max, ready) {
+            if let Err(error) = launch::run(io, plan, control, connections_max, ready) {
                 drop(report.send(Err(error)));
             }
         })?);
@@ -142,17 +142,17 @@ impl Workers {
         self.driver
     }
 
-    pub fn watch(&self) -> Watch {
-        Watch { posts: self.posts.clone(), seen_ticks: vec![0; self.posts.len()] }
+    pub fn watch(&self) -> Liveness {
+        Liveness { controls: self.controls.clone(), seen_ticks: vec![0; self.controls.len()] }
     }
 
     /// Stops accepting, finishes open requests, and returns when every worker has ended and
-    /// dropped its service. Connections still open after `patience` are broken. Whatever answers
+    /// dropped its service. Connections still open after `timeout` are broken. Whatever answers
     /// deferred requests must keep running until this returns.
-    pub fn drain(self, patience: Duration) {
-        for post in &self.posts {
-            post.drain.get_or_init(|| patience);
-            post.ring();
+    pub fn drain(self, timeout: Duration) {
+        for control in &self.controls {
+            control.drain_timeout.get_or_init(|| timeout);
+            control.wake();
         }
         for thread in self.threads {
             if thread.join().is_err() {
@@ -164,16 +164,16 @@ impl Workers {
 
 /// A view of the workers from another thread.
 #[derive(Clone)]
-pub struct Watch {
-    posts: Vec<Arc<Post>>,
+pub struct Liveness {
+    controls: Vec<Arc<WorkerControl>>,
     seen_ticks: Vec<u64>,
 }
 
-impl Watch {
+impl Liveness {
     /// Whether every worker has ticked since the last call that said so. A healthy worker ticks
     /// four times a second, busy or idle.
     pub fn all_progressed(&mut self) -> bool {
-        let ticks = self.posts.iter().map(|post| post.ticks.load(Ordering::Relaxed));
+        let ticks = self.controls.iter().map(|control| control.ticks.load(Ordering::Relaxed));
         let ticks: Vec<u64> = ticks.collect();
         let progressed = ticks.iter().zip(&self.seen_ticks).all(|(now, seen)| now > seen);
         if progressed {

@@ -8,7 +8,7 @@ pub(super) struct AsciiSet([bool; 256]);
 
 impl AsciiSet {
     /// The visible characters, except these.
-    pub const fn visible_but(mut excluded: &[u8]) -> Self {
+    pub const fn visible_except(mut excluded: &[u8]) -> Self {
         let mut members = [false; 256];
         let mut byte = b'!';
         while byte <= b'~' {

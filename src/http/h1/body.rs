@@ -3,17 +3,17 @@
 //! `httparse` has a reader for chunk sizes, but it lets a bare line feed through in an extension,
 //! which a proxy in front may take for the end of the line. This one accepts only CRLF.
 
-use super::head::{Framing, Refusal};
+use super::head::{BodyFraming, RequestError};
 use crate::limits::HEAD_MAX_BYTES;
 
-const TOO_LARGE: Refusal =
-    Refusal { status: 413, detail: "the body is larger than this route and caller may send" };
-const MALFORMED: Refusal = Refusal::bad("the chunked body is malformed");
+const TOO_LARGE: RequestError =
+    RequestError { status: 413, detail: "the body is larger than this route and caller may send" };
+const MALFORMED: RequestError = RequestError::bad("the chunked body is malformed");
 const SIZE_MAX_DIGITS: u8 = 16;
 
 /// What comes next, in the grammar of RFC 9112 7.1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Expect {
+enum Next {
     Size { digits: u8 },
     SpaceAfterSize,
     Extension,
@@ -31,7 +31,7 @@ enum Expect {
 pub(super) struct BodyReader {
     /// Grows as bytes arrive, so that a declared length alone costs no memory.
     pub bytes: Vec<u8>,
-    expect: Expect,
+    next: Next,
     chunked: bool,
     /// What is left of the body, or of this chunk.
     left_bytes: u64,
@@ -41,28 +41,28 @@ pub(super) struct BodyReader {
 }
 
 impl BodyReader {
-    pub fn new(framing: Framing, limit_bytes: usize) -> Result<Self, Refusal> {
-        let (expect, left_bytes, limit_bytes) = match framing {
-            Framing::Length(length) if length > limit_bytes as u64 => return Err(TOO_LARGE),
-            Framing::Length(length) => (Expect::Data, length, length as usize),
-            Framing::Chunked => (Expect::Size { digits: 0 }, 0, limit_bytes),
+    pub fn new(framing: BodyFraming, limit_bytes: usize) -> Result<Self, RequestError> {
+        let (next, left_bytes, limit_bytes) = match framing {
+            BodyFraming::Length(length) if length > limit_bytes as u64 => return Err(TOO_LARGE),
+            BodyFraming::Length(length) => (Next::Data, length, length as usize),
+            BodyFraming::Chunked => (Next::Size { digits: 0 }, 0, limit_bytes),
         };
-        let chunked = framing == Framing::Chunked;
-        Ok(Self { bytes: Vec::new(), expect, chunked, left_bytes, limit_bytes, ignored_bytes: 0 })
+        let chunked = framing == BodyFraming::Chunked;
+        Ok(Self { bytes: Vec::new(), next, chunked, left_bytes, limit_bytes, ignored_bytes: 0 })
     }
 
     pub fn is_complete(&self) -> bool {
-        self.expect == Expect::Nothing
+        self.next == Next::Nothing
     }
 
     /// Takes all of `input` that belongs to the body, and says how much that was.
-    pub fn read(&mut self, input: &[u8]) -> Result<usize, Refusal> {
+    pub fn read(&mut self, input: &[u8]) -> Result<usize, RequestError> {
         let mut used = 0;
         while used < input.len() && !self.is_complete() {
-            if self.expect == Expect::Data {
+            if self.next == Next::Data {
                 used += self.read_data(&input[used..]);
             } else {
-                self.expect = self.read_framing(input[used])?;
+                self.next = self.read_framing(input[used])?;
                 used += 1;
             }
         }
@@ -78,15 +78,15 @@ impl BodyReader {
         self.bytes.extend_from_slice(data);
         self.left_bytes -= data.len() as u64;
         if self.left_bytes == 0 {
-            self.expect = if self.chunked { Expect::DataReturn } else { Expect::Nothing };
+            self.next = if self.chunked { Next::DataReturn } else { Next::Nothing };
         }
         data.len()
     }
 
-    fn read_framing(&mut self, byte: u8) -> Result<Expect, Refusal> {
-        use Expect::*;
+    fn read_framing(&mut self, byte: u8) -> Result<Next, RequestError> {
+        use Next::*;
         let is_text = byte == b'\t' || !byte.is_ascii_control();
-        match (self.expect, byte) {
+        match (self.next, byte) {
             (Size { digits }, _) if byte.is_ascii_hexdigit() => self.read_digit(digits, byte),
             (Size { digits: 1.. } | SpaceAfterSize, b' ' | b'\t') => self.ignore(SpaceAfterSize),
             (Size { digits: 1.. } | SpaceAfterSize, b';') => self.ignore(Extension),
@@ -104,20 +104,20 @@ impl BodyReader {
         }
     }
 
-    fn read_digit(&mut self, digits: u8, byte: u8) -> Result<Expect, Refusal> {
+    fn read_digit(&mut self, digits: u8, byte: u8) -> Result<Next, RequestError> {
         let digit = char::from(byte).to_digit(16).filter(|_| digits < SIZE_MAX_DIGITS);
         self.left_bytes = self.left_bytes << 4 | u64::from(digit.ok_or(MALFORMED)?);
         if self.left_bytes > (self.limit_bytes - self.bytes.len()) as u64 {
             return Err(TOO_LARGE);
         }
-        Ok(Expect::Size { digits: digits + 1 })
+        Ok(Next::Size { digits: digits + 1 })
     }
 
-    fn ignore(&mut self, next: Expect) -> Result<Expect, Refusal> {
+    fn ignore(&mut self, next: Next) -> Result<Next, RequestError> {
         self.ignored_bytes += 1;
         let detail = "the chunk extensions and trailers are longer than 32 KiB";
         if self.ignored_bytes > HEAD_MAX_BYTES {
-            Err(Refusal { status: 431, detail })
+            Err(RequestError { status: 431, detail })
         } else {
             Ok(next)
         }

@@ -7,13 +7,13 @@ const KEPT_EACH_MAX_BYTES: usize = 16 * 1024;
 const KEPT_TOTAL_MAX_BYTES: usize = 4 * 1024 * 1024;
 
 #[derive(Default)]
-pub(super) struct Buffers {
+pub(super) struct BufferPool {
     /// A stack, so that the buffer handed out is the one most likely to be in the cache.
     spare: Vec<Vec<u8>>,
     spare_bytes: usize,
 }
 
-impl Buffers {
+impl BufferPool {
     pub fn take(&mut self) -> Vec<u8> {
         let Some(buffer) = self.spare.pop() else { return Vec::with_capacity(NEW_BYTES) };
         self.spare_bytes -= buffer.capacity();

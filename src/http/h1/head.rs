@@ -7,34 +7,34 @@ use std::mem::MaybeUninit;
 
 use httparse::{Header, Status};
 
-use super::reply::Manner;
-use super::target::{checked_host, other_form, scan_target, split_target};
+use super::reply::ReplyFraming;
+use super::target::{checked_host, scan_target, split_absolute_target, split_target};
 use crate::http::{Headers, Method, Request};
 use crate::limits::{HEAD_MAX_BYTES, HEADERS_MAX, REQUEST_TARGET_MAX_BYTES};
 
 /// Why input is answered with an error and a close.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Refusal {
+pub struct RequestError {
     pub status: u16,
     pub detail: &'static str,
 }
 
-impl Refusal {
+impl RequestError {
     pub(super) const fn bad(detail: &'static str) -> Self {
         Self { status: 400, detail }
     }
 }
 
-const TARGET_TOO_LONG: Refusal =
-    Refusal { status: 414, detail: "the request target is longer than 8 KiB" };
-const HEAD_TOO_LONG: Refusal =
-    Refusal { status: 431, detail: "the request head is longer than 32 KiB" };
-const TOO_MANY_HEADERS: Refusal =
-    Refusal { status: 431, detail: "the request has more than 100 headers" };
+const TARGET_TOO_LONG: RequestError =
+    RequestError { status: 414, detail: "the request target is longer than 8 KiB" };
+const HEAD_TOO_LONG: RequestError =
+    RequestError { status: 431, detail: "the request head is longer than 32 KiB" };
+const TOO_MANY_HEADERS: RequestError =
+    RequestError { status: 431, detail: "the request has more than 100 headers" };
 
 /// How the end of a body is found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Framing {
+pub(super) enum BodyFraming {
     Length(u64),
     Chunked,
 }
@@ -45,8 +45,8 @@ pub struct Head<'a> {
     pub request: Request<'a>,
     /// The request line and the header lines, as received.
     pub(super) bytes: &'a [u8],
-    pub(super) framing: Framing,
-    pub(super) manner: Manner,
+    pub(super) body_framing: BodyFraming,
+    pub(super) reply_framing: ReplyFraming,
     pub(super) expects_continue: bool,
     /// The length of the target, if that is a path.
     pub(super) path_form_bytes: Option<u16>,
@@ -57,10 +57,10 @@ impl<'a> Head<'a> {
     /// nothing else. A pipelining client sends the same headers each time, and comparing them is
     /// several times cheaper than parsing them. The result is what [`parse_head`] would give.
     #[inline]
-    pub(super) fn repeat_in(&mut self, input: &'a [u8]) -> Option<()> {
+    pub(super) fn reuse_for(&mut self, input: &'a [u8]) -> Option<()> {
         const GET: &[u8] = b"GET ";
-        let model = self.bytes.strip_prefix(GET)?;
-        let tail = model.get(self.path_form_bytes?.into()..)?;
+        let previous = self.bytes.strip_prefix(GET)?;
+        let tail = previous.get(self.path_form_bytes?.into()..)?;
         let line = input.strip_prefix(GET).filter(|line| line.starts_with(b"/"))?;
         let (path, query, rest) = scan_target(line);
         let target_bytes = line.len() - rest.len();
@@ -77,13 +77,13 @@ impl<'a> Head<'a> {
     }
 
     pub(super) fn has_body(&self) -> bool {
-        self.framing != Framing::Length(0)
+        self.body_framing != BodyFraming::Length(0)
     }
 }
 
 /// Parses the head that `input` starts with. `None` means that more bytes are needed.
 #[inline]
-pub fn parse_head(input: &[u8]) -> Result<Option<Head<'_>>, Refusal> {
+pub fn parse_head(input: &[u8]) -> Result<Option<Head<'_>>, RequestError> {
     let input = &input[..input.len().min(HEAD_MAX_BYTES)];
     let mut headers = [const { MaybeUninit::uninit() }; HEADERS_MAX];
     let mut parsed = httparse::Request::new(&mut []);
@@ -105,8 +105,8 @@ fn target_is_too_long(input: &[u8]) -> bool {
     })
 }
 
-fn malformed(error: httparse::Error) -> Refusal {
-    Refusal::bad(match error {
+fn malformed(error: httparse::Error) -> RequestError {
+    RequestError::bad(match error {
         httparse::Error::TooManyHeaders => return TOO_MANY_HEADERS,
         httparse::Error::HeaderName => "a header's name is malformed, or its line is folded",
         httparse::Error::HeaderValue => "a header's value holds a control character",
@@ -117,29 +117,35 @@ fn malformed(error: httparse::Error) -> Refusal {
 }
 
 #[inline]
-fn interpret<'a>(parsed: &httparse::Request<'_, 'a>, head: &'a [u8]) -> Result<Head<'a>, Refusal> {
+fn interpret<'a>(
+    parsed: &httparse::Request<'_, 'a>,
+    head: &'a [u8],
+) -> Result<Head<'a>, RequestError> {
     let target = parsed.path.unwrap_or_default();
     if target.len() > REQUEST_TARGET_MAX_BYTES {
         return Err(TARGET_TOO_LONG);
     }
     let method = Method::from_name(parsed.method.unwrap_or_default());
-    let old_client = parsed.version == Some(0);
-    let mut fields = Fields::default();
+    let is_http10 = parsed.version == Some(0);
+    let mut known = KnownHeaders::default();
     for header in parsed.headers.iter() {
-        fields.note(header)?;
+        known.record(header)?;
     }
-    let host = match fields.host {
+    let host = match known.host {
         Some(host) => checked_host(host)?,
-        None if old_client => "",
+        None if is_http10 => "",
         // RFC 9112 3.2.
-        None => return Err(Refusal::bad("an HTTP/1.1 request needs a Host header")),
+        None => return Err(RequestError::bad("an HTTP/1.1 request needs a Host header")),
     };
     let path_form_bytes = target.starts_with('/').then_some(target.len() as u16);
-    let (host, target) =
-        if path_form_bytes.is_some() { (host, target) } else { other_form(method, host, target)? };
+    let (host, target) = if path_form_bytes.is_some() {
+        (host, target)
+    } else {
+        split_absolute_target(method, host, target)?
+    };
     let (path, query) = split_target(target);
-    let Fields { user_agent, referer, prefetch, .. } = fields;
-    let close = fields.close || (old_client && !fields.keep_alive);
+    let KnownHeaders { user_agent, referer, prefetch, .. } = known;
+    let close = known.close || (is_http10 && !known.keep_alive);
     Ok(Head {
         request: Request {
             method,
@@ -153,17 +159,17 @@ fn interpret<'a>(parsed: &httparse::Request<'_, 'a>, head: &'a [u8]) -> Result<H
             body: b"",
         },
         bytes: head,
-        framing: fields.framing(old_client)?,
-        manner: Manner { head_only: method == Method::Head, old_client, close },
+        body_framing: known.framing(is_http10)?,
+        reply_framing: ReplyFraming { head_only: method == Method::Head, is_http10, close },
         // RFC 9110 10.1.1: an HTTP/1.0 client's expectation is ignored.
-        expects_continue: fields.expects_continue && !old_client,
+        expects_continue: known.expects_continue && !is_http10,
         path_form_bytes,
     })
 }
 
 /// The headers that the engine or a redirect acts on.
 #[derive(Default)]
-struct Fields<'a> {
+struct KnownHeaders<'a> {
     host: Option<&'a [u8]>,
     length: Option<&'a [u8]>,
     coding: Option<&'a [u8]>,
@@ -175,70 +181,72 @@ struct Fields<'a> {
     expects_continue: bool,
 }
 
-impl<'a> Fields<'a> {
+impl<'a> KnownHeaders<'a> {
     #[inline]
-    fn note(&mut self, &Header { name, value }: &Header<'a>) -> Result<(), Refusal> {
+    fn record(&mut self, &Header { name, value }: &Header<'a>) -> Result<(), RequestError> {
         let once = |field: &mut Option<&'a [u8]>, detail| match field.replace(value) {
             None => Ok(()),
-            Some(_) => Err(Refusal::bad(detail)),
+            Some(_) => Err(RequestError::bad(detail)),
         };
         let name = name.as_bytes();
         match name.len() {
-            4 if is(name, b"host") => once(&mut self.host, "Host is repeated")?,
-            6 if is(name, b"expect") => self.note_expectation(value)?,
-            7 if is(name, b"referer") => self.referer = value,
-            10 if is(name, b"user-agent") => self.user_agent = value,
-            10 if is(name, b"connection") => self.note_connection(value),
-            14 if is(name, b"content-length") => {
+            4 if eq_lower(name, b"host") => once(&mut self.host, "Host is repeated")?,
+            6 if eq_lower(name, b"expect") => self.record_expectation(value)?,
+            7 if eq_lower(name, b"referer") => self.referer = value,
+            10 if eq_lower(name, b"user-agent") => self.user_agent = value,
+            10 if eq_lower(name, b"connection") => self.record_connection(value),
+            14 if eq_lower(name, b"content-length") => {
                 once(&mut self.length, "Content-Length is repeated")?;
             }
-            17 if is(name, b"transfer-encoding") => {
+            17 if eq_lower(name, b"transfer-encoding") => {
                 once(&mut self.coding, "Transfer-Encoding is repeated")?;
             }
-            5 if is(name, b"x-moz") => self.note_purpose(value),
-            7 if is(name, b"purpose") => self.note_purpose(value),
-            9 if is(name, b"x-purpose") => self.note_purpose(value),
-            11 if is(name, b"sec-purpose") => self.note_purpose(value),
+            5 if eq_lower(name, b"x-moz") => self.record_purpose(value),
+            7 if eq_lower(name, b"purpose") => self.record_purpose(value),
+            9 if eq_lower(name, b"x-purpose") => self.record_purpose(value),
+            11 if eq_lower(name, b"sec-purpose") => self.record_purpose(value),
             _ => {}
         }
         Ok(())
     }
 
-    fn note_connection(&mut self, value: &[u8]) {
-        if is(value, b"keep-alive") {
+    fn record_connection(&mut self, value: &[u8]) {
+        if eq_lower(value, b"keep-alive") {
             self.keep_alive = true;
             return;
         }
         for option in value.split(|&byte| byte == b',').map(<[u8]>::trim_ascii) {
-            self.close |= is(option, b"close");
-            self.keep_alive |= is(option, b"keep-alive");
+            self.close |= eq_lower(option, b"close");
+            self.keep_alive |= eq_lower(option, b"keep-alive");
         }
     }
 
-    fn note_expectation(&mut self, value: &[u8]) -> Result<(), Refusal> {
-        self.expects_continue = is(value, b"100-continue");
-        let unknown = Refusal { status: 417, detail: "Expect can only be 100-continue" };
+    fn record_expectation(&mut self, value: &[u8]) -> Result<(), RequestError> {
+        self.expects_continue = eq_lower(value, b"100-continue");
+        let unknown = RequestError { status: 417, detail: "Expect can only be 100-continue" };
         if self.expects_continue { Ok(()) } else { Err(unknown) }
     }
 
-    fn note_purpose(&mut self, value: &[u8]) {
+    fn record_purpose(&mut self, value: &[u8]) {
         let purposes = value.split(|byte| b",;".contains(byte)).map(<[u8]>::trim_ascii);
         for purpose in purposes {
-            self.prefetch |= is(purpose, b"prefetch") || is(purpose, b"preview");
+            self.prefetch |= eq_lower(purpose, b"prefetch") || eq_lower(purpose, b"preview");
         }
     }
 
     /// RFC 9112 6.1 and 6.3, taking the strict choice wherever they leave one.
     #[inline]
-    fn framing(&self, old_client: bool) -> Result<Framing, Refusal> {
+    fn framing(&self, is_http10: bool) -> Result<BodyFraming, RequestError> {
         match (self.length, self.coding) {
-            (None, None) => Ok(Framing::Length(0)),
-            (Some(length), None) => content_length(length).map(Framing::Length),
+            (None, None) => Ok(BodyFraming::Length(0)),
+            (Some(length), None) => content_length(length).map(BodyFraming::Length),
             (Some(_), Some(_)) => {
-                Err(Refusal::bad("the request has both Content-Length and Transfer-Encoding"))
+                Err(RequestError::bad("the request has both Content-Length and Transfer-Encoding"))
             }
-            (None, Some(_)) if old_client => Err(Refusal::bad("HTTP/1.0 has no Transfer-Encoding")),
-            (None, Some(coding)) if is(coding, b"chunked") => Ok(Framing::Chunked),
+            (None, Some(_)) if is_http10 => {
+                Err(RequestError::bad("HTTP/1.0 has no Transfer-Encoding"))
+            }
+            (None, Some(coding)) if eq_lower(coding, b"chunked") => Ok(BodyFraming::Chunked),
             (None, Some(codings)) => Err(unknown_coding(codings)),
         }
     }
@@ -247,25 +255,25 @@ impl<'a> Fields<'a> {
 /// Compares with a lower-case name. There is no early exit, so that it compiles to a few vector
 /// instructions.
 #[inline]
-fn is<const N: usize>(text: &[u8], lower: &[u8; N]) -> bool {
+fn eq_lower<const N: usize>(text: &[u8], lower: &[u8; N]) -> bool {
     let difference = |sum, (a, b): (&u8, &u8)| sum | (a.to_ascii_lowercase() ^ b);
     text.len() == N && text.iter().zip(lower).fold(0, difference) == 0
 }
 
-fn unknown_coding(codings: &[u8]) -> Refusal {
+fn unknown_coding(codings: &[u8]) -> RequestError {
     let mut chunked =
-        codings.rsplit(|&byte| byte == b',').map(|one| is(one.trim_ascii(), b"chunked"));
+        codings.rsplit(|&byte| byte == b',').map(|one| eq_lower(one.trim_ascii(), b"chunked"));
     if chunked.next() == Some(true) && !chunked.any(|again| again) {
-        Refusal { status: 501, detail: "chunked is the only transfer coding supported" }
+        RequestError { status: 501, detail: "chunked is the only transfer coding supported" }
     } else {
-        Refusal::bad("Transfer-Encoding must end in chunked, and name it once")
+        RequestError::bad("Transfer-Encoding must end in chunked, and name it once")
     }
 }
 
 /// A length too large for 64 bits saturates, and is then refused as too large.
-fn content_length(digits: &[u8]) -> Result<u64, Refusal> {
+fn content_length(digits: &[u8]) -> Result<u64, RequestError> {
     if digits.is_empty() || !digits.iter().all(u8::is_ascii_digit) {
-        return Err(Refusal::bad("Content-Length is not one decimal number"));
+        return Err(RequestError::bad("Content-Length is not one decimal number"));
     }
     let shift_in =
         |sum: u64, digit: &u8| sum.saturating_mul(10).saturating_add((digit - b'0').into());

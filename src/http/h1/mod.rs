@@ -6,14 +6,14 @@
 mod ascii;
 mod body;
 mod buffers;
-mod cipher;
 mod connection;
 mod engine;
 mod head;
 mod reply;
 mod target;
+mod tls;
 
-pub use cipher::{Cipher, Flow};
-pub use connection::{Order, Sequel, Step};
+pub use connection::{AfterSend, SocketAction, Step};
 pub use engine::{BUFFER_BUDGET_BYTES, Engine};
-pub use head::{Head, Refusal, parse_head};
+pub use head::{Head, RequestError, parse_head};
+pub use tls::{TlsSession, TlsState};

@@ -1,6 +1,6 @@
 //! Writes a reply straight into a connection's output, allocating nothing.
 
-use crate::http::mailbox::{Mailbox, Ticket};
+use crate::http::mailbox::{Mailbox, RequestId};
 use crate::http::{Handled, Reply, ReplyHead, Responder, Response, reason};
 
 /// `Date: Thu, 01 Jan 1970 00:00:00 GMT` and its line break.
@@ -8,11 +8,11 @@ pub(super) type DateLine = [u8; 37];
 
 /// What the request and the connection dictate about a reply, whatever it says.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Manner {
+pub(super) struct ReplyFraming {
     /// The request was `HEAD`.
     pub head_only: bool,
     /// The client speaks HTTP/1.0: it knows no chunks, and expects a close unless told otherwise.
-    pub old_client: bool,
+    pub is_http10: bool,
     /// The connection closes after this reply.
     pub close: bool,
 }
@@ -21,9 +21,9 @@ pub(super) struct Manner {
 pub(super) struct ReplyWriter<'a> {
     pub output: &'a mut Vec<u8>,
     pub date: &'a DateLine,
-    pub manner: Manner,
+    pub framing: ReplyFraming,
     pub mailbox: &'a Mailbox,
-    pub ticket: Ticket,
+    pub request_id: RequestId,
 }
 
 impl<'a> Reply for ReplyWriter<'a> {
@@ -37,12 +37,12 @@ impl<'a> Reply for ReplyWriter<'a> {
             write_status_line(self.output, status);
         }
         self.output.extend_from_slice(self.date);
-        if self.manner.close {
+        if self.framing.close {
             self.output.extend_from_slice(b"Connection: close\r\n");
-        } else if self.manner.old_client {
+        } else if self.framing.is_http10 {
             self.output.extend_from_slice(b"Connection: keep-alive\r\n");
         }
-        HeadWriter { output: self.output, manner: self.manner, status }
+        HeadWriter { output: self.output, framing: self.framing, status }
     }
 
     fn send(self, response: &Response) -> Handled {
@@ -50,7 +50,7 @@ impl<'a> Reply for ReplyWriter<'a> {
     }
 
     fn defer(self) -> (Responder, Handled) {
-        (Responder::new(self.mailbox.address(self.ticket)), Handled(None))
+        (Responder::new(self.mailbox.sender_for(self.request_id)), Handled(None))
     }
 }
 
@@ -64,7 +64,7 @@ impl<'a> ReplyWriter<'a> {
 
 pub(super) struct HeadWriter<'a> {
     output: &'a mut Vec<u8>,
-    manner: Manner,
+    framing: ReplyFraming,
     status: u16,
 }
 
@@ -107,8 +107,8 @@ impl ReplyHead for HeadWriter<'_> {
 
 impl HeadWriter<'_> {
     /// Ends the head of a reply whose body follows in pieces of unknown total length.
-    pub fn open_ended(self) {
-        if !self.manner.old_client {
+    pub fn start_stream(self) {
+        if !self.framing.is_http10 {
             self.output.extend_from_slice(b"Transfer-Encoding: chunked\r\n");
         }
         self.output.extend_from_slice(b"\r\n");
@@ -120,7 +120,7 @@ impl HeadWriter<'_> {
         }
         let this = self.header("Content-Length", itoa::Buffer::new().format(body.len()));
         this.output.extend_from_slice(b"\r\n");
-        if !this.manner.head_only {
+        if !this.framing.head_only {
             this.output.extend_from_slice(body);
         }
         Handled(Some(this.status))

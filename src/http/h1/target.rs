@@ -1,34 +1,34 @@
 //! The parts of a request's target: host, path and query.
 
-use super::Refusal;
+use super::RequestError;
 use super::ascii::AsciiSet;
 use crate::http::Method;
 
 /// What RFC 3986 allows in a host and port.
-const HOST: AsciiSet = AsciiSet::visible_but(br##""#/<>?@\^`{|}"##);
-const PATH: AsciiSet = AsciiSet::visible_but(b"?#");
-const QUERY: AsciiSet = AsciiSet::visible_but(b"#");
+const HOST: AsciiSet = AsciiSet::visible_except(br##""#/<>?@\^`{|}"##);
+const PATH: AsciiSet = AsciiSet::visible_except(b"?#");
+const QUERY: AsciiSet = AsciiSet::visible_except(b"#");
 
 #[inline]
-pub(super) fn checked_host(host: &[u8]) -> Result<&str, Refusal> {
+pub(super) fn checked_host(host: &[u8]) -> Result<&str, RequestError> {
     match HOST.split(host) {
         (host, []) => Ok(host),
-        _ => Err(Refusal::bad("the host holds a character that no host name may have")),
+        _ => Err(RequestError::bad("the host holds a character that no host name may have")),
     }
 }
 
 /// The host and the rest of a target that is not a path. RFC 9112 3.2.2: an absolute target's
 /// host wins over the `Host` header.
 #[cold]
-pub(super) fn other_form<'a>(
+pub(super) fn split_absolute_target<'a>(
     method: Method,
     host: &'a str,
     target: &'a str,
-) -> Result<(&'a str, &'a str), Refusal> {
+) -> Result<(&'a str, &'a str), RequestError> {
     if method == Method::Options && target == "*" {
         return Ok((host, target));
     }
-    let unusable = Refusal::bad("the request target is neither a path nor an http(s) URL");
+    let unusable = RequestError::bad("the request target is neither a path nor an http(s) URL");
     let (scheme, rest) = target.split_once("://").ok_or(unusable)?;
     let (host, rest) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
     if host.is_empty() || !["http", "https"].iter().any(|web| scheme.eq_ignore_ascii_case(web)) {

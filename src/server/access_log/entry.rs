@@ -16,7 +16,7 @@ pub enum Format {
 }
 
 /// One request and its reply.
-pub struct Entry<'a> {
+pub struct LogEntry<'a> {
     pub unix_millis: u64,
     pub client: IpAddr,
     pub status: u16,
@@ -24,7 +24,7 @@ pub struct Entry<'a> {
     pub fields: [&'a [u8]; FIELDS],
 }
 
-impl<'a> Entry<'a> {
+impl<'a> LogEntry<'a> {
     pub fn encode(&self, bytes: &mut Vec<u8>) {
         let client = match self.client {
             IpAddr::V4(address) => address.to_ipv6_mapped(),

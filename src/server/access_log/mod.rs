@@ -16,14 +16,14 @@ use std::time::{Duration, Instant};
 use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
 pub use self::entry::Format;
-use self::entry::{ENTRY_MAX_BYTES, Entry};
+use self::entry::{ENTRY_MAX_BYTES, LogEntry};
 pub use self::logged::Logged;
 use crate::http::Request;
 use crate::sys::metrics::{self, Counter};
 
 const RING_BYTES: usize = 4 << 20;
 const WRITE_PERIOD: Duration = Duration::from_millis(20);
-const STOP_PATIENCE: Duration = Duration::from_secs(5);
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A worker's end of the log.
 pub struct Recorder {
@@ -48,7 +48,7 @@ impl Recorder {
             [method, host, path, referrer.unwrap_or_default(), request.user_agent]
         });
         self.entry.clear();
-        Entry { unix_millis, client, status, fields }.encode(&mut self.entry);
+        LogEntry { unix_millis, client, status, fields }.encode(&mut self.entry);
         if self.ring.push_entire_slice(&self.entry).is_err() {
             self.dropped.increment();
         }
@@ -66,17 +66,17 @@ impl AccessLog {
     pub fn start(path: &Path, format: Format, workers: usize) -> io::Result<(Self, Vec<Recorder>)> {
         let help = "Access log lines lost because the log could not keep up or be written.";
         let dropped = metrics::counter("access_log_dropped_total", help, &[]);
-        let (ends, rings): (Vec<_>, _) =
+        let (producers, rings): (Vec<_>, _) =
             (0..workers).map(|_| rtrb::RingBuffer::new(RING_BYTES)).unzip();
         let recorder = |ring| {
             let entry = Vec::with_capacity(ENTRY_MAX_BYTES);
             Recorder { ring, entry, dropped: dropped.clone() }
         };
-        let recorders = ends.into_iter().map(recorder).collect();
-        let scribe = Scribe { file: open(path)?, path: path.to_owned(), format, rings, dropped };
+        let recorders = producers.into_iter().map(recorder).collect();
+        let writer = LogWriter { file: open(path)?, path: path.to_owned(), format, rings, dropped };
         let (reopen, requests) = bounded(1);
         let thread = std::thread::Builder::new().name("access-log".into());
-        Ok((Self { reopen, thread: thread.spawn(move || scribe.run(&requests))? }, recorders))
+        Ok((Self { reopen, thread: thread.spawn(move || writer.run(&requests))? }, recorders))
     }
 
     /// Opens the path again, after the file was rotated away.
@@ -87,7 +87,7 @@ impl AccessLog {
     /// Writes what is left, unless the log is a pipe that nobody reads.
     pub fn stop(self) {
         drop(self.reopen);
-        let deadline = Instant::now() + STOP_PATIENCE;
+        let deadline = Instant::now() + STOP_TIMEOUT;
         while !self.thread.is_finished() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(1));
         }
@@ -102,7 +102,7 @@ fn open(path: &Path) -> io::Result<BufWriter<File>> {
     Ok(BufWriter::with_capacity(64 << 10, file))
 }
 
-struct Scribe {
+struct LogWriter {
     path: PathBuf,
     format: Format,
     file: BufWriter<File>,
@@ -110,7 +110,7 @@ struct Scribe {
     dropped: Counter,
 }
 
-impl Scribe {
+impl LogWriter {
     fn run(mut self, reopen: &Receiver<()>) {
         let mut entries = Vec::new();
         let mut failing = false;
@@ -139,7 +139,7 @@ impl Scribe {
             entries.resize(ring.slots(), 0);
             let _ = ring.pop_entire_slice(entries);
             let mut rest = entries.as_slice();
-            while let Some(entry) = Entry::decode(&mut rest) {
+            while let Some(entry) = LogEntry::decode(&mut rest) {
                 line.clear();
                 entry.write(self.format, &mut line)?;
                 if self.file.write_all(&line).is_err() {

@@ -19,7 +19,7 @@ use crate::sys::clock::unix_now;
 use crate::sys::metrics::{self, Gauge};
 
 /// How soon a new domain is noticed.
-const SURVEY_PERIOD: Duration = Duration::from_secs(1);
+const HOSTS_CHECK_PERIOD: Duration = Duration::from_secs(1);
 const ORDERS_MAX: usize = 32;
 /// The waits after failures in a row; Let's Encrypt allows a host five failures an hour.
 const RETRY_SECS: [u64; 5] = [60, 300, 900, 1800, 3600];
@@ -33,7 +33,7 @@ pub struct Settings {
     pub folder: PathBuf,
 }
 
-enum Event {
+enum ScheduleEvent {
     RetryNow,
     Ordered(String, anyhow::Result<Certificate>),
 }
@@ -42,7 +42,7 @@ enum Event {
 #[derive(Clone)]
 pub struct Acme {
     authority: Arc<Authority>,
-    events: Sender<Event>,
+    events: Sender<ScheduleEvent>,
 }
 
 impl Acme {
@@ -55,7 +55,7 @@ impl Acme {
         let (events, inbox) = bounded(2 * ORDERS_MAX);
         let acme = Self { authority: Arc::new(Authority::new(settings)?), events };
         let mut schedule = Schedule { acme: acme.clone(), certificates, hosts: HashMap::new() };
-        schedule.survey(known_hosts());
+        schedule.update_hosts(known_hosts());
         if schedule.hosts.is_empty() {
             tracing::warn!("no domain needs an automatic certificate yet: is --base-url set?");
         }
@@ -72,14 +72,14 @@ impl Acme {
 
     /// Ends the back-off of every host that has failed.
     pub fn retry_now(&self) {
-        let _ = self.events.try_send(Event::RetryNow);
+        let _ = self.events.try_send(ScheduleEvent::RetryNow);
     }
 }
 
 #[derive(Default)]
-struct Host {
+struct HostState {
     /// When to order next, in Unix seconds.
-    due: u64,
+    due_at: u64,
     failures: usize,
     ordering: bool,
 }
@@ -87,47 +87,48 @@ struct Host {
 struct Schedule {
     acme: Acme,
     certificates: Arc<Certificates>,
-    hosts: HashMap<String, Host>,
+    hosts: HashMap<String, HostState>,
 }
 
 impl Schedule {
     fn run(
         &mut self,
-        inbox: &Receiver<Event>,
+        inbox: &Receiver<ScheduleEvent>,
         failing: &Gauge,
         known_hosts: impl Fn() -> Vec<String>,
     ) {
         loop {
             self.order_what_is_due();
-            match inbox.recv_timeout(SURVEY_PERIOD) {
-                Ok(Event::Ordered(host, outcome)) => self.finish(&host, outcome),
-                Ok(Event::RetryNow) => {
+            match inbox.recv_timeout(HOSTS_CHECK_PERIOD) {
+                Ok(ScheduleEvent::Ordered(host, outcome)) => self.finish(&host, outcome),
+                Ok(ScheduleEvent::RetryNow) => {
                     self.hosts
                         .values_mut()
                         .filter(|host| host.failures > 0)
-                        .for_each(|host| host.due = 0);
+                        .for_each(|host| host.due_at = 0);
                 }
                 Err(_) => {}
             }
-            self.survey(known_hosts());
+            self.update_hosts(known_hosts());
             failing.set(self.hosts.values().filter(|host| host.failures > 0).count() as i64);
         }
     }
 
     /// Takes on new hosts, and drops those that are gone.
-    fn survey(&mut self, mut known: Vec<String>) {
+    fn update_hosts(&mut self, mut known: Vec<String>) {
         known.retain(|host| can_be_certified(host) && !self.certificates.files_cover(host));
         known.sort_unstable();
-        let gone =
-            |name: &String, host: &mut Host| !host.ordering && known.binary_search(name).is_err();
+        let gone = |name: &String, host: &mut HostState| {
+            !host.ordering && known.binary_search(name).is_err()
+        };
         for (name, _) in self.hosts.extract_if(gone) {
             self.certificates.uninstall(&name);
         }
         known.retain(|name| !self.hosts.contains_key(name));
         for name in known {
-            let mut host = Host::default();
+            let mut host = HostState::default();
             if let Some(certificate) = self.acme.authority.stored(&name) {
-                host.due = renewal_time(certificate.not_before, certificate.not_after);
+                host.due_at = renewal_time(certificate.not_before, certificate.not_after);
                 self.certificates.install(&name, certificate);
             }
             self.hosts.insert(name, host);
@@ -137,8 +138,11 @@ impl Schedule {
     fn order_what_is_due(&mut self) {
         let room = ORDERS_MAX - self.hosts.values().filter(|host| host.ordering).count();
         let now = unix_now();
-        let mut due: Vec<_> =
-            self.hosts.iter_mut().filter(|(_, host)| !host.ordering && host.due <= now).collect();
+        let mut due: Vec<_> = self
+            .hosts
+            .iter_mut()
+            .filter(|(_, host)| !host.ordering && host.due_at <= now)
+            .collect();
         due.sort_by_key(|(_, host)| host.failures);
         for (name, host) in due.into_iter().take(room) {
             match spawn_order(self.acme.clone(), name.clone()) {
@@ -153,15 +157,18 @@ impl Schedule {
         match outcome {
             Ok(certificate) => {
                 // The floor keeps a wrong clock from ordering in a loop.
-                let due = renewal_time(certificate.not_before, certificate.not_after);
-                *host = Host { due: due.max(unix_now() + RETRY_SECS[4]), ..Host::default() };
+                let due_at = renewal_time(certificate.not_before, certificate.not_after);
+                *host = HostState {
+                    due_at: due_at.max(unix_now() + RETRY_SECS[4]),
+                    ..HostState::default()
+                };
                 self.certificates.install(name, certificate);
                 tracing::info!(host = name, "certificate issued");
             }
             Err(error) => {
                 let retry_secs = RETRY_SECS[host.failures.min(RETRY_SECS.len() - 1)];
-                *host = Host {
-                    due: unix_now() + retry_secs,
+                *host = HostState {
+                    due_at: unix_now() + retry_secs,
                     failures: host.failures + 1,
                     ordering: false,
                 };
@@ -175,7 +182,7 @@ impl Schedule {
 fn spawn_order(acme: Acme, host: String) -> io::Result<()> {
     let order = move || {
         let outcome = acme.authority.order(&host);
-        let _ = acme.events.send(Event::Ordered(host, outcome));
+        let _ = acme.events.send(ScheduleEvent::Ordered(host, outcome));
     };
     std::thread::Builder::new().name("acme-order".into()).spawn(order).map(drop)
 }

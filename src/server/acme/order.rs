@@ -101,7 +101,8 @@ impl Authority {
         match order.poll_ready(&POLLING).await {
             Ok(OrderStatus::Ready) => {}
             outcome => {
-                let cause = refusal(&mut order).await.or(outcome.err().map(|e| e.to_string()));
+                let cause =
+                    challenge_error(&mut order).await.or(outcome.err().map(|e| e.to_string()));
                 bail!("{} (does its DNS lead to port 80 here?)", cause.unwrap_or("refused".into()));
             }
         }
@@ -167,7 +168,7 @@ async fn finalize(host: &str, order: &mut Order) -> anyhow::Result<String> {
 }
 
 /// Why the authority failed a challenge, which the order itself does not say.
-async fn refusal(order: &mut Order) -> Option<String> {
+async fn challenge_error(order: &mut Order) -> Option<String> {
     let mut authorizations = order.authorizations();
     let mut authorization = authorizations.next().await?.ok()?;
     let state = authorization.refresh().await.ok()?;

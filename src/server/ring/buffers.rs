@@ -41,7 +41,7 @@ impl ProvidedBuffers {
 
     /// # Safety
     /// A completion must just have said that the kernel put `length` bytes in `buffer`.
-    pub unsafe fn note_filled(&mut self, connection: usize, buffer: u16, length: usize) {
+    pub unsafe fn mark_filled(&mut self, connection: usize, buffer: u16, length: usize) {
         self.filled.push((connection, buffer, length));
     }
 

@@ -4,8 +4,8 @@
 //! picks on arrival. Descriptors are ordinary ones, as a direct descriptor cannot be asked for
 //! its peer's address without a further trip through the ring.
 
+mod acceptors;
 mod buffers;
-mod doors;
 mod queue;
 
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -17,23 +17,23 @@ use super::Listener;
 use super::socket::Socket;
 use super::worker::Worker;
 use crate::http::Service;
-use crate::http::h1::{Order, Step};
+use crate::http::h1::{SocketAction, Step};
+use acceptors::Acceptor;
 use buffers::BUFFER_BYTES;
-use doors::Door;
-use queue::{Event, Op, Queue};
+use queue::{Completion, Op, RingQueue};
 
 /// A ring that is ready to serve.
-pub(super) struct Ring(Queue);
+pub(super) struct Ring(RingQueue);
 
 impl Ring {
     pub fn new() -> std::io::Result<Self> {
-        Queue::new().map(Self)
+        RingQueue::new().map(Self)
     }
 
     /// Returns when the worker has drained.
     pub fn serve<S: Service>(self, worker: Worker<S>, listeners: Vec<Listener>) {
-        let doors = listeners.into_iter().map(Door::new).collect();
-        let mut driver = RingDriver { queue: self.0, worker, doors, lines: Vec::new() };
+        let acceptors = listeners.into_iter().map(Acceptor::new).collect();
+        let mut driver = RingDriver { queue: self.0, worker, acceptors, connections: Vec::new() };
         driver.run();
         driver.worker.finish();
     }
@@ -41,11 +41,11 @@ impl Ring {
 
 /// How a connection's bytes are asked for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Pace {
+enum ReceiveMode {
     /// Once, since many connections close after one request and would have to cancel.
     First,
     /// With one multishot receive.
-    Steady,
+    Multishot,
     /// A buffer a round, since it has filled one and could take them all.
     Bulk,
 }
@@ -54,175 +54,185 @@ enum Pace {
 enum Receiving {
     No,
     Once,
-    Repeatedly,
+    Multishot,
     Cancelled,
 }
 
 /// The ring's side of a connection.
-struct Line {
+struct RingConnection {
     socket: OwnedFd,
-    order: Order,
-    pace: Pace,
+    action: SocketAction,
+    mode: ReceiveMode,
     receiving: Receiving,
     sending: bool,
 }
 
-impl Line {
+impl RingConnection {
     fn is_closing(&self) -> bool {
-        matches!(self.order, Order::Close | Order::Reset)
+        matches!(self.action, SocketAction::Close | SocketAction::Reset)
     }
 }
 
 struct RingDriver<S> {
-    queue: Queue,
+    queue: RingQueue,
     worker: Worker<S>,
-    doors: Vec<Door>,
+    acceptors: Vec<Acceptor>,
     /// By the engine's number for the connection.
-    lines: Vec<Option<Line>>,
+    connections: Vec<Option<RingConnection>>,
 }
 
 impl<S: Service> RingDriver<S> {
     fn run(&mut self) {
-        let mut events = Vec::new();
+        let mut completions = Vec::new();
         self.queue.start_timer();
-        self.watch_bell();
-        while !self.doors.iter().all(Door::is_closed)
+        self.poll_wakeup();
+        while !self.acceptors.iter().all(Acceptor::is_closed)
             || !self.worker.is_draining()
             || self.worker.engine.open_connections() > 0
         {
-            self.tend_doors();
-            self.queue.wait(&mut events);
+            self.arm_acceptors();
+            self.queue.wait(&mut completions);
             self.worker.begin_round();
             self.worker.engine.receive(self.queue.arrivals());
-            events.drain(..).for_each(|event| self.note(event));
-            self.worker.attend();
+            completions.drain(..).for_each(|completion| self.handle_completion(completion));
+            self.worker.run_housekeeping();
             if self.worker.is_draining() {
-                self.close_doors();
+                self.close_acceptors();
             }
             while let Some(step) = self.worker.engine.next_step() {
-                self.carry_out(step);
+                self.apply_step(step);
             }
         }
     }
 
-    fn watch_bell(&mut self) {
-        self.queue.watch(Op::Bell, 0, self.worker.post.bell.as_raw_fd());
+    fn poll_wakeup(&mut self) {
+        self.queue.poll(Op::Wake, 0, self.worker.control.wake_fd.as_raw_fd());
     }
 
-    fn note(&mut self, event: Event) {
-        match event {
-            Event::Received { connection, result, more } => self.received(connection, result, more),
-            Event::Sent { connection, result } => self.sent(connection, result),
-            Event::SentPart { connection } => self.sent_part(connection),
-            Event::Accepted { listener, result, more } => self.accepted(listener, result, more),
-            Event::Knocked { listener } => self.knocked(listener),
-            Event::Timer => self.queue.start_timer(),
-            Event::Bell => {
-                self.worker.post.silence();
-                self.watch_bell();
+    fn handle_completion(&mut self, completion: Completion) {
+        match completion {
+            Completion::Received { connection, result, more } => {
+                self.received(connection, result, more)
+            }
+            Completion::Sent { connection, result } => self.sent(connection, result),
+            Completion::SentPart { connection } => self.sent_part(connection),
+            Completion::Accepted { listener, result, more } => {
+                self.accepted(listener, result, more)
+            }
+            Completion::ListenerReady { listener } => self.accept_waiting(listener),
+            Completion::Timer => self.queue.start_timer(),
+            Completion::Wake => {
+                self.worker.control.clear_wakeup();
+                self.poll_wakeup();
             }
         }
     }
 
-    fn adopt(&mut self, id: usize, socket: OwnedFd) {
-        if self.lines.len() <= id {
-            self.lines.resize_with(id + 1, || None);
+    fn add_connection(&mut self, id: usize, socket: OwnedFd) {
+        if self.connections.len() <= id {
+            self.connections.resize_with(id + 1, || None);
         }
-        let (order, pace, receiving) = (Order::Pause, Pace::First, Receiving::No);
-        self.lines[id] = Some(Line { socket, order, pace, receiving, sending: false });
+        let (action, mode, receiving) = (SocketAction::Pause, ReceiveMode::First, Receiving::No);
+        self.connections[id] =
+            Some(RingConnection { socket, action, mode, receiving, sending: false });
     }
 
     fn received(&mut self, id: usize, result: Result<usize, Errno>, more: bool) {
-        let line = line(&mut self.lines, id);
+        let connection = find(&mut self.connections, id);
         if !more {
-            line.receiving = Receiving::No;
+            connection.receiving = Receiving::No;
         }
         // In the other cases the engine has a step coming, which may not want another receive.
-        let mut pursue = line.is_closing();
+        let mut update_now = connection.is_closing();
         match result {
             Ok(0) => self.worker.engine.input_ended(id),
-            Ok(BUFFER_BYTES) => line.pace = Pace::Bulk,
-            Ok(_) if line.pace == Pace::First => line.pace = Pace::Steady,
+            Ok(BUFFER_BYTES) => connection.mode = ReceiveMode::Bulk,
+            Ok(_) if connection.mode == ReceiveMode::First => {
+                connection.mode = ReceiveMode::Multishot
+            }
             Ok(_) => {}
-            Err(Errno::NOBUFS | Errno::CANCELED | Errno::INTR | Errno::AGAIN) => pursue = true,
+            Err(Errno::NOBUFS | Errno::CANCELED | Errno::INTR | Errno::AGAIN) => update_now = true,
             Err(_) => self.worker.engine.failed(id),
         }
-        if pursue {
-            self.pursue(id);
+        if update_now {
+            self.update_operations(id);
         }
     }
 
     fn sent(&mut self, id: usize, result: Result<Vec<u8>, Errno>) {
-        let line = line(&mut self.lines, id);
-        line.sending = false;
+        let connection = find(&mut self.connections, id);
+        connection.sending = false;
         match result {
-            _ if line.is_closing() => self.pursue(id),
+            _ if connection.is_closing() => self.update_operations(id),
             Ok(output) => self.worker.engine.sent(id, output),
             Err(_) => self.worker.engine.failed(id),
         }
     }
 
     fn sent_part(&mut self, id: usize) {
-        let line = line(&mut self.lines, id);
-        if line.is_closing() {
+        let connection = find(&mut self.connections, id);
+        if connection.is_closing() {
             self.queue.forget_output(id);
             self.sent(id, Err(Errno::CANCELED));
         } else {
-            self.queue.send_rest(id, line.socket.as_raw_fd());
-            self.worker.engine.progressed(id);
+            self.queue.send_rest(id, connection.socket.as_raw_fd());
+            self.worker.engine.sent_part(id);
         }
     }
 
     #[inline]
-    fn carry_out(&mut self, Step { connection: id, output, sequel, order }: Step) {
-        let line = line(&mut self.lines, id);
-        let socket = Socket(line.socket.as_raw_fd());
-        line.order = order;
+    fn apply_step(&mut self, Step { connection: id, output, after_send, action }: Step) {
+        let connection = find(&mut self.connections, id);
+        let socket = Socket(connection.socket.as_raw_fd());
+        connection.action = action;
         if let Some(output) = output {
-            line.sending = true;
-            self.queue.send(id, socket.0, output, sequel);
+            connection.sending = true;
+            self.queue.send(id, socket.0, output, after_send);
         }
-        match order {
-            Order::Linger => socket.shut(Shutdown::Write),
+        match action {
+            SocketAction::Linger => socket.shut(Shutdown::Write),
             // This also fails a send that is waiting.
-            Order::Reset => socket.reset(),
+            SocketAction::Reset => socket.reset(),
             _ => {}
         }
-        self.pursue(id);
+        self.update_operations(id);
     }
 
     /// Brings a connection's operations into line with its order.
     #[inline]
-    fn pursue(&mut self, id: usize) {
-        let line = line(&mut self.lines, id);
-        let reads = matches!(line.order, Order::Read | Order::Linger);
-        let steady = line.pace == Pace::Steady;
-        let cancel = match line.receiving {
+    fn update_operations(&mut self, id: usize) {
+        let connection = find(&mut self.connections, id);
+        let reads = matches!(connection.action, SocketAction::Read | SocketAction::Linger);
+        let multishot = connection.mode == ReceiveMode::Multishot;
+        let cancel = match connection.receiving {
             Receiving::No if reads => {
-                self.queue.receive(id, line.socket.as_raw_fd(), steady);
-                line.receiving = if steady { Receiving::Repeatedly } else { Receiving::Once };
+                self.queue.receive(id, connection.socket.as_raw_fd(), multishot);
+                connection.receiving =
+                    if multishot { Receiving::Multishot } else { Receiving::Once };
                 false
             }
-            Receiving::No if line.is_closing() && !line.sending => return self.close(id),
-            Receiving::Repeatedly => !(reads && steady),
-            Receiving::Once | Receiving::Cancelled => line.is_closing(),
+            Receiving::No if connection.is_closing() && !connection.sending => {
+                return self.close(id);
+            }
+            Receiving::Multishot => !(reads && multishot),
+            Receiving::Once | Receiving::Cancelled => connection.is_closing(),
             Receiving::No => false,
         };
         if cancel {
-            line.receiving = Receiving::Cancelled;
+            connection.receiving = Receiving::Cancelled;
             self.queue.cancel(Op::Receive, id);
         }
     }
 
     fn close(&mut self, id: usize) {
         self.worker.engine.release(id);
-        if let Some(line) = self.lines[id].take() {
-            self.queue.close(line.socket);
+        if let Some(connection) = self.connections[id].take() {
+            self.queue.close(connection.socket);
         }
     }
 }
 
 #[inline]
-fn line(lines: &mut [Option<Line>], id: usize) -> &mut Line {
-    lines[id].as_mut().expect("a line outlives its operations and its steps")
+fn find(connections: &mut [Option<RingConnection>], id: usize) -> &mut RingConnection {
+    connections[id].as_mut().expect("a line outlives its operations and its steps")
 }

@@ -11,7 +11,7 @@ use io_uring::{IoUring, cqueue, opcode, squeue};
 use rustix::io::Errno;
 
 use super::buffers::{BUFFER_BYTES, GROUP, ProvidedBuffers};
-use crate::http::h1::Sequel;
+use crate::http::h1::AfterSend;
 use crate::server::worker::TICK;
 
 const SUBMISSIONS: u32 = 1024;
@@ -26,8 +26,8 @@ pub(super) enum Op {
     Receive,
     Send,
     Accept,
-    Knock,
-    Bell,
+    PollListener,
+    Wake,
     Timer,
     /// A close or a cancellation, whose outcome changes nothing.
     Other,
@@ -38,8 +38,8 @@ impl Op {
         Self::Receive,
         Self::Send,
         Self::Accept,
-        Self::Knock,
-        Self::Bell,
+        Self::PollListener,
+        Self::Wake,
         Self::Timer,
         Self::Other,
     ];
@@ -50,14 +50,14 @@ impl Op {
 }
 
 /// A completion. `more` means that its operation is still running.
-pub(super) enum Event {
-    /// The bytes themselves are in [`Queue::arrivals`].
+pub(super) enum Completion {
+    /// The bytes themselves are in [`RingQueue::arrivals`].
     Received {
         connection: usize,
         result: Result<usize, Errno>,
         more: bool,
     },
-    /// Part of an output went out. [`Queue::send_rest`] or [`Queue::forget_output`] must follow.
+    /// Part of an output went out. [`RingQueue::send_rest`] or [`RingQueue::forget_output`] must follow.
     SentPart {
         connection: usize,
     },
@@ -71,30 +71,30 @@ pub(super) enum Event {
         more: bool,
     },
     /// A listener that was being watched has a connection waiting, or the watch was cancelled.
-    Knocked {
+    ListenerReady {
         listener: usize,
     },
-    Bell,
+    Wake,
     Timer,
 }
 
 #[derive(Default)]
-struct Output {
+struct PendingSend {
     bytes: Vec<u8>,
     sent: usize,
     in_flight: bool,
 }
 
-pub(super) struct Queue {
+pub(super) struct RingQueue {
     ring: IoUring,
     buffers: ManuallyDrop<ProvidedBuffers>,
     /// By connection.
-    outputs: ManuallyDrop<Vec<Output>>,
+    outputs: ManuallyDrop<Vec<PendingSend>>,
     /// Sends since the last wait that complete at once, and are not worth waking up for.
     quiet_sends: usize,
 }
 
-impl Queue {
+impl RingQueue {
     /// Fails before Linux 6.1, and where io_uring is forbidden. It belongs to the calling thread.
     pub fn new() -> io::Result<Self> {
         let ring = IoUring::builder()
@@ -114,9 +114,9 @@ impl Queue {
         self.push(accept.build(), Op::Accept, listener);
     }
 
-    /// Reports once when a listener ([`Op::Knock`]) or the bell ([`Op::Bell`]) is readable.
-    pub fn watch(&mut self, op: Op, index: usize, descriptor: RawFd) {
-        assert!(matches!(op, Op::Knock | Op::Bell));
+    /// Reports once when a listener ([`Op::PollListener`]) or the bell ([`Op::Wake`]) is readable.
+    pub fn poll(&mut self, op: Op, index: usize, descriptor: RawFd) {
+        assert!(matches!(op, Op::PollListener | Op::Wake));
         self.push(opcode::PollAdd::new(Fd(descriptor), libc::POLLIN as u32).build(), op, index);
     }
 
@@ -124,8 +124,8 @@ impl Queue {
         self.push(opcode::Timeout::new(&TICK_TIMESPEC).build(), Op::Timer, 0);
     }
 
-    pub fn receive(&mut self, connection: usize, socket: RawFd, repeatedly: bool) {
-        let entry = if repeatedly {
+    pub fn receive(&mut self, connection: usize, socket: RawFd, multishot: bool) {
+        let entry = if multishot {
             opcode::RecvMulti::new(Fd(socket), GROUP).build()
         } else {
             let once = opcode::Recv::new(Fd(socket), std::ptr::null_mut(), BUFFER_BYTES as u32);
@@ -134,21 +134,27 @@ impl Queue {
         self.push(entry, Op::Receive, connection);
     }
 
-    pub fn send(&mut self, connection: usize, socket: RawFd, bytes: Vec<u8>, sequel: Sequel) {
+    pub fn send(
+        &mut self,
+        connection: usize,
+        socket: RawFd,
+        bytes: Vec<u8>,
+        after_send: AfterSend,
+    ) {
         if self.outputs.len() <= connection {
-            self.outputs.resize_with(connection + 1, Output::default);
+            self.outputs.resize_with(connection + 1, PendingSend::default);
         }
-        let flags = match sequel {
+        let flags = match after_send {
             // Held back for the close, so that it and the FIN share a segment.
-            Sequel::Close => libc::MSG_MORE,
+            AfterSend::Close => libc::MSG_MORE,
             // If the socket is full, its client is behind, and the rest can wait for a tick.
-            Sequel::Nothing if bytes.len() <= QUIET_SEND_MAX_BYTES => {
+            AfterSend::Wait if bytes.len() <= QUIET_SEND_MAX_BYTES => {
                 self.quiet_sends += 1;
                 libc::MSG_DONTWAIT
             }
             _ => 0,
         };
-        *self.idle_output(connection) = Output { bytes, sent: 0, in_flight: false };
+        *self.idle_output(connection) = PendingSend { bytes, sent: 0, in_flight: false };
         self.submit_output(connection, socket, flags);
     }
 
@@ -167,10 +173,10 @@ impl Queue {
     }
 
     pub fn forget_output(&mut self, connection: usize) {
-        *self.idle_output(connection) = Output::default();
+        *self.idle_output(connection) = PendingSend::default();
     }
 
-    fn idle_output(&mut self, connection: usize) -> &mut Output {
+    fn idle_output(&mut self, connection: usize) -> &mut PendingSend {
         let output = &mut self.outputs[connection];
         assert!(!output.in_flight, "the kernel is still reading this output");
         output
@@ -199,14 +205,14 @@ impl Queue {
 
     fn enter(&mut self, completions: usize) {
         if let Err(error) = self.ring.submit_and_wait(completions) {
-            let passing = [libc::EINTR, libc::EAGAIN, libc::EBUSY, libc::ENOMEM];
-            let passes = error.raw_os_error().is_some_and(|code| passing.contains(&code));
-            assert!(passes, "io_uring has stopped working: {error}");
+            let transient = [libc::EINTR, libc::EAGAIN, libc::EBUSY, libc::ENOMEM];
+            let is_transient = error.raw_os_error().is_some_and(|code| transient.contains(&code));
+            assert!(is_transient, "io_uring has stopped working: {error}");
         }
     }
 
     /// Submits, sleeps until something besides a quiet send completes, and appends all that has.
-    pub fn wait(&mut self, events: &mut Vec<Event>) {
+    pub fn wait(&mut self, completions: &mut Vec<Completion>) {
         self.buffers.recycle();
         let quiet_sends = std::mem::take(&mut self.quiet_sends).min(SUBMISSIONS as usize);
         self.enter(quiet_sends + 1);
@@ -215,23 +221,23 @@ impl Queue {
             let (index, more) = ((token >> 8) as usize, cqueue::more(flags));
             let code = completion.result();
             let result = usize::try_from(code).map_err(|_| Errno::from_raw_os_error(-code));
-            events.push(match Op::ALL[usize::from(token as u8)] {
+            completions.push(match Op::ALL[usize::from(token as u8)] {
                 Op::Receive => {
                     if let Some(buffer) = cqueue::buffer_select(flags) {
                         // SAFETY: this is that completion.
-                        unsafe { self.buffers.note_filled(index, buffer, result.unwrap_or(0)) };
+                        unsafe { self.buffers.mark_filled(index, buffer, result.unwrap_or(0)) };
                     }
-                    Event::Received { connection: index, result, more }
+                    Completion::Received { connection: index, result, more }
                 }
                 Op::Send => self.outputs[index].complete(index, result),
                 Op::Accept => {
                     // SAFETY: an accept's result is a new descriptor that nothing else owns.
                     let result = result.map(|_| unsafe { OwnedFd::from_raw_fd(code) });
-                    Event::Accepted { listener: index, result, more }
+                    Completion::Accepted { listener: index, result, more }
                 }
-                Op::Knock => Event::Knocked { listener: index },
-                Op::Bell => Event::Bell,
-                Op::Timer => Event::Timer,
+                Op::PollListener => Completion::ListenerReady { listener: index },
+                Op::Wake => Completion::Wake,
+                Op::Timer => Completion::Timer,
                 Op::Other => continue,
             });
         }
@@ -243,19 +249,19 @@ impl Queue {
     }
 }
 
-impl Output {
-    fn complete(&mut self, connection: usize, result: Result<usize, Errno>) -> Event {
+impl PendingSend {
+    fn complete(&mut self, connection: usize, result: Result<usize, Errno>) -> Completion {
         self.in_flight = false;
         self.sent += result.unwrap_or(0);
         if matches!(result, Ok(_) | Err(Errno::AGAIN)) && self.sent < self.bytes.len() {
-            return Event::SentPart { connection };
+            return Completion::SentPart { connection };
         }
         let bytes = std::mem::take(&mut self.bytes);
-        Event::Sent { connection, result: result.map(|_| bytes) }
+        Completion::Sent { connection, result: result.map(|_| bytes) }
     }
 }
 
-impl Drop for Queue {
+impl Drop for RingQueue {
     fn drop(&mut self) {
         // Closing a ring ends its operations only some time later.
         let _ = self.ring.submit();

@@ -19,16 +19,16 @@ use super::Listener;
 use super::socket::Socket;
 use super::worker::Worker;
 use crate::http::Service;
-use crate::http::h1::{Order, Step};
-use tasks::{Event, Gate, Inbox, Line};
+use crate::http::h1::{SocketAction, Step};
+use tasks::{EventQueue, Handoff, TaskEvent, TaskLink};
 
 /// A waiting read needs a buffer of its own here, so it is small.
 const READ_BUFFER_BYTES: usize = 4 * 1024;
 
 /// A monoio runtime that is ready to serve.
-pub(super) struct Runtime(FusionRuntime<TimeDriver<IoUringDriver>, TimeDriver<LegacyDriver>>);
+pub(super) struct MonoioRuntime(FusionRuntime<TimeDriver<IoUringDriver>, TimeDriver<LegacyDriver>>);
 
-impl Runtime {
+impl MonoioRuntime {
     pub fn on_uring() -> io::Result<Self> {
         let runtime = RuntimeBuilder::<IoUringDriver>::new().enable_timer().build()?;
         if !monoio::utils::detect_uring() {
@@ -64,15 +64,15 @@ impl Runtime {
     }
 }
 
-struct Door {
+struct Acceptor {
     listener: Listener,
-    gate: Rc<Gate<()>>,
+    handoff: Rc<Handoff<()>>,
     watched: bool,
 }
 
 /// The driver's side of a connection.
-struct Open {
-    line: Rc<Line>,
+struct MonoioConnection {
+    link: Rc<TaskLink>,
     socket: Socket,
     /// The read buffer, unless the reading task has it.
     buffer: Option<Vec<u8>>,
@@ -80,145 +80,149 @@ struct Open {
 
 struct MonoioDriver<S> {
     worker: Worker<S>,
-    inbox: Rc<Inbox>,
-    bell: Rc<Gate<()>>,
-    doors: Vec<Door>,
+    queue: Rc<EventQueue>,
+    wakeup: Rc<Handoff<()>>,
+    acceptors: Vec<Acceptor>,
     /// By the engine's number for the connection.
-    open: Vec<Option<Open>>,
+    connections: Vec<Option<MonoioConnection>>,
     accept_flags: SocketFlags,
 }
 
 impl<S: Service> MonoioDriver<S> {
     fn new(worker: Worker<S>, listeners: Vec<Listener>, flags: SocketFlags) -> io::Result<Self> {
-        let inbox = Rc::new(Inbox::default());
-        monoio::spawn(tasks::keep_time(Rc::clone(&inbox)));
-        let bell = watch(&worker.post.bell, &inbox, || Event::Bell)?;
-        bell.pass(());
-        let mut doors = Vec::new();
+        let queue = Rc::new(EventQueue::default());
+        monoio::spawn(tasks::tick(Rc::clone(&queue)));
+        let wakeup = watch(&worker.control.wake_fd, &queue, || TaskEvent::Wake)?;
+        wakeup.give(());
+        let mut acceptors = Vec::new();
         for (index, listener) in listeners.into_iter().enumerate() {
-            let gate = watch(&listener.socket, &inbox, move || Event::Knocked(index))?;
-            doors.push(Door { listener, gate, watched: false });
+            let handoff = watch(&listener.socket, &queue, move || TaskEvent::ListenerReady(index))?;
+            acceptors.push(Acceptor { listener, handoff, watched: false });
         }
-        Ok(Self { worker, inbox, bell, doors, open: Vec::new(), accept_flags: flags })
+        Ok(Self { worker, queue, wakeup, acceptors, connections: Vec::new(), accept_flags: flags })
     }
 
     async fn run(&mut self) {
         let mut events = Vec::new();
         while !self.worker.is_draining() || self.worker.engine.open_connections() > 0 {
-            self.tend_doors();
-            self.inbox.collect(&mut events).await;
+            self.arm_acceptors();
+            self.queue.collect(&mut events).await;
             self.worker.begin_round();
             self.worker.engine.receive(events.iter().filter_map(|event| match event {
-                Event::Read(line, Ok(length), buffer) if !line.reader.is_closed() => {
-                    Some((line.id, &buffer[..*length]))
+                TaskEvent::Read(link, Ok(length), buffer) if !link.reader.is_closed() => {
+                    Some((link.id, &buffer[..*length]))
                 }
                 _ => None,
             }));
-            events.drain(..).for_each(|event| self.note(event));
-            self.worker.attend();
+            events.drain(..).for_each(|event| self.handle_event(event));
+            self.worker.run_housekeeping();
             if self.worker.is_draining() {
-                self.close_doors();
+                self.close_acceptors();
             }
             while let Some(step) = self.worker.engine.next_step() {
-                self.carry_out(step);
+                self.apply_step(step);
             }
         }
-        self.bell.close();
+        self.wakeup.close();
     }
 
-    fn note(&mut self, event: Event) {
+    fn handle_event(&mut self, event: TaskEvent) {
         let engine = &mut self.worker.engine;
         match event {
             // Its number may belong to another connection by now.
-            Event::Read(line, ..) | Event::WrotePart(line) | Event::Wrote(line, _)
-                if line.reader.is_closed() => {}
-            Event::Read(line, Err(_), _) | Event::Wrote(line, Err(_)) => engine.failed(line.id),
-            Event::Read(line, Ok(0), _) => engine.input_ended(line.id),
-            Event::Read(line, Ok(_), buffer) => {
-                if let Some(open) = &mut self.open[line.id] {
-                    open.buffer = Some(buffer);
+            TaskEvent::Read(link, ..) | TaskEvent::WrotePart(link) | TaskEvent::Wrote(link, _)
+                if link.reader.is_closed() => {}
+            TaskEvent::Read(link, Err(_), _) | TaskEvent::Wrote(link, Err(_)) => {
+                engine.failed(link.id)
+            }
+            TaskEvent::Read(link, Ok(0), _) => engine.input_ended(link.id),
+            TaskEvent::Read(link, Ok(_), buffer) => {
+                if let Some(connection) = &mut self.connections[link.id] {
+                    connection.buffer = Some(buffer);
                 }
             }
-            Event::WrotePart(line) => engine.progressed(line.id),
-            Event::Wrote(line, Ok(output)) => engine.sent(line.id, output),
-            Event::Knocked(index) => self.knocked(index),
-            Event::Bell => {
-                self.worker.post.silence();
-                self.bell.pass(());
+            TaskEvent::WrotePart(link) => engine.sent_part(link.id),
+            TaskEvent::Wrote(link, Ok(output)) => engine.sent(link.id, output),
+            TaskEvent::ListenerReady(index) => self.accept_waiting(index),
+            TaskEvent::Wake => {
+                self.worker.control.clear_wakeup();
+                self.wakeup.give(());
             }
-            Event::Timer => {}
+            TaskEvent::Timer => {}
         }
     }
 
-    fn carry_out(&mut self, Step { connection: id, output, order, .. }: Step) {
-        let Some(open) = &mut self.open[id] else { return };
+    fn apply_step(&mut self, Step { connection: id, output, action, .. }: Step) {
+        let Some(connection) = &mut self.connections[id] else { return };
         if let Some(output) = output {
-            open.line.writer.pass(output);
+            connection.link.writer.give(output);
         }
-        match order {
-            Order::Linger => open.socket.shut(Shutdown::Write),
-            Order::Close if open.buffer.is_none() => open.socket.shut(Shutdown::Read),
-            Order::Reset => open.socket.reset(),
+        match action {
+            SocketAction::Linger => connection.socket.shut(Shutdown::Write),
+            SocketAction::Close if connection.buffer.is_none() => {
+                connection.socket.shut(Shutdown::Read)
+            }
+            SocketAction::Reset => connection.socket.reset(),
             _ => {}
         }
-        if matches!(order, Order::Close | Order::Reset) {
-            open.line.reader.close();
-            open.line.writer.close();
-            self.open[id] = None;
+        if matches!(action, SocketAction::Close | SocketAction::Reset) {
+            connection.link.reader.close();
+            connection.link.writer.close();
+            self.connections[id] = None;
             self.worker.engine.release(id);
-        } else if let Some(buffer) = open.buffer.take_if(|_| order != Order::Pause) {
-            open.line.reader.pass(buffer);
+        } else if let Some(buffer) = connection.buffer.take_if(|_| action != SocketAction::Pause) {
+            connection.link.reader.give(buffer);
         }
     }
 
-    fn tend_doors(&mut self) {
+    fn arm_acceptors(&mut self) {
         if self.worker.may_accept() {
-            for door in self.doors.iter_mut().filter(|door| !door.watched) {
-                door.watched = true;
-                door.gate.pass(());
+            for acceptor in self.acceptors.iter_mut().filter(|acceptor| !acceptor.watched) {
+                acceptor.watched = true;
+                acceptor.handoff.give(());
             }
         }
     }
 
-    fn close_doors(&mut self) {
-        (0..self.doors.len()).for_each(|index| self.knocked(index));
-        self.doors.drain(..).for_each(|door| door.gate.close());
+    fn close_acceptors(&mut self) {
+        (0..self.acceptors.len()).for_each(|index| self.accept_waiting(index));
+        self.acceptors.drain(..).for_each(|acceptor| acceptor.handoff.close());
     }
 
-    fn knocked(&mut self, index: usize) {
+    fn accept_waiting(&mut self, index: usize) {
         for nth in 0.. {
-            let Some(door) = self.doors.get_mut(index) else { break };
-            door.watched = false;
-            let accepted = self.worker.accept(&door.listener, self.accept_flags, nth);
+            let Some(acceptor) = self.acceptors.get_mut(index) else { break };
+            acceptor.watched = false;
+            let accepted = self.worker.accept(&acceptor.listener, self.accept_flags, nth);
             let Some((id, socket)) = accepted else { break };
-            if self.adopt(id, socket).is_err() {
+            if self.add_connection(id, socket).is_err() {
                 self.worker.engine.release(id);
             }
         }
     }
 
-    fn adopt(&mut self, id: usize, descriptor: OwnedFd) -> io::Result<()> {
-        if self.open.len() <= id {
-            self.open.resize_with(id + 1, || None);
+    fn add_connection(&mut self, id: usize, descriptor: OwnedFd) -> io::Result<()> {
+        if self.connections.len() <= id {
+            self.connections.resize_with(id + 1, || None);
         }
         let socket = Socket(descriptor.as_raw_fd());
         let (reading, writing) = TcpStream::from_std(descriptor.into())?.into_split();
-        let line = Rc::new(Line { id, ..Line::default() });
-        monoio::spawn(tasks::read(reading, Rc::clone(&line), Rc::clone(&self.inbox)));
-        monoio::spawn(tasks::write(writing, Rc::clone(&line), Rc::clone(&self.inbox)));
+        let link = Rc::new(TaskLink { id, ..TaskLink::default() });
+        monoio::spawn(tasks::read(reading, Rc::clone(&link), Rc::clone(&self.queue)));
+        monoio::spawn(tasks::write(writing, Rc::clone(&link), Rc::clone(&self.queue)));
         let buffer = Some(Vec::with_capacity(READ_BUFFER_BYTES));
-        self.open[id] = Some(Open { line, socket, buffer });
+        self.connections[id] = Some(MonoioConnection { link, socket, buffer });
         Ok(())
     }
 }
 
 fn watch(
     descriptor: impl AsFd,
-    inbox: &Rc<Inbox>,
-    event: impl Fn() -> Event + 'static,
-) -> io::Result<Rc<Gate<()>>> {
+    queue: &Rc<EventQueue>,
+    event: impl Fn() -> TaskEvent + 'static,
+) -> io::Result<Rc<Handoff<()>>> {
     let watched = UnixStream::from_std(descriptor.as_fd().try_clone_to_owned()?.into())?;
-    let gate = Rc::new(Gate::default());
-    monoio::spawn(tasks::watch(watched, Rc::clone(&gate), Rc::clone(inbox), event));
-    Ok(gate)
+    let handoff = Rc::new(Handoff::default());
+    monoio::spawn(tasks::watch(watched, Rc::clone(&handoff), Rc::clone(queue), event));
+    Ok(handoff)
 }

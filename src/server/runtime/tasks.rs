@@ -17,30 +17,30 @@ use monoio::net::UnixStream;
 use crate::server::worker::TICK;
 
 /// What the tasks report.
-pub(super) enum Event {
-    Read(Rc<Line>, io::Result<usize>, Vec<u8>),
-    WrotePart(Rc<Line>),
-    Wrote(Rc<Line>, io::Result<Vec<u8>>),
-    Knocked(usize),
-    Bell,
+pub(super) enum TaskEvent {
+    Read(Rc<TaskLink>, io::Result<usize>, Vec<u8>),
+    WrotePart(Rc<TaskLink>),
+    Wrote(Rc<TaskLink>, io::Result<Vec<u8>>),
+    ListenerReady(usize),
+    Wake,
     Timer,
 }
 
 /// Passes one value at a time to a task.
-pub(super) struct Gate<T> {
+pub(super) struct Handoff<T> {
     value: Cell<Option<T>>,
     waker: Cell<Option<Waker>>,
     closed: Cell<bool>,
 }
 
-impl<T> Default for Gate<T> {
+impl<T> Default for Handoff<T> {
     fn default() -> Self {
         Self { value: Cell::new(None), waker: Cell::new(None), closed: Cell::new(false) }
     }
 }
 
-impl<T> Gate<T> {
-    pub fn pass(&self, value: T) {
+impl<T> Handoff<T> {
+    pub fn give(&self, value: T) {
         self.value.set(Some(value));
         self.wake();
     }
@@ -82,44 +82,52 @@ impl<T> Gate<T> {
 
 /// Gathers the events of a round.
 #[derive(Default)]
-pub(super) struct Inbox {
-    events: RefCell<Vec<Event>>,
-    news: Gate<()>,
+pub(super) struct EventQueue {
+    events: RefCell<Vec<TaskEvent>>,
+    not_empty: Handoff<()>,
 }
 
-impl Inbox {
-    fn report(&self, event: Event) {
+impl EventQueue {
+    fn report(&self, event: TaskEvent) {
         self.events.borrow_mut().push(event);
-        self.news.pass(());
+        self.not_empty.give(());
     }
 
     /// Waits for events, and swaps them into the empty `events`. The caller is woken behind the
     /// tasks that are ready already, so it gets all of theirs together.
-    pub async fn collect(&self, events: &mut Vec<Event>) {
-        self.news.next().await;
+    pub async fn collect(&self, events: &mut Vec<TaskEvent>) {
+        self.not_empty.next().await;
         std::mem::swap(events, &mut self.events.borrow_mut());
     }
 }
 
 /// What a connection's two tasks share with the driver.
 #[derive(Default)]
-pub(super) struct Line {
+pub(super) struct TaskLink {
     pub id: usize,
     /// Takes the buffer to read into.
-    pub reader: Gate<Vec<u8>>,
+    pub reader: Handoff<Vec<u8>>,
     /// Takes the bytes to write.
-    pub writer: Gate<Vec<u8>>,
+    pub writer: Handoff<Vec<u8>>,
 }
 
-pub(super) async fn read(mut stream: impl AsyncReadRent, line: Rc<Line>, inbox: Rc<Inbox>) {
-    while let Some(buffer) = line.reader.next().await {
+pub(super) async fn read(
+    mut stream: impl AsyncReadRent,
+    link: Rc<TaskLink>,
+    queue: Rc<EventQueue>,
+) {
+    while let Some(buffer) = link.reader.next().await {
         let (result, buffer) = stream.read(buffer).await;
-        inbox.report(Event::Read(Rc::clone(&line), result, buffer));
+        queue.report(TaskEvent::Read(Rc::clone(&link), result, buffer));
     }
 }
 
-pub(super) async fn write(mut stream: impl AsyncWriteRent, line: Rc<Line>, inbox: Rc<Inbox>) {
-    while let Some(mut output) = line.writer.next().await {
+pub(super) async fn write(
+    mut stream: impl AsyncWriteRent,
+    link: Rc<TaskLink>,
+    queue: Rc<EventQueue>,
+) {
+    while let Some(mut output) = link.writer.next().await {
         let mut sent = 0;
         let result = loop {
             let (result, rest) = stream.write(output.slice(sent..)).await;
@@ -130,9 +138,9 @@ pub(super) async fn write(mut stream: impl AsyncWriteRent, line: Rc<Line>, inbox
                 Ok(count) => sent += count,
                 Err(error) => break Err(error),
             }
-            inbox.report(Event::WrotePart(Rc::clone(&line)));
+            queue.report(TaskEvent::WrotePart(Rc::clone(&link)));
         };
-        inbox.report(Event::Wrote(Rc::clone(&line), result));
+        queue.report(TaskEvent::Wrote(Rc::clone(&link), result));
     }
 }
 
@@ -140,20 +148,21 @@ pub(super) async fn write(mut stream: impl AsyncWriteRent, line: Rc<Line>, inbox
 /// descriptor: the type is only monoio's way to wait on one.
 pub(super) async fn watch(
     watched: UnixStream,
-    gate: Rc<Gate<()>>,
-    inbox: Rc<Inbox>,
-    event: impl Fn() -> Event,
+    handoff: Rc<Handoff<()>>,
+    queue: Rc<EventQueue>,
+    event: impl Fn() -> TaskEvent,
 ) {
-    while gate.next().await.is_some() && gate.unless_closed(watched.readable(false)).await.is_some()
+    while handoff.next().await.is_some()
+        && handoff.unless_closed(watched.readable(false)).await.is_some()
     {
-        inbox.report(event());
+        queue.report(event());
     }
 }
 
 /// Starts rounds on an idle worker. A busy one sees the time in its rounds anyway.
-pub(super) async fn keep_time(inbox: Rc<Inbox>) {
+pub(super) async fn tick(queue: Rc<EventQueue>) {
     loop {
         monoio::time::sleep(TICK).await;
-        inbox.report(Event::Timer);
+        queue.report(TaskEvent::Timer);
     }
 }

@@ -3,7 +3,7 @@
 mod binary;
 mod drivers;
 mod framing;
-mod patience;
+mod limits;
 mod rig;
 mod splits;
 mod tls;

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::net::Ipv4Addr;
 use std::sync::{Arc, LazyLock, mpsc};
 
-use shorthop::http::h1::{Engine, Order};
+use shorthop::http::h1::{Engine, SocketAction};
 use shorthop::http::{
     Handled, ListenerKind, Mailbox, Peer, Reply, Request, Responder, Response, Service,
 };
@@ -65,7 +65,7 @@ impl Service for Echo {
 #[derive(Debug, Default)]
 pub struct Client {
     pub received: Vec<u8>,
-    pub order: Option<Order>,
+    pub action: Option<SocketAction>,
     pub stopped_reading: bool,
     unread: Option<Vec<u8>>,
 }
@@ -73,11 +73,14 @@ pub struct Client {
 impl Client {
     /// Whether the server has sent its FIN or reset.
     pub fn is_over(&self) -> bool {
-        matches!(self.order, Some(Order::Linger | Order::Close | Order::Reset))
+        matches!(
+            self.action,
+            Some(SocketAction::Linger | SocketAction::Close | SocketAction::Reset)
+        )
     }
 
     pub fn is_closed(&self) -> bool {
-        matches!(self.order, Some(Order::Close | Order::Reset))
+        matches!(self.action, Some(SocketAction::Close | SocketAction::Reset))
     }
 }
 
@@ -115,14 +118,16 @@ impl Rig {
 
     /// Carries out steps until there are none.
     pub fn settle(&mut self) {
-        self.engine.collect_mail();
+        self.engine.deliver_deferred();
         while let Some(step) = self.engine.next_step() {
             let client = self.clients.get_mut(&step.connection).expect("a known connection");
             assert!(!client.is_closed(), "a step came after the close");
             assert!(step.output.is_none() || !client.is_over(), "output came after the FIN");
             assert!(step.output.is_none() || client.unread.is_none(), "two outputs at once");
-            if !(client.is_over() && matches!(step.order, Order::Read | Order::Pause)) {
-                client.order = Some(step.order);
+            if !(client.is_over()
+                && matches!(step.action, SocketAction::Read | SocketAction::Pause))
+            {
+                client.action = Some(step.action);
             }
             client.unread = client.unread.take().or(step.output);
             if !client.stopped_reading {

@@ -5,34 +5,34 @@ use std::mem;
 
 use crossbeam::channel::Sender;
 
-use super::input::recall;
-use super::{Connection, Context, Order, Phase};
-use crate::http::h1::reply::Manner;
-use crate::http::mailbox::Letter;
+use super::input::reparse_head;
+use super::{Connection, Context, Phase, SocketAction};
+use crate::http::h1::reply::ReplyFraming;
+use crate::http::mailbox::ReplyPart;
 use crate::http::{Reply, Response, Service};
 
 /// A request that another thread is answering.
-pub(super) struct Deferred {
+pub(super) struct DeferredRequest {
     serial: u64,
     /// Kept to tell the service which request was answered.
     head: Vec<u8>,
-    manner: Manner,
+    framing: ReplyFraming,
     /// Lets a streaming writer go on. Dropping it tells the writer that the client has gone.
-    grant: Option<Sender<()>>,
+    credits: Option<Sender<()>>,
     /// Pieces written to the output whose credit has not been given back.
-    owed_pieces: usize,
+    owed_credits: usize,
 }
 
-impl Deferred {
-    pub fn new(serial: u64, head: Vec<u8>, manner: Manner) -> Self {
-        Self { serial, head, manner, grant: None, owed_pieces: 0 }
+impl DeferredRequest {
+    pub fn new(serial: u64, head: Vec<u8>, framing: ReplyFraming) -> Self {
+        Self { serial, head, framing, credits: None, owed_credits: 0 }
     }
 
-    pub fn grant_credit(&mut self) {
-        if let Some(grant) = &self.grant {
-            for _ in 0..mem::take(&mut self.owed_pieces) {
+    pub fn return_credits(&mut self) {
+        if let Some(credits) = &self.credits {
+            for _ in 0..mem::take(&mut self.owed_credits) {
                 // A writer that has finished needs none.
-                let _ = grant.try_send(());
+                let _ = credits.try_send(());
             }
         }
     }
@@ -40,67 +40,67 @@ impl Deferred {
 
 impl Connection {
     /// A letter about any request but the one that is waiting is dropped.
-    pub fn deliver<S: Service>(&mut self, serial: u64, letter: Letter, context: &mut Context<S>) {
+    pub fn deliver<S: Service>(&mut self, serial: u64, part: ReplyPart, context: &mut Context<S>) {
         let deferred = match &mut self.phase {
             Phase::Deferred(deferred) if deferred.serial == serial => deferred,
             _ => return,
         };
-        let manner = deferred.manner;
-        match letter {
-            Letter::Whole(response) => self.answer(&response, None, context),
-            Letter::Start(response, grant) => self.answer(&response, Some(grant), context),
-            Letter::Piece(piece) => {
-                deferred.owed_pieces += 1;
-                self.write_piece(&piece, manner, context);
+        let framing = deferred.framing;
+        match part {
+            ReplyPart::Whole(response) => self.answer(&response, None, context),
+            ReplyPart::Start(response, credits) => self.answer(&response, Some(credits), context),
+            ReplyPart::Chunk(chunk) => {
+                deferred.owed_credits += 1;
+                self.write_chunk(&chunk, framing, context);
             }
-            Letter::End => {
-                self.write_piece(b"", manner, context);
-                self.conclude(manner, context);
+            ReplyPart::End => {
+                self.write_chunk(b"", framing, context);
+                self.finish_reply(framing, context);
             }
-            Letter::Abort => self.abandon(Order::Reset),
+            ReplyPart::Abort => self.abort(SocketAction::Reset),
         }
     }
 
-    /// Writes a whole response or, given a `grant`, the head of a streamed one.
+    /// Writes a whole response or, given a `credits`, the head of a streamed one.
     fn answer<S: Service>(
         &mut self,
         response: &Response,
-        grant: Option<Sender<()>>,
+        credits: Option<Sender<()>>,
         context: &mut Context<S>,
     ) {
         let Phase::Deferred(mut deferred) = mem::replace(&mut self.phase, Phase::Ready) else {
             unreachable!("only a deferred request is answered");
         };
-        let request = recall(&deferred.head).map(|head| head.request);
-        context.note_reply(response.status, request.as_ref(), &self.peer);
+        let request = reparse_head(&deferred.head).map(|head| head.request);
+        context.record_reply(response.status, request.as_ref(), &self.peer);
         context.buffers.reclaim(&mut deferred.head);
 
         // Without chunks, only a close can end a body of unknown length.
-        deferred.manner.close |=
-            context.draining || (grant.is_some() && deferred.manner.old_client);
-        let reply = self.reply(deferred.manner, context);
-        if grant.is_some() {
-            reply.head_of(response).open_ended();
+        deferred.framing.close |=
+            context.draining || (credits.is_some() && deferred.framing.is_http10);
+        let reply = self.reply(deferred.framing, context);
+        if credits.is_some() {
+            reply.head_of(response).start_stream();
         } else {
             let _ = reply.send(response);
         }
-        if grant.is_none() || deferred.manner.head_only {
-            self.conclude(deferred.manner, context);
+        if credits.is_none() || deferred.framing.head_only {
+            self.finish_reply(deferred.framing, context);
         } else {
-            deferred.grant = grant;
+            deferred.credits = credits;
             self.phase = Phase::Deferred(deferred);
         }
     }
 
     /// An empty piece is the last chunk.
-    fn write_piece<S>(&mut self, piece: &[u8], manner: Manner, context: &mut Context<S>) {
+    fn write_chunk<S>(&mut self, chunk: &[u8], framing: ReplyFraming, context: &mut Context<S>) {
         let output = context.buffers.fill(&mut self.output);
-        if manner.old_client {
-            output.extend_from_slice(piece);
+        if framing.is_http10 {
+            output.extend_from_slice(chunk);
         } else {
-            write!(output, "{:x}\r\n", piece.len()).expect("a vector takes any write");
-            output.reserve(piece.len() + 2);
-            output.extend_from_slice(piece);
+            write!(output, "{:x}\r\n", chunk.len()).expect("a vector takes any write");
+            output.reserve(chunk.len() + 2);
+            output.extend_from_slice(chunk);
             output.extend_from_slice(b"\r\n");
         }
     }

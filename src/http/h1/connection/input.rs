@@ -2,11 +2,11 @@
 
 use std::mem;
 
-use super::{Connection, Context, Deferred, Order, Phase};
+use super::{Connection, Context, DeferredRequest, Phase, SocketAction};
 use crate::http::h1::body::BodyReader;
-use crate::http::h1::reply::{Manner, ReplyWriter};
-use crate::http::h1::{Flow, Head, Refusal, parse_head};
-use crate::http::mailbox::Ticket;
+use crate::http::h1::reply::{ReplyFraming, ReplyWriter};
+use crate::http::h1::{Head, RequestError, TlsState, parse_head};
+use crate::http::mailbox::RequestId;
 use crate::http::{Reply, Request, Response, Service};
 
 /// A request whose body is still arriving.
@@ -23,7 +23,7 @@ impl Upload {
 }
 
 /// Parses a head again that was kept as bytes.
-pub(super) fn recall(head: &[u8]) -> Option<Head<'_>> {
+pub(super) fn reparse_head(head: &[u8]) -> Option<Head<'_>> {
     parse_head(head).ok().flatten()
 }
 
@@ -33,26 +33,26 @@ impl Connection {
     pub fn is_between_requests(&self) -> bool {
         matches!(self.phase, Phase::Ready)
             && self.input.is_empty()
-            && self.cipher.is_none()
+            && self.tls.is_none()
             && !self.is_backed_up()
     }
 
     /// Keeps received bytes for the next step.
-    pub fn store<S>(&mut self, bytes: &[u8], context: &mut Context<S>) {
+    pub fn buffer_input<S>(&mut self, bytes: &[u8], context: &mut Context<S>) {
         let starts_wait = match &mut self.phase {
             Phase::Ready => self.input.is_empty() && self.has_had_request,
             Phase::Uploading(_) => true,
             Phase::Deferred(_) => false,
             Phase::Closing { linger } => return *linger = true,
-            Phase::Lingering => return self.note_progress(context.now),
-            Phase::Ending(_) | Phase::Gone => return,
+            Phase::Lingering => return self.record_progress(context.now),
+            Phase::Ending(_) | Phase::Closed => return,
         };
         let input = context.buffers.fill(&mut self.input);
-        match self.cipher.as_mut().map(|cipher| cipher.decrypt(bytes, input)) {
+        match self.tls.as_mut().map(|tls| tls.decrypt(bytes, input)) {
             None => input.extend_from_slice(bytes),
-            Some(Flow::Open) => {}
-            Some(Flow::Ended) => self.input_ended = true,
-            Some(Flow::Broken) => {
+            Some(TlsState::Open) => {}
+            Some(TlsState::Ended) => self.input_ended = true,
+            Some(TlsState::Broken) => {
                 input.clear();
                 self.phase = Phase::Closing { linger: true };
             }
@@ -60,7 +60,7 @@ impl Connection {
         if self.input.is_empty() {
             context.buffers.reclaim(&mut self.input);
         } else if starts_wait {
-            self.since_millis = context.now.steady_millis;
+            self.wait_start_millis = context.now.steady_millis;
         }
     }
 
@@ -73,19 +73,28 @@ impl Connection {
     #[inline]
     pub fn dispatch<S: Service>(&mut self, head: &Head<'_>, context: &mut Context<S>) {
         self.has_had_request = true;
-        let manner = Manner { close: head.manner.close || context.draining, ..head.manner };
-        let ticket = Ticket { connection: self.id, serial: context.serial + 1 };
+        let framing = ReplyFraming {
+            close: head.reply_framing.close || context.draining,
+            ..head.reply_framing
+        };
+        let request_id = RequestId { connection: self.id, serial: context.serial + 1 };
         let output = context.buffers.fill(&mut self.output);
-        let reply =
-            ReplyWriter { output, date: &context.date, manner, mailbox: &context.mailbox, ticket };
+        let reply = ReplyWriter {
+            output,
+            date: &context.date,
+            framing,
+            mailbox: &context.mailbox,
+            request_id,
+        };
         if let Some(status) = context.service.handle(&head.request, &self.peer, reply).status() {
-            context.note_reply(status, Some(&head.request), &self.peer);
-            self.conclude(manner, context);
+            context.record_reply(status, Some(&head.request), &self.peer);
+            self.finish_reply(framing, context);
         } else {
-            context.serial = ticket.serial;
+            context.serial = request_id.serial;
             let mut kept = context.buffers.take();
             kept.extend_from_slice(head.bytes);
-            self.phase = Phase::Deferred(Box::new(Deferred::new(ticket.serial, kept, manner)));
+            self.phase =
+                Phase::Deferred(Box::new(DeferredRequest::new(request_id.serial, kept, framing)));
         }
     }
 
@@ -117,7 +126,7 @@ impl Connection {
         if self.input_ended && needs_input && !self.is_backed_up() {
             let is_flushed = self.output.is_empty() && !self.is_sending();
             let closing = Phase::Closing { linger: false };
-            self.phase = if is_flushed { Phase::Ending(Order::Close) } else { closing };
+            self.phase = if is_flushed { Phase::Ending(SocketAction::Close) } else { closing };
         }
     }
 
@@ -139,8 +148,8 @@ impl Connection {
                 }
                 head.bytes.len()
             }
-            Err(refusal) => {
-                self.refuse(refusal, input, context);
+            Err(error) => {
+                self.reject(error, input, context);
                 input.len()
             }
         }
@@ -148,9 +157,9 @@ impl Connection {
 
     fn begin_upload<S: Service>(&mut self, head: &Head<'_>, context: &mut Context<S>) {
         let limit_bytes = context.service.body_limit_bytes(&head.request, &self.peer);
-        let body = match BodyReader::new(head.framing, limit_bytes) {
+        let body = match BodyReader::new(head.body_framing, limit_bytes) {
             Ok(body) => body,
-            Err(refusal) => return self.refuse(refusal, head.bytes, context),
+            Err(error) => return self.reject(error, head.bytes, context),
         };
         if head.expects_continue {
             let output = context.buffers.fill(&mut self.output);
@@ -159,7 +168,7 @@ impl Connection {
         let began_millis = context.now.steady_millis;
         let upload = Upload { head: head.bytes.to_vec(), began_millis, body };
         self.phase = Phase::Uploading(Box::new(upload));
-        self.since_millis = began_millis;
+        self.wait_start_millis = began_millis;
     }
 
     fn read_body<S: Service>(&mut self, input: &[u8], context: &mut Context<S>) -> usize {
@@ -168,9 +177,9 @@ impl Connection {
         };
         let outcome = upload.body.read(input);
         match outcome {
-            Err(refusal) => self.refuse(refusal, &upload.head, context),
+            Err(error) => self.reject(error, &upload.head, context),
             Ok(_) if upload.body.is_complete() => {
-                let head = recall(&upload.head).expect("these bytes were a head before");
+                let head = reparse_head(&upload.head).expect("these bytes were a head before");
                 let request = Request { body: &upload.body.bytes, ..head.request };
                 self.dispatch(&Head { request, ..head }, context);
             }
@@ -181,20 +190,20 @@ impl Connection {
 
     /// Answers the request that starts `head` with an error, and closes.
     #[cold]
-    pub(super) fn refuse<S: Service>(
+    pub(super) fn reject<S: Service>(
         &mut self,
-        refusal: Refusal,
+        error: RequestError,
         head: &[u8],
         context: &mut Context<S>,
     ) {
-        let manner =
-            Manner { head_only: head.starts_with(b"HEAD "), old_client: false, close: true };
-        let request = recall(head).map(|head| head.request);
-        let response = (request.as_ref().filter(|_| refusal.status == 413))
-            .and_then(|request| context.service.too_large(request, &self.peer, refusal.detail))
-            .unwrap_or_else(|| Response::problem(refusal.status, refusal.detail));
-        let _ = self.reply(manner, context).send(&response);
-        context.note_reply(response.status, request.as_ref(), &self.peer);
+        let framing =
+            ReplyFraming { head_only: head.starts_with(b"HEAD "), is_http10: false, close: true };
+        let request = reparse_head(head).map(|head| head.request);
+        let response = (request.as_ref().filter(|_| error.status == 413))
+            .and_then(|request| context.service.too_large(request, &self.peer, error.detail))
+            .unwrap_or_else(|| Response::problem(error.status, error.detail));
+        let _ = self.reply(framing, context).send(&response);
+        context.record_reply(response.status, request.as_ref(), &self.peer);
         self.phase = Phase::Closing { linger: true };
     }
 }

@@ -2,20 +2,20 @@
 
 mod deferred;
 mod input;
-mod patience;
+mod timeouts;
 
 use std::mem;
 use std::sync::Arc;
 
-use super::Cipher;
-use super::buffers::Buffers;
-use super::reply::{DateLine, Manner, ReplyWriter};
-use crate::http::mailbox::Ticket;
+use super::TlsSession;
+use super::buffers::BufferPool;
+use super::reply::{DateLine, ReplyFraming, ReplyWriter};
+use crate::http::mailbox::RequestId;
 use crate::http::{Mailbox, Peer, Request, Service};
 use crate::limits::HEAD_MAX_BYTES;
 use crate::sys::clock::Time;
 use crate::sys::metrics::WorkerMetrics;
-use deferred::Deferred;
+use deferred::DeferredRequest;
 use input::Upload;
 
 /// With this much output waiting, no further request is handled until the client reads.
@@ -23,7 +23,7 @@ const BACKLOG_MAX_BYTES: usize = 64 * 1024;
 
 /// What the driver should do with a connection from now on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
+pub enum SocketAction {
     Read,
     /// Stop reading. Bytes already on their way are still taken.
     Pause,
@@ -38,10 +38,10 @@ pub enum Order {
 
 /// What waits for a step's output to be sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sequel {
+pub enum AfterSend {
     /// The next move is the client's, so the driver need not wake up to report the send.
-    Nothing,
-    Work,
+    Wait,
+    Continue,
     Close,
 }
 
@@ -51,14 +51,14 @@ pub struct Step {
     pub connection: usize,
     /// Bytes to send. No more come until these go back through [`Engine::sent`](super::Engine::sent).
     pub output: Option<Vec<u8>>,
-    pub sequel: Sequel,
-    pub order: Order,
+    pub after_send: AfterSend,
+    pub action: SocketAction,
 }
 
 /// What all the connections of a worker share.
 pub(super) struct Context<S> {
     pub service: S,
-    pub buffers: Buffers,
+    pub buffers: BufferPool,
     pub mailbox: Mailbox,
     pub metrics: Arc<WorkerMetrics>,
     pub now: Time,
@@ -70,7 +70,7 @@ pub(super) struct Context<S> {
 
 impl<S: Service> Context<S> {
     #[inline]
-    fn note_reply(&mut self, status: u16, request: Option<&Request<'_>>, peer: &Peer) {
+    fn record_reply(&mut self, status: u16, request: Option<&Request<'_>>, peer: &Peer) {
         self.metrics.replied(status);
         self.service.replied(status, request, peer);
     }
@@ -80,7 +80,7 @@ enum Phase {
     /// Waiting for a head, or for the rest of one.
     Ready,
     Uploading(Box<Upload>),
-    Deferred(Box<Deferred>),
+    Deferred(Box<DeferredRequest>),
     /// The last reply is on its way out. Input is dropped.
     Closing {
         linger: bool,
@@ -88,48 +88,48 @@ enum Phase {
     /// The sending side is shut, and the client is given time to notice.
     Lingering,
     /// The driver has yet to be given this last order.
-    Ending(Order),
+    Ending(SocketAction),
     /// Only the driver's release is left.
-    Gone,
+    Closed,
 }
 
 pub(super) struct Connection {
     id: usize,
     peer: Peer,
     phase: Phase,
-    cipher: Option<Box<dyn Cipher>>,
+    tls: Option<Box<dyn TlsSession>>,
     /// Received and not yet handled. Whole requests that can be handled at once never come here.
     input: Vec<u8>,
     output: Vec<u8>,
     /// The capacity of the buffer that the driver is sending, or 0.
     sending_bytes: usize,
     /// When the present wait for the client began.
-    since_millis: u64,
+    wait_start_millis: u64,
     /// When bytes last went out or, while lingering, came in.
-    moved_millis: u64,
+    last_io_millis: u64,
     has_had_request: bool,
     input_ended: bool,
     /// Whether the engine has it in its list of changed connections.
-    pub listed: bool,
+    pub needs_step: bool,
     /// Its share of the engine's total of held bytes.
     pub counted_bytes: usize,
 }
 
 impl Connection {
-    pub fn new(id: usize, peer: Peer, cipher: Option<Box<dyn Cipher>>, now: Time) -> Self {
+    pub fn new(id: usize, peer: Peer, tls: Option<Box<dyn TlsSession>>, now: Time) -> Self {
         Self {
             id,
             peer,
             phase: Phase::Ready,
-            cipher,
+            tls,
             input: Vec::new(),
             output: Vec::new(),
             sending_bytes: 0,
-            since_millis: now.steady_millis,
-            moved_millis: now.steady_millis,
+            wait_start_millis: now.steady_millis,
+            last_io_millis: now.steady_millis,
             has_had_request: false,
             input_ended: false,
-            listed: false,
+            needs_step: false,
             counted_bytes: 0,
         }
     }
@@ -138,28 +138,29 @@ impl Connection {
     pub fn held_bytes(&self) -> usize {
         let in_phase = match &self.phase {
             Phase::Uploading(upload) => upload.held_bytes(),
-            Phase::Ending(_) | Phase::Gone => return 0,
+            Phase::Ending(_) | Phase::Closed => return 0,
             _ => 0,
         };
         in_phase + self.input.capacity() + self.output.capacity() + self.sending_bytes
     }
 
-    pub fn note_progress(&mut self, now: Time) {
-        self.moved_millis = now.steady_millis;
+    pub fn record_progress(&mut self, now: Time) {
+        self.last_io_millis = now.steady_millis;
     }
 
     pub fn sent(&mut self, now: Time) {
         self.sending_bytes = 0;
         // The time that a reply took to leave is not held against the next request.
         if self.has_had_request {
-            self.since_millis = now.steady_millis;
+            self.wait_start_millis = now.steady_millis;
         }
     }
 
     /// Gives up on the connection, whatever it was doing.
-    pub fn abandon(&mut self, order: Order) {
-        if !matches!(self.phase, Phase::Gone) {
-            self.phase = Phase::Ending(if self.is_sending() { Order::Reset } else { order });
+    pub fn abort(&mut self, action: SocketAction) {
+        if !matches!(self.phase, Phase::Closed) {
+            self.phase =
+                Phase::Ending(if self.is_sending() { SocketAction::Reset } else { action });
         }
     }
 
@@ -171,7 +172,7 @@ impl Connection {
         }
         let closing = matches!(self.phase, Phase::Closing { .. });
         let output = match self.phase {
-            Phase::Gone => return None,
+            Phase::Closed => return None,
             Phase::Ending(_) => None,
             _ if self.is_sending() => None,
             _ => self.take_output(closing, context),
@@ -180,19 +181,19 @@ impl Connection {
         if let Phase::Deferred(deferred) = &mut self.phase
             && has_room
         {
-            deferred.grant_credit();
+            deferred.return_credits();
         }
-        let sequel = match self.phase {
-            Phase::Ready if self.input.is_empty() && !self.input_ended => Sequel::Nothing,
-            Phase::Closing { linger: false } => Sequel::Close,
-            _ => Sequel::Work,
+        let after_send = match self.phase {
+            Phase::Ready if self.input.is_empty() && !self.input_ended => AfterSend::Wait,
+            Phase::Closing { linger: false } => AfterSend::Close,
+            _ => AfterSend::Continue,
         };
-        let order = self.order(context.now);
-        if matches!(self.phase, Phase::Gone) {
+        let action = self.action(context.now);
+        if matches!(self.phase, Phase::Closed) {
             context.buffers.reclaim(&mut self.input);
             context.buffers.reclaim(&mut self.output);
         }
-        Some(Step { connection: self.id, output, sequel, order })
+        Some(Step { connection: self.id, output, after_send, action })
     }
 
     fn is_sending(&self) -> bool {
@@ -207,15 +208,15 @@ impl Connection {
     #[inline]
     fn take_output<S>(&mut self, last: bool, context: &mut Context<S>) -> Option<Vec<u8>> {
         let mut output = mem::take(&mut self.output);
-        if let Some(cipher) = &mut self.cipher
-            && (last || !output.is_empty() || cipher.has_output())
+        if let Some(tls) = &mut self.tls
+            && (last || !output.is_empty() || tls.has_output())
         {
             let mut wire = context.buffers.take();
-            cipher.encrypt(&output, last, &mut wire);
+            tls.encrypt(&output, last, &mut wire);
             context.buffers.reclaim(&mut output);
             output = wire;
             if last {
-                self.cipher = None;
+                self.tls = None;
             }
         }
         if output.is_empty() {
@@ -223,53 +224,58 @@ impl Connection {
             return None;
         }
         self.sending_bytes = output.capacity();
-        self.note_progress(context.now);
+        self.record_progress(context.now);
         Some(output)
     }
 
     #[inline]
-    fn order(&mut self, now: Time) -> Order {
-        let (phase, order) = match self.phase {
-            Phase::Ending(order) => (Phase::Gone, order),
+    fn action(&mut self, now: Time) -> SocketAction {
+        let (phase, action) = match self.phase {
+            Phase::Ending(action) => (Phase::Closed, action),
             // A read that is started now would only have to be cancelled.
-            Phase::Closing { linger: false } if self.is_sending() => return Order::Pause,
+            Phase::Closing { linger: false } if self.is_sending() => return SocketAction::Pause,
             Phase::Closing { linger: true } if !self.is_sending() && !self.input_ended => {
-                (self.since_millis, self.moved_millis) = (now.steady_millis, now.steady_millis);
-                (Phase::Lingering, Order::Linger)
+                (self.wait_start_millis, self.last_io_millis) =
+                    (now.steady_millis, now.steady_millis);
+                (Phase::Lingering, SocketAction::Linger)
             }
-            Phase::Closing { .. } if !self.is_sending() => (Phase::Gone, Order::Close),
-            Phase::Lingering if self.input_ended => (Phase::Gone, Order::Close),
-            _ => return if self.wants_input() { Order::Read } else { Order::Pause },
+            Phase::Closing { .. } if !self.is_sending() => (Phase::Closed, SocketAction::Close),
+            Phase::Lingering if self.input_ended => (Phase::Closed, SocketAction::Close),
+            _ => return if self.wants_input() { SocketAction::Read } else { SocketAction::Pause },
         };
         self.phase = phase;
-        order
+        action
     }
 
     #[inline]
     fn wants_input(&self) -> bool {
-        let cipher_waits = self.cipher.as_ref().is_some_and(|cipher| cipher.has_output());
-        let is_full = self.is_backed_up() || self.input.len() >= HEAD_MAX_BYTES || cipher_waits;
+        let tls_has_output = self.tls.as_ref().is_some_and(|tls| tls.has_output());
+        let is_full = self.is_backed_up() || self.input.len() >= HEAD_MAX_BYTES || tls_has_output;
         // A refused client may not read until it has written everything.
         !self.input_ended && (!is_full || matches!(self.phase, Phase::Closing { .. }))
     }
 
     /// A reply that the engine itself writes.
-    fn reply<'a, S>(&'a mut self, manner: Manner, context: &'a mut Context<S>) -> ReplyWriter<'a> {
+    fn reply<'a, S>(
+        &'a mut self,
+        framing: ReplyFraming,
+        context: &'a mut Context<S>,
+    ) -> ReplyWriter<'a> {
         ReplyWriter {
             output: context.buffers.fill(&mut self.output),
             date: &context.date,
-            manner,
+            framing,
             mailbox: &context.mailbox,
-            ticket: Ticket { connection: self.id, serial: 0 },
+            request_id: RequestId { connection: self.id, serial: 0 },
         }
     }
 
     /// Moves on after a whole reply has been written.
     #[inline]
-    fn conclude<S>(&mut self, manner: Manner, context: &Context<S>) {
-        self.since_millis = context.now.steady_millis;
+    fn finish_reply<S>(&mut self, framing: ReplyFraming, context: &Context<S>) {
+        self.wait_start_millis = context.now.steady_millis;
         // A client that did not ask for the close may have more requests under way.
         let closing = Phase::Closing { linger: context.draining };
-        self.phase = if manner.close { closing } else { Phase::Ready };
+        self.phase = if framing.close { closing } else { Phase::Ready };
     }
 }

@@ -1,30 +1,30 @@
 //! All the connections of one worker.
 //!
 //! A round goes: [`Engine::begin_round`]; what happened on the sockets, received bytes before the
-//! ends of their streams; [`Engine::collect_mail`]; [`Engine::next_step`] until there is none.
+//! ends of their streams; [`Engine::deliver_deferred`]; [`Engine::next_step`] until there is none.
 
+mod housekeeping;
 mod receive;
-mod upkeep;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::buffers::Buffers;
+use super::buffers::BufferPool;
 use super::connection::{Connection, Context};
 use super::reply::DateLine;
-use super::{Cipher, Order, Step};
+use super::{SocketAction, Step, TlsSession};
 use crate::http::{Mailbox, Peer, Service};
 use crate::sys::clock::Time;
 use crate::sys::metrics::WorkerMetrics;
-pub use upkeep::BUFFER_BUDGET_BYTES;
-use upkeep::Upkeep;
+pub use housekeeping::BUFFER_BUDGET_BYTES;
+use housekeeping::Housekeeping;
 
 /// Connections are named by small numbers, which are reused after [`Engine::release`].
 pub struct Engine<S> {
     context: Context<S>,
     connections: Connections,
-    upkeep: Upkeep,
+    housekeeping: Housekeeping,
     held_bytes: usize,
 }
 
@@ -39,10 +39,10 @@ struct Connections {
 impl Connections {
     /// The connection, which is listed for a step.
     #[inline]
-    fn change(&mut self, id: usize) -> Option<&mut Connection> {
+    fn mark_changed(&mut self, id: usize) -> Option<&mut Connection> {
         let connection = self.slots.get_mut(id)?.as_mut()?;
-        if !connection.listed {
-            connection.listed = true;
+        if !connection.needs_step {
+            connection.needs_step = true;
             self.changed.push_back(id);
         }
         Some(connection)
@@ -54,7 +54,7 @@ impl<S: Service> Engine<S> {
         let now = Time::default();
         let context = Context {
             service,
-            buffers: Buffers::default(),
+            buffers: BufferPool::default(),
             mailbox,
             metrics,
             now,
@@ -62,7 +62,12 @@ impl<S: Service> Engine<S> {
             serial: 0,
             draining: false,
         };
-        Self { context, connections: Connections::default(), upkeep: Upkeep::new(), held_bytes: 0 }
+        Self {
+            context,
+            connections: Connections::default(),
+            housekeeping: Housekeeping::new(),
+            held_bytes: 0,
+        }
     }
 
     pub fn begin_round(&mut self, now: Time) {
@@ -74,14 +79,14 @@ impl<S: Service> Engine<S> {
     }
 
     /// Takes on a connection, and returns its number.
-    pub fn open(&mut self, peer: Peer, cipher: Option<Box<dyn Cipher>>) -> usize {
+    pub fn open(&mut self, peer: Peer, tls: Option<Box<dyn TlsSession>>) -> usize {
         let Connections { slots, vacant, .. } = &mut self.connections;
         let id = vacant.pop().unwrap_or_else(|| {
             slots.push(None);
             slots.len() - 1
         });
-        slots[id] = Some(Connection::new(id, peer, cipher, self.context.now));
-        self.connections.change(id);
+        slots[id] = Some(Connection::new(id, peer, tls, self.context.now));
+        self.connections.mark_changed(id);
         self.context.metrics.connection_opened();
         id
     }
@@ -107,22 +112,22 @@ impl<S: Service> Engine<S> {
 
     /// The client has shut its sending side.
     pub fn input_ended(&mut self, id: usize) {
-        if let Some(connection) = self.connections.change(id) {
+        if let Some(connection) = self.connections.mark_changed(id) {
             connection.end_input();
         }
     }
 
     /// The socket reported an error.
     pub fn failed(&mut self, id: usize) {
-        if let Some(connection) = self.connections.change(id) {
-            connection.abandon(Order::Close);
+        if let Some(connection) = self.connections.mark_changed(id) {
+            connection.abort(SocketAction::Close);
         }
     }
 
     /// Part of a step's output was sent.
-    pub fn progressed(&mut self, id: usize) {
+    pub fn sent_part(&mut self, id: usize) {
         if let Some(connection) = &mut self.connections.slots[id] {
-            connection.note_progress(self.context.now);
+            connection.record_progress(self.context.now);
         }
     }
 
@@ -130,18 +135,18 @@ impl<S: Service> Engine<S> {
     #[inline]
     pub fn sent(&mut self, id: usize, mut output: Vec<u8>) {
         self.context.buffers.reclaim(&mut output);
-        if let Some(connection) = self.connections.change(id) {
+        if let Some(connection) = self.connections.mark_changed(id) {
             connection.sent(self.context.now);
         }
     }
 
     /// Takes in the answers that other threads have posted.
-    pub fn collect_mail(&mut self) {
-        for _ in 0..self.context.mailbox.answer_bell() {
-            if let Some((ticket, letter)) = self.context.mailbox.take()
-                && let Some(connection) = self.connections.change(ticket.connection)
+    pub fn deliver_deferred(&mut self) {
+        for _ in 0..self.context.mailbox.take_wakeup() {
+            if let Some((request_id, part)) = self.context.mailbox.take()
+                && let Some(connection) = self.connections.mark_changed(request_id.connection)
             {
-                connection.deliver(ticket.serial, letter, &mut self.context);
+                connection.deliver(request_id.serial, part, &mut self.context);
             }
         }
     }
@@ -155,7 +160,7 @@ impl<S: Service> Engine<S> {
             }
             let id = self.connections.changed.pop_front()?;
             let Some(connection) = &mut self.connections.slots[id] else { continue };
-            connection.listed = false;
+            connection.needs_step = false;
             let step = connection.step(&mut self.context);
             self.held_bytes -= connection.counted_bytes;
             connection.counted_bytes = connection.held_bytes();

@@ -14,7 +14,7 @@ use crate::http::{HINTS_MAX, Service};
 
 /// Some received bytes, with their meaning if they are one whole request without a body.
 #[derive(Clone, Copy)]
-struct Entry<'a> {
+struct Received<'a> {
     connection: usize,
     bytes: &'a [u8],
     head: Option<Head<'a>>,
@@ -35,14 +35,15 @@ impl<S: Service> Engine<S> {
                     Some(previous) => group.copy_within(previous..=previous, count),
                     None => group[count] = None,
                 }
-                let entry =
-                    group[count].get_or_insert(Entry { connection, bytes: rest, head: None });
-                if may_parse && entry.head.as_mut().and_then(|head| head.repeat_in(rest)).is_none()
+                let received =
+                    group[count].get_or_insert(Received { connection, bytes: rest, head: None });
+                if may_parse
+                    && received.head.as_mut().and_then(|head| head.reuse_for(rest)).is_none()
                 {
-                    entry.head = plain_head(rest);
+                    received.head = bodiless_head(rest);
                 }
-                entry.bytes = entry.head.as_ref().map_or(rest, |head| head.bytes);
-                rest = &rest[entry.bytes.len()..];
+                received.bytes = received.head.as_ref().map_or(rest, |head| head.bytes);
+                rest = &rest[received.bytes.len()..];
                 previous = Some(count);
                 count += 1;
                 if count == HINTS_MAX {
@@ -56,19 +57,23 @@ impl<S: Service> Engine<S> {
         }
     }
 
-    fn handle_group(&mut self, group: &[Option<Entry<'_>>]) {
+    fn handle_group(&mut self, group: &[Option<Received<'_>>]) {
         // A prefetch that misses the TLB holds up what follows it, so they must come close together.
-        for Head { request, .. } in group.iter().flatten().filter_map(|entry| entry.head.as_ref()) {
+        for Head { request, .. } in
+            group.iter().flatten().filter_map(|received| received.head.as_ref())
+        {
             self.context.service.hint(request.host, request.path);
         }
         self.context.service.hinted();
-        for entry in group.iter().flatten() {
-            let Some(connection) = self.connections.change(entry.connection) else { continue };
-            match &entry.head {
+        for received in group.iter().flatten() {
+            let Some(connection) = self.connections.mark_changed(received.connection) else {
+                continue;
+            };
+            match &received.head {
                 Some(head) if connection.is_between_requests() => {
                     connection.dispatch(head, &mut self.context);
                 }
-                _ => connection.store(entry.bytes, &mut self.context),
+                _ => connection.buffer_input(received.bytes, &mut self.context),
             }
         }
     }
@@ -76,7 +81,7 @@ impl<S: Service> Engine<S> {
 
 /// The request that `bytes` starts with, if it needs nothing but handling.
 #[inline]
-fn plain_head(bytes: &[u8]) -> Option<Head<'_>> {
+fn bodiless_head(bytes: &[u8]) -> Option<Head<'_>> {
     match bytes {
         [b'\r' | b'\n', ..] => None,
         _ => parse_head(bytes).ok()?.filter(|head| !head.has_body()),

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::Engine;
 use crate::http::Service;
-use crate::http::h1::Order;
+use crate::http::h1::SocketAction;
 use crate::sys::metrics::{self, Counter, Gauge};
 
 /// The most that one worker holds for unfinished requests and unread replies.
@@ -14,7 +14,7 @@ const TICKS_PER_SWEEP: usize = 4;
 /// A client is not made to give up its descriptor before it has had this long.
 const SHED_MIN_WAIT_MILLIS: u64 = 1_000;
 
-pub(super) struct Upkeep {
+pub(super) struct Housekeeping {
     ticks: usize,
     timed_out: Counter,
     shed_for_memory: Counter,
@@ -23,7 +23,7 @@ pub(super) struct Upkeep {
     reported_bytes: usize,
 }
 
-impl Upkeep {
+impl Housekeeping {
     pub fn new() -> Self {
         let shed = |lacking| {
             let help = "Connections closed early to make room for others.";
@@ -47,20 +47,22 @@ impl<S: Service> Engine<S> {
     pub fn tick(&mut self) {
         let (now, draining) = (self.context.now, self.context.draining);
         self.context.service.tick(now);
-        self.upkeep.ticks += 1;
+        self.housekeeping.ticks += 1;
         let stride = if draining { 1 } else { TICKS_PER_SWEEP };
-        for id in (self.upkeep.ticks % stride..self.connections.slots.len()).step_by(stride) {
+        for id in (self.housekeeping.ticks % stride..self.connections.slots.len()).step_by(stride) {
             let slot = self.connections.slots[id].as_ref();
             let deadline = slot.and_then(|connection| connection.deadline_millis(draining));
             if deadline.is_some_and(|deadline| deadline <= now.steady_millis)
-                && let Some(connection) = self.connections.change(id)
+                && let Some(connection) = self.connections.mark_changed(id)
             {
-                connection.dismiss();
-                self.upkeep.timed_out.increment();
+                connection.close_silently();
+                self.housekeeping.timed_out.increment();
             }
         }
-        self.upkeep.held.add(self.held_bytes as i64 - self.upkeep.reported_bytes as i64);
-        self.upkeep.reported_bytes = self.held_bytes;
+        self.housekeeping
+            .held
+            .add(self.held_bytes as i64 - self.housekeeping.reported_bytes as i64);
+        self.housekeeping.reported_bytes = self.held_bytes;
     }
 
     /// From now on every reply closes its connection, and quiet connections are closed soon.
@@ -69,10 +71,10 @@ impl<S: Service> Engine<S> {
     }
 
     /// Breaks every connection.
-    pub fn abandon_all(&mut self) {
+    pub fn reset_all(&mut self) {
         for id in 0..self.connections.slots.len() {
-            if let Some(connection) = self.connections.change(id) {
-                connection.abandon(Order::Reset);
+            if let Some(connection) = self.connections.mark_changed(id) {
+                connection.abort(SocketAction::Reset);
             }
         }
     }
@@ -81,14 +83,16 @@ impl<S: Service> Engine<S> {
     pub fn shed(&mut self, count: usize) -> usize {
         let now_millis = self.context.now.steady_millis;
         let mut victims = self.longest_waiting();
-        victims.retain(|&(since_millis, ..)| since_millis + SHED_MIN_WAIT_MILLIS <= now_millis);
+        victims.retain(|&(wait_start_millis, ..)| {
+            wait_start_millis + SHED_MIN_WAIT_MILLIS <= now_millis
+        });
         victims.truncate(count);
         for &(.., id) in &victims {
-            if let Some(connection) = self.connections.change(id) {
-                connection.dismiss();
+            if let Some(connection) = self.connections.mark_changed(id) {
+                connection.close_silently();
             }
         }
-        self.upkeep.shed_for_descriptors.add(victims.len() as u64);
+        self.housekeeping.shed_for_descriptors.add(victims.len() as u64);
         victims.len()
     }
 
@@ -111,9 +115,9 @@ impl<S: Service> Engine<S> {
             if held_bytes <= BUFFER_BUDGET_BYTES / 4 * 3 {
                 break;
             }
-            if let Some(connection) = self.connections.change(id) {
+            if let Some(connection) = self.connections.mark_changed(id) {
                 connection.evict(&mut self.context);
-                self.upkeep.shed_for_memory.increment();
+                self.housekeeping.shed_for_memory.increment();
                 held_bytes -= bytes;
             }
         }

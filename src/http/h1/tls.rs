@@ -2,7 +2,7 @@
 
 /// The state of the incoming stream after some bytes were decrypted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flow {
+pub enum TlsState {
     Open,
     /// The client has said that it will send no more.
     Ended,
@@ -11,8 +11,8 @@ pub enum Flow {
 }
 
 /// Turns the bytes on the wire into HTTP's and back.
-pub trait Cipher {
-    fn decrypt(&mut self, wire: &[u8], plain: &mut Vec<u8>) -> Flow;
+pub trait TlsSession {
+    fn decrypt(&mut self, wire: &[u8], plain: &mut Vec<u8>) -> TlsState;
 
     /// Appends all that is waiting to go out, then `plain`, then a farewell if this is the `last`.
     fn encrypt(&mut self, plain: &[u8], last: bool, wire: &mut Vec<u8>);

@@ -3,7 +3,7 @@
 use std::io::{ErrorKind, Write};
 
 use shorthop::http::Response;
-use shorthop::http::h1::{BUFFER_BUDGET_BYTES, Order};
+use shorthop::http::h1::{BUFFER_BUDGET_BYTES, SocketAction};
 use shorthop::limits::*;
 
 use super::rig::{LARGE_REPLY_BYTES, Rig};
@@ -73,10 +73,10 @@ fn a_reader_may_be_slow_but_may_not_stall() {
     rig.send(id, get("/large"));
     for _ in 0..3 {
         rig.wait_secs(STALL_TIMEOUT_SECS - 1);
-        rig.engine.progressed(id);
+        rig.engine.sent_part(id);
     }
     assert_closes_after(&mut rig, id, STALL_TIMEOUT_SECS);
-    assert_eq!(rig.clients[&id].order, Some(Order::Reset));
+    assert_eq!(rig.clients[&id].action, Some(SocketAction::Reset));
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn a_client_is_not_timed_out_while_the_server_works() {
 fn a_refused_client_is_heard_out_but_not_for_ever() {
     let (mut rig, id) = connected();
     rig.send(id, post("/a", BODY_MAX_BYTES + 1));
-    assert_eq!(rig.clients[&id].order, Some(Order::Linger));
+    assert_eq!(rig.clients[&id].action, Some(SocketAction::Linger));
     for _ in 0..STALL_TIMEOUT_SECS - 2 {
         rig.send(id, [b'b'; 1000]);
         assert_eq!(rig.engine.held_bytes(), 0);
@@ -108,16 +108,16 @@ fn a_client_that_never_reads_is_paused_and_later_gets_every_reply() {
     let (mut rig, id) = connected();
     stop_reading(&mut rig, id);
     rig.send(id, get("/large").repeat(50));
-    assert_eq!(rig.clients[&id].order, Some(Order::Read));
+    assert_eq!(rig.clients[&id].action, Some(SocketAction::Read));
     rig.send(id, get("/large"));
-    assert_eq!(rig.clients[&id].order, Some(Order::Pause));
+    assert_eq!(rig.clients[&id].action, Some(SocketAction::Pause));
     assert!(rig.engine.held_bytes() < 3 * LARGE_REPLY_BYTES);
 
     rig.clients.get_mut(&id).unwrap().stopped_reading = false;
     rig.read(id);
     rig.settle();
     assert_eq!(parse_replies(&rig.clients[&id].received).len(), 51);
-    assert_eq!((rig.clients[&id].order, rig.engine.held_bytes()), (Some(Order::Read), 0));
+    assert_eq!((rig.clients[&id].action, rig.engine.held_bytes()), (Some(SocketAction::Read), 0));
 }
 
 #[test]
@@ -146,7 +146,7 @@ fn unread_replies_share_that_budget() {
         rig.send(id, get("/large"));
         assert!(rig.engine.held_bytes() <= BUFFER_BUDGET_BYTES);
     }
-    assert!(rig.clients.values().any(|client| client.order == Some(Order::Reset)));
+    assert!(rig.clients.values().any(|client| client.action == Some(SocketAction::Reset)));
 }
 
 #[test]
@@ -158,7 +158,7 @@ fn a_stream_waits_for_its_reader_and_fails_when_the_reader_is_gone() {
     let writing = std::thread::spawn(move || writer.write_all(&vec![0; 8 << 20]));
     crate::support::wait_until("the stream to back up", || {
         rig.settle();
-        rig.clients[&id].order == Some(Order::Pause)
+        rig.clients[&id].action == Some(SocketAction::Pause)
     });
     assert!(rig.engine.held_bytes() < 1 << 20);
     assert_closes_after(&mut rig, id, STALL_TIMEOUT_SECS);
@@ -171,7 +171,7 @@ fn an_unfinished_stream_breaks_its_connection() {
     rig.send(id, get("/stream"));
     drop(rig.jobs.recv().unwrap().responder.stream(Response::new(200)));
     rig.settle();
-    assert_eq!(rig.clients[&id].order, Some(Order::Reset));
+    assert_eq!(rig.clients[&id].action, Some(SocketAction::Reset));
 }
 
 #[test]

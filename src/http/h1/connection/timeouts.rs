@@ -2,9 +2,9 @@
 
 use std::mem;
 
-use super::{Connection, Context, Order, Phase};
+use super::{Connection, Context, Phase, SocketAction};
 use crate::http::Service;
-use crate::http::h1::Refusal;
+use crate::http::h1::RequestError;
 use crate::limits::{HEAD_TIMEOUT_SECS, IDLE_TIMEOUT_SECS, STALL_TIMEOUT_SECS};
 
 /// A lingering close ends after this much silence, or after the stall time-out in all.
@@ -18,7 +18,7 @@ impl Connection {
     /// When the wait for the client runs out. There is none while the server owes the next move.
     pub fn deadline_millis(&self, draining: bool) -> Option<u64> {
         if self.is_sending() {
-            return Some(self.moved_millis + STALL_TIMEOUT_SECS * 1000);
+            return Some(self.last_io_millis + STALL_TIMEOUT_SECS * 1000);
         }
         let allowed_millis = match self.phase {
             Phase::Ready => match (self.input.is_empty(), self.has_had_request, draining) {
@@ -30,12 +30,12 @@ impl Connection {
             Phase::Uploading(_) => STALL_TIMEOUT_SECS * 1000,
             Phase::Lingering => {
                 let quiet_millis = if draining { DRAIN_QUIET_MILLIS } else { LINGER_QUIET_MILLIS };
-                let at_most = self.since_millis + STALL_TIMEOUT_SECS * 1000;
-                return Some(at_most.min(self.moved_millis + quiet_millis));
+                let at_most = self.wait_start_millis + STALL_TIMEOUT_SECS * 1000;
+                return Some(at_most.min(self.last_io_millis + quiet_millis));
             }
             _ => return None,
         };
-        Some(self.since_millis + allowed_millis)
+        Some(self.wait_start_millis + allowed_millis)
     }
 
     /// Since when its client has kept the present request or reply unfinished, or has been idle.
@@ -43,19 +43,19 @@ impl Connection {
     pub fn waiting_since_millis(&self) -> Option<u64> {
         match &self.phase {
             Phase::Uploading(upload) => Some(upload.began_millis),
-            Phase::Ending(_) | Phase::Gone => None,
+            Phase::Ending(_) | Phase::Closed => None,
             Phase::Deferred(_) if !self.is_sending() => None,
-            _ => Some(self.since_millis),
+            _ => Some(self.wait_start_millis),
         }
     }
 
     /// Closes without a reply.
-    pub fn dismiss(&mut self) {
+    pub fn close_silently(&mut self) {
         if matches!(self.phase, Phase::Ready) && self.input.is_empty() && !self.is_sending() {
             // This way TLS gets to say goodbye.
             self.phase = Phase::Closing { linger: false };
         } else {
-            self.abandon(Order::Close);
+            self.abort(SocketAction::Close);
         }
     }
 
@@ -66,9 +66,9 @@ impl Connection {
             Phase::Uploading(upload) if !is_sending => {
                 let detail = "too many requests are unfinished, and this was among the oldest";
                 let head = mem::take(&mut upload.head);
-                self.refuse(Refusal { status: 503, detail }, &head, context);
+                self.reject(RequestError { status: 503, detail }, &head, context);
             }
-            _ => self.abandon(Order::Reset),
+            _ => self.abort(SocketAction::Reset),
         }
     }
 }
