@@ -1,6 +1,7 @@
 //! Who is at the other end of a connection, and which way they came in.
 
 use std::net::{IpAddr, Ipv4Addr};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::OnceLock;
 
 /// The kind of listener that a connection arrived on.
@@ -10,37 +11,42 @@ pub struct ListenerKind {
     pub admin: bool,
 }
 
+type AddressLookup = fn(BorrowedFd<'_>) -> Option<IpAddr>;
+
 /// The other end of a connection.
 #[derive(Debug)]
 pub struct Peer {
     listener_kind: ListenerKind,
     address: OnceLock<IpAddr>,
-    handle: i32,
-    look_up: fn(i32) -> Option<IpAddr>,
+    socket: Option<(OwnedFd, AddressLookup)>,
 }
 
 impl Peer {
     /// A peer whose address is known.
     pub fn new(address: IpAddr, listener_kind: ListenerKind) -> Self {
-        let address = OnceLock::from(address.to_canonical());
-        Self { listener_kind, address, handle: -1, look_up: |_| None }
+        Self { listener_kind, address: address.to_canonical().into(), socket: None }
     }
 
-    /// A peer whose address is `look_up(handle)`. That costs a system call, which many
-    /// connections never need.
-    pub fn lazy(
-        handle: i32,
-        look_up: fn(i32) -> Option<IpAddr>,
-        listener_kind: ListenerKind,
-    ) -> Self {
-        Self { listener_kind, address: OnceLock::new(), handle, look_up }
+    /// A peer that looks its address up on first use, as many connections never need that system
+    /// call. It owns the socket, so the descriptor cannot have passed to another client by then.
+    pub fn lazy(socket: OwnedFd, look_up: AddressLookup, listener_kind: ListenerKind) -> Self {
+        Self { listener_kind, address: OnceLock::new(), socket: Some((socket, look_up)) }
     }
 
-    /// The address, with IPv4 never in its IPv6-mapped form. It is `0.0.0.0` if the system no
-    /// longer knows it.
+    /// The socket that was given to [`Peer::lazy`].
+    pub fn socket(&self) -> Option<BorrowedFd<'_>> {
+        self.socket.as_ref().map(|(socket, _)| socket.as_fd())
+    }
+
+    pub fn into_socket(self) -> Option<OwnedFd> {
+        self.socket.map(|(socket, _)| socket)
+    }
+
+    /// The address, never in IPv6-mapped form. It is `0.0.0.0` if the system no longer knows it.
     pub fn address(&self) -> IpAddr {
         *self.address.get_or_init(|| {
-            (self.look_up)(self.handle).map_or(Ipv4Addr::UNSPECIFIED.into(), |ip| ip.to_canonical())
+            let found = self.socket.as_ref().and_then(|(socket, look_up)| look_up(socket.as_fd()));
+            found.map_or(Ipv4Addr::UNSPECIFIED.into(), |address| address.to_canonical())
         })
     }
 

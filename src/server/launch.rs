@@ -1,21 +1,64 @@
 //! The start of a worker's thread: pin it, find a driver that the kernel allows, and serve.
 
-use std::io;
 use std::sync::Arc;
+use std::{fmt, io};
 
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
-use super::ring::Ring;
+use super::listeners::Listener;
+use super::ring::{self, RingQueue};
 use super::runtime::MonoioRuntime;
-use super::worker::Worker;
-use super::workers::{Driver, Io, WorkerControl, WorkerPlan};
+use super::worker::{Worker, WorkerControl};
 use crate::http::Service;
 
 /// Descriptors that connections may not take, so that the log can always open its next file.
 const RESERVED_DESCRIPTORS: u64 = 128;
 /// A worker's own: its ring, bells and listeners.
 const RESERVED_PER_WORKER: u64 = 8;
+
+/// The operator's choice of how workers wait for sockets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Io {
+    /// The fastest that the kernel allows
+    #[default]
+    Auto,
+    /// io_uring, or refuse to start
+    Uring,
+    /// io_uring through monoio, as on kernels before 6.1
+    Monoio,
+    /// epoll, through monoio
+    Epoll,
+}
+
+/// What the workers run on, fastest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Driver {
+    Ring,
+    MonoioUring,
+    MonoioEpoll,
+}
+
+impl fmt::Display for Driver {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Ring => "io_uring",
+            Self::MonoioUring => "io_uring (monoio)",
+            Self::MonoioEpoll => "epoll (monoio)",
+        })
+    }
+}
+
+/// One worker to start.
+pub struct WorkerPlan<F> {
+    /// The core to pin it to.
+    pub core: Option<usize>,
+    /// Any number. Workers may be given duplicates of one socket.
+    pub listeners: Vec<Listener>,
+    /// Makes the worker's [`Service`], on the worker's thread.
+    pub service: F,
+}
 
 /// How many connections each of this many workers may have.
 pub(super) fn connections_max(workers: usize) -> usize {
@@ -44,10 +87,10 @@ pub(super) fn run<S: Service>(
     }
     let worker = Worker::new((plan.service)(), control, connections_max);
     if matches!(io, Io::Auto | Io::Uring) {
-        match Ring::new() {
-            Ok(ring) => {
+        match RingQueue::new() {
+            Ok(queue) => {
                 ready(Driver::Ring);
-                ring.serve(worker, plan.listeners);
+                ring::serve(queue, worker, plan.listeners);
                 return Ok(());
             }
             Err(error) => tracing::info!("cannot set up a multishot io_uring: {error}"),

@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 
 use socket2::{Domain, Socket, Type};
 
-use super::{Listener, systemd};
+use super::systemd;
+use crate::http::ListenerKind;
 
 /// The kernel lowers this to `net.core.somaxconn`. Connections wait here during a restart.
 const BACKLOG: i32 = 65_535;
@@ -19,6 +20,21 @@ const BACKLOG: i32 = 65_535;
 const BIND_TIMEOUT: Duration = Duration::from_secs(2);
 /// Starts the names of the sockets that we put in systemd's store, as against a socket unit's.
 const STORED_PREFIX: &str = "kept.";
+
+/// A listening socket, and how to treat its connections. The worker sets `O_NONBLOCK` and
+/// `TCP_NODELAY` on it. It closes its descriptor on draining and never shuts the socket down, so
+/// a duplicate held elsewhere goes on queueing connections.
+pub struct Listener {
+    pub socket: TcpListener,
+    pub tls: Option<Arc<rustls::ServerConfig>>,
+    pub admin: bool,
+}
+
+impl Listener {
+    pub(super) fn kind(&self) -> ListenerKind {
+        ListenerKind { tls: self.tls.is_some(), admin: self.admin }
+    }
+}
 
 /// What an address is for.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -14,4 +14,6 @@ mod tls;
 mod worker;
 mod workers;
 
-pub use workers::{Driver, Io, Listener, Liveness, WorkerPlan, Workers};
+pub use launch::{Driver, Io, WorkerPlan};
+pub use listeners::Listener;
+pub use workers::{Liveness, Workers};

@@ -1,65 +1,74 @@
-//! System calls on a connection whose descriptor a driver or monoio owns.
-//!
-//! Callers keep the descriptor open for as long as the engine knows the connection.
+//! System calls on an accepted socket that the standard library and monoio do not offer.
 
 #![allow(unsafe_code)]
 
+use std::any::Any;
+use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::os::fd::{BorrowedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::rc::Rc;
 
+use monoio::io::Splitable;
+use monoio::net::TcpStream;
+use monoio::net::tcp::{TcpOwnedReadHalf, TcpOwnedWriteHalf};
 use rustix::net::{self, Shutdown};
 
-/// An accepted socket, not owned.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Socket(pub RawFd);
+/// A socket that a monoio stream owns. It keeps the stream alive, so it can lend the descriptor.
+pub(super) struct SharedSocket {
+    descriptor: RawFd,
+    _stream: Rc<dyn Any>,
+}
 
-impl Socket {
-    fn descriptor(&self) -> BorrowedFd<'_> {
-        // SAFETY: a driver makes a `Socket` only from a descriptor that it has accepted, and
-        // forgets it before closing that descriptor.
-        unsafe { BorrowedFd::borrow_raw(self.0) }
+impl SharedSocket {
+    /// Gives `socket` to monoio, and returns it with the two halves of its stream.
+    pub fn split(socket: OwnedFd) -> io::Result<(Self, TcpOwnedReadHalf, TcpOwnedWriteHalf)> {
+        let descriptor = socket.as_raw_fd();
+        let (reading, writing) = TcpStream::from_std(socket.into())?.into_split();
+        Ok((Self { descriptor, _stream: reading.0.clone() }, reading, writing))
     }
+}
 
-    pub fn peer_address(self) -> Option<IpAddr> {
-        let live = net::getpeername(self.descriptor()).ok().flatten();
-        live.and_then(|address| SocketAddr::try_from(address).ok())
-            .or_else(|| self.last_peer(size_of::<libc::sockaddr_in6>()))
-            .or_else(|| self.last_peer(size_of::<libc::sockaddr_in>()))
-            .map(|address| address.ip())
+impl AsFd for SharedSocket {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: the stream closes the descriptor only when dropped, and `self` holds the stream.
+        unsafe { BorrowedFd::borrow_raw(self.descriptor) }
     }
+}
 
-    /// Unlike `getpeername`, `SO_PEERNAME` still answers after a reset, so a client cannot shed
-    /// its address, and its rate limit, by resetting right behind its request. It refuses a length
-    /// greater than the address's.
-    fn last_peer(self, bytes: usize) -> Option<SocketAddr> {
-        let fill = |storage: *mut socket2::SockAddrStorage, length: *mut libc::socklen_t| {
-            // SAFETY: `try_init` passes valid pointers, to storage that holds any address.
-            let failed = unsafe {
-                *length = bytes as libc::socklen_t;
-                libc::getsockopt(
-                    self.0,
-                    libc::SOL_SOCKET,
-                    libc::SO_PEERNAME,
-                    storage.cast(),
-                    length,
-                )
-            };
-            if failed == 0 { Ok(()) } else { Err(std::io::Error::last_os_error()) }
+/// The client's address. After a reset `getpeername` fails but `SO_PEERNAME` still answers, so a
+/// client cannot escape its rate limit by resetting the connection right after its request.
+pub(super) fn peer_address(socket: BorrowedFd<'_>) -> Option<IpAddr> {
+    let live = net::getpeername(socket).ok().flatten();
+    live.and_then(|address| SocketAddr::try_from(address).ok())
+        .or_else(|| so_peername(socket, size_of::<libc::sockaddr_in6>()))
+        .or_else(|| so_peername(socket, size_of::<libc::sockaddr_in>()))
+        .map(|address| address.ip())
+}
+
+/// Fails if `bytes` is more than the size of the peer's address.
+fn so_peername(socket: BorrowedFd<'_>, bytes: usize) -> Option<SocketAddr> {
+    let fill = |storage: *mut socket2::SockAddrStorage, length: *mut libc::socklen_t| {
+        let (level, option) = (libc::SOL_SOCKET, libc::SO_PEERNAME);
+        // SAFETY: `try_init` passes valid pointers, and the storage holds any address.
+        let failed = unsafe {
+            *length = bytes as libc::socklen_t;
+            libc::getsockopt(socket.as_raw_fd(), level, option, storage.cast(), length)
         };
-        // SAFETY: on success the kernel has written an address of the length that `fill` set.
-        unsafe { socket2::SockAddr::try_init(fill) }.ok()?.1.as_socket()
-    }
+        if failed == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    };
+    // SAFETY: on success the kernel has written an address of the length that `fill` set.
+    unsafe { socket2::SockAddr::try_init(fill) }.ok()?.1.as_socket()
+}
 
-    /// An error means that the connection is dead already, which its next read reports.
-    pub fn shut(self, side: Shutdown) {
-        let _ = net::shutdown(self.descriptor(), side);
-    }
+/// Ignores errors: one means that the connection is dead already, which its next read reports.
+pub(super) fn shut_down(socket: impl AsFd, side: Shutdown) {
+    let _ = net::shutdown(socket, side);
+}
 
-    /// Sends a reset now, and fails every operation that waits on the socket.
-    pub fn reset(self) {
-        if net::connect_unspec(self.descriptor()).is_err() {
-            self.shut(Shutdown::Both);
-        }
+/// Sends a TCP reset now, and fails every operation that waits on the socket.
+pub(super) fn reset(socket: impl AsFd) {
+    if net::connect_unspec(&socket).is_err() {
+        shut_down(socket, Shutdown::Both);
     }
 }
 
@@ -67,7 +76,6 @@ impl Socket {
 mod tests {
     use std::io::Read;
     use std::net::{TcpListener, TcpStream};
-    use std::os::fd::AsRawFd;
 
     use super::*;
 
@@ -76,8 +84,8 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
         let (mut accepted, peer) = listener.accept().unwrap();
-        Socket(client.as_raw_fd()).reset();
+        reset(&client);
         assert!(accepted.read(&mut [0]).is_err() && accepted.peer_addr().is_err());
-        assert_eq!(Socket(accepted.as_raw_fd()).peer_address(), Some(peer.ip()));
+        assert_eq!(peer_address(accepted.as_fd()), Some(peer.ip()));
     }
 }

@@ -1,19 +1,21 @@
 //! What a worker does whichever driver it runs on: keep time, admit connections, and drain.
 
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use crossbeam::utils::CachePadded;
+use rustix::event::{EventfdFlags, eventfd};
 use rustix::io::Errno;
-use rustix::net::{SocketFlags, accept_with};
+use rustix::net::{SocketAddrAny, SocketFlags, acceptfrom_with};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::socket::Socket;
+use super::listeners::Listener;
 use super::tls::RustlsSession;
-use super::workers::{Listener, WorkerControl};
 use crate::http::h1::{Engine, TlsSession};
-use crate::http::{ListenerKind, Mailbox, Peer, Service};
+use crate::http::{Mailbox, Peer, Service};
 use crate::sys::clock::Time;
 use crate::sys::metrics::WorkerMetrics;
 
@@ -24,6 +26,33 @@ const TICK_DUE_MILLIS: u64 = 240;
 /// Accepting stops after this many, to give the open connections their turn.
 const ACCEPTS_PER_ROUND: usize = 64;
 const WARNING_INTERVAL_MILLIS: u64 = 10_000;
+
+/// What a worker shares with the threads that control it.
+pub(super) struct WorkerControl {
+    /// An eventfd that wakes the worker.
+    pub wake_fd: OwnedFd,
+    /// Set once, to the time allowed for draining.
+    pub drain_timeout: OnceLock<Duration>,
+    /// Counts the worker's ticks, to show that it is alive.
+    pub ticks: CachePadded<AtomicU64>,
+}
+
+impl WorkerControl {
+    pub fn new() -> io::Result<Self> {
+        let wake_fd = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        Ok(Self { wake_fd, drain_timeout: OnceLock::new(), ticks: CachePadded::default() })
+    }
+
+    pub fn wake(&self) {
+        // This fails only if the counter is full, and then the worker is awake already.
+        let _ = rustix::io::write(&self.wake_fd, &1_u64.to_ne_bytes());
+    }
+
+    pub fn clear_wakeup(&self) {
+        // This fails only if the bell is silent already.
+        let _ = rustix::io::read(&self.wake_fd, &mut [0_u8; 8]);
+    }
+}
 
 pub(super) struct Worker<S> {
     pub engine: Engine<S>,
@@ -112,41 +141,36 @@ impl<S: Service> Worker<S> {
         !self.accept_paused && self.free_slots() > 0
     }
 
-    /// Makes an accepted socket known to the engine, or says that it should be closed.
-    pub fn admit(&mut self, socket: &OwnedFd, listener: &Listener) -> Option<usize> {
+    /// Adds a connection to the engine and returns its ID, or `None` if it must be closed.
+    pub fn admit(&mut self, listener: &Listener, peer: Peer) -> Option<usize> {
         if self.free_slots() == 0 {
             return None;
         }
-        let tls = match listener.tls.as_ref().map(RustlsSession::new).transpose() {
-            Ok(tls) => tls.map(|tls| Box::new(tls) as Box<dyn TlsSession>),
-            Err(error) => {
-                self.warn(format_args!("cannot start a TLS session: {error}"));
-                return None;
-            }
-        };
-        let listener_kind = ListenerKind { tls: tls.is_some(), admin: listener.admin };
-        let peer = Peer::lazy(socket.as_raw_fd(), |raw| Socket(raw).peer_address(), listener_kind);
-        Some(self.engine.open(peer, tls))
+        let tls = listener.tls.as_ref().map(RustlsSession::new).transpose();
+        let tls =
+            tls.map_err(|error| self.warn(format_args!("cannot start a TLS session: {error}")));
+        Some(self.engine.open(peer, tls.ok()?.map(|tls| Box::new(tls) as Box<dyn TlsSession>)))
     }
 
-    /// Accepts and admits a waiting connection, the `nth` of this round, if it should.
-    ///
-    /// A draining worker empties the queue: unless someone else holds the listener too, closing
-    /// it would reset whoever is left there.
-    pub fn accept(
+    /// Accepts waiting connections, and passes each to `add`. A draining worker empties the queue,
+    /// because closing the listener would reset the clients left in it.
+    pub fn accept_waiting(
         &mut self,
         listener: &Listener,
         flags: SocketFlags,
-        nth: usize,
-    ) -> Option<(usize, OwnedFd)> {
-        while self.may_accept() && (nth < ACCEPTS_PER_ROUND || self.is_draining()) {
-            match accept_with(&listener.socket, flags | SocketFlags::CLOEXEC) {
-                Ok(socket) => return Some((self.admit(&socket, listener)?, socket)),
+        mut add: impl FnMut(&mut Self, OwnedFd, Option<SocketAddrAny>),
+    ) {
+        let limit = if self.is_draining() { usize::MAX } else { ACCEPTS_PER_ROUND };
+        for _ in 0..limit {
+            if !self.may_accept() {
+                break;
+            }
+            match acceptfrom_with(&listener.socket, flags | SocketFlags::CLOEXEC) {
+                Ok((socket, address)) => add(self, socket, address),
                 Err(Errno::AGAIN) => break,
                 Err(error) => self.accept_failed(error),
             }
         }
-        None
     }
 
     pub fn accept_failed(&mut self, error: Errno) {

@@ -1,97 +1,14 @@
 //! Starts, watches and drains the worker threads.
 
-use std::net::TcpListener;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, mpsc};
+use std::io;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
-use std::{fmt, io};
 
-use crossbeam::utils::CachePadded;
-use rustix::event::{EventfdFlags, eventfd};
-use rustix::fd::OwnedFd;
-
-use super::launch;
+use super::launch::{self, Driver, Io, WorkerPlan};
+use super::worker::WorkerControl;
 use crate::http::Service;
-
-/// The operator's choice of how workers wait for sockets.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Io {
-    /// The fastest that the kernel allows
-    #[default]
-    Auto,
-    /// io_uring, or refuse to start
-    Uring,
-    /// io_uring through monoio, as on kernels before 6.1
-    Monoio,
-    /// epoll, through monoio
-    Epoll,
-}
-
-/// What the workers run on, fastest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Driver {
-    Ring,
-    MonoioUring,
-    MonoioEpoll,
-}
-
-impl fmt::Display for Driver {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Ring => "io_uring",
-            Self::MonoioUring => "io_uring (monoio)",
-            Self::MonoioEpoll => "epoll (monoio)",
-        })
-    }
-}
-
-/// A listening socket, and how to treat its connections. The worker sets `O_NONBLOCK` and
-/// `TCP_NODELAY` on it. It closes its descriptor on draining and never shuts the socket down, so
-/// a duplicate held elsewhere goes on queueing connections.
-pub struct Listener {
-    pub socket: TcpListener,
-    pub tls: Option<Arc<rustls::ServerConfig>>,
-    pub admin: bool,
-}
-
-/// One worker to start.
-pub struct WorkerPlan<F> {
-    /// The core to pin it to.
-    pub core: Option<usize>,
-    /// Any number. Workers may be given duplicates of one socket.
-    pub listeners: Vec<Listener>,
-    /// Makes the worker's [`Service`], on the worker's thread.
-    pub service: F,
-}
-
-/// What a worker shares with the threads that control it.
-pub(super) struct WorkerControl {
-    /// An eventfd that wakes the worker.
-    pub wake_fd: OwnedFd,
-    /// Set once, to the time allowed for draining.
-    pub drain_timeout: OnceLock<Duration>,
-    /// Counts the worker's ticks, to show that it is alive.
-    pub ticks: CachePadded<AtomicU64>,
-}
-
-impl WorkerControl {
-    fn new() -> io::Result<Self> {
-        let wake_fd = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-        Ok(Self { wake_fd, drain_timeout: OnceLock::new(), ticks: CachePadded::default() })
-    }
-
-    pub fn wake(&self) {
-        // This fails only if the counter is full, and then the worker is awake already.
-        let _ = rustix::io::write(&self.wake_fd, &1_u64.to_ne_bytes());
-    }
-
-    pub fn clear_wakeup(&self) {
-        // This fails only if the bell is silent already.
-        let _ = rustix::io::read(&self.wake_fd, &mut [0_u8; 8]);
-    }
-}
 
 /// The running workers.
 pub struct Workers {

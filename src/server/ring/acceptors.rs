@@ -1,14 +1,15 @@
 //! Keeps the right operation waiting on each listener.
 
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::io::Errno;
 use rustix::net::SocketFlags;
 
-use super::RingDriver;
 use super::queue::Op;
-use crate::http::Service;
-use crate::server::Listener;
+use super::{RingConnection, RingDriver};
+use crate::http::{Peer, Service};
+use crate::server::worker::Worker;
+use crate::server::{Listener, socket};
 
 /// A multishot accept takes the whole queue whether there is room or not, so with less room than
 /// this the listener is only watched, and connections are accepted one by one.
@@ -38,24 +39,19 @@ impl<S: Service> RingDriver<S> {
         }
         match (result, &acceptor.listener) {
             (Ok(socket), Some(listener)) => {
-                if let Some(id) = self.worker.admit(&socket, listener) {
-                    self.add_connection(id, socket);
-                }
+                admit(&mut self.worker, &mut self.connections, listener, socket)
             }
-            (Ok(_), None) => unreachable!("a door closes only after its accept has ended"),
+            (Ok(_), None) => unreachable!("a listener closes only after its accept has ended"),
             (Err(error), _) => self.worker.accept_failed(error),
         }
     }
 
     pub(super) fn accept_waiting(&mut self, index: usize) {
         self.acceptors[index].waiting = None;
-        for nth in 0.. {
-            let Some(listener) = &self.acceptors[index].listener else { break };
-            let Some((id, socket)) = self.worker.accept(listener, SocketFlags::empty(), nth) else {
-                break;
-            };
-            self.add_connection(id, socket);
-        }
+        let Some(listener) = &self.acceptors[index].listener else { return };
+        self.worker.accept_waiting(listener, SocketFlags::empty(), |worker, socket, _| {
+            admit(worker, &mut self.connections, listener, socket);
+        });
     }
 
     /// While draining, closes each listener once nothing waits on it.
@@ -76,17 +72,27 @@ impl<S: Service> RingDriver<S> {
         };
         let wanted = (self.worker.may_accept() && !self.worker.is_draining()).then_some(op);
         for (index, acceptor) in self.acceptors.iter_mut().enumerate() {
-            let Some(socket) = acceptor.listener.as_ref().map(|open| open.socket.as_raw_fd())
-            else {
-                continue;
-            };
+            let Some(Listener { socket, .. }) = &acceptor.listener else { continue };
             match (acceptor.waiting, wanted) {
-                (None, Some(Op::Accept)) => self.queue.accept(index, socket),
-                (None, Some(op)) => self.queue.poll(op, index, socket),
+                (None, Some(Op::Accept)) => self.queue.accept(index, socket.as_fd()),
+                (None, Some(op)) => self.queue.poll(op, index, socket.as_fd()),
                 (Some(op), _) if Some(op) != wanted => self.queue.cancel(op, index),
                 _ => {}
             }
             acceptor.waiting = acceptor.waiting.or(wanted);
         }
+    }
+}
+
+fn admit<S: Service>(
+    worker: &mut Worker<S>,
+    connections: &mut Vec<Option<RingConnection>>,
+    listener: &Listener,
+    socket: OwnedFd,
+) {
+    let peer = Peer::lazy(socket, socket::peer_address, listener.kind());
+    if let Some(id) = worker.admit(listener, peer) {
+        connections.resize_with(connections.len().max(id + 1), || None);
+        connections[id] = Some(RingConnection::NEW);
     }
 }

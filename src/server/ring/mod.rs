@@ -8,35 +8,27 @@ mod acceptors;
 mod buffers;
 mod queue;
 
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 
 use rustix::io::Errno;
 use rustix::net::Shutdown;
 
 use super::Listener;
-use super::socket::Socket;
+use super::socket;
 use super::worker::Worker;
-use crate::http::Service;
 use crate::http::h1::{SocketAction, Step};
+use crate::http::{Peer, Service};
 use acceptors::Acceptor;
 use buffers::BUFFER_BYTES;
-use queue::{Completion, Op, RingQueue};
+pub(super) use queue::RingQueue;
+use queue::{Completion, Op};
 
-/// A ring that is ready to serve.
-pub(super) struct Ring(RingQueue);
-
-impl Ring {
-    pub fn new() -> std::io::Result<Self> {
-        RingQueue::new().map(Self)
-    }
-
-    /// Returns when the worker has drained.
-    pub fn serve<S: Service>(self, worker: Worker<S>, listeners: Vec<Listener>) {
-        let acceptors = listeners.into_iter().map(Acceptor::new).collect();
-        let mut driver = RingDriver { queue: self.0, worker, acceptors, connections: Vec::new() };
-        driver.run();
-        driver.worker.finish();
-    }
+/// Serves on `queue`, and returns when the worker has drained.
+pub(super) fn serve<S: Service>(queue: RingQueue, worker: Worker<S>, listeners: Vec<Listener>) {
+    let acceptors = listeners.into_iter().map(Acceptor::new).collect();
+    let mut driver = RingDriver { queue, worker, acceptors, connections: Vec::new() };
+    driver.run();
+    driver.worker.finish();
 }
 
 /// How a connection's bytes are asked for.
@@ -60,7 +52,6 @@ enum Receiving {
 
 /// The ring's side of a connection.
 struct RingConnection {
-    socket: OwnedFd,
     action: SocketAction,
     mode: ReceiveMode,
     receiving: Receiving,
@@ -68,6 +59,13 @@ struct RingConnection {
 }
 
 impl RingConnection {
+    const NEW: Self = Self {
+        action: SocketAction::Pause,
+        mode: ReceiveMode::First,
+        receiving: Receiving::No,
+        sending: false,
+    };
+
     fn is_closing(&self) -> bool {
         matches!(self.action, SocketAction::Close | SocketAction::Reset)
     }
@@ -106,7 +104,7 @@ impl<S: Service> RingDriver<S> {
     }
 
     fn poll_wakeup(&mut self) {
-        self.queue.poll(Op::Wake, 0, self.worker.control.wake_fd.as_raw_fd());
+        self.queue.poll(Op::Wake, 0, self.worker.control.wake_fd.as_fd());
     }
 
     fn handle_completion(&mut self, completion: Completion) {
@@ -126,15 +124,6 @@ impl<S: Service> RingDriver<S> {
                 self.poll_wakeup();
             }
         }
-    }
-
-    fn add_connection(&mut self, id: usize, socket: OwnedFd) {
-        if self.connections.len() <= id {
-            self.connections.resize_with(id + 1, || None);
-        }
-        let (action, mode, receiving) = (SocketAction::Pause, ReceiveMode::First, Receiving::No);
-        self.connections[id] =
-            Some(RingConnection { socket, action, mode, receiving, sending: false });
     }
 
     fn received(&mut self, id: usize, result: Result<usize, Errno>, more: bool) {
@@ -175,7 +164,7 @@ impl<S: Service> RingDriver<S> {
             self.queue.forget_output(id);
             self.sent(id, Err(Errno::CANCELED));
         } else {
-            self.queue.send_rest(id, connection.socket.as_raw_fd());
+            self.queue.send_rest(id, socket_of(&self.worker, id));
             self.worker.engine.sent_part(id);
         }
     }
@@ -183,16 +172,16 @@ impl<S: Service> RingDriver<S> {
     #[inline]
     fn apply_step(&mut self, Step { connection: id, output, after_send, action }: Step) {
         let connection = find(&mut self.connections, id);
-        let socket = Socket(connection.socket.as_raw_fd());
+        let socket = socket_of(&self.worker, id);
         connection.action = action;
         if let Some(output) = output {
             connection.sending = true;
-            self.queue.send(id, socket.0, output, after_send);
+            self.queue.send(id, socket, output, after_send);
         }
         match action {
-            SocketAction::Linger => socket.shut(Shutdown::Write),
+            SocketAction::Linger => socket::shut_down(socket, Shutdown::Write),
             // This also fails a send that is waiting.
-            SocketAction::Reset => socket.reset(),
+            SocketAction::Reset => socket::reset(socket),
             _ => {}
         }
         self.update_operations(id);
@@ -206,7 +195,7 @@ impl<S: Service> RingDriver<S> {
         let multishot = connection.mode == ReceiveMode::Multishot;
         let cancel = match connection.receiving {
             Receiving::No if reads => {
-                self.queue.receive(id, connection.socket.as_raw_fd(), multishot);
+                self.queue.receive(id, socket_of(&self.worker, id), multishot);
                 connection.receiving =
                     if multishot { Receiving::Multishot } else { Receiving::Once };
                 false
@@ -225,9 +214,9 @@ impl<S: Service> RingDriver<S> {
     }
 
     fn close(&mut self, id: usize) {
-        self.worker.engine.release(id);
-        if let Some(connection) = self.connections[id].take() {
-            self.queue.close(connection.socket);
+        self.connections[id] = None;
+        if let Some(socket) = self.worker.engine.release(id).and_then(Peer::into_socket) {
+            self.queue.close(socket);
         }
     }
 }
@@ -235,4 +224,10 @@ impl<S: Service> RingDriver<S> {
 #[inline]
 fn find(connections: &mut [Option<RingConnection>], id: usize) -> &mut RingConnection {
     connections[id].as_mut().expect("a line outlives its operations and its steps")
+}
+
+/// A connection's socket, which its [`Peer`] in the engine owns.
+#[inline]
+fn socket_of<S: Service>(worker: &Worker<S>, id: usize) -> BorrowedFd<'_> {
+    worker.engine.peer(id).and_then(Peer::socket).expect("the ring gives every peer its socket")
 }

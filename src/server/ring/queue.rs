@@ -4,7 +4,7 @@
 
 use std::io;
 use std::mem::ManuallyDrop;
-use std::os::fd::{FromRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
 
 use io_uring::types::{CancelBuilder, Fd, Timespec};
 use io_uring::{IoUring, cqueue, opcode, squeue};
@@ -22,7 +22,7 @@ static TICK_TIMESPEC: Timespec = Timespec::new().nsec(TICK.subsec_nanos());
 
 /// The kinds of operation. With the number of a listener or connection, one names an operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Op {
+pub enum Op {
     Receive,
     Send,
     Accept,
@@ -50,7 +50,7 @@ impl Op {
 }
 
 /// A completion. `more` means that its operation is still running.
-pub(super) enum Completion {
+pub enum Completion {
     /// The bytes themselves are in [`RingQueue::arrivals`].
     Received {
         connection: usize,
@@ -85,7 +85,7 @@ struct PendingSend {
     in_flight: bool,
 }
 
-pub(super) struct RingQueue {
+pub struct RingQueue {
     ring: IoUring,
     buffers: ManuallyDrop<ProvidedBuffers>,
     /// By connection.
@@ -109,26 +109,26 @@ impl RingQueue {
     }
 
     /// Accepts connections until cancelled.
-    pub fn accept(&mut self, listener: usize, socket: RawFd) {
-        let accept = opcode::AcceptMulti::new(Fd(socket)).flags(libc::SOCK_CLOEXEC);
+    pub fn accept(&mut self, listener: usize, socket: BorrowedFd) {
+        let accept = opcode::AcceptMulti::new(fd(socket)).flags(libc::SOCK_CLOEXEC);
         self.push(accept.build(), Op::Accept, listener);
     }
 
     /// Reports once when a listener ([`Op::PollListener`]) or the bell ([`Op::Wake`]) is readable.
-    pub fn poll(&mut self, op: Op, index: usize, descriptor: RawFd) {
+    pub fn poll(&mut self, op: Op, index: usize, descriptor: BorrowedFd) {
         assert!(matches!(op, Op::PollListener | Op::Wake));
-        self.push(opcode::PollAdd::new(Fd(descriptor), libc::POLLIN as u32).build(), op, index);
+        self.push(opcode::PollAdd::new(fd(descriptor), libc::POLLIN as u32).build(), op, index);
     }
 
     pub fn start_timer(&mut self) {
         self.push(opcode::Timeout::new(&TICK_TIMESPEC).build(), Op::Timer, 0);
     }
 
-    pub fn receive(&mut self, connection: usize, socket: RawFd, multishot: bool) {
+    pub fn receive(&mut self, connection: usize, socket: BorrowedFd, multishot: bool) {
         let entry = if multishot {
-            opcode::RecvMulti::new(Fd(socket), GROUP).build()
+            opcode::RecvMulti::new(fd(socket), GROUP).build()
         } else {
-            let once = opcode::Recv::new(Fd(socket), std::ptr::null_mut(), BUFFER_BYTES as u32);
+            let once = opcode::Recv::new(fd(socket), std::ptr::null_mut(), BUFFER_BYTES as u32);
             once.buf_group(GROUP).build().flags(squeue::Flags::BUFFER_SELECT)
         };
         self.push(entry, Op::Receive, connection);
@@ -137,7 +137,7 @@ impl RingQueue {
     pub fn send(
         &mut self,
         connection: usize,
-        socket: RawFd,
+        socket: BorrowedFd,
         bytes: Vec<u8>,
         after_send: AfterSend,
     ) {
@@ -158,17 +158,17 @@ impl RingQueue {
         self.submit_output(connection, socket, flags);
     }
 
-    pub fn send_rest(&mut self, connection: usize, socket: RawFd) {
+    pub fn send_rest(&mut self, connection: usize, socket: BorrowedFd) {
         self.submit_output(connection, socket, 0);
     }
 
-    fn submit_output(&mut self, connection: usize, socket: RawFd, flags: i32) {
+    fn submit_output(&mut self, connection: usize, socket: BorrowedFd, flags: i32) {
         let output = self.idle_output(connection);
         output.in_flight = true;
         let rest = &output.bytes[output.sent..];
         let length = rest.len().min(i32::MAX as usize) as u32;
         let send =
-            opcode::Send::new(Fd(socket), rest.as_ptr(), length).flags(flags | libc::MSG_NOSIGNAL);
+            opcode::Send::new(fd(socket), rest.as_ptr(), length).flags(flags | libc::MSG_NOSIGNAL);
         self.push(send.build(), Op::Send, connection);
     }
 
@@ -247,6 +247,10 @@ impl RingQueue {
     pub fn arrivals(&self) -> impl Iterator<Item = (usize, &[u8])> {
         self.buffers.arrivals()
     }
+}
+
+fn fd(descriptor: BorrowedFd) -> Fd {
+    Fd(descriptor.as_raw_fd())
 }
 
 impl PendingSend {

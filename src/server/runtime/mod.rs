@@ -5,21 +5,21 @@
 mod tasks;
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::net::SocketAddr;
+use std::os::fd::AsFd;
 use std::rc::Rc;
 use std::time::Duration;
 
-use monoio::io::Splitable;
-use monoio::net::{TcpStream, UnixStream};
+use monoio::net::UnixStream;
 use monoio::time::TimeDriver;
 use monoio::{FusionRuntime, IoUringDriver, LegacyDriver, RuntimeBuilder};
 use rustix::net::{Shutdown, SocketFlags};
 
 use super::Listener;
-use super::socket::Socket;
+use super::socket::{self, SharedSocket};
 use super::worker::Worker;
-use crate::http::Service;
 use crate::http::h1::{SocketAction, Step};
+use crate::http::{Peer, Service};
 use tasks::{EventQueue, Handoff, TaskEvent, TaskLink};
 
 /// A waiting read needs a buffer of its own here, so it is small.
@@ -73,7 +73,7 @@ struct Acceptor {
 /// The driver's side of a connection.
 struct MonoioConnection {
     link: Rc<TaskLink>,
-    socket: Socket,
+    socket: SharedSocket,
     /// The read buffer, unless the reading task has it.
     buffer: Option<Vec<u8>>,
 }
@@ -158,11 +158,11 @@ impl<S: Service> MonoioDriver<S> {
             connection.link.writer.give(output);
         }
         match action {
-            SocketAction::Linger => connection.socket.shut(Shutdown::Write),
+            SocketAction::Linger => socket::shut_down(&connection.socket, Shutdown::Write),
             SocketAction::Close if connection.buffer.is_none() => {
-                connection.socket.shut(Shutdown::Read)
+                socket::shut_down(&connection.socket, Shutdown::Read)
             }
-            SocketAction::Reset => connection.socket.reset(),
+            SocketAction::Reset => socket::reset(&connection.socket),
             _ => {}
         }
         if matches!(action, SocketAction::Close | SocketAction::Reset) {
@@ -190,29 +190,22 @@ impl<S: Service> MonoioDriver<S> {
     }
 
     fn accept_waiting(&mut self, index: usize) {
-        for nth in 0.. {
-            let Some(acceptor) = self.acceptors.get_mut(index) else { break };
-            acceptor.watched = false;
-            let accepted = self.worker.accept(&acceptor.listener, self.accept_flags, nth);
-            let Some((id, socket)) = accepted else { break };
-            if self.add_connection(id, socket).is_err() {
-                self.worker.engine.release(id);
-            }
-        }
-    }
-
-    fn add_connection(&mut self, id: usize, descriptor: OwnedFd) -> io::Result<()> {
-        if self.connections.len() <= id {
-            self.connections.resize_with(id + 1, || None);
-        }
-        let socket = Socket(descriptor.as_raw_fd());
-        let (reading, writing) = TcpStream::from_std(descriptor.into())?.into_split();
-        let link = Rc::new(TaskLink { id, ..TaskLink::default() });
-        monoio::spawn(tasks::read(reading, Rc::clone(&link), Rc::clone(&self.queue)));
-        monoio::spawn(tasks::write(writing, Rc::clone(&link), Rc::clone(&self.queue)));
-        let buffer = Some(Vec::with_capacity(READ_BUFFER_BYTES));
-        self.connections[id] = Some(MonoioConnection { link, socket, buffer });
-        Ok(())
+        let Some(Acceptor { listener, watched, .. }) = self.acceptors.get_mut(index) else {
+            return;
+        };
+        *watched = false;
+        self.worker.accept_waiting(listener, self.accept_flags, |worker, socket, address| {
+            let Some(Ok(address)) = address.map(SocketAddr::try_from) else { return };
+            let Ok((socket, reading, writing)) = SharedSocket::split(socket) else { return };
+            let peer = Peer::new(address.ip(), listener.kind());
+            let Some(id) = worker.admit(listener, peer) else { return };
+            let link = Rc::new(TaskLink { id, ..TaskLink::default() });
+            monoio::spawn(tasks::read(reading, Rc::clone(&link), Rc::clone(&self.queue)));
+            monoio::spawn(tasks::write(writing, Rc::clone(&link), Rc::clone(&self.queue)));
+            let buffer = Some(Vec::with_capacity(READ_BUFFER_BYTES));
+            self.connections.resize_with(self.connections.len().max(id + 1), || None);
+            self.connections[id] = Some(MonoioConnection { link, socket, buffer });
+        });
     }
 }
 

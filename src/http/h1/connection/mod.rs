@@ -95,7 +95,7 @@ enum Phase {
 
 pub(super) struct Connection {
     id: usize,
-    peer: Peer,
+    pub peer: Peer,
     phase: Phase,
     tls: Option<Box<dyn TlsSession>>,
     /// Received and not yet handled. Whole requests that can be handled at once never come here.

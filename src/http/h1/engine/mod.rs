@@ -91,13 +91,18 @@ impl<S: Service> Engine<S> {
         id
     }
 
-    /// The driver has closed the socket, and will not use this number again.
-    pub fn release(&mut self, id: usize) {
-        if let Some(connection) = self.connections.slots[id].take() {
-            self.held_bytes -= connection.counted_bytes;
-            self.connections.vacant.push(id);
-            self.context.metrics.connection_closed();
-        }
+    /// Forgets a connection that the driver is closing, and gives its peer back.
+    pub fn release(&mut self, id: usize) -> Option<Peer> {
+        let connection = self.connections.slots[id].take()?;
+        self.held_bytes -= connection.counted_bytes;
+        self.connections.vacant.push(id);
+        self.context.metrics.connection_closed();
+        Some(connection.peer)
+    }
+
+    #[inline]
+    pub fn peer(&self, id: usize) -> Option<&Peer> {
+        Some(&self.connections.slots[id].as_ref()?.peer)
     }
 
     /// How many connections have not been released.
