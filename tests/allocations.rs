@@ -140,8 +140,11 @@ fn a_redirect_allocates_nothing() {
             )
         };
         let listeners = vec![Listener { socket, tls: None, admin: false }];
-        let workers =
-            Workers::start(io, vec![WorkerPlan { core: None, listeners, service }]).unwrap();
+        let workers = Workers::start(
+            io,
+            vec![WorkerPlan { core: None, listeners, access_log: None, service }],
+        )
+        .unwrap();
         let connect = || {
             let stream = TcpStream::connect(address).unwrap();
             stream.set_read_timeout(Some(PATIENCE)).unwrap();

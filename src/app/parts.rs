@@ -16,7 +16,7 @@ use crate::api::{self, Router, RouterSettings};
 use crate::clicks::Clicks;
 use crate::cluster::{Cluster, Reporter};
 use crate::link::{Host, Schemes};
-use crate::server::access_log::{AccessLog, Format, Logged};
+use crate::server::access_log::{AccessLog, Format};
 use crate::server::acme::Acme;
 use crate::server::certificates::Certificates;
 use crate::server::listeners::Kind;
@@ -140,23 +140,21 @@ impl<'a> Parts<'a> {
         &mut self,
         cores: Vec<Option<usize>>,
         listeners: Vec<Vec<Listener>>,
-    ) -> anyhow::Result<Vec<WorkerPlan<impl FnOnce() -> Logged<Front> + Send + use<>>>> {
+    ) -> anyhow::Result<Vec<WorkerPlan<impl FnOnce() -> Front + Send + use<>>>> {
         let mut recorders = Vec::new();
         if let Some(path) = &self.settings.logs.access_log {
             let json = self.settings.logs.log_format == LogFormat::Json;
             let format = if json { Format::Json } else { Format::Text };
-            let started = AccessLog::start(path, format, cores.len());
+            let proxies = TrustedProxies::new(self.settings.guards.trusted_proxy.clone());
+            let started = AccessLog::start(path, format, &proxies, cores.len());
             let started = started.with_context(|| format!("cannot open {}", path.display()))?;
             (self.access_log, recorders) = (Some(started.0), started.1);
         }
         let plan = |(core, listeners)| {
             let (store, visits, router) =
                 (self.shortener.store.clone(), self.visits.clone(), self.router.clone());
-            let (recorder, proxies) =
-                (recorders.pop(), TrustedProxies::new(self.settings.guards.trusted_proxy.clone()));
-            let service =
-                move || Logged::new(Front::new(&store, visits, router), recorder, proxies);
-            WorkerPlan { core, listeners, service }
+            let service = move || Front::new(&store, visits, router);
+            WorkerPlan { core, listeners, access_log: recorders.pop(), service }
         };
         Ok(cores.into_iter().zip(listeners).map(plan).collect())
     }

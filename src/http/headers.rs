@@ -4,30 +4,27 @@ use ::http::{HeaderMap, HeaderName, HeaderValue};
 
 /// The headers of a request, borrowed.
 #[derive(Clone, Copy, Debug)]
-pub struct Headers<'a>(Source<'a>);
-
-#[derive(Clone, Copy, Debug)]
-enum Source<'a> {
-    /// A valid HTTP/1.1 head as received, with its request line. It is searched only on demand.
-    Text(&'a [u8]),
-    Map(&'a HeaderMap),
+pub struct Headers<'a> {
+    /// A valid HTTP/1.1 head as received, with its request line. It is empty if there is a `map`.
+    text: &'a [u8],
+    map: Option<&'a HeaderMap>,
 }
 
 impl<'a> From<&'a HeaderMap> for Headers<'a> {
     fn from(map: &'a HeaderMap) -> Self {
-        Self(Source::Map(map))
+        Self { text: &[], map: Some(map) }
     }
 }
 
 impl<'a> Headers<'a> {
     #[inline]
-    pub(super) fn in_h1_head(head: &'a [u8]) -> Self {
-        Self(Source::Text(head))
+    pub(super) fn in_h1_head(text: &'a [u8]) -> Self {
+        Self { text, map: None }
     }
 
     /// The values of every header of this name, in order. Names ignore case.
     pub fn get_all(self, name: &str) -> impl DoubleEndedIterator<Item = &'a [u8]> {
-        let (text, map) = self.text_or_map();
+        let Self { text, map } = self;
         let in_text = memchr::memchr_iter(b'\n', text).filter_map(move |line_break| {
             let (found, rest) = text[line_break + 1..].split_at_checked(name.len())?;
             let rest = rest.strip_prefix(b":")?;
@@ -41,13 +38,12 @@ impl<'a> Headers<'a> {
 
     /// Every header's name, in any case, and value. Those of one name keep their order.
     pub fn iter(self) -> impl Iterator<Item = (&'a str, &'a [u8])> {
-        let (text, map) = self.text_or_map();
-        let lines = text.trim_ascii_start().split(|&byte| byte == b'\n').skip(1);
+        let lines = self.text.trim_ascii_start().split(|&byte| byte == b'\n').skip(1);
         let in_text = lines.filter_map(|line| {
             let (name, rest) = line.split_at(memchr::memchr(b':', line)?);
             Some((str::from_utf8(name).ok()?, rest[1..].trim_ascii()))
         });
-        let in_map = map.into_iter().flatten();
+        let in_map = self.map.into_iter().flatten();
         in_text.chain(in_map.map(|(name, value)| (name.as_str(), value.as_bytes())))
     }
 
@@ -57,13 +53,5 @@ impl<'a> Headers<'a> {
             Some((HeaderName::try_from(name).ok()?, HeaderValue::from_bytes(value).ok()?))
         };
         self.iter().filter_map(owned).collect()
-    }
-
-    /// The one that is not the source is empty.
-    fn text_or_map(self) -> (&'a [u8], Option<&'a HeaderMap>) {
-        match self.0 {
-            Source::Text(text) => (text, None),
-            Source::Map(map) => (&[], Some(map)),
-        }
     }
 }

@@ -27,59 +27,49 @@ pub(super) enum ReplyPart {
     Abort,
 }
 
-struct Waker {
-    /// Set from the first letter until the worker looks, so a burst costs one wake-up.
-    woken: AtomicBool,
+/// The sending end of a mailbox.
+struct Shared {
+    queue: Sender<(RequestId, ReplyPart)>,
     wake: Box<dyn Fn() + Send + Sync>,
+    /// Set by the first post and cleared when the worker looks, so a burst costs one wake-up.
+    woken: AtomicBool,
 }
 
 /// A worker's end of the queue.
 pub struct Mailbox {
-    receiver: Receiver<(RequestId, ReplyPart)>,
-    queue: Sender<(RequestId, ReplyPart)>,
-    waker: Arc<Waker>,
+    pub(super) receiver: Receiver<(RequestId, ReplyPart)>,
+    shared: Arc<Shared>,
 }
 
 impl Mailbox {
     /// `wake` is called, from any thread, when the worker should start a round.
     pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Self {
         let (queue, receiver) = unbounded();
-        let waker = Arc::new(Waker { woken: AtomicBool::new(false), wake: Box::new(wake) });
-        Self { receiver, queue, waker }
+        let shared = Shared { queue, wake: Box::new(wake), woken: AtomicBool::new(false) };
+        Self { receiver, shared: Arc::new(shared) }
     }
 
-    pub(super) fn sender_for(&self, request_id: RequestId) -> ReplySender {
-        ReplySender { request_id, queue: self.queue.clone(), waker: Arc::clone(&self.waker) }
+    pub(super) fn sender_for(&self, id: RequestId) -> ReplySender {
+        ReplySender(id, Arc::clone(&self.shared))
     }
 
-    /// How many letters to take now. Any later one rings the bell again.
+    /// Returns how many parts to take now. Any that is posted later wakes the worker again.
     pub(super) fn take_wakeup(&self) -> usize {
-        let woken = &self.waker.woken;
-        if woken.load(Ordering::Relaxed) && woken.swap(false, Ordering::AcqRel) {
-            self.receiver.len()
-        } else {
-            0
-        }
-    }
-
-    pub(super) fn take(&self) -> Option<(RequestId, ReplyPart)> {
-        self.receiver.try_recv().ok()
+        let woken = &self.shared.woken;
+        let was_woken = woken.load(Ordering::Relaxed) && woken.swap(false, Ordering::AcqRel);
+        if was_woken { self.receiver.len() } else { 0 }
     }
 }
 
-/// Where the answer to one request goes.
-pub(super) struct ReplySender {
-    request_id: RequestId,
-    queue: Sender<(RequestId, ReplyPart)>,
-    waker: Arc<Waker>,
-}
+/// Posts the parts of one request's reply.
+pub(super) struct ReplySender(RequestId, Arc<Shared>);
 
 impl ReplySender {
-    /// A letter to a worker that has ended is dropped.
+    /// If the worker has ended, the part is dropped.
     pub fn post(&self, part: ReplyPart) {
-        let delivered = self.queue.send((self.request_id, part)).is_ok();
-        if delivered && !self.waker.woken.swap(true, Ordering::AcqRel) {
-            (self.waker.wake)();
+        let Self(id, shared) = self;
+        if shared.queue.send((*id, part)).is_ok() && !shared.woken.swap(true, Ordering::AcqRel) {
+            (shared.wake)();
         }
     }
 }

@@ -1,5 +1,5 @@
 //! Requests, replies and the service that answers them, the same for every version of HTTP.
-//! Nothing here reads a socket or a clock.
+//! Nothing here reads or writes a socket.
 //!
 //! A protocol engine, such as [`h1::Engine`], gives a [`Service`] each [`Request`] with a [`Reply`]
 //! to write. The service answers at once, or takes a [`Responder`] and answers later from any thread.
@@ -21,4 +21,4 @@ pub use reply::{Handled, Reply, ReplyHead};
 pub use request::{Method, OwnedRequest, Request};
 pub use responder::{BodyWriter, Responder};
 pub use response::{Response, reason};
-pub use service::{HINTS_MAX, Service};
+pub use service::{HINTS_MAX, ReplyLog, Service};

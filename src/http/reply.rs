@@ -24,7 +24,9 @@ pub trait Reply: Sized {
     fn status(self, status: u16) -> Self::Head;
 
     /// Answers with a prepared response.
-    fn send(self, response: &Response) -> Handled;
+    fn send(self, response: &Response) -> Handled {
+        self.status(response.status).headers_of(response).finish(&response.body)
+    }
 
     /// Leaves the answer to whoever gets the [`Responder`].
     fn defer(self) -> (Responder, Handled);
@@ -35,26 +37,36 @@ pub trait Reply: Sized {
 #[must_use]
 pub trait ReplyHead: Sized {
     /// Adds a header whose value `write` appends to the buffer, as UTF-8.
-    #[must_use]
     fn header_with(self, name: &'static str, write: impl FnOnce(&mut Vec<u8>)) -> Self;
 
-    #[must_use]
     #[inline(always)]
     fn header(self, name: &'static str, value: impl AsRef<[u8]>) -> Self {
         self.header_with(name, |output| output.extend_from_slice(value.as_ref()))
     }
 
     /// Adds `Cache-Control: no-store`. Most redirects have it, so a protocol may keep it encoded.
-    #[must_use]
     fn no_store(self) -> Self {
         self.header("Cache-Control", "no-store")
     }
 
-    /// Ends a reply that has no body.
-    fn empty(self) -> Handled;
+    /// Adds all the headers of `response`.
+    fn headers_of(self, response: &Response) -> Self {
+        response.headers.iter().fold(self, |head, (name, value)| head.header(name, &**value))
+    }
 
-    /// Ends the reply with a body, of which `HEAD` gets only the length.
-    fn body(self, content_type: &'static str, body: &[u8]) -> Handled;
+    /// Ends the reply with `body`, of which `HEAD` gets only the length.
+    fn finish(self, body: &[u8]) -> Handled;
+
+    /// Ends a reply that has no body.
+    #[inline(always)]
+    fn empty(self) -> Handled {
+        self.finish(&[])
+    }
+
+    /// Adds `Content-Type`, and ends the reply with `body`.
+    fn body(self, content_type: &'static str, body: &[u8]) -> Handled {
+        self.header("Content-Type", content_type).finish(body)
+    }
 }
 
 impl Reply for Responder {
@@ -62,11 +74,6 @@ impl Reply for Responder {
 
     fn status(self, status: u16) -> DeferredHead {
         DeferredHead(self, Response::new(status))
-    }
-
-    fn send(self, response: &Response) -> Handled {
-        Responder::send(self, response.clone());
-        Handled(Some(response.status))
     }
 
     fn defer(self) -> (Responder, Handled) {
@@ -84,15 +91,9 @@ impl ReplyHead for DeferredHead {
         Self(self.0, self.1.with_header(name, String::from_utf8_lossy(&value).into_owned()))
     }
 
-    fn empty(self) -> Handled {
+    fn finish(self, body: &[u8]) -> Handled {
         let status = self.1.status;
-        self.0.send(self.1);
-        Handled(Some(status))
-    }
-
-    fn body(self, content_type: &'static str, body: &[u8]) -> Handled {
-        let status = self.1.status;
-        self.0.send(self.1.with_body(content_type, body.to_vec()));
+        self.0.send(Response { body: body.to_vec().into(), ..self.1 });
         Handled(Some(status))
     }
 }

@@ -35,10 +35,13 @@ pub trait Service {
     /// until this one has its answer.
     fn handle(&mut self, request: &Request<'_>, peer: &Peer, reply: impl Reply) -> Handled;
 
-    /// Called once for every final reply, however it was made. Input that could not be read as a
-    /// request has none, and a request's body may be gone by now.
-    fn replied(&mut self, _status: u16, _request: Option<&Request<'_>>, _peer: &Peer) {}
-
     /// Called four times a second, busy or idle, and once more before the worker ends.
     fn tick(&mut self, _now: Time) {}
+}
+
+/// One worker's end of the access log.
+pub trait ReplyLog {
+    /// Called once for every final reply. `request` is `None` if the input was not a valid request,
+    /// and it may lack its body.
+    fn record(&mut self, now: Time, status: u16, request: Option<&Request<'_>>, peer: &Peer);
 }

@@ -6,11 +6,14 @@ use std::{fmt, io};
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
+use super::access_log::Recorder;
 use super::listeners::Listener;
 use super::ring::{self, RingQueue};
 use super::runtime::MonoioRuntime;
 use super::worker::{Worker, WorkerControl};
-use crate::http::Service;
+use crate::http::h1::Engine;
+use crate::http::{Mailbox, Service};
+use crate::sys::metrics::WorkerMetrics;
 
 /// Descriptors that connections may not take, so that the log can always open its next file.
 const RESERVED_DESCRIPTORS: u64 = 128;
@@ -56,6 +59,7 @@ pub struct WorkerPlan<F> {
     pub core: Option<usize>,
     /// Any number. Workers may be given duplicates of one socket.
     pub listeners: Vec<Listener>,
+    pub access_log: Option<Recorder>,
     /// Makes the worker's [`Service`], on the worker's thread.
     pub service: F,
 }
@@ -85,7 +89,11 @@ pub(super) fn run<S: Service>(
         // Accepted sockets inherit this, which saves a system call on each.
         rustix::net::sockopt::set_tcp_nodelay(&listener.socket, true)?;
     }
-    let worker = Worker::new((plan.service)(), control, connections_max);
+    let waker = Arc::clone(&control);
+    let mailbox = Mailbox::new(move || waker.wake());
+    let log = plan.access_log.map(|recorder| Box::new(recorder) as _);
+    let engine = Engine::new((plan.service)(), mailbox, WorkerMetrics::register(), log);
+    let worker = Worker::new(engine, control, connections_max);
     if matches!(io, Io::Auto | Io::Uring) {
         match RingQueue::new() {
             Ok(queue) => {

@@ -10,7 +10,6 @@ mod runtime;
 pub mod signals;
 mod socket;
 pub mod systemd;
-mod tls;
 mod worker;
 mod workers;
 

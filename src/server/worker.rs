@@ -13,11 +13,9 @@ use rustix::net::{SocketAddrAny, SocketFlags, acceptfrom_with};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::listeners::Listener;
-use super::tls::RustlsSession;
 use crate::http::h1::{Engine, TlsSession};
-use crate::http::{Mailbox, Peer, Service};
+use crate::http::{Peer, Service};
 use crate::sys::clock::Time;
-use crate::sys::metrics::WorkerMetrics;
 
 /// A driver starts a round at least this often.
 pub(super) const TICK: Duration = Duration::from_millis(250);
@@ -69,11 +67,9 @@ pub(super) struct Worker<S> {
 }
 
 impl<S: Service> Worker<S> {
-    pub fn new(service: S, control: Arc<WorkerControl>, connections_max: usize) -> Self {
-        let wakeup = Arc::clone(&control);
-        let mailbox = Mailbox::new(move || wakeup.wake());
+    pub fn new(engine: Engine<S>, control: Arc<WorkerControl>, connections_max: usize) -> Self {
         Self {
-            engine: Engine::new(service, mailbox, WorkerMetrics::register()),
+            engine,
             control,
             connections_max,
             now_millis: 0,
@@ -146,10 +142,10 @@ impl<S: Service> Worker<S> {
         if self.free_slots() == 0 {
             return None;
         }
-        let tls = listener.tls.as_ref().map(RustlsSession::new).transpose();
+        let tls = listener.tls.as_ref().map(TlsSession::new).transpose();
         let tls =
             tls.map_err(|error| self.warn(format_args!("cannot start a TLS session: {error}")));
-        Some(self.engine.open(peer, tls.ok()?.map(|tls| Box::new(tls) as Box<dyn TlsSession>)))
+        Some(self.engine.open(peer, tls.ok()?.map(Box::new)))
     }
 
     /// Accepts waiting connections, and passes each to `add`. A draining worker empties the queue,

@@ -19,11 +19,10 @@ pub struct Workers {
 
 impl Workers {
     /// Starts a thread for each plan, and returns once all of them serve.
-    pub fn start<F, S>(io: Io, plans: Vec<WorkerPlan<F>>) -> io::Result<Self>
-    where
-        F: FnOnce() -> S + Send + 'static,
-        S: Service + 'static,
-    {
+    pub fn start<S: Service + 'static>(
+        io: Io,
+        plans: Vec<WorkerPlan<impl FnOnce() -> S + Send + 'static>>,
+    ) -> io::Result<Self> {
         let connections_max = launch::connections_max(plans.len());
         let mut workers = Self { threads: Vec::new(), controls: Vec::new(), driver: Driver::Ring };
         for plan in plans {

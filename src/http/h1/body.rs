@@ -3,7 +3,8 @@
 //! `httparse` has a reader for chunk sizes, but it lets a bare line feed through in an extension,
 //! which a proxy in front may take for the end of the line. This one accepts only CRLF.
 
-use super::head::{BodyFraming, RequestError};
+use super::error::RequestError;
+use super::head::BodyFraming;
 use crate::limits::HEAD_MAX_BYTES;
 
 const TOO_LARGE: RequestError =

@@ -7,23 +7,11 @@ use std::mem::MaybeUninit;
 
 use httparse::{Header, Status};
 
+use super::error::RequestError;
 use super::reply::ReplyFraming;
 use super::target::{checked_host, scan_target, split_absolute_target, split_target};
 use crate::http::{Headers, Method, Request};
 use crate::limits::{HEAD_MAX_BYTES, HEADERS_MAX, REQUEST_TARGET_MAX_BYTES};
-
-/// Why input is answered with an error and a close.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct RequestError {
-    pub status: u16,
-    pub detail: &'static str,
-}
-
-impl RequestError {
-    pub(super) const fn bad(detail: &'static str) -> Self {
-        Self { status: 400, detail }
-    }
-}
 
 const TARGET_TOO_LONG: RequestError =
     RequestError { status: 414, detail: "the request target is longer than 8 KiB" };
@@ -96,6 +84,11 @@ pub fn parse_head(input: &[u8]) -> Result<Option<Head<'_>>, RequestError> {
     }
 }
 
+/// Parses a head that was kept as bytes, if it is whole and valid.
+pub(super) fn reparse_head(head: &[u8]) -> Option<Head<'_>> {
+    parse_head(head).ok().flatten()
+}
+
 /// Whether the target passes its limit before anything else is wrong.
 fn target_is_too_long(input: &[u8]) -> bool {
     let Some(start) = memchr::memchr(b' ', input).map(|space| space + 1) else { return false };
@@ -146,6 +139,7 @@ fn interpret<'a>(
     let (path, query) = split_target(target);
     let KnownHeaders { user_agent, referer, prefetch, .. } = known;
     let close = known.close || (is_http10 && !known.keep_alive);
+    let (headers, body) = (Headers::in_h1_head(head), &[]);
     Ok(Head {
         request: Request {
             method,
@@ -155,8 +149,8 @@ fn interpret<'a>(
             user_agent,
             referer,
             prefetch,
-            headers: Headers::in_h1_head(head),
-            body: b"",
+            headers,
+            body,
         },
         bytes: head,
         body_framing: known.framing(is_http10)?,

@@ -8,6 +8,7 @@ mod body;
 mod buffers;
 mod connection;
 mod engine;
+mod error;
 mod head;
 mod reply;
 mod target;
@@ -15,5 +16,6 @@ mod tls;
 
 pub use connection::{AfterSend, SocketAction, Step};
 pub use engine::{BUFFER_BUDGET_BYTES, Engine};
-pub use head::{Head, RequestError, parse_head};
-pub use tls::{TlsSession, TlsState};
+pub use error::RequestError;
+pub use head::{Head, parse_head};
+pub use tls::TlsSession;

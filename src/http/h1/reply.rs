@@ -1,7 +1,7 @@
 //! Writes a reply straight into a connection's output, allocating nothing.
 
 use crate::http::mailbox::{Mailbox, RequestId};
-use crate::http::{Handled, Reply, ReplyHead, Responder, Response, reason};
+use crate::http::{Handled, Reply, ReplyHead, Responder, reason};
 
 /// `Date: Thu, 01 Jan 1970 00:00:00 GMT` and its line break.
 pub(super) type DateLine = [u8; 37];
@@ -23,7 +23,7 @@ pub(super) struct ReplyWriter<'a> {
     pub date: &'a DateLine,
     pub framing: ReplyFraming,
     pub mailbox: &'a Mailbox,
-    pub request_id: RequestId,
+    pub id: RequestId,
 }
 
 impl<'a> Reply for ReplyWriter<'a> {
@@ -45,20 +45,8 @@ impl<'a> Reply for ReplyWriter<'a> {
         HeadWriter { output: self.output, framing: self.framing, status }
     }
 
-    fn send(self, response: &Response) -> Handled {
-        self.head_of(response).finish(&response.body)
-    }
-
     fn defer(self) -> (Responder, Handled) {
-        (Responder::new(self.mailbox.sender_for(self.request_id)), Handled(None))
-    }
-}
-
-impl<'a> ReplyWriter<'a> {
-    /// Writes the status and headers of `response`.
-    pub fn head_of(self, response: &Response) -> HeadWriter<'a> {
-        let head = self.status(response.status);
-        response.headers.iter().fold(head, |head, (name, value)| head.header(name, &**value))
+        (Responder::new(self.mailbox.sender_for(self.id)), Handled(None))
     }
 }
 
@@ -89,19 +77,18 @@ impl ReplyHead for HeadWriter<'_> {
         self
     }
 
-    #[inline]
-    fn empty(self) -> Handled {
-        // RFC 9110 8.6: these two say nothing of a length.
+    /// It is inlined so that `empty` becomes one test of the status and one copy.
+    #[inline(always)]
+    fn finish(self, body: &[u8]) -> Handled {
         if matches!(self.status, 204 | 304) {
+            // RFC 9110 8.6: these two have neither a body nor a length.
             self.output.extend_from_slice(b"\r\n");
-        } else {
+        } else if body.is_empty() {
             self.output.extend_from_slice(b"Content-Length: 0\r\n\r\n");
+        } else {
+            write_body(self.output, body, self.framing.head_only);
         }
         Handled(Some(self.status))
-    }
-
-    fn body(self, content_type: &'static str, body: &[u8]) -> Handled {
-        self.header("Content-Type", content_type).finish(body)
     }
 }
 
@@ -113,18 +100,13 @@ impl HeadWriter<'_> {
         }
         self.output.extend_from_slice(b"\r\n");
     }
+}
 
-    fn finish(self, body: &[u8]) -> Handled {
-        if matches!(self.status, 204 | 304) {
-            return self.empty();
-        }
-        let this = self.header("Content-Length", itoa::Buffer::new().format(body.len()));
-        this.output.extend_from_slice(b"\r\n");
-        if !this.framing.head_only {
-            this.output.extend_from_slice(body);
-        }
-        Handled(Some(this.status))
-    }
+fn write_body(output: &mut Vec<u8>, body: &[u8], head_only: bool) {
+    output.extend_from_slice(b"Content-Length: ");
+    output.extend_from_slice(itoa::Buffer::new().format(body.len()).as_bytes());
+    output.extend_from_slice(b"\r\n\r\n");
+    output.extend_from_slice(if head_only { &[] } else { body });
 }
 
 fn write_status_line(output: &mut Vec<u8>, status: u16) {

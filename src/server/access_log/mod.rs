@@ -2,11 +2,9 @@
 //! formats and writes them. A slow disk loses lines, which are counted, and delays no reply.
 
 mod entry;
-mod logged;
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
-use std::net::IpAddr;
 use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -17,8 +15,9 @@ use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
 pub use self::entry::Format;
 use self::entry::{ENTRY_MAX_BYTES, LogEntry};
-pub use self::logged::Logged;
-use crate::http::Request;
+use crate::access::TrustedProxies;
+use crate::http::{Peer, ReplyLog, Request};
+use crate::sys::clock::Time;
 use crate::sys::metrics::{self, Counter};
 
 const RING_BYTES: usize = 4 << 20;
@@ -29,18 +28,16 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Recorder {
     ring: rtrb::Producer<u8>,
     entry: Vec<u8>,
+    proxies: TrustedProxies,
     dropped: Counter,
 }
 
-impl Recorder {
+impl ReplyLog for Recorder {
     /// Queries are left out, the referrer's too, as that is where secrets turn up in URLs.
-    pub fn record(
-        &mut self,
-        unix_millis: u64,
-        client: IpAddr,
-        status: u16,
-        request: Option<&Request>,
-    ) {
+    fn record(&mut self, now: Time, status: u16, request: Option<&Request>, peer: &Peer) {
+        let forwarded_for =
+            request.into_iter().flat_map(|request| request.headers("x-forwarded-for"));
+        let client = self.proxies.client(peer.address(), forwarded_for);
         let fields = request.map_or([b"-", &b""[..], b"", b"", b""], |request| {
             let referrer = request.referer.split(|&byte| byte == b'?' || byte == b'#').next();
             let [method, host, path] =
@@ -48,7 +45,7 @@ impl Recorder {
             [method, host, path, referrer.unwrap_or_default(), request.user_agent]
         });
         self.entry.clear();
-        LogEntry { unix_millis, client, status, fields }.encode(&mut self.entry);
+        LogEntry { unix_millis: now.unix_millis, client, status, fields }.encode(&mut self.entry);
         if self.ring.push_entire_slice(&self.entry).is_err() {
             self.dropped.increment();
         }
@@ -63,14 +60,19 @@ pub struct AccessLog {
 
 impl AccessLog {
     /// Appends to `path`, or to standard output for `-`. There is a recorder for each worker.
-    pub fn start(path: &Path, format: Format, workers: usize) -> io::Result<(Self, Vec<Recorder>)> {
+    pub fn start(
+        path: &Path,
+        format: Format,
+        proxies: &TrustedProxies,
+        workers: usize,
+    ) -> io::Result<(Self, Vec<Recorder>)> {
         let help = "Access log lines lost because the log could not keep up or be written.";
         let dropped = metrics::counter("access_log_dropped_total", help, &[]);
         let (producers, rings): (Vec<_>, _) =
             (0..workers).map(|_| rtrb::RingBuffer::new(RING_BYTES)).unzip();
         let recorder = |ring| {
             let entry = Vec::with_capacity(ENTRY_MAX_BYTES);
-            Recorder { ring, entry, dropped: dropped.clone() }
+            Recorder { ring, entry, proxies: proxies.clone(), dropped: dropped.clone() }
         };
         let recorders = producers.into_iter().map(recorder).collect();
         let writer = LogWriter { file: open(path)?, path: path.to_owned(), format, rings, dropped };

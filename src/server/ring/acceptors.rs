@@ -15,13 +15,13 @@ use crate::server::{Listener, socket};
 /// this the listener is only watched, and connections are accepted one by one.
 const MULTISHOT_MIN_FREE_SLOTS: usize = 512;
 
-pub(super) struct Acceptor {
+pub(super) struct RingAcceptor {
     /// Gone once the worker has drained it.
     listener: Option<Listener>,
     waiting: Option<Op>,
 }
 
-impl Acceptor {
+impl RingAcceptor {
     pub fn new(listener: Listener) -> Self {
         Self { listener: Some(listener), waiting: None }
     }

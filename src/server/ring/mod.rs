@@ -13,19 +13,19 @@ use std::os::fd::{AsFd, BorrowedFd};
 use rustix::io::Errno;
 use rustix::net::Shutdown;
 
-use super::Listener;
-use super::socket;
 use super::worker::Worker;
-use crate::http::h1::{SocketAction, Step};
+use super::{Listener, socket};
+use crate::http::h1::SocketAction::{self, Close, Linger, Pause, Read, Reset};
+use crate::http::h1::Step;
 use crate::http::{Peer, Service};
-use acceptors::Acceptor;
+use acceptors::RingAcceptor;
 use buffers::BUFFER_BYTES;
 pub(super) use queue::RingQueue;
 use queue::{Completion, Op};
 
 /// Serves on `queue`, and returns when the worker has drained.
 pub(super) fn serve<S: Service>(queue: RingQueue, worker: Worker<S>, listeners: Vec<Listener>) {
-    let acceptors = listeners.into_iter().map(Acceptor::new).collect();
+    let acceptors = listeners.into_iter().map(RingAcceptor::new).collect();
     let mut driver = RingDriver { queue, worker, acceptors, connections: Vec::new() };
     driver.run();
     driver.worker.finish();
@@ -59,22 +59,18 @@ struct RingConnection {
 }
 
 impl RingConnection {
-    const NEW: Self = Self {
-        action: SocketAction::Pause,
-        mode: ReceiveMode::First,
-        receiving: Receiving::No,
-        sending: false,
-    };
+    const NEW: Self =
+        Self { action: Pause, mode: ReceiveMode::First, receiving: Receiving::No, sending: false };
 
     fn is_closing(&self) -> bool {
-        matches!(self.action, SocketAction::Close | SocketAction::Reset)
+        matches!(self.action, Close | Reset)
     }
 }
 
 struct RingDriver<S> {
     queue: RingQueue,
     worker: Worker<S>,
-    acceptors: Vec<Acceptor>,
+    acceptors: Vec<RingAcceptor>,
     /// By the engine's number for the connection.
     connections: Vec<Option<RingConnection>>,
 }
@@ -84,7 +80,7 @@ impl<S: Service> RingDriver<S> {
         let mut completions = Vec::new();
         self.queue.start_timer();
         self.poll_wakeup();
-        while !self.acceptors.iter().all(Acceptor::is_closed)
+        while !self.acceptors.iter().all(RingAcceptor::is_closed)
             || !self.worker.is_draining()
             || self.worker.engine.open_connections() > 0
         {
@@ -92,7 +88,7 @@ impl<S: Service> RingDriver<S> {
             self.queue.wait(&mut completions);
             self.worker.begin_round();
             self.worker.engine.receive(self.queue.arrivals());
-            completions.drain(..).for_each(|completion| self.handle_completion(completion));
+            completions.drain(..).for_each(|(index, completion)| self.complete(index, completion));
             self.worker.run_housekeeping();
             if self.worker.is_draining() {
                 self.close_acceptors();
@@ -107,17 +103,13 @@ impl<S: Service> RingDriver<S> {
         self.queue.poll(Op::Wake, 0, self.worker.control.wake_fd.as_fd());
     }
 
-    fn handle_completion(&mut self, completion: Completion) {
+    fn complete(&mut self, index: usize, completion: Completion) {
         match completion {
-            Completion::Received { connection, result, more } => {
-                self.received(connection, result, more)
-            }
-            Completion::Sent { connection, result } => self.sent(connection, result),
-            Completion::SentPart { connection } => self.sent_part(connection),
-            Completion::Accepted { listener, result, more } => {
-                self.accepted(listener, result, more)
-            }
-            Completion::ListenerReady { listener } => self.accept_waiting(listener),
+            Completion::Received(result, more) => self.received(index, result, more),
+            Completion::Sent(result) => self.sent(index, result),
+            Completion::SentPart => self.sent_part(index),
+            Completion::Accepted(result, more) => self.accepted(index, result, more),
+            Completion::ListenerReady => self.accept_waiting(index),
             Completion::Timer => self.queue.start_timer(),
             Completion::Wake => {
                 self.worker.control.clear_wakeup();
@@ -179,9 +171,9 @@ impl<S: Service> RingDriver<S> {
             self.queue.send(id, socket, output, after_send);
         }
         match action {
-            SocketAction::Linger => socket::shut_down(socket, Shutdown::Write),
+            Linger => socket::shut_down(socket, Shutdown::Write),
             // This also fails a send that is waiting.
-            SocketAction::Reset => socket::reset(socket),
+            Reset => socket::reset(socket),
             _ => {}
         }
         self.update_operations(id);
@@ -191,7 +183,7 @@ impl<S: Service> RingDriver<S> {
     #[inline]
     fn update_operations(&mut self, id: usize) {
         let connection = find(&mut self.connections, id);
-        let reads = matches!(connection.action, SocketAction::Read | SocketAction::Linger);
+        let reads = matches!(connection.action, Read | Linger);
         let multishot = connection.mode == ReceiveMode::Multishot;
         let cancel = match connection.receiving {
             Receiving::No if reads => {
@@ -223,7 +215,7 @@ impl<S: Service> RingDriver<S> {
 
 #[inline]
 fn find(connections: &mut [Option<RingConnection>], id: usize) -> &mut RingConnection {
-    connections[id].as_mut().expect("a line outlives its operations and its steps")
+    connections[id].as_mut().expect("a connection outlives its operations and its steps")
 }
 
 /// A connection's socket, which its [`Peer`] in the engine owns.

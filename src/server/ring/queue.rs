@@ -34,46 +34,27 @@ pub enum Op {
 }
 
 impl Op {
-    const ALL: [Self; 7] = [
-        Self::Receive,
-        Self::Send,
-        Self::Accept,
-        Self::PollListener,
-        Self::Wake,
-        Self::Timer,
-        Self::Other,
-    ];
+    const ALL: [Self; 7] = {
+        use Op::*;
+        [Receive, Send, Accept, PollListener, Wake, Timer, Other]
+    };
 
     fn token(self, index: usize) -> u64 {
         (index as u64) << 8 | self as u64
     }
 }
 
-/// A completion. `more` means that its operation is still running.
+/// What an operation reported, for the connection or listener whose index comes with it.
 pub enum Completion {
-    /// The bytes themselves are in [`RingQueue::arrivals`].
-    Received {
-        connection: usize,
-        result: Result<usize, Errno>,
-        more: bool,
-    },
-    /// Part of an output went out. [`RingQueue::send_rest`] or [`RingQueue::forget_output`] must follow.
-    SentPart {
-        connection: usize,
-    },
-    Sent {
-        connection: usize,
-        result: Result<Vec<u8>, Errno>,
-    },
-    Accepted {
-        listener: usize,
-        result: Result<OwnedFd, Errno>,
-        more: bool,
-    },
-    /// A listener that was being watched has a connection waiting, or the watch was cancelled.
-    ListenerReady {
-        listener: usize,
-    },
+    /// The number of bytes, which are in [`RingQueue::arrivals`], and whether more will follow.
+    Received(Result<usize, Errno>, bool),
+    /// Part of an output went out. Call `send_rest` or `forget_output` next.
+    SentPart,
+    Sent(Result<Vec<u8>, Errno>),
+    /// A new socket, and whether more will follow.
+    Accepted(Result<OwnedFd, Errno>, bool),
+    /// A polled listener has a connection waiting, or the poll was cancelled.
+    ListenerReady,
     Wake,
     Timer,
 }
@@ -124,25 +105,19 @@ impl RingQueue {
         self.push(opcode::Timeout::new(&TICK_TIMESPEC).build(), Op::Timer, 0);
     }
 
-    pub fn receive(&mut self, connection: usize, socket: BorrowedFd, multishot: bool) {
+    pub fn receive(&mut self, id: usize, socket: BorrowedFd, multishot: bool) {
         let entry = if multishot {
             opcode::RecvMulti::new(fd(socket), GROUP).build()
         } else {
             let once = opcode::Recv::new(fd(socket), std::ptr::null_mut(), BUFFER_BYTES as u32);
             once.buf_group(GROUP).build().flags(squeue::Flags::BUFFER_SELECT)
         };
-        self.push(entry, Op::Receive, connection);
+        self.push(entry, Op::Receive, id);
     }
 
-    pub fn send(
-        &mut self,
-        connection: usize,
-        socket: BorrowedFd,
-        bytes: Vec<u8>,
-        after_send: AfterSend,
-    ) {
-        if self.outputs.len() <= connection {
-            self.outputs.resize_with(connection + 1, PendingSend::default);
+    pub fn send(&mut self, id: usize, socket: BorrowedFd, bytes: Vec<u8>, after_send: AfterSend) {
+        if self.outputs.len() <= id {
+            self.outputs.resize_with(id + 1, PendingSend::default);
         }
         let flags = match after_send {
             // Held back for the close, so that it and the FIN share a segment.
@@ -154,30 +129,30 @@ impl RingQueue {
             }
             _ => 0,
         };
-        *self.idle_output(connection) = PendingSend { bytes, sent: 0, in_flight: false };
-        self.submit_output(connection, socket, flags);
+        *self.idle_output(id) = PendingSend { bytes, sent: 0, in_flight: false };
+        self.submit_output(id, socket, flags);
     }
 
-    pub fn send_rest(&mut self, connection: usize, socket: BorrowedFd) {
-        self.submit_output(connection, socket, 0);
+    pub fn send_rest(&mut self, id: usize, socket: BorrowedFd) {
+        self.submit_output(id, socket, 0);
     }
 
-    fn submit_output(&mut self, connection: usize, socket: BorrowedFd, flags: i32) {
-        let output = self.idle_output(connection);
+    fn submit_output(&mut self, id: usize, socket: BorrowedFd, flags: i32) {
+        let output = self.idle_output(id);
         output.in_flight = true;
         let rest = &output.bytes[output.sent..];
         let length = rest.len().min(i32::MAX as usize) as u32;
         let send =
             opcode::Send::new(fd(socket), rest.as_ptr(), length).flags(flags | libc::MSG_NOSIGNAL);
-        self.push(send.build(), Op::Send, connection);
+        self.push(send.build(), Op::Send, id);
     }
 
-    pub fn forget_output(&mut self, connection: usize) {
-        *self.idle_output(connection) = PendingSend::default();
+    pub fn forget_output(&mut self, id: usize) {
+        *self.idle_output(id) = PendingSend::default();
     }
 
-    fn idle_output(&mut self, connection: usize) -> &mut PendingSend {
-        let output = &mut self.outputs[connection];
+    fn idle_output(&mut self, id: usize) -> &mut PendingSend {
+        let output = &mut self.outputs[id];
         assert!(!output.in_flight, "the kernel is still reading this output");
         output
     }
@@ -212,7 +187,7 @@ impl RingQueue {
     }
 
     /// Submits, sleeps until something besides a quiet send completes, and appends all that has.
-    pub fn wait(&mut self, completions: &mut Vec<Completion>) {
+    pub fn wait(&mut self, completions: &mut Vec<(usize, Completion)>) {
         self.buffers.recycle();
         let quiet_sends = std::mem::take(&mut self.quiet_sends).min(SUBMISSIONS as usize);
         self.enter(quiet_sends + 1);
@@ -221,25 +196,26 @@ impl RingQueue {
             let (index, more) = ((token >> 8) as usize, cqueue::more(flags));
             let code = completion.result();
             let result = usize::try_from(code).map_err(|_| Errno::from_raw_os_error(-code));
-            completions.push(match Op::ALL[usize::from(token as u8)] {
+            let reported = match Op::ALL[usize::from(token as u8)] {
                 Op::Receive => {
                     if let Some(buffer) = cqueue::buffer_select(flags) {
                         // SAFETY: this is that completion.
                         unsafe { self.buffers.mark_filled(index, buffer, result.unwrap_or(0)) };
                     }
-                    Completion::Received { connection: index, result, more }
+                    Completion::Received(result, more)
                 }
-                Op::Send => self.outputs[index].complete(index, result),
+                Op::Send => self.outputs[index].complete(result),
                 Op::Accept => {
                     // SAFETY: an accept's result is a new descriptor that nothing else owns.
                     let result = result.map(|_| unsafe { OwnedFd::from_raw_fd(code) });
-                    Completion::Accepted { listener: index, result, more }
+                    Completion::Accepted(result, more)
                 }
-                Op::PollListener => Completion::ListenerReady { listener: index },
+                Op::PollListener => Completion::ListenerReady,
                 Op::Wake => Completion::Wake,
                 Op::Timer => Completion::Timer,
                 Op::Other => continue,
-            });
+            };
+            completions.push((index, reported));
         }
     }
 
@@ -254,14 +230,14 @@ fn fd(descriptor: BorrowedFd) -> Fd {
 }
 
 impl PendingSend {
-    fn complete(&mut self, connection: usize, result: Result<usize, Errno>) -> Completion {
+    fn complete(&mut self, result: Result<usize, Errno>) -> Completion {
         self.in_flight = false;
         self.sent += result.unwrap_or(0);
         if matches!(result, Ok(_) | Err(Errno::AGAIN)) && self.sent < self.bytes.len() {
-            return Completion::SentPart { connection };
+            return Completion::SentPart;
         }
         let bytes = std::mem::take(&mut self.bytes);
-        Completion::Sent { connection, result: result.map(|_| bytes) }
+        Completion::Sent(result.map(|_| bytes))
     }
 }
 

@@ -18,7 +18,8 @@ use rustix::net::{Shutdown, SocketFlags};
 use super::Listener;
 use super::socket::{self, SharedSocket};
 use super::worker::Worker;
-use crate::http::h1::{SocketAction, Step};
+use crate::http::h1::SocketAction::{Close, Linger, Pause, Reset};
+use crate::http::h1::Step;
 use crate::http::{Peer, Service};
 use tasks::{EventQueue, Handoff, TaskEvent, TaskLink};
 
@@ -64,7 +65,7 @@ impl MonoioRuntime {
     }
 }
 
-struct Acceptor {
+struct MonoioAcceptor {
     listener: Listener,
     handoff: Rc<Handoff<()>>,
     watched: bool,
@@ -82,7 +83,7 @@ struct MonoioDriver<S> {
     worker: Worker<S>,
     queue: Rc<EventQueue>,
     wakeup: Rc<Handoff<()>>,
-    acceptors: Vec<Acceptor>,
+    acceptors: Vec<MonoioAcceptor>,
     /// By the engine's number for the connection.
     connections: Vec<Option<MonoioConnection>>,
     accept_flags: SocketFlags,
@@ -97,7 +98,7 @@ impl<S: Service> MonoioDriver<S> {
         let mut acceptors = Vec::new();
         for (index, listener) in listeners.into_iter().enumerate() {
             let handoff = watch(&listener.socket, &queue, move || TaskEvent::ListenerReady(index))?;
-            acceptors.push(Acceptor { listener, handoff, watched: false });
+            acceptors.push(MonoioAcceptor { listener, handoff, watched: false });
         }
         Ok(Self { worker, queue, wakeup, acceptors, connections: Vec::new(), accept_flags: flags })
     }
@@ -158,19 +159,19 @@ impl<S: Service> MonoioDriver<S> {
             connection.link.writer.give(output);
         }
         match action {
-            SocketAction::Linger => socket::shut_down(&connection.socket, Shutdown::Write),
-            SocketAction::Close if connection.buffer.is_none() => {
+            Linger => socket::shut_down(&connection.socket, Shutdown::Write),
+            Close if connection.buffer.is_none() => {
                 socket::shut_down(&connection.socket, Shutdown::Read)
             }
-            SocketAction::Reset => socket::reset(&connection.socket),
+            Reset => socket::reset(&connection.socket),
             _ => {}
         }
-        if matches!(action, SocketAction::Close | SocketAction::Reset) {
+        if matches!(action, Close | Reset) {
             connection.link.reader.close();
             connection.link.writer.close();
             self.connections[id] = None;
             self.worker.engine.release(id);
-        } else if let Some(buffer) = connection.buffer.take_if(|_| action != SocketAction::Pause) {
+        } else if let Some(buffer) = connection.buffer.take_if(|_| action != Pause) {
             connection.link.reader.give(buffer);
         }
     }
@@ -190,7 +191,7 @@ impl<S: Service> MonoioDriver<S> {
     }
 
     fn accept_waiting(&mut self, index: usize) {
-        let Some(Acceptor { listener, watched, .. }) = self.acceptors.get_mut(index) else {
+        let Some(MonoioAcceptor { listener, watched, .. }) = self.acceptors.get_mut(index) else {
             return;
         };
         *watched = false;

@@ -27,16 +27,11 @@ pub(super) enum TaskEvent {
 }
 
 /// Passes one value at a time to a task.
+#[derive(Default)]
 pub(super) struct Handoff<T> {
     value: Cell<Option<T>>,
     waker: Cell<Option<Waker>>,
     closed: Cell<bool>,
-}
-
-impl<T> Default for Handoff<T> {
-    fn default() -> Self {
-        Self { value: Cell::new(None), waker: Cell::new(None), closed: Cell::new(false) }
-    }
 }
 
 impl<T> Handoff<T> {

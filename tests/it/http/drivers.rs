@@ -31,7 +31,8 @@ impl Stage {
     ) -> std::io::Result<Self> {
         let (sender, jobs) = mpsc::channel();
         let listeners = vec![Listener { socket: listener.try_clone()?, tls, admin: false }];
-        let plan = WorkerPlan { core: None, listeners, service: move || Echo(sender) };
+        let plan =
+            WorkerPlan { core: None, listeners, access_log: None, service: move || Echo(sender) };
         let workers = Some(Workers::start(io, vec![plan])?);
         Ok(Self { address: listener.local_addr()?, jobs, workers, listener, io })
     }

@@ -96,7 +96,7 @@ impl Default for Rig {
     fn default() -> Self {
         static METRICS: LazyLock<Arc<WorkerMetrics>> = LazyLock::new(WorkerMetrics::register);
         let (sender, jobs) = mpsc::channel();
-        let mut engine = Engine::new(Echo(sender), Mailbox::new(|| ()), Arc::clone(&METRICS));
+        let mut engine = Engine::new(Echo(sender), Mailbox::new(|| ()), Arc::clone(&METRICS), None);
         let now = Time { unix_millis: 1_700_000_000_000, steady_millis: 0 };
         engine.begin_round(now);
         Self { engine, jobs, clients: HashMap::new(), now }

@@ -5,11 +5,11 @@ use std::mem;
 
 use crossbeam::channel::Sender;
 
-use super::input::reparse_head;
 use super::{Connection, Context, Phase, SocketAction};
+use crate::http::h1::head::reparse_head;
 use crate::http::h1::reply::ReplyFraming;
 use crate::http::mailbox::ReplyPart;
-use crate::http::{Reply, Response, Service};
+use crate::http::{Reply, ReplyHead, Response, Service};
 
 /// A request that another thread is answering.
 pub(super) struct DeferredRequest {
@@ -80,7 +80,7 @@ impl Connection {
             context.draining || (credits.is_some() && deferred.framing.is_http10);
         let reply = self.reply(deferred.framing, context);
         if credits.is_some() {
-            reply.head_of(response).start_stream();
+            reply.status(response.status).headers_of(response).start_stream();
         } else {
             let _ = reply.send(response);
         }

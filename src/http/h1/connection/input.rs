@@ -4,8 +4,10 @@ use std::mem;
 
 use super::{Connection, Context, DeferredRequest, Phase, SocketAction};
 use crate::http::h1::body::BodyReader;
+use crate::http::h1::error::RequestError;
+use crate::http::h1::head::{Head, parse_head, reparse_head};
 use crate::http::h1::reply::{ReplyFraming, ReplyWriter};
-use crate::http::h1::{Head, RequestError, TlsState, parse_head};
+use crate::http::h1::tls::TlsState;
 use crate::http::mailbox::RequestId;
 use crate::http::{Reply, Request, Response, Service};
 
@@ -20,11 +22,6 @@ impl Upload {
     pub fn held_bytes(&self) -> usize {
         self.head.capacity() + self.body.bytes.capacity()
     }
-}
-
-/// Parses a head again that was kept as bytes.
-pub(super) fn reparse_head(head: &[u8]) -> Option<Head<'_>> {
-    parse_head(head).ok().flatten()
 }
 
 impl Connection {
@@ -64,37 +61,23 @@ impl Connection {
         }
     }
 
-    /// The client will send no more. What it did send is still answered.
-    pub fn end_input(&mut self) {
-        self.input_ended = true;
-    }
-
     /// Hands a whole request to the service.
     #[inline]
     pub fn dispatch<S: Service>(&mut self, head: &Head<'_>, context: &mut Context<S>) {
         self.has_had_request = true;
-        let framing = ReplyFraming {
-            close: head.reply_framing.close || context.draining,
-            ..head.reply_framing
-        };
-        let request_id = RequestId { connection: self.id, serial: context.serial + 1 };
-        let output = context.buffers.fill(&mut self.output);
-        let reply = ReplyWriter {
-            output,
-            date: &context.date,
-            framing,
-            mailbox: &context.mailbox,
-            request_id,
-        };
+        let mut framing = head.reply_framing;
+        framing.close |= context.draining;
+        let id = RequestId { connection: self.id, serial: context.serial + 1 };
+        let (output, mailbox) = (context.buffers.fill(&mut self.output), &context.mailbox);
+        let reply = ReplyWriter { output, date: &context.date, framing, mailbox, id };
         if let Some(status) = context.service.handle(&head.request, &self.peer, reply).status() {
             context.record_reply(status, Some(&head.request), &self.peer);
             self.finish_reply(framing, context);
         } else {
-            context.serial = request_id.serial;
+            context.serial = id.serial;
             let mut kept = context.buffers.take();
             kept.extend_from_slice(head.bytes);
-            self.phase =
-                Phase::Deferred(Box::new(DeferredRequest::new(request_id.serial, kept, framing)));
+            self.phase = Phase::Deferred(Box::new(DeferredRequest::new(id.serial, kept, framing)));
         }
     }
 

@@ -11,7 +11,7 @@ use super::TlsSession;
 use super::buffers::BufferPool;
 use super::reply::{DateLine, ReplyFraming, ReplyWriter};
 use crate::http::mailbox::RequestId;
-use crate::http::{Mailbox, Peer, Request, Service};
+use crate::http::{Mailbox, Peer, ReplyLog, Request, Service};
 use crate::limits::HEAD_MAX_BYTES;
 use crate::sys::clock::Time;
 use crate::sys::metrics::WorkerMetrics;
@@ -58,6 +58,7 @@ pub struct Step {
 /// What all the connections of a worker share.
 pub(super) struct Context<S> {
     pub service: S,
+    pub log: Option<Box<dyn ReplyLog>>,
     pub buffers: BufferPool,
     pub mailbox: Mailbox,
     pub metrics: Arc<WorkerMetrics>,
@@ -72,7 +73,9 @@ impl<S: Service> Context<S> {
     #[inline]
     fn record_reply(&mut self, status: u16, request: Option<&Request<'_>>, peer: &Peer) {
         self.metrics.replied(status);
-        self.service.replied(status, request, peer);
+        if let Some(log) = &mut self.log {
+            log.record(self.now, status, request, peer);
+        }
     }
 }
 
@@ -97,7 +100,7 @@ pub(super) struct Connection {
     id: usize,
     pub peer: Peer,
     phase: Phase,
-    tls: Option<Box<dyn TlsSession>>,
+    tls: Option<Box<TlsSession>>,
     /// Received and not yet handled. Whole requests that can be handled at once never come here.
     input: Vec<u8>,
     output: Vec<u8>,
@@ -108,7 +111,8 @@ pub(super) struct Connection {
     /// When bytes last went out or, while lingering, came in.
     last_io_millis: u64,
     has_had_request: bool,
-    input_ended: bool,
+    /// The client will send no more. What it did send is still answered.
+    pub input_ended: bool,
     /// Whether the engine has it in its list of changed connections.
     pub needs_step: bool,
     /// Its share of the engine's total of held bytes.
@@ -116,7 +120,7 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub fn new(id: usize, peer: Peer, tls: Option<Box<dyn TlsSession>>, now: Time) -> Self {
+    pub fn new(id: usize, peer: Peer, tls: Option<Box<TlsSession>>, now: Time) -> Self {
         Self {
             id,
             peer,
@@ -261,13 +265,9 @@ impl Connection {
         framing: ReplyFraming,
         context: &'a mut Context<S>,
     ) -> ReplyWriter<'a> {
-        ReplyWriter {
-            output: context.buffers.fill(&mut self.output),
-            date: &context.date,
-            framing,
-            mailbox: &context.mailbox,
-            request_id: RequestId { connection: self.id, serial: 0 },
-        }
+        let id = RequestId { connection: self.id, serial: 0 };
+        let output = context.buffers.fill(&mut self.output);
+        ReplyWriter { output, date: &context.date, framing, mailbox: &context.mailbox, id }
     }
 
     /// Moves on after a whole reply has been written.

@@ -14,7 +14,7 @@ use super::buffers::BufferPool;
 use super::connection::{Connection, Context};
 use super::reply::DateLine;
 use super::{SocketAction, Step, TlsSession};
-use crate::http::{Mailbox, Peer, Service};
+use crate::http::{Mailbox, Peer, ReplyLog, Service};
 use crate::sys::clock::Time;
 use crate::sys::metrics::WorkerMetrics;
 pub use housekeeping::BUFFER_BUDGET_BYTES;
@@ -50,10 +50,16 @@ impl Connections {
 }
 
 impl<S: Service> Engine<S> {
-    pub fn new(service: S, mailbox: Mailbox, metrics: Arc<WorkerMetrics>) -> Self {
+    pub fn new(
+        service: S,
+        mailbox: Mailbox,
+        metrics: Arc<WorkerMetrics>,
+        log: Option<Box<dyn ReplyLog>>,
+    ) -> Self {
         let now = Time::default();
         let context = Context {
             service,
+            log,
             buffers: BufferPool::default(),
             mailbox,
             metrics,
@@ -79,7 +85,7 @@ impl<S: Service> Engine<S> {
     }
 
     /// Takes on a connection, and returns its number.
-    pub fn open(&mut self, peer: Peer, tls: Option<Box<dyn TlsSession>>) -> usize {
+    pub fn open(&mut self, peer: Peer, tls: Option<Box<TlsSession>>) -> usize {
         let Connections { slots, vacant, .. } = &mut self.connections;
         let id = vacant.pop().unwrap_or_else(|| {
             slots.push(None);
@@ -118,7 +124,7 @@ impl<S: Service> Engine<S> {
     /// The client has shut its sending side.
     pub fn input_ended(&mut self, id: usize) {
         if let Some(connection) = self.connections.mark_changed(id) {
-            connection.end_input();
+            connection.input_ended = true;
         }
     }
 
@@ -148,7 +154,7 @@ impl<S: Service> Engine<S> {
     /// Takes in the answers that other threads have posted.
     pub fn deliver_deferred(&mut self) {
         for _ in 0..self.context.mailbox.take_wakeup() {
-            if let Some((request_id, part)) = self.context.mailbox.take()
+            if let Ok((request_id, part)) = self.context.mailbox.receiver.try_recv()
                 && let Some(connection) = self.connections.mark_changed(request_id.connection)
             {
                 connection.deliver(request_id.serial, part, &mut self.context);
