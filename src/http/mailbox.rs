@@ -12,7 +12,7 @@ use crossbeam::channel::{Receiver, Sender, unbounded};
 use super::Response;
 
 /// Names one deferred request. The serial number outlives the reuse of a connection's slot.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct RequestId {
     pub connection: usize,
     pub serial: u64,

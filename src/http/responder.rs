@@ -12,13 +12,9 @@ const CHUNK_BYTES: usize = 64 * 1024;
 const WINDOW_CHUNKS: usize = 2;
 
 /// The duty to answer one request. Dropping it answers 503.
-pub struct Responder(Option<ReplySender>);
+pub struct Responder(pub(super) Option<ReplySender>);
 
 impl Responder {
-    pub(super) fn new(sender: ReplySender) -> Self {
-        Self(Some(sender))
-    }
-
     /// Answers, without blocking. If the client has gone, the response is dropped.
     pub fn send(mut self, response: Response) {
         if let Some(sender) = self.0.take() {
@@ -33,7 +29,7 @@ impl Responder {
         for _ in 0..WINDOW_CHUNKS {
             grant.try_send(()).expect("the channel holds a whole window");
         }
-        let sender = self.0.take().expect("only consuming methods take the address");
+        let sender = self.0.take().expect("only consuming methods take the sender");
         sender.post(ReplyPart::Start(head, grant));
         BodyWriter { sender, credits, chunk: Vec::new(), finished: false }
     }

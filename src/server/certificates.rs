@@ -161,9 +161,8 @@ impl Certificates {
     fn change(&self, change: impl FnOnce(&mut Sources)) {
         let mut sources = self.sources.lock();
         change(&mut sources);
-        self.index.store(Arc::new(NameIndex::of(
-            sources.from_files.iter().chain(sources.issued.values()),
-        )));
+        let all = sources.from_files.iter().chain(sources.issued.values());
+        self.index.store(Arc::new(NameIndex::of(all)));
     }
 
     /// One configuration for all workers, so that any of them can resume another's session.

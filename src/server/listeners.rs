@@ -176,9 +176,8 @@ impl Listeners {
             systemd::remove_socket(&unwanted.name);
         }
         for group in &mut groups {
-            group
-                .grow_to(workers)
-                .map_err(|cause| Error::Bind { address: group.address, cause })?;
+            let grown = group.grow_to(workers);
+            grown.map_err(|cause| Error::Bind { address: group.address, cause })?;
         }
         groups.iter().for_each(SocketGroup::store_new_sockets);
         Ok(Self { groups, workers })

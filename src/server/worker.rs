@@ -90,9 +90,7 @@ impl<S: Service> Worker<S> {
     /// Attends to all that is not a socket. It comes after the bell has been silenced, so that
     /// no ring is lost, and before the round's steps.
     pub fn run_housekeeping(&mut self) {
-        if let (Some(timeout), None) =
-            (self.control.drain_timeout.get(), self.drain_deadline_millis)
-        {
+        if let Some(timeout) = self.control.drain_timeout.get().filter(|_| !self.is_draining()) {
             self.drain_deadline_millis = Some(self.now_millis + timeout.as_millis() as u64);
             self.engine.drain();
         }

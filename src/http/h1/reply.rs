@@ -46,7 +46,7 @@ impl<'a> Reply for ReplyWriter<'a> {
     }
 
     fn defer(self) -> (Responder, Handled) {
-        (Responder::new(self.mailbox.sender_for(self.id)), Handled(None))
+        (Responder(Some(self.mailbox.sender_for(self.id))), Handled(None))
     }
 }
 

@@ -6,7 +6,6 @@ mod order;
 mod transport;
 
 use std::collections::HashMap;
-use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -102,10 +101,8 @@ impl Schedule {
             match inbox.recv_timeout(HOSTS_CHECK_PERIOD) {
                 Ok(ScheduleEvent::Ordered(host, outcome)) => self.finish(&host, outcome),
                 Ok(ScheduleEvent::RetryNow) => {
-                    self.hosts
-                        .values_mut()
-                        .filter(|host| host.failures > 0)
-                        .for_each(|host| host.due_at = 0);
+                    let failed = self.hosts.values_mut().filter(|host| host.failures > 0);
+                    failed.for_each(|host| host.due_at = 0);
                 }
                 Err(_) => {}
             }
@@ -145,8 +142,13 @@ impl Schedule {
             .collect();
         due.sort_by_key(|(_, host)| host.failures);
         for (name, host) in due.into_iter().take(room) {
-            match spawn_order(self.acme.clone(), name.clone()) {
-                Ok(()) => host.ordering = true,
+            let (acme, ordered) = (self.acme.clone(), name.clone());
+            let order = move || {
+                let outcome = acme.authority.order(&ordered);
+                let _ = acme.events.send(ScheduleEvent::Ordered(ordered, outcome));
+            };
+            match std::thread::Builder::new().name("acme-order".into()).spawn(order) {
+                Ok(_) => host.ordering = true,
                 Err(error) => tracing::warn!(host = name, %error, "cannot start an order"),
             }
         }
@@ -167,24 +169,13 @@ impl Schedule {
             }
             Err(error) => {
                 let retry_secs = RETRY_SECS[host.failures.min(RETRY_SECS.len() - 1)];
-                *host = HostState {
-                    due_at: unix_now() + retry_secs,
-                    failures: host.failures + 1,
-                    ordering: false,
-                };
+                let (due_at, failures) = (unix_now() + retry_secs, host.failures + 1);
+                *host = HostState { due_at, failures, ordering: false };
                 let error = format!("{error:#}");
                 tracing::warn!(host = name, error, retry_secs, "cannot get a certificate");
             }
         }
     }
-}
-
-fn spawn_order(acme: Acme, host: String) -> io::Result<()> {
-    let order = move || {
-        let outcome = acme.authority.order(&host);
-        let _ = acme.events.send(ScheduleEvent::Ordered(host, outcome));
-    };
-    std::thread::Builder::new().name("acme-order".into()).spawn(order).map(drop)
 }
 
 /// With a third of its life left.

@@ -84,10 +84,8 @@ impl Authority {
     /// The new private key followed by its chain, in PEM.
     async fn issue(&self, host: &str) -> anyhow::Result<String> {
         let account = self.account().await.context("cannot open the ACME account")?;
-        let mut order = match account
-            .new_order(&NewOrder::new(&[Identifier::Dns(host.into())]))
-            .await
-        {
+        let identifiers = [Identifier::Dns(host.into())];
+        let mut order = match account.new_order(&NewOrder::new(&identifiers)).await {
             Err(Error::Api(problem)) if problem.r#type.as_deref() == Some(NO_SUCH_ACCOUNT) => {
                 let mut held = self.account.lock().await;
                 if held.take_if(|held| held.id() == account.id()).is_some() {

@@ -17,18 +17,8 @@ const MULTISHOT_MIN_FREE_SLOTS: usize = 512;
 
 pub(super) struct RingAcceptor {
     /// Gone once the worker has drained it.
-    listener: Option<Listener>,
-    waiting: Option<Op>,
-}
-
-impl RingAcceptor {
-    pub fn new(listener: Listener) -> Self {
-        Self { listener: Some(listener), waiting: None }
-    }
-
-    pub fn is_closed(&self) -> bool {
-        self.listener.is_none()
-    }
+    pub listener: Option<Listener>,
+    pub waiting: Option<Op>,
 }
 
 impl<S: Service> RingDriver<S> {
@@ -65,11 +55,8 @@ impl<S: Service> RingDriver<S> {
     }
 
     pub(super) fn arm_acceptors(&mut self) {
-        let op = if self.worker.free_slots() >= MULTISHOT_MIN_FREE_SLOTS {
-            Op::Accept
-        } else {
-            Op::PollListener
-        };
+        let has_room = self.worker.free_slots() >= MULTISHOT_MIN_FREE_SLOTS;
+        let op = if has_room { Op::Accept } else { Op::PollListener };
         let wanted = (self.worker.may_accept() && !self.worker.is_draining()).then_some(op);
         for (index, acceptor) in self.acceptors.iter_mut().enumerate() {
             let Some(Listener { socket, .. }) = &acceptor.listener else { continue };

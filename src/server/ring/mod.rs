@@ -25,7 +25,8 @@ use queue::{Completion, Op};
 
 /// Serves on `queue`, and returns when the worker has drained.
 pub(super) fn serve<S: Service>(queue: RingQueue, worker: Worker<S>, listeners: Vec<Listener>) {
-    let acceptors = listeners.into_iter().map(RingAcceptor::new).collect();
+    let acceptor = |listener| RingAcceptor { listener: Some(listener), waiting: None };
+    let acceptors = listeners.into_iter().map(acceptor).collect();
     let mut driver = RingDriver { queue, worker, acceptors, connections: Vec::new() };
     driver.run();
     driver.worker.finish();
@@ -80,7 +81,7 @@ impl<S: Service> RingDriver<S> {
         let mut completions = Vec::new();
         self.queue.start_timer();
         self.poll_wakeup();
-        while !self.acceptors.iter().all(RingAcceptor::is_closed)
+        while self.acceptors.iter().any(|acceptor| acceptor.listener.is_some())
             || !self.worker.is_draining()
             || self.worker.engine.open_connections() > 0
         {

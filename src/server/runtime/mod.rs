@@ -6,11 +6,9 @@ mod tasks;
 
 use std::io;
 use std::net::SocketAddr;
-use std::os::fd::AsFd;
 use std::rc::Rc;
 use std::time::Duration;
 
-use monoio::net::UnixStream;
 use monoio::time::TimeDriver;
 use monoio::{FusionRuntime, IoUringDriver, LegacyDriver, RuntimeBuilder};
 use rustix::net::{Shutdown, SocketFlags};
@@ -93,11 +91,12 @@ impl<S: Service> MonoioDriver<S> {
     fn new(worker: Worker<S>, listeners: Vec<Listener>, flags: SocketFlags) -> io::Result<Self> {
         let queue = Rc::new(EventQueue::default());
         monoio::spawn(tasks::tick(Rc::clone(&queue)));
-        let wakeup = watch(&worker.control.wake_fd, &queue, || TaskEvent::Wake)?;
+        let wakeup = tasks::watch(&worker.control.wake_fd, &queue, || TaskEvent::Wake)?;
         wakeup.give(());
         let mut acceptors = Vec::new();
         for (index, listener) in listeners.into_iter().enumerate() {
-            let handoff = watch(&listener.socket, &queue, move || TaskEvent::ListenerReady(index))?;
+            let handoff =
+                tasks::watch(&listener.socket, &queue, move || TaskEvent::ListenerReady(index))?;
             acceptors.push(MonoioAcceptor { listener, handoff, watched: false });
         }
         Ok(Self { worker, queue, wakeup, acceptors, connections: Vec::new(), accept_flags: flags })
@@ -208,15 +207,4 @@ impl<S: Service> MonoioDriver<S> {
             self.connections[id] = Some(MonoioConnection { link, socket, buffer });
         });
     }
-}
-
-fn watch(
-    descriptor: impl AsFd,
-    queue: &Rc<EventQueue>,
-    event: impl Fn() -> TaskEvent + 'static,
-) -> io::Result<Rc<Handoff<()>>> {
-    let watched = UnixStream::from_std(descriptor.as_fd().try_clone_to_owned()?.into())?;
-    let handoff = Rc::new(Handoff::default());
-    monoio::spawn(tasks::watch(watched, Rc::clone(&handoff), Rc::clone(queue), event));
-    Ok(handoff)
 }

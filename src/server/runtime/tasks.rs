@@ -6,6 +6,7 @@
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::io;
+use std::os::fd::AsFd;
 use std::pin::pin;
 use std::rc::Rc;
 use std::task::{Poll, Waker};
@@ -139,19 +140,24 @@ pub(super) async fn write(
     }
 }
 
-/// Reports `event` once for each pass through the gate, when `watched` is readable. That is any
-/// descriptor: the type is only monoio's way to wait on one.
-pub(super) async fn watch(
-    watched: UnixStream,
-    handoff: Rc<Handoff<()>>,
-    queue: Rc<EventQueue>,
-    event: impl Fn() -> TaskEvent,
-) {
-    while handoff.next().await.is_some()
-        && handoff.unless_closed(watched.readable(false)).await.is_some()
-    {
-        queue.report(event());
-    }
+/// Spawns a task that, after each `give` on the result, reports `event` once `fd` is readable.
+pub(super) fn watch(
+    fd: impl AsFd,
+    queue: &Rc<EventQueue>,
+    event: impl Fn() -> TaskEvent + 'static,
+) -> io::Result<Rc<Handoff<()>>> {
+    // It need not be a Unix socket: that type is only monoio's way to wait on a descriptor.
+    let watched = UnixStream::from_std(fd.as_fd().try_clone_to_owned()?.into())?;
+    let handoff = Rc::new(Handoff::default());
+    let (armed, queue) = (Rc::clone(&handoff), Rc::clone(queue));
+    monoio::spawn(async move {
+        while armed.next().await.is_some()
+            && armed.unless_closed(watched.readable(false)).await.is_some()
+        {
+            queue.report(event());
+        }
+    });
+    Ok(handoff)
 }
 
 /// Starts rounds on an idle worker. A busy one sees the time in its rounds anyway.

@@ -24,8 +24,8 @@ pub(super) struct DeferredRequest {
 }
 
 impl DeferredRequest {
-    pub fn new(serial: u64, head: Vec<u8>, framing: ReplyFraming) -> Self {
-        Self { serial, head, framing, credits: None, owed_credits: 0 }
+    pub fn new(serial: u64, head: Vec<u8>, framing: ReplyFraming) -> Box<Self> {
+        Box::new(Self { serial, head, framing, credits: None, owed_credits: 0 })
     }
 
     pub fn return_credits(&mut self) {

@@ -15,13 +15,7 @@ use crate::http::{Reply, Request, Response, Service};
 pub(super) struct Upload {
     pub head: Vec<u8>,
     pub began_millis: u64,
-    body: BodyReader,
-}
-
-impl Upload {
-    pub fn held_bytes(&self) -> usize {
-        self.head.capacity() + self.body.bytes.capacity()
-    }
+    pub body: BodyReader,
 }
 
 impl Connection {
@@ -77,7 +71,7 @@ impl Connection {
             context.serial = id.serial;
             let mut kept = context.buffers.take();
             kept.extend_from_slice(head.bytes);
-            self.phase = Phase::Deferred(Box::new(DeferredRequest::new(id.serial, kept, framing)));
+            self.phase = Phase::Deferred(DeferredRequest::new(id.serial, kept, framing));
         }
     }
 

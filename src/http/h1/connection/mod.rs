@@ -141,7 +141,7 @@ impl Connection {
     /// The memory that its requests and replies take up.
     pub fn held_bytes(&self) -> usize {
         let in_phase = match &self.phase {
-            Phase::Uploading(upload) => upload.held_bytes(),
+            Phase::Uploading(upload) => upload.head.capacity() + upload.body.bytes.capacity(),
             Phase::Ending(_) | Phase::Closed => return 0,
             _ => 0,
         };
@@ -192,7 +192,7 @@ impl Connection {
             Phase::Closing { linger: false } => AfterSend::Close,
             _ => AfterSend::Continue,
         };
-        let action = self.action(context.now);
+        let action = self.next_action(context.now);
         if matches!(self.phase, Phase::Closed) {
             context.buffers.reclaim(&mut self.input);
             context.buffers.reclaim(&mut self.output);
@@ -233,14 +233,14 @@ impl Connection {
     }
 
     #[inline]
-    fn action(&mut self, now: Time) -> SocketAction {
+    fn next_action(&mut self, now: Time) -> SocketAction {
         let (phase, action) = match self.phase {
             Phase::Ending(action) => (Phase::Closed, action),
             // A read that is started now would only have to be cancelled.
             Phase::Closing { linger: false } if self.is_sending() => return SocketAction::Pause,
             Phase::Closing { linger: true } if !self.is_sending() && !self.input_ended => {
-                (self.wait_start_millis, self.last_io_millis) =
-                    (now.steady_millis, now.steady_millis);
+                self.wait_start_millis = now.steady_millis;
+                self.record_progress(now);
                 (Phase::Lingering, SocketAction::Linger)
             }
             Phase::Closing { .. } if !self.is_sending() => (Phase::Closed, SocketAction::Close),
@@ -259,14 +259,13 @@ impl Connection {
         !self.input_ended && (!is_full || matches!(self.phase, Phase::Closing { .. }))
     }
 
-    /// A reply that the engine itself writes.
+    /// A writer for a reply that is sent at once, so its request ID is never used.
     fn reply<'a, S>(
         &'a mut self,
         framing: ReplyFraming,
         context: &'a mut Context<S>,
     ) -> ReplyWriter<'a> {
-        let id = RequestId { connection: self.id, serial: 0 };
-        let output = context.buffers.fill(&mut self.output);
+        let (output, id) = (context.buffers.fill(&mut self.output), RequestId::default());
         ReplyWriter { output, date: &context.date, framing, mailbox: &context.mailbox, id }
     }
 

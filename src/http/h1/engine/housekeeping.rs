@@ -61,8 +61,8 @@ impl<S: Service> Engine<S> {
         }
         self.housekeeping
             .held
-            .add(self.held_bytes as i64 - self.housekeeping.reported_bytes as i64);
-        self.housekeeping.reported_bytes = self.held_bytes;
+            .add(self.held_bytes() as i64 - self.housekeeping.reported_bytes as i64);
+        self.housekeeping.reported_bytes = self.connections.held_bytes;
     }
 
     /// From now on every reply closes its connection, and quiet connections are closed soon.
@@ -98,7 +98,7 @@ impl<S: Service> Engine<S> {
 
     #[inline]
     pub(super) fn enforce_budget(&mut self) {
-        if self.held_bytes > BUFFER_BUDGET_BYTES {
+        if self.connections.held_bytes > BUFFER_BUDGET_BYTES {
             self.evict_oldest();
         }
     }

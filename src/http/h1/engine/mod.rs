@@ -25,7 +25,6 @@ pub struct Engine<S> {
     context: Context<S>,
     connections: Connections,
     housekeeping: Housekeeping,
-    held_bytes: usize,
 }
 
 #[derive(Default)]
@@ -34,6 +33,7 @@ struct Connections {
     vacant: Vec<usize>,
     /// Those that need a step, in the order in which something happened to them.
     changed: VecDeque<usize>,
+    held_bytes: usize,
 }
 
 impl Connections {
@@ -68,12 +68,7 @@ impl<S: Service> Engine<S> {
             serial: 0,
             draining: false,
         };
-        Self {
-            context,
-            connections: Connections::default(),
-            housekeeping: Housekeeping::new(),
-            held_bytes: 0,
-        }
+        Self { context, connections: Connections::default(), housekeeping: Housekeeping::new() }
     }
 
     pub fn begin_round(&mut self, now: Time) {
@@ -100,7 +95,7 @@ impl<S: Service> Engine<S> {
     /// Forgets a connection that the driver is closing, and gives its peer back.
     pub fn release(&mut self, id: usize) -> Option<Peer> {
         let connection = self.connections.slots[id].take()?;
-        self.held_bytes -= connection.counted_bytes;
+        self.connections.held_bytes -= connection.counted_bytes;
         self.connections.vacant.push(id);
         self.context.metrics.connection_closed();
         Some(connection.peer)
@@ -118,7 +113,7 @@ impl<S: Service> Engine<S> {
 
     /// The memory held for unfinished requests and unsent replies.
     pub fn held_bytes(&self) -> usize {
-        self.held_bytes
+        self.connections.held_bytes
     }
 
     /// The client has shut its sending side.
@@ -173,9 +168,9 @@ impl<S: Service> Engine<S> {
             let Some(connection) = &mut self.connections.slots[id] else { continue };
             connection.needs_step = false;
             let step = connection.step(&mut self.context);
-            self.held_bytes -= connection.counted_bytes;
+            self.connections.held_bytes -= connection.counted_bytes;
             connection.counted_bytes = connection.held_bytes();
-            self.held_bytes += connection.counted_bytes;
+            self.connections.held_bytes += connection.counted_bytes;
             if step.is_some() {
                 return step;
             }

@@ -35,15 +35,13 @@ impl<S: Service> Engine<S> {
                     Some(previous) => group.copy_within(previous..=previous, count),
                     None => group[count] = None,
                 }
-                let received =
+                let item =
                     group[count].get_or_insert(Received { connection, bytes: rest, head: None });
-                if may_parse
-                    && received.head.as_mut().and_then(|head| head.reuse_for(rest)).is_none()
-                {
-                    received.head = bodiless_head(rest);
+                if may_parse && item.head.as_mut().and_then(|head| head.reuse_for(rest)).is_none() {
+                    item.head = bodiless_head(rest);
                 }
-                received.bytes = received.head.as_ref().map_or(rest, |head| head.bytes);
-                rest = &rest[received.bytes.len()..];
+                item.bytes = item.head.as_ref().map_or(rest, |head| head.bytes);
+                rest = &rest[item.bytes.len()..];
                 previous = Some(count);
                 count += 1;
                 if count == HINTS_MAX {
@@ -59,21 +57,19 @@ impl<S: Service> Engine<S> {
 
     fn handle_group(&mut self, group: &[Option<Received<'_>>]) {
         // A prefetch that misses the TLB holds up what follows it, so they must come close together.
-        for Head { request, .. } in
-            group.iter().flatten().filter_map(|received| received.head.as_ref())
-        {
+        for Head { request, .. } in group.iter().flatten().filter_map(|item| item.head.as_ref()) {
             self.context.service.hint(request.host, request.path);
         }
         self.context.service.hinted();
-        for received in group.iter().flatten() {
-            let Some(connection) = self.connections.mark_changed(received.connection) else {
+        for item in group.iter().flatten() {
+            let Some(connection) = self.connections.mark_changed(item.connection) else {
                 continue;
             };
-            match &received.head {
+            match &item.head {
                 Some(head) if connection.is_between_requests() => {
                     connection.dispatch(head, &mut self.context);
                 }
-                _ => connection.buffer_input(received.bytes, &mut self.context),
+                _ => connection.buffer_input(item.bytes, &mut self.context),
             }
         }
     }
