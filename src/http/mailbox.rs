@@ -1,8 +1,8 @@
-//! Carries deferred answers from any thread back to the worker that owns the connection.
+//! Carries deferred replies from any thread to the worker that owns the connection.
 //!
-//! Posting never blocks, as a worker may post to itself. The queue is bounded by its senders: a
-//! connection has one [`Responder`](super::Responder) at a time, which posts one letter, or as
-//! many pieces of a body as it has been given credit for.
+//! Posting never blocks, because a worker may post to itself. The queue is still bounded: a
+//! connection has one [`Responder`](super::Responder) at a time, which posts either one whole
+//! response or as many chunks as it has credits for.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,7 +11,7 @@ use crossbeam::channel::{Receiver, Sender, unbounded};
 
 use super::Response;
 
-/// Names one deferred request. The serial number outlives the reuse of a connection's slot.
+/// Identifies a deferred request. Connection IDs are reused, but a worker's serial numbers are not.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct RequestId {
     pub connection: usize,
@@ -20,7 +20,7 @@ pub(super) struct RequestId {
 
 pub(super) enum ReplyPart {
     Whole(Response),
-    /// Opens a streamed reply. Each unit sent on the channel lets the writer post one more piece.
+    /// The head of a streamed reply. Each `()` sent on the channel is a credit for one more chunk.
     Start(Response, Sender<()>),
     Chunk(Vec<u8>),
     End,

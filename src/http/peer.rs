@@ -1,4 +1,4 @@
-//! Who is at the other end of a connection, and which way they came in.
+//! The client of a connection: its address, and the kind of listener that it reached.
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -13,7 +13,6 @@ pub struct ListenerKind {
 
 type AddressLookup = fn(BorrowedFd<'_>) -> Option<IpAddr>;
 
-/// The other end of a connection.
 #[derive(Debug)]
 pub struct Peer {
     listener_kind: ListenerKind,

@@ -4,7 +4,7 @@ use ::http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::headers::Headers;
 
-/// The methods that routes tell apart.
+/// A request's method. Those that no route uses are all `Other`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Method {
     Get,
@@ -38,8 +38,8 @@ impl Method {
     }
 }
 
-/// A request whose framing has been checked. The fields that a redirect needs are picked out
-/// while parsing; any other header is searched for on demand.
+/// A valid request. The headers that every redirect needs have fields of their own, which the
+/// parser fills in. Any other header is looked up on demand.
 #[derive(Clone, Copy, Debug)]
 pub struct Request<'a> {
     pub method: Method,

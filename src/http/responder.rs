@@ -8,10 +8,10 @@ use super::Response;
 use super::mailbox::{ReplyPart, ReplySender};
 
 const CHUNK_BYTES: usize = 64 * 1024;
-/// How many pieces a writer may be ahead of the connection's output.
+/// How many chunks a writer may post before the connection has room for them.
 const WINDOW_CHUNKS: usize = 2;
 
-/// The duty to answer one request. Dropping it answers 503.
+/// Answers one deferred request, from any thread. Dropping it answers 503.
 pub struct Responder(pub(super) Option<ReplySender>);
 
 impl Responder {
@@ -44,11 +44,9 @@ impl Drop for Responder {
     }
 }
 
-/// The body of a streamed reply. It buffers, blocks while the client is behind, and fails with
-/// `BrokenPipe` once the client has gone or if it asked only for the head.
-///
-/// Dropping it without [`BodyWriter::finish`] breaks the connection, so that the client cannot
-/// take part of a body for the whole.
+/// Writes the body of a streamed reply. It buffers, blocks while the client is behind, and fails
+/// with `BrokenPipe` if the client has gone or sent `HEAD`. Dropping it without
+/// [`BodyWriter::finish`] resets the connection, so that a partial body never looks complete.
 pub struct BodyWriter {
     sender: ReplySender,
     credits: Receiver<()>,

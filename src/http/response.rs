@@ -1,9 +1,8 @@
-//! A reply as an owned value, for everything but the redirect's fast path.
+//! A reply as an owned value, which can be built ahead or on another thread.
 
 use std::borrow::Cow;
 
-/// A reply. `Date`, `Content-Length` and `Connection` are added when it is written, and the body
-/// is left out for `HEAD`.
+/// A status, headers and body. The protocol adds `Date` and the framing headers when it is sent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Response {
     pub status: u16,
@@ -38,8 +37,8 @@ impl Response {
         found.map(|(_, value)| &**value)
     }
 
-    /// An RFC 9457 problem that this module reports by itself. `detail` is the program's own text,
-    /// and holds nothing that JSON would escape.
+    /// An RFC 9457 problem document for an error that the engine finds. `detail` is not escaped, so
+    /// it must be the program's own text.
     pub(super) fn problem(status: u16, detail: &str) -> Self {
         let title = reason(status);
         let body = format!(

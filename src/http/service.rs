@@ -1,34 +1,32 @@
-//! What a worker asks of the application.
+//! The interface between a worker and the application.
 
 use super::{Handled, Peer, Reply, Request, Response};
 use crate::limits::BODY_MAX_BYTES;
 use crate::sys::clock::Time;
 
-/// The most requests that are parsed and hinted before the first of them is handled.
+/// The most calls of [`Service::hint`] before each [`Service::hinted`].
 pub const HINTS_MAX: usize = 32;
 
-/// The application, one value per worker. No method may block.
-///
-/// A round is one wake-up of the worker. It starts with `begin_round`.
+/// The application. Each worker has its own value, and no method may block. A round is one wake-up
+/// of the worker, and starts with `begin_round`.
 pub trait Service {
     fn begin_round(&mut self, _now: Time) {}
 
-    /// The largest body that this request, whose body has not been read yet, may have.
+    /// Returns the largest body to accept for this request, of which only the head has been read.
     fn body_limit_bytes(&mut self, _head: &Request<'_>, _peer: &Peer) -> usize {
         BODY_MAX_BYTES
     }
 
-    /// A reply for a body over that limit, in place of a plain 413 with this `detail`.
+    /// Returns the reply to a body over that limit, or `None` for a plain 413 with this `detail`.
     fn too_large(&mut self, _head: &Request<'_>, _peer: &Peer, _detail: &str) -> Option<Response> {
         None
     }
 
-    /// A request for this host and path will probably be handled soon: start loading what it
-    /// needs. At most [`HINTS_MAX`] calls come before each `hinted`. Hints are advice
-    /// only: a request may be handled without one, and a hinted one may never be handled.
+    /// Announces a request that will probably be handled soon, so that the service can prefetch its
+    /// data. A request may be handled without a hint, and a hinted one may never be handled.
     fn hint(&mut self, _host: &str, _path: &str) {}
 
-    /// The group of hints is complete, and its requests are handled next.
+    /// Ends a group of hints. Its requests are handled next.
     fn hinted(&mut self) {}
 
     /// Answers a request, now or by [`Reply::defer`]. A connection's next request is not handled

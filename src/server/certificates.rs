@@ -81,7 +81,7 @@ fn dns_names(leaf: &x509_parser::certificate::X509Certificate) -> Vec<String> {
     names.filter_map(dns).collect()
 }
 
-/// What a handshake reads. It is replaced whole, so reading takes no lock.
+/// The certificates by host name, for handshakes. It is replaced whole, so reading takes no lock.
 #[derive(Debug, Default)]
 struct NameIndex {
     /// A name may have several, such as an ECDSA and an RSA one. `*.a.example` is kept as `.a.example`.
@@ -167,8 +167,8 @@ impl Certificates {
 
     /// One configuration for all workers, so that any of them can resume another's session.
     pub fn server_config(self: &Arc<Self>) -> Result<Arc<ServerConfig>, rustls::Error> {
-        // Given P-384, rustls insists on it. Browsers send no key share for that, so each handshake
-        // would take a further round trip, and several times the CPU.
+        // P-384 is left out because rustls would insist on it. Browsers send no key share for it,
+        // so each handshake would take a further round trip and several times the CPU.
         let kx_groups = vec![ring::kx_group::X25519, ring::kx_group::SECP256R1];
         let provider = CryptoProvider { kx_groups, ..Arc::unwrap_or_clone(provider()) };
         let mut config = ServerConfig::builder_with_provider(provider.into())

@@ -17,7 +17,7 @@ use crate::sys::metrics::WorkerMetrics;
 
 /// Descriptors that connections may not take, so that the log can always open its next file.
 const RESERVED_DESCRIPTORS: u64 = 128;
-/// A worker's own: its ring, bells and listeners.
+/// Descriptors for each worker's own use: its ring, eventfds and listeners.
 const RESERVED_PER_WORKER: u64 = 8;
 
 /// The operator's choice of how workers wait for sockets.
@@ -57,7 +57,7 @@ impl fmt::Display for Driver {
 pub struct WorkerPlan<F> {
     /// The core to pin it to.
     pub core: Option<usize>,
-    /// Any number. Workers may be given duplicates of one socket.
+    /// Several workers may be given duplicates of one socket.
     pub listeners: Vec<Listener>,
     pub access_log: Option<Recorder>,
     /// Makes the worker's [`Service`], on the worker's thread.
@@ -132,8 +132,7 @@ fn pin(core: usize) {
     }
 }
 
-/// A dead worker would leave a listener that nobody accepts from, so it takes the process along,
-/// even in builds that unwind.
+/// Aborts the process if a worker panics, since nobody would accept from its listeners any more.
 struct AbortOnPanic;
 
 impl Drop for AbortOnPanic {

@@ -1,4 +1,4 @@
-//! Listening sockets: inherited from systemd or newly bound, and dealt out to the workers.
+//! Listening sockets: inherited from systemd or newly bound, and shared out among the workers.
 //!
 //! An address has one socket for each worker, joined by `SO_REUSEPORT`. The kernel queues
 //! connections on every socket of that group, so each one must have a worker accepting from it.
@@ -16,9 +16,9 @@ use crate::http::ListenerKind;
 
 /// The kernel lowers this to `net.core.somaxconn`. Connections wait here during a restart.
 const BACKLOG: i32 = 65_535;
-/// io_uring, or systemd, can hold a dead server's socket for a moment.
+/// How long to retry a bind. io_uring or systemd can hold a dead server's socket for a moment.
 const BIND_TIMEOUT: Duration = Duration::from_secs(2);
-/// Starts the names of the sockets that we put in systemd's store, as against a socket unit's.
+/// Starts the name of a socket that we put in systemd's store. Any other is a socket unit's.
 const STORED_PREFIX: &str = "kept.";
 
 /// A listening socket, and how to treat its connections. The worker sets `O_NONBLOCK` and
@@ -71,7 +71,7 @@ pub struct Inherited {
 }
 
 impl Inherited {
-    /// Call this before opening any file, while the descriptors' numbers are still the parent's.
+    /// Takes the sockets that systemd passed. Call it first, before any file is opened.
     pub fn take() -> Result<Vec<Self>, Error> {
         let passed = systemd::inherited();
         let passed = passed.map_err(|cause| Error::Inherit { name: "LISTEN_FDS".into(), cause })?;
@@ -82,7 +82,7 @@ impl Inherited {
         passed.into_iter().map(adopt).collect()
     }
 
-    /// The address and use of a socket unit's socket. Its `FileDescriptorName=` gives the use.
+    /// The kind (from `FileDescriptorName=`) and address, if a socket unit passed this socket.
     pub fn activated(&self) -> Option<(Kind, SocketAddr)> {
         let kind = match self.name.as_str() {
             name if name.starts_with(STORED_PREFIX) => return None,
@@ -116,9 +116,8 @@ struct SocketGroup {
     kind: Kind,
     address: SocketAddr,
     sockets: Vec<Socket>,
-    /// How many of them were inherited.
     inherited_count: usize,
-    /// A socket unit's single queue, which all workers share.
+    /// Whether a socket unit made the socket. All workers then share its single queue.
     activated: bool,
 }
 
@@ -170,7 +169,7 @@ impl Listeners {
         let claim =
             |&(kind, address): &(Kind, _)| SocketGroup::claim(kind, address, &mut inherited);
         let mut groups: Vec<_> = wanted.iter().map(claim).collect();
-        // These go first, as one may overlap an address that replaces it.
+        // Close these first, because one may overlap an address that replaces it.
         for unwanted in inherited {
             tracing::info!(address = %unwanted.address, "closing a socket that is no longer wanted");
             systemd::remove_socket(&unwanted.name);
@@ -188,7 +187,7 @@ impl Listeners {
         self.groups.iter().map(|group| (group.kind, group.address)).collect()
     }
 
-    /// Each worker's sockets. After a restart with fewer workers, some get more than one an address.
+    /// Returns each worker's sockets. After a restart with fewer workers, some get extra ones.
     pub fn into_per_worker(self, tls: Option<&Arc<rustls::ServerConfig>>) -> Vec<Vec<Listener>> {
         let mut by_worker: Vec<Vec<Listener>> = (0..self.workers).map(|_| Vec::new()).collect();
         for SocketGroup { kind, sockets, .. } in self.groups {
@@ -204,7 +203,8 @@ impl Listeners {
     }
 }
 
-/// Binds once without `SO_REUSEPORT`, which would let us join another server's port unnoticed.
+/// Checks that the address is free, and resolves port 0. It binds without `SO_REUSEPORT`, with
+/// which we could join another server's port unnoticed.
 fn probe_address(address: SocketAddr) -> io::Result<SocketAddr> {
     let deadline = Instant::now() + BIND_TIMEOUT;
     let probe = socket(address)?;
@@ -220,7 +220,7 @@ fn probe_address(address: SocketAddr) -> io::Result<SocketAddr> {
 fn listen(address: SocketAddr) -> io::Result<Socket> {
     let socket = socket(address)?;
     socket.set_reuse_port(true)?;
-    // Before `listen`, as connections inherit it when they are queued.
+    // Set before `listen`, because a connection inherits it when it is queued.
     socket.set_tcp_nodelay(true)?;
     socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;

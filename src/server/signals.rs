@@ -17,7 +17,7 @@ pub enum Signal {
 pub struct Signals(Receiver<Signal>);
 
 impl Signals {
-    /// From now on these signals wait their turn instead of ending the process.
+    /// From now on, these signals are queued for [`Signals::wait`] and do not end the process.
     pub fn catch() -> io::Result<Self> {
         // With SIGXFSZ caught, a file size limit is a failed write, which the store survives.
         let mut caught = signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGHUP, SIGXFSZ])?;

@@ -1,6 +1,5 @@
-//! Talking to systemd: readiness, the watchdog, and sockets that outlive the process.
-//!
-//! Without a service manager, all of this does nothing.
+//! Tells systemd of readiness and liveness, and keeps sockets in its store across restarts. Without
+//! a service manager, none of this does anything.
 
 #![allow(unsafe_code)]
 
@@ -16,14 +15,14 @@ use std::time::Duration;
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use sd_notify::NotifyState;
 
-/// The descriptors that this process was started with, and their names. Only the first call gets them.
+/// Takes the descriptors that systemd passed, with their names. A second call gets none.
 pub fn inherited() -> io::Result<Vec<(OwnedFd, String)>> {
     static TAKEN: AtomicBool = AtomicBool::new(false);
     if TAKEN.swap(true, Ordering::Relaxed) {
         return Ok(Vec::new());
     }
-    // SAFETY: LISTEN_PID says that these were passed to this very process, sd-notify has checked
-    // that each is open, and the flag above keeps them from getting a second owner.
+    // SAFETY: LISTEN_PID says that these were passed to this process, so they have been open since
+    // it started and nothing in it owns them. The flag above prevents a second owner.
     let own = |(descriptor, name)| (unsafe { OwnedFd::from_raw_fd(descriptor) }, name);
     Ok(sd_notify::listen_fds_with_names()?.map(own).collect())
 }
@@ -55,7 +54,7 @@ pub fn store_socket(name: &str, socket: BorrowedFd) {
     notify(&[NotifyState::Custom(&format!("FDSTORE=1\nFDNAME={name}"))], Some(socket));
 }
 
-/// Asks systemd to close its copy of a kept socket.
+/// Asks systemd to close its copy of a stored socket.
 pub fn remove_socket(name: &str) {
     notify(&[NotifyState::Custom(&format!("FDSTOREREMOVE=1\nFDNAME={name}"))], None);
 }

@@ -1,4 +1,4 @@
-//! What a worker does whichever driver it runs on: keep time, admit connections, and drain.
+//! The part of a worker that all drivers share: the clock, accepting connections, and draining.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -19,7 +19,7 @@ use crate::sys::clock::Time;
 
 /// A driver starts a round at least this often.
 pub(super) const TICK: Duration = Duration::from_millis(250);
-/// A little under [`TICK`], so that a driver's timer never arrives just too early.
+/// A little under [`TICK`], so that a timer that fires slightly early still causes a tick.
 const TICK_DUE_MILLIS: u64 = 240;
 /// Accepting stops after this many, to give the open connections their turn.
 const ACCEPTS_PER_ROUND: usize = 64;
@@ -47,7 +47,7 @@ impl WorkerControl {
     }
 
     pub fn clear_wakeup(&self) {
-        // This fails only if the bell is silent already.
+        // This fails only if no wake-up is pending.
         let _ = rustix::io::read(&self.wake_fd, &mut [0_u8; 8]);
     }
 }
@@ -87,8 +87,8 @@ impl<S: Service> Worker<S> {
         self.engine.begin_round(now);
     }
 
-    /// Attends to all that is not a socket. It comes after the bell has been silenced, so that
-    /// no ring is lost, and before the round's steps.
+    /// Handles the drain request, deferred replies, the tick and shedding. Call it before the
+    /// round's steps, and after `clear_wakeup` so that no wake-up is lost.
     pub fn run_housekeeping(&mut self) {
         if let Some(timeout) = self.control.drain_timeout.get().filter(|_| !self.is_draining()) {
             self.drain_deadline_millis = Some(self.now_millis + timeout.as_millis() as u64);
@@ -130,7 +130,7 @@ impl<S: Service> Worker<S> {
         self.connections_max.saturating_sub(self.engine.open_connections())
     }
 
-    /// If not, new clients wait in the listener's queue.
+    /// Whether to accept connections now. If not, new clients wait in the listener's queue.
     pub fn may_accept(&self) -> bool {
         !self.accept_paused && self.free_slots() > 0
     }
@@ -190,7 +190,7 @@ impl<S: Service> Worker<S> {
         ));
         let wanted = open.div_ceil(8).max(1);
         let found_enough = self.engine.shed(wanted) == wanted;
-        // Even then, the closes need a moment to take effect.
+        // Even if enough were found, wait a moment for their descriptors to be closed.
         self.next_shed_millis = self.now_millis + if found_enough { 5 } else { TICK_DUE_MILLIS };
     }
 

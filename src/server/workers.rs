@@ -10,7 +10,6 @@ use super::launch::{self, Driver, Io, WorkerPlan};
 use super::worker::WorkerControl;
 use crate::http::Service;
 
-/// The running workers.
 pub struct Workers {
     threads: Vec<JoinHandle<()>>,
     controls: Vec<Arc<WorkerControl>>,
@@ -53,7 +52,7 @@ impl Workers {
         Ok(())
     }
 
-    /// The driver in use; the slowest, should workers differ.
+    /// The driver in use, or the slowest one if the workers differ.
     pub fn driver(&self) -> Driver {
         self.driver
     }
@@ -78,7 +77,7 @@ impl Workers {
     }
 }
 
-/// A view of the workers from another thread.
+/// Tells another thread whether the workers are still running, for systemd's watchdog.
 #[derive(Clone)]
 pub struct Liveness {
     controls: Vec<Arc<WorkerControl>>,
@@ -86,8 +85,8 @@ pub struct Liveness {
 }
 
 impl Liveness {
-    /// Whether every worker has ticked since the last call that said so. A healthy worker ticks
-    /// four times a second, busy or idle.
+    /// Whether every worker has ticked since this last returned true. A healthy worker ticks four
+    /// times a second, busy or idle.
     pub fn all_progressed(&mut self) -> bool {
         let ticks = self.controls.iter().map(|control| control.ticks.load(Ordering::Relaxed));
         let ticks: Vec<u64> = ticks.collect();

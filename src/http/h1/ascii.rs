@@ -1,9 +1,9 @@
-//! Checks bytes against a set of ASCII characters and gives them back as text, in one pass.
-//! For a short code, a second pass by `str::from_utf8` would cost more than the first.
+//! Validates bytes against a set of ASCII characters and returns them as text, in one pass. For a
+//! short code, a second pass by `str::from_utf8` would cost more than the first.
 
 #![allow(unsafe_code)]
 
-/// Holds ASCII characters only.
+/// A set of characters. All of them are ASCII, which `split` relies on.
 pub(super) struct AsciiSet([bool; 256]);
 
 impl AsciiSet {
@@ -22,7 +22,7 @@ impl AsciiSet {
         Self(members)
     }
 
-    /// The longest start of `bytes` that is in the set, and the rest.
+    /// Returns the longest prefix of `bytes` that is in the set, and the rest.
     #[inline]
     pub fn split<'a>(&self, bytes: &'a [u8]) -> (&'a str, &'a [u8]) {
         let end = bytes.iter().position(|&byte| !self.0[usize::from(byte)]);

@@ -12,7 +12,7 @@ const TOO_LARGE: RequestError =
 const MALFORMED: RequestError = RequestError::bad("the chunked body is malformed");
 const SIZE_MAX_DIGITS: u8 = 16;
 
-/// What comes next, in the grammar of RFC 9112 7.1.
+/// What the reader expects next, in the grammar of RFC 9112 7.1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Next {
     Size { digits: u8 },
@@ -37,7 +37,7 @@ pub(super) struct BodyReader {
     /// What is left of the body, or of this chunk.
     left_bytes: u64,
     limit_bytes: usize,
-    /// Extensions and trailers are read past, up to a limit.
+    /// How much of chunk extensions and trailers has been skipped. It is limited too.
     ignored_bytes: usize,
 }
 
@@ -56,7 +56,7 @@ impl BodyReader {
         self.next == Next::Nothing
     }
 
-    /// Takes all of `input` that belongs to the body, and says how much that was.
+    /// Consumes the part of `input` that belongs to the body, and returns its length.
     pub fn read(&mut self, input: &[u8]) -> Result<usize, RequestError> {
         let mut used = 0;
         while used < input.len() && !self.is_complete() {

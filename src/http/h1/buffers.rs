@@ -29,7 +29,7 @@ impl BufferPool {
         slot
     }
 
-    /// Leaves `slot` without a buffer.
+    /// Takes the buffer out of `slot`, and keeps it for reuse if the pool has room.
     #[inline]
     pub fn reclaim(&mut self, slot: &mut Vec<u8>) {
         let bytes = slot.capacity();

@@ -1,7 +1,7 @@
-//! Reads a request's head, and decides its framing as RFC 9112 has it.
+//! Parses a request's head, and decides how its body is framed, following RFC 9112.
 //!
-//! Whatever a prefix of the input is refused for, the whole is refused for too. That is what
-//! makes the replies independent of how the input was split.
+//! If a prefix of the input is rejected, the whole input is rejected with the same error. So the
+//! replies do not depend on how the input was split into packets.
 
 use std::mem::MaybeUninit;
 
@@ -41,8 +41,8 @@ pub struct Head<'a> {
 }
 
 impl<'a> Head<'a> {
-    /// Becomes the head that `input` starts with, if both are a `GET` of a path and differ in
-    /// nothing else. A pipelining client sends the same headers each time, and comparing them is
+    /// Updates this head to the one that `input` starts with, if both are a `GET` and differ only
+    /// in their path and query. A pipelining client repeats its headers, and comparing them is
     /// several times cheaper than parsing them. The result is what [`parse_head`] would give.
     #[inline]
     pub(super) fn reuse_for(&mut self, input: &'a [u8]) -> Option<()> {
@@ -89,7 +89,7 @@ pub(super) fn reparse_head(head: &[u8]) -> Option<Head<'_>> {
     parse_head(head).ok().flatten()
 }
 
-/// Whether the target passes its limit before anything else is wrong.
+/// Whether the target exceeds its limit before the input has any other error.
 fn target_is_too_long(input: &[u8]) -> bool {
     let Some(start) = memchr::memchr(b' ', input).map(|space| space + 1) else { return false };
     input.get(..=start + REQUEST_TARGET_MAX_BYTES).is_some_and(|prefix| {
@@ -228,7 +228,7 @@ impl<'a> KnownHeaders<'a> {
         }
     }
 
-    /// RFC 9112 6.1 and 6.3, taking the strict choice wherever they leave one.
+    /// Decides the body's framing by RFC 9112 6.1 and 6.3, strictly wherever they leave a choice.
     #[inline]
     fn framing(&self, is_http10: bool) -> Result<BodyFraming, RequestError> {
         match (self.length, self.coding) {
@@ -246,8 +246,7 @@ impl<'a> KnownHeaders<'a> {
     }
 }
 
-/// Compares with a lower-case name. There is no early exit, so that it compiles to a few vector
-/// instructions.
+/// Whether `text` equals `lower`, ignoring case. Having no early exit lets it be vectorised.
 #[inline]
 fn eq_lower<const N: usize>(text: &[u8], lower: &[u8; N]) -> bool {
     let difference = |sum, (a, b): (&u8, &u8)| sum | (a.to_ascii_lowercase() ^ b);
@@ -264,7 +263,7 @@ fn unknown_coding(codings: &[u8]) -> RequestError {
     }
 }
 
-/// A length too large for 64 bits saturates, and is then refused as too large.
+/// Parses `Content-Length`. A number beyond 64 bits saturates, and is then rejected as too large.
 fn content_length(digits: &[u8]) -> Result<u64, RequestError> {
     if digits.is_empty() || !digits.iter().all(u8::is_ascii_digit) {
         return Err(RequestError::bad("Content-Length is not one decimal number"));

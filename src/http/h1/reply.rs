@@ -6,12 +6,12 @@ use crate::http::{Handled, Reply, ReplyHead, Responder, reason};
 /// `Date: Thu, 01 Jan 1970 00:00:00 GMT` and its line break.
 pub(super) type DateLine = [u8; 37];
 
-/// What the request and the connection dictate about a reply, whatever it says.
+/// How a reply must be framed. The request and the connection decide this, not the service.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct ReplyFraming {
     /// The request was `HEAD`.
     pub head_only: bool,
-    /// The client speaks HTTP/1.0: it knows no chunks, and expects a close unless told otherwise.
+    /// The client uses HTTP/1.0, which has no chunks and closes by default.
     pub is_http10: bool,
     /// The connection closes after this reply.
     pub close: bool,
@@ -93,7 +93,7 @@ impl ReplyHead for HeadWriter<'_> {
 }
 
 impl HeadWriter<'_> {
-    /// Ends the head of a reply whose body follows in pieces of unknown total length.
+    /// Ends the head of a reply whose body follows in chunks.
     pub fn start_stream(self) {
         if !self.framing.is_http10 {
             self.output.extend_from_slice(b"Transfer-Encoding: chunked\r\n");

@@ -17,8 +17,8 @@ pub(super) fn checked_host(host: &[u8]) -> Result<&str, RequestError> {
     }
 }
 
-/// The host and the rest of a target that is not a path. RFC 9112 3.2.2: an absolute target's
-/// host wins over the `Host` header.
+/// Returns the host and the rest of a target that is an absolute URL or `*`. The URL's host
+/// overrides the `Host` header (RFC 9112 3.2.2).
 #[cold]
 pub(super) fn split_absolute_target<'a>(
     method: Method,
@@ -37,7 +37,7 @@ pub(super) fn split_absolute_target<'a>(
     Ok((checked_host(host.as_bytes())?, rest))
 }
 
-/// Path and query. A fragment should never be sent, and is dropped.
+/// Returns the path and the query. A fragment should never be sent, and is dropped.
 #[inline]
 pub(super) fn split_target(target: &str) -> (&str, Option<&str>) {
     let end = target.bytes().position(|byte| byte == b'?' || byte == b'#');
@@ -46,7 +46,7 @@ pub(super) fn split_target(target: &str) -> (&str, Option<&str>) {
     (if path.is_empty() { "/" } else { path }, query)
 }
 
-/// The ASCII path and query that unchecked `bytes` start with, and the rest.
+/// Returns the ASCII path and query that `bytes` start with, and whatever follows them.
 #[inline]
 pub(super) fn scan_target(bytes: &[u8]) -> (&str, Option<&str>, &[u8]) {
     match PATH.split(bytes) {

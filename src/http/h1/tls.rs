@@ -1,4 +1,4 @@
-//! Drives a rustls session on the worker, in memory.
+//! TLS between a connection's socket and the parser: a rustls session, driven in memory.
 
 use std::io::{BufRead, Write};
 use std::sync::Arc;
@@ -15,13 +15,12 @@ pub(super) enum TlsState {
     Broken,
 }
 
-/// The TLS layer of one connection.
 pub struct TlsSession(ServerConnection);
 
 impl TlsSession {
     pub fn new(config: &Arc<ServerConfig>) -> Result<Self, rustls::Error> {
         let mut session = ServerConnection::new(Arc::clone(config))?;
-        // The engine bounds what it writes, and takes it all out again at once.
+        // The engine limits how much it writes, and takes the encrypted bytes out at once.
         session.set_buffer_limit(None);
         Ok(Self(session))
     }

@@ -1,4 +1,4 @@
-//! One line of the access log: as it crosses the ring, and as it is written.
+//! One line of the access log: its encoding in the ring buffer, and its text and JSON forms.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
@@ -81,7 +81,7 @@ impl<'a> LogEntry<'a> {
     }
 }
 
-/// A URL less its user name and password. Browsers leave those out of a referrer; scripts may not.
+/// Removes a URL's user name and password. Browsers omit them from a referrer, but scripts may not.
 fn without_credentials(url: &[u8]) -> Cow<'_, [u8]> {
     let start = memchr::memmem::find(url, b"//").map_or(url.len(), |slashes| slashes + 2);
     let (scheme, rest) = url.split_at(start);

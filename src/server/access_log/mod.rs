@@ -1,5 +1,5 @@
-//! The optional access log. A worker copies a request's fields into its own ring; one thread
-//! formats and writes them. A slow disk loses lines, which are counted, and delays no reply.
+//! The optional access log. Each worker copies a request's fields into its own ring buffer, and one
+//! thread formats and writes them. A slow disk delays no reply: lines are dropped and counted.
 
 mod entry;
 
@@ -33,7 +33,7 @@ pub struct Recorder {
 }
 
 impl ReplyLog for Recorder {
-    /// Queries are left out, the referrer's too, as that is where secrets turn up in URLs.
+    /// Leaves out queries, the referrer's too, because that is where URLs carry secrets.
     fn record(&mut self, now: Time, status: u16, request: Option<&Request>, peer: &Peer) {
         let forwarded_for =
             request.into_iter().flat_map(|request| request.headers("x-forwarded-for"));
@@ -86,7 +86,7 @@ impl AccessLog {
         let _ = self.reopen.try_send(());
     }
 
-    /// Writes what is left, unless the log is a pipe that nobody reads.
+    /// Writes the remaining lines. It gives up after a timeout, as nobody may be reading a pipe.
     pub fn stop(self) {
         drop(self.reopen);
         let deadline = Instant::now() + STOP_TIMEOUT;
@@ -137,7 +137,7 @@ impl LogWriter {
     fn write_waiting(&mut self, entries: &mut Vec<u8>) -> io::Result<()> {
         let mut line = Vec::new();
         for ring in &mut self.rings {
-            // Entries are published whole, so whatever is there ends at an entry's end.
+            // Entries are published whole, so the ring never ends in the middle of one.
             entries.resize(ring.slots(), 0);
             let _ = ring.pop_entire_slice(entries);
             let mut rest = entries.as_slice();

@@ -1,6 +1,5 @@
-//! Automatic certificates: which hosts need one and when. `order` gets them, by HTTP-01.
-//!
-//! Each host has its own certificate, order and back-off, so one whose DNS points elsewhere fails alone.
+//! Automatic certificates: decides which hosts need one and when. `order` gets them by HTTP-01.
+//! Each host has its own certificate, order and back-off, so one with wrong DNS fails alone.
 
 mod order;
 mod transport;
@@ -111,7 +110,7 @@ impl Schedule {
         }
     }
 
-    /// Takes on new hosts, and drops those that are gone.
+    /// Adds new hosts with their stored certificates, and drops the hosts that are gone.
     fn update_hosts(&mut self, mut known: Vec<String>) {
         known.retain(|host| can_be_certified(host) && !self.certificates.files_cover(host));
         known.sort_unstable();
@@ -158,7 +157,7 @@ impl Schedule {
         let Some(host) = self.hosts.get_mut(name) else { return };
         match outcome {
             Ok(certificate) => {
-                // The floor keeps a wrong clock from ordering in a loop.
+                // Wait at least an hour, so that a wrong clock cannot cause a loop of orders.
                 let due_at = renewal_time(certificate.not_before, certificate.not_after);
                 *host = HostState {
                     due_at: due_at.max(unix_now() + RETRY_SECS[4]),
@@ -178,12 +177,12 @@ impl Schedule {
     }
 }
 
-/// With a third of its life left.
+/// When to renew a certificate: once a third of its life is left.
 fn renewal_time(not_before: u64, not_after: u64) -> u64 {
     not_after - not_after.saturating_sub(not_before) / 3
 }
 
-/// A DNS name, rather than an address or `localhost`. It also becomes a file name.
+/// Whether `host` is a DNS name, and not an address or `localhost`. It is then safe as a file name.
 fn can_be_certified(host: &str) -> bool {
     let label = |label: &str| {
         !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')

@@ -28,9 +28,9 @@ pub struct Authority {
     email: String,
     directory: String,
     transport: Transport,
-    /// One for each directory, so that a staging certificate is never taken for a real one.
+    /// One folder per ACME directory, so that a staging certificate is never taken for a real one.
     folder: PathBuf,
-    /// Held while the account is looked up or made, so that only one is.
+    /// Locked while the account is loaded or created, so that only one is created.
     account: tokio::sync::Mutex<Option<Account>>,
     /// By host: a challenge's token and its answer.
     proofs: Mutex<HashMap<String, (String, String)>>,
@@ -58,7 +58,7 @@ impl Authority {
         self.proofs.lock().values().find(|(ours, _)| ours == token).map(|(_, proof)| proof.clone())
     }
 
-    /// The certificate that an earlier order left.
+    /// Reads the certificate that an earlier order stored.
     pub fn stored(&self, host: &str) -> Option<Certificate> {
         let path = Some(self.certificate_path(host)).filter(|path| path.exists())?;
         let read = Certificate::read(&path, &path);
@@ -81,7 +81,7 @@ impl Authority {
         self.folder.join(format!("{host}.pem"))
     }
 
-    /// The new private key followed by its chain, in PEM.
+    /// Runs an order, and returns the new private key followed by its chain, in PEM.
     async fn issue(&self, host: &str) -> anyhow::Result<String> {
         let account = self.account().await.context("cannot open the ACME account")?;
         let identifiers = [Identifier::Dns(host.into())];
@@ -155,8 +155,8 @@ impl Authority {
     }
 }
 
-/// Asks for the certificate, and returns its new private key in PEM. The crate's own choice of
-/// curve is P-384, which makes every full handshake many times dearer.
+/// Asks for the certificate, and returns its new private key in PEM. The key is P-256, because
+/// `instant-acme` would choose P-384, which makes every full handshake many times slower.
 async fn finalize(host: &str, order: &mut Order) -> anyhow::Result<String> {
     let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
     let mut request = CertificateParams::new([host.to_owned()])?;

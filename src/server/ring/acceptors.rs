@@ -1,4 +1,4 @@
-//! Keeps the right operation waiting on each listener.
+//! Accepts connections: keeps a multishot accept or a poll waiting on each listener.
 
 use std::os::fd::{AsFd, OwnedFd};
 
@@ -11,12 +11,12 @@ use crate::http::{Peer, Service};
 use crate::server::worker::Worker;
 use crate::server::{Listener, socket};
 
-/// A multishot accept takes the whole queue whether there is room or not, so with less room than
-/// this the listener is only watched, and connections are accepted one by one.
+/// A multishot accept takes every queued connection. So with fewer free slots than this, the
+/// listener is polled instead, and connections are accepted one by one.
 const MULTISHOT_MIN_FREE_SLOTS: usize = 512;
 
 pub(super) struct RingAcceptor {
-    /// Gone once the worker has drained it.
+    /// `None` once draining has closed it.
     pub listener: Option<Listener>,
     pub waiting: Option<Op>,
 }

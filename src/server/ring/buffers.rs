@@ -1,4 +1,4 @@
-//! The buffers that the kernel picks from when bytes arrive, so that a waiting connection has none.
+//! The buffers that the kernel picks from when bytes arrive, so that an idle connection needs none.
 
 #![allow(unsafe_code)]
 
@@ -21,7 +21,7 @@ const LIST_BYTES: usize = COUNT as usize * size_of::<BufRingEntry>();
 pub(super) struct ProvidedBuffers {
     memory: MmapRaw,
     tail: u16,
-    /// Connection, buffer and length of what the kernel has handed over.
+    /// The connection ID, buffer ID and length of each buffer that the kernel has filled.
     filled: Vec<(usize, u16, usize)>,
 }
 

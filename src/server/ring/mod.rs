@@ -1,8 +1,7 @@
-//! The driver for Linux 6.1 and later: a bare io_uring, entered once a round.
+//! The driver for Linux 6.1 and later: io_uring used directly, and entered once a round.
 //!
-//! It uses what monoio has no access to: multishot accept and receive, and buffers that the kernel
-//! picks on arrival. Descriptors are ordinary ones, as a direct descriptor cannot be asked for
-//! its peer's address without a further trip through the ring.
+//! It uses what monoio lacks: multishot accept and receive, and buffers that the kernel picks on
+//! arrival. It avoids direct descriptors, whose peer address takes a further trip through the ring.
 
 mod acceptors;
 mod buffers;
@@ -32,14 +31,13 @@ pub(super) fn serve<S: Service>(queue: RingQueue, worker: Worker<S>, listeners: 
     driver.worker.finish();
 }
 
-/// How a connection's bytes are asked for.
+/// Which kind of receive to submit next for a connection.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum ReceiveMode {
-    /// Once, since many connections close after one request and would have to cancel.
+    /// A single receive. Many connections close after one request, and would have to cancel more.
     First,
-    /// With one multishot receive.
     Multishot,
-    /// A buffer a round, since it has filled one and could take them all.
+    /// One receive a round. The client has filled a buffer, and a multishot could use them all up.
     Bulk,
 }
 
@@ -51,7 +49,7 @@ enum Receiving {
     Cancelled,
 }
 
-/// The ring's side of a connection.
+/// The driver's state for a connection.
 struct RingConnection {
     action: SocketAction,
     mode: ReceiveMode,
@@ -72,7 +70,7 @@ struct RingDriver<S> {
     queue: RingQueue,
     worker: Worker<S>,
     acceptors: Vec<RingAcceptor>,
-    /// By the engine's number for the connection.
+    /// By connection ID.
     connections: Vec<Option<RingConnection>>,
 }
 
@@ -124,7 +122,7 @@ impl<S: Service> RingDriver<S> {
         if !more {
             connection.receiving = Receiving::No;
         }
-        // In the other cases the engine has a step coming, which may not want another receive.
+        // Otherwise a step is coming from the engine, and it may not want another receive.
         let mut update_now = connection.is_closing();
         match result {
             Ok(0) => self.worker.engine.input_ended(id),
@@ -180,7 +178,7 @@ impl<S: Service> RingDriver<S> {
         self.update_operations(id);
     }
 
-    /// Brings a connection's operations into line with its order.
+    /// Starts or cancels the receive, or closes the socket, as the connection's action requires.
     #[inline]
     fn update_operations(&mut self, id: usize) {
         let connection = find(&mut self.connections, id);

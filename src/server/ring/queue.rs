@@ -1,4 +1,5 @@
 //! An io_uring behind a safe interface: it owns all the memory that operations in flight refer to.
+//! An operation reaches the kernel at the next `wait`, so close its socket through `close`.
 
 #![allow(unsafe_code)]
 
@@ -16,11 +17,11 @@ use crate::server::worker::TICK;
 
 const SUBMISSIONS: u32 = 1024;
 const COMPLETIONS: u32 = 4096;
-/// The first send of a larger output is likely to be short, and then needs prompt attention.
+/// A send up to this size may be "quiet". A larger one is likely to need a second send soon.
 const QUIET_SEND_MAX_BYTES: usize = 16 * 1024;
 static TICK_TIMESPEC: Timespec = Timespec::new().nsec(TICK.subsec_nanos());
 
-/// The kinds of operation. With the number of a listener or connection, one names an operation.
+/// The kind of an operation. Together with a connection's or listener's index, it identifies one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op {
     Receive,
@@ -69,9 +70,9 @@ struct PendingSend {
 pub struct RingQueue {
     ring: IoUring,
     buffers: ManuallyDrop<ProvidedBuffers>,
-    /// By connection.
+    /// By connection ID.
     outputs: ManuallyDrop<Vec<PendingSend>>,
-    /// Sends since the last wait that complete at once, and are not worth waking up for.
+    /// Quiet sends since the last wait: they complete at once, and are not worth waking up for.
     quiet_sends: usize,
 }
 
@@ -95,7 +96,7 @@ impl RingQueue {
         self.push(accept.build(), Op::Accept, listener);
     }
 
-    /// Reports once when a listener ([`Op::PollListener`]) or the bell ([`Op::Wake`]) is readable.
+    /// Reports once when a listener or the worker's eventfd is readable.
     pub fn poll(&mut self, op: Op, index: usize, descriptor: BorrowedFd) {
         assert!(matches!(op, Op::PollListener | Op::Wake));
         self.push(opcode::PollAdd::new(fd(descriptor), libc::POLLIN as u32).build(), op, index);
@@ -120,7 +121,7 @@ impl RingQueue {
             self.outputs.resize_with(id + 1, PendingSend::default);
         }
         let flags = match after_send {
-            // Held back for the close, so that it and the FIN share a segment.
+            // Hold the bytes back for the close, so that they share a TCP segment with the FIN.
             AfterSend::Close => libc::MSG_MORE,
             // If the socket is full, its client is behind, and the rest can wait for a tick.
             AfterSend::Wait if bytes.len() <= QUIET_SEND_MAX_BYTES => {
@@ -157,7 +158,7 @@ impl RingQueue {
         output
     }
 
-    /// The operation still ends with a completion of its own.
+    /// Cancels an operation, which still ends with a completion of its own.
     pub fn cancel(&mut self, op: Op, index: usize) {
         let cancel = opcode::AsyncCancel::new(op.token(index)).build();
         self.push(cancel.flags(squeue::Flags::SKIP_SUCCESS), Op::Other, 0);
@@ -186,7 +187,7 @@ impl RingQueue {
         }
     }
 
-    /// Submits, sleeps until something besides a quiet send completes, and appends all that has.
+    /// Submits, sleeps until more than the quiet sends have completed, and appends the completions.
     pub fn wait(&mut self, completions: &mut Vec<(usize, Completion)>) {
         self.buffers.recycle();
         let quiet_sends = std::mem::take(&mut self.quiet_sends).min(SUBMISSIONS as usize);
@@ -199,7 +200,7 @@ impl RingQueue {
             let reported = match Op::ALL[usize::from(token as u8)] {
                 Op::Receive => {
                     if let Some(buffer) = cqueue::buffer_select(flags) {
-                        // SAFETY: this is that completion.
+                        // SAFETY: this completion has just reported the buffer and its length.
                         unsafe { self.buffers.mark_filled(index, buffer, result.unwrap_or(0)) };
                     }
                     Completion::Received(result, more)
@@ -243,7 +244,7 @@ impl PendingSend {
 
 impl Drop for RingQueue {
     fn drop(&mut self) {
-        // Closing a ring ends its operations only some time later.
+        // A closed ring's operations end only later, so cancel them before freeing their memory.
         let _ = self.ring.submit();
         let cancelled = self.ring.submitter().register_sync_cancel(None, CancelBuilder::any());
         if cancelled.is_ok()

@@ -1,6 +1,5 @@
-//! The driver for any kernel: monoio, over io_uring or epoll.
-//!
-//! Small tasks wait on the sockets. One loop gathers what they report into rounds for the engine.
+//! The driver for any kernel: monoio, over io_uring or epoll. Small tasks wait on the sockets, and
+//! one loop gathers their events into rounds for the engine.
 
 mod tasks;
 
@@ -21,7 +20,7 @@ use crate::http::h1::Step;
 use crate::http::{Peer, Service};
 use tasks::{EventQueue, Handoff, TaskEvent, TaskLink};
 
-/// A waiting read needs a buffer of its own here, so it is small.
+/// Every waiting read holds a buffer of its own in monoio, so keep it small.
 const READ_BUFFER_BYTES: usize = 4 * 1024;
 
 /// A monoio runtime that is ready to serve.
@@ -69,7 +68,7 @@ struct MonoioAcceptor {
     watched: bool,
 }
 
-/// The driver's side of a connection.
+/// The driver's state for a connection.
 struct MonoioConnection {
     link: Rc<TaskLink>,
     socket: SharedSocket,
@@ -82,7 +81,7 @@ struct MonoioDriver<S> {
     queue: Rc<EventQueue>,
     wakeup: Rc<Handoff<()>>,
     acceptors: Vec<MonoioAcceptor>,
-    /// By the engine's number for the connection.
+    /// By connection ID.
     connections: Vec<Option<MonoioConnection>>,
     accept_flags: SocketFlags,
 }
@@ -129,7 +128,7 @@ impl<S: Service> MonoioDriver<S> {
     fn handle_event(&mut self, event: TaskEvent) {
         let engine = &mut self.worker.engine;
         match event {
-            // Its number may belong to another connection by now.
+            // The connection is closed, and its ID may belong to another by now.
             TaskEvent::Read(link, ..) | TaskEvent::WrotePart(link) | TaskEvent::Wrote(link, _)
                 if link.reader.is_closed() => {}
             TaskEvent::Read(link, Err(_), _) | TaskEvent::Wrote(link, Err(_)) => {

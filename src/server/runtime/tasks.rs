@@ -1,7 +1,6 @@
-//! The monoio tasks. Each waits for one thing, reports it, and waits to be told to go on.
+//! The monoio tasks. Each waits for one thing, reports it, and pauses until the driver resumes it.
 //!
-//! No read, write or accept is ever dropped half-way, which monoio does not handle safely: one is
-//! ended by shutting its socket down.
+//! monoio cannot safely drop an unfinished read or write, so a shutdown of its socket ends it.
 
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
@@ -17,7 +16,6 @@ use monoio::net::UnixStream;
 
 use crate::server::worker::TICK;
 
-/// What the tasks report.
 pub(super) enum TaskEvent {
     Read(Rc<TaskLink>, io::Result<usize>, Vec<u8>),
     WrotePart(Rc<TaskLink>),
@@ -27,7 +25,7 @@ pub(super) enum TaskEvent {
     Timer,
 }
 
-/// Passes one value at a time to a task.
+/// Hands one value at a time from the driver to a task.
 #[derive(Default)]
 pub(super) struct Handoff<T> {
     value: Cell<Option<T>>,
@@ -89,8 +87,8 @@ impl EventQueue {
         self.not_empty.give(());
     }
 
-    /// Waits for events, and swaps them into the empty `events`. The caller is woken behind the
-    /// tasks that are ready already, so it gets all of theirs together.
+    /// Waits for events, and swaps them into the empty `events`. The caller runs after the tasks
+    /// that are already ready, so it gets all their events together.
     pub async fn collect(&self, events: &mut Vec<TaskEvent>) {
         self.not_empty.next().await;
         std::mem::swap(events, &mut self.events.borrow_mut());
@@ -160,7 +158,7 @@ pub(super) fn watch(
     Ok(handoff)
 }
 
-/// Starts rounds on an idle worker. A busy one sees the time in its rounds anyway.
+/// Starts a round every tick, which an idle worker would otherwise not get.
 pub(super) async fn tick(queue: Rc<EventQueue>) {
     loop {
         monoio::time::sleep(TICK).await;

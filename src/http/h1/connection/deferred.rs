@@ -1,4 +1,4 @@
-//! Writes the answers that come through the mailbox.
+//! Writes the deferred replies that arrive through the mailbox.
 
 use std::io::Write;
 use std::mem;
@@ -14,12 +14,12 @@ use crate::http::{Reply, ReplyHead, Response, Service};
 /// A request that another thread is answering.
 pub(super) struct DeferredRequest {
     serial: u64,
-    /// Kept to tell the service which request was answered.
+    /// The request's head, kept for the access log.
     head: Vec<u8>,
     framing: ReplyFraming,
-    /// Lets a streaming writer go on. Dropping it tells the writer that the client has gone.
+    /// Gives a streaming writer its credits. Dropping it tells the writer that the client has gone.
     credits: Option<Sender<()>>,
-    /// Pieces written to the output whose credit has not been given back.
+    /// How many chunks were written to the output without their credit being returned yet.
     owed_credits: usize,
 }
 
@@ -39,7 +39,7 @@ impl DeferredRequest {
 }
 
 impl Connection {
-    /// A letter about any request but the one that is waiting is dropped.
+    /// Writes a part of the deferred reply. A part of any other request's reply is dropped.
     pub fn deliver<S: Service>(&mut self, serial: u64, part: ReplyPart, context: &mut Context<S>) {
         let deferred = match &mut self.phase {
             Phase::Deferred(deferred) if deferred.serial == serial => deferred,
@@ -61,7 +61,7 @@ impl Connection {
         }
     }
 
-    /// Writes a whole response or, given a `credits`, the head of a streamed one.
+    /// Writes a whole response or, if there are `credits`, the head of a streamed one.
     fn answer<S: Service>(
         &mut self,
         response: &Response,
@@ -92,7 +92,7 @@ impl Connection {
         }
     }
 
-    /// An empty piece is the last chunk.
+    /// An empty chunk ends the body.
     fn write_chunk<S>(&mut self, chunk: &[u8], framing: ReplyFraming, context: &mut Context<S>) {
         let output = context.buffers.fill(&mut self.output);
         if framing.is_http10 {

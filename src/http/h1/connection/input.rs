@@ -1,4 +1,4 @@
-//! From received bytes to handled requests.
+//! Turns a connection's input into calls of the service.
 
 use std::mem;
 
@@ -75,7 +75,7 @@ impl Connection {
         }
     }
 
-    /// Works through the stored input as far as it can.
+    /// Handles buffered input until it runs out or the connection has to wait.
     pub(super) fn advance<S: Service>(&mut self, context: &mut Context<S>) {
         let mut input = mem::take(&mut self.input);
         let mut used = 0;
@@ -107,7 +107,7 @@ impl Connection {
         }
     }
 
-    /// Returns how many bytes it used, as does `read_body`.
+    /// Returns how many bytes it consumed, as does `read_body`.
     fn read_head<S: Service>(&mut self, input: &[u8], context: &mut Context<S>) -> usize {
         match input {
             // RFC 9112 2.2: empty lines before a request are ignored.
@@ -165,7 +165,7 @@ impl Connection {
         outcome.unwrap_or(input.len())
     }
 
-    /// Answers the request that starts `head` with an error, and closes.
+    /// Answers the request at the start of `head` with an error, and closes the connection.
     #[cold]
     pub(super) fn reject<S: Service>(
         &mut self,

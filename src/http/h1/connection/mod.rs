@@ -32,24 +32,24 @@ pub enum SocketAction {
     Linger,
     /// Close, then call [`Engine::release`](super::Engine::release).
     Close,
-    /// The same, but by a reset, dropping whatever is unsent.
+    /// Like `Close`, but with a TCP reset, which drops whatever is unsent.
     Reset,
 }
 
-/// What waits for a step's output to be sent.
+/// What the connection does once a step's output has been sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AfterSend {
-    /// The next move is the client's, so the driver need not wake up to report the send.
+    /// It waits for the client, so the driver need not wake up just to report the send.
     Wait,
     Continue,
     Close,
 }
 
-/// A change to one connection.
+/// The engine's instructions to the driver for one connection.
 #[derive(Debug)]
 pub struct Step {
     pub connection: usize,
-    /// Bytes to send. No more come until these go back through [`Engine::sent`](super::Engine::sent).
+    /// Bytes to send. The driver gets no more until it returns these to `Engine::sent`.
     pub output: Option<Vec<u8>>,
     pub after_send: AfterSend,
     pub action: SocketAction,
@@ -90,9 +90,9 @@ enum Phase {
     },
     /// The sending side is shut, and the client is given time to notice.
     Lingering,
-    /// The driver has yet to be given this last order.
+    /// The next step gives the driver this final action.
     Ending(SocketAction),
-    /// Only the driver's release is left.
+    /// The final step has been given, and the driver will release the connection.
     Closed,
 }
 
@@ -101,7 +101,7 @@ pub(super) struct Connection {
     pub peer: Peer,
     phase: Phase,
     tls: Option<Box<TlsSession>>,
-    /// Received and not yet handled. Whole requests that can be handled at once never come here.
+    /// Input that waits to be handled. A request that is handled on arrival is never copied here.
     input: Vec<u8>,
     output: Vec<u8>,
     /// The capacity of the buffer that the driver is sending, or 0.
@@ -113,9 +113,9 @@ pub(super) struct Connection {
     has_had_request: bool,
     /// The client will send no more. What it did send is still answered.
     pub input_ended: bool,
-    /// Whether the engine has it in its list of changed connections.
+    /// Whether the connection is in the engine's queue of changed connections.
     pub needs_step: bool,
-    /// Its share of the engine's total of held bytes.
+    /// How much of the engine's total of held bytes is this connection's.
     pub counted_bytes: usize,
 }
 
@@ -138,7 +138,7 @@ impl Connection {
         }
     }
 
-    /// The memory that its requests and replies take up.
+    /// The memory that its unfinished requests and unsent replies take up.
     pub fn held_bytes(&self) -> usize {
         let in_phase = match &self.phase {
             Phase::Uploading(upload) => upload.head.capacity() + upload.body.bytes.capacity(),
@@ -154,13 +154,13 @@ impl Connection {
 
     pub fn sent(&mut self, now: Time) {
         self.sending_bytes = 0;
-        // The time that a reply took to leave is not held against the next request.
+        // Time spent sending a reply does not count towards the next request's timeout.
         if self.has_had_request {
             self.wait_start_millis = now.steady_millis;
         }
     }
 
-    /// Gives up on the connection, whatever it was doing.
+    /// Ends the connection with `action`, or with a reset if a send is in progress.
     pub fn abort(&mut self, action: SocketAction) {
         if !matches!(self.phase, Phase::Closed) {
             self.phase =
@@ -168,7 +168,7 @@ impl Connection {
         }
     }
 
-    /// Handles what can be handled, and says what the driver should do.
+    /// Handles the buffered input, and returns what the driver should do next.
     #[inline]
     pub fn step<S: Service>(&mut self, context: &mut Context<S>) -> Option<Step> {
         if !self.input.is_empty() || self.input_ended {
@@ -255,7 +255,7 @@ impl Connection {
     fn wants_input(&self) -> bool {
         let tls_has_output = self.tls.as_ref().is_some_and(|tls| tls.has_output());
         let is_full = self.is_backed_up() || self.input.len() >= HEAD_MAX_BYTES || tls_has_output;
-        // A refused client may not read until it has written everything.
+        // While closing, read on: a rejected client may write everything before it reads.
         !self.input_ended && (!is_full || matches!(self.phase, Phase::Closing { .. }))
     }
 
@@ -269,7 +269,7 @@ impl Connection {
         ReplyWriter { output, date: &context.date, framing, mailbox: &context.mailbox, id }
     }
 
-    /// Moves on after a whole reply has been written.
+    /// Enters the phase that follows a complete reply.
     #[inline]
     fn finish_reply<S>(&mut self, framing: ReplyFraming, context: &Context<S>) {
         self.wait_start_millis = context.now.steady_millis;

@@ -1,4 +1,4 @@
-//! How long a connection may keep the worker waiting, and how it is sent away.
+//! A connection's timeouts, and how it is closed early.
 
 use std::mem;
 
@@ -15,7 +15,7 @@ const DRAIN_QUIET_MILLIS: u64 = 500;
 const DRAIN_FIRST_REQUEST_MILLIS: u64 = 3_000;
 
 impl Connection {
-    /// When the wait for the client runs out. There is none while the server owes the next move.
+    /// Returns when the connection times out, or `None` while it is waiting for the server.
     pub fn deadline_millis(&self, draining: bool) -> Option<u64> {
         if self.is_sending() {
             return Some(self.last_io_millis + STALL_TIMEOUT_SECS * 1000);
@@ -38,8 +38,8 @@ impl Connection {
         Some(self.wait_start_millis + allowed_millis)
     }
 
-    /// Since when its client has kept the present request or reply unfinished, or has been idle.
-    /// A trickle of bytes does not make that more recent.
+    /// Returns when the client began the unfinished request or reply, or became idle. Unlike the
+    /// deadline, this does not move when a few more bytes trickle through.
     pub fn waiting_since_millis(&self) -> Option<u64> {
         match &self.phase {
             Phase::Uploading(upload) => Some(upload.began_millis),
@@ -52,14 +52,14 @@ impl Connection {
     /// Closes without a reply.
     pub fn close_silently(&mut self) {
         if matches!(self.phase, Phase::Ready) && self.input.is_empty() && !self.is_sending() {
-            // This way TLS gets to say goodbye.
+            // Going through `Closing` lets TLS send its `close_notify`.
             self.phase = Phase::Closing { linger: false };
         } else {
             self.abort(SocketAction::Close);
         }
     }
 
-    /// Frees its buffers. An upload is told why; anyone else is not listening.
+    /// Closes the connection to free its memory. An upload gets a 503, and any other is reset.
     pub fn evict<S: Service>(&mut self, context: &mut Context<S>) {
         let is_sending = self.is_sending();
         match &mut self.phase {

@@ -9,9 +9,9 @@ use crate::sys::metrics::{self, Counter, Gauge};
 
 /// The most that one worker holds for unfinished requests and unread replies.
 pub const BUFFER_BUDGET_BYTES: usize = 64 * 1024 * 1024;
-/// Each tick checks the deadlines of one connection in this many, so no request sets a timer.
+/// Each tick checks a quarter of the connections' deadlines, so that no request needs a timer.
 const TICKS_PER_SWEEP: usize = 4;
-/// A client is not made to give up its descriptor before it has had this long.
+/// A connection is closed for its descriptor only after it has waited this long.
 const SHED_MIN_WAIT_MILLIS: u64 = 1_000;
 
 pub(super) struct Housekeeping {
@@ -43,7 +43,7 @@ impl Housekeeping {
 }
 
 impl<S: Service> Engine<S> {
-    /// To be called four times a second, within a round.
+    /// Ticks the service and closes timed-out connections. Call it four times a second, in a round.
     pub fn tick(&mut self) {
         let (now, draining) = (self.context.now, self.context.draining);
         self.context.service.tick(now);
@@ -65,12 +65,11 @@ impl<S: Service> Engine<S> {
         self.housekeeping.reported_bytes = self.connections.held_bytes;
     }
 
-    /// From now on every reply closes its connection, and quiet connections are closed soon.
+    /// Starts a graceful stop: each reply closes its connection, and idle ones are closed soon.
     pub fn drain(&mut self) {
         self.context.draining = true;
     }
 
-    /// Breaks every connection.
     pub fn reset_all(&mut self) {
         for id in 0..self.connections.slots.len() {
             if let Some(connection) = self.connections.mark_changed(id) {
@@ -79,7 +78,7 @@ impl<S: Service> Engine<S> {
         }
     }
 
-    /// Closes up to `count` connections to free their descriptors, and says how many it found.
+    /// Closes up to `count` connections to free their descriptors, and returns how many it closed.
     pub fn shed(&mut self, count: usize) -> usize {
         let now_millis = self.context.now.steady_millis;
         let mut victims = self.longest_waiting();
@@ -103,7 +102,7 @@ impl<S: Service> Engine<S> {
         }
     }
 
-    /// Frees a quarter of the budget at once, so that the search is seldom made.
+    /// Frees a quarter of the budget at once, so that the search through all connections is rare.
     #[cold]
     fn evict_oldest(&mut self) {
         let mut victims = self.longest_waiting();
@@ -123,7 +122,7 @@ impl<S: Service> Engine<S> {
         }
     }
 
-    /// Start of the wait, bytes held and number of each connection that waits on its client.
+    /// The connections that wait for their client, longest first, as (since, bytes held, ID).
     fn longest_waiting(&self) -> Vec<(u64, Reverse<usize>, usize)> {
         let waiting = self.connections.slots.iter().enumerate().filter_map(|(id, slot)| {
             let connection = slot.as_ref()?;

@@ -1,7 +1,7 @@
-//! All the connections of one worker.
+//! The HTTP/1.1 engine, which holds all the connections of one worker.
 //!
-//! A round goes: [`Engine::begin_round`]; what happened on the sockets, received bytes before the
-//! ends of their streams; [`Engine::deliver_deferred`]; [`Engine::next_step`] until there is none.
+//! In each round, the driver calls [`Engine::begin_round`], reports what happened on the sockets (a
+//! stream's bytes before its end), calls [`Engine::deliver_deferred`], and then takes every step.
 
 mod housekeeping;
 mod receive;
@@ -20,7 +20,7 @@ use crate::sys::metrics::WorkerMetrics;
 pub use housekeeping::BUFFER_BUDGET_BYTES;
 use housekeeping::Housekeeping;
 
-/// Connections are named by small numbers, which are reused after [`Engine::release`].
+/// A connection's ID is a small number, which is reused after [`Engine::release`].
 pub struct Engine<S> {
     context: Context<S>,
     connections: Connections,
@@ -31,13 +31,13 @@ pub struct Engine<S> {
 struct Connections {
     slots: Vec<Option<Connection>>,
     vacant: Vec<usize>,
-    /// Those that need a step, in the order in which something happened to them.
+    /// The connections that need a step, in the order in which they changed.
     changed: VecDeque<usize>,
     held_bytes: usize,
 }
 
 impl Connections {
-    /// The connection, which is listed for a step.
+    /// Queues the connection for a step, and returns it.
     #[inline]
     fn mark_changed(&mut self, id: usize) -> Option<&mut Connection> {
         let connection = self.slots.get_mut(id)?.as_mut()?;
@@ -79,7 +79,7 @@ impl<S: Service> Engine<S> {
         self.context.service.begin_round(now);
     }
 
-    /// Takes on a connection, and returns its number.
+    /// Adds a connection, and returns its ID.
     pub fn open(&mut self, peer: Peer, tls: Option<Box<TlsSession>>) -> usize {
         let Connections { slots, vacant, .. } = &mut self.connections;
         let id = vacant.pop().unwrap_or_else(|| {
@@ -116,28 +116,28 @@ impl<S: Service> Engine<S> {
         self.connections.held_bytes
     }
 
-    /// The client has shut its sending side.
+    /// Reports that the client has shut down its sending side.
     pub fn input_ended(&mut self, id: usize) {
         if let Some(connection) = self.connections.mark_changed(id) {
             connection.input_ended = true;
         }
     }
 
-    /// The socket reported an error.
+    /// Reports an error on the socket.
     pub fn failed(&mut self, id: usize) {
         if let Some(connection) = self.connections.mark_changed(id) {
             connection.abort(SocketAction::Close);
         }
     }
 
-    /// Part of a step's output was sent.
+    /// Reports that part of a step's output was sent.
     pub fn sent_part(&mut self, id: usize) {
         if let Some(connection) = &mut self.connections.slots[id] {
             connection.record_progress(self.context.now);
         }
     }
 
-    /// All of a step's output was sent.
+    /// Reports that all of a step's output was sent, and returns its buffer to the pool.
     #[inline]
     pub fn sent(&mut self, id: usize, mut output: Vec<u8>) {
         self.context.buffers.reclaim(&mut output);
@@ -146,7 +146,7 @@ impl<S: Service> Engine<S> {
         }
     }
 
-    /// Takes in the answers that other threads have posted.
+    /// Writes the replies that other threads have posted.
     pub fn deliver_deferred(&mut self) {
         for _ in 0..self.context.mailbox.take_wakeup() {
             if let Ok((request_id, part)) = self.context.mailbox.receiver.try_recv()
@@ -157,7 +157,7 @@ impl<S: Service> Engine<S> {
         }
     }
 
-    /// The next thing for the driver to do. Every connection that it has reported on gets a step.
+    /// Returns the driver's next task. Every connection that the driver reported on gets a step.
     #[inline]
     pub fn next_step(&mut self) -> Option<Step> {
         loop {

@@ -1,18 +1,15 @@
-//! The fast path: requests are handled where they were received, without being copied.
+//! The fast path: requests are handled in the buffer that received them, without a copy.
 //!
-//! A redirect waits on two dependent reads of cold memory. So the requests of all connections
-//! that woke together are parsed in groups, the service is told of the whole group, and only then
-//! is each one handled: the waits overlap.
-//!
-//! Parsing runs ahead on the guess that every request before it is answered at once. Where the
-//! guess fails, the connection is no longer between requests when its turn comes, and the bytes
-//! are stored for its next step instead.
+//! A redirect waits for two dependent cache misses. To overlap those waits, the requests of a round
+//! are parsed in groups, and the service is told of a whole group before it handles any of them.
+//! Parsing ahead assumes that each earlier request is answered at once. If one is deferred instead,
+//! the bytes behind it are buffered for the connection's next step.
 
 use super::Engine;
 use crate::http::h1::{Head, parse_head};
 use crate::http::{HINTS_MAX, Service};
 
-/// Some received bytes, with their meaning if they are one whole request without a body.
+/// Some received bytes, with their parsed head if they are one whole request without a body.
 #[derive(Clone, Copy)]
 struct Received<'a> {
     connection: usize,
@@ -30,7 +27,7 @@ impl<S: Service> Engine<S> {
             let may_parse = slot.is_some_and(|connection| connection.is_between_requests());
             let mut previous = None;
             while !rest.is_empty() {
-                // Entries are large, so each is filled in where it lies.
+                // An item is large, so it is built in place rather than moved.
                 match previous {
                     Some(previous) => group.copy_within(previous..=previous, count),
                     None => group[count] = None,
@@ -56,7 +53,7 @@ impl<S: Service> Engine<S> {
     }
 
     fn handle_group(&mut self, group: &[Option<Received<'_>>]) {
-        // A prefetch that misses the TLB holds up what follows it, so they must come close together.
+        // Give all the hints together: a prefetch that misses the TLB stalls the code after it.
         for Head { request, .. } in group.iter().flatten().filter_map(|item| item.head.as_ref()) {
             self.context.service.hint(request.host, request.path);
         }
@@ -75,7 +72,7 @@ impl<S: Service> Engine<S> {
     }
 }
 
-/// The request that `bytes` starts with, if it needs nothing but handling.
+/// The head that `bytes` starts with, if it is whole and valid and announces no body.
 #[inline]
 fn bodiless_head(bytes: &[u8]) -> Option<Head<'_>> {
     match bytes {
