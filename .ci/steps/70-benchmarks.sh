@@ -8,4 +8,5 @@ apt_install nginx-light haproxy postgresql
 cargo test --locked --bench micro
 # All but `cold`, which needs the right to make a cgroup.
 cargo run --locked --example compare -- --smoke \
-  redirects creates idle analytics stats latency scale huge sharing tls import cluster >/dev/null
+  redirects creates idle analytics stats latency scale huge sharing tls import cluster drivers \
+  baseline --baseline "$SHORTHOP_RELEASED" >/dev/null

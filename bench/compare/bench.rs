@@ -27,6 +27,7 @@ pub struct Bench {
     pub work: PathBuf,
     pub results: PathBuf,
     pub cgroup: Option<PathBuf>,
+    pub baseline: Option<PathBuf>,
     pub smoke: bool,
     binaries: PathBuf,
     rounds: Option<u16>,
@@ -50,7 +51,18 @@ impl Bench {
             .with_context(|| format!("cannot make {}", results.display()))?;
         let binaries = env::current_exe()?.ancestors().nth(2).context("no target folder")?.into();
         let (cgroup, smoke, rounds) = (args.cgroup.clone(), args.smoke, args.rounds);
-        Ok(Self { work, results, cgroup, smoke, binaries, rounds, server_core, client_core })
+        let baseline = args.baseline.clone();
+        Ok(Self {
+            work,
+            results,
+            cgroup,
+            baseline,
+            smoke,
+            binaries,
+            rounds,
+            server_core,
+            client_core,
+        })
     }
 
     pub fn size(&self, full: u64) -> u64 {

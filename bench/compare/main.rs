@@ -38,7 +38,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Measures Shorthop and its peers over loopback. Needs two idle cores, nginx and HAProxy.
 #[derive(Parser)]
 struct Args {
-    /// What to measure [default: all but `huge`]
+    /// What to measure [default: all but `huge` and `baseline`]
     scenarios: Vec<Scenario>,
     /// Where data folders are kept between runs, and results are written
     #[arg(long, value_name = "DIR", default_value = "target/compare")]
@@ -52,6 +52,9 @@ struct Args {
     /// Use the binaries as they are
     #[arg(long)]
     no_build: bool,
+    /// The `shorthop` binary that `baseline` compares with, such as an earlier commit's
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
     /// The memory cgroup under which `cold` makes its own [default: this process's]
     #[arg(long, value_name = "DIR")]
     cgroup: Option<PathBuf>,
@@ -61,7 +64,8 @@ fn main() -> Result<()> {
     let mut args = Args::parse();
     ensure!(args.smoke || !cfg!(debug_assertions), "measure with --release, or pass --smoke");
     if args.scenarios.is_empty() {
-        args.scenarios.extend(Scenario::value_variants().iter().filter(|&&s| s != Scenario::Huge));
+        let is_default = |it: &&Scenario| !matches!(it, Scenario::Huge | Scenario::Baseline);
+        args.scenarios.extend(Scenario::value_variants().iter().filter(is_default));
     }
     let bench = Bench::new(&args)?;
     let mut failed = Vec::new();

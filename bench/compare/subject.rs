@@ -16,6 +16,8 @@ use crate::process::{Server, free_address};
 const READY: &[u8] = b"GET /-/ready HTTP/1.1\r\nHost: localhost\r\n\r\n";
 
 pub struct Setup<'a> {
+    /// In place of this build's.
+    pub binary: Option<PathBuf>,
     pub cores: Cores,
     pub workers: u32,
     pub analytics: bool,
@@ -29,6 +31,7 @@ impl Default for Setup<'_> {
     /// All of its threads share one core.
     fn default() -> Self {
         Self {
+            binary: None,
             cores: Cores::Server,
             workers: 1,
             analytics: false,
@@ -60,7 +63,8 @@ impl Setup<'_> {
 
     fn launch(&self, bench: &Bench, data: &Path, scratch: TempDir) -> Result<Shorthop> {
         let (address, tls_address) = (free_address()?, free_address()?);
-        let mut command = bench.command(&bench.binary("shorthop"), self.cores);
+        let binary = self.binary.clone().unwrap_or_else(|| bench.binary("shorthop"));
+        let mut command = bench.command(&binary, self.cores);
         command.arg("serve").arg("--data").arg(data).args([
             format!("--listen={address}"),
             format!("--base-url=http://{HOST}"),

@@ -12,6 +12,7 @@ mod scale;
 mod sharing;
 mod stats;
 mod tls;
+mod variants;
 
 use anyhow::Result;
 
@@ -46,6 +47,10 @@ pub enum Scenario {
     Import,
     /// A cluster: redirects, the hop between shards, the delay of edits, creates; needs PostgreSQL
     Cluster,
+    /// Redirects on the bare ring beside monoio
+    Drivers,
+    /// Redirects beside another build of Shorthop, which --baseline names
+    Baseline,
 }
 
 impl Scenario {
@@ -68,6 +73,8 @@ impl Scenario {
             Self::Tls => tls::run,
             Self::Import => import::run,
             Self::Cluster => cluster::run,
+            Self::Drivers => variants::run_drivers,
+            Self::Baseline => variants::run_baseline,
         };
         run(bench, report)
     }

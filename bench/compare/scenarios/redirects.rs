@@ -13,14 +13,14 @@ use crate::report::{MIB, Report, row};
 use crate::rounds::{Round, Series, interleave, median, timings};
 use crate::subject::Setup;
 
-struct Traffic {
-    name: &'static str,
-    flags: &'static str,
+pub struct Traffic {
+    pub name: &'static str,
+    pub flags: &'static str,
     floor_goal: f64,
     nginx_goal: Option<f64>,
 }
 
-const TRAFFIC: [Traffic; 3] = [
+pub const TRAFFIC: [Traffic; 3] = [
     Traffic {
         name: "256 kept-alive connections",
         flags: KEPT_ALIVE,

@@ -42,6 +42,7 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
         measure(bench, "An atomic counter for each core", private, &collect)?,
         measure(bench, "One shared atomic counter", contended, &collect)?,
     ];
+    let spread = spread_clicks(bench, &clicks, &collect)?;
     clicks.close();
     store.close();
     report.table(
@@ -49,7 +50,30 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
         "Counter | One core | Each of two | Ratio",
         rows,
     );
+    let title = "Nanoseconds on a worker to count clicks spread over ten million links";
+    report.table(title, "Counter | One core | Each of two | Ratio", spread);
     Ok(())
+}
+
+/// A ring beside the alternative to it: an array for each core, with a counter for every link.
+fn spread_clicks(
+    bench: &Bench,
+    clicks: &Clicks,
+    collect: &(impl Fn() + Sync),
+) -> Result<Vec<Vec<Cell>>> {
+    let links = bench.size(10_000_000);
+    let ring = || {
+        let (mut counter, mut random) = (clicks.counter(), fastrand::Rng::with_seed(1));
+        move || counter.count(random.u64(..links))
+    };
+    let array = || {
+        let (mut counters, mut random) = (vec![1_u32; links as usize], fastrand::Rng::with_seed(1));
+        move || black_box(&mut counters)[random.usize(..links as usize)] += 1
+    };
+    Ok(vec![
+        measure(bench, "A ring for each core", ring, collect)?,
+        measure(bench, "An array for each core", array, collect)?,
+    ])
 }
 
 fn measure<F: FnMut()>(
