@@ -2,6 +2,7 @@
 # Shared by the steps, which run from the root of the repository.
 
 VENV="$PWD/.ci/cache/venv"
+export SHORTHOP_RELEASED="$PWD/.ci/cache/released/shorthop"
 export PATH="$VENV/bin:$PATH:/usr/sbin"
 
 as_root() {
