@@ -27,12 +27,13 @@ pub fn ensure_admin_key(
     now: UnixSecs,
 ) -> Result<Option<KeyId>, AdminKeyError> {
     let file_error = |error| AdminKeyError::File(path.into(), error);
-    let held = match std::fs::read(path) {
+    let contents = match std::fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
         read => read.map_err(file_error)?,
     };
-    let held = String::from_utf8_lossy(&held);
-    if authenticate(store.view().catalog(), held.trim()).is_some_and(|key| key.role == Role::Admin)
+    let contents = String::from_utf8_lossy(&contents);
+    if authenticate(store.view().catalog(), contents.trim())
+        .is_some_and(|key| key.role == Role::Admin)
     {
         return Ok(None);
     }

@@ -11,7 +11,7 @@ use url::Host;
 
 use crate::link::host_of;
 
-/// No longer name can be on the list: DNS could not resolve it.
+/// DNS cannot resolve a longer name, so none needs to be on the list.
 const NAME_MAX_BYTES: usize = 255;
 
 #[derive(Debug, thiserror::Error)]
@@ -58,7 +58,7 @@ impl Blocklist {
         })
     }
 
-    pub fn hosts(&self) -> usize {
+    pub fn host_count(&self) -> usize {
         self.names.len() + self.addresses.len()
     }
 
@@ -67,7 +67,7 @@ impl Blocklist {
     /// Allocates only for a host in an unusual spelling, such as `ex%61mple.com` or `0x7f.1`.
     #[inline]
     pub fn blocks(&self, target: &[u8]) -> bool {
-        self.hosts() > 0 && host_of(target).is_some_and(|host| self.has_host(host))
+        self.host_count() > 0 && host_of(target).is_some_and(|host| self.has_host(host))
     }
 
     fn has_host(&self, host: &str) -> bool {

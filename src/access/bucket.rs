@@ -1,9 +1,9 @@
 //! Token buckets that all workers share, in a table of fixed size.
 //!
-//! A bucket is one atomic word (the generic cell rate algorithm): a tag for its client and the
-//! time at which it will be full again. A full bucket says nothing, so its word is free for any
-//! other client. When a set has no free word, the bucket nearest to full is forgotten; a client
-//! that is over its limit is thus the last one to go.
+//! A bucket is one atomic word, as in the generic cell rate algorithm. The word holds a tag for its
+//! client, and the time at which the bucket will be full again. A full bucket needs no state, so its
+//! word is free for any other client. When a set has no free word, the bucket that is nearest to full
+//! is evicted. A client that is over its limit is thus the last to be evicted.
 
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -43,7 +43,7 @@ impl Rate {
         Self { period_micros: token_micros * tokens, token_micros }
     }
 
-    /// When a bucket that is full at `full_at` will be so after giving one more token.
+    /// Takes a token from a bucket that will be full at `full_at`, and returns when it will be full now.
     fn spend(self, full_at: u64, now: u64) -> Result<u64, Wait> {
         let later = full_at.max(now) + self.token_micros;
         match later.checked_sub(now + self.period_micros) {
@@ -58,17 +58,17 @@ impl Rate {
 pub struct Wait(Duration);
 
 impl Wait {
-    /// Rounded up, for `Retry-After`.
+    /// Returns whole seconds, rounded up, for `Retry-After`.
     pub fn secs(self) -> u64 {
         self.0.as_micros().div_ceil(1_000_000) as u64
     }
 }
 
-/// Whose bucket is meant.
+/// Identifies a bucket: by an address, by an ID, or by both.
 #[derive(Clone, Copy, Debug)]
-pub struct Client([u64; 3]);
+pub struct BucketKey([u64; 3]);
 
-impl Client {
+impl BucketKey {
     /// An IPv4 address, or the /64 around an IPv6 address, since one subscriber has all of that.
     pub fn address(address: IpAddr) -> Self {
         match address.to_canonical() {
@@ -82,16 +82,16 @@ impl Client {
         Self([0, id, 0])
     }
 
-    /// This client's own bucket at one link.
+    /// Returns the key of this client's bucket for one link.
     pub fn at_link(self, link: u64) -> Self {
         Self([self.0[0], self.0[1], link])
     }
 }
 
-struct Set<'a>(&'a [AtomicU64; WAYS]);
+struct BucketSet<'a>(&'a [AtomicU64; WAYS]);
 
-impl Set<'_> {
-    /// The word with this tag, or else the one to give up for it.
+impl BucketSet<'_> {
+    /// Returns the word with this tag, or else the word to evict for it, and its value.
     fn find(&self, tag: u64) -> (&AtomicU64, u64) {
         let mut fullest = (&self.0[0], u64::MAX);
         for way in self.0 {
@@ -122,8 +122,8 @@ impl Default for Buckets {
 
 impl Buckets {
     /// Takes one token.
-    pub fn take(&self, client: Client, rate: Rate, now: Time) -> Result<(), Wait> {
-        let (set, tag) = self.place(client);
+    pub fn take(&self, client: BucketKey, rate: Rate, now: Time) -> Result<(), Wait> {
+        let (set, tag) = self.set_and_tag(client);
         loop {
             let (way, word) = set.find(tag);
             let later = rate.spend(full_at(word, tag), micros(now))?;
@@ -134,22 +134,22 @@ impl Buckets {
     }
 
     /// Whether there is a token, without taking it or writing anything.
-    pub fn peek(&self, client: Client, rate: Rate, now: Time) -> Result<(), Wait> {
-        let (set, tag) = self.place(client);
+    pub fn peek(&self, client: BucketKey, rate: Rate, now: Time) -> Result<(), Wait> {
+        let (set, tag) = self.set_and_tag(client);
         rate.spend(full_at(set.find(tag).1, tag), micros(now)).map(drop)
     }
 
     /// Returns a token that was taken for something that turned out to be free.
-    pub fn give_back(&self, client: Client, rate: Rate) {
-        let (set, tag) = self.place(client);
+    pub fn give_back(&self, client: BucketKey, rate: Rate) {
+        let (set, tag) = self.set_and_tag(client);
         let earlier = |word| full_at(word, tag).checked_sub(rate.token_micros).map(|at| tag | at);
-        // A bucket that was forgotten meanwhile is full already.
+        // A bucket that was evicted meanwhile is full already.
         let _ = set.find(tag).0.try_update(Relaxed, Relaxed, earlier);
     }
 
-    fn place(&self, client: Client) -> (Set<'_>, u64) {
+    fn set_and_tag(&self, client: BucketKey) -> (BucketSet<'_>, u64) {
         let hash = xxh3_64_with_seed(bytemuck::bytes_of(&client.0), self.seed);
-        (Set(&self.words.words().as_chunks().0[hash as usize % SETS]), hash & !TIME_MASK)
+        (BucketSet(&self.words.words().as_chunks().0[hash as usize % SETS]), hash & !TIME_MASK)
     }
 }
 
@@ -169,13 +169,13 @@ mod tests {
         Time { unix_millis: 0, steady_millis: secs * 1000 }
     }
 
-    fn granted(buckets: &Buckets, client: Client, rate: Rate, now: Time, tries: usize) -> usize {
+    fn granted(buckets: &Buckets, client: BucketKey, rate: Rate, now: Time, tries: usize) -> usize {
         (0..tries).filter(|_| buckets.take(client, rate, now).is_ok()).count()
     }
 
     #[test]
     fn a_bucket_holds_its_rate_and_refills_evenly() {
-        let (buckets, client, rate) = (Buckets::default(), Client::id(1), Rate::per_minute(30));
+        let (buckets, client, rate) = (Buckets::default(), BucketKey::id(1), Rate::per_minute(30));
         let now = at(0);
         assert_eq!(granted(&buckets, client, rate, now, 100), 30);
         assert_eq!(buckets.peek(client, rate, now).map_err(Wait::secs), Err(2));
@@ -185,7 +185,7 @@ mod tests {
 
     #[test]
     fn a_token_that_is_given_back_can_be_taken_again() {
-        let (buckets, client, rate) = (Buckets::default(), Client::id(1), Rate::per_minute(7));
+        let (buckets, client, rate) = (Buckets::default(), BucketKey::id(1), Rate::per_minute(7));
         let now = at(0);
         assert_eq!(granted(&buckets, client, rate, now, 10), 7);
         buckets.give_back(client, rate);
@@ -195,7 +195,7 @@ mod tests {
     #[test]
     fn threads_share_one_bucket() {
         let (buckets, now) = (Buckets::default(), at(0));
-        let take = || granted(&buckets, Client::id(7), Rate::per_second(5000), now, 4000);
+        let take = || granted(&buckets, BucketKey::id(7), Rate::per_second(5000), now, 4000);
         let total: usize = std::thread::scope(|scope| {
             [(); 4].map(|()| scope.spawn(take)).into_iter().map(|t| t.join().unwrap()).sum()
         });
@@ -205,7 +205,7 @@ mod tests {
     #[test]
     fn an_ipv6_network_is_one_client() {
         let (buckets, rate, now) = (Buckets::default(), Rate::per_minute(1), at(0));
-        let take = |text: &str| buckets.take(Client::address(text.parse().unwrap()), rate, now);
+        let take = |text: &str| buckets.take(BucketKey::address(text.parse().unwrap()), rate, now);
         assert!(take("2001:db8:0:1::1").is_ok() && take("2001:db8:0:1::2").is_err());
         assert!(take("2001:db8:0:2::1").is_ok());
         assert!(take("192.0.2.1").is_ok() && take("::ffff:192.0.2.1").is_err());
@@ -214,9 +214,10 @@ mod tests {
     #[test]
     fn a_flood_of_new_clients_frees_no_one_who_is_over_the_limit() {
         let (buckets, rate, now) = (Buckets::default(), Rate::per_minute(30), at(0));
-        granted(&buckets, Client::id(0), rate, now, 30);
-        let refused = (1..300_000).filter(|&id| buckets.take(Client::id(id), rate, now).is_err());
+        granted(&buckets, BucketKey::id(0), rate, now, 30);
+        let refused =
+            (1..300_000).filter(|&id| buckets.take(BucketKey::id(id), rate, now).is_err());
         assert!(refused.count() <= 2);
-        assert!(buckets.peek(Client::id(0), rate, now).is_err());
+        assert!(buckets.peek(BucketKey::id(0), rate, now).is_err());
     }
 }

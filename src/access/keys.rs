@@ -46,10 +46,11 @@ pub fn issue_key(
     }
 }
 
-/// The unrevoked key that `token` proves. Its ID is no secret; the rest is compared in constant time.
+/// Returns the key for `token`, unless it is revoked. The token's ID is no secret, and the rest is
+/// compared in constant time.
 pub fn authenticate<'a>(catalog: &'a Catalog, token: &str) -> Option<&'a Key> {
     let (id, _) = token.strip_prefix(PREFIX)?.split_once('_')?;
     let key = catalog.key(id.parse().ok()?)?;
-    let proven = bool::from(Sha256::digest(token).as_slice().ct_eq(&key.hash));
-    (proven && key.revoked_at.is_none()).then_some(key)
+    let matches = bool::from(Sha256::digest(token).as_slice().ct_eq(&key.hash));
+    (matches && key.revoked_at.is_none()).then_some(key)
 }

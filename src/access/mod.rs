@@ -11,7 +11,7 @@ mod proxy;
 
 pub use admin_key::{AdminKeyError, ensure_admin_key};
 pub use blocklist::{Blocklist, BlocklistError, CachedBlocklist, SharedBlocklist};
-pub use bucket::{Buckets, Client, Rate, Wait};
+pub use bucket::{BucketKey, Buckets, Rate, Wait};
 pub use keys::{Grant, authenticate, issue_key};
 pub use principal::{Allow, Principal, role_name};
 pub use proxy::TrustedProxies;

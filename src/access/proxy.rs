@@ -1,4 +1,4 @@
-//! Whose word on a client's address counts.
+//! The proxies whose `X-Forwarded-For` header is believed.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -16,15 +16,15 @@ impl TrustedProxies {
         self.0.iter().any(|network| network.contains(&peer.to_canonical()))
     }
 
-    /// The client behind `peer`, given the values of each `X-Forwarded-For` header in order.
+    /// Returns the client behind `peer`, given the values of each `X-Forwarded-For` header in order.
     ///
-    /// Read from the right, that is the first address that is no trusted proxy; whatever stands
-    /// left of it is the client's own invention. An unreadable entry ends the walk likewise.
+    /// That is the first address from the right that is not a trusted proxy. Whatever stands to its left
+    /// came from the client, and may be false. An entry that is no address also ends the search.
     pub fn client<'a>(&self, peer: IpAddr, headers: impl Iterator<Item = &'a [u8]>) -> IpAddr {
         if !self.trusts(peer) {
             return peer.to_canonical();
         }
-        // Walking from the left, each entry that would end the walk from the right starts afresh.
+        // The entries are read from the left, so each one that would end the search restarts it.
         let entries = headers.flat_map(|value| value.split(|&byte| byte == b','));
         let client = entries.fold(None, |client, entry| {
             let address = parse(entry)?;

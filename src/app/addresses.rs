@@ -5,25 +5,25 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4};
 
 use url::Url;
 
-use super::Usage;
-use super::running::Running;
+use super::UsageError;
+use super::server_info::ServerInfo;
 use super::settings::Settings;
 use crate::server::listeners::{Inherited, Kind};
 
 const DEFAULT: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 8080));
 
 /// The addresses of the settings and of socket units, with what each is for.
-pub struct Addresses(pub Vec<(Kind, SocketAddr)>);
+pub struct ListenAddresses(pub Vec<(Kind, SocketAddr)>);
 
-impl Addresses {
-    pub fn new(settings: &Settings, inherited: &[Inherited]) -> Result<Self, Usage> {
+impl ListenAddresses {
+    pub fn new(settings: &Settings, inherited: &[Inherited]) -> Result<Self, UsageError> {
         let plain = settings.listen.iter().map(|&address| (Kind::Plain, address));
         let tls = settings.tls.tls_listen.iter().map(|&address| (Kind::Tls, address));
         let admin = settings.admin_listen.map(|address| (Kind::Admin, address));
         let mut addresses = Self(Vec::new());
         for (kind, address) in plain.chain(tls).chain(admin) {
             if address.port() != 0 && addresses.contains(address) {
-                return Err(Usage(format!("the address {address} is given twice")));
+                return Err(UsageError(format!("the address {address} is given twice")));
             }
             addresses.0.push((kind, address));
         }
@@ -50,23 +50,23 @@ impl Addresses {
         self.0.iter().filter(move |&&(other, _)| other == kind).map(|&(_, address)| address)
     }
 
-    /// The base URL that was given, or else the first plain address's.
-    pub fn base_url(&self, given: Option<&Url>) -> Result<Url, Usage> {
+    /// Returns the base URL that was given, or else the first plain address's.
+    pub fn base_url(&self, given: Option<&Url>) -> Result<Url, UsageError> {
         if let Some(url) = given {
             return Ok(url.clone());
         }
         let address = self.first(Kind::Plain);
         let usable = address.filter(|address| !address.ip().is_unspecified());
         usable.and_then(|address| format!("http://{address}").parse().ok()).ok_or_else(|| {
-            Usage(format!(
+            UsageError(format!(
                 "--base-url is needed, such as https://sho.example: a short URL cannot start with {}",
                 address.unwrap_or(DEFAULT)
             ))
         })
     }
 
-    /// What to tell commands on this machine about this server.
-    pub fn describe(&self, base_url: &Url) -> Running {
+    /// Returns what commands on this machine need to know about this server.
+    pub fn describe(&self, base_url: &Url) -> ServerInfo {
         let [listen, tls_listen, admin_listen] =
             [Kind::Plain, Kind::Tls, Kind::Admin].map(|kind| self.of(kind).collect::<Vec<_>>());
         let base_url = base_url.as_str().trim_end_matches('/').to_owned();
@@ -76,11 +76,11 @@ impl Addresses {
         let plain = on_loopback.or(listen.first().copied().filter(|_| tls_listen.is_empty()));
         let api = admin_listen.first().copied().map(reachable).or(plain);
         let api = api.map_or_else(|| base_url.clone(), |address| format!("http://{address}"));
-        Running { pid: std::process::id(), api, base_url, listen, tls_listen, admin_listen }
+        ServerInfo { pid: std::process::id(), api, base_url, listen, tls_listen, admin_listen }
     }
 }
 
-impl fmt::Display for Addresses {
+impl fmt::Display for ListenAddresses {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let name = |&(kind, address): &(Kind, SocketAddr)| match kind {
             Kind::Plain => format!("http://{address}"),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use clap::ValueEnum;
 
-use super::Usage;
+use super::UsageError;
 use crate::analytics::{
     self, AddressDetail, Analytics, AnalyticsConfig, ClickHouse, ClickSink, LinkLookup,
 };
@@ -15,7 +15,7 @@ const SPOOL_MIN_BYTES: u64 = 4 << 20;
 
 #[derive(clap::Args)]
 #[group(id = "analytics-settings")]
-pub struct Args {
+pub struct AnalyticsSettings {
     /// Record when, from where and on what links are clicked; totals are counted either way
     #[arg(long, value_enum, default_value = "on")]
     analytics: OnOff,
@@ -81,10 +81,14 @@ fn parse_key_value(text: &str) -> Result<(String, String), &'static str> {
 }
 
 /// Starts analytics unless it is off, and subscribes it to the store's deletions.
-pub fn start(args: &Args, data: &Path, store: &Store) -> anyhow::Result<Option<Analytics>> {
+pub fn start(
+    args: &AnalyticsSettings,
+    data: &Path,
+    store: &Store,
+) -> anyhow::Result<Option<Analytics>> {
     if args.analytics == OnOff::Off {
         if args.clickhouse.is_some() || !args.kafka.is_empty() {
-            return Err(Usage("--clickhouse and --kafka need --analytics on".into()).into());
+            return Err(UsageError("--clickhouse and --kafka need --analytics on".into()).into());
         }
         analytics::remove_swept_marker(data);
         if let Err(error) = analytics::checkpoint_wal(data) {
@@ -95,7 +99,7 @@ pub fn start(args: &Args, data: &Path, store: &Store) -> anyhow::Result<Option<A
     let lookup = Arc::new(store.clone());
     let started = args.config(data).and_then(|config| Analytics::start(config, lookup));
     let analytics = started.map_err(|error| match error {
-        analytics::Error::Invalid(cause) => anyhow::Error::from(Usage(cause)),
+        analytics::Error::Invalid(cause) => anyhow::Error::from(UsageError(cause)),
         other => other.into(),
     })?;
     let handle = analytics.clone();
@@ -103,7 +107,7 @@ pub fn start(args: &Args, data: &Path, store: &Store) -> anyhow::Result<Option<A
     Ok(Some(analytics))
 }
 
-impl Args {
+impl AnalyticsSettings {
     /// Returns true if a setting would do nothing without `--trusted-proxy`.
     pub fn needs_trusted_proxy(&self) -> bool {
         self.country_header.is_some()

@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use super::running::Running;
+use super::server_info::ServerInfo;
 use super::settings::LogFormat;
 
-pub fn print(running: &Running, links: u64, key_path: &Path, format: LogFormat) {
-    let Running { api, base_url, .. } = running;
-    let site = if running.admin_listen.is_empty() { base_url } else { api };
+pub fn print(info: &ServerInfo, links: u64, key_path: &Path, format: LogFormat) {
+    let ServerInfo { api, base_url, .. } = info;
+    let site = if info.admin_listen.is_empty() { base_url } else { api };
     let console = format!("{site}/-/console");
     let key = key_path.display().to_string();
     let curl = format!(
@@ -29,7 +29,7 @@ pub fn print(running: &Running, links: u64, key_path: &Path, format: LogFormat) 
 }
 
 fn shell_word(text: &str) -> String {
-    match text.chars().all(|letter| letter.is_alphanumeric() || "/._-".contains(letter)) {
+    match text.chars().all(|character| character.is_alphanumeric() || "/._-".contains(character)) {
         true => text.to_owned(),
         false => format!("'{}'", text.replace('\'', r"'\''")),
     }

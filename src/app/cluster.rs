@@ -1,11 +1,11 @@
 //! The settings of a cluster, flattened into `serve`'s.
 
-use super::Usage;
+use super::UsageError;
 use crate::cluster::{ClusterConfig, DatabaseUrl, PeerUrl, Shard};
 
 #[derive(clap::Args)]
 #[group(id = "cluster-settings")]
-pub struct Args {
+pub struct ClusterSettings {
     /// Be a node of the cluster whose journal is in this PostgreSQL database
     // Parsed later, as clap's errors quote the value, which can hold a password.
     #[arg(long, value_name = "URL")]
@@ -18,21 +18,23 @@ pub struct Args {
     peer: Vec<PeerUrl>,
 }
 
-impl Args {
+impl ClusterSettings {
     /// `None` for a node on its own.
-    pub fn settings(&self) -> Result<Option<ClusterConfig>, Usage> {
+    pub fn settings(&self) -> Result<Option<ClusterConfig>, UsageError> {
         if self.shard.is_none() && !self.peer.is_empty() {
-            return Err(Usage("--peer needs --shard".into()));
+            return Err(UsageError("--peer needs --shard".into()));
         }
         let Some(text) = &self.cluster else {
-            return self.shard.map_or(Ok(None), |_| Err(Usage("--shard needs --cluster".into())));
+            return self
+                .shard
+                .map_or(Ok(None), |_| Err(UsageError("--shard needs --cluster".into())));
         };
         let database = DatabaseUrl::parse(text)
-            .map_err(|cause| Usage(format!("invalid value for --cluster: {cause}")))?;
+            .map_err(|cause| UsageError(format!("invalid value for --cluster: {cause}")))?;
         let shard = self.shard.unwrap_or(Shard::WHOLE);
         if let Some(PeerUrl { part, .. }) = self.peer.iter().find(|peer| peer.part >= shard.parts) {
             let last = shard.parts - 1;
-            return Err(Usage(format!(
+            return Err(UsageError(format!(
                 "invalid value for --peer: part {part} is not in 0 to {last}"
             )));
         }

@@ -6,7 +6,7 @@ use crate::store::{DiskState, Store};
 use crate::sys::clock::unix_now;
 use crate::sys::metrics::{self, sampled};
 
-pub fn of_store(store: &Store) {
+pub fn register_store(store: &Store) {
     for (name, state) in [
         ("writable", DiskState::Writable),
         ("full", DiskState::Full),
@@ -19,7 +19,7 @@ pub fn of_store(store: &Store) {
     }
 }
 
-pub fn of_process(data: &Path) {
+pub fn register_process(data: &Path) {
     let version = [("version", env!("CARGO_PKG_VERSION"))];
     metrics::gauge("build_info", "Always 1; the label has the version.", &version).set(1);
     let now = unix_now() as i64;

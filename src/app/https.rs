@@ -1,11 +1,11 @@
-//! From the HTTPS settings to certificates, with a word on each combination that cannot work.
+//! Turns the HTTPS settings into certificates, and explains each combination that cannot work.
 
 use std::future::ready;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Usage;
-use super::settings::Tls;
+use super::UsageError;
+use super::settings::TlsSettings;
 use crate::access::Allow;
 use crate::api::{ApiReply, Call, Route};
 use crate::http::Method;
@@ -14,8 +14,11 @@ use crate::server::certificates::Certificates;
 use crate::service::{Error, Lane};
 use crate::store::Store;
 
-/// The certificates from files, if there is a TLS listener.
-pub fn certificates(tls: &Tls, listening: bool) -> anyhow::Result<Option<Arc<Certificates>>> {
+/// Returns the certificates from files, if there is a TLS listener.
+pub fn certificates(
+    tls: &TlsSettings,
+    listening: bool,
+) -> anyhow::Result<Option<Arc<Certificates>>> {
     let has_source = !tls.tls_cert.is_empty() || tls.acme_email.is_some();
     let mistake = match (listening, has_source) {
         _ if tls.tls_cert.len() != tls.tls_key.len() => "each --tls-cert needs one --tls-key",
@@ -27,12 +30,12 @@ pub fn certificates(tls: &Tls, listening: bool) -> anyhow::Result<Option<Arc<Cer
             return Ok(Some(Certificates::open(files.collect())?));
         }
     };
-    Err(Usage(mistake.to_owned()).into())
+    Err(UsageError(mistake.to_owned()).into())
 }
 
 /// Starts keeping a certificate for every host of every domain, if that was asked for.
 pub fn start_acme(
-    tls: &Tls,
+    tls: &TlsSettings,
     data: &Path,
     certificates: Option<&Arc<Certificates>>,
     store: &Store,
@@ -55,7 +58,7 @@ pub fn start_acme(
     Acme::start(settings, certificates.clone(), hosts).map(Some)
 }
 
-/// Where the authority comes to see that a host leads here.
+/// Returns the route for HTTP-01 challenges, by which the authority checks that a host leads here.
 pub fn challenge_route(acme: Acme) -> Route {
     let answer = move |call: Call| {
         ready(match acme.proof(&call.segment) {

@@ -7,16 +7,16 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::MakeWriter;
 use tracing_subscriber::prelude::*;
 
-use super::settings::{LogFormat, LogLevel, Logs};
+use super::settings::{LogFormat, LogLevel, LogSettings};
 
-pub fn start(settings: &Logs) {
+pub fn start(settings: &LogSettings) {
     let level = match settings.log_level {
         LogLevel::Error => Level::ERROR,
         LogLevel::Warn => Level::WARN,
         LogLevel::Info => Level::INFO,
         LogLevel::Debug => Level::DEBUG,
     };
-    // The record of who changed what does not depend on how quiet the rest is.
+    // The audit log is written at every log level.
     let filter = Targets::new().with_default(level).with_target("audit", Level::INFO);
     let journal = is_journal();
     let lines = tracing_subscriber::fmt::layer().with_writer(Stderr { journal });
@@ -43,13 +43,13 @@ struct Stderr {
 }
 
 impl MakeWriter<'_> for Stderr {
-    type Writer = Line;
+    type Writer = LineWriter;
 
-    fn make_writer(&self) -> Line {
-        Line { priority: "" }
+    fn make_writer(&self) -> LineWriter {
+        LineWriter { priority: "" }
     }
 
-    fn make_writer_for(&self, event: &Metadata) -> Line {
+    fn make_writer_for(&self, event: &Metadata) -> LineWriter {
         let priority = match *event.level() {
             _ if !self.journal => "",
             Level::ERROR => "<3>",
@@ -57,16 +57,16 @@ impl MakeWriter<'_> for Stderr {
             Level::INFO => "<6>",
             _ => "<7>",
         };
-        Line { priority }
+        LineWriter { priority }
     }
 }
 
-/// Takes one whole event in one write.
-struct Line {
+/// Writes one event, which it must be given whole, as one line.
+struct LineWriter {
     priority: &'static str,
 }
 
-impl Write for Line {
+impl Write for LineWriter {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         let line = format!("{}{}\n", self.priority, one_line(&String::from_utf8_lossy(event)));
         io::stderr().write_all(line.as_bytes()).map(|()| event.len())
@@ -81,12 +81,12 @@ impl Write for Line {
 /// Doing it here means that no caller has to remember to.
 fn one_line(event: &str) -> String {
     let mut line = String::with_capacity(event.len());
-    for letter in event.strip_suffix('\n').unwrap_or(event).chars() {
-        match letter.is_control()
-            || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    for character in event.strip_suffix('\n').unwrap_or(event).chars() {
+        match character.is_control()
+            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
         {
-            true => line.push_str(&format!("\\u{:04x}", u32::from(letter))),
-            false => line.push(letter),
+            true => line.push_str(&format!("\\u{:04x}", u32::from(character))),
+            false => line.push(character),
         }
     }
     line

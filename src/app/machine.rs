@@ -3,7 +3,7 @@
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
-/// A core for each worker, from those allowed. More workers than cores share them in turn.
+/// Returns a core for each worker, from those allowed. More workers than cores share them in turn.
 pub fn worker_cores(workers: Option<u16>) -> Vec<Option<usize>> {
     let mask = sched_getaffinity(None).unwrap_or_else(|_| CpuSet::new());
     let allowed: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&core| mask.is_set(core)).collect();
@@ -13,7 +13,8 @@ pub fn worker_cores(workers: Option<u16>) -> Vec<Option<usize>> {
     (0..workers.map_or(usable, usize::from)).map(|_| cores.next()).collect()
 }
 
-/// The usual soft limit of 1024 exists for `select`, which nothing here calls.
+/// Raises the limit on open files to its maximum. The usual soft limit of 1024 exists for
+/// `select`, which nothing here calls.
 pub fn raise_descriptor_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {

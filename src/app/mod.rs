@@ -4,15 +4,15 @@ mod addresses;
 mod analytics;
 mod banner;
 mod cluster;
+mod components;
 mod front;
 mod gauges;
 mod https;
-pub mod layers;
 mod logging;
 mod machine;
-mod parts;
-pub mod running;
 mod serve;
+pub mod server_info;
+pub mod setting_sources;
 pub mod settings;
 
 use std::time::Duration;
@@ -23,9 +23,9 @@ pub use serve::run;
 /// An error in how a command was called, which exits with status 2 rather than 1.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Usage(pub String);
+pub struct UsageError(pub String);
 
-/// A whole number with a unit, such as `90s` or `30d`.
+/// Parses a whole number with a unit, such as `90s` or `30d`.
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
     const UNITS: [(char, u64); 5] =
         [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 7 * 86_400)];

@@ -6,19 +6,19 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::Args;
 
-use super::addresses::Addresses;
-use super::parts::{self, Opening, Parts};
-use super::running::{ADMIN_KEY_FILE, Running};
+use super::addresses::ListenAddresses;
+use super::components::{self, Components, StoreSource};
+use super::server_info::{ADMIN_KEY_FILE, ServerInfo};
 use super::settings::Settings;
-use super::{Usage, banner, https, layers, logging, machine};
+use super::{UsageError, banner, https, logging, machine, setting_sources};
 use crate::access::Blocklist;
 use crate::server::listeners::{Inherited, Kind, Listeners};
 use crate::server::signals::{Signal, Signals};
 use crate::server::{Workers, systemd};
 use crate::store::disk::Folder;
 
-/// How long open requests get at a stop. New connections wait as long during a restart.
-const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
+/// How long open requests may take to finish at a stop. During a restart, new connections wait as long.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn run(settings: Settings) -> anyhow::Result<()> {
     logging::start(&settings.logs);
@@ -28,61 +28,63 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     machine::raise_descriptor_limit();
 
     // Mistakes in the settings are found before the data folder is touched.
-    let wanted = Addresses::new(&settings, &inherited)?;
-    let options = parts::store_options(&settings, &wanted.base_url(settings.base_url.as_ref())?)?;
+    let wanted = ListenAddresses::new(&settings, &inherited)?;
+    let options =
+        components::store_options(&settings, &wanted.base_url(settings.base_url.as_ref())?)?;
     let cluster = settings.cluster.settings()?;
     if settings.analytics.needs_trusted_proxy() && settings.guards.trusted_proxy.is_empty() {
-        return Err(Usage("--country-header needs --trusted-proxy".into()).into());
+        return Err(UsageError("--country-header needs --trusted-proxy".into()).into());
     }
     let blocklist = settings.guards.blocklist.as_deref().map(Blocklist::read).transpose()?;
     let certificates = https::certificates(&settings.tls, wanted.first(Kind::Tls).is_some())?;
     let tls = certificates.as_ref().map(|certificates| certificates.server_config()).transpose()?;
 
     let folder = Arc::new(Folder::create_and_lock(&settings.data)?);
-    Running::withdraw(&settings.data);
+    ServerInfo::remove_from(&settings.data);
     // A node joins before it listens, so that a load balancer passes it over while it catches up.
-    let opening = match &cluster {
-        None => Opening::Alone(folder, options),
+    let store_source = match &cluster {
+        None => StoreSource::Folder(folder, options),
         Some(cluster) => {
-            let told_to_stop = |patience| matches!(signals.wait(patience), Some(Signal::Stop));
-            let joined = crate::cluster::join(cluster, folder, options, &told_to_stop)?;
+            let wait_for_stop = |timeout| matches!(signals.wait(timeout), Some(Signal::Stop));
+            let joined = crate::cluster::join(cluster, folder, options, &wait_for_stop)?;
             let Some((store, cluster)) = joined else { return Ok(()) };
-            Opening::Joined(store, cluster)
+            StoreSource::Cluster(store, cluster)
         }
     };
     let cores = machine::worker_cores(settings.workers);
     let listeners = Listeners::open(&wanted.0, inherited, cores.len())?;
-    let bound = Addresses(listeners.addresses());
+    let bound = ListenAddresses(listeners.addresses());
     let base_url = bound.base_url(settings.base_url.as_ref())?;
-    let running = bound.describe(&base_url);
+    let info = bound.describe(&base_url);
 
-    let mut parts = Parts::start(&settings, opening, base_url, &bound, certificates)?;
-    parts.shortener.blocklist.replace(blocklist.unwrap_or_default());
-    let plans = parts.plan_workers(cores, listeners.into_per_worker(tls.as_ref()))?;
-    let (count, links) = (plans.len(), parts.shortener.store.status().links);
+    let mut components =
+        Components::start(&settings, store_source, base_url, &bound, certificates)?;
+    components.shortener.blocklist.replace(blocklist.unwrap_or_default());
+    let plans = components.plan_workers(cores, listeners.into_per_worker(tls.as_ref()))?;
+    let (count, links) = (plans.len(), components.shortener.store.status().links);
     // The sockets queue connections already, so whoever reads these two can connect at once.
-    if let Err(error) = running.publish(&settings.data) {
+    if let Err(error) = info.write_to(&settings.data) {
         tracing::warn!(%error, "cannot write server.json, so commands will need --server");
     }
-    banner::print(&running, links, &settings.data.join(ADMIN_KEY_FILE), settings.logs.log_format);
+    banner::print(&info, links, &settings.data.join(ADMIN_KEY_FILE), settings.logs.log_format);
     let workers = Workers::start(settings.io, plans).context("cannot start the workers")?;
 
     let addresses = bound.to_string();
     tracing::info!(links, workers = count, io = %workers.driver(), addresses, "ready");
     // The allocator would keep what the rebuild has freed.
     mimalloc::collect(true);
-    supervise(&signals, &workers, &parts, &format!("Serving {}", running.base_url));
+    supervise(&signals, &workers, &components, &format!("Serving {}", info.base_url));
 
     tracing::info!("stopping");
     systemd::stopping();
-    workers.drain(DRAIN_PATIENCE);
-    drop(parts);
+    workers.drain(DRAIN_TIMEOUT);
+    drop(components);
     tracing::info!("stopped");
     Ok(())
 }
 
-/// Feeds the watchdog and reloads, until it is time to stop.
-fn supervise(signals: &Signals, workers: &Workers, parts: &Parts, status: &str) {
+/// Notifies systemd's watchdog and handles reload signals, until a signal says to stop.
+fn supervise(signals: &Signals, workers: &Workers, components: &Components, status: &str) {
     systemd::ready(status);
     let watchdog = systemd::watchdog_period();
     let mut watch = workers.watch();
@@ -91,7 +93,7 @@ fn supervise(signals: &Signals, workers: &Workers, parts: &Parts, status: &str) 
             Some(Signal::Stop) => return,
             Some(Signal::Reload) => {
                 systemd::reloading();
-                parts.reload();
+                components.reload();
                 systemd::ready(status);
             }
             None => {}
@@ -104,7 +106,7 @@ fn supervise(signals: &Signals, workers: &Workers, parts: &Parts, status: &str) 
 
 fn warn_of_unknown_variables() {
     let serve = Settings::augment_args(clap::Command::new("serve"));
-    for variable in layers::unknown_variables(&serve, &std::env::vars_os().collect()) {
+    for variable in setting_sources::unknown_variables(&serve, &std::env::vars_os().collect()) {
         tracing::warn!(variable, "ignoring an unknown variable");
     }
 }

@@ -1,4 +1,4 @@
-//! The settings of `shorthop serve`. Each flag here is also a variable and a key: see `layers`.
+//! The settings of `shorthop serve`. Each flag here is also a variable and a key: see `setting_sources`.
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
@@ -8,12 +8,12 @@ use clap::{ValueEnum, value_parser};
 use ipnet::IpNet;
 use url::Url;
 
+use super::server_info::DEFAULT_DATA;
 use super::{analytics, cluster, duration};
-use crate::app::running::DEFAULT_DATA;
 use crate::link::Schemes;
 use crate::server::Io;
 
-const LAYERS: &str = "Each flag is also a variable (--base-url is SHORTHOP_BASE_URL; lists are \
+const SOURCES_HELP: &str = "Each flag is also a variable (--base-url is SHORTHOP_BASE_URL; lists are \
 comma-separated) and a key of the settings file (base_url). A flag beats a variable, and a variable \
 beats the file.
 
@@ -26,7 +26,7 @@ Examples:
 type Optional<T> = Option<T>;
 
 #[derive(clap::Args)]
-#[command(after_help = LAYERS)]
+#[command(after_help = SOURCES_HELP)]
 pub struct Settings {
     /// A TOML file of settings
     #[arg(long, value_name = "FILE")]
@@ -54,19 +54,19 @@ pub struct Settings {
     pub purge_expired_after: Optional<Duration>,
 
     #[command(flatten, next_help_heading = "Guards")]
-    pub guards: Guards,
+    pub guards: GuardSettings,
     #[command(flatten, next_help_heading = "HTTPS")]
-    pub tls: Tls,
+    pub tls: TlsSettings,
     #[command(flatten, next_help_heading = "Logs")]
-    pub logs: Logs,
+    pub logs: LogSettings,
     #[command(flatten, next_help_heading = "Analytics")]
-    pub analytics: analytics::Args,
+    pub analytics: analytics::AnalyticsSettings,
     #[command(flatten, next_help_heading = "Cluster")]
-    pub cluster: cluster::Args,
+    pub cluster: cluster::ClusterSettings,
 }
 
 #[derive(clap::Args)]
-pub struct Guards {
+pub struct GuardSettings {
     /// Let anyone create links, without a key
     #[arg(long)]
     pub anonymous: bool,
@@ -91,7 +91,7 @@ pub struct Guards {
 }
 
 #[derive(clap::Args)]
-pub struct Tls {
+pub struct TlsSettings {
     /// An address for HTTPS; repeatable
     #[arg(long, value_name = "ADDR", value_parser = address)]
     pub tls_listen: Vec<SocketAddr>,
@@ -117,7 +117,7 @@ pub struct Tls {
 }
 
 #[derive(clap::Args)]
-pub struct Logs {
+pub struct LogSettings {
     /// The form of log lines, on standard error and in the access log
     #[arg(long, value_name = "FORMAT", value_enum, default_value = "text")]
     pub log_format: LogFormat,

@@ -6,7 +6,7 @@ use jiff::{Timestamp, civil};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::app::{Usage, duration};
+use crate::app::{UsageError, duration};
 use crate::link::fields::{JsonTime, LinkInput, Patch};
 
 #[derive(clap::Args)]
@@ -100,11 +100,11 @@ pub fn merge_patch(input: &impl Serialize, flags: &[String]) -> anyhow::Result<M
     let mut patch: Map<String, Value> = serde_json::from_value(serde_json::to_value(input)?)?;
     for flag in flags {
         if patch.insert(flag.replace('-', "_"), Value::Null).is_some_and(|set| !set.is_null()) {
-            return Err(Usage(format!("{flag} cannot be both set and cleared")).into());
+            return Err(UsageError(format!("{flag} cannot be both set and cleared")).into());
         }
     }
     if patch.is_empty() {
-        return Err(Usage("nothing to change: --help lists what can be set".into()).into());
+        return Err(UsageError("nothing to change: --help lists what can be set".into()).into());
     }
     Ok(patch)
 }

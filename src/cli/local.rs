@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 
-use crate::app::layers;
-use crate::app::running::{ADMIN_KEY_FILE, DEFAULT_DATA, RUNNING_FILE, Running};
+use crate::app::server_info::{ADMIN_KEY_FILE, DEFAULT_DATA, SERVER_INFO_FILE, ServerInfo};
+use crate::app::setting_sources;
 
 const SERVICE_CONFIG: &str = "/etc/shorthop/shorthop.toml";
 
@@ -31,21 +31,23 @@ impl FolderFlags {
             (None, None) if !default.exists() && service.exists() => service,
             (None, None) => return Ok(default.to_owned()),
         };
-        Ok(layers::File::read(config)?.data().unwrap_or_else(|| default.to_owned()))
+        Ok(setting_sources::SettingsFile::read(config)?
+            .data()
+            .unwrap_or_else(|| default.to_owned()))
     }
 
     /// Returns the URL of the running server's API, such as `http://127.0.0.1:8080`.
     pub fn server(&self) -> anyhow::Result<String> {
         let folder = self.folder()?;
-        let text = read(&folder.join(RUNNING_FILE), || {
+        let text = read(&folder.join(SERVER_INFO_FILE), || {
             format!(
                 "no server is running on {}: start one with `shorthop serve`, or name one with \
                  --data, --config or --server",
                 folder.display()
             )
         })?;
-        let running: Running = serde_json::from_str(&text)
-            .with_context(|| format!("{RUNNING_FILE} in {} is damaged", folder.display()))?;
+        let running: ServerInfo = serde_json::from_str(&text)
+            .with_context(|| format!("{SERVER_INFO_FILE} in {} is damaged", folder.display()))?;
         Ok(running.api)
     }
 

@@ -22,7 +22,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::app::{self, Usage, layers, settings};
+use crate::app::{self, UsageError, setting_sources, settings};
 
 /// A URL shortener and redirect appliance: one binary, one data folder.
 #[derive(Parser)]
@@ -88,15 +88,16 @@ pub fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let _ = writeln!(io::stderr(), "error: {error:#}");
-    ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+    ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
 }
 
 fn parse() -> anyhow::Result<Command> {
-    let command = Cli::command().mut_subcommand("serve", layers::prepare);
+    let command = Cli::command().mut_subcommand("serve", setting_sources::prepare);
     let mut arguments: Vec<_> = std::env::args_os().collect();
     if arguments.get(1).is_some_and(|name| name == "serve") {
         let serve = command.find_subcommand("serve").expect("serve is a command");
-        let layered = layers::flags(serve, &arguments[1..], &std::env::vars_os().collect())?;
+        let layered =
+            setting_sources::flags(serve, &arguments[1..], &std::env::vars_os().collect())?;
         arguments.splice(2..2, layered);
     }
     Ok(Cli::from_arg_matches(&command.try_get_matches_from(arguments)?)?.command)
@@ -129,6 +130,6 @@ mod tests {
 
     #[test]
     fn the_command_tree_is_consistent() {
-        Cli::command().mut_subcommand("serve", layers::prepare).debug_assert();
+        Cli::command().mut_subcommand("serve", setting_sources::prepare).debug_assert();
     }
 }

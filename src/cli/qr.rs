@@ -8,7 +8,7 @@ use anyhow::Context;
 use super::links::LinkArg;
 use super::remote::ServerFlags;
 use crate::api::QrImage;
-use crate::app::Usage;
+use crate::app::UsageError;
 use crate::client::Client;
 use crate::sys::terminal::printable;
 use crate::wire::LinkView;
@@ -51,13 +51,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         (None, Some(extension)) if extension.eq_ignore_ascii_case("png") => QrFormat::Png,
         (None, Some(extension)) if extension.eq_ignore_ascii_case("txt") => QrFormat::Text,
         (None, Some(_)) => {
-            return Err(Usage("end the file in .svg, .png or .txt, or add --format".into()).into());
+            return Err(
+                UsageError("end the file in .svg, .png or .txt, or add --format".into()).into()
+            );
         }
         (None, None) if on_terminal => QrFormat::Text,
         (None, None) => QrFormat::Svg,
     };
     if on_terminal && matches!(format, QrFormat::Png) {
-        return Err(Usage("a terminal cannot show a PNG: add --output FILE".into()).into());
+        return Err(UsageError("a terminal cannot show a PNG: add --output FILE".into()).into());
     }
     let client = args.remote.connect()?;
     let image = |name| args.link.request(&client, "GET", "/qr").query("format", name).send();

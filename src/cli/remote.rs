@@ -2,7 +2,7 @@
 
 use super::local::FolderFlags;
 use super::output;
-use crate::app::Usage;
+use crate::app::UsageError;
 use crate::client::Client;
 
 // Flatten these into a command's own flags.
@@ -35,7 +35,7 @@ impl ServerFlags {
             (None, Some(key)) => (self.local.server()?, Some(key.clone())),
             (None, None) => (self.local.server()?, Some(self.local.key()?)),
         };
-        Client::new(&server, key.as_deref()).map_err(|error| Usage(error.to_string()).into())
+        Client::new(&server, key.as_deref()).map_err(|error| UsageError(error.to_string()).into())
     }
 
     /// Returns the local admin key, but only if the user named its folder too or `server` runs on

@@ -11,7 +11,7 @@ use crate::limits::CODE_MAX_BYTES;
 const OWN_PATHS: [&str; 4] = ["api/shorten", "api/info", "urls", "robots.txt"];
 const OWN_PREFIXES: [&str; 4] = ["-/", "api/v1/", "urls/", ".well-known/acme-challenge/"];
 
-/// All but what RFC 3986 lets stand in a path.
+/// Every character that RFC 3986 does not allow in a path.
 const ESCAPED_IN_PATH: &AsciiSet = &{
     let plain = b"-._~/!$&'()*+,;=:@";
     let mut set = NON_ALPHANUMERIC.remove(plain[0]);
@@ -27,7 +27,7 @@ const ESCAPED_IN_PATH: &AsciiSet = &{
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Code(String);
 
-/// Why a text is no code. Each message reads on from the name of a field.
+/// Why a text is not a valid code. Each message is worded to follow a field's name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CodeError {
     #[error("must not be empty")]
@@ -60,7 +60,7 @@ impl Code {
         Ok(Self(code))
     }
 
-    /// A code that the store generated, or validated before it was written.
+    /// Wraps a code from the store, which holds only valid ones.
     pub(crate) fn from_stored(bytes: &[u8]) -> Self {
         Self(String::from_utf8_lossy(bytes).into_owned())
     }
@@ -77,7 +77,7 @@ impl Code {
         self.0.as_bytes()
     }
 
-    /// The code as it stands in a short URL: percent-encoded, with its slashes.
+    /// Returns the code as it is written in a short URL: percent-encoded, with its slashes.
     pub fn url_path(&self) -> impl fmt::Display + '_ {
         utf8_percent_encode(&self.0, ESCAPED_IN_PATH)
     }
@@ -125,7 +125,7 @@ pub fn fold_into(code: &[u8], out: &mut Vec<u8>) {
     }
 }
 
-/// [`fold_into`] a new vector.
+/// As [`fold_into`], into a new vector.
 pub fn fold(code: &[u8]) -> Vec<u8> {
     let mut folded = Vec::with_capacity(code.len());
     fold_into(code, &mut folded);

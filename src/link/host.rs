@@ -26,7 +26,7 @@ impl Host {
         }
     }
 
-    /// A host that was validated before the store wrote it.
+    /// Wraps a host from the store, which holds only valid ones.
     pub(crate) fn from_stored(bytes: &[u8]) -> Self {
         Self(String::from_utf8_lossy(bytes).into_owned())
     }

@@ -33,7 +33,7 @@ pub struct Link {
     pub spec: Spec,
 }
 
-/// All of a link but its identity: what a create asks for and an edit replaces.
+/// Everything about a link except its identity. A create asks for this, and an edit replaces it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Spec {
     pub target: Target,

@@ -12,7 +12,7 @@ const NEVER_ALLOWED: [&str; 4] = ["javascript", "data", "vbscript", "file"];
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Target(String);
 
-/// Why a text is no target. Each message reads on from the name of a field.
+/// Why a text is not a valid target. Each message is worded to follow a field's name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TargetError {
     #[error("must not be empty")]
@@ -47,14 +47,14 @@ impl Target {
         if !url.username().is_empty() || url.password().is_some() {
             return Err(TargetError::Credentials);
         }
-        if stands_as_written(text, url.scheme()) {
+        if can_keep_spelling(text, url.scheme()) {
             return Ok(Self(text.into()));
         }
         check_length(url.as_str())?;
         Ok(Self(url.into()))
     }
 
-    /// A target that was validated before the store wrote it.
+    /// Wraps a target from the store, which holds only valid ones.
     pub(crate) fn from_stored(bytes: &[u8]) -> Self {
         Self(String::from_utf8_lossy(bytes).into_owned())
     }
@@ -109,9 +109,9 @@ fn check_length(text: &str) -> Result<(), TargetError> {
     if text.len() > TARGET_MAX_BYTES { Err(TargetError::TooLong(text.len())) } else { Ok(()) }
 }
 
-/// Without `//host`, a browser would resolve `https:page` against the short URL, so such a target
-/// is written out in full.
-fn stands_as_written(text: &str, scheme: &str) -> bool {
+/// Whether a target may be stored exactly as it was given. Without `//host`, a browser would resolve
+/// `https:page` against the short URL, so such a target is normalised instead.
+fn can_keep_spelling(text: &str, scheme: &str) -> bool {
     let authority = text.get(scheme.len()..).and_then(|rest| rest.strip_prefix("://"));
     authority.is_some_and(|rest| !rest.starts_with('/'))
         && text.bytes().all(|b| b.is_ascii_graphic())
@@ -138,7 +138,7 @@ impl Schemes {
         Ok(Self { added: added.collect::<Result<_, _>>()?, any: false })
     }
 
-    /// Every scheme that some server could allow: for clients, which leave the rest to it.
+    /// Returns every scheme that some server could allow. A client uses this, and lets the server judge.
     pub fn any() -> Self {
         Self { added: Vec::new(), any: true }
     }

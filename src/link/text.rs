@@ -2,7 +2,7 @@
 
 use crate::limits::{OWNER_MAX_BYTES, TAG_MAX_BYTES, TAGS_MAX, TITLE_MAX_BYTES};
 
-/// Each message reads on from the name of a field.
+/// Each message is worded to follow a field's name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TextError {
     #[error("must not be empty")]

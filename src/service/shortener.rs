@@ -10,7 +10,7 @@ use super::caller::Caller;
 use super::error::Error;
 use super::event::{Action, Event, Origin, Subject, Subscriber};
 use super::pool::{Lane, Pool};
-use crate::access::{Buckets, Client, Principal, Rate, SharedBlocklist, Wait};
+use crate::access::{BucketKey, Buckets, Principal, Rate, SharedBlocklist, Wait};
 use crate::analytics::Analytics;
 use crate::clicks::Clicks;
 use crate::cluster::Cluster;
@@ -147,13 +147,13 @@ impl Shortener {
     pub(super) fn quota(
         &self,
         caller: &Caller,
-        draw: fn(&Buckets, Client, Rate, Time) -> Result<(), Wait>,
+        draw: fn(&Buckets, BucketKey, Rate, Time) -> Result<(), Wait>,
     ) -> Result<(), Error> {
         let (buckets, client, rate) = match &caller.principal {
-            Principal::Key(key) => (&self.key_quotas, Client::id(key.id.into()), key.rate),
+            Principal::Key(key) => (&self.key_quotas, BucketKey::id(key.id.into()), key.rate),
             Principal::Anonymous => (
                 &self.anonymous_quotas,
-                Client::address(caller.address),
+                BucketKey::address(caller.address),
                 self.settings.anonymous_rate,
             ),
         };

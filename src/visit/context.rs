@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::proxies::Proxies;
-use crate::access::{Buckets, Client, Rate, Wait};
+use crate::access::{BucketKey, Buckets, Rate, Wait};
 use crate::analytics::{Analytics, Click, Producer};
 use crate::clicks::ClickCounter;
 use crate::http::{Peer, Request};
@@ -63,7 +63,7 @@ impl VisitContext {
     #[inline(never)]
     pub(super) fn check_rates(&self, visit: &Visit<'_>) -> Result<(), Wait> {
         let VisitSettings { visit_rate, miss_rate, .. } = self.settings;
-        let client = Client::address(self.client_address(visit));
+        let client = BucketKey::address(self.client_address(visit));
         miss_rate.map_or(Ok(()), |rate| self.misses.peek(client, rate, visit.now))?;
         visit_rate.map_or(Ok(()), |rate| self.visits.take(client, rate, visit.now))
     }
@@ -71,7 +71,8 @@ impl VisitContext {
     /// This miss is answered in any case. It is the visitor's next visit that may be refused.
     pub(super) fn count_miss(&self, visit: &Visit<'_>) {
         if let Some(rate) = self.settings.miss_rate {
-            let _ = self.misses.take(Client::address(self.client_address(visit)), rate, visit.now);
+            let _ =
+                self.misses.take(BucketKey::address(self.client_address(visit)), rate, visit.now);
         }
     }
 }

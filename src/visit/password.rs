@@ -1,7 +1,7 @@
 //! Checks the password that a visitor has posted, and limits guessing.
 
 use super::context::{Visit, VisitContext};
-use crate::access::{Client, Rate, password};
+use crate::access::{BucketKey, Rate, password};
 use crate::limits::PASSWORD_MAX_BYTES;
 use crate::redirect::VisitOutcome;
 use crate::service::Lane;
@@ -20,11 +20,11 @@ pub(super) async fn check_password(
 ) -> Result<(), VisitOutcome<'static>> {
     let Some(hash) = link.password_hash() else { return Ok(()) };
     let guess = guess_in(form).ok_or(VisitOutcome::WrongPassword)?;
-    let client = Client::address(context.client_address(visit)).at_link(link.id());
+    let client = BucketKey::address(context.client_address(visit)).at_link(link.id());
     // The client's comes first, so that one client alone cannot use up the link's.
     let buckets = [
         (client, Rate::per_minute(GUESSES_PER_CLIENT)),
-        (Client::id(link.id()), Rate::per_minute(GUESSES_PER_LINK)),
+        (BucketKey::id(link.id()), Rate::per_minute(GUESSES_PER_LINK)),
     ];
     for (client, rate) in buckets {
         context.guesses.take(client, rate, visit.now).map_err(VisitOutcome::TooManyGuesses)?;

@@ -7,7 +7,7 @@ use crate::access::TrustedProxies;
 use crate::cluster::{Cluster, Visitor};
 use crate::http::{Peer, Request};
 
-/// Those whose word on a client's address counts.
+/// The proxies and nodes that are believed when they name a client's address.
 #[derive(Clone, Default)]
 pub struct Proxies {
     pub trusted: TrustedProxies,

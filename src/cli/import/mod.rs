@@ -14,7 +14,7 @@ pub use args::Args;
 use report::{ImportReport, create_output};
 
 use super::output::note;
-use crate::app::Usage;
+use crate::app::UsageError;
 use crate::sys::terminal::printable;
 use crate::transfer::ImportFile;
 use crate::transfer::import::{Destination, ImportPlan, Pass, run_pass};
@@ -65,11 +65,11 @@ fn open(args: &Args, destination: &Destination) -> anyhow::Result<ImportFile> {
     })
 }
 
-fn check_output_is_not_input(args: &Args) -> Result<(), Usage> {
+fn check_output_is_not_input(args: &Args) -> Result<(), UsageError> {
     let inode = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
     match args.output.as_deref().and_then(inode) {
         Some(output) if Some(output) == inode(&args.file) => {
-            Err(Usage("--output names the file that is being imported".into()))
+            Err(UsageError("--output names the file that is being imported".into()))
         }
         _ => Ok(()),
     }

@@ -56,7 +56,7 @@ pub enum Given {
     Other,
 }
 
-/// A field, and why its value was refused. `cause` reads on from the field's name.
+/// A field, and why its value was refused. `cause` is worded to follow the field's name.
 #[derive(Debug)]
 pub struct FieldError {
     pub field: &'static str,

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::process::Command;
 
 use serde_json::json;
-use shorthop::app::running::Running;
+use shorthop::app::server_info::ServerInfo;
 
 use super::{TARGET, make_poster, poster_clicks};
 use crate::support::*;
@@ -32,7 +32,7 @@ fn port_zero_gets_one_port_for_all_workers() {
         Server::builder().args(&["--listen", "127.0.0.1:0", "--workers", "3"]).prepare();
     server.spawn();
     let running = wait_for("server.json", || fs::read(server.data().join("server.json")).ok());
-    let running: Running = serde_json::from_slice(&running).unwrap();
+    let running: ServerInfo = serde_json::from_slice(&running).unwrap();
     assert_eq!(running.base_url, format!("http://{}", running.listen[0]));
     for _ in 0..30 {
         Request::new(running.listen[0], "GET", "/-/ready").send().expect(200);

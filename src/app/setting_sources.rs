@@ -11,7 +11,7 @@ use clap::error::ContextKind;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, Command, ValueHint};
 
-use super::Usage;
+use super::UsageError;
 
 const PREFIX: &str = "SHORTHOP_";
 /// These belong to client commands, and are often set in the shell that also starts the server.
@@ -19,7 +19,7 @@ const CLIENT_VARIABLES: [&str; 2] = ["SHORTHOP_SERVER", "SHORTHOP_KEY"];
 
 pub type Variables = BTreeMap<OsString, OsString>;
 
-/// Lets a switch take `=false`, so that a flag can undo what a lower layer turned on.
+/// Lets a switch take `=false`, so that a flag can undo what a variable or the file turned on.
 pub fn prepare(serve: Command) -> Command {
     serve.mut_args(|arg| match arg.get_action() {
         ArgAction::SetTrue => arg
@@ -33,25 +33,25 @@ pub fn prepare(serve: Command) -> Command {
     })
 }
 
-/// The flags to add to `arguments` (which start at `serve`) for the settings that they leave out.
+/// Returns the flags to add to `arguments` (which start at `serve`) for the settings that they leave out.
 pub fn flags(
     serve: &Command,
     arguments: &[OsString],
     variables: &Variables,
-) -> Result<Vec<OsString>, Usage> {
-    // The real parse reports mistakes. A flag that this one misses may be in a lower layer.
+) -> Result<Vec<OsString>, UsageError> {
+    // Errors are left to the real parse, as a missing flag may yet come from a variable or the file.
     let lenient = serve.clone().ignore_errors(true);
     let Ok(given) = lenient.try_get_matches_from(arguments) else { return Ok(Vec::new()) };
     let variable = |arg: &Arg| variables.get(&OsString::from(variable_name(arg)));
 
     let named = variables.get(&OsString::from("SHORTHOP_CONFIG")).filter(|path| !path.is_empty());
     let path = given.get_one::<PathBuf>("config").cloned().or(named.map(PathBuf::from));
-    let file = path.as_deref().map(File::read).transpose()?.unwrap_or_default();
+    let file = path.as_deref().map(SettingsFile::read).transpose()?.unwrap_or_default();
     file.refuse_unknown_keys(serve)?;
 
     let mut flags = Vec::new();
     for arg in settings(serve) {
-        // A wrong value stops the start even when a higher layer hides it.
+        // A wrong value stops the start even when a flag or a variable overrides it.
         let from_file = file.flags(arg)?;
         let from_variable = match variable(arg) {
             Some(value) if !value.is_empty() => Some(variable_flags(arg, value)?),
@@ -64,7 +64,7 @@ pub fn flags(
     Ok(flags)
 }
 
-/// The names of the `SHORTHOP_*` variables that mean nothing.
+/// Returns the names of the `SHORTHOP_*` variables that mean nothing.
 pub fn unknown_variables(serve: &Command, variables: &Variables) -> Vec<String> {
     let known: Vec<_> = settings(serve).map(variable_name).collect();
     let names = variables.keys().map(|name| name.to_string_lossy().into_owned());
@@ -90,7 +90,7 @@ fn is_list(arg: &Arg) -> bool {
     matches!(arg.get_action(), ArgAction::Append)
 }
 
-fn variable_flags(arg: &Arg, value: &OsString) -> Result<Vec<OsString>, Usage> {
+fn variable_flags(arg: &Arg, value: &OsString) -> Result<Vec<OsString>, UsageError> {
     let values = match value.to_str() {
         Some(list) if is_list(arg) => {
             list.split(',').map(str::trim).filter(|item| !item.is_empty()).map(Into::into).collect()
@@ -100,8 +100,8 @@ fn variable_flags(arg: &Arg, value: &OsString) -> Result<Vec<OsString>, Usage> {
     values.into_iter().map(|value| flag(arg, value, &variable_name(arg))).collect()
 }
 
-/// `--name=value`, tried alone so that an error can name the value's `origin`.
-fn flag(arg: &Arg, value: OsString, origin: &str) -> Result<OsString, Usage> {
+/// Returns `--name=value`, after parsing it alone so that an error can name the value's `origin`.
+fn flag(arg: &Arg, value: OsString, origin: &str) -> Result<OsString, UsageError> {
     let long = arg.get_long().unwrap_or_default().to_owned();
     let mut flag = OsString::from(format!("--{long}="));
     flag.push(&value);
@@ -118,25 +118,26 @@ fn flag(arg: &Arg, value: OsString, origin: &str) -> Result<OsString, Usage> {
         (None, Some(choices)) if !choices.to_string().is_empty() => format!("use one of {choices}"),
         _ => "see `shorthop serve --help`".to_owned(),
     };
-    Err(Usage(format!("invalid value for {origin}: {cause}")))
+    Err(UsageError(format!("invalid value for {origin}: {cause}")))
 }
 
 /// A settings file.
 #[derive(Default)]
-pub struct File {
+pub struct SettingsFile {
     path: PathBuf,
     table: toml::Table,
 }
 
-impl File {
-    pub fn read(path: &Path) -> Result<Self, Usage> {
+impl SettingsFile {
+    pub fn read(path: &Path) -> Result<Self, UsageError> {
         let name = path.display();
-        let text = std::fs::read_to_string(path)
-            .map_err(|error| Usage(format!("cannot read the settings file {name}: {error}")))?;
+        let text = std::fs::read_to_string(path).map_err(|error| {
+            UsageError(format!("cannot read the settings file {name}: {error}"))
+        })?;
         let table = text.parse().map_err(|error: toml::de::Error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             let line = before.matches('\n').count() + 1;
-            Usage(format!("{name}, line {line}, is not valid TOML: {}", error.message()))
+            UsageError(format!("{name}, line {line}, is not valid TOML: {}", error.message()))
         })?;
         Ok(Self { path: path.to_owned(), table })
     }
@@ -146,12 +147,12 @@ impl File {
         self.table.get("data")?.as_str().map(|path| self.resolve(path))
     }
 
-    /// A path in the file means the same wherever the command is run from.
+    /// Resolves a path against the file's folder, so that it means the same in any working directory.
     fn resolve(&self, path: &str) -> PathBuf {
         self.path.parent().unwrap_or(Path::new("")).join(path)
     }
 
-    fn refuse_unknown_keys(&self, serve: &Command) -> Result<(), Usage> {
+    fn refuse_unknown_keys(&self, serve: &Command) -> Result<(), UsageError> {
         let known = |key: &str| key != "config" && settings(serve).any(|arg| key_name(arg) == key);
         let Some(key) = self.table.keys().find(|key| !known(key)) else { return Ok(()) };
         let respelled = key.replace('-', "_").to_lowercase();
@@ -159,10 +160,10 @@ impl File {
             true => format!("write it as {respelled}"),
             false => "keys are the flags of `shorthop serve --help`, with underscores".to_owned(),
         };
-        Err(Usage(format!("unknown key {key:?} in {}: {hint}", self.path.display())))
+        Err(UsageError(format!("unknown key {key:?} in {}: {hint}", self.path.display())))
     }
 
-    fn flags(&self, arg: &Arg) -> Result<Vec<OsString>, Usage> {
+    fn flags(&self, arg: &Arg) -> Result<Vec<OsString>, UsageError> {
         let key = key_name(arg);
         let origin = format!("{key} in {}", self.path.display());
         let values = match self.table.get(&key) {
@@ -172,7 +173,7 @@ impl File {
         };
         let one = |value: &toml::Value| match self.text(arg, value) {
             Some(text) => flag(arg, text, &origin),
-            None => Err(Usage(format!("{origin} takes one value, not a list, table or date"))),
+            None => Err(UsageError(format!("{origin} takes one value, not a list, table or date"))),
         };
         values.iter().map(one).collect()
     }

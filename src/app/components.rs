@@ -6,11 +6,11 @@ use std::sync::Arc;
 use anyhow::Context;
 use url::Url;
 
-use super::addresses::Addresses;
+use super::addresses::ListenAddresses;
 use super::front::Front;
-use super::running::{ADMIN_KEY_FILE, Running};
+use super::server_info::{ADMIN_KEY_FILE, ServerInfo};
 use super::settings::{LogFormat, Settings};
-use super::{Usage, analytics, gauges, https};
+use super::{UsageError, analytics, gauges, https};
 use crate::access::{Blocklist, Rate, TrustedProxies};
 use crate::api::{self, Router, RouterSettings};
 use crate::clicks::Clicks;
@@ -26,12 +26,13 @@ use crate::store::disk::Folder;
 use crate::store::{self, Store};
 use crate::visit::{Proxies, VisitContext, VisitSettings};
 
-/// What to undo, last first. A start that fails halfway closes its files as cleanly as a stop does.
+/// The stop functions of the components that have started. Dropping it calls them, last first, so a
+/// start that fails halfway closes its files as cleanly as a stop does.
 #[derive(Default)]
-struct Stops(Vec<Box<dyn FnOnce()>>);
+struct Cleanup(Vec<Box<dyn FnOnce()>>);
 
-impl Stops {
-    /// Hands `part` on, and will `stop` it later.
+impl Cleanup {
+    /// Returns `part`, and remembers to `stop` it.
     fn add<T: Clone + 'static>(&mut self, part: T, stop: impl FnOnce(&T) + 'static) -> T {
         let ours = part.clone();
         self.0.push(Box::new(move || stop(&ours)));
@@ -39,19 +40,19 @@ impl Stops {
     }
 }
 
-impl Drop for Stops {
+impl Drop for Cleanup {
     fn drop(&mut self) {
         self.0.drain(..).rev().for_each(|stop| stop());
     }
 }
 
 /// Where the store comes from.
-pub enum Opening {
-    Alone(Arc<Folder>, store::Options),
-    Joined(Store, Arc<Cluster>),
+pub enum StoreSource {
+    Folder(Arc<Folder>, store::Options),
+    Cluster(Store, Arc<Cluster>),
 }
 
-pub struct Parts<'a> {
+pub struct Components<'a> {
     pub shortener: Arc<Shortener>,
     visits: Arc<VisitContext>,
     router: Arc<Router>,
@@ -59,36 +60,38 @@ pub struct Parts<'a> {
     certificates: Option<Arc<Certificates>>,
     acme: Option<Acme>,
     access_log: Option<AccessLog>,
-    _stops: Stops,
+    _cleanup: Cleanup,
 }
 
-impl<'a> Parts<'a> {
+impl<'a> Components<'a> {
     pub fn start(
         settings: &'a Settings,
-        opening: Opening,
+        store_source: StoreSource,
         base_url: Url,
-        addresses: &Addresses,
+        addresses: &ListenAddresses,
         certificates: Option<Arc<Certificates>>,
     ) -> anyhow::Result<Self> {
-        let (mut stops, guards) = (Stops::default(), &settings.guards);
-        let data = stops.add(settings.data.clone(), |data: &PathBuf| Running::withdraw(data));
-        let (store, cluster) = match opening {
-            Opening::Alone(folder, options) => (Store::open_on(folder, options)?, None),
-            Opening::Joined(store, cluster) => (store, Some(cluster)),
+        let (mut cleanup, guards) = (Cleanup::default(), &settings.guards);
+        let data =
+            cleanup.add(settings.data.clone(), |data: &PathBuf| ServerInfo::remove_from(data));
+        let (store, cluster) = match store_source {
+            StoreSource::Folder(folder, options) => (Store::open_on(folder, options)?, None),
+            StoreSource::Cluster(store, cluster) => (store, Some(cluster)),
         };
-        let store = stops.add(store, Store::close);
-        let clicks = stops.add(Clicks::open(&store)?, Clicks::close);
+        let store = cleanup.add(store, Store::close);
+        let clicks = cleanup.add(Clicks::open(&store)?, Clicks::close);
         if cluster.is_some() {
             // The node has caught up already, on deletes too.
             crate::analytics::remove_swept_marker(&data);
         }
         let analytics = analytics::start(&settings.analytics, &data, &store)?;
-        let analytics = analytics.map(|analytics| stops.add(analytics, |it| it.stop()));
+        let analytics = analytics.map(|analytics| cleanup.add(analytics, |it| it.stop()));
         if let Some(cluster) = &cluster {
-            stops.add(Reporter::start(cluster, clicks.clone(), analytics.clone())?, Reporter::stop);
+            cleanup
+                .add(Reporter::start(cluster, clicks.clone(), analytics.clone())?, Reporter::stop);
         }
-        gauges::of_store(&store);
-        gauges::of_process(&data);
+        gauges::register_store(&store);
+        gauges::register_process(&data);
 
         let acme = https::start_acme(&settings.tls, &data, certificates.as_ref(), &store)?;
         let proxies =
@@ -107,7 +110,7 @@ impl<'a> Parts<'a> {
             analytics,
             proxies.cluster.clone(),
         )?;
-        let shortener = stops.add(shortener, |shortener| shortener.pool.stop());
+        let shortener = cleanup.add(shortener, |shortener| shortener.pool.stop());
         // A full disk must not keep redirects from being served, so this only warns.
         if let Err(error) = shortener.ensure_admin_key(&data.join(ADMIN_KEY_FILE)) {
             tracing::warn!(%error, "cannot make an admin key");
@@ -131,11 +134,11 @@ impl<'a> Parts<'a> {
             certificates,
             acme,
             access_log: None,
-            _stops: stops,
+            _cleanup: cleanup,
         })
     }
 
-    /// A worker for each core and its listeners.
+    /// Returns the plan of a worker for each core, with its listeners.
     pub fn plan_workers(
         &mut self,
         cores: Vec<Option<usize>>,
@@ -159,7 +162,7 @@ impl<'a> Parts<'a> {
         Ok(cores.into_iter().zip(listeners).map(plan).collect())
     }
 
-    /// Reads the files that can change under a running server. A broken one changes nothing.
+    /// Reads again the files that may change while the server runs. An invalid one changes nothing.
     pub fn reload(&self) {
         if let Some(path) = &self.settings.guards.blocklist {
             match Blocklist::read(path) {
@@ -176,15 +179,15 @@ impl<'a> Parts<'a> {
     }
 }
 
-impl Drop for Parts<'_> {
+impl Drop for Components<'_> {
     fn drop(&mut self) {
         self.access_log.take().into_iter().for_each(AccessLog::stop);
     }
 }
 
-pub fn store_options(settings: &Settings, base_url: &Url) -> Result<store::Options, Usage> {
+pub fn store_options(settings: &Settings, base_url: &Url) -> Result<store::Options, UsageError> {
     let host = Host::parse(base_url.host_str().unwrap_or_default())
-        .map_err(|error| Usage(format!("invalid value for --base-url: {error}")))?;
+        .map_err(|error| UsageError(format!("invalid value for --base-url: {error}")))?;
     let purge_expired_after = settings.purge_expired_after;
     Ok(store::Options { purge_expired_after, ..store::Options::new(host) })
 }

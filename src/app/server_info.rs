@@ -10,11 +10,11 @@ use crate::sys::atomic_file;
 
 pub const DEFAULT_DATA: &str = "./shorthop-data";
 pub const ADMIN_KEY_FILE: &str = "admin.key";
-pub const RUNNING_FILE: &str = "server.json";
+pub const SERVER_INFO_FILE: &str = "server.json";
 
 /// What a server leaves in `server.json` in its data folder, from when it is ready until it stops.
 #[derive(Debug, Deserialize, Serialize)]
-pub struct Running {
+pub struct ServerInfo {
     pub pid: u32,
     /// The URL at which commands on this machine reach the API.
     pub api: String,
@@ -24,14 +24,14 @@ pub struct Running {
     pub admin_listen: Vec<SocketAddr>,
 }
 
-impl Running {
-    pub(super) fn publish(&self, folder: &Path) -> io::Result<()> {
-        atomic_file::replace(&folder.join(RUNNING_FILE), |file| {
+impl ServerInfo {
+    pub(super) fn write_to(&self, folder: &Path) -> io::Result<()> {
+        atomic_file::replace(&folder.join(SERVER_INFO_FILE), |file| {
             Ok(serde_json::to_writer(file, self)?)
         })
     }
 
-    pub(super) fn withdraw(folder: &Path) {
-        let _ = std::fs::remove_file(folder.join(RUNNING_FILE));
+    pub(super) fn remove_from(folder: &Path) {
+        let _ = std::fs::remove_file(folder.join(SERVER_INFO_FILE));
     }
 }
