@@ -116,9 +116,8 @@ pub fn salvage(
 
 fn open_all(disk: &dyn Disk) -> Result<Vec<(u64, Mapping)>, OpenError> {
     let open = |number| {
-        let name = segment::file_name(number);
-        let mapping = disk.open(&name).and_then(|file| Mapping::new(file.contents(), 0));
-        Ok((number, mapping.map_err(OpenError::io(disk.path().join(name)))?))
+        let path = disk.path().join(segment::file_name(number));
+        Ok((number, segment::map(disk, number).map_err(OpenError::io(path))?))
     };
     segment::list(disk)?.into_iter().map(open).collect()
 }

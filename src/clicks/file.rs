@@ -9,8 +9,7 @@ use super::format::{self, Encoder, FILE_NAME, SkippedBytes};
 use super::totals::ClickTotals;
 use crate::link::LinkId;
 use crate::store::OpenError;
-use crate::store::disk::{Disk, File, write_whole};
-use crate::sys::memory::Mapping;
+use crate::store::disk::{Disk, File, read_whole, write_whole};
 
 /// A rewrite takes about four bytes for each clicked link.
 const BYTES_PER_LINK_BEFORE_REWRITE: u64 = 32;
@@ -137,18 +136,14 @@ pub fn encode_all(totals: &Mutex<ClickTotals>) -> Vec<u8> {
 /// Visits the totals in a folder's clicks file, if it has one.
 pub fn read(disk: &dyn Disk, visit: impl FnMut(LinkId, u64)) -> Result<SkippedBytes, OpenError> {
     let path = disk.path().join(FILE_NAME);
-    match map(disk) {
-        Ok(mapping) => format::read(mapping.bytes(), &path, visit),
+    match read_whole(disk, FILE_NAME) {
+        Ok(bytes) => format::read(&bytes, &path, visit),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(SkippedBytes::default()),
         Err(error) => Err(OpenError::io(path)(error)),
     }
 }
 
-fn map(disk: &dyn Disk) -> io::Result<Mapping> {
-    Mapping::new(disk.open(FILE_NAME)?.contents(), 0)
-}
-
 fn copy_damaged(disk: &dyn Disk) -> io::Result<()> {
-    let damaged = map(disk)?;
-    write_whole(disk, DAMAGED_FILE_NAME, |file| file.write_at(damaged.bytes(), 0)).map(drop)
+    let damaged = read_whole(disk, FILE_NAME)?;
+    write_whole(disk, DAMAGED_FILE_NAME, |file| file.write_at(&damaged, 0)).map(drop)
 }

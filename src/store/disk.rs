@@ -39,6 +39,13 @@ pub trait File: Send {
     fn contents(&self) -> &fs::File;
 }
 
+/// Returns all the bytes of a file.
+pub fn read_whole(disk: &dyn Disk, name: &str) -> io::Result<Vec<u8>> {
+    let file = disk.open(name)?;
+    let mut bytes = vec![0; file.contents().metadata()?.len() as usize];
+    file.contents().read_exact_at(&mut bytes, 0).map(|()| bytes)
+}
+
 /// Writes a file under another name and then renames it, so that it appears whole or not at all.
 /// The caller syncs the folder.
 pub fn write_whole(

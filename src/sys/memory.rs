@@ -1,4 +1,4 @@
-//! The store's `unsafe`: mapped files, mapped slots and prefetching, behind safe types.
+//! Mapped files, mapped slots and prefetching.
 #![allow(unsafe_code)]
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
@@ -8,17 +8,19 @@ use memmap2::{Advice, MmapOptions, MmapRaw};
 
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 
-/// A file that only grows, mapped once, read-only, at the size that it may reach.
-///
-/// Its owner holds the folder's lock, and neither changes nor cuts off published bytes.
+/// A file that only grows, mapped once, read-only, at the size that it may reach. Readers see only
+/// its *published* bytes: those that are known to be written.
 pub struct Mapping {
     map: MmapRaw,
     published: AtomicUsize,
 }
 
 impl Mapping {
-    /// Publishes all that the file holds now.
-    pub fn new(file: &fs::File, capacity: usize) -> io::Result<Self> {
+    /// Maps `file`, and publishes all that it holds now.
+    ///
+    /// # Safety
+    /// While the mapping lives, its published bytes must be neither changed nor cut off.
+    pub(crate) unsafe fn new(file: &fs::File, capacity: usize) -> io::Result<Self> {
         let length = file.metadata()?.len() as usize;
         let map = MmapOptions::new().len(capacity.max(length).max(1)).map_raw_read_only(file)?;
         Ok(Self { map, published: AtomicUsize::new(length) })
@@ -27,13 +29,14 @@ impl Mapping {
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         let length = self.published.load(Ordering::Acquire);
-        // SAFETY: `length` is within the mapping, which lives as long as `self`. Those bytes are
-        // in the file, and stay as they are while they are published.
+        // SAFETY: `length` is within the mapping, which lives as long as `self`. The callers of
+        // `new` and `publish` promise that those bytes are in the file, and stay as they are.
         unsafe { slice::from_raw_parts(self.map.as_ptr(), length) }
     }
 
-    /// Shows the file up to `length`, which must have been written.
-    pub(crate) fn publish(&self, length: usize) {
+    /// # Safety
+    /// The file must hold `length` bytes, and the rule of [`Mapping::new`] then covers them all.
+    pub(crate) unsafe fn publish(&self, length: usize) {
         assert!(length <= self.map.len(), "a segment outgrew its mapping");
         self.published.fetch_max(length, Ordering::Release);
     }

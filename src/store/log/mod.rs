@@ -11,11 +11,11 @@ use std::sync::Arc;
 
 pub use self::batch::Batch;
 use self::recover::{Recovered, Tail};
+use self::segment::SegmentWriter;
 pub use self::segment::{Position, Segment, SegmentHeader, Segments};
-use super::disk::{Disk, File, write_whole};
+use super::disk::{Disk, write_whole};
 use super::record::{FORMAT_VERSION, Meta, format_needed, records};
 use super::{OpenError, Unavailable};
-use crate::sys::memory::Mapping;
 use crate::sys::random;
 
 pub const FIRST_SEGMENT: u64 = 1;
@@ -23,7 +23,7 @@ pub const FIRST_SEGMENT: u64 = 1;
 /// The writing end.
 pub struct Log {
     disk: Arc<dyn Disk>,
-    file: Box<dyn File>,
+    newest: SegmentWriter,
     segments: Arc<Segments>,
     next_sequence: u64,
     segment_bytes: usize,
@@ -39,7 +39,7 @@ impl Log {
     pub fn create(disk: &dyn Disk, number: u64, format: u32) -> Result<(), OpenError> {
         let salt = random::number();
         let header = SegmentHeader { format, number, first_sequence: 1, salt, codes: 0 };
-        create_segment(disk, header).map(drop).map_err(OpenError::io(disk.path()))
+        SegmentWriter::create(disk, header).map(drop).map_err(OpenError::io(disk.path()))
     }
 
     /// Takes up a log whose replay went well. Writes nothing yet.
@@ -48,9 +48,10 @@ impl Log {
         found: Recovered,
         segment_bytes: usize,
     ) -> Result<Self, OpenError> {
-        let name = segment::file_name(found.segments.newest().header.number);
+        let newest = found.segments.newest();
         Ok(Self {
-            file: disk.open(&name).map_err(OpenError::io(disk.path().join(&name)))?,
+            newest: SegmentWriter::open(&*disk, newest.clone())
+                .map_err(OpenError::io(&newest.path))?,
             disk,
             segments: found.segments,
             next_sequence: found.next_sequence,
@@ -119,11 +120,13 @@ impl Log {
         let old = self.segments.newest().header;
         let (number, first_sequence) = (old.number + 1, self.next_sequence + 1);
         let header = SegmentHeader { format, number, first_sequence, codes, salt: old.salt };
-        let (file, segment) = create_segment(self.disk.as_ref(), header).map_err(refused)?;
+        let next = SegmentWriter::create(self.disk.as_ref(), header).map_err(refused)?;
         self.sync_folder()?;
         self.write(&mut Batch::of([Meta::Continued]))?;
-        self.file = file;
-        self.segments = Segments::new([self.segments.all(), &[Arc::new(segment)]].concat());
+        self.newest = next;
+        self.segments = Segments::new(
+            self.segments.all().iter().chain([&self.newest.segment]).cloned().collect(),
+        );
         Ok(())
     }
 
@@ -148,9 +151,7 @@ impl Log {
             tail.torn = Vec::new();
         }
         // After a kill or a failed sync, the last batch may exist only in the cache.
-        let last = self.segments.newest().bytes()[tail.last_batch.clone()].to_vec();
-        self.file.truncate(self.length() as u64).map_err(refused)?;
-        self.file.write_at(&last, tail.last_batch.start as u64).map_err(refused)?;
+        self.newest.reset(tail.last_batch.clone()).map_err(refused)?;
         self.sync()?;
         if std::mem::take(&mut tail.unused_next) {
             // If it stays, it is ignored at each start and replaced by the next segment.
@@ -177,7 +178,7 @@ impl Log {
         if place.end > segment::CAPACITY_BYTES {
             return Err(Unavailable::Write("the change is too large for a segment".into()));
         }
-        if let Err(error) = self.file.write_at(bytes, place.start as u64) {
+        if let Err(error) = self.newest.write(bytes) {
             // Cuts back now if it can, and else before the next append.
             self.unsettled = Some(Tail::default());
             let _ = self.settle();
@@ -185,7 +186,6 @@ impl Log {
         }
         self.sealed = false;
         self.sync()?;
-        self.segments.newest().mapping.publish(place.end);
         self.next_sequence += 1;
         Ok(place)
     }
@@ -195,7 +195,7 @@ impl Log {
     }
 
     fn sync(&mut self) -> Result<(), Unavailable> {
-        self.file.sync().map_err(|error| self.stop_writing(&error))
+        self.newest.sync().map_err(|error| self.stop_writing(&error))
     }
 
     fn sync_folder(&mut self) -> Result<(), Unavailable> {
@@ -205,14 +205,6 @@ impl Log {
     fn stop_writing(&mut self, error: &io::Error) -> Unavailable {
         self.failed_sync.insert(Unavailable::ReadOnly(error.to_string().into())).clone()
     }
-}
-
-fn create_segment(disk: &dyn Disk, header: SegmentHeader) -> io::Result<(Box<dyn File>, Segment)> {
-    let name = segment::file_name(header.number);
-    let file = write_whole(disk, &name, |file| file.write_at(&header.encode(), 0))?;
-    let mapping = Mapping::new(file.contents(), segment::CAPACITY_BYTES)?;
-    mapping.expect_scan(false);
-    Ok((file, Segment { header, path: disk.path().join(name), mapping }))
 }
 
 fn refused(error: io::Error) -> Unavailable {

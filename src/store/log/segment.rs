@@ -1,10 +1,12 @@
 //! The files of the log, mapped, and positions in them.
 
+use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::store::OpenError;
-use crate::store::disk::Disk;
+use crate::store::disk::{Disk, File, write_whole};
 use crate::store::header::Format;
 use crate::store::record::FORMAT_VERSION;
 use crate::sys::memory::Mapping;
@@ -71,6 +73,15 @@ pub fn list(disk: &dyn Disk) -> Result<Vec<u64>, OpenError> {
     Ok(numbers)
 }
 
+/// Maps a segment's file without checking its header.
+#[allow(unsafe_code)]
+pub fn map(disk: &dyn Disk, number: u64) -> io::Result<Mapping> {
+    let file = disk.open(&file_name(number))?;
+    // SAFETY: the folder's lock keeps other processes out. In this one, a segment is written only
+    // through a `SegmentWriter`, which leaves published bytes as they are.
+    unsafe { Mapping::new(file.contents(), CAPACITY_BYTES) }
+}
+
 pub struct Segment {
     pub header: SegmentHeader,
     /// For messages.
@@ -80,11 +91,8 @@ pub struct Segment {
 
 impl Segment {
     pub fn open(disk: &dyn Disk, number: u64) -> Result<Self, OpenError> {
-        let name = file_name(number);
-        let path = disk.path().join(&name);
-        let mapping =
-            disk.open(&name).and_then(|file| Mapping::new(file.contents(), CAPACITY_BYTES));
-        let mapping = mapping.map_err(OpenError::io(&path))?;
+        let path = disk.path().join(file_name(number));
+        let mapping = map(disk, number).map_err(OpenError::io(&path))?;
         let header = SegmentHeader::decode(mapping.bytes(), &path)?;
         if header.number != number || mapping.bytes().len() > CAPACITY_BYTES {
             let cause = "it is not the segment that its name says";
@@ -100,6 +108,53 @@ impl Segment {
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         self.mapping.bytes()
+    }
+}
+
+/// The only way to write to a segment. It upholds the rule that makes the mapping safe to read:
+/// published bytes never change, and only bytes that were written are published.
+pub(super) struct SegmentWriter {
+    pub segment: Arc<Segment>,
+    file: Box<dyn File>,
+    written_bytes: usize,
+}
+
+impl SegmentWriter {
+    /// Makes a segment that holds only its header. The caller syncs the folder.
+    pub fn create(disk: &dyn Disk, header: SegmentHeader) -> io::Result<Self> {
+        let name = file_name(header.number);
+        write_whole(disk, &name, |file| file.write_at(&header.encode(), 0))?;
+        let mapping = map(disk, header.number)?;
+        mapping.expect_scan(false);
+        Self::open(disk, Arc::new(Segment { header, path: disk.path().join(name), mapping }))
+    }
+
+    pub fn open(disk: &dyn Disk, segment: Arc<Segment>) -> io::Result<Self> {
+        let file = disk.open(&file_name(segment.header.number))?;
+        Ok(Self { written_bytes: segment.bytes().len(), segment, file })
+    }
+
+    /// Writes after the published bytes. Readers see them after the next [`Self::sync`].
+    pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.file.write_at(bytes, self.segment.bytes().len() as u64)?;
+        self.written_bytes = self.segment.bytes().len() + bytes.len();
+        Ok(())
+    }
+
+    /// Cuts off all that is not published, and writes the bytes in `rewrite` again, unchanged.
+    pub fn reset(&mut self, rewrite: Range<usize>) -> io::Result<()> {
+        self.written_bytes = self.segment.bytes().len();
+        self.file.truncate(self.written_bytes as u64)?;
+        let copy = self.segment.bytes()[rewrite.clone()].to_vec();
+        self.file.write_at(&copy, rewrite.start as u64)
+    }
+
+    #[allow(unsafe_code)]
+    pub fn sync(&mut self) -> io::Result<()> {
+        self.file.sync()?;
+        // SAFETY: the file holds `written_bytes`, and no method here changes what is published.
+        unsafe { self.segment.mapping.publish(self.written_bytes) };
+        Ok(())
     }
 }
 

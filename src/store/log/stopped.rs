@@ -4,10 +4,9 @@
 //! the log. A log only moves on, so the witness stays true, and the log needs it for nothing else.
 
 use std::io;
-use std::os::unix::fs::FileExt;
 
 use crate::store::OpenError;
-use crate::store::disk::{Disk, write_whole};
+use crate::store::disk::{Disk, read_whole, write_whole};
 use crate::store::header::Format;
 
 pub const FILE_NAME: &str = "stopped";
@@ -21,14 +20,10 @@ pub fn write(disk: &dyn Disk, salt: u64, sequence: u64) -> io::Result<()> {
 
 /// The sequence number that the log with this salt is known to have reached, or 0.
 pub fn reached(disk: &dyn Disk, salt: u64) -> Result<u64, OpenError> {
-    let read = || {
-        let mut bytes = [0; Format::<2>::BYTES];
-        disk.open(FILE_NAME).ok()?.contents().read_exact_at(&mut bytes, 0).ok()?;
-        Some(FORMAT.decode(&bytes, &disk.path().join(FILE_NAME)))
-    };
-    match read() {
-        Some(Ok((_, [of_salt, sequence]))) if of_salt == salt => Ok(sequence),
-        Some(Err(newer @ OpenError::Newer { .. })) => Err(newer),
+    let bytes = read_whole(disk, FILE_NAME).unwrap_or_default();
+    match FORMAT.decode(&bytes, &disk.path().join(FILE_NAME)) {
+        Ok((_, [of_salt, sequence])) if of_salt == salt => Ok(sequence),
+        Err(newer @ OpenError::Newer { .. }) => Err(newer),
         _ => Ok(0),
     }
 }
