@@ -115,14 +115,9 @@ fn check_segment(bytes: &[u8], path: &Path) -> Result<(), OpenError> {
     SegmentHeader::decode(bytes, path)?;
     let sound = batch::batches(bytes, segment::HEADER_BYTES)
         .take_while(|(_, place)| batch::is_sound(&bytes[place.clone()]));
-    match sound.last().map_or(segment::HEADER_BYTES, |(_, place)| place.end) {
-        offset if offset == bytes.len() => Ok(()),
-        offset => Err(OpenError::Damaged {
-            path: path.into(),
-            offset,
-            cause: "a batch fails its checksum",
-        }),
-    }
+    let offset = sound.last().map_or(segment::HEADER_BYTES, |(_, place)| place.end);
+    let damaged = OpenError::Damaged { path: path.into(), offset, cause: batch::BAD_CHECKSUM };
+    if offset == bytes.len() { Ok(()) } else { Err(damaged) }
 }
 
 /// The copy has no name once this returns, so it is gone when the backup ends.

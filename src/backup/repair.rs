@@ -156,12 +156,8 @@ fn swap_in(folder: &Folder) -> io::Result<()> {
 
 impl fmt::Display for Repaired {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.original {
-            Some(original) => writeln!(
-                f,
-                "Repaired the log. The damaged original is kept in {}.",
-                original.display()
-            )?,
+        match self.original.as_deref().map(Path::display) {
+            Some(path) => writeln!(f, "Repaired the log. The damaged original is kept in {path}.")?,
             None => writeln!(f, "The log needed no repair.")?,
         }
         if !self.losses.is_empty() {

@@ -35,10 +35,8 @@ fn stage(file: &Path, staging: &Arc<Folder>, now: UnixSecs) -> Result<Summary, B
         None => extract(staging, name, contents),
     })?;
     if segment::list(staging.as_ref())?.is_empty() {
-        return Err(BackupError::Unreadable {
-            path: file.into(),
-            cause: io::Error::other("it holds no log"),
-        });
+        let cause = io::Error::other("it holds no log");
+        return Err(BackupError::Unreadable { path: file.into(), cause });
     }
     let mut ledger = Ledger::open(staging.clone(), Options::default())?;
     ledger.skip_unknown_past(now)?;

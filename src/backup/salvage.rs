@@ -8,7 +8,9 @@ use super::BackupError;
 use crate::store::disk::Disk;
 use crate::store::log::batch::{self, Header};
 use crate::store::log::{FIRST_SEGMENT, SegmentHeader, segment, stopped};
-use crate::store::record::{CodeRecord, Kind, Meta, format_needed, framed, is_plausible, is_sound};
+use crate::store::record::{
+    CodeRecord, Kind, Meta, format_needed, framed, is_plausible, is_sound, records,
+};
 use crate::store::{FORMAT_VERSION, OpenError};
 use crate::sys::memory::Mapping;
 
@@ -28,35 +30,23 @@ pub enum Loss {
 
 impl fmt::Display for Loss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Files(numbers) if numbers.end - numbers.start == 1 => {
-                write!(f, "{}: the file is missing", segment::file_name(numbers.start))
+        let name = segment::file_name;
+        match *self {
+            Self::Files(Range { start, end }) if end - start == 1 => {
+                write!(f, "{}: the file is missing", name(start))
             }
-            Self::Files(numbers) => write!(
-                f,
-                "{} to {}: the files are missing",
-                segment::file_name(numbers.start),
-                segment::file_name(numbers.end - 1)
-            ),
-            Self::Bytes { segment, range, seemed } => {
-                write!(
-                    f,
-                    "{}: {} bytes at offset {}",
-                    segment::file_name(*segment),
-                    range.len(),
-                    range.start
-                )?;
-                if seemed.is_empty() {
-                    Ok(())
-                } else {
-                    write!(f, ", which seem to have held {}", seemed.join(", "))
-                }
+            Self::Files(Range { start, end }) => {
+                write!(f, "{} to {}: the files are missing", name(start), name(end - 1))
             }
-            Self::End { segment, offset } => write!(
-                f,
-                "{}: whatever followed offset {offset}, where it is cut short",
-                segment::file_name(*segment)
-            ),
+            Self::Bytes { segment, ref range, ref seemed } => {
+                write!(f, "{}: {} bytes at offset {}", name(segment), range.len(), range.start)?;
+                let held = if seemed.is_empty() { "" } else { ", which seem to have held " };
+                write!(f, "{held}{}", seemed.join(", "))
+            }
+            Self::End { segment, offset } => {
+                let name = name(segment);
+                write!(f, "{name}: whatever followed offset {offset}, where it is cut short")
+            }
         }
     }
 }
@@ -192,23 +182,16 @@ impl<'a> Scan<'a> {
             start += batch::HEADER_BYTES;
         }
         let range = Some(start..self.offset).filter(|range| !range.is_empty())?;
-        let records = crate::store::record::records(&self.bytes[range.clone()]);
-        Some(Loss::Bytes {
-            segment: self.segment,
-            range,
-            seemed: records.filter_map(|(_, record)| describe(record)).collect(),
-        })
+        let seemed = records(&self.bytes[range.clone()]).filter_map(|(_, record)| describe(record));
+        Some(Loss::Bytes { segment: self.segment, seemed: seemed.collect(), range })
     }
 }
 
 fn describe(record: &[u8]) -> Option<String> {
     if let Some(record) = CodeRecord::parse(record) {
-        let code =
-            String::from_utf8_lossy(&record.code()[..record.code().len().min(CODE_SHOWN_BYTES)]);
-        return Some(format!(
-            "the {} {code:?}",
-            if record.link().is_some() { "link" } else { "deletion of" }
-        ));
+        let code = &record.code()[..record.code().len().min(CODE_SHOWN_BYTES)];
+        let what = if record.link().is_some() { "link" } else { "deletion of" };
+        return Some(format!("the {what} {:?}", String::from_utf8_lossy(code)));
     }
     let what = match Kind::of(record)? {
         Kind::Link => "a link",

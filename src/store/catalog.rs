@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashMap};
 
 use rustc_hash::FxBuildHasher;
 
-use super::record::Meta;
 use crate::link::{DomainId, Host, KeyId, Target};
 use crate::sys::clock::UnixSecs;
 
@@ -77,7 +76,7 @@ pub struct Catalog {
     domains: BTreeMap<DomainId, Domain>,
     /// Only admins add to it, so a fast, unkeyed hash is safe.
     by_host: HashMap<Box<[u8]>, DomainId, FxBuildHasher>,
-    default_domain: DomainId,
+    pub(super) default_domain: DomainId,
 }
 
 impl Catalog {
@@ -125,16 +124,11 @@ impl Catalog {
         self.domains.values()
     }
 
-    pub(super) fn apply(&mut self, meta: &Meta) {
-        match meta {
-            Meta::Key(key) => drop(self.keys.insert(key.id, key.clone())),
-            Meta::Domain(domain) => self.put_domain(domain.clone()),
-            Meta::DefaultDomain(id) => self.default_domain = *id,
-            _ => {}
-        }
+    pub(super) fn put_key(&mut self, key: Key) {
+        self.keys.insert(key.id, key);
     }
 
-    fn put_domain(&mut self, domain: Domain) {
+    pub(super) fn put_domain(&mut self, domain: Domain) {
         for host in self.domains.get(&domain.id).into_iter().flat_map(Domain::hosts) {
             if self.by_host.get(host.as_str().as_bytes()) == Some(&domain.id) {
                 self.by_host.remove(host.as_str().as_bytes());

@@ -22,7 +22,7 @@ use crate::sys::random;
 /// A group takes no further transaction once it is this large.
 const GROUP_BYTES: usize = 1 << 20;
 const COMPACTION_MARGIN_BYTES: u64 = 256 << 10;
-const PURGE_STEP_LINKS: usize = 1000;
+pub const PURGE_STEP_LINKS: usize = 1000;
 /// 2026-01-01, from which the floor of link IDs after a restore is reckoned.
 const LINK_ID_EPOCH: UnixSecs = 1_767_225_600;
 
@@ -161,33 +161,16 @@ impl Ledger {
         results
     }
 
-    /// Deletes some of the links that expired long enough ago, and says whether more may be due.
-    pub fn purge_step(&mut self, now: UnixSecs) -> bool {
-        self.purge_step_by(now, |ledger, deletes| ledger.commit(std::iter::once(deletes)))
-    }
-
-    pub(super) fn purge_step_by(
-        &mut self,
-        now: UnixSecs,
-        commit: impl FnOnce(&mut Self, Transaction) -> Vec<Result<Committed, Unavailable>>,
-    ) -> bool {
-        let Some(after) = self.options.purge_expired_after else { return false };
+    /// Returns a transaction that deletes some of the links that expired long enough ago.
+    pub fn next_purge(&self, now: UnixSecs) -> Option<Transaction> {
+        let cutoff = now.saturating_sub(self.options.purge_expired_after?.as_secs());
         let index = self.shared.index();
-        let due =
-            index.by_expiry.iter().flat_map(|links| links.due(now.saturating_sub(after.as_secs())));
-        let deletes: Vec<Change> = (due.filter_map(|id| index.link(id)).take(PURGE_STEP_LINKS))
-            .map(|link| Change::Delete {
-                domain: link.domain(),
-                code: Code::from_stored(link.code()),
-                id: link.id(),
-                version: link.version(),
-            })
-            .collect();
-        drop(index);
-        let full_step = deletes.len() == PURGE_STEP_LINKS;
-        !deletes.is_empty()
-            && commit(self, Transaction::new(deletes, now)).iter().all(Result::is_ok)
-            && full_step
+        let due = index.by_expiry.as_ref()?.due(cutoff).filter_map(|id| index.link(id));
+        let deletes = due.take(PURGE_STEP_LINKS).map(|link| {
+            let (id, version, code) = (link.id(), link.version(), Code::from_stored(link.code()));
+            Change::Delete { domain: link.domain(), code, id, version }
+        });
+        Some(Transaction::new(deletes.collect(), now)).filter(|purge| !purge.changes.is_empty())
     }
 
     pub fn wants_compaction(&self) -> bool {

@@ -13,6 +13,7 @@ pub mod header;
 mod index;
 mod ledger;
 pub mod log;
+mod options;
 mod receipt;
 pub mod record;
 mod shared;
@@ -22,10 +23,9 @@ pub mod upstream;
 mod view;
 mod writer;
 
-use std::ops::ControlFlow;
+use std::ops::Deref;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use crossbeam::channel::bounded;
 
@@ -36,50 +36,18 @@ pub use self::compact::Compacted;
 use self::disk::{Disk, Folder};
 pub use self::error::OpenError;
 pub use self::ledger::{Inspection, Ledger};
-
+pub use self::options::Options;
 pub use self::receipt::{ErrorKind, Idempotency, Receipt, ReceiptRow};
 pub use self::record::{FORMAT_VERSION, LinkRef};
 pub use self::shared::{DiskState, Shared, Status};
 pub use self::snapshot::Snapshot;
 pub use self::view::{Hint, Reader, View};
 use self::writer::Writer;
-use crate::link::{DomainId, Host, Link, LinkId};
 use crate::sys::clock::UnixSecs;
 use crate::sys::metrics;
 
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// The host of the base URL, which names the default domain. `None` leaves that as it is.
-    pub default_host: Option<Host>,
-    pub purge_expired_after: Option<Duration>,
-    /// The size past which a new segment file is begun.
-    pub segment_bytes: usize,
-    /// Compaction starts by itself once the log's garbage passes both this and its live bytes.
-    pub compact_min_garbage_bytes: u64,
-    /// Each shard of the table has two to this power slots. 18 fills one huge page.
-    pub shard_bits: u32,
-}
-
-impl Options {
-    pub fn new(default_host: Host) -> Self {
-        Self { default_host: Some(default_host), ..Self::default() }
-    }
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            default_host: None,
-            purge_expired_after: None,
-            segment_bytes: 64 << 20,
-            compact_min_garbage_bytes: 16 << 20,
-            shard_bits: 18,
-        }
-    }
-}
-
-/// A handle on an open store, cheap to clone. A worker uses only [`Store::reader`], once, and
-/// [`Store::submit`]; the other methods may wait for a lock or the disk.
+/// A handle on an open store, cheap to clone. The methods for reading are those of [`Shared`].
+/// A worker uses only [`Shared::reader`], once, and [`Store::submit`]; the rest may block.
 #[derive(Clone)]
 pub struct Store {
     shared: Arc<Shared>,
@@ -106,7 +74,7 @@ impl Store {
     ) -> Result<Self, OpenError> {
         let shared = ledger.shared().clone();
         let writer = Arc::new(Writer::start(ledger, upstream).map_err(OpenError::Thread)?);
-        register_metrics(&shared, &writer);
+        register_metrics(&shared);
         Ok(Self { shared, writer, disk })
     }
 
@@ -117,16 +85,6 @@ impl Store {
 
     pub fn disk(&self) -> &Arc<dyn Disk> {
         &self.disk
-    }
-
-    /// A worker's own way to the current view.
-    pub fn reader(&self) -> Reader {
-        Reader::new(self.view())
-    }
-
-    /// The current view. Do not keep it for long, as it keeps replaced files and shards alive.
-    pub fn view(&self) -> Arc<View> {
-        self.shared.view()
     }
 
     /// Queues a transaction, and never blocks. `done` runs once, on any thread, and must be quick.
@@ -158,62 +116,17 @@ impl Store {
     pub fn compact(&self) -> Result<Compacted, Unavailable> {
         self.writer.compact()
     }
+}
 
-    pub fn link(&self, id: LinkId) -> Option<Link> {
-        self.shared.with_link(id, |link| link.to_link())
-    }
+impl Deref for Store {
+    type Target = Shared;
 
-    pub fn contains(&self, id: LinkId) -> bool {
-        self.shared.contains(id)
-    }
-
-    /// Visits the links with an ID below `before`, last added first, until `visit` breaks. It
-    /// takes constant time to start, and holds no lock while visiting.
-    pub fn scan(&self, before: Option<LinkId>, visit: impl FnMut(LinkRef<'_>) -> ControlFlow<()>) {
-        self.scan_for(None, before, visit);
-    }
-
-    /// As [`Store::scan`], but with an `owner` it passes over most links of others.
-    pub fn scan_for(
-        &self,
-        owner: Option<&str>,
-        before: Option<LinkId>,
-        visit: impl FnMut(LinkRef<'_>) -> ControlFlow<()>,
-    ) {
-        self.shared.scan(owner, before.unwrap_or(LinkId::MAX), visit);
-    }
-
-    /// Everything as of one moment. It copies a pointer for each thousand links.
-    pub fn snapshot(&self) -> Snapshot {
-        self.shared.snapshot()
-    }
-
-    /// The receipt for an idempotency key, if it is still honoured.
-    pub fn receipt(&self, key: [u8; 16], now: UnixSecs) -> Option<Receipt> {
-        self.shared.receipt(key, now)
-    }
-
-    /// This store's secret for keying hashes, such as an [`Idempotency`]'s.
-    pub fn hash_secret(&self) -> [u8; 32] {
-        self.shared.hash_secret()
-    }
-
-    pub fn links_in(&self, domain: DomainId) -> u64 {
-        self.shared.links_in(domain)
-    }
-
-    pub fn status(&self) -> Status {
-        self.shared.status()
-    }
-
-    /// Calls `watcher` for each link deleted from now on, on the writer's thread: it must be
-    /// quick, and must not call the store.
-    pub fn on_delete(&self, watcher: impl Fn(LinkId) + Send + Sync + 'static) {
-        self.shared.on_delete(Box::new(watcher));
+    fn deref(&self) -> &Shared {
+        &self.shared
     }
 }
 
-fn register_metrics(shared: &Arc<Shared>, writer: &Writer) {
+fn register_metrics(shared: &Arc<Shared>) {
     type Sample = fn(Status) -> u64;
     let samples: [(&str, &str, Sample); 4] = [
         ("links", "Links in the store.", |status| status.links),
@@ -229,5 +142,4 @@ fn register_metrics(shared: &Arc<Shared>, writer: &Writer) {
             shared.upgrade().map_or(0.0, |shared| sample(shared.status()) as f64)
         });
     }
-    writer.register_metrics();
 }

@@ -9,8 +9,8 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use super::index::digest::digest;
 use super::index::{Index, link_at};
 use super::log::Segments;
-use super::{LinkRef, Receipt, Snapshot, View};
-use crate::link::{DomainId, LinkId};
+use super::{LinkRef, Reader, Receipt, Snapshot, View};
+use crate::link::{DomainId, Link, LinkId};
 use crate::sys::clock::UnixSecs;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -98,7 +98,7 @@ impl Shared {
         for link in old.by_id.positions().filter_map(|position| link_at(&old.segments, position)) {
             let same =
                 |new: LinkRef<'_>| new.domain() == link.domain() && new.code() == link.code();
-            if self.with_link(link.id(), same) != Some(true) {
+            if !self.index().link(link.id()).is_some_and(same) {
                 self.delete_watchers.lock().iter().for_each(|watcher| watcher(link.id()));
             }
         }
@@ -133,10 +133,17 @@ impl Shared {
         std::mem::replace(&mut self.disk.lock(), state)
     }
 
+    /// Returns a worker's own, lock-free way to the current view.
+    pub fn reader(&self) -> Reader {
+        Reader::new(self.view())
+    }
+
+    /// Returns the current view. Do not keep it long, as it keeps replaced files and shards alive.
     pub fn view(&self) -> Arc<View> {
         self.state.read().view.clone()
     }
 
+    /// Returns everything as of this moment. It copies one pointer for each thousand links.
     pub fn snapshot(&self) -> Snapshot {
         let state = self.state.read();
         Snapshot::new(&state.index, state.applied_bytes)
@@ -153,20 +160,28 @@ impl Shared {
         }
     }
 
-    pub fn with_link<T>(&self, id: LinkId, read: impl FnOnce(LinkRef<'_>) -> T) -> Option<T> {
-        self.index().link(id).map(read)
+    pub fn link(&self, id: LinkId) -> Option<Link> {
+        self.index().link(id).map(LinkRef::to_link)
     }
 
     pub fn contains(&self, id: LinkId) -> bool {
         self.index().by_id.get(id).is_some()
     }
 
-    pub fn scan(
+    /// Visits the links with an ID below `before`, newest first, until `visit` breaks. It starts in
+    /// constant time, and holds no lock while visiting.
+    pub fn scan(&self, before: Option<LinkId>, visit: impl FnMut(LinkRef<'_>) -> ControlFlow<()>) {
+        self.scan_for(None, before, visit);
+    }
+
+    /// Like [`Self::scan`], but with an `owner` it skips most links of other owners.
+    pub fn scan_for(
         &self,
         owner: Option<&str>,
-        mut before: LinkId,
+        before: Option<LinkId>,
         mut visit: impl FnMut(LinkRef<'_>) -> ControlFlow<()>,
     ) {
+        let mut before = before.unwrap_or(LinkId::MAX);
         loop {
             let index = self.index();
             let of_owner = |owner: &str| {
@@ -186,10 +201,12 @@ impl Shared {
         }
     }
 
+    /// Returns the receipt for an idempotency key, unless it has expired.
     pub fn receipt(&self, key: [u8; 16], now: UnixSecs) -> Option<Receipt> {
         self.index().receipt(key, now)
     }
 
+    /// Returns this store's secret for keyed hashes, such as those of idempotency keys.
     pub fn hash_secret(&self) -> [u8; 32] {
         self.index().secrets.expect("an open store has its secrets").hashes
     }
@@ -198,8 +215,10 @@ impl Shared {
         self.index().links_by_domain.get(&domain).copied().unwrap_or(0)
     }
 
-    pub fn on_delete(&self, watcher: DeleteWatcher) {
-        self.delete_watchers.lock().push(watcher);
+    /// Calls `watcher` for each link deleted from now on. It runs on the writer's thread, so it
+    /// must be quick and must not call the store.
+    pub fn on_delete(&self, watcher: impl Fn(LinkId) + Send + Sync + 'static) {
+        self.delete_watchers.lock().push(Box::new(watcher));
     }
 }
 

@@ -61,10 +61,8 @@ impl Snapshot {
         let newest = self.segments.newest().header.number;
         self.segments.all().iter().map(move |segment| {
             let (number, bytes) = (segment.header.number, segment.bytes());
-            (
-                segment::file_name(number),
-                if number == newest { &bytes[..self.newest_bytes] } else { bytes },
-            )
+            let length = if number == newest { self.newest_bytes } else { bytes.len() };
+            (segment::file_name(number), &bytes[..length])
         })
     }
 }

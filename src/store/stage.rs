@@ -2,7 +2,8 @@
 //! sees those before it. Dropping a stage undoes all of it.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -11,11 +12,31 @@ use super::codes::{Permutation, UsedCodes, random_counter};
 use super::index::{Index, link_at};
 use super::log::Batch;
 use super::record::{CodeRecord, LinkRef, Meta, encode_link, encode_tombstone};
-use super::upstream::{Notes, PROVISIONAL_IDS, Read};
 use super::view::folds_to;
 use super::{Catalog, Receipt};
 use crate::link::{Code, DomainId, Link, LinkId, Spec, fold};
 use crate::sys::clock::UnixSecs;
+
+/// A trial numbers its new links from here, above all real IDs.
+pub const PROVISIONAL_IDS: LinkId = 1 << 48;
+
+/// Something that a decision rests on. Each also rests on the keys and domains.
+#[derive(PartialEq, Eq, Hash)]
+pub enum Read {
+    Code(DomainId, Vec<u8>),
+    /// The links that ignore case and have this folded code.
+    Folded(DomainId, Vec<u8>),
+    /// The links with this owner and target.
+    Target(DomainId, String, Vec<u8>),
+    AnyLink(DomainId),
+    Receipt([u8; 16]),
+}
+
+pub(super) struct Notes<'a> {
+    /// Records that the index lacks, oldest first.
+    pub known: &'a [Vec<u8>],
+    pub reads: RefCell<HashSet<Read>>,
+}
 
 /// Offsets in the batch by hash, oldest first.
 type Offsets = FxHashMap<u64, Vec<usize>>;
@@ -92,7 +113,7 @@ impl<'a> Stage<'a> {
         self.note(|| Read::Code(domain, code.into()));
         (self.staged(&self.by_code, self.index.seeds.code(domain, code)))
             .find(|record| record.is(domain, code))
-            .or_else(|| Some(self.index.find(domain, code)?.1))
+            .or_else(|| self.index.find(domain, code))
     }
 
     /// Whether a link with another code ignores case and folds as `code` does.
@@ -174,9 +195,9 @@ impl<'a> Stage<'a> {
         meta.encode(self.batch.out());
         match meta {
             Meta::Receipt(receipt) => drop(self.receipts.insert(receipt.request.key, receipt)),
-            Meta::Key(_) | Meta::Domain(_) | Meta::DefaultDomain(_) => {
-                self.catalog.to_mut().apply(&meta)
-            }
+            Meta::Key(key) => self.catalog.to_mut().put_key(key),
+            Meta::Domain(domain) => self.catalog.to_mut().put_domain(domain),
+            Meta::DefaultDomain(id) => self.catalog.to_mut().default_domain = id,
             _ => {}
         }
     }

@@ -12,14 +12,12 @@ use std::time::Instant;
 use crossbeam::channel::Receiver;
 
 use super::decide::decide;
-use super::log::{Position, batch, segment};
+use super::log::{Batch, Position, batch, segment};
 use super::record::{Cursor, Secrets, records};
-use super::stage::Stage;
+use super::stage::{Notes, Stage};
+pub use super::stage::{PROVISIONAL_IDS, Read};
 use super::{Committed, Ledger, Permutation, Transaction, Unavailable, compact};
-use crate::link::{DomainId, LinkId};
-
-/// A trial numbers its new links from here, above all real IDs.
-pub const PROVISIONAL_IDS: LinkId = 1 << 48;
+use crate::link::LinkId;
 
 pub type Results = Vec<Result<Committed, Unavailable>>;
 
@@ -37,24 +35,6 @@ pub trait Upstream: Send {
 
     /// When that is next due, and a channel that is ready if it is wanted sooner.
     fn next_follow(&self) -> (Instant, &Receiver<()>);
-}
-
-/// Something that a decision rests on. Each also rests on the keys and domains.
-#[derive(PartialEq, Eq, Hash)]
-pub enum Read {
-    Code(DomainId, Vec<u8>),
-    /// The links that ignore case and have this folded code.
-    Folded(DomainId, Vec<u8>),
-    /// The links with this owner and target.
-    Target(DomainId, String, Vec<u8>),
-    AnyLink(DomainId),
-    Receipt([u8; 16]),
-}
-
-pub(super) struct Notes<'a> {
-    /// Records that the index lacks, oldest first.
-    pub known: &'a [Vec<u8>],
-    pub reads: RefCell<HashSet<Read>>,
 }
 
 /// What would come of some transactions.
@@ -112,11 +92,8 @@ impl Ledger {
     /// Visits the records that compaction would keep, until `visit` fails.
     pub fn visit_live<E>(&self, mut visit: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
         let index = self.shared().index();
-        for meta in index.restate() {
-            let mut record = Vec::new();
-            meta.encode(&mut record);
-            visit(&record)?;
-        }
+        let metadata = Batch::of(index.restate());
+        metadata.records().try_for_each(&mut visit)?;
         for segment in index.segments.all() {
             for (_, place) in batch::batches(segment.bytes(), segment::HEADER_BYTES) {
                 let start = place.start + batch::HEADER_BYTES;

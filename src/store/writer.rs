@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use crossbeam::channel::{Receiver, Select, Sender, bounded};
 use parking_lot::{Mutex, RwLock};
 
-use super::upstream::Upstream;
+use super::ledger::PURGE_STEP_LINKS;
+use super::upstream::{Results, Upstream};
 use super::{Committed, Compacted, Ledger, Transaction, Unavailable};
 use crate::sys::clock::unix_now;
 use crate::sys::metrics;
@@ -37,7 +38,6 @@ struct Senders {
 pub struct Writer {
     /// Locked for writing only to stop.
     senders: RwLock<Option<Senders>>,
-    queues: [(&'static str, Receiver<Job>); 2],
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
@@ -46,7 +46,13 @@ impl Writer {
         let (changes, waiting_changes) = bounded(QUEUE_TRANSACTIONS);
         let (spends, waiting_spends) = bounded(QUEUE_TRANSACTIONS);
         let (compactions, waiting_compactions) = bounded(COMPACTION_WAITERS);
-        let queues = [("changes", waiting_changes.clone()), ("spends", waiting_spends.clone())];
+        for (name, queue) in
+            [("changes", waiting_changes.clone()), ("spends", waiting_spends.clone())]
+        {
+            metrics::queue(name, QUEUE_TRANSACTIONS, move || queue.len());
+        }
+        let completed =
+            metrics::counter("compactions_total", "Completed compactions of the log.", &[]);
         let now = Instant::now();
         let work = Work {
             ledger,
@@ -61,15 +67,11 @@ impl Writer {
             next_compaction: now,
             compaction_retry: COMPACTION_RETRY,
             spends_first: false,
-            completed: metrics::counter(
-                "compactions_total",
-                "Completed compactions of the log.",
-                &[],
-            ),
+            completed,
         };
         let thread = std::thread::Builder::new().name("writer".into()).spawn(|| work.run())?;
         let senders = RwLock::new(Some(Senders { changes, spends, compactions }));
-        Ok(Self { senders, queues, thread: Mutex::new(Some(thread)) })
+        Ok(Self { senders, thread: Mutex::new(Some(thread)) })
     }
 
     pub fn compact(&self) -> Result<Compacted, Unavailable> {
@@ -78,12 +80,6 @@ impl Writer {
             self.senders.read().as_ref().map(|senders| senders.compactions.try_send(waiter));
         compactions.ok_or(Unavailable::Stopping)?.map_err(|_| Unavailable::Busy)?;
         result.recv().unwrap_or(Err(Unavailable::Stopping))
-    }
-
-    pub fn register_metrics(&self) {
-        for (name, queue) in self.queues.clone() {
-            metrics::queue(name, QUEUE_TRANSACTIONS, move || queue.len());
-        }
     }
 
     pub fn stop(&self) {
@@ -98,19 +94,17 @@ impl Writer {
     }
 
     pub fn submit(&self, transaction: Transaction, done: Callback) {
-        let refused = match &*self.senders.read() {
+        let senders = self.senders.read();
+        let (done, cause) = match &*senders {
             Some(senders) => {
                 let queue = if transaction.is_spend() { &senders.spends } else { &senders.changes };
-                queue
-                    .try_send((transaction, done))
-                    .err()
-                    .map(|full| (full.into_inner().1, Unavailable::Busy))
+                let Err(full) = queue.try_send((transaction, done)) else { return };
+                (full.into_inner().1, Unavailable::Busy)
             }
-            None => Some((done, Unavailable::Stopping)),
+            None => (done, Unavailable::Stopping),
         };
-        if let Some((done, cause)) = refused {
-            done(Err(cause));
-        }
+        drop(senders);
+        done(Err(cause));
     }
 }
 
@@ -192,33 +186,31 @@ impl Work {
     fn commit_group(&mut self) -> Option<bool> {
         // A group can fill up from one queue, so they take turns to go first.
         self.spends_first = !self.spends_first;
-        let queues = if self.spends_first {
-            [&self.spends, &self.changes]
-        } else {
-            [&self.changes, &self.spends]
-        };
+        let mut queues = [self.changes.clone(), self.spends.clone()];
+        queues.rotate_left(self.spends_first.into());
         let mut answers = Vec::new();
-        let jobs = queues.into_iter().flat_map(|queue| queue.try_iter().take(GROUP_TRANSACTIONS));
-        let mut waiting = jobs.map(|(transaction, done)| {
+        let jobs = queues.iter().flat_map(|queue| queue.try_iter().take(GROUP_TRANSACTIONS));
+        let results = self.commit(jobs.map(|(transaction, done)| {
             answers.push(done);
             transaction
-        });
-        let results = match &mut self.upstream {
-            Some(upstream) => upstream.commit(&mut self.ledger, &mut waiting),
-            None => self.ledger.commit(waiting),
-        };
+        }));
         let any = (!results.is_empty()).then(|| results.iter().any(Result::is_ok));
         answers.into_iter().zip(results).for_each(|(done, result)| done(result));
         any
     }
 
+    fn commit(&mut self, mut waiting: impl Iterator<Item = Transaction>) -> Results {
+        match &mut self.upstream {
+            Some(upstream) => upstream.commit(&mut self.ledger, &mut waiting),
+            None => self.ledger.commit(waiting),
+        }
+    }
+
     fn tick(&mut self, now: Instant) {
-        let more_to_purge = match &mut self.upstream {
-            Some(upstream) => self.ledger.purge_step_by(unix_now(), |ledger, deletes| {
-                upstream.commit(ledger, &mut std::iter::once(deletes))
-            }),
-            None => self.ledger.purge_step(unix_now()),
-        };
+        let more_to_purge = self.ledger.next_purge(unix_now()).is_some_and(|purge| {
+            let is_full = purge.changes.len() == PURGE_STEP_LINKS;
+            self.commit(std::iter::once(purge)).iter().all(Result::is_ok) && is_full
+        });
         self.next_tick = if more_to_purge { now } else { now + TICK };
         self.ledger.shared().free_old_views();
         if now >= self.next_sweep {

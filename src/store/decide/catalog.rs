@@ -66,12 +66,8 @@ pub fn name_default_domain(catalog: &Catalog, host: &Host) -> Vec<Meta> {
             let mut domain = next_version(domain);
             let old_name = std::mem::replace(&mut domain.host, host.clone());
             // If the new name was one of its other hosts, the two change places.
-            domain
-                .settings
-                .other_hosts
-                .iter_mut()
-                .filter(|other| *other == host)
-                .for_each(|other| *other = old_name.clone());
+            let others = domain.settings.other_hosts.iter_mut();
+            others.filter(|other| *other == host).for_each(|other| *other = old_name.clone());
             Some(domain)
         }
         None => Some(Domain { id, ..new_domain(catalog, host.clone()) }),

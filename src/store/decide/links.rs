@@ -19,14 +19,11 @@ pub fn create(stage: &mut Stage<'_>, create: Create, now: UnixSecs) -> Result<Ou
         },
         None => free_code(stage, &create),
     };
-    check_case(stage, create.domain, &code, &create.spec)?;
-    let link = Link {
-        id: stage.next_link_id(),
-        version: 1,
-        domain: create.domain,
-        code,
-        spec: create.spec,
-    };
+    if has_case_conflict(stage, create.domain, &code, &create.spec) {
+        return Err(Refusal::CaseConflict);
+    }
+    let Create { domain, spec, .. } = create;
+    let link = Link { id: stage.next_link_id(), version: 1, domain, code, spec };
     stage.put_new_link(&link);
     Ok(Outcome::Created(Box::new(link)))
 }
@@ -159,23 +156,15 @@ fn free_code(stage: &mut Stage<'_>, create: &Create) -> Code {
     loop {
         let code = stage.next_code();
         let unused = stage.find(create.domain, code.as_bytes()).is_none();
-        if unused && check_case(stage, create.domain, &code, &create.spec).is_ok() {
+        if unused && !has_case_conflict(stage, create.domain, &code, &create.spec) {
             return code;
         }
     }
 }
 
-fn check_case(
-    stage: &Stage<'_>,
-    domain: DomainId,
-    code: &Code,
-    spec: &Spec,
-) -> Result<(), Refusal> {
-    if spec.flags.ignore_case && stage.has_case_twin(domain, code) {
-        Err(Refusal::CaseConflict)
-    } else {
-        Ok(())
-    }
+/// Whether the link would ignore case, and so clash with another that does.
+fn has_case_conflict(stage: &Stage<'_>, domain: DomainId, code: &Code, spec: &Spec) -> bool {
+    spec.flags.ignore_case && stage.has_case_twin(domain, code)
 }
 
 fn overwrite(
@@ -197,7 +186,9 @@ fn overwrite(
 }
 
 fn put_next_version(stage: &mut Stage<'_>, old: Link, mut spec: Spec) -> Result<Outcome, Refusal> {
-    check_case(stage, old.domain, &old.code, &spec)?;
+    if has_case_conflict(stage, old.domain, &old.code, &spec) {
+        return Err(Refusal::CaseConflict);
+    }
     // Visits may have been spent since the editor read the link.
     spec.limits.spent = spec.limits.spent.max(old.spec.limits.spent);
     let link = Link { version: old.version + 1, spec, ..old };

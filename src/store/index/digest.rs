@@ -7,7 +7,7 @@ use super::table::Seeds;
 use crate::link::{DomainId, LinkId};
 use crate::store::OpenError;
 use crate::store::log::{Position, Segment, batch};
-use crate::store::record::{CodeRecord, FORMAT_VERSION, LinkRef, Meta, format_needed, records};
+use crate::store::record::{CodeRecord, FORMAT_VERSION, Meta, format_needed, records};
 
 const LINK_ID_END: LinkId = 1 << 48;
 
@@ -36,15 +36,24 @@ pub struct Keys {
     pub ignore_case: bool,
 }
 
-impl Keys {
+impl CodeEntry {
     #[inline]
-    pub fn of(link: LinkRef<'_>, seeds: Seeds) -> Self {
-        let owner = link.owner_bytes();
+    pub fn of(record: CodeRecord<'_>, position: Position, seeds: Seeds) -> Self {
         Self {
-            owner_hash: seeds.owner(owner) as u32,
-            target_hash: seeds.target(link.domain(), owner, link.target()),
-            expires_at: link.limits().expires_at,
-            ignore_case: link.flags().ignore_case,
+            position,
+            code_hash: seeds.code(record.domain(), record.code()),
+            id: record.id(),
+            domain: record.domain(),
+            bytes: record.bytes().len() as u32,
+            link: record.link().map(|link| {
+                let owner = link.owner_bytes();
+                Keys {
+                    owner_hash: seeds.owner(owner) as u32,
+                    target_hash: seeds.target(link.domain(), owner, link.target()),
+                    expires_at: link.limits().expires_at,
+                    ignore_case: link.flags().ignore_case,
+                }
+            }),
         }
     }
 }
@@ -59,7 +68,7 @@ pub fn digest(
     let mut entries = Vec::with_capacity(range.len() / 128);
     for (_, place) in batch::batches(bytes, range.start) {
         if !batch::is_sound(&bytes[place.clone()]) {
-            return Err(segment.damaged(place.start, "a batch fails its checksum"));
+            return Err(segment.damaged(place.start, batch::BAD_CHECKSUM));
         }
         let mut offset = place.start + batch::HEADER_BYTES;
         for (_, record) in records(&bytes[offset..place.end]) {
@@ -84,21 +93,9 @@ impl Entry {
     #[inline]
     fn of(bytes: &[u8], position: Position, seeds: Seeds) -> Option<Self> {
         let Some(record) = CodeRecord::parse(bytes) else {
-            return Some(Self::Meta {
-                position,
-                bytes: bytes.len(),
-                meta: Box::new(Meta::decode(bytes)?),
-            });
+            let meta = Box::new(Meta::decode(bytes)?);
+            return Some(Self::Meta { position, bytes: bytes.len(), meta });
         };
-        (record.id() < LINK_ID_END).then(|| {
-            Self::Code(CodeEntry {
-                position,
-                code_hash: seeds.code(record.domain(), record.code()),
-                id: record.id(),
-                domain: record.domain(),
-                bytes: bytes.len() as u32,
-                link: record.link().map(|link| Keys::of(link, seeds)),
-            })
-        })
+        (record.id() < LINK_ID_END).then(|| Self::Code(CodeEntry::of(record, position, seeds)))
     }
 }

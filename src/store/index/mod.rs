@@ -20,7 +20,7 @@ use self::by_expiry::ByExpiry;
 use self::by_id::ById;
 use self::by_owner::ByOwner;
 use self::by_target::ByTarget;
-use self::digest::{CodeEntry, Entry, Keys};
+use self::digest::{CodeEntry, Entry};
 use self::table::{Seeds, Table};
 use super::codes::UsedCodes;
 use super::log::{FIRST_SEGMENT, Position, Segments};
@@ -113,13 +113,10 @@ impl Index {
         link_at(&self.segments, self.by_id.get(id)?)
     }
 
-    /// The record that the table has for a code, and its position.
-    pub fn find(&self, domain: DomainId, code: &[u8]) -> Option<(Position, CodeRecord<'_>)> {
-        let mut records = self
-            .exact
-            .candidates(self.seeds.code(domain, code))
-            .map(|at| (at, record_at(&self.segments, at)));
-        records.find(|(_, record)| record.is(domain, code))
+    /// Returns the link or tombstone that has this code.
+    pub fn find(&self, domain: DomainId, code: &[u8]) -> Option<CodeRecord<'_>> {
+        let positions = self.exact.candidates(self.seeds.code(domain, code));
+        positions.map(|at| record_at(&self.segments, at)).find(|record| record.is(domain, code))
     }
 
     pub fn receipt(&self, key: [u8; 16], now: UnixSecs) -> Option<Receipt> {
@@ -161,7 +158,7 @@ impl Index {
         let old = self.exact.candidates(new.code_hash).find_map(|position| {
             let (old, new) =
                 (record_at(&self.segments, position), record_at(&self.segments, new.position));
-            old.is(new.domain(), new.code()).then(|| self.entry_of(old, position))
+            old.is(new.domain(), new.code()).then(|| CodeEntry::of(old, position, self.seeds))
         });
         if let Some(old) = &old {
             self.exact.replace(new.code_hash, old.position, Some(new.position));
@@ -194,17 +191,6 @@ impl Index {
         }
         let links = self.links_by_domain.entry(new.domain).or_default();
         *links = *links + u64::from(new.link.is_some()) - u64::from(old.is_some());
-    }
-
-    fn entry_of(&self, record: CodeRecord<'_>, position: Position) -> CodeEntry {
-        CodeEntry {
-            position,
-            code_hash: self.seeds.code(record.domain(), record.code()),
-            id: record.id(),
-            domain: record.domain(),
-            bytes: record.bytes().len() as u32,
-            link: record.link().map(|link| Keys::of(link, self.seeds)),
-        }
     }
 
     fn apply_folded(&mut self, old: Option<&CodeEntry>, new: &CodeEntry) {
@@ -240,9 +226,9 @@ impl Index {
 
     fn apply_meta(&mut self, meta: &Meta, position: Position, bytes: usize) {
         match meta {
-            Meta::Key(_) | Meta::Domain(_) | Meta::DefaultDomain(_) => {
-                Arc::make_mut(&mut self.catalog).apply(meta);
-            }
+            Meta::Key(key) => Arc::make_mut(&mut self.catalog).put_key(key.clone()),
+            Meta::Domain(domain) => Arc::make_mut(&mut self.catalog).put_domain(domain.clone()),
+            Meta::DefaultDomain(id) => Arc::make_mut(&mut self.catalog).default_domain = *id,
             Meta::Secrets(secrets) => self.secrets = Some(*secrets),
             Meta::CodeBlock(block) => self.used_codes.add(block.clone()),
             Meta::LinkIdFloor(id) => self.next_link_id = self.next_link_id.max(*id),

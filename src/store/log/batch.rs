@@ -11,6 +11,7 @@ const LENGTH_AT: usize = 16;
 const HEADER_CHECKSUM_AT: usize = 20;
 const CHECKSUM_AT: usize = 24;
 pub const HEADER_BYTES: usize = 32;
+pub const BAD_CHECKSUM: &str = "a batch fails its checksum";
 
 /// A batch that is being filled.
 pub struct Batch(Vec<u8>);
@@ -36,6 +37,10 @@ impl Batch {
     /// The bytes so far, from the start of the header.
     pub fn bytes(&self) -> &[u8] {
         &self.0
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = &[u8]> {
+        record::records(&self.0[HEADER_BYTES..]).map(|(_, record)| record)
     }
 
     pub fn is_empty(&self) -> bool {

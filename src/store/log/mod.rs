@@ -12,13 +12,11 @@ use std::sync::Arc;
 pub use self::batch::Batch;
 use self::recover::{Recovered, Tail};
 use self::segment::SegmentWriter;
-pub use self::segment::{Position, Segment, SegmentHeader, Segments};
+pub use self::segment::{FIRST_SEGMENT, Position, Segment, SegmentHeader, Segments};
 use super::disk::{Disk, write_whole};
-use super::record::{FORMAT_VERSION, Meta, format_needed, records};
+use super::record::{FORMAT_VERSION, Meta, format_needed};
 use super::{OpenError, Unavailable};
 use crate::sys::random;
-
-pub const FIRST_SEGMENT: u64 = 1;
 
 /// The writing end.
 pub struct Log {
@@ -81,9 +79,7 @@ impl Log {
     /// The first record that needs a later format goes into a new segment of that format, so a
     /// program that would misread the record refuses the folder instead.
     pub fn append(&mut self, batch: &mut Batch, codes: u64) -> Result<Range<usize>, Unavailable> {
-        let format = records(&batch.bytes()[batch::HEADER_BYTES..])
-            .map(|(_, record)| format_needed(record))
-            .fold(self.segments.format(), u32::max);
+        let format = batch.records().map(format_needed).fold(self.segments.format(), u32::max);
         if format > FORMAT_VERSION {
             return Err(Unavailable::NewerRecord);
         }
@@ -113,9 +109,8 @@ impl Log {
             return Ok(());
         }
         if self.segments.all().len() == segment::SEGMENTS_MAX {
-            return Err(Unavailable::Write(
-                "the log has reached its limit of 65,536 segments".into(),
-            ));
+            let cause = "the log has reached its limit of 65,536 segments";
+            return Err(Unavailable::Write(cause.into()));
         }
         let old = self.segments.newest().header;
         let (number, first_sequence) = (old.number + 1, self.next_sequence + 1);

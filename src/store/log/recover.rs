@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::batch::{self, Header};
-use super::segment::{self, Segment, Segments};
-use super::{FIRST_SEGMENT, stopped};
+use super::segment::{self, FIRST_SEGMENT, Segment, Segments};
+use super::stopped;
 use crate::store::OpenError;
 use crate::store::disk::Disk;
 use crate::store::record::Kind;

@@ -11,6 +11,7 @@ use crate::store::header::Format;
 use crate::store::record::FORMAT_VERSION;
 use crate::sys::memory::Mapping;
 
+pub const FIRST_SEGMENT: u64 = 1;
 const FORMAT: Format<4> = Format { magic: *b"SHOP-LOG", version: FORMAT_VERSION };
 pub const HEADER_BYTES: usize = Format::<4>::BYTES;
 const OFFSET_BITS: u32 = 28;

@@ -27,22 +27,3 @@ pub fn reached(disk: &dyn Disk, salt: u64) -> Result<u64, OpenError> {
         _ => Ok(0),
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::store::disk::Folder;
-
-    #[test]
-    fn the_first_format_is_read_and_a_later_one_refused() {
-        let folder = tempfile::tempdir().unwrap();
-        let disk = Folder::lock(folder.path()).unwrap();
-        let mut bytes = *include_bytes!("../../../tests/fixtures/format-1/stopped");
-        std::fs::write(folder.path().join(FILE_NAME), bytes).unwrap();
-        assert_eq!((reached(&disk, 7).unwrap(), reached(&disk, 8).unwrap()), (42, 0));
-
-        (bytes[8], bytes[39]) = (2, !bytes[39]);
-        std::fs::write(folder.path().join(FILE_NAME), bytes).unwrap();
-        assert!(matches!(reached(&disk, 7), Err(OpenError::Newer { found: 2, .. })));
-    }
-}

@@ -4,7 +4,7 @@
 //! target, those that rule a visit first.
 
 use super::fields::{FieldWriter, Fields, Value};
-use super::{FRAME_BYTES, Kind, frame, framed, u16_at, u32_at, u64_at};
+use super::{FRAME_BYTES, KIND_AT, Kind, frame, framed, u16_at, u32_at, u64_at};
 use crate::link::{
     Code, DomainId, Flags, KeyId, Limits, Link, LinkId, RedirectStatus, Spec, Target,
 };
@@ -48,8 +48,6 @@ const KEY_ID: u8 = 40;
 const IMPORTED_CLICKS: u8 = 42;
 const TITLE: u8 = 43;
 const TAG: u8 = 45;
-/// The tags above, as format 1 has them. This list never grows.
-pub const FORMAT_1_TAGS: &[u8] = &[2, 4, 6, 8, 9, 33, 34, 36, 38, 40, 42, 43, 45];
 
 /// What the table holds for a code: a link, or the tombstone of one.
 #[derive(Clone, Copy, Debug)]
@@ -61,13 +59,13 @@ impl<'a> CodeRecord<'a> {
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         let record = framed(bytes).filter(|record| record.len() >= CODE_AT)?;
         let link = LinkRef(record);
-        let known = matches!(Kind::of(record), Some(Kind::Link | Kind::Tombstone));
+        let known = [Kind::Link as u8, Kind::Tombstone as u8].contains(&record[KIND_AT]);
         (known && link.fields_at() <= record.len()).then_some(Self(link))
     }
 
     #[inline]
     pub fn link(self) -> Option<LinkRef<'a>> {
-        (Kind::of(self.0.0) == Some(Kind::Link)).then_some(self.0)
+        (self.0.0[KIND_AT] == Kind::Link as u8).then_some(self.0)
     }
 
     #[inline]

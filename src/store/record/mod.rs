@@ -35,25 +35,27 @@ pub enum Kind {
     Cursor = 13,
 }
 
+/// Each kind, with the tags that it has in format 1. These lists never grow.
+const KINDS: [(Kind, &[u8]); 13] = [
+    (Kind::Link, &[2, 4, 6, 8, 9, 33, 34, 36, 38, 40, 42, 43, 45]),
+    (Kind::Tombstone, &[33]),
+    (Kind::Key, &[2, 3, 5, 6, 8, 10, 12, 14, 16]),
+    (Kind::Domain, &[2, 3, 4, 5, 7, 9, 10]),
+    (Kind::DefaultDomain, &[2]),
+    (Kind::Secrets, &[1, 3]),
+    (Kind::CodeBlock, &[2, 4]),
+    (Kind::LinkIdFloor, &[2]),
+    (Kind::Receipt, &[1, 3, 4, 5]),
+    (Kind::LogStart, &[2]),
+    (Kind::Seal, &[]),
+    (Kind::Continued, &[]),
+    (Kind::Cursor, &[1, 2, 3, 4, 6]),
+];
+
 impl Kind {
-    #[inline]
+    /// Returns the kind of a record, if this version knows it.
     pub fn of(record: &[u8]) -> Option<Self> {
-        Some(match record.get(KIND_AT)? {
-            1 => Self::Link,
-            2 => Self::Tombstone,
-            3 => Self::Key,
-            4 => Self::Domain,
-            5 => Self::DefaultDomain,
-            6 => Self::Secrets,
-            7 => Self::CodeBlock,
-            8 => Self::LinkIdFloor,
-            9 => Self::Receipt,
-            10 => Self::LogStart,
-            11 => Self::Seal,
-            12 => Self::Continued,
-            13 => Self::Cursor,
-            _ => return None,
-        })
+        KINDS.iter().map(|(kind, _)| *kind).find(|kind| record.get(KIND_AT) == Some(&(*kind as u8)))
     }
 }
 

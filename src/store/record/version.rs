@@ -6,7 +6,7 @@
 use super::fields::{FIRST_OPTIONAL, Fields};
 use super::link::CodeRecord;
 use super::meta::Meta;
-use super::{FRAME_BYTES, Kind, link};
+use super::{FRAME_BYTES, KINDS, Kind};
 use crate::store::catalog::Role;
 
 /// The newest format of the log and of backups that this program reads and writes.
@@ -23,18 +23,10 @@ pub fn format_needed(record: &[u8]) -> u32 {
         Kind::Link | Kind::Tombstone => CodeRecord::parse(record).map(CodeRecord::fields),
         _ => Some(Fields::new(&record[FRAME_BYTES..])),
     };
-    let (format_1_tags, keeps_optional_fields): (&[u8], _) = match kind {
-        Kind::Link | Kind::Tombstone => (link::FORMAT_1_TAGS, true),
-        Kind::Key => (&[2, 3, 5, 6, 8, 10, 12, 14, 16], true),
-        Kind::Domain => (&[2, 3, 4, 5, 7, 9, 10], true),
-        // The rest are merged or rebuilt when written again, so they cannot keep an unknown field.
-        Kind::Receipt => (&[1, 3, 4, 5], false),
-        Kind::DefaultDomain | Kind::LinkIdFloor | Kind::LogStart => (&[2], false),
-        Kind::Secrets => (&[1, 3], false),
-        Kind::CodeBlock => (&[2, 4], false),
-        Kind::Cursor => (&[1, 2, 3, 4, 6], false),
-        Kind::Seal | Kind::Continued => (&[], false),
-    };
+    let format_1_tags = KINDS.iter().find(|row| row.0 == kind).map_or(&[][..], |row| row.1);
+    // The other kinds are merged or rebuilt when written again, so they cannot keep a field.
+    let keeps_optional_fields =
+        matches!(kind, Kind::Link | Kind::Tombstone | Kind::Key | Kind::Domain);
     let formats = fields.into_iter().flatten().map(|(tag, value)| match tag {
         6 if kind == Kind::Key && value.number() >= Role::ALL.len() as u64 => NEWER,
         _ if format_1_tags.contains(&tag) => 1,

@@ -1,6 +1,10 @@
 //! Data keeps opening. Each folder `tests/fixtures/format-N` was written by the first version that
 //! had that format, and must never be written again: a later format gets a fixture beside it.
 
+use shorthop::store::OpenError;
+use shorthop::store::disk::Folder;
+use shorthop::store::log::stopped::{FILE_NAME, reached};
+
 use super::*;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
@@ -94,4 +98,15 @@ fn a_folder_and_a_backup_of_the_second_format_open_whole() {
         server.stop();
         newer::assert_has_marks(&server);
     }
+}
+
+#[test]
+fn the_first_format_of_the_stopped_file_is_read_and_a_later_one_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let (disk, path) = (Folder::lock(folder.path()).unwrap(), folder.path().join(FILE_NAME));
+    std::fs::copy(fixture("stopped"), &path).unwrap();
+    assert_eq!((reached(&disk, 7).unwrap(), reached(&disk, 8).unwrap()), (42, 0));
+
+    alter(&path, |bytes| (bytes[8], bytes[39]) = (2, !bytes[39]));
+    assert!(matches!(reached(&disk, 7), Err(OpenError::Newer { found: 2, .. })));
 }

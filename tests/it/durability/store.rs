@@ -141,10 +141,11 @@ fn purge_takes_only_the_links_that_are_due() {
     };
     let changes = [Some(70_000), Some(70_001), Some(900), None, Some(800)].map(expiring).to_vec();
     ledger.commit([Transaction::new(changes, 1)].into_iter());
-    let mut prolonged = ledger.shared().with_link(5, |link| link.to_link()).unwrap();
+    let mut prolonged = ledger.shared().link(5).unwrap();
     prolonged.spec.limits.expires_at = Some(500_000);
     ledger.commit([Transaction::new(vec![Change::Replace(Box::new(prolonged))], 1)].into_iter());
-    ledger.purge_step(70_100);
+    let purge = ledger.next_purge(70_100).unwrap();
+    ledger.commit([purge].into_iter());
     assert_eq!(
         ledger.shared().snapshot().links().map(|link| link.id()).collect::<Vec<_>>(),
         [2, 4, 5]

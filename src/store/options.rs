@@ -1,0 +1,36 @@
+//! The store's settings.
+
+use std::time::Duration;
+
+use crate::link::Host;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The host of the base URL, which names the default domain. `None` leaves that as it is.
+    pub default_host: Option<Host>,
+    pub purge_expired_after: Option<Duration>,
+    /// The size past which a new segment file is begun.
+    pub segment_bytes: usize,
+    /// Compaction starts by itself once the log's garbage passes both this and its live bytes.
+    pub compact_min_garbage_bytes: u64,
+    /// Each shard of the table has two to this power slots. 18 fills one huge page.
+    pub shard_bits: u32,
+}
+
+impl Options {
+    pub fn new(default_host: Host) -> Self {
+        Self { default_host: Some(default_host), ..Self::default() }
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            default_host: None,
+            purge_expired_after: None,
+            segment_bytes: 64 << 20,
+            compact_min_garbage_bytes: 16 << 20,
+            shard_bits: 18,
+        }
+    }
+}
