@@ -21,7 +21,7 @@ const VERSION_FILE: &str = "shorthop-backup-version";
 const MANIFEST_FILE: &str = "manifest.json";
 const SMALL_FILE_MAX_BYTES: u64 = 16 << 20;
 
-/// What a backup holds.
+/// The manifest of a backup: what it holds, and the checksums of its files.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Summary {
     pub made_at: UnixSecs,
@@ -70,7 +70,7 @@ impl Backup {
             // With analytics off nothing writes them, and they may be wanted again.
             None => File::open(folder.join(ROLLUPS_FILE)).ok(),
         };
-        // A log that has rotted since the start must fail now, and not on the day of the restore.
+        // Damage since the server started must be reported now, not on the day of the restore.
         for (name, bytes) in snapshot.files() {
             check_segment(bytes, &folder.join(name))?;
         }
@@ -113,16 +113,16 @@ impl Backup {
 
 fn check_segment(bytes: &[u8], path: &Path) -> Result<(), OpenError> {
     SegmentHeader::decode(bytes, path)?;
-    let sound = batch::batches(bytes, segment::HEADER_BYTES)
-        .take_while(|(_, place)| batch::is_sound(&bytes[place.clone()]));
-    let offset = sound.last().map_or(segment::HEADER_BYTES, |(_, place)| place.end);
+    let intact = batch::batches(bytes, segment::HEADER_BYTES)
+        .take_while(|(_, place)| batch::is_intact(&bytes[place.clone()]));
+    let offset = intact.last().map_or(segment::HEADER_BYTES, |(_, place)| place.end);
     let damaged = OpenError::Damaged { path: path.into(), offset, cause: batch::BAD_CHECKSUM };
     if offset == bytes.len() { Ok(()) } else { Err(damaged) }
 }
 
-/// The copy has no name once this returns, so it is gone when the backup ends.
+/// Copies the rollups. The copy is already unlinked, so it is gone when the backup ends.
 fn copy_rollups(analytics: &Analytics, folder: &Path) -> Result<File, BackupError> {
-    // One at a time in one place, so that each copy clears away what a crash left of the last.
+    // Copies take turns in one folder, so each clears away what a crash left of the last.
     static SCRATCH: Mutex<()> = Mutex::new(());
     let (_turn, scratch) = (SCRATCH.lock(), folder.join("backup.tmp"));
     let _ = fs::remove_dir_all(&scratch);
@@ -138,7 +138,7 @@ pub fn verify(path: &Path) -> Result<Summary, BackupError> {
     read(path, |_, _| Ok(()))
 }
 
-/// Hands each data file to `take`. What it took is to be trusted only if this succeeds.
+/// Passes each data file to `take`. Checksums are verified last, so trust nothing on an error.
 pub(super) fn read(
     path: &Path,
     mut take: impl FnMut(&str, &mut dyn Read) -> Result<(), OpenError>,

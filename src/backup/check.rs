@@ -9,7 +9,7 @@ use crate::store::disk::{Disk, Folder};
 use crate::store::{Ledger, Options};
 use crate::{analytics, clicks};
 
-/// About a folder whose log is sound. Damage to the log is an error instead.
+/// What [`check`] found in a folder with an intact log. Damage to the log is an error instead.
 #[derive(Debug)]
 pub struct Findings {
     pub links: u64,

@@ -22,16 +22,16 @@ use crate::store::{Domain, Ledger, OpenError, Options};
 use crate::sys::clock::UnixSecs;
 
 const STAGING: &str = "repairing";
-/// Followed by the first new segment's number, once the new log is whole.
+/// The staging folder gets this name, plus its first segment's number, once the log is complete.
 const READY_PREFIX: &str = "repaired-";
 const BATCH_BYTES: usize = 1 << 20;
 
 #[derive(Debug)]
 pub struct Repaired {
-    /// Where the damaged log is kept. `None` if the log was sound.
+    /// Where the damaged log is kept. `None` if the log was intact.
     pub original: Option<PathBuf>,
     pub losses: Vec<Loss>,
-    /// Stand-in names of the domains whose links were saved but whose own records were not.
+    /// Placeholder names of the domains whose links were saved but whose own records were not.
     pub nameless_domains: Vec<Host>,
     pub rewrote_clicks: bool,
     pub after: Findings,
@@ -45,7 +45,7 @@ pub fn repair(data: &Path, now: UnixSecs) -> Result<Repaired, BackupError> {
         Err(BackupError::Folder(OpenError::Damaged { .. })) => {
             let first = segment::list(folder.as_ref())?.last().map_or(1, |last| last + 2);
             let staging = Arc::new(folder.fresh_subfolder(STAGING)?);
-            losses = copy_sound_records(&folder, &staging, first).inspect_err(|_| {
+            losses = copy_intact_records(&folder, &staging, first).inspect_err(|_| {
                 // Half a copy is of no use, and a refused folder must stay as it was.
                 let _ = fs::remove_dir_all(staging.path());
             })?;
@@ -70,7 +70,7 @@ pub fn repair(data: &Path, now: UnixSecs) -> Result<Repaired, BackupError> {
     Ok(Repaired { original, losses, nameless_domains, rewrote_clicks, after })
 }
 
-fn copy_sound_records(
+fn copy_intact_records(
     folder: &Folder,
     staging: &Arc<Folder>,
     first: u64,
@@ -96,7 +96,7 @@ fn copy_sound_records(
     Ok(losses)
 }
 
-/// Gives a name to each domain that lost its own, and leaves behind the codes that may be in use.
+/// Names each domain whose record was lost, and skips the codes and IDs that may be in use.
 fn finish_log(staging: Arc<Folder>, now: UnixSecs) -> Result<Vec<Host>, BackupError> {
     let mut ledger = Ledger::open(staging, Options::default())?;
     let snapshot = ledger.shared().snapshot();
@@ -106,23 +106,22 @@ fn finish_log(staging: Arc<Folder>, now: UnixSecs) -> Result<Vec<Host>, BackupEr
         |id: &DomainId| catalog.domain(*id).is_none() && *id != catalog.default_domain();
     let nameless: BTreeSet<DomainId> =
         snapshot.links().map(|link| link.domain()).filter(is_nameless).collect();
-    let stand_in = |id| {
+    let placeholder = |id| {
         let host = Host::parse(&format!("lost-{id}.invalid")).expect("that is a host name");
         Domain::new(id, host)
     };
-    let domains: Vec<Domain> = nameless.into_iter().map(stand_in).collect();
+    let domains: Vec<Domain> = nameless.into_iter().map(placeholder).collect();
     ledger.append(Batch::of(domains.iter().cloned().map(Meta::Domain)))?;
     ledger.skip_unknown_past(now)?;
     ledger.seal()?;
     Ok(domains.into_iter().map(|domain| domain.host).collect())
 }
 
-/// By hard links, which take no room.
+/// Keeps the damaged segments in a new subfolder, as hard links, which take no space.
 fn keep_original(folder: &Folder, now: UnixSecs) -> Result<PathBuf, OpenError> {
     let mut names = (now..).map(|number| format!("damaged-{number}"));
-    let kept = folder.fresh_subfolder(
-        &names.find(|name| !folder.path().join(name).exists()).unwrap_or_default(),
-    )?;
+    let name = names.find(|name| !folder.path().join(name).exists()).unwrap_or_default();
+    let kept = folder.fresh_subfolder(&name)?;
     for name in segment::list(folder)?.into_iter().map(segment::file_name) {
         let (from, to) = (folder.path().join(&name), kept.path().join(&name));
         let copy = |_| fs::copy(&from, &to).and_then(|_| fs::File::open(&to)?.sync_all());

@@ -13,15 +13,15 @@ use crate::sys::clock::UnixSecs;
 
 const STAGING: &str = "restoring";
 
-/// The folder may exist, but must hold no log. Nothing appears in it until all is verified.
+/// Restores into a folder that holds no log. Nothing appears there until all is verified.
 pub fn restore(file: &Path, data: &Path, now: UnixSecs) -> Result<Summary, BackupError> {
     let folder = Folder::create_and_lock(data)?;
     if !segment::list(&folder)?.is_empty() {
         return Err(BackupError::Occupied(data.into()));
     }
     let staging = Arc::new(folder.fresh_subfolder(STAGING)?);
-    let restored = stage(file, &staging, now).and_then(|summary| {
-        move_up(&staging, &folder).map_err(OpenError::io(data))?;
+    let restored = unpack(file, &staging, now).and_then(|summary| {
+        move_into_place(&staging, &folder).map_err(OpenError::io(data))?;
         Ok(summary)
     });
     // What is left in it is of no use either way.
@@ -29,7 +29,7 @@ pub fn restore(file: &Path, data: &Path, now: UnixSecs) -> Result<Summary, Backu
     restored
 }
 
-fn stage(file: &Path, staging: &Arc<Folder>, now: UnixSecs) -> Result<Summary, BackupError> {
+fn unpack(file: &Path, staging: &Arc<Folder>, now: UnixSecs) -> Result<Summary, BackupError> {
     let summary = archive::read(file, |name, contents| match name.split_once('/') {
         Some((subfolder, name)) => extract(&staging.fresh_subfolder(subfolder)?, name, contents),
         None => extract(staging, name, contents),
@@ -59,8 +59,8 @@ fn extract(folder: &Folder, name: &str, contents: &mut dyn Read) -> Result<(), O
     copy().map_err(OpenError::io(folder.path().join(name)))
 }
 
-/// The log goes last and in order, so that a server refuses to start on half of a restore.
-fn move_up(staging: &Folder, folder: &Folder) -> io::Result<()> {
+/// Moves the files into place: the log last and in order, so that no server starts on half of them.
+fn move_into_place(staging: &Folder, folder: &Folder) -> io::Result<()> {
     let mut names = staging.list()?;
     names.sort_by_key(|name| segment::number_of(name));
     for name in names {

@@ -6,25 +6,25 @@ use std::ops::Range;
 
 use super::BackupError;
 use crate::store::disk::Disk;
-use crate::store::log::batch::{self, Header};
+use crate::store::log::batch::{self, BatchHeader};
 use crate::store::log::{FIRST_SEGMENT, SegmentHeader, segment, stopped};
 use crate::store::record::{
-    CodeRecord, Kind, Meta, format_needed, framed, is_plausible, is_sound, records,
+    CodeRecord, Kind, Meta, format_needed, framed, is_intact, is_plausible, records,
 };
 use crate::store::{FORMAT_VERSION, OpenError};
 use crate::sys::memory::Mapping;
 
-/// Bounds the bytes hashed at each offset of a damaged stretch. No record is near this large.
+/// Bounds the bytes hashed at each offset of a damaged region. No record is nearly this large.
 const RECORD_MAX_BYTES: usize = 32 << 20;
 const CODE_SHOWN_BYTES: usize = 100;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Loss {
-    /// Segments by their numbers.
+    /// Missing segments, by number.
     Files(Range<u64>),
-    /// With what the bytes seem to have been, from the parts that can still be read.
-    Bytes { segment: u64, range: Range<usize>, seemed: Vec<String> },
-    /// Its later part, of unknown length.
+    /// Damaged bytes, with a guess at what they held from the parts that can still be read.
+    Bytes { segment: u64, range: Range<usize>, guesses: Vec<String> },
+    /// The end of a segment, of unknown length.
     End { segment: u64, offset: usize },
 }
 
@@ -38,10 +38,10 @@ impl fmt::Display for Loss {
             Self::Files(Range { start, end }) => {
                 write!(f, "{} to {}: the files are missing", name(start), name(end - 1))
             }
-            Self::Bytes { segment, ref range, ref seemed } => {
+            Self::Bytes { segment, ref range, ref guesses } => {
                 write!(f, "{}: {} bytes at offset {}", name(segment), range.len(), range.start)?;
-                let held = if seemed.is_empty() { "" } else { ", which seem to have held " };
-                write!(f, "{held}{}", seemed.join(", "))
+                let held = if guesses.is_empty() { "" } else { ", which seem to have held " };
+                write!(f, "{held}{}", guesses.join(", "))
             }
             Self::End { segment, offset } => {
                 let name = name(segment);
@@ -51,7 +51,7 @@ impl fmt::Display for Loss {
     }
 }
 
-/// Hands each sound record to `keep`, in order, apart from those about the log's own files.
+/// Passes each intact record to `keep`, in order, except those about the log's own files.
 pub fn salvage(
     disk: &dyn Disk,
     mut keep: impl FnMut(&[u8]) -> Result<(), BackupError>,
@@ -65,14 +65,9 @@ pub fn salvage(
             expected.filter(|expected| expected < number).map(|from| Loss::Files(from..*number)),
         );
         let mut continued = false;
-        let mut scan = Scan {
-            bytes: file.bytes(),
-            salt,
-            segment: *number,
-            offset: segment::HEADER_BYTES,
-            batch_end: segment::HEADER_BYTES,
-            next_sequence: 0,
-        };
+        let (bytes, offset) = (file.bytes(), segment::HEADER_BYTES);
+        let mut scan =
+            Scan { bytes, salt, segment: *number, offset, batch_end: offset, next_sequence: 0 };
         while let Some(record) = scan.next_record(&mut losses) {
             if format_needed(record) > FORMAT_VERSION {
                 let (path, offset) =
@@ -91,8 +86,8 @@ pub fn salvage(
             next.is_some_and(|(_, next)| next.bytes().len() != segment::HEADER_BYTES);
         let ends_early =
             next.is_none() && !continued && scan.next_sequence < stopped::reached(disk, salt)?;
-        if (next_is_used && !continued) || ends_early || file.bytes().len() < scan.batch_end {
-            losses.push(Loss::End { segment: *number, offset: file.bytes().len() });
+        if (next_is_used && !continued) || ends_early || bytes.len() < scan.batch_end {
+            losses.push(Loss::End { segment: *number, offset: bytes.len() });
         }
         losses.extend((continued && next.is_none()).then_some(Loss::Files(number + 1..number + 2)));
         expected = Some(number + 1);
@@ -112,7 +107,7 @@ fn open_all(disk: &dyn Disk) -> Result<Vec<(u64, Mapping)>, OpenError> {
     segment::list(disk)?.into_iter().map(open).collect()
 }
 
-/// Every segment and batch header holds the salt, so it outlives any one of them.
+/// Returns the salt that most headers agree on. All hold it, so it survives damage to some.
 fn find_salt(disk: &dyn Disk, files: &[(u64, Mapping)]) -> Result<u64, OpenError> {
     let mut votes: HashMap<u64, usize> = HashMap::new();
     for (number, file) in files {
@@ -125,7 +120,7 @@ fn find_salt(disk: &dyn Disk, files: &[(u64, Mapping)]) -> Result<u64, OpenError
     if votes.is_empty() {
         let windows = files.iter().flat_map(|(_, file)| file.bytes().windows(batch::HEADER_BYTES));
         windows
-            .filter_map(Header::parse)
+            .filter_map(BatchHeader::parse)
             .for_each(|header| *votes.entry(header.salt).or_default() += 1);
     }
     Ok(votes.into_iter().max_by_key(|(_, count)| *count).map_or(0, |(salt, _)| salt))
@@ -136,7 +131,7 @@ struct Scan<'a> {
     salt: u64,
     segment: u64,
     offset: usize,
-    /// Where the latest sound batch header says that the next one is.
+    /// Where the next batch starts, according to the latest intact batch header.
     batch_end: usize,
     next_sequence: u64,
 }
@@ -158,21 +153,21 @@ impl<'a> Scan<'a> {
         None
     }
 
-    fn header_at(&self, offset: usize) -> Option<Header> {
+    fn header_at(&self, offset: usize) -> Option<BatchHeader> {
         let rest = &self.bytes[offset..];
-        rest.starts_with(&self.salt.to_le_bytes()).then(|| Header::parse(rest))?
+        rest.starts_with(&self.salt.to_le_bytes()).then(|| BatchHeader::parse(rest))?
     }
 
     fn record_at(&self, offset: usize) -> Option<&'a [u8]> {
         let record =
             framed(&self.bytes[offset..]).filter(|record| record.len() <= RECORD_MAX_BYTES)?;
         let is_readable = || CodeRecord::parse(record).is_some() || Meta::decode(record).is_some();
-        let intact = is_plausible(record) && is_sound(record, self.salt);
+        let intact = is_plausible(record) && is_intact(record, self.salt);
         // A newer version's record is no damage, and must not be skipped as such.
         (intact && (is_readable() || format_needed(record) > FORMAT_VERSION)).then_some(record)
     }
 
-    /// `None` if only a batch's header was hit, which holds no change.
+    /// Moves to the next intact header or record. `None` if only a batch header was damaged.
     fn skip_damage(&mut self) -> Option<Loss> {
         let mut start = self.offset;
         let resumes =
@@ -182,8 +177,8 @@ impl<'a> Scan<'a> {
             start += batch::HEADER_BYTES;
         }
         let range = Some(start..self.offset).filter(|range| !range.is_empty())?;
-        let seemed = records(&self.bytes[range.clone()]).filter_map(|(_, record)| describe(record));
-        Some(Loss::Bytes { segment: self.segment, seemed: seemed.collect(), range })
+        let guesses = records(&self.bytes[range.clone()]).filter_map(|(_, it)| describe(it));
+        Some(Loss::Bytes { segment: self.segment, guesses: guesses.collect(), range })
     }
 }
 

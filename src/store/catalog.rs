@@ -1,4 +1,4 @@
-//! Keys and domains: few, and so held whole in memory and copied on change.
+//! API keys and domains. They are few, so all are held in memory and copied on change.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -29,9 +29,9 @@ pub struct Key {
     pub hash: [u8; 32],
     pub owner: String,
     pub role: Role,
-    /// Links a minute.
+    /// How many links it may create in a minute.
     pub rate: Option<u32>,
-    /// Where it may create; `None` is anywhere.
+    /// The domains on which it may create links; `None` means all.
     pub domains: Option<Vec<DomainId>>,
     pub created_at: UnixSecs,
     pub revoked_at: Option<UnixSecs>,
@@ -45,7 +45,7 @@ pub struct Domain {
     pub version: u64,
     pub host: Host,
     pub settings: DomainSettings,
-    /// A deleted domain keeps its number, so that its retired aliases stay so if it comes back.
+    /// A deleted domain keeps its number, so its used aliases stay reserved if it is added again.
     pub deleted: bool,
     /// Encoded fields from a newer version, which every rewrite carries over.
     pub unknown_fields: Vec<u8>,
@@ -80,12 +80,12 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    /// Revoked keys too: see [`Key::revoked_at`].
+    /// Returns the key with this ID, even a revoked one: see [`Key::revoked_at`].
     pub fn key(&self, id: KeyId) -> Option<&Key> {
         self.keys.get(&id)
     }
 
-    /// Revoked keys too.
+    /// Returns all keys, including revoked ones.
     pub fn keys(&self) -> impl Iterator<Item = &Key> {
         self.keys.values()
     }
@@ -103,7 +103,7 @@ impl Catalog {
         self.domains.values().filter(|domain| !domain.deleted)
     }
 
-    /// The domain that has `host`, in the form of a [`Host`], as its name or one of its others.
+    /// Returns the domain with this name or other host. `host` must be normalised, like a [`Host`].
     #[inline]
     pub fn domain_of(&self, host: &[u8]) -> Option<DomainId> {
         self.by_host.get(host).copied()
@@ -120,7 +120,7 @@ impl Catalog {
         self.domains.len() > 1
     }
 
-    pub(super) fn domains_ever(&self) -> impl DoubleEndedIterator<Item = &Domain> {
+    pub(super) fn domains_with_deleted(&self) -> impl DoubleEndedIterator<Item = &Domain> {
         self.domains.values()
     }
 

@@ -23,7 +23,7 @@ impl Transaction {
         Self { changes, now, dry_run: false, idempotency: None }
     }
 
-    /// Whether it is a visit to a limited link.
+    /// Whether it only spends a visit of a link with `max_clicks`. Those have their own queue.
     pub fn is_spend(&self) -> bool {
         matches!(self.changes[..], [Change::Spend { .. }])
     }
@@ -40,7 +40,7 @@ pub enum Committed {
 #[derive(Clone, Debug)]
 pub enum Change {
     Create(Box<Create>),
-    /// Stores `spec`, if the link still has this ID and version.
+    /// Replaces the stored link's `spec`, if it still has this ID and version.
     Replace(Box<Link>),
     /// Deletes the link, if it still has this ID and version.
     Delete {
@@ -49,7 +49,7 @@ pub enum Change {
         id: LinkId,
         version: u64,
     },
-    /// Takes one visit of a link, if it still has this ID and is live.
+    /// Spends one of a link's `max_clicks`, if the link still has this ID and is live.
     Spend {
         domain: DomainId,
         code: Code,
@@ -81,7 +81,7 @@ pub struct Create {
     pub if_exists: IfExists,
     /// Replace the link that has the alias, keeping its ID and clicks.
     pub overwrite: Option<Overwrite>,
-    /// May remake and overwrite others' links, and blocked ones.
+    /// Whether the caller may reuse or overwrite the aliases of other owners and of blocked links.
     pub admin: bool,
 }
 
@@ -104,6 +104,8 @@ pub struct Overwrite {
     pub keep_created_at: bool,
     pub keep_blocked: bool,
 }
+
+pub(super) type ChangeResult = Result<Outcome, Refusal>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -193,7 +195,7 @@ pub enum Unavailable {
     /// The one case in which a refused change may be there after the restart.
     #[error("the disk failed to sync ({0}), so changes are refused until the server is restarted")]
     ReadOnly(Arc<str>),
-    /// Its text says whether the change may have been made all the same.
+    /// The cluster's database failed. The text says whether the change may have been made anyway.
     #[error("{0}")]
     Cluster(Arc<str>),
     #[error("the change needs format 2, and old nodes are still running: upgrade them")]

@@ -25,7 +25,7 @@ impl Permutation {
         Self(FF1::new(key, DIGITS.len() as u32).expect("62 is a radix of FF1"))
     }
 
-    /// For a counter below [`CODE_SPACE`].
+    /// Returns the code for a counter, which must be below [`CODE_SPACE`].
     pub fn code(&self, counter: u64) -> Code {
         let digit = |place: usize| (counter / 62u64.pow((LENGTH - 1 - place) as u32) % 62) as u16;
         let plain = FlexibleNumeralString::from((0..LENGTH).map(digit).collect::<Vec<_>>());
@@ -39,7 +39,7 @@ impl Permutation {
 /// The counter values that were ever reserved.
 #[derive(Clone, Default)]
 pub struct UsedCodes {
-    /// Ends by starts. No two touch.
+    /// Each block's end, keyed by its start. Adjacent blocks are merged.
     blocks: BTreeMap<u64, u64>,
     /// The end of the latest block.
     next: u64,
@@ -65,7 +65,7 @@ impl UsedCodes {
         self.next
     }
 
-    /// Blocks that, added in this order, give the same state.
+    /// Returns blocks that rebuild this state when they are added in order.
     pub fn blocks(&self) -> impl Iterator<Item = Range<u64>> {
         self.blocks
             .iter()
@@ -144,9 +144,9 @@ mod tests {
         assert_eq!(used.reserve(), 5000..9096);
         used.add(CODE_SPACE - 10..CODE_SPACE - 10);
         assert_eq!(used.reserve(), CODE_SPACE - 10..CODE_SPACE);
-        let mut restated = UsedCodes::default();
-        used.blocks().for_each(|block| restated.add(block));
-        assert_eq!(restated.reserve(), 4096..5000);
-        assert_eq!(restated.reserve(), 9096..13192);
+        let mut rebuilt = UsedCodes::default();
+        used.blocks().for_each(|block| rebuilt.add(block));
+        assert_eq!(rebuilt.reserve(), 4096..5000);
+        assert_eq!(rebuilt.reserve(), 9096..13192);
     }
 }

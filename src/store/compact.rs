@@ -6,9 +6,9 @@
 use super::Unavailable;
 use super::index::Index;
 use super::log::{Batch, Position, Segment, batch, segment};
-use super::record::{CodeRecord, Meta, framed, is_sound};
+use super::record::{CodeRecord, Meta, framed, is_intact};
 
-/// A change waits for one step at most.
+/// How much of a segment one step reads. A change waits for one step at most.
 const STEP_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug)]
@@ -20,7 +20,7 @@ pub struct Compacted {
 pub struct Compaction {
     /// The first segment that stays.
     keep_from: u64,
-    /// The next record in the oldest segment, and the end of its batch.
+    /// The offset of the next record in the oldest segment, and the end of its batch.
     offset: usize,
     batch_end: usize,
 }
@@ -38,19 +38,18 @@ impl Compaction {
         self.offset == segment::HEADER_BYTES
     }
 
-    /// The next records to append, and whether the segment may go after that.
+    /// Returns the next live records to append, and whether the segment can then be deleted.
     pub fn step(&mut self, oldest: &Segment, index: &Index) -> Result<(Batch, bool), Unavailable> {
         let (number, end) = (oldest.header.number, oldest.bytes().len());
         let stop = end.min(self.offset + STEP_BYTES);
         oldest.mapping.read_ahead(self.offset, 2 * STEP_BYTES);
         let mut live = Batch::default();
         while self.offset < stop {
-            // A record that rotted since the start must not get a fresh checksum.
+            // A record that was damaged since the start must not get a fresh checksum.
             let (position, record) = self.next_record(oldest).ok_or_else(|| {
                 let (name, offset) = (segment::file_name(number), self.offset);
-                Unavailable::Write(
-                    format!("{name} is damaged at offset {offset}: run shorthop check").into(),
-                )
+                let cause = format!("{name} is damaged at offset {offset}: run shorthop check");
+                Unavailable::Write(cause.into())
             })?;
             if is_live(record, position, index) {
                 live.out().extend_from_slice(record);
@@ -71,20 +70,18 @@ impl Compaction {
         }
         let record = framed(&segment.bytes()[self.offset..self.batch_end])?;
         let position = Position::new(segment.header.number, self.offset);
-        is_sound(record, segment.header.salt).then(|| {
+        is_intact(record, segment.header.salt).then(|| {
             self.offset += record.len();
             (position, record)
         })
     }
 }
 
-/// Keys, domains, secrets and used codes were restated when the compaction began.
+/// Whether compaction must copy this record. Metadata is written from memory instead.
 pub(super) fn is_live(record: &[u8], position: Position, index: &Index) -> bool {
     if let Some(record) = CodeRecord::parse(record) {
-        return index
-            .exact
-            .candidates(index.seeds.code(record.domain(), record.code()))
-            .any(|at| at == position);
+        let hash = index.seeds.code(record.domain(), record.code());
+        return index.exact.candidates(hash).any(|at| at == position);
     }
     match Meta::decode(record) {
         Some(Meta::Receipt(receipt)) => {

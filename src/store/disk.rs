@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::OpenError;
 
 /// io_uring can keep a dead process's files, and so its lock, for a moment.
-const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 pub const TEMPORARY_SUFFIX: &str = ".tmp";
 
 /// One folder. A change of its names is durable only after [`Disk::sync_folder`].
@@ -24,7 +24,7 @@ pub trait Disk: Send + Sync {
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, name: &str) -> io::Result<()>;
     fn sync_folder(&self) -> io::Result<()>;
-    /// `None` if it is not known.
+    /// Returns the free space, if it is known.
     fn free_bytes(&self) -> Option<u64> {
         None
     }
@@ -35,7 +35,7 @@ pub trait File: Send {
     fn write_at(&mut self, bytes: &[u8], offset: u64) -> io::Result<()>;
     fn truncate(&mut self, length: u64) -> io::Result<()>;
     fn sync(&mut self) -> io::Result<()>;
-    /// For reading and mapping only.
+    /// Returns the underlying file, for reading and mapping only.
     fn contents(&self) -> &fs::File;
 }
 
@@ -77,21 +77,21 @@ impl Folder {
         Self::lock(path)
     }
 
-    /// A new, empty folder inside this one, in place of any of that name.
+    /// Makes a new, empty folder inside this one, replacing any of that name.
     pub fn fresh_subfolder(&self, name: &str) -> Result<Self, OpenError> {
         let path = self.path.join(name);
         if path.exists() {
             fs::remove_dir_all(&path).map_err(OpenError::io(&path))?;
         }
         let folder = Self::create_and_lock(&path)?;
-        self.adopt(&folder.handle).map_err(OpenError::io(path))?;
+        self.inherit_owner(&folder.handle).map_err(OpenError::io(path))?;
         Ok(folder)
     }
 
-    /// The lock is on the folder itself, so taking it writes nothing.
+    /// Locks an existing folder. The lock is on the folder itself, so taking it writes nothing.
     pub fn lock(path: &Path) -> Result<Self, OpenError> {
         let handle = fs::File::open(path).map_err(OpenError::io(path))?;
-        let deadline = Instant::now() + LOCK_PATIENCE;
+        let deadline = Instant::now() + LOCK_TIMEOUT;
         loop {
             match handle.try_lock() {
                 Ok(()) => return Ok(Self { path: path.into(), handle }),
@@ -102,8 +102,8 @@ impl Folder {
         }
     }
 
-    /// What root makes in the service's folder, in a repair or restore, must stay the service's.
-    fn adopt(&self, file: &fs::File) -> io::Result<()> {
+    /// Gives a file made by root to the folder's owner, so the service can use it after a repair.
+    fn inherit_owner(&self, file: &fs::File) -> io::Result<()> {
         let (folder, made) = (self.handle.metadata()?, file.metadata()?);
         if made.uid() == 0 && folder.uid() != 0 {
             fchown(file, Some(folder.uid()), Some(folder.gid()))?;
@@ -112,7 +112,7 @@ impl Folder {
     }
 }
 
-/// Each new folder is synced in its parent, or a crash could take it away with all its links.
+/// Creates a folder and syncs its parents, or a crash could take it away with all its links.
 fn create_folder(path: &Path) -> io::Result<()> {
     let path = std::path::absolute(path)?;
     let absent = path.ancestors().take_while(|folder| !folder.exists()).count();
@@ -134,7 +134,7 @@ impl Disk for Folder {
         let mut options = OpenOptions::new();
         options.read(true).write(true).create(true).truncate(true).mode(0o600);
         let file = options.open(self.path.join(name))?;
-        self.adopt(&file)?;
+        self.inherit_owner(&file)?;
         Ok(Box::new(file))
     }
 

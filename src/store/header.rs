@@ -1,4 +1,4 @@
-//! How every file of ours starts: a magic number, a format version, some numbers and a checksum.
+//! The header of every data file: a magic number, a format version, some numbers and a checksum.
 
 use std::path::Path;
 

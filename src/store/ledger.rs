@@ -1,4 +1,4 @@
-//! The store without its thread: open, commit, compact and close, with time as an argument.
+//! The store without its thread: it opens, commits, compacts and seals the log when it is told to.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,11 +9,11 @@ use super::decide::{decide, name_default_domain};
 use super::disk::Disk;
 use super::index::Index;
 use super::index::replay::replay;
-use super::log::recover::{Recovered, missing, recover};
+use super::log::recover::{RecoveredLog, missing, recover};
 use super::log::{Batch, FIRST_SEGMENT, Log};
+use super::overlay::Overlay;
 use super::record::{Meta, Secrets};
 use super::shared::Shared;
-use super::stage::Stage;
 use super::{Change, Committed, DiskState, OpenError, Options, Snapshot, Transaction, Unavailable};
 use crate::link::{Code, LinkId};
 use crate::sys::clock::{UnixSecs, unix_now};
@@ -23,7 +23,7 @@ use crate::sys::random;
 const GROUP_BYTES: usize = 1 << 20;
 const COMPACTION_MARGIN_BYTES: u64 = 256 << 10;
 pub const PURGE_STEP_LINKS: usize = 1000;
-/// 2026-01-01, from which the floor of link IDs after a restore is reckoned.
+/// 2026-01-01. After a restore, the lowest new link ID is computed from the time since then.
 const LINK_ID_EPOCH: UnixSecs = 1_767_225_600;
 
 pub struct Ledger {
@@ -34,10 +34,10 @@ pub struct Ledger {
     counters: Range<u64>,
     options: Options,
     compaction: Option<Compaction>,
-    /// The size of what the latest compaction restated, which is no garbage.
-    restated_bytes: u64,
-    /// A torn write was cut off. If it was damage instead, its codes and IDs are in use.
-    past_unknown: bool,
+    /// The size of the metadata that the latest compaction wrote, which does not count as garbage.
+    metadata_bytes: u64,
+    /// Whether a torn write was cut off. If it was really damage, its codes and IDs are in use.
+    cut_torn_tail: bool,
 }
 
 /// What a folder holds, found without writing to it.
@@ -48,7 +48,7 @@ pub struct Inspection {
 }
 
 impl Ledger {
-    /// Opens a log that decides its own changes.
+    /// Opens the log of a single server, which decides its own changes.
     pub fn open(disk: Arc<dyn Disk>, options: Options) -> Result<Self, OpenError> {
         let mut ledger = Self::open_as_it_is(disk, options)?;
         if ledger.cursor().is_some() {
@@ -60,7 +60,7 @@ impl Ledger {
             ledger.append(Batch::of([Meta::Cursor(None)]))?;
         }
         ledger.set_up()?;
-        // On a full disk this waits for the first change.
+        // If the disk is full, the first change tries again.
         let _ = ledger.skip_torn_past();
         Ok(ledger)
     }
@@ -89,30 +89,29 @@ impl Ledger {
             }
         };
         let mut ledger = Self {
-            past_unknown: !found.tail.torn.is_empty(),
+            cut_torn_tail: !found.tail.torn.is_empty(),
             log: Log::resume(disk, found, options.segment_bytes)?,
             shared: Arc::new(Shared::new(index)),
             permutation: Permutation::new(&random::bytes()),
             counters: 0..0,
             options,
             compaction: None,
-            restated_bytes: 0,
+            metadata_bytes: 0,
         };
         if !ledger.log.is_sealed() {
             // Even on a full disk redirects must be served. The first change tries again.
-            let settled = ledger.log.settle();
-            let _ = ledger.observe(settled);
+            let synced = ledger.log.sync_tail();
+            let _ = ledger.track_disk_state(synced);
         }
         Ok(ledger)
     }
 
-    /// Takes up the log that has been put in the folder in place of this one. Readers move to its
-    /// table when they next look.
+    /// Opens the log that has replaced this one in the folder. Readers switch at their next look-up.
     pub fn reopen(&mut self, disk: Arc<dyn Disk>) -> Result<(), OpenError> {
         let loaded = load(disk.as_ref(), &self.options)?;
         let (found, index) = loaded.ok_or_else(|| missing(disk.as_ref(), FIRST_SEGMENT))?;
         self.log = Log::resume(disk, found, self.options.segment_bytes)?;
-        (self.compaction, self.restated_bytes) = (None, 0);
+        (self.compaction, self.metadata_bytes) = (None, 0);
         self.shared.replace(index);
         Ok(())
     }
@@ -130,8 +129,8 @@ impl Ledger {
         &self.shared
     }
 
-    /// Commits transactions from `waiting` with one write and one sync, until it ends or the group
-    /// is full. Gives a result for each that it took.
+    /// Commits transactions from `waiting` with one write and one sync, until it ends or the group is
+    /// full. Returns a result for each transaction that it took.
     pub fn commit(
         &mut self,
         waiting: impl Iterator<Item = Transaction>,
@@ -140,15 +139,15 @@ impl Ledger {
             return waiting.map(|_| Err(cause.clone())).collect();
         }
         let index = self.shared.index();
-        let mut stage = Stage::new(&index, &self.permutation, self.counters.clone());
+        let mut overlay = Overlay::new(&index, &self.permutation, self.counters.clone());
         let mut results = Vec::new();
         for transaction in waiting {
-            results.push(decide(&mut stage, transaction));
-            if stage.bytes() >= GROUP_BYTES {
+            results.push(decide(&mut overlay, transaction));
+            if overlay.bytes() >= GROUP_BYTES {
                 break;
             }
         }
-        let (batch, counters) = stage.finish();
+        let (batch, counters) = overlay.finish();
         drop(index);
         match self.append(batch) {
             Ok(()) => self.counters = counters,
@@ -175,7 +174,7 @@ impl Ledger {
 
     pub fn wants_compaction(&self) -> bool {
         let status = self.shared.status();
-        let garbage = status.log_bytes.saturating_sub(status.live_bytes + self.restated_bytes);
+        let garbage = status.log_bytes.saturating_sub(status.live_bytes + self.metadata_bytes);
         garbage > status.live_bytes.max(self.options.compact_min_garbage_bytes)
     }
 
@@ -190,11 +189,11 @@ impl Ledger {
         self.check_room()?;
         let codes = self.shared.index().codes;
         let rolled = self.log.roll(self.log.segments().format(), codes);
-        self.observe(rolled)?;
+        self.track_disk_state(rolled)?;
         let keep_from = self.log.segments().newest().header.number;
-        let restated = Batch::of(self.shared.index().restate());
-        self.restated_bytes = restated.bytes().len() as u64;
-        self.append(restated)?;
+        let metadata = Batch::of(self.shared.index().metadata_records());
+        self.metadata_bytes = metadata.bytes().len() as u64;
+        self.append(metadata)?;
         self.compaction = Some(Compaction::new(keep_from));
         Ok(())
     }
@@ -216,21 +215,22 @@ impl Ledger {
             let removed = self.log.remove_oldest();
             let end = self.log.segments().newest().bytes().len();
             self.shared.publish(self.log.segments(), end..end);
-            self.observe(removed)?;
+            self.track_disk_state(removed)?;
         }
         self.compaction = Some(compaction);
         Ok(())
     }
 
-    /// Without room for all that is live in a segment, copying would fill the disk and free nothing.
+    /// Fails without space for a segment's live records: copying would fill the disk and free
+    /// nothing.
     fn check_room(&self) -> Result<(), Unavailable> {
         let oldest_bytes = self.log.segments().oldest().bytes().len() as u64;
         let needed = oldest_bytes.min(self.shared.status().live_bytes) + COMPACTION_MARGIN_BYTES;
         if self.log.has_room(needed) { Ok(()) } else { Err(Unavailable::DiskFull) }
     }
 
-    /// After a restore or a lossy repair, codes and link IDs may have been issued that the log does
-    /// not know. Codes go on from a random place, and IDs from above any that can have been reached.
+    /// Skips the codes and link IDs that may have been issued in a lost part of the log, as after a
+    /// restore or repair. Codes go on from a random counter, and IDs from a safe floor.
     pub fn skip_unknown_past(&mut self, now: UnixSecs) -> Result<(), Unavailable> {
         let counter = random_counter();
         let floor = self.unreached_link_id(now);
@@ -238,16 +238,16 @@ impl Ledger {
         self.append(Batch::of([Meta::CodeBlock(counter..counter), Meta::LinkIdFloor(floor)]))
     }
 
-    /// Due after a torn write was cut off, before codes or IDs are issued and before a clean stop.
+    /// Advances the counters if a torn write was cut off. Call it before a commit or a seal.
     pub fn skip_torn_past(&mut self) -> Result<(), Unavailable> {
-        if self.past_unknown {
+        if self.cut_torn_tail {
             self.skip_unknown_past(unix_now())?;
-            self.past_unknown = false;
+            self.cut_torn_tail = false;
         }
         Ok(())
     }
 
-    /// An ID above any that a lost future of this log can have reached.
+    /// Returns an ID above any that a lost part of this log can have issued.
     pub fn unreached_link_id(&self, now: UnixSecs) -> LinkId {
         let by_time = (now.saturating_sub(LINK_ID_EPOCH) << 16).min(1 << 47);
         by_time.max(self.shared.index().next_link_id + (1 << 16))
@@ -263,14 +263,14 @@ impl Ledger {
         if !batch.is_empty() {
             let codes = self.shared.index().codes;
             let appended = self.log.append(&mut batch, codes);
-            let place = self.observe(appended)?;
+            let place = self.track_disk_state(appended)?;
             self.shared.publish(self.log.segments(), place);
         }
         Ok(())
     }
 
-    /// Notes how the disk is doing, and logs when that changes.
-    fn observe<T>(&self, result: Result<T, Unavailable>) -> Result<T, Unavailable> {
+    /// Records the disk's state from the result of a write, and logs when the state changes.
+    fn track_disk_state<T>(&self, result: Result<T, Unavailable>) -> Result<T, Unavailable> {
         let state = match &result {
             Ok(_) => DiskState::Writable,
             Err(Unavailable::DiskFull) => DiskState::Full,
@@ -286,7 +286,7 @@ impl Ledger {
     }
 }
 
-fn load(disk: &dyn Disk, options: &Options) -> Result<Option<(Recovered, Index)>, OpenError> {
+fn load(disk: &dyn Disk, options: &Options) -> Result<Option<(RecoveredLog, Index)>, OpenError> {
     let Some(found) = recover(disk)? else { return Ok(None) };
     let index = replay(&found.segments, options)?;
     if found.segments.oldest().header.number > index.log_start {

@@ -14,11 +14,11 @@ mod index;
 mod ledger;
 pub mod log;
 mod options;
+mod overlay;
 mod receipt;
 pub mod record;
 mod shared;
 mod snapshot;
-mod stage;
 pub mod upstream;
 mod view;
 mod writer;
@@ -66,7 +66,7 @@ impl Store {
         Self::start(Ledger::open(disk.clone(), options)?, disk, None)
     }
 
-    /// Starts the writer on an open ledger. With an `upstream`, that decides every change.
+    /// Starts the writer thread. In a cluster, `upstream` decides every change.
     pub fn start(
         ledger: Ledger,
         disk: Arc<dyn Disk>,

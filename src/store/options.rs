@@ -13,7 +13,7 @@ pub struct Options {
     pub segment_bytes: usize,
     /// Compaction starts by itself once the log's garbage passes both this and its live bytes.
     pub compact_min_garbage_bytes: u64,
-    /// Each shard of the table has two to this power slots. 18 fills one huge page.
+    /// Each shard of the table has 2^`shard_bits` slots. With 18, a shard fills one huge page.
     pub shard_bits: u32,
 }
 

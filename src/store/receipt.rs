@@ -7,7 +7,7 @@ use crate::limits::RECEIPT_LIFE_SECS;
 use crate::link::{Code, DomainId, LinkId};
 use crate::sys::clock::UnixSecs;
 
-/// Names a request, so that its retry changes nothing.
+/// Identifies a request, so that its retry changes nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Idempotency {
     /// A hash of the caller and their `Idempotency-Key`.
@@ -56,6 +56,6 @@ pub enum ErrorKind {
     Unavailable,
 }
 
-pub(super) fn is_honoured(at: UnixSecs, now: UnixSecs) -> bool {
+pub(super) fn is_unexpired(at: UnixSecs, now: UnixSecs) -> bool {
     now <= at.saturating_add(RECEIPT_LIFE_SECS)
 }

@@ -1,4 +1,4 @@
-//! What the writer shares with threads that are not workers, behind a lock.
+//! The index behind its lock: the writer publishes to it, and threads that may block read it.
 
 use std::collections::VecDeque;
 use std::ops::{ControlFlow, Range};
@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
-use super::index::digest::digest;
+use super::index::prepare::prepare;
 use super::index::{Index, link_at};
 use super::log::Segments;
 use super::{LinkRef, Reader, Receipt, Snapshot, View};
@@ -69,10 +69,10 @@ impl Shared {
         RwLockReadGuard::map(self.state.read(), |state| &state.index)
     }
 
-    /// Shows readers the log as `segments`, and the durable batch at `place` in the newest.
+    /// Applies the durable batch at `place` in the newest of `segments`, and shows it to readers.
     pub(super) fn publish(&self, segments: &Arc<Segments>, place: Range<usize>) {
         let seeds = self.index().seeds;
-        let entries = digest(segments.newest(), place.clone(), seeds);
+        let entries = prepare(segments.newest(), place.clone(), seeds);
         let entries = entries.expect("the log does not read back as it was written");
         let mut deleted = Vec::new();
         let mut state = self.state.write();
@@ -88,7 +88,7 @@ impl Shared {
         }
     }
 
-    /// Shows readers another log. A link that it lacks counts as deleted.
+    /// Switches readers to the index of another log. A link that it lacks counts as deleted.
     pub(super) fn replace(&self, index: Index) {
         let mut state = self.state.write();
         state.applied_bytes = index.segments.newest().bytes().len();
@@ -118,7 +118,7 @@ impl Shared {
         }
     }
 
-    /// Frees the views that every reader has left, here and not on a worker.
+    /// Frees the views that no reader holds any more, so that no worker has to unmap them.
     pub(super) fn free_old_views(&self) {
         let mut retired = self.retired.lock();
         while retired.pop_front_if(|view| Arc::strong_count(view) == 1).is_some() {}
@@ -128,7 +128,7 @@ impl Shared {
         self.state.write().index.forget_old_receipts(now);
     }
 
-    /// Gives the state before.
+    /// Returns the previous state.
     pub(super) fn set_disk_state(&self, state: DiskState) -> DiskState {
         std::mem::replace(&mut self.disk.lock(), state)
     }
@@ -223,7 +223,7 @@ impl Shared {
 }
 
 impl Drop for Shared {
-    /// Oldest first and one at a time, as dropping a long chain at once would recurse.
+    /// Drops the views oldest first and one at a time, as dropping a long chain would recurse.
     fn drop(&mut self) {
         while self.retired.get_mut().pop_front().is_some() {}
     }

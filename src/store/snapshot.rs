@@ -51,7 +51,7 @@ impl Snapshot {
         link_at(&self.segments, self.by_id.get(id)?)
     }
 
-    /// First added first.
+    /// Returns the links, oldest first.
     pub fn links(&self) -> impl DoubleEndedIterator<Item = LinkRef<'_>> {
         self.by_id.positions().filter_map(|position| link_at(&self.segments, position))
     }

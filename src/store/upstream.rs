@@ -1,8 +1,8 @@
-//! What the store offers to a journal that several stores share.
+//! What the store offers to a cluster, whose nodes share one journal in a database.
 //!
-//! Changes are decided by the usual rules, but on trial: nothing is written, and every fact that
-//! the rules look at is noted. The journal takes the records only if those facts still hold. They
-//! come back into the log, like those of any other node, through [`Ledger::append`].
+//! Changes are decided by the usual rules, but speculatively: nothing is written, and everything that
+//! the rules read is tracked. The journal accepts the records only if none of that has changed. They
+//! then come back into the log, like those of any other node, through [`Ledger::append`].
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -13,31 +13,31 @@ use crossbeam::channel::Receiver;
 
 use super::decide::decide;
 use super::log::{Batch, Position, batch, segment};
+use super::overlay::{Overlay, SpeculationContext};
+pub use super::overlay::{PROVISIONAL_IDS, Read};
 use super::record::{Cursor, Secrets, records};
-use super::stage::{Notes, Stage};
-pub use super::stage::{PROVISIONAL_IDS, Read};
 use super::{Committed, Ledger, Permutation, Transaction, Unavailable, compact};
 use crate::link::LinkId;
 
 pub type Results = Vec<Result<Committed, Unavailable>>;
 
-/// A shared journal. The writer's thread calls it.
+/// A cluster's journal, as the writer thread uses it.
 pub trait Upstream: Send {
-    /// As [`Ledger::commit`].
+    /// Like [`Ledger::commit`], but through the journal.
     fn commit(
         &mut self,
         ledger: &mut Ledger,
         waiting: &mut dyn Iterator<Item = Transaction>,
     ) -> Results;
 
-    /// Takes in the journal's news, if that is due.
+    /// Appends the journal's new records to the log, if it is time to ask for them.
     fn follow(&mut self, ledger: &mut Ledger);
 
-    /// When that is next due, and a channel that is ready if it is wanted sooner.
+    /// Returns when to follow next, and a channel that becomes ready if that is needed sooner.
     fn next_follow(&self) -> (Instant, &Receiver<()>);
 }
 
-/// What would come of some transactions.
+/// The results and records that some transactions would have, and what those depend on.
 pub struct Trial {
     pub results: Results,
     pub reads: HashSet<Read>,
@@ -69,30 +69,31 @@ impl Ledger {
         (index.next_link_id, index.used_codes.next())
     }
 
-    /// Decides `transactions` as if the log also had the records in `known`.
+    /// Decides `transactions` as if the log also had the records in `fetched`.
     pub fn trial(
         &self,
         transactions: &[Transaction],
-        known: &[Vec<u8>],
+        fetched: &[Vec<u8>],
         counters: Range<u64>,
     ) -> Trial {
         let index = self.shared().index();
         let secrets = index.secrets.expect("a followed journal has its secrets");
         let permutation = Permutation::new(&secrets.codes);
-        let notes = Notes { known, reads: RefCell::default() };
-        let mut stage = Stage::new(&index, &permutation, counters).on_trial(&notes);
-        let known_bytes = stage.bytes();
-        let results = transactions.iter().map(|each| decide(&mut stage, each.clone())).collect();
-        let new_links = stage.next_link_id() - PROVISIONAL_IDS;
-        let (mut batch, counters) = stage.finish();
-        let records = batch.out().split_off(known_bytes);
-        Trial { results, reads: notes.reads.into_inner(), records, new_links, counters }
+        let speculation = SpeculationContext { fetched, reads: RefCell::default() };
+        let mut overlay =
+            Overlay::new(&index, &permutation, counters).for_speculation(&speculation);
+        let fetched_bytes = overlay.bytes();
+        let results = transactions.iter().map(|each| decide(&mut overlay, each.clone())).collect();
+        let new_links = overlay.next_link_id() - PROVISIONAL_IDS;
+        let (mut batch, counters) = overlay.finish();
+        let records = batch.out().split_off(fetched_bytes);
+        Trial { results, reads: speculation.reads.into_inner(), records, new_links, counters }
     }
 
     /// Visits the records that compaction would keep, until `visit` fails.
     pub fn visit_live<E>(&self, mut visit: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
         let index = self.shared().index();
-        let metadata = Batch::of(index.restate());
+        let metadata = Batch::of(index.metadata_records());
         metadata.records().try_for_each(&mut visit)?;
         for segment in index.segments.all() {
             for (_, place) in batch::batches(segment.bytes(), segment::HEADER_BYTES) {

@@ -24,7 +24,7 @@ pub struct View {
     pub(super) next: OnceLock<Arc<View>>,
 }
 
-/// A look-up whose memory is on its way into the cache.
+/// The hash of a look-up whose slot is being prefetched.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Hint(u64);
 
@@ -54,7 +54,7 @@ impl View {
         self.folded.is_some()
     }
 
-    /// The first step of prefetching a look-up. Take it for many codes before the second.
+    /// Prefetches a look-up's slot. Call it for many codes before [`View::prefetch_record`].
     #[inline]
     pub fn prefetch_slot(&self, domain: DomainId, code: &[u8]) -> Hint {
         let hash = self.seeds.code(domain, code);
@@ -62,7 +62,7 @@ impl View {
         Hint(hash)
     }
 
-    /// The second step: the three cache lines that hold a typical record's code and target.
+    /// Prefetches the three cache lines that hold a typical record's code and target.
     #[inline]
     pub fn prefetch_record(&self, hint: Hint) {
         let position = self.exact.candidates(hint.0).next();
@@ -71,7 +71,7 @@ impl View {
         }
     }
 
-    /// The link with exactly this code, or what is left of it after a delete.
+    /// Returns the link with exactly this code, or its tombstone.
     #[inline]
     pub fn find_code(&self, domain: DomainId, code: &[u8]) -> Option<CodeRecord<'_>> {
         self.exact
@@ -96,7 +96,7 @@ pub(super) fn folds_to(code: &[u8], folded: &[u8]) -> bool {
     if code.is_ascii() { code.eq_ignore_ascii_case(folded) } else { fold(code) == folded }
 }
 
-/// One thread's hold on the current view.
+/// One thread's handle on the current view.
 #[derive(Clone)]
 pub struct Reader(Arc<View>);
 
@@ -105,8 +105,8 @@ impl Reader {
         Self(view)
     }
 
-    /// A view with every change acknowledged so far, for the price of one load. An idle worker
-    /// must call it now and then, so that old views can be freed.
+    /// Returns a view with every change acknowledged so far, for the price of one load. An idle
+    /// worker must call it now and then, so that old views can be freed.
     #[inline]
     pub fn view(&mut self) -> &View {
         while let Some(next) = self.0.next.get() {

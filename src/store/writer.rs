@@ -1,5 +1,5 @@
-//! The one thread that writes: the local journal. It commits whatever waits as one group, and
-//! between groups takes small steps of compaction and purging.
+//! The one thread that writes. It commits all waiting transactions as one group, and between groups
+//! takes small steps of compaction and purging.
 
 use std::io;
 use std::thread::JoinHandle;
@@ -14,25 +14,25 @@ use super::{Committed, Compacted, Ledger, Transaction, Unavailable};
 use crate::sys::clock::unix_now;
 use crate::sys::metrics;
 
-/// Of each queue.
+/// The capacity of each queue.
 const QUEUE_TRANSACTIONS: usize = 4096;
-/// From each queue. Visits to limited links so get their turn, and no more than their turn.
+/// The most that a group takes from each queue, so that neither can starve the other.
 const GROUP_TRANSACTIONS: usize = 512;
 const COMPACTION_WAITERS: usize = 16;
 const TICK: Duration = Duration::from_millis(500);
 const RECEIPT_SWEEP: Duration = Duration::from_secs(600);
-/// Doubles with each failure up to the second, as an attempt may leave a small segment behind.
+/// The wait doubles with each failure, as an attempt may leave a small segment behind.
 const COMPACTION_RETRY: Duration = Duration::from_secs(30);
 const COMPACTION_RETRY_MAX: Duration = Duration::from_secs(3600);
 
 type Callback = Box<dyn FnOnce(Result<Committed, Unavailable>) + Send>;
 type Job = (Transaction, Callback);
-type Waiter = Sender<Result<Compacted, Unavailable>>;
+type CompactionWaiter = Sender<Result<Compacted, Unavailable>>;
 
 struct Senders {
     changes: Sender<Job>,
     spends: Sender<Job>,
-    compactions: Sender<Waiter>,
+    compactions: Sender<CompactionWaiter>,
 }
 
 pub struct Writer {
@@ -54,7 +54,7 @@ impl Writer {
         let completed =
             metrics::counter("compactions_total", "Completed compactions of the log.", &[]);
         let now = Instant::now();
-        let work = Work {
+        let state = WriterThread {
             ledger,
             upstream,
             changes: waiting_changes,
@@ -69,7 +69,7 @@ impl Writer {
             spends_first: false,
             completed,
         };
-        let thread = std::thread::Builder::new().name("writer".into()).spawn(|| work.run())?;
+        let thread = std::thread::Builder::new().name("writer".into()).spawn(|| state.run())?;
         let senders = RwLock::new(Some(Senders { changes, spends, compactions }));
         Ok(Self { senders, thread: Mutex::new(Some(thread)) })
     }
@@ -85,7 +85,7 @@ impl Writer {
     pub fn stop(&self) {
         drop(self.senders.write().take());
         let mut thread = self.thread.lock();
-        // The last handle can be dropped by an answer, on the writer itself.
+        // A callback may drop the last handle on the writer thread, which cannot join itself.
         if let Some(thread) =
             thread.take().filter(|thread| thread.thread().id() != std::thread::current().id())
         {
@@ -114,14 +114,14 @@ impl Drop for Writer {
     }
 }
 
-struct Work {
+struct WriterThread {
     ledger: Ledger,
     /// Decides the changes in a cluster.
     upstream: Option<Box<dyn Upstream>>,
     changes: Receiver<Job>,
     spends: Receiver<Job>,
-    compactions: Receiver<Waiter>,
-    waiters: Vec<Waiter>,
+    compactions: Receiver<CompactionWaiter>,
+    waiters: Vec<CompactionWaiter>,
     bytes_before: u64,
     next_tick: Instant,
     next_sweep: Instant,
@@ -131,7 +131,7 @@ struct Work {
     completed: metrics::Counter,
 }
 
-impl Work {
+impl WriterThread {
     fn run(mut self) {
         let latency = metrics::histogram(
             "commit_seconds",
@@ -159,7 +159,7 @@ impl Work {
                 self.begin_compaction();
             }
         }
-        // A cluster's database may take many seconds to fail each group.
+        // Commits the rest, but stops at a failure: a database may take seconds to fail each group.
         while self.commit_group() == Some(true) {}
         for (_, done) in self.changes.try_iter().chain(self.spends.try_iter()) {
             done(Err(Unavailable::Stopping));
@@ -182,7 +182,7 @@ impl Work {
         let _ = any.ready_deadline(deadline);
     }
 
-    /// Whether any transaction was committed, or `None` if none was waiting.
+    /// Commits one group. Returns whether any of it succeeded, or `None` if nothing was waiting.
     fn commit_group(&mut self) -> Option<bool> {
         // A group can fill up from one queue, so they take turns to go first.
         self.spends_first = !self.spends_first;
@@ -225,11 +225,11 @@ impl Work {
         }
     }
 
-    /// False once the store is closing.
+    /// Starts a compaction if one is requested. Returns false once the store is closing.
     fn take_compaction_requests(&mut self) -> bool {
         match self.compactions.try_recv() {
             Ok(waiter) => {
-                // Even one under way starts anew, or it would miss what was deleted since it began.
+                // A running compaction starts again, or it would miss what was deleted since.
                 self.waiters.push(waiter);
                 self.begin_compaction();
                 true

@@ -46,7 +46,7 @@ impl Mapping {
         *self.published.get_mut() = length.min(*self.published.get_mut());
     }
 
-    /// Reading ahead suits a scan. For redirects it would fill the cache with links nobody asked for.
+    /// Turns read-ahead on or off. It suits a scan, but for redirects it would waste the page cache.
     pub(crate) fn expect_scan(&self, scan: bool) {
         // Advice is a hint, and all works without it.
         let _ = self.map.advise(if scan { Advice::Sequential } else { Advice::Random });
@@ -59,7 +59,7 @@ impl Mapping {
     }
 }
 
-/// Named so that `tests/interleavings.rs` can run the table on a model checker's atomics.
+/// An alias, so that `tests/interleavings.rs` can run the table on a model checker's atomics.
 pub type Slot = AtomicU64;
 
 /// Zeroed atomic words in anonymous memory, in huge pages if they fill one.

@@ -1,65 +1,64 @@
 //! Deciding changes to keys and domains.
 
 use crate::link::{DomainId, Host, KeyId};
+use crate::store::overlay::Overlay;
 use crate::store::record::Meta;
-use crate::store::stage::Stage;
-use crate::store::{Catalog, Domain, DomainSettings, Key, Outcome, Refusal};
+use crate::store::{Catalog, ChangeResult, Domain, DomainSettings, Key, Outcome, Refusal};
 use crate::sys::clock::UnixSecs;
 
-pub fn add_key(stage: &mut Stage<'_>, key: Key) -> Result<Outcome, Refusal> {
-    if stage.catalog().key(key.id).is_some() {
+pub fn add_key(overlay: &mut Overlay, key: Key) -> ChangeResult {
+    if overlay.catalog().key(key.id).is_some() {
         return Err(Refusal::KeyTaken);
     }
-    stage.put(Meta::Key(key));
+    overlay.put(Meta::Key(key));
     Ok(Outcome::Done)
 }
 
-pub fn revoke_key(stage: &mut Stage<'_>, id: KeyId, now: UnixSecs) -> Result<Outcome, Refusal> {
-    let key =
-        stage.catalog().key(id).filter(|key| key.revoked_at.is_none()).ok_or(Refusal::NotFound)?;
-    stage.put(Meta::Key(Key { revoked_at: Some(now), ..key.clone() }));
+pub fn revoke_key(overlay: &mut Overlay, id: KeyId, now: UnixSecs) -> ChangeResult {
+    let key = overlay.catalog().key(id).filter(|key| key.revoked_at.is_none());
+    let key = key.ok_or(Refusal::NotFound)?;
+    overlay.put(Meta::Key(Key { revoked_at: Some(now), ..key.clone() }));
     Ok(Outcome::Done)
 }
 
 pub fn put_domain(
-    stage: &mut Stage<'_>,
+    overlay: &mut Overlay,
     host: Host,
     settings: DomainSettings,
     version: Option<u64>,
-) -> Result<Outcome, Refusal> {
-    let catalog = stage.catalog();
+) -> ChangeResult {
+    let catalog = overlay.catalog();
     let old = catalog.domains().find(|domain| domain.host == host);
     if version.is_some_and(|version| old.is_none_or(|old| old.version != version)) {
         return Err(if old.is_some() { Refusal::Stale } else { Refusal::NotFound });
     }
     let created = old.is_none();
     let domain = Domain { settings, ..old.map_or_else(|| new_domain(catalog, host), next_version) };
-    if let Some(taken) =
-        domain.hosts().find(|host| owner_of(catalog, host).is_some_and(|id| id != domain.id))
-    {
+    let is_taken = |host: &&Host| domain_with_host(catalog, host).is_some_and(|id| id != domain.id);
+    if let Some(taken) = domain.hosts().find(is_taken) {
         return Err(Refusal::HostTaken(taken.clone()));
     }
-    stage.put(Meta::Domain(domain.clone()));
+    overlay.put(Meta::Domain(domain.clone()));
     Ok(Outcome::Domain { domain, created })
 }
 
-pub fn delete_domain(stage: &mut Stage<'_>, id: DomainId) -> Result<Outcome, Refusal> {
-    let domain = next_version(stage.catalog().domain(id).ok_or(Refusal::NotFound)?);
-    if stage.has_links(id) {
+pub fn delete_domain(overlay: &mut Overlay, id: DomainId) -> ChangeResult {
+    let domain = next_version(overlay.catalog().domain(id).ok_or(Refusal::NotFound)?);
+    if overlay.has_links(id) {
         return Err(Refusal::DomainInUse);
     }
-    if id == stage.catalog().default_domain() {
+    if id == overlay.catalog().default_domain() {
         return Err(Refusal::DefaultDomain);
     }
     let Domain { version, host, .. } = domain;
-    stage.put(Meta::Domain(Domain { version, deleted: true, ..Domain::new(id, host) }));
+    overlay.put(Meta::Domain(Domain { version, deleted: true, ..Domain::new(id, host) }));
     Ok(Outcome::Done)
 }
 
-/// The records that make `host` the name of the default domain. If it is a known domain's, that
-/// one becomes the default; else the default domain is renamed, and its links follow.
+/// Returns the records that make `host` the default domain's name. If a domain has that host, it
+/// becomes the default; otherwise the default domain is renamed, and keeps its links.
 pub fn name_default_domain(catalog: &Catalog, host: &Host) -> Vec<Meta> {
-    let id = owner_of(catalog, host).unwrap_or(catalog.default_domain());
+    let id = domain_with_host(catalog, host).unwrap_or(catalog.default_domain());
     let renamed = match catalog.domain(id) {
         Some(domain) if domain.host == *host => None,
         Some(domain) => {
@@ -76,7 +75,7 @@ pub fn name_default_domain(catalog: &Catalog, host: &Host) -> Vec<Meta> {
     renamed.map(Meta::Domain).into_iter().chain(moved).collect()
 }
 
-fn owner_of(catalog: &Catalog, host: &Host) -> Option<DomainId> {
+fn domain_with_host(catalog: &Catalog, host: &Host) -> Option<DomainId> {
     catalog.domain_of(host.as_str().as_bytes())
 }
 
@@ -85,9 +84,9 @@ fn next_version(domain: &Domain) -> Domain {
 }
 
 fn new_domain(catalog: &Catalog, host: Host) -> Domain {
-    if let Some(deleted) = catalog.domains_ever().find(|domain| domain.host == host) {
+    if let Some(deleted) = catalog.domains_with_deleted().find(|domain| domain.host == host) {
         return next_version(deleted);
     }
-    let id = catalog.domains_ever().next_back().map_or(0, |last| last.id + 1);
+    let id = catalog.domains_with_deleted().next_back().map_or(0, |last| last.id + 1);
     Domain::new(id, host)
 }

@@ -3,79 +3,83 @@
 use crate::limits::REUSE_CANDIDATES_MAX;
 use crate::link::fields::IfExists;
 use crate::link::{Code, DomainId, Limits, Link, LinkId, Spec};
-use crate::store::stage::Stage;
-use crate::store::{Create, LinkRef, Outcome, Overwrite, Refusal};
+use crate::store::overlay::Overlay;
+use crate::store::{ChangeResult, Create, LinkRef, Outcome, Overwrite, Refusal};
 use crate::sys::clock::UnixSecs;
 
-pub fn create(stage: &mut Stage<'_>, create: Create, now: UnixSecs) -> Result<Outcome, Refusal> {
-    stage.catalog().domain(create.domain).ok_or(Refusal::UnknownDomain)?;
-    if let Some(link) = existing(stage, &create, now)? {
+pub fn create(overlay: &mut Overlay, create: Create, now: UnixSecs) -> ChangeResult {
+    overlay.catalog().domain(create.domain).ok_or(Refusal::UnknownDomain)?;
+    if let Some(link) = link_to_reuse(overlay, &create, now)? {
         return Ok(Outcome::Reused(Box::new(link)));
     }
     let code = match &create.alias {
-        Some(alias) => match claim(stage, alias, &create)? {
-            Some((old, how)) => return overwrite(stage, old, create.spec, how),
+        Some(alias) => match claim_alias(overlay, alias, &create)? {
+            Some((old, how)) => return overwrite(overlay, old, create.spec, how),
             None => alias.clone(),
         },
-        None => free_code(stage, &create),
+        None => generate_unused_code(overlay, &create),
     };
-    if has_case_conflict(stage, create.domain, &code, &create.spec) {
+    if has_case_conflict(overlay, create.domain, &code, &create.spec) {
         return Err(Refusal::CaseConflict);
     }
     let Create { domain, spec, .. } = create;
-    let link = Link { id: stage.next_link_id(), version: 1, domain, code, spec };
-    stage.put_new_link(&link);
+    let link = Link { id: overlay.next_link_id(), version: 1, domain, code, spec };
+    overlay.put_new_link(&link);
     Ok(Outcome::Created(Box::new(link)))
 }
 
-pub fn replace(stage: &mut Stage<'_>, new: Link) -> Result<Outcome, Refusal> {
-    let old = current(stage, new.domain, &new.code, new.id)?;
+pub fn replace(overlay: &mut Overlay, new: Link) -> ChangeResult {
+    let old = current(overlay, new.domain, &new.code, new.id)?;
     if old.version != new.version {
         return Err(Refusal::Stale);
     }
-    put_next_version(stage, old, new.spec)
+    put_next_version(overlay, old, new.spec)
 }
 
 pub fn delete(
-    stage: &mut Stage<'_>,
+    overlay: &mut Overlay,
     domain: DomainId,
     code: &Code,
     id: LinkId,
     version: u64,
-) -> Result<Outcome, Refusal> {
-    let link = current(stage, domain, code, id)?;
+) -> ChangeResult {
+    let link = current(overlay, domain, code, id)?;
     if link.version != version {
         return Err(Refusal::Stale);
     }
-    stage.put_tombstone(&link);
+    overlay.put_tombstone(&link);
     Ok(Outcome::Done)
 }
 
-/// The link is written again with one more visit spent. It is no edit, so the version stays.
+/// Writes the link again with one more visit spent. That is not an edit, so the version stays.
 pub fn spend(
-    stage: &mut Stage<'_>,
+    overlay: &mut Overlay,
     domain: DomainId,
     code: &Code,
     id: LinkId,
     now: UnixSecs,
-) -> Result<Outcome, Refusal> {
-    let mut link = current(stage, domain, code, id)?;
+) -> ChangeResult {
+    let mut link = current(overlay, domain, code, id)?;
     if !link.spec.is_live(now) {
         return Err(Refusal::NotFound);
     }
     link.spec.limits.spent += 1;
-    stage.rewrite_link(&link);
+    overlay.rewrite_link(&link);
     Ok(Outcome::Done)
 }
 
-fn current(stage: &Stage<'_>, domain: DomainId, code: &Code, id: LinkId) -> Result<Link, Refusal> {
-    let link = stage.find(domain, code.as_bytes()).and_then(|record| record.link());
+fn current(overlay: &Overlay, domain: DomainId, code: &Code, id: LinkId) -> Result<Link, Refusal> {
+    let link = overlay.find(domain, code.as_bytes()).and_then(|record| record.link());
     link.filter(|link| link.id() == id).map(|link| link.to_link()).ok_or(Refusal::NotFound)
 }
 
-/// Applies `if_exists`, and gives the link to reuse.
-fn existing(stage: &Stage<'_>, create: &Create, now: UnixSecs) -> Result<Option<Link>, Refusal> {
-    let same_target = || stage.same_target(create.domain, &create.spec);
+/// Applies `if_exists`, and returns the link to reuse.
+fn link_to_reuse(
+    overlay: &Overlay,
+    create: &Create,
+    now: UnixSecs,
+) -> Result<Option<Link>, Refusal> {
+    let same_target = || overlay.same_target(create.domain, &create.spec);
     match create.if_exists {
         IfExists::Create => Ok(None),
         IfExists::Reject => match same_target().find(|link| link.is_live(now)) {
@@ -89,9 +93,9 @@ fn existing(stage: &Stage<'_>, create: &Create, now: UnixSecs) -> Result<Option<
         }
         IfExists::Reuse => {
             let suits =
-                |link: &LinkRef<'_>| link.is_live(now) && can_stand_for(*link, &create.spec);
+                |link: &LinkRef<'_>| link.is_live(now) && can_be_reused(*link, &create.spec);
             let found = match &create.alias {
-                Some(alias) => stage
+                Some(alias) => overlay
                     .find(create.domain, alias.as_bytes())
                     .and_then(|record| record.link())
                     .filter(suits),
@@ -103,7 +107,7 @@ fn existing(stage: &Stage<'_>, create: &Create, now: UnixSecs) -> Result<Option<
 }
 
 /// Whether a stored link does all that a create asks for, so that it can be reused.
-fn can_stand_for(link: LinkRef<'_>, asked: &Spec) -> bool {
+fn can_be_reused(link: LinkRef<'_>, asked: &Spec) -> bool {
     // Every field is named, so that a new one cannot be forgotten.
     let Spec {
         target,
@@ -131,13 +135,13 @@ fn can_stand_for(link: LinkRef<'_>, asked: &Spec) -> bool {
         && password_hash.as_deref().or(link.password_hash()).is_none()
 }
 
-/// Checks that the caller may have an alias, and gives the link that it would overwrite.
-fn claim(
-    stage: &Stage<'_>,
+/// Checks that the caller may have an alias, and returns the link that it would overwrite.
+fn claim_alias(
+    overlay: &Overlay,
     alias: &Code,
     create: &Create,
 ) -> Result<Option<(Link, Overwrite)>, Refusal> {
-    let Some(record) = stage.find(create.domain, alias.as_bytes()) else { return Ok(None) };
+    let Some(record) = overlay.find(create.domain, alias.as_bytes()) else { return Ok(None) };
     let own = record.owner() == create.spec.owner;
     if own && record.is_blocked() && !create.admin {
         return Err(Refusal::Blocked);
@@ -152,27 +156,22 @@ fn claim(
     }
 }
 
-fn free_code(stage: &mut Stage<'_>, create: &Create) -> Code {
+fn generate_unused_code(overlay: &mut Overlay, create: &Create) -> Code {
     loop {
-        let code = stage.next_code();
-        let unused = stage.find(create.domain, code.as_bytes()).is_none();
-        if unused && !has_case_conflict(stage, create.domain, &code, &create.spec) {
+        let code = overlay.next_code();
+        let unused = overlay.find(create.domain, code.as_bytes()).is_none();
+        if unused && !has_case_conflict(overlay, create.domain, &code, &create.spec) {
             return code;
         }
     }
 }
 
 /// Whether the link would ignore case, and so clash with another that does.
-fn has_case_conflict(stage: &Stage<'_>, domain: DomainId, code: &Code, spec: &Spec) -> bool {
-    spec.flags.ignore_case && stage.has_case_twin(domain, code)
+fn has_case_conflict(overlay: &Overlay, domain: DomainId, code: &Code, spec: &Spec) -> bool {
+    spec.flags.ignore_case && overlay.has_case_variant(domain, code)
 }
 
-fn overwrite(
-    stage: &mut Stage<'_>,
-    old: Link,
-    mut spec: Spec,
-    how: Overwrite,
-) -> Result<Outcome, Refusal> {
+fn overwrite(overlay: &mut Overlay, old: Link, mut spec: Spec, how: Overwrite) -> ChangeResult {
     spec.imported_clicks = old.spec.imported_clicks;
     spec.key_id = old.spec.key_id;
     if how.keep_owner {
@@ -182,16 +181,16 @@ fn overwrite(
     if how.keep_created_at {
         spec.created_at = old.spec.created_at;
     }
-    put_next_version(stage, old, spec)
+    put_next_version(overlay, old, spec)
 }
 
-fn put_next_version(stage: &mut Stage<'_>, old: Link, mut spec: Spec) -> Result<Outcome, Refusal> {
-    if has_case_conflict(stage, old.domain, &old.code, &spec) {
+fn put_next_version(overlay: &mut Overlay, old: Link, mut spec: Spec) -> ChangeResult {
+    if has_case_conflict(overlay, old.domain, &old.code, &spec) {
         return Err(Refusal::CaseConflict);
     }
     // Visits may have been spent since the editor read the link.
     spec.limits.spent = spec.limits.spent.max(old.spec.limits.spent);
     let link = Link { version: old.version + 1, spec, ..old };
-    stage.rewrite_link(&link);
+    overlay.rewrite_link(&link);
     Ok(Outcome::Replaced(Box::new(link)))
 }

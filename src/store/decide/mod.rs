@@ -1,63 +1,64 @@
-//! The rules: whether a change's preconditions hold, and which records it makes.
+//! Decides whether a change's preconditions hold, and which records it makes. Does no I/O.
 
 mod catalog;
 mod links;
 
 pub use self::catalog::name_default_domain;
+use super::overlay::Overlay;
 use super::record::Meta;
-use super::stage::Stage;
-use super::{Change, Committed, Outcome, Receipt, Refusal, Transaction, Unavailable};
+use super::{Change, ChangeResult, Committed, Outcome, Receipt, Transaction, Unavailable};
 use crate::limits::RECEIPTS_MAX;
 use crate::sys::clock::UnixSecs;
 
-pub fn decide(stage: &mut Stage<'_>, transaction: Transaction) -> Result<Committed, Unavailable> {
+pub fn decide(overlay: &mut Overlay, transaction: Transaction) -> Result<Committed, Unavailable> {
     let Transaction { changes, now, dry_run, idempotency } = transaction;
     if dry_run {
-        return Ok(Committed::Decided(decide_all(&mut stage.rehearsal(), changes, now)));
+        return Ok(Committed::Decided(decide_all(&mut overlay.for_dry_run(), changes, now)));
     }
     if let Some(request) = idempotency {
-        if let Some(receipt) = stage.receipt(request.key, now) {
+        if let Some(receipt) = overlay.receipt(request.key, now) {
             return Ok(Committed::Replayed(receipt));
         }
-        if stage.receipt_count() >= RECEIPTS_MAX {
+        if overlay.receipt_count() >= RECEIPTS_MAX {
             return Err(Unavailable::TooManyReceipts);
         }
     }
-    let outcomes = decide_all(stage, changes, now);
+    let outcomes = decide_all(overlay, changes, now);
     // A request that changed nothing may be corrected and sent again under the same key.
     let took_effect =
         outcomes.iter().any(|it| !matches!(it, Outcome::Refused(_) | Outcome::Skipped(_)));
     if let Some(request) = idempotency.filter(|_| took_effect) {
         let rows = outcomes.iter().map(Outcome::receipt_row).collect();
-        stage.put(Meta::Receipt(Receipt { request, at: now, rows }));
+        overlay.put(Meta::Receipt(Receipt { request, at: now, rows }));
     }
     Ok(Committed::Decided(outcomes))
 }
 
-fn decide_all(stage: &mut Stage<'_>, changes: Vec<Change>, now: UnixSecs) -> Vec<Outcome> {
+fn decide_all(overlay: &mut Overlay, changes: Vec<Change>, now: UnixSecs) -> Vec<Outcome> {
     changes
         .into_iter()
-        .map(|change| decide_one(stage, change, now).unwrap_or_else(Outcome::Refused))
+        .map(|change| decide_one(overlay, change, now).unwrap_or_else(Outcome::Refused))
         .collect()
 }
 
-fn decide_one(stage: &mut Stage<'_>, change: Change, now: UnixSecs) -> Result<Outcome, Refusal> {
+fn decide_one(overlay: &mut Overlay, change: Change, now: UnixSecs) -> ChangeResult {
     match change {
-        Change::Create(create) => links::create(stage, *create, now),
-        Change::Replace(link) => links::replace(stage, *link),
+        Change::Create(create) => links::create(overlay, *create, now),
+        Change::Replace(link) => links::replace(overlay, *link),
         Change::Delete { domain, code, id, version } => {
-            links::delete(stage, domain, &code, id, version)
+            links::delete(overlay, domain, &code, id, version)
         }
-        Change::Spend { domain, code, id } => links::spend(stage, domain, &code, id, now),
+        Change::Spend { domain, code, id } => links::spend(overlay, domain, &code, id, now),
         Change::Skip(row) => Ok(Outcome::Skipped(row)),
-        Change::AddKey(key) => catalog::add_key(stage, key),
-        Change::RevokeKey(id) => catalog::revoke_key(stage, id, now),
+        Change::AddKey(key) => catalog::add_key(overlay, key),
+        Change::RevokeKey(id) => catalog::revoke_key(overlay, id, now),
         Change::PutDomain { host, settings, version } => {
-            catalog::put_domain(stage, host, settings, version)
+            catalog::put_domain(overlay, host, settings, version)
         }
-        Change::DeleteDomain(id) => catalog::delete_domain(stage, id),
+        Change::DeleteDomain(id) => catalog::delete_domain(overlay, id),
         Change::NameDefault(host) => {
-            name_default_domain(stage.catalog(), &host).into_iter().for_each(|it| stage.put(it));
+            let records = name_default_domain(overlay.catalog(), &host);
+            records.into_iter().for_each(|meta| overlay.put(meta));
             Ok(Outcome::Done)
         }
     }

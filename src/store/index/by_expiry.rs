@@ -8,7 +8,7 @@ use crate::sys::clock::UnixSecs;
 const BUCKET_BITS: u32 = 16;
 const ID_BITS: u32 = 64 - BUCKET_BITS;
 
-/// Buckets of about 18 hours. Each word is a second within its bucket and an ID.
+/// Buckets of about 18 hours. Each word packs the second within its bucket and a link ID.
 #[derive(Default)]
 pub struct ByExpiry(BTreeMap<u64, BTreeSet<u64>>);
 
@@ -27,10 +27,7 @@ impl ByExpiry {
 
     /// The links that expired at or before `cutoff`, the earliest first.
     pub fn due(&self, cutoff: UnixSecs) -> impl Iterator<Item = LinkId> {
-        let words = self
-            .0
-            .iter()
-            .flat_map(|(number, bucket)| bucket.iter().map(move |word| (number, word)));
+        let words = self.0.iter().flat_map(|(number, set)| set.iter().map(move |it| (number, it)));
         words
             .take_while(move |(number, word)| *number << BUCKET_BITS | *word >> ID_BITS <= cutoff)
             .map(|(_, word)| word & ((1 << ID_BITS) - 1))

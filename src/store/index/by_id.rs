@@ -9,7 +9,7 @@ use crate::store::log::Position;
 const PAGE_BITS: u32 = 10;
 const PAGE_MASK: u64 = (1 << PAGE_BITS) - 1;
 
-/// The links whose IDs differ only in the low bits: those bits and a position in each word, sorted.
+/// The links whose IDs differ only in the low bits. Each word packs those bits and a position.
 #[derive(Clone, Default)]
 pub struct Page(Vec<u64>);
 
@@ -29,7 +29,7 @@ impl ById {
         Some(position_of(page.0[page.search(id).ok()?]))
     }
 
-    /// Many at once, as making sure that no clone shares a page costs more than the rest.
+    /// Adds or moves many links at once, as the copy-on-write check of a page costs the most.
     pub fn put_all(&mut self, links: &[(LinkId, Position)]) {
         for run in links.chunk_by(|one, next| one.0 >> PAGE_BITS == next.0 >> PAGE_BITS) {
             let page = Arc::make_mut(self.pages.entry(run[0].0 >> PAGE_BITS).or_default());
@@ -64,7 +64,7 @@ impl ById {
         self.pages.values().flat_map(|page| page.positions())
     }
 
-    /// The last page that can hold an ID below `before`, and the lowest ID that it can hold.
+    /// Returns the last page that can hold an ID below `before`, with the lowest ID it can hold.
     pub fn page_before(&self, before: LinkId) -> Option<(LinkId, Arc<Page>)> {
         let (number, page) =
             self.pages.range(..=before.checked_sub(1)? >> PAGE_BITS).next_back()?;

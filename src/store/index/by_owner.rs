@@ -1,5 +1,5 @@
-//! Which pages of the index by ID have held a link of which owner, so that an owner's list takes
-//! no longer for other owners' links. Entries stay until the next start: a stale one costs a look.
+//! For each owner, the pages of the ID index that have held a link of theirs, so that a list can skip
+//! other pages. Entries stay until the next start; a stale one only costs reading a page.
 
 use std::collections::BTreeSet;
 
@@ -7,13 +7,13 @@ use super::by_id::page_start;
 use crate::link::LinkId;
 
 /// An owner's hash and a page's lowest ID.
-type Entry = (u32, LinkId);
+type OwnerPage = (u32, LinkId);
 
 #[derive(Default)]
 pub struct ByOwner {
-    entries: BTreeSet<Entry>,
-    /// Links come in runs of one owner, which this spares the search.
-    latest: Option<Entry>,
+    entries: BTreeSet<OwnerPage>,
+    /// The latest entry. Links come in runs of one owner, so this saves most searches.
+    latest: Option<OwnerPage>,
 }
 
 impl ByOwner {

@@ -11,7 +11,7 @@ use crate::sys::memory::prefetch;
 const LISTS: usize = 1 << 12;
 const ID_MASK: u64 = (1 << 48) - 1;
 
-/// Each word is the top of a hash and an ID.
+/// Each word packs the top 16 bits of a hash and a link ID.
 #[derive(Default)]
 struct List {
     words: Vec<u64>,
@@ -25,7 +25,7 @@ pub struct ByTarget(Vec<List>);
 impl ByTarget {
     /// With room for about `links`.
     pub fn with_capacity(links: usize) -> Self {
-        // Three deviations above the mean, as a list that grows leaves a hole in the heap.
+        // Three standard deviations above the mean, as a list that grows leaves a hole in the heap.
         let words = links / LISTS + 3 * (links / LISTS).isqrt();
         let list = |_| List { words: Vec::with_capacity(words), ..List::default() };
         Self((0..LISTS).map(list).collect())
@@ -60,12 +60,12 @@ impl ByTarget {
 }
 
 impl List {
-    /// A link that came back to a target stands here twice, so each removal takes out one word.
+    /// Drops one word for each removal: a link that returned to a target is listed twice.
     fn sweep(&mut self) {
         let mut due: FxHashMap<u64, usize> = FxHashMap::default();
-        std::mem::take(&mut self.removed)
-            .into_iter()
-            .for_each(|word| *due.entry(word).or_default() += 1);
+        for word in std::mem::take(&mut self.removed) {
+            *due.entry(word).or_default() += 1;
+        }
         self.words.retain(|word| {
             due.get_mut(word).filter(|count| **count > 0).map(|count| *count -= 1).is_none()
         });

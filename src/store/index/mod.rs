@@ -5,7 +5,7 @@ mod by_expiry;
 pub mod by_id;
 mod by_owner;
 mod by_target;
-pub mod digest;
+pub mod prepare;
 pub mod replay;
 pub mod table;
 #[cfg(test)]
@@ -20,17 +20,17 @@ use self::by_expiry::ByExpiry;
 use self::by_id::ById;
 use self::by_owner::ByOwner;
 use self::by_target::ByTarget;
-use self::digest::{CodeEntry, Entry};
+use self::prepare::{PreparedCode, PreparedRecord};
 use self::table::{Seeds, Table};
 use super::codes::UsedCodes;
 use super::log::{FIRST_SEGMENT, Position, Segments};
-use super::receipt::is_honoured;
+use super::receipt::is_unexpired;
 use super::record::{CodeRecord, Cursor, LinkRef, Meta, Secrets, framed};
 use super::{Catalog, Options, Receipt};
 use crate::link::{DomainId, LinkId, fold};
 use crate::sys::clock::UnixSecs;
 
-/// How many entries ahead their slots are prefetched.
+/// How many records ahead of the current one their table slots are prefetched.
 const LOOKAHEAD: usize = 16;
 
 pub struct Index {
@@ -44,7 +44,7 @@ pub struct Index {
     /// Kept only if expired links are purged.
     pub by_expiry: Option<ByExpiry>,
     pub links_by_domain: FxHashMap<DomainId, u64>,
-    pub receipts: HashMap<[u8; 16], KeptReceipt>,
+    pub receipts: HashMap<[u8; 16], ReceiptLocation>,
     /// The position and size of each record of an optional kind, by its name.
     pub unknown: HashMap<Vec<u8>, (Position, u64)>,
     pub catalog: Arc<Catalog>,
@@ -54,14 +54,14 @@ pub struct Index {
     pub log_start: u64,
     /// Only in a cluster.
     pub cursor: Option<Cursor>,
-    /// Links and tombstones.
+    /// How many links and tombstones there are.
     pub codes: u64,
     /// The size of the records that compaction would copy.
     pub live_bytes: u64,
     shard_bits: u32,
 }
 
-pub struct KeptReceipt {
+pub struct ReceiptLocation {
     pub position: Position,
     at: UnixSecs,
     bytes: u32,
@@ -93,17 +93,17 @@ impl Index {
         }
     }
 
-    /// Applies records that lie in `self.segments`, and tells `deleted` of each link that ends.
-    pub fn apply(&mut self, entries: Vec<Entry>, mut deleted: impl FnMut(LinkId)) {
-        let mut placed = Vec::with_capacity(entries.len());
-        for (index, entry) in entries.iter().enumerate() {
-            if let Some(Entry::Code(ahead)) = entries.get(index + LOOKAHEAD) {
+    /// Applies records that lie in `self.segments`, and calls `deleted` for each link that ends.
+    pub fn apply(&mut self, prepared: Vec<PreparedRecord>, mut deleted: impl FnMut(LinkId)) {
+        let mut placed = Vec::with_capacity(prepared.len());
+        for (index, entry) in prepared.iter().enumerate() {
+            if let Some(PreparedRecord::Code(ahead)) = prepared.get(index + LOOKAHEAD) {
                 self.exact.prefetch(ahead.code_hash);
                 ahead.link.inspect(|keys| self.by_target.prefetch(keys.target_hash));
             }
             match entry {
-                Entry::Code(entry) => self.apply_code(entry, &mut placed, &mut deleted),
-                Entry::Meta { position, bytes, meta } => self.apply_meta(meta, *position, *bytes),
+                PreparedRecord::Code(entry) => self.apply_code(entry, &mut placed, &mut deleted),
+                PreparedRecord::Meta { at, bytes, meta } => self.apply_meta(meta, *at, *bytes),
             }
         }
         self.by_id.put_all(&placed);
@@ -120,7 +120,7 @@ impl Index {
     }
 
     pub fn receipt(&self, key: [u8; 16], now: UnixSecs) -> Option<Receipt> {
-        let kept = self.receipts.get(&key).filter(|kept| is_honoured(kept.at, now))?;
+        let kept = self.receipts.get(&key).filter(|kept| is_unexpired(kept.at, now))?;
         match Meta::decode(framed(self.segments.from(kept.position)?)?)? {
             Meta::Receipt(receipt) => Some(receipt),
             _ => None,
@@ -128,18 +128,18 @@ impl Index {
     }
 
     pub fn forget_old_receipts(&mut self, now: UnixSecs) {
-        for (_, old) in self.receipts.extract_if(|_, kept| !is_honoured(kept.at, now)) {
+        for (_, old) in self.receipts.extract_if(|_, kept| !is_unexpired(kept.at, now)) {
             self.live_bytes -= u64::from(old.bytes);
         }
         self.receipts.shrink_to(self.receipts.len() * 2);
     }
 
-    /// Records that restate all that the index holds outside its tables.
-    pub fn restate(&self) -> impl Iterator<Item = Meta> {
+    /// Returns records that rebuild the secrets, the catalog, the counters and the cursor.
+    pub fn metadata_records(&self) -> impl Iterator<Item = Meta> {
         let catalog = &self.catalog;
         (self.secrets.map(Meta::Secrets).into_iter())
             .chain(catalog.keys().cloned().map(Meta::Key))
-            .chain(catalog.domains_ever().cloned().map(Meta::Domain))
+            .chain(catalog.domains_with_deleted().cloned().map(Meta::Domain))
             .chain([
                 Meta::DefaultDomain(catalog.default_domain()),
                 Meta::LinkIdFloor(self.next_link_id),
@@ -148,17 +148,17 @@ impl Index {
             .chain(self.cursor.is_some().then(|| Meta::Cursor(self.cursor.clone())))
     }
 
-    /// `placed` holds the links that `by_id` has yet to be told of.
+    /// Applies a link or tombstone. `placed` collects positions, to go into `by_id` together.
     fn apply_code(
         &mut self,
-        new: &CodeEntry,
+        new: &PreparedCode,
         placed: &mut Vec<(LinkId, Position)>,
         deleted: &mut impl FnMut(LinkId),
     ) {
         let old = self.exact.candidates(new.code_hash).find_map(|position| {
             let (old, new) =
                 (record_at(&self.segments, position), record_at(&self.segments, new.position));
-            old.is(new.domain(), new.code()).then(|| CodeEntry::of(old, position, self.seeds))
+            old.is(new.domain(), new.code()).then(|| PreparedCode::of(old, position, self.seeds))
         });
         if let Some(old) = &old {
             self.exact.replace(new.code_hash, old.position, Some(new.position));
@@ -178,7 +178,7 @@ impl Index {
         if self.folded.is_some() || new.link.is_some_and(|keys| keys.ignore_case) {
             self.apply_folded(old, new);
         }
-        self.apply_keys(old, new);
+        self.apply_secondary(old, new);
         if let Some(old) = old.filter(|old| new.link.is_none() || old.id != new.id) {
             self.by_id.put_all(placed);
             placed.clear();
@@ -193,8 +193,8 @@ impl Index {
         *links = *links + u64::from(new.link.is_some()) - u64::from(old.is_some());
     }
 
-    fn apply_folded(&mut self, old: Option<&CodeEntry>, new: &CodeEntry) {
-        let if_folded = |entry: &CodeEntry| entry.link?.ignore_case.then_some(entry.position);
+    fn apply_folded(&mut self, old: Option<&PreparedCode>, new: &PreparedCode) {
+        let if_folded = |entry: &PreparedCode| entry.link?.ignore_case.then_some(entry.position);
         let (was, is) = (old.and_then(if_folded), if_folded(new));
         let Some(either) = was.or(is) else { return };
         let (segments, seeds) = (&self.segments, self.seeds);
@@ -210,15 +210,15 @@ impl Index {
     }
 
     /// Moves a link within the indexes by target and by expiry.
-    fn apply_keys(&mut self, old: Option<&CodeEntry>, new: &CodeEntry) {
-        let target = |entry: &CodeEntry| Some((entry.link?.target_hash, entry.id));
+    fn apply_secondary(&mut self, old: Option<&PreparedCode>, new: &PreparedCode) {
+        let target = |entry: &PreparedCode| Some((entry.link?.target_hash, entry.id));
         let (was, is) = (old.and_then(target), target(new));
         if was != is {
             was.inspect(|(hash, id)| self.by_target.remove(*hash, *id));
             is.inspect(|(hash, id)| self.by_target.insert(*hash, *id));
         }
         if let Some(by_expiry) = &mut self.by_expiry {
-            let expiry = |entry: &CodeEntry| Some((entry.link?.expires_at?, entry.id));
+            let expiry = |entry: &PreparedCode| Some((entry.link?.expires_at?, entry.id));
             old.and_then(expiry).inspect(|(at, id)| by_expiry.remove(*at, *id));
             expiry(new).inspect(|(at, id)| by_expiry.insert(*at, *id));
         }
@@ -233,7 +233,7 @@ impl Index {
             Meta::CodeBlock(block) => self.used_codes.add(block.clone()),
             Meta::LinkIdFloor(id) => self.next_link_id = self.next_link_id.max(*id),
             Meta::Receipt(receipt) => {
-                let kept = KeptReceipt { position, at: receipt.at, bytes: bytes as u32 };
+                let kept = ReceiptLocation { position, at: receipt.at, bytes: bytes as u32 };
                 let old = self.receipts.insert(receipt.request.key, kept);
                 self.live_bytes += bytes as u64;
                 self.live_bytes -= old.map_or(0, |old| u64::from(old.bytes));
@@ -252,7 +252,7 @@ impl Index {
     }
 }
 
-/// For a position that an index holds.
+/// Returns the record at a position that came from an index.
 pub fn record_at(segments: &Segments, position: Position) -> CodeRecord<'_> {
     let record = segments.from(position).and_then(CodeRecord::parse);
     record.expect("the log has changed on disk under the running server: run shorthop check")

@@ -8,13 +8,13 @@ use std::sync::Arc;
 use crossbeam::channel::{Receiver, bounded};
 
 use super::Index;
-use super::digest::digest;
+use super::prepare::prepare;
 use crate::store::log::{Segment, Segments, batch, segment};
 use crate::store::{OpenError, Options};
 
 const PIECE_BYTES: usize = 256 << 10;
 const PIECES_AHEAD_PER_THREAD: usize = 4;
-/// A guess, for the newest segment alone. If it is too large, some shards are split on the way.
+/// Estimates the links in the newest segment. If it is too large, shards are split during replay.
 const TYPICAL_LINK_BYTES: usize = 150;
 
 type Piece<'a> = (&'a Segment, Range<usize>);
@@ -31,18 +31,18 @@ pub fn replay(segments: &Arc<Segments>, options: &Options) -> Result<Index, Open
     let seeds = index.seeds;
     std::thread::scope(|scope| {
         let start_thread = |first| {
-            let (sender, digested) = bounded(PIECES_AHEAD_PER_THREAD);
+            let (sender, prepared) = bounded(PIECES_AHEAD_PER_THREAD);
             let mut own = pieces.iter().skip(first).step_by(threads);
             scope.spawn(move || {
                 own.try_for_each(|(segment, range)| {
-                    sender.send(digest(segment, range.clone(), seeds))
+                    sender.send(prepare(segment, range.clone(), seeds))
                 })
                 .is_ok()
             });
-            digested
+            prepared
         };
-        let digested: Vec<Receiver<_>> = (0..threads).map(start_thread).collect();
-        digested.iter().cycle().map_while(|thread| thread.recv().ok()).try_for_each(|entries| {
+        let prepared: Vec<Receiver<_>> = (0..threads).map(start_thread).collect();
+        prepared.iter().cycle().map_while(|thread| thread.recv().ok()).try_for_each(|entries| {
             index.apply(entries?, |_| {});
             Ok::<_, OpenError>(())
         })
@@ -51,7 +51,7 @@ pub fn replay(segments: &Arc<Segments>, options: &Options) -> Result<Index, Open
     Ok(index)
 }
 
-/// Runs of whole batches.
+/// Splits a segment into runs of whole batches, for the threads to share.
 fn pieces(segment: &Segment) -> impl Iterator<Item = Piece<'_>> {
     let mut start = segment::HEADER_BYTES;
     batch::batches(segment.bytes(), start).filter_map(move |(_, place)| {

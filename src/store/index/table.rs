@@ -25,7 +25,7 @@ static GROWTHS: LazyLock<Counter> = LazyLock::new(|| {
     metrics::counter("table_growths_total", "Shards of the table that were split.", &[])
 });
 
-/// Users choose aliases and targets, so the hashes are secret. They differ at each start.
+/// The secret seed of all hashes, new at each start, so that users cannot choose colliding keys.
 #[derive(Clone, Copy)]
 pub struct Seeds(u64);
 
@@ -56,14 +56,14 @@ struct Shard {
     slots: Slots,
     /// How many top bits its hashes have in common.
     depth: u32,
-    /// Slots that are not empty. Only the writer looks.
+    /// How many slots are not empty. Only the writer reads it.
     used: AtomicUsize,
 }
 
 /// A clone shares the shards, and so sees every later change to a shard until that is split.
 #[derive(Clone)]
 pub struct Table {
-    /// By the top `depth` bits of the hash. A shard of lesser depth stands in it several times.
+    /// Indexed by the top `depth` bits of the hash. A shard of lesser depth appears several times.
     shards: Arc<[Arc<Shard>]>,
     depth: u32,
 }
@@ -152,7 +152,7 @@ impl Shard {
         Self { slots: Slots::new(slots), depth, used: AtomicUsize::new(0) }
     }
 
-    /// Every slot once, from the hash's own.
+    /// Returns every slot once, starting at the one that the hash selects.
     #[inline]
     fn probe(&self, hash: u64) -> impl Iterator<Item = &Slot> {
         let words = self.slots.words();
@@ -181,7 +181,7 @@ fn fill_limit(slots: usize) -> usize {
     slots / 4 * 3
 }
 
-/// From the middle of the hash, as its top picks the shard and its bottom the slot.
+/// Returns a slot's tag: middle bits of the hash, as its top picks the shard and its bottom the slot.
 #[inline]
 fn tag(hash: u64) -> u64 {
     (hash >> 20 | 1) << Position::BITS

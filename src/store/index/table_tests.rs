@@ -1,4 +1,4 @@
-//! The table against a plain map. Apart from it, as `tests/interleavings.rs` includes that file.
+//! The table against a plain map. Not in `table.rs`, which `tests/interleavings.rs` includes.
 
 use std::collections::HashMap;
 

@@ -29,7 +29,7 @@ impl Batch {
         batch
     }
 
-    /// Where to append records.
+    /// Returns the buffer to append records to.
     pub fn out(&mut self) -> &mut Vec<u8> {
         &mut self.0
     }
@@ -51,7 +51,7 @@ impl Batch {
     pub fn finish(&mut self, salt: u64, sequence: u64) -> &[u8] {
         let bytes = &mut self.0;
         let length = (bytes.len() - HEADER_BYTES) as u32;
-        record::stamp(&mut bytes[HEADER_BYTES..], salt);
+        record::fill_checksums(&mut bytes[HEADER_BYTES..], salt);
         bytes[..SEQUENCE_AT].copy_from_slice(&salt.to_le_bytes());
         bytes[SEQUENCE_AT..LENGTH_AT].copy_from_slice(&sequence.to_le_bytes());
         bytes[LENGTH_AT..HEADER_CHECKSUM_AT].copy_from_slice(&length.to_le_bytes());
@@ -64,14 +64,14 @@ impl Batch {
 
 /// A header whose own checksum holds, so that its length can be trusted before its records are.
 #[derive(Clone, Copy, Debug)]
-pub struct Header {
+pub struct BatchHeader {
     pub salt: u64,
     pub sequence: u64,
-    /// With the header.
+    /// The size of the batch, including this header.
     pub length: usize,
 }
 
-impl Header {
+impl BatchHeader {
     #[inline]
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let bytes = bytes.get(..HEADER_BYTES)?;
@@ -84,24 +84,27 @@ impl Header {
 }
 
 /// Whether a whole batch has its checksum.
-pub fn is_sound(batch: &[u8]) -> bool {
+pub fn is_intact(batch: &[u8]) -> bool {
     u64_at(batch, CHECKSUM_AT) == checksum(batch)
 }
 
-/// The batches from `offset` on, up to the first whose header is unsound or whose end is missing.
-pub fn batches(bytes: &[u8], mut offset: usize) -> impl Iterator<Item = (Header, Range<usize>)> {
+/// Returns the batches from `offset` on, up to the first with a bad header or a missing end.
+pub fn batches(
+    bytes: &[u8],
+    mut offset: usize,
+) -> impl Iterator<Item = (BatchHeader, Range<usize>)> {
     std::iter::from_fn(move || {
         let rest = bytes.get(offset..)?;
-        let header = Header::parse(rest).filter(|header| header.length <= rest.len())?;
+        let header = BatchHeader::parse(rest).filter(|header| header.length <= rest.len())?;
         offset += header.length;
         Some((header, offset - header.length..offset))
     })
 }
 
-/// Every sound header with this salt, wherever it lies.
-pub fn find_headers(bytes: &[u8], salt: u64) -> Vec<(usize, Header)> {
+/// Returns every intact header with this salt, at any offset.
+pub fn find_headers(bytes: &[u8], salt: u64) -> Vec<(usize, BatchHeader)> {
     memchr::memmem::find_iter(bytes, &salt.to_le_bytes())
-        .filter_map(|offset| Some((offset, Header::parse(&bytes[offset..])?)))
+        .filter_map(|offset| Some((offset, BatchHeader::parse(&bytes[offset..])?)))
         .collect()
 }
 

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use self::batch::Batch;
-use self::recover::{Recovered, Tail};
+use self::recover::{RecoveredLog, Tail};
 use self::segment::SegmentWriter;
 pub use self::segment::{FIRST_SEGMENT, Position, Segment, SegmentHeader, Segments};
 use super::disk::{Disk, write_whole};
@@ -18,15 +18,15 @@ use super::record::{FORMAT_VERSION, Meta, format_needed};
 use super::{OpenError, Unavailable};
 use crate::sys::random;
 
-/// The writing end.
+/// The log, open for appending.
 pub struct Log {
     disk: Arc<dyn Disk>,
     newest: SegmentWriter,
     segments: Arc<Segments>,
     next_sequence: u64,
     segment_bytes: usize,
-    /// Work on the end of the log that must succeed before anything is appended.
-    unsettled: Option<Tail>,
+    /// What [`Log::sync_tail`] must still do before anything is appended.
+    unsynced_tail: Option<Tail>,
     sealed: bool,
     /// After a failed sync nobody knows what the disk holds, so nothing more is written.
     failed_sync: Option<Unavailable>,
@@ -40,10 +40,10 @@ impl Log {
         SegmentWriter::create(disk, header).map(drop).map_err(OpenError::io(disk.path()))
     }
 
-    /// Takes up a log whose replay went well. Writes nothing yet.
+    /// Opens a replayed log for appending. Writes nothing yet.
     pub fn resume(
         disk: Arc<dyn Disk>,
-        found: Recovered,
+        found: RecoveredLog,
         segment_bytes: usize,
     ) -> Result<Self, OpenError> {
         let newest = found.segments.newest();
@@ -55,7 +55,7 @@ impl Log {
             next_sequence: found.next_sequence,
             segment_bytes,
             sealed: found.tail.sealed && found.tail.torn.is_empty(),
-            unsettled: Some(found.tail),
+            unsynced_tail: Some(found.tail),
             failed_sync: None,
         })
     }
@@ -83,7 +83,7 @@ impl Log {
         if format > FORMAT_VERSION {
             return Err(Unavailable::NewerRecord);
         }
-        self.settle()?;
+        self.sync_tail()?;
         if format > self.segments.format() || self.length() >= self.segment_bytes {
             self.roll(format, codes)?;
         }
@@ -93,18 +93,18 @@ impl Log {
     /// Marks a clean stop, after which damage to the last change cannot pass for a torn write.
     pub fn seal(&mut self) -> Result<(), Unavailable> {
         if !self.sealed {
-            self.settle()?;
+            self.sync_tail()?;
             self.write(&mut Batch::of([Meta::Seal]))?;
             self.sealed = true;
             let salt = self.segments.newest().header.salt;
-            stopped::write(self.disk.as_ref(), salt, self.next_sequence - 1).map_err(refused)?;
+            stopped::write(&*self.disk, salt, self.next_sequence - 1).map_err(write_error)?;
         }
         Ok(())
     }
 
-    /// Begins a new segment. The old one then says so, so that a missing file is noticed.
+    /// Starts a new segment. The old one gets a record that says so, so a missing file is noticed.
     pub fn roll(&mut self, format: u32, codes: u64) -> Result<(), Unavailable> {
-        self.settle()?;
+        self.sync_tail()?;
         if self.length() == segment::HEADER_BYTES && format == self.segments.format() {
             return Ok(());
         }
@@ -115,7 +115,7 @@ impl Log {
         let old = self.segments.newest().header;
         let (number, first_sequence) = (old.number + 1, self.next_sequence + 1);
         let header = SegmentHeader { format, number, first_sequence, codes, salt: old.salt };
-        let next = SegmentWriter::create(self.disk.as_ref(), header).map_err(refused)?;
+        let next = SegmentWriter::create(&*self.disk, header).map_err(write_error)?;
         self.sync_folder()?;
         self.write(&mut Batch::of([Meta::Continued]))?;
         self.newest = next;
@@ -128,25 +128,25 @@ impl Log {
     /// Deletes the oldest segment. The log must already say that it starts after it.
     pub fn remove_oldest(&mut self) -> Result<(), Unavailable> {
         let name = segment::file_name(self.segments.oldest().header.number);
-        self.disk.remove(&name).map_err(refused)?;
+        self.disk.remove(&name).map_err(write_error)?;
         self.segments = Segments::new(self.segments.all()[1..].to_vec());
         self.sync_folder()
     }
 
-    /// Makes the disk hold exactly what was replayed.
-    pub fn settle(&mut self) -> Result<(), Unavailable> {
+    /// Makes the disk hold exactly what readers see: cuts off a torn write, and syncs the rest.
+    pub fn sync_tail(&mut self) -> Result<(), Unavailable> {
         self.failed_sync.clone().map_or(Ok(()), Err)?;
-        let Some(mut tail) = self.unsettled.take() else { return Ok(()) };
-        self.settle_tail(&mut tail).inspect_err(|_| self.unsettled = Some(tail))
+        let Some(mut tail) = self.unsynced_tail.take() else { return Ok(()) };
+        self.write_tail(&mut tail).inspect_err(|_| self.unsynced_tail = Some(tail))
     }
 
-    fn settle_tail(&mut self, tail: &mut Tail) -> Result<(), Unavailable> {
+    fn write_tail(&mut self, tail: &mut Tail) -> Result<(), Unavailable> {
         if !tail.torn.is_empty() {
-            self.keep_torn(&tail.torn)?;
+            self.save_torn_bytes(&tail.torn)?;
             tail.torn = Vec::new();
         }
         // After a kill or a failed sync, the last batch may exist only in the cache.
-        self.newest.reset(tail.last_batch.clone()).map_err(refused)?;
+        self.newest.reset(tail.last_batch.clone()).map_err(write_error)?;
         self.sync()?;
         if std::mem::take(&mut tail.unused_next) {
             // If it stays, it is ignored at each start and replaced by the next segment.
@@ -155,10 +155,10 @@ impl Log {
         self.sync_folder()
     }
 
-    fn keep_torn(&mut self, torn: &[u8]) -> Result<(), Unavailable> {
+    fn save_torn_bytes(&mut self, torn: &[u8]) -> Result<(), Unavailable> {
         let number = self.segments.newest().header.number;
         let name = format!("torn-{number:08}-{}-{:08x}", self.length(), random::number() as u32);
-        write_whole(self.disk.as_ref(), &name, |file| file.write_at(torn, 0)).map_err(refused)?;
+        write_whole(&*self.disk, &name, |file| file.write_at(torn, 0)).map_err(write_error)?;
         tracing::warn!(
             bytes = torn.len(),
             kept_in = %self.disk.path().join(name).display(),
@@ -174,10 +174,10 @@ impl Log {
             return Err(Unavailable::Write("the change is too large for a segment".into()));
         }
         if let Err(error) = self.newest.write(bytes) {
-            // Cuts back now if it can, and else before the next append.
-            self.unsettled = Some(Tail::default());
-            let _ = self.settle();
-            return Err(refused(error));
+            // Cuts the partial write off now if it can, and otherwise before the next append.
+            self.unsynced_tail = Some(Tail::default());
+            let _ = self.sync_tail();
+            return Err(write_error(error));
         }
         self.sealed = false;
         self.sync()?;
@@ -202,7 +202,7 @@ impl Log {
     }
 }
 
-fn refused(error: io::Error) -> Unavailable {
+fn write_error(error: io::Error) -> Unavailable {
     match error.kind() {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Unavailable::DiskFull,
         _ => Unavailable::Write(error.to_string().into()),

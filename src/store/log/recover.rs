@@ -3,18 +3,18 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::batch::{self, Header};
+use super::batch::{self, BatchHeader};
 use super::segment::{self, FIRST_SEGMENT, Segment, Segments};
 use super::stopped;
 use crate::store::OpenError;
 use crate::store::disk::Disk;
 use crate::store::record::Kind;
 
-/// What a folder holds only after it has held a log, or while it gets one back.
-const SIGNS_OF_A_LOG: [&str; 4] = [stopped::FILE_NAME, "clicks", "analytics", "restoring"];
+/// Files that show that a folder once had a log, or that a restore was interrupted.
+const TRACES_OF_A_LOG: [&str; 4] = [stopped::FILE_NAME, "clicks", "analytics", "restoring"];
 
 /// A log whose chain of batches is whole. Replay verifies the records.
-pub struct Recovered {
+pub struct RecoveredLog {
     pub segments: Arc<Segments>,
     pub next_sequence: u64,
     pub tail: Tail,
@@ -23,31 +23,31 @@ pub struct Recovered {
 /// What the end of the log needs before more is appended.
 #[derive(Default)]
 pub struct Tail {
-    /// The last sound batch, in the newest segment.
+    /// The last intact batch, in the newest segment.
     pub last_batch: Range<usize>,
     /// Whether that batch is a seal.
     pub sealed: bool,
-    /// What follows it: a batch that was never acknowledged.
+    /// The bytes after it: a torn write, which was never acknowledged.
     pub torn: Vec<u8>,
     /// Whether the next segment was begun, but holds nothing.
     pub unused_next: bool,
 }
 
-/// The sound headers at the start of a segment.
+/// The unbroken run of batches at the start of a segment, judged by their headers alone.
 struct Chain {
     last: Range<usize>,
     before_last: Range<usize>,
     next_sequence: u64,
 }
 
-/// `None` if the folder has no log.
-pub fn recover(disk: &dyn Disk) -> Result<Option<Recovered>, OpenError> {
+/// Opens the segments and finds the end of the log. `None` if the folder has no log.
+pub fn recover(disk: &dyn Disk) -> Result<Option<RecoveredLog>, OpenError> {
     let mut segments = open_segments(disk)?;
     let unused_next =
         matches!(&segments[..], [_, .., last] if last.bytes().len() == segment::HEADER_BYTES);
     segments.truncate(segments.len() - usize::from(unused_next));
     for pair in segments.windows(2) {
-        check_full(&pair[0], &pair[1])?;
+        check_continued(&pair[0], &pair[1])?;
     }
     let Some(newest) = segments.last_mut() else { return check_never_used(disk).map(|()| None) };
     let (tail, next_sequence) = find_tail(disk, newest, unused_next)?;
@@ -59,7 +59,7 @@ pub fn recover(disk: &dyn Disk) -> Result<Option<Recovered>, OpenError> {
     }
     newest.mapping.withdraw(tail.last_batch.end);
     let segments = Segments::new(segments.into_iter().map(Arc::new).collect());
-    Ok(Some(Recovered { segments, next_sequence, tail }))
+    Ok(Some(RecoveredLog { segments, next_sequence, tail }))
 }
 
 /// Returns the error for a segment that should exist and does not.
@@ -71,7 +71,7 @@ pub fn missing(disk: &dyn Disk, number: u64) -> OpenError {
 /// A folder that lost its log must not pass for a new one.
 fn check_never_used(disk: &dyn Disk) -> Result<(), OpenError> {
     let names = disk.list().map_err(OpenError::io(disk.path()))?;
-    if names.iter().any(|name| SIGNS_OF_A_LOG.contains(&name.as_str())) {
+    if names.iter().any(|name| TRACES_OF_A_LOG.contains(&name.as_str())) {
         let cause = "the log is missing from a folder that had one";
         let path = disk.path().join(segment::file_name(FIRST_SEGMENT));
         return Err(OpenError::Damaged { path, offset: 0, cause });
@@ -89,12 +89,12 @@ fn open_segments(disk: &dyn Disk) -> Result<Vec<Segment>, OpenError> {
     }
 }
 
-fn check_full(segment: &Segment, next: &Segment) -> Result<(), OpenError> {
+fn check_continued(segment: &Segment, next: &Segment) -> Result<(), OpenError> {
     let chain = Chain::of(segment);
     if chain.last.end != segment.bytes().len()
         || last_kind(segment, &chain) != Some(Kind::Continued)
     {
-        let cause = "a batch is missing or has an unsound header";
+        let cause = "a batch is missing or has a damaged header";
         return Err(segment.damaged(chain.last.end, cause));
     }
     if (next.header.salt, next.header.first_sequence) != (segment.header.salt, chain.next_sequence)
@@ -111,7 +111,7 @@ fn find_tail(
 ) -> Result<(Tail, u64), OpenError> {
     let bytes = segment.bytes();
     let mut chain = Chain::of(segment);
-    if !chain.last.is_empty() && !batch::is_sound(&bytes[chain.last.clone()]) {
+    if !chain.last.is_empty() && !batch::is_intact(&bytes[chain.last.clone()]) {
         chain.drop_last();
     }
     let torn = bytes[chain.last.end..].to_vec();
@@ -123,7 +123,7 @@ fn find_tail(
         if !unused_next {
             return Err(missing(disk, segment.header.number + 1));
         }
-        // It may exist only in the cache, so the change of segment is undone and made anew.
+        // That record may exist only in the page cache, so the roll is undone, to be repeated.
         chain.drop_last();
     }
     let sealed = last_kind(segment, &chain) == Some(Kind::Seal);
@@ -132,7 +132,7 @@ fn find_tail(
 
 /// A batch is begun only once the one before it is synced, so a crash can tear no more than one.
 fn holds_more_than_one_batch(rest: &[u8], salt: u64, sequence: u64) -> bool {
-    Header::parse(rest).is_some_and(|header| header.length < rest.len())
+    BatchHeader::parse(rest).is_some_and(|header| header.length < rest.len())
         || batch::find_headers(rest, salt).iter().any(|(_, header)| header.sequence > sequence)
 }
 

@@ -170,7 +170,7 @@ impl Segments {
         Arc::new(Self { first: all[0].header.number as u16, all })
     }
 
-    /// The published bytes from `position` to the end of its segment.
+    /// Returns the published bytes from `position` to the end of its segment.
     #[inline]
     pub fn from(&self, position: Position) -> Option<&[u8]> {
         let index = ((position.0 >> OFFSET_BITS) as u16).wrapping_sub(self.first);

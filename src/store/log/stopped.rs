@@ -1,7 +1,7 @@
 //! The file `stopped`, which says how far the log had come at its latest clean stop.
 //!
-//! A seal shows damage before it, but not damage that takes the seal too. This witness lies outside
-//! the log. A log only moves on, so the witness stays true, and the log needs it for nothing else.
+//! A seal reveals damage before it, but not damage that destroys the seal too. This file does, as it
+//! lies outside the log. A log only grows, so the file is never wrong, even when it is old.
 
 use std::io;
 
@@ -12,13 +12,13 @@ use crate::store::header::Format;
 pub const FILE_NAME: &str = "stopped";
 const FORMAT: Format<2> = Format { magic: *b"SHOP-END", version: 1 };
 
-/// Says that every batch before `sequence` is durable.
+/// Records that every batch before `sequence` is durable.
 pub fn write(disk: &dyn Disk, salt: u64, sequence: u64) -> io::Result<()> {
     write_whole(disk, FILE_NAME, |file| file.write_at(&FORMAT.encode([salt, sequence]), 0))?;
     disk.sync_folder()
 }
 
-/// The sequence number that the log with this salt is known to have reached, or 0.
+/// Returns the sequence number that the log with this salt is known to have reached, or 0.
 pub fn reached(disk: &dyn Disk, salt: u64) -> Result<u64, OpenError> {
     let bytes = read_whole(disk, FILE_NAME).unwrap_or_default();
     match FORMAT.decode(&bytes, &disk.path().join(FILE_NAME)) {

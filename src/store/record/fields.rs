@@ -1,4 +1,4 @@
-//! Tagged, optional fields: an even tag is followed by a number, an odd one by a length and bytes.
+//! Tagged fields: an even tag is followed by a number, and an odd one by a length and bytes.
 
 use crate::sys::varint;
 
@@ -31,14 +31,14 @@ impl FieldWriter<'_> {
     }
 }
 
-/// A field's value. Its tag says which of the two it has.
+/// A field's value: a number if its tag is even, and bytes if it is odd.
 #[derive(Clone, Copy)]
-pub struct Value<'a> {
+pub struct FieldValue<'a> {
     number: u64,
     bytes: &'a [u8],
 }
 
-impl<'a> Value<'a> {
+impl<'a> FieldValue<'a> {
     pub fn number(self) -> u64 {
         self.number
     }
@@ -52,11 +52,11 @@ impl<'a> Value<'a> {
     }
 }
 
-/// The fields in some bytes, up to the first that is cut short.
+/// Reads the fields in some bytes, up to the first that is cut short.
 #[derive(Clone)]
-pub struct Fields<'a>(&'a [u8]);
+pub struct FieldReader<'a>(&'a [u8]);
 
-impl<'a> Fields<'a> {
+impl<'a> FieldReader<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
         Self(bytes)
     }
@@ -79,19 +79,19 @@ impl<'a> Fields<'a> {
         out
     }
 
-    pub fn all(&self, tag: u8) -> impl Iterator<Item = Value<'a>> + use<'a> {
+    pub fn all(&self, tag: u8) -> impl Iterator<Item = FieldValue<'a>> + use<'a> {
         self.clone().filter(move |field| field.0 == tag).map(|field| field.1)
     }
 
-    pub fn get(&self, tag: u8) -> Option<Value<'a>> {
+    pub fn get(&self, tag: u8) -> Option<FieldValue<'a>> {
         self.all(tag).next()
     }
 
     pub fn number(&self, tag: u8) -> Option<u64> {
-        self.get(tag).map(Value::number)
+        self.get(tag).map(FieldValue::number)
     }
 
-    pub fn small<T: TryFrom<u64>>(&self, tag: u8) -> Option<T> {
+    pub fn narrow<T: TryFrom<u64>>(&self, tag: u8) -> Option<T> {
         self.number(tag)?.try_into().ok()
     }
 
@@ -100,8 +100,8 @@ impl<'a> Fields<'a> {
     }
 }
 
-impl<'a> Iterator for Fields<'a> {
-    type Item = (u8, Value<'a>);
+impl<'a> Iterator for FieldReader<'a> {
+    type Item = (u8, FieldValue<'a>);
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
@@ -111,6 +111,6 @@ impl<'a> Iterator for Fields<'a> {
             0 => &[],
             _ => self.0.split_off(..usize::try_from(number).ok()?)?,
         };
-        Some((tag, Value { number, bytes }))
+        Some((tag, FieldValue { number, bytes }))
     }
 }

@@ -1,9 +1,9 @@
 //! Link and tombstone records, read in place.
 //!
-//! Both start alike, with all that a plain redirect needs in the first bytes. Fields follow the
-//! target, those that rule a visit first.
+//! Both start alike, with all that a plain redirect needs in the first bytes. Tagged fields follow
+//! the target, and those that affect a visit come first.
 
-use super::fields::{FieldWriter, Fields, Value};
+use super::fields::{FieldReader, FieldValue, FieldWriter};
 use super::{FRAME_BYTES, KIND_AT, Kind, frame, framed, u16_at, u32_at, u64_at};
 use crate::link::{
     Code, DomainId, Flags, KeyId, Limits, Link, LinkId, RedirectStatus, Spec, Target,
@@ -30,8 +30,8 @@ const BLOCKED: u8 = 1 << 3;
 const FORWARD_QUERY: u8 = 1 << 4;
 const FORWARD_PATH: u8 = 1 << 5;
 const IGNORE_CASE: u8 = 1 << 6;
-/// Some field up to `LAST_VISIT_TAG` is present.
-const RULED: u8 = 1 << 7;
+/// Set if the record has a field with a tag up to `LAST_VISIT_TAG`.
+const HAS_VISIT_FIELDS: u8 = 1 << 7;
 
 const STARTS_AT: u8 = 2;
 const EXPIRES_AT: u8 = 4;
@@ -103,12 +103,12 @@ impl<'a> CodeRecord<'a> {
         self.0.0
     }
 
-    pub(super) fn fields(self) -> Fields<'a> {
+    pub(super) fn fields(self) -> FieldReader<'a> {
         self.0.fields()
     }
 }
 
-/// A link, where it lies in the log. No method but [`LinkRef::to_link`] allocates.
+/// A link's record, borrowed from the log. No method but [`LinkRef::to_link`] allocates.
 #[derive(Clone, Copy, Debug)]
 pub struct LinkRef<'a>(&'a [u8]);
 
@@ -123,13 +123,13 @@ impl<'a> LinkRef<'a> {
         u32_at(self.0, DOMAIN_AT)
     }
 
-    /// UTF-8.
+    /// Returns the code, which is UTF-8.
     #[inline]
     pub fn code(self) -> &'a [u8] {
         &self.0[CODE_AT..self.target_at()]
     }
 
-    /// Printable ASCII.
+    /// Returns the target, which is printable ASCII.
     #[inline]
     pub fn target(self) -> &'a [u8] {
         &self.0[self.target_at()..self.fields_at()]
@@ -148,8 +148,8 @@ impl<'a> LinkRef<'a> {
         }
     }
 
-    /// True for an active link with every default option, no rule and no password: a 302 to
-    /// its target is all there is to do.
+    /// Whether the link is active, with default flags, no limit and no password, so that a 302 to its
+    /// target is the whole answer.
     #[inline]
     pub fn is_plain(self) -> bool {
         self.0[FLAGS_AT] & !IGNORE_CASE == 0
@@ -158,7 +158,7 @@ impl<'a> LinkRef<'a> {
     #[inline]
     pub fn limits(self) -> Limits {
         let mut limits = Limits::default();
-        for (tag, value) in self.limit_fields() {
+        for (tag, value) in self.visit_fields() {
             match tag {
                 STARTS_AT => limits.starts_at = Some(value.number()),
                 EXPIRES_AT => limits.expires_at = Some(value.number()),
@@ -172,7 +172,7 @@ impl<'a> LinkRef<'a> {
 
     #[inline]
     pub fn password_hash(self) -> Option<&'a str> {
-        self.limit_fields().find(|(tag, _)| *tag == PASSWORD_HASH).map(|(_, value)| value.text())
+        self.visit_fields().find(|(tag, _)| *tag == PASSWORD_HASH).map(|(_, value)| value.text())
     }
 
     #[inline]
@@ -181,21 +181,21 @@ impl<'a> LinkRef<'a> {
     }
 
     pub fn owner(self) -> &'a str {
-        self.fields().get(OWNER).map_or("", Value::text)
+        self.fields().get(OWNER).map_or("", FieldValue::text)
     }
 
-    /// Spares the check for UTF-8.
+    /// Returns the owner without checking that it is UTF-8.
     #[inline]
     pub fn owner_bytes(self) -> &'a [u8] {
-        self.fields().get(OWNER).map_or(b"", Value::bytes)
+        self.fields().get(OWNER).map_or(b"", FieldValue::bytes)
     }
 
     pub fn title(self) -> Option<&'a str> {
-        self.fields().get(TITLE).map(Value::text)
+        self.fields().get(TITLE).map(FieldValue::text)
     }
 
     pub fn tags(self) -> impl Iterator<Item = &'a str> {
-        self.fields().all(TAG).map(Value::text)
+        self.fields().all(TAG).map(FieldValue::text)
     }
 
     pub fn version(self) -> u64 {
@@ -232,13 +232,14 @@ impl<'a> LinkRef<'a> {
         self.target_at() + usize::from(u16_at(self.0, TARGET_LENGTH_AT))
     }
 
-    fn fields(self) -> Fields<'a> {
-        Fields::new(&self.0[self.fields_at()..])
+    fn fields(self) -> FieldReader<'a> {
+        FieldReader::new(&self.0[self.fields_at()..])
     }
 
     #[inline]
-    fn limit_fields(self) -> impl Iterator<Item = (u8, Value<'a>)> {
-        let fields = if self.0[FLAGS_AT] & RULED == 0 { Fields::new(&[]) } else { self.fields() };
+    fn visit_fields(self) -> impl Iterator<Item = (u8, FieldValue<'a>)> {
+        let has_any = self.0[FLAGS_AT] & HAS_VISIT_FIELDS != 0;
+        let fields = if has_any { self.fields() } else { FieldReader::new(&[]) };
         fields.take_while(|(tag, _)| *tag <= LAST_VISIT_TAG)
     }
 }
@@ -271,7 +272,7 @@ pub fn encode_link(link: &Link, earlier: Option<LinkRef<'_>>, out: &mut Vec<u8>)
         fields.number_unless(SPENT, spent, 0);
         fields.each(PASSWORD_HASH, password_hash);
         if fields.0.len() > fields_at {
-            fields.0[flags_at] |= RULED;
+            fields.0[flags_at] |= HAS_VISIT_FIELDS;
         }
         fields.bytes(OWNER, owner);
         fields.number(CREATED_AT, *created_at);
@@ -285,7 +286,7 @@ pub fn encode_link(link: &Link, earlier: Option<LinkRef<'_>>, out: &mut Vec<u8>)
     });
 }
 
-/// Keeps only what decides who may use the code, and the paths below it, again.
+/// Appends a deleted link's record, which keeps only what decides who may use its addresses again.
 pub fn encode_tombstone(link: &Link, out: &mut Vec<u8>) {
     frame(Kind::Tombstone, out, |out| {
         encode_head(link, flag_bits(link.spec.flags) & (BLOCKED | FORWARD_PATH), &[], out);
@@ -293,7 +294,7 @@ pub fn encode_tombstone(link: &Link, out: &mut Vec<u8>) {
     });
 }
 
-/// For a record that [`CodeRecord::parse`] takes.
+/// Overwrites the link ID in a record that [`CodeRecord::parse`] accepts.
 pub fn set_id(record: &mut [u8], id: LinkId) {
     record[ID_AT..TARGET_LENGTH_AT].copy_from_slice(&id.to_le_bytes());
 }

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use super::fields::{FIRST_OPTIONAL, FieldWriter, Fields, Value};
+use super::fields::{FIRST_OPTIONAL, FieldReader, FieldValue, FieldWriter};
 use super::{FRAME_BYTES, KIND_AT, Kind, frame};
 use crate::link::{Code, DomainId, Host, LinkId, Target};
 use crate::store::{
     Domain, DomainSettings, ErrorKind, Idempotency, Key, Receipt, ReceiptRow, Role,
 };
 
-/// Made once for a store.
+/// The store's random keys, made once when it is first opened.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Secrets {
     /// The key of the permutation behind generated codes.
@@ -23,7 +23,7 @@ pub struct Cursor {
     pub journal: [u8; 16],
     /// The log has every record of `slots` up to this sequence number.
     pub sequence: u64,
-    /// Names the journal's latest batch at that time. A journal without it has been rewound.
+    /// Identifies the journal's latest batch at that time. A journal without it has been rewound.
     pub token: [u8; 16],
     pub slots: Range<u16>,
 }
@@ -43,7 +43,7 @@ pub enum Meta {
     LogStart(u64),
     Seal,
     Continued,
-    /// `None` once the log has gone its own way.
+    /// `None` once the node has left its cluster.
     Cursor(Option<Cursor>),
     /// A record of an optional kind, which this version keeps without understanding it. It
     /// replaces an earlier one with the same `name`: its kind and its field 1.
@@ -83,9 +83,9 @@ impl Meta {
         }
     }
 
-    /// Reads a framed record. `None` if it is about a code, or lacks a field that it needs.
+    /// Reads a [`framed`](super::framed) record. `None` for a link, a tombstone or a bad record.
     pub fn decode(record: &[u8]) -> Option<Self> {
-        let f = Fields::new(record.get(FRAME_BYTES..)?);
+        let f = FieldReader::new(record.get(FRAME_BYTES..)?);
         if record[KIND_AT] >= FIRST_OPTIONAL {
             let name = [&[record[KIND_AT]], f.get(1)?.bytes()].concat();
             return Some(Self::Unknown {
@@ -98,7 +98,7 @@ impl Meta {
             Kind::Link | Kind::Tombstone => return None,
             Kind::Key => Self::Key(decode_key(&f)?),
             Kind::Domain => Self::Domain(decode_domain(&f)?),
-            Kind::DefaultDomain => Self::DefaultDomain(f.small(2)?),
+            Kind::DefaultDomain => Self::DefaultDomain(f.narrow(2)?),
             Kind::Secrets => Self::Secrets(Secrets { codes: f.array(1)?, hashes: f.array(3)? }),
             Kind::CodeBlock => Self::CodeBlock(f.number(2)?..f.number(4)?),
             Kind::LinkIdFloor => Self::LinkIdFloor(f.number(2)?),
@@ -119,12 +119,12 @@ fn encode_cursor(cursor: &Cursor, f: &mut FieldWriter<'_>) {
     f.number(6, u64::from(cursor.slots.end));
 }
 
-fn decode_cursor(f: &Fields<'_>) -> Option<Cursor> {
+fn decode_cursor(f: &FieldReader<'_>) -> Option<Cursor> {
     Some(Cursor {
         journal: f.array(1)?,
         sequence: f.number(2)?,
         token: f.array(3)?,
-        slots: f.small(4)?..f.small(6)?,
+        slots: f.narrow(4)?..f.narrow(6)?,
     })
 }
 
@@ -141,13 +141,13 @@ fn encode_key(key: &Key, f: &mut FieldWriter<'_>) {
     f.0.extend_from_slice(&key.unknown_fields);
 }
 
-fn decode_key(f: &Fields<'_>) -> Option<Key> {
+fn decode_key(f: &FieldReader<'_>) -> Option<Key> {
     Some(Key {
-        id: f.small(2)?,
+        id: f.narrow(2)?,
         hash: f.array(3)?,
         owner: f.get(5)?.text().into(),
-        role: *Role::ALL.get(f.small::<usize>(6)?)?,
-        rate: f.small(8),
+        role: *Role::ALL.get(f.narrow::<usize>(6)?)?,
+        rate: f.narrow(8),
         domains: f.get(10).map(|_| f.all(12).map(|id| id.number() as DomainId).collect()),
         created_at: f.number(14)?,
         revoked_at: f.number(16),
@@ -167,11 +167,11 @@ fn encode_domain(domain: &Domain, f: &mut FieldWriter<'_>) {
     f.0.extend_from_slice(&domain.unknown_fields);
 }
 
-fn decode_domain(f: &Fields<'_>) -> Option<Domain> {
-    let target = |tag| f.get(tag).map(Value::bytes).map(Target::from_stored);
-    let other_hosts = f.all(9).map(Value::bytes).map(Host::from_stored).collect();
+fn decode_domain(f: &FieldReader<'_>) -> Option<Domain> {
+    let target = |tag| f.get(tag).map(FieldValue::bytes).map(Target::from_stored);
+    let other_hosts = f.all(9).map(FieldValue::bytes).map(Host::from_stored).collect();
     Some(Domain {
-        id: f.small(2)?,
+        id: f.narrow(2)?,
         host: Host::from_stored(f.get(3)?.bytes()),
         version: f.number(4)?,
         settings: DomainSettings { root_url: target(5), not_found_url: target(7), other_hosts },
@@ -192,11 +192,11 @@ fn encode_receipt(receipt: &Receipt, f: &mut FieldWriter<'_>) {
     }
 }
 
-fn decode_receipt(f: &Fields<'_>) -> Option<Receipt> {
+fn decode_receipt(f: &FieldReader<'_>) -> Option<Receipt> {
     Some(Receipt {
         request: Idempotency { key: f.array(1)?, fingerprint: f.array(3)? },
         at: f.number(4)?,
-        rows: f.all(5).map(|row| decode_row(&Fields::new(row.bytes()))).collect::<Option<_>>()?,
+        rows: f.all(5).map(|row| decode_row(row.bytes())).collect::<Option<_>>()?,
     })
 }
 
@@ -233,11 +233,12 @@ fn encode_row(row: &ReceiptRow, f: &mut FieldWriter<'_>) {
     }
 }
 
-fn decode_row(f: &Fields<'_>) -> Option<ReceiptRow> {
+fn decode_row(bytes: &[u8]) -> Option<ReceiptRow> {
+    let f = FieldReader::new(bytes);
     Some(match (f.number(2)?, f.number(4)) {
         (number, Some(id)) => {
             let code = Code::from_stored(f.get(7)?.bytes());
-            ReceiptRow::Link { created: number == ROW_CREATED, id, domain: f.small(6)?, code }
+            ReceiptRow::Link { created: number == ROW_CREATED, id, domain: f.narrow(6)?, code }
         }
         (ROW_OK, None) => ReceiptRow::Unchanged,
         (number, None) => {

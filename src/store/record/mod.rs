@@ -59,7 +59,7 @@ impl Kind {
     }
 }
 
-/// Appends a record. Its checksum is left to [`stamp`].
+/// Appends a record. Its checksum is left to [`fill_checksums`].
 pub fn frame(kind: Kind, out: &mut Vec<u8>, body: impl FnOnce(&mut Vec<u8>)) {
     let start = out.len();
     out.extend_from_slice(&[0; KIND_AT]);
@@ -69,7 +69,7 @@ pub fn frame(kind: Kind, out: &mut Vec<u8>, body: impl FnOnce(&mut Vec<u8>)) {
     out[start..start + CHECKSUM_AT].copy_from_slice(&length.to_le_bytes());
 }
 
-/// The record at the start of `bytes`, if its length fits.
+/// Returns the record at the start of `bytes`, if its length fits.
 #[inline]
 pub fn framed(bytes: &[u8]) -> Option<&[u8]> {
     let length = u32::from_le_bytes(*bytes.first_chunk()?) as usize;
@@ -88,12 +88,12 @@ pub fn records(bytes: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
 
 /// Whether a [`framed`] record could be one of any version. A new kind is made of fields alone.
 pub fn is_plausible(record: &[u8]) -> bool {
-    Kind::of(record).is_some() || fields::Fields::new(&record[FRAME_BYTES..]).is_whole()
+    Kind::of(record).is_some() || fields::FieldReader::new(&record[FRAME_BYTES..]).is_whole()
 }
 
 /// Fills in the checksum of each record. The salt keeps text inside a link from passing for a
 /// record when repair searches damaged bytes.
-pub fn stamp(mut records: &mut [u8], salt: u64) {
+pub fn fill_checksums(mut records: &mut [u8], salt: u64) {
     while let Some(length) = framed(records).map(<[u8]>::len) {
         let (record, rest) = records.split_at_mut(length);
         let sum = checksum(record, salt);
@@ -103,7 +103,7 @@ pub fn stamp(mut records: &mut [u8], salt: u64) {
 }
 
 /// Whether a [`framed`] record has its checksum.
-pub fn is_sound(record: &[u8], salt: u64) -> bool {
+pub fn is_intact(record: &[u8], salt: u64) -> bool {
     u32_at(record, CHECKSUM_AT) == checksum(record, salt)
 }
 

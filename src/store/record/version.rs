@@ -3,7 +3,7 @@
 //! Record kinds and field tags from 128 up are optional: a program that does not know one ignores
 //! it, but keeps it. Those below are required: a program that does not know one refuses the data.
 
-use super::fields::{FIRST_OPTIONAL, Fields};
+use super::fields::{FIRST_OPTIONAL, FieldReader};
 use super::link::CodeRecord;
 use super::meta::Meta;
 use super::{FRAME_BYTES, KINDS, Kind};
@@ -21,7 +21,7 @@ pub fn format_needed(record: &[u8]) -> u32 {
     };
     let fields = match kind {
         Kind::Link | Kind::Tombstone => CodeRecord::parse(record).map(CodeRecord::fields),
-        _ => Some(Fields::new(&record[FRAME_BYTES..])),
+        _ => Some(FieldReader::new(&record[FRAME_BYTES..])),
     };
     let format_1_tags = KINDS.iter().find(|row| row.0 == kind).map_or(&[][..], |row| row.1);
     // The other kinds are merged or rebuilt when written again, so they cannot keep a field.

@@ -1,5 +1,4 @@
-//! The part of applying a record that needs no index, and so can run on any thread: checking and
-//! hashing it.
+//! Verifies, parses and hashes records for the index. This needs no index, so any thread can do it.
 
 use std::ops::Range;
 
@@ -12,31 +11,31 @@ use crate::store::record::{CodeRecord, FORMAT_VERSION, Meta, format_needed, reco
 const LINK_ID_END: LinkId = 1 << 48;
 
 /// A record, ready to be applied.
-pub enum Entry {
-    Code(CodeEntry),
-    Meta { position: Position, bytes: usize, meta: Box<Meta> },
+pub enum PreparedRecord {
+    Code(PreparedCode),
+    Meta { at: Position, bytes: usize, meta: Box<Meta> },
 }
 
-pub struct CodeEntry {
+pub struct PreparedCode {
     pub position: Position,
     pub code_hash: u64,
     pub id: LinkId,
     pub domain: DomainId,
     pub bytes: u32,
     /// `None` for a tombstone.
-    pub link: Option<Keys>,
+    pub link: Option<SecondaryKeys>,
 }
 
-/// What the other indexes hold a link under.
+/// The keys under which the indexes other than the code table hold a link.
 #[derive(Clone, Copy)]
-pub struct Keys {
+pub struct SecondaryKeys {
     pub owner_hash: u32,
     pub target_hash: u64,
     pub expires_at: Option<u64>,
     pub ignore_case: bool,
 }
 
-impl CodeEntry {
+impl PreparedCode {
     #[inline]
     pub fn of(record: CodeRecord<'_>, position: Position, seeds: Seeds) -> Self {
         Self {
@@ -47,7 +46,7 @@ impl CodeEntry {
             bytes: record.bytes().len() as u32,
             link: record.link().map(|link| {
                 let owner = link.owner_bytes();
-                Keys {
+                SecondaryKeys {
                     owner_hash: seeds.owner(owner) as u32,
                     target_hash: seeds.target(link.domain(), owner, link.target()),
                     expires_at: link.limits().expires_at,
@@ -58,16 +57,16 @@ impl CodeEntry {
     }
 }
 
-/// Digests the whole batches in `range`, verifying their checksums.
-pub fn digest(
+/// Prepares the records of the complete batches in `range`, and verifies their checksums.
+pub fn prepare(
     segment: &Segment,
     range: Range<usize>,
     seeds: Seeds,
-) -> Result<Vec<Entry>, OpenError> {
+) -> Result<Vec<PreparedRecord>, OpenError> {
     let (bytes, number) = (&segment.bytes()[..range.end], segment.header.number);
-    let mut entries = Vec::with_capacity(range.len() / 128);
+    let mut prepared = Vec::with_capacity(range.len() / 128);
     for (_, place) in batch::batches(bytes, range.start) {
-        if !batch::is_sound(&bytes[place.clone()]) {
+        if !batch::is_intact(&bytes[place.clone()]) {
             return Err(segment.damaged(place.start, batch::BAD_CHECKSUM));
         }
         let mut offset = place.start + batch::HEADER_BYTES;
@@ -76,26 +75,25 @@ pub fn digest(
             if segment.header.format > 1 && format_needed(record) > FORMAT_VERSION {
                 return Err(OpenError::NewerRecord { path: segment.path.clone(), offset });
             }
-            let Some(entry) = Entry::of(record, Position::new(number, offset), seeds) else {
-                break;
-            };
-            entries.push(entry);
+            let position = Position::new(number, offset);
+            let Some(next) = PreparedRecord::of(record, position, seeds) else { break };
+            prepared.push(next);
             offset += record.len();
         }
         if offset != place.end {
             return Err(segment.damaged(offset, "a record cannot be read"));
         }
     }
-    Ok(entries)
+    Ok(prepared)
 }
 
-impl Entry {
+impl PreparedRecord {
     #[inline]
     fn of(bytes: &[u8], position: Position, seeds: Seeds) -> Option<Self> {
         let Some(record) = CodeRecord::parse(bytes) else {
             let meta = Box::new(Meta::decode(bytes)?);
-            return Some(Self::Meta { position, bytes: bytes.len(), meta });
+            return Some(Self::Meta { at: position, bytes: bytes.len(), meta });
         };
-        (record.id() < LINK_ID_END).then(|| Self::Code(CodeEntry::of(record, position, seeds)))
+        (record.id() < LINK_ID_END).then(|| Self::Code(PreparedCode::of(record, position, seeds)))
     }
 }

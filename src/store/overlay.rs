@@ -1,5 +1,5 @@
-//! A group of changes that is decided but not yet on disk, laid over the index, so that each change
-//! sees those before it. Dropping a stage undoes all of it.
+//! Changes that are decided but not yet on disk, laid over the index so that each change sees those
+//! before it. Dropping an overlay undoes all of them.
 
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -17,10 +17,10 @@ use super::{Catalog, Receipt};
 use crate::link::{Code, DomainId, Link, LinkId, Spec, fold};
 use crate::sys::clock::UnixSecs;
 
-/// A trial numbers its new links from here, above all real IDs.
+/// A speculation numbers its new links from here, above all real IDs.
 pub const PROVISIONAL_IDS: LinkId = 1 << 48;
 
-/// Something that a decision rests on. Each also rests on the keys and domains.
+/// Something that a decision read, and so depends on. Each also depends on the keys and domains.
 #[derive(PartialEq, Eq, Hash)]
 pub enum Read {
     Code(DomainId, Vec<u8>),
@@ -32,16 +32,16 @@ pub enum Read {
     Receipt([u8; 16]),
 }
 
-pub(super) struct Notes<'a> {
-    /// Records that the index lacks, oldest first.
-    pub known: &'a [Vec<u8>],
+pub(super) struct SpeculationContext<'a> {
+    /// Records from the cluster's database that the index lacks, oldest first.
+    pub fetched: &'a [Vec<u8>],
     pub reads: RefCell<HashSet<Read>>,
 }
 
 /// Offsets in the batch by hash, oldest first.
 type Offsets = FxHashMap<u64, Vec<usize>>;
 
-pub struct Stage<'a> {
+pub struct Overlay<'a> {
     index: &'a Index,
     permutation: &'a Permutation,
     batch: Batch,
@@ -55,11 +55,11 @@ pub struct Stage<'a> {
     /// Reserved counters that are not used yet. `None` in a dry run.
     counters: Option<Range<u64>>,
     next_link_id: LinkId,
-    /// Only in a trial.
-    notes: Option<&'a Notes<'a>>,
+    /// Set only in a speculation.
+    speculation: Option<&'a SpeculationContext<'a>>,
 }
 
-impl<'a> Stage<'a> {
+impl<'a> Overlay<'a> {
     pub fn new(index: &'a Index, permutation: &'a Permutation, counters: Range<u64>) -> Self {
         Self {
             index,
@@ -74,33 +74,33 @@ impl<'a> Stage<'a> {
             used_codes: Cow::Borrowed(&index.used_codes),
             counters: Some(counters),
             next_link_id: index.next_link_id,
-            notes: None,
+            speculation: None,
         }
     }
 
-    /// Makes this a trial for a shared journal: it starts from the records that `notes` knows
-    /// beyond the index, notes all that it looks at, and gives links provisional IDs.
-    pub fn on_trial(mut self, notes: &'a Notes<'a>) -> Self {
-        for record in notes.known {
+    /// Turns this into a speculation for a cluster: it starts from the fetched records, tracks all
+    /// that it reads, and gives links provisional IDs.
+    pub fn for_speculation(mut self, speculation: &'a SpeculationContext<'a>) -> Self {
+        for record in speculation.fetched {
             match Meta::decode(record) {
                 Some(meta) => self.put(meta),
                 None => self.put_code(|out| out.extend_from_slice(record)),
             }
         }
-        Self { notes: Some(notes), next_link_id: PROVISIONAL_IDS, ..self }
+        Self { speculation: Some(speculation), next_link_id: PROVISIONAL_IDS, ..self }
     }
 
-    /// A stage for a dry run. Its codes are random, or it would give away the next real ones.
-    pub fn rehearsal(&self) -> Self {
-        let stage = Self { counters: None, ..Self::new(self.index, self.permutation, 0..0) };
-        self.notes.into_iter().fold(stage, Self::on_trial)
+    /// Returns an overlay for a dry run. Its codes are random, so as not to reveal the next ones.
+    pub fn for_dry_run(&self) -> Self {
+        let overlay = Self { counters: None, ..Self::new(self.index, self.permutation, 0..0) };
+        self.speculation.into_iter().fold(overlay, Self::for_speculation)
     }
 
     pub fn bytes(&self) -> usize {
         self.batch.bytes().len()
     }
 
-    /// The batch, and the counters that are left once it is durable.
+    /// Returns the batch, and the counters that are left once it is durable.
     pub fn finish(self) -> (Batch, Range<u64>) {
         (self.batch, self.counters.unwrap_or_default())
     }
@@ -110,16 +110,16 @@ impl<'a> Stage<'a> {
     }
 
     pub fn find(&self, domain: DomainId, code: &[u8]) -> Option<CodeRecord<'_>> {
-        self.note(|| Read::Code(domain, code.into()));
-        (self.staged(&self.by_code, self.index.seeds.code(domain, code)))
+        self.track_read(|| Read::Code(domain, code.into()));
+        (self.pending(&self.by_code, self.index.seeds.code(domain, code)))
             .find(|record| record.is(domain, code))
             .or_else(|| self.index.find(domain, code))
     }
 
     /// Whether a link with another code ignores case and folds as `code` does.
-    pub fn has_case_twin(&self, domain: DomainId, code: &Code) -> bool {
+    pub fn has_case_variant(&self, domain: DomainId, code: &Code) -> bool {
         let folded = fold(code.as_bytes());
-        self.note(|| Read::Folded(domain, folded.clone()));
+        self.track_read(|| Read::Folded(domain, folded.clone()));
         let hash = self.index.seeds.code(domain, &folded);
         let stored = self.index.folded.iter().flat_map(|table| table.candidates(hash));
         let stored = stored.filter_map(|position| link_at(&self.index.segments, position));
@@ -133,7 +133,7 @@ impl<'a> Stage<'a> {
 
     /// The links on `domain` with the owner and target of `spec`.
     pub fn same_target(&self, domain: DomainId, spec: &Spec) -> impl Iterator<Item = LinkRef<'_>> {
-        self.note(|| Read::Target(domain, spec.owner.clone(), spec.target.as_bytes().into()));
+        self.track_read(|| Read::Target(domain, spec.owner.clone(), spec.target.as_bytes().into()));
         let hash = self.index.seeds.target(domain, spec.owner.as_bytes(), spec.target.as_bytes());
         let stored = self.index.by_target.candidates(hash).filter_map(|id| self.index.link(id));
         self.current(&self.by_target, hash, stored).filter(move |link| {
@@ -144,13 +144,13 @@ impl<'a> Stage<'a> {
     }
 
     pub fn has_links(&self, domain: DomainId) -> bool {
-        self.note(|| Read::AnyLink(domain));
+        self.track_read(|| Read::AnyLink(domain));
         self.domains_with_links.contains(&domain)
             || self.index.links_by_domain.get(&domain).is_some_and(|links| *links > 0)
     }
 
     pub fn receipt(&self, key: [u8; 16], now: UnixSecs) -> Option<Receipt> {
-        self.note(|| Read::Receipt(key));
+        self.track_read(|| Read::Receipt(key));
         self.receipts.get(&key).cloned().or_else(|| self.index.receipt(key, now))
     }
 
@@ -158,10 +158,10 @@ impl<'a> Stage<'a> {
         self.index.receipts.len() + self.receipts.len()
     }
 
-    /// The next code. Its block is reserved in this same batch, before anyone can see the code.
+    /// Returns the next code. Its block is reserved in this batch, before anyone can see the code.
     pub fn next_code(&mut self) -> Code {
-        // A trial that outruns its lease draws at random: the journal checks every code anyway.
-        if self.notes.is_none() && self.counters.as_ref().is_some_and(Range::is_empty) {
+        // A speculation that uses up its lease draws at random: the database checks every code.
+        if self.speculation.is_none() && self.counters.as_ref().is_some_and(Range::is_empty) {
             let block = self.used_codes.to_mut().reserve();
             self.put(Meta::CodeBlock(block.clone()));
             self.counters = Some(block);
@@ -179,7 +179,7 @@ impl<'a> Stage<'a> {
         self.put_code(|out| encode_link(link, None, out));
     }
 
-    /// Writes a stored link again, with the fields of its last record that this version does not know.
+    /// Writes a stored link again, carrying over the fields that this version does not know.
     pub fn rewrite_link(&mut self, link: &Link) {
         let earlier = self.find(link.domain, link.code.as_bytes()).and_then(CodeRecord::link);
         let mut record = Vec::new();
@@ -202,9 +202,9 @@ impl<'a> Stage<'a> {
         }
     }
 
-    fn note(&self, read: impl FnOnce() -> Read) {
-        if let Some(notes) = self.notes {
-            notes.reads.borrow_mut().insert(read());
+    fn track_read(&self, read: impl FnOnce() -> Read) {
+        if let Some(speculation) = self.speculation {
+            speculation.reads.borrow_mut().insert(read());
         }
     }
 
@@ -224,8 +224,8 @@ impl<'a> Stage<'a> {
         self.domains_with_links.insert(domain);
     }
 
-    /// The latest first.
-    fn staged<'s>(
+    /// Returns this overlay's records with a hash, latest first.
+    fn pending<'s>(
         &'s self,
         offsets: &'s Offsets,
         hash: u64,
@@ -234,14 +234,14 @@ impl<'a> Stage<'a> {
         offsets.filter_map(|offset| CodeRecord::parse(&self.batch.bytes()[*offset..]))
     }
 
-    /// What has become of the staged and the stored links with a hash.
+    /// Returns the current version of each link with a hash, whether pending or stored.
     fn current<'s>(
         &'s self,
         offsets: &'s Offsets,
         hash: u64,
         stored: impl Iterator<Item = LinkRef<'s>>,
     ) -> impl Iterator<Item = LinkRef<'s>> {
-        let staged = self.staged(offsets, hash).filter_map(CodeRecord::link);
-        staged.chain(stored).filter_map(|link| self.find(link.domain(), link.code())?.link())
+        let pending = self.pending(offsets, hash).filter_map(CodeRecord::link);
+        pending.chain(stored).filter_map(|link| self.find(link.domain(), link.code())?.link())
     }
 }
