@@ -21,7 +21,7 @@ use shorthop::clicks::Clicks;
 use shorthop::link::{Code, Host, RedirectStatus, Schemes, Spec, Target};
 use shorthop::server::{Io, Listener, WorkerPlan, Workers};
 use shorthop::service::{Shortener, ShortenerSettings};
-use shorthop::store::{Create, Options, Store};
+use shorthop::store::{Create, Store, StoreOptions};
 use shorthop::sys::clock::unix_now;
 use shorthop::visit::{VisitContext, VisitSettings};
 
@@ -80,7 +80,7 @@ fn add_link(store: &Store, alias: &str, adjust: fn(&mut Spec)) {
 
 /// With everything on that a redirect passes through.
 fn start_app(data: &Path) -> Arc<Shortener> {
-    let store = Store::open(data, Options::new(Host::parse("localhost").unwrap())).unwrap();
+    let store = Store::open(data, StoreOptions::new(Host::parse("localhost").unwrap())).unwrap();
     add_link(&store, "plain", |_| ());
     add_link(&store, "café", |_| ());
     add_link(&store, "expiring", |spec| {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use shorthop::link::{Code, Host, Schemes, Spec, Target};
-use shorthop::store::{Change, Committed, Create, Options, Outcome, Store, Transaction};
+use shorthop::store::{Change, Committed, Create, Outcome, Store, StoreOptions, Transaction};
 use shorthop::sys::clock::unix_now;
 
 use crate::sample::Targets;
@@ -14,7 +14,7 @@ pub const HOST: &str = "s.example";
 const LINKS_PER_COMMIT: u64 = 10_000;
 
 pub fn open_store(folder: &Path) -> Result<Store> {
-    Ok(Store::open(folder, Options::new(Host::parse(HOST)?))?)
+    Ok(Store::open(folder, StoreOptions::new(Host::parse(HOST)?))?)
 }
 
 /// Goes straight to the store, which is several times as fast as the API.

@@ -48,7 +48,7 @@ impl Drop for Cleanup {
 
 /// Where the store comes from.
 pub enum StoreSource {
-    Folder(Arc<Folder>, store::Options),
+    Folder(Arc<Folder>, store::StoreOptions),
     Cluster(Store, Arc<Cluster>),
 }
 
@@ -185,9 +185,12 @@ impl Drop for Components<'_> {
     }
 }
 
-pub fn store_options(settings: &Settings, base_url: &Url) -> Result<store::Options, UsageError> {
+pub fn store_options(
+    settings: &Settings,
+    base_url: &Url,
+) -> Result<store::StoreOptions, UsageError> {
     let host = Host::parse(base_url.host_str().unwrap_or_default())
         .map_err(|error| UsageError(format!("invalid value for --base-url: {error}")))?;
     let purge_expired_after = settings.purge_expired_after;
-    Ok(store::Options { purge_expired_after, ..store::Options::new(host) })
+    Ok(store::StoreOptions { purge_expired_after, ..store::StoreOptions::new(host) })
 }

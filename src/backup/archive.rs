@@ -23,7 +23,7 @@ const SMALL_FILE_MAX_BYTES: u64 = 16 << 20;
 
 /// The manifest of a backup: what it holds, and the checksums of its files.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Summary {
+pub struct Manifest {
     pub made_at: UnixSecs,
     pub links: u64,
     /// Whether there were rollups that could not be copied.
@@ -32,7 +32,7 @@ pub struct Summary {
     checksums: BTreeMap<String, String>,
 }
 
-impl fmt::Display for Summary {
+impl fmt::Display for Manifest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let made_at = jiff::Timestamp::from_second(self.made_at as i64).unwrap_or_default();
         write!(f, "{} link{} as of {made_at}", self.links, if self.links == 1 { "" } else { "s" })?;
@@ -100,7 +100,7 @@ impl Backup {
         if let Some(mut rollups) = self.rollups {
             checksums.extend([add(ROLLUPS_FILE, rollups.metadata()?.len(), &mut rollups)?]);
         }
-        let manifest = serde_json::to_vec_pretty(&Summary {
+        let manifest = serde_json::to_vec_pretty(&Manifest {
             made_at: self.made_at,
             links: self.snapshot.len(),
             stats_left_out: self.stats_left_out,
@@ -134,7 +134,7 @@ fn copy_rollups(analytics: &Analytics, folder: &Path) -> Result<File, BackupErro
 }
 
 /// Checks that a backup file is whole.
-pub fn verify(path: &Path) -> Result<Summary, BackupError> {
+pub fn verify(path: &Path) -> Result<Manifest, BackupError> {
     read(path, |_, _| Ok(()))
 }
 
@@ -142,7 +142,7 @@ pub fn verify(path: &Path) -> Result<Summary, BackupError> {
 pub(super) fn read(
     path: &Path,
     mut take: impl FnMut(&str, &mut dyn Read) -> Result<(), OpenError>,
-) -> Result<Summary, BackupError> {
+) -> Result<Manifest, BackupError> {
     let unreadable = |cause| BackupError::Unreadable { path: path.into(), cause };
     let invalid = |cause: &str| unreadable(io::Error::other(cause));
     let mut archive =
@@ -160,11 +160,10 @@ pub(super) fn read(
         let entry = entry.map_err(|_| invalid("it is damaged or cut short"))?;
         let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
         if name == MANIFEST_FILE {
-            let manifest =
-                serde_json::from_reader(BufReader::new(entry.take(SMALL_FILE_MAX_BYTES)));
-            let summary: Summary = manifest.map_err(|_| invalid("its manifest is damaged"))?;
-            return if summary.checksums == checksums {
-                Ok(summary)
+            let parsed = serde_json::from_reader(BufReader::new(entry.take(SMALL_FILE_MAX_BYTES)));
+            let manifest: Manifest = parsed.map_err(|_| invalid("its manifest is damaged"))?;
+            return if manifest.checksums == checksums {
+                Ok(manifest)
             } else {
                 Err(invalid("it is damaged: a file in it fails its checksum"))
             };

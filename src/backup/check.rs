@@ -6,12 +6,12 @@ use std::path::Path;
 use super::BackupError;
 use crate::clicks::totals::ClickTotals;
 use crate::store::disk::{Disk, Folder};
-use crate::store::{Ledger, Options};
+use crate::store::{StoreEngine, StoreOptions};
 use crate::{analytics, clicks};
 
 /// What [`check`] found in a folder with an intact log. Damage to the log is an error instead.
 #[derive(Debug)]
-pub struct Findings {
+pub struct CheckReport {
     pub links: u64,
     pub keys: usize,
     pub domains: usize,
@@ -22,18 +22,18 @@ pub struct Findings {
     pub analytics_damage: Option<String>,
 }
 
-impl Findings {
-    pub fn is_sound(&self) -> bool {
+impl CheckReport {
+    pub fn is_intact(&self) -> bool {
         self.damaged_clicks_bytes == 0 && self.analytics_damage.is_none()
     }
 }
 
-pub fn check(data: &Path) -> Result<Findings, BackupError> {
+pub fn check(data: &Path) -> Result<CheckReport, BackupError> {
     check_locked(&Folder::lock(data)?)
 }
 
-pub(super) fn check_locked(folder: &Folder) -> Result<Findings, BackupError> {
-    let log = Ledger::inspect(folder, &Options::default())?
+pub(super) fn check_locked(folder: &Folder) -> Result<CheckReport, BackupError> {
+    let log = StoreEngine::inspect(folder, &StoreOptions::default())?
         .ok_or_else(|| BackupError::NoData(folder.path().into()))?;
     let mut totals = ClickTotals::default();
     let skipped = clicks::file::read(folder, |id, total| {
@@ -47,7 +47,7 @@ pub(super) fn check_locked(folder: &Folder) -> Result<Findings, BackupError> {
     for page in totals.pages() {
         totals.visit_page(page, |_, total| clicks += total);
     }
-    Ok(Findings {
+    Ok(CheckReport {
         links: log.snapshot.len(),
         keys: catalog.keys().filter(|key| key.revoked_at.is_none()).count(),
         domains: catalog.domains().count(),
@@ -61,7 +61,7 @@ pub(super) fn check_locked(folder: &Folder) -> Result<Findings, BackupError> {
     })
 }
 
-impl fmt::Display for Findings {
+impl fmt::Display for CheckReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(
             f,

@@ -9,9 +9,9 @@ mod salvage;
 use std::io;
 use std::path::PathBuf;
 
-pub use self::archive::{Backup, Summary, verify};
-pub use self::check::{Findings, check};
-pub use self::repair::{Repaired, repair};
+pub use self::archive::{Backup, Manifest, verify};
+pub use self::check::{CheckReport, check};
+pub use self::repair::{RepairReport, repair};
 pub use self::restore::restore;
 pub use self::salvage::{Loss, salvage};
 use crate::store::{OpenError, Unavailable};

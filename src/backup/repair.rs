@@ -11,14 +11,14 @@ use std::{fmt, fs, io};
 use parking_lot::Mutex;
 
 use super::check::check_locked;
-use super::{BackupError, Findings, Loss, salvage};
+use super::{BackupError, CheckReport, Loss, salvage};
 use crate::clicks::file::ClicksFile;
 use crate::link::{DomainId, Host};
 use crate::store::disk::{Disk, Folder};
 use crate::store::log::recover::recover;
 use crate::store::log::{Batch, Log, Segment, segment};
 use crate::store::record::Meta;
-use crate::store::{Domain, Ledger, OpenError, Options};
+use crate::store::{Domain, OpenError, StoreEngine, StoreOptions};
 use crate::sys::clock::UnixSecs;
 
 const STAGING: &str = "repairing";
@@ -27,17 +27,17 @@ const READY_PREFIX: &str = "repaired-";
 const BATCH_BYTES: usize = 1 << 20;
 
 #[derive(Debug)]
-pub struct Repaired {
+pub struct RepairReport {
     /// Where the damaged log is kept. `None` if the log was intact.
     pub original: Option<PathBuf>,
     pub losses: Vec<Loss>,
     /// Placeholder names of the domains whose links were saved but whose own records were not.
     pub nameless_domains: Vec<Host>,
     pub rewrote_clicks: bool,
-    pub after: Findings,
+    pub after: CheckReport,
 }
 
-pub fn repair(data: &Path, now: UnixSecs) -> Result<Repaired, BackupError> {
+pub fn repair(data: &Path, now: UnixSecs) -> Result<RepairReport, BackupError> {
     let folder = Arc::new(Folder::lock(data)?);
     swap_in(&folder).map_err(OpenError::io(data))?;
     let (mut original, mut losses, mut nameless_domains) = (None, Vec::new(), Vec::new());
@@ -67,7 +67,7 @@ pub fn repair(data: &Path, now: UnixSecs) -> Result<Repaired, BackupError> {
         file.flush(&Mutex::new(totals)).map_err(OpenError::io(data))?;
         after = check_locked(&folder)?;
     }
-    Ok(Repaired { original, losses, nameless_domains, rewrote_clicks, after })
+    Ok(RepairReport { original, losses, nameless_domains, rewrote_clicks, after })
 }
 
 fn copy_intact_records(
@@ -81,7 +81,7 @@ fn copy_intact_records(
     Log::create(staging.as_ref(), first, formats.max().unwrap_or(1))?;
     let created =
         recover(staging.as_ref())?.ok_or_else(|| BackupError::NoData(staging.path().into()))?;
-    let mut log = Log::resume(staging.clone(), created, Options::default().segment_bytes)?;
+    let mut log = Log::resume(staging.clone(), created, StoreOptions::default().segment_bytes)?;
     let mut batch = Batch::of([Meta::LogStart(first)]);
     let mut records = 0;
     let losses = salvage(folder, |record| {
@@ -98,8 +98,8 @@ fn copy_intact_records(
 
 /// Names each domain whose record was lost, and skips the codes and IDs that may be in use.
 fn finish_log(staging: Arc<Folder>, now: UnixSecs) -> Result<Vec<Host>, BackupError> {
-    let mut ledger = Ledger::open(staging, Options::default())?;
-    let snapshot = ledger.shared().snapshot();
+    let mut engine = StoreEngine::open(staging, StoreOptions::default())?;
+    let snapshot = engine.shared().snapshot();
     let catalog = snapshot.catalog();
     // The default domain gets its name from the base URL at the next start.
     let is_nameless =
@@ -111,9 +111,9 @@ fn finish_log(staging: Arc<Folder>, now: UnixSecs) -> Result<Vec<Host>, BackupEr
         Domain::new(id, host)
     };
     let domains: Vec<Domain> = nameless.into_iter().map(placeholder).collect();
-    ledger.append(Batch::of(domains.iter().cloned().map(Meta::Domain)))?;
-    ledger.skip_unknown_past(now)?;
-    ledger.seal()?;
+    engine.append(Batch::of(domains.iter().cloned().map(Meta::Domain)))?;
+    engine.advance_counters(now)?;
+    engine.seal()?;
     Ok(domains.into_iter().map(|domain| domain.host).collect())
 }
 
@@ -153,7 +153,7 @@ fn swap_in(folder: &Folder) -> io::Result<()> {
     fs::remove_dir(ready)
 }
 
-impl fmt::Display for Repaired {
+impl fmt::Display for RepairReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.original.as_deref().map(Path::display) {
             Some(path) => writeln!(f, "Repaired the log. The damaged original is kept in {path}.")?,

@@ -5,32 +5,32 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{BackupError, Summary, archive};
+use super::{BackupError, Manifest, archive};
 use crate::store::disk::{Disk, Folder};
 use crate::store::log::segment;
-use crate::store::{Ledger, OpenError, Options};
+use crate::store::{OpenError, StoreEngine, StoreOptions};
 use crate::sys::clock::UnixSecs;
 
 const STAGING: &str = "restoring";
 
 /// Restores into a folder that holds no log. Nothing appears there until all is verified.
-pub fn restore(file: &Path, data: &Path, now: UnixSecs) -> Result<Summary, BackupError> {
+pub fn restore(file: &Path, data: &Path, now: UnixSecs) -> Result<Manifest, BackupError> {
     let folder = Folder::create_and_lock(data)?;
     if !segment::list(&folder)?.is_empty() {
         return Err(BackupError::Occupied(data.into()));
     }
     let staging = Arc::new(folder.fresh_subfolder(STAGING)?);
-    let restored = unpack(file, &staging, now).and_then(|summary| {
+    let restored = unpack(file, &staging, now).and_then(|manifest| {
         move_into_place(&staging, &folder).map_err(OpenError::io(data))?;
-        Ok(summary)
+        Ok(manifest)
     });
     // What is left in it is of no use either way.
     let _ = fs::remove_dir_all(staging.path());
     restored
 }
 
-fn unpack(file: &Path, staging: &Arc<Folder>, now: UnixSecs) -> Result<Summary, BackupError> {
-    let summary = archive::read(file, |name, contents| match name.split_once('/') {
+fn unpack(file: &Path, staging: &Arc<Folder>, now: UnixSecs) -> Result<Manifest, BackupError> {
+    let manifest = archive::read(file, |name, contents| match name.split_once('/') {
         Some((subfolder, name)) => extract(&staging.fresh_subfolder(subfolder)?, name, contents),
         None => extract(staging, name, contents),
     })?;
@@ -38,10 +38,10 @@ fn unpack(file: &Path, staging: &Arc<Folder>, now: UnixSecs) -> Result<Summary, 
         let cause = io::Error::other("it holds no log");
         return Err(BackupError::Unreadable { path: file.into(), cause });
     }
-    let mut ledger = Ledger::open(staging.clone(), Options::default())?;
-    ledger.skip_unknown_past(now)?;
-    ledger.seal()?;
-    Ok(summary)
+    let mut engine = StoreEngine::open(staging.clone(), StoreOptions::default())?;
+    engine.advance_counters(now)?;
+    engine.seal()?;
+    Ok(manifest)
 }
 
 fn extract(folder: &Folder, name: &str, contents: &mut dyn Read) -> Result<(), OpenError> {

@@ -34,7 +34,7 @@ pub fn run(command: Command) -> anyhow::Result<()> {
             let findings = backup::check(&folder)?;
             write!(stdout(), "{findings}")?;
             ensure!(
-                findings.is_sound(),
+                findings.is_intact(),
                 "found damage outside the log: run shorthop repair --data {}",
                 folder.display()
             );

@@ -10,12 +10,12 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::limits::CLICKS_MAX;
 use crate::link::LinkId;
 use crate::store::OpenError;
-use crate::store::header::Format;
+use crate::store::header::FileFormat;
 use crate::store::record::{u32_at, u64_at};
 use crate::sys::varint;
 
 pub const FILE_NAME: &str = "clicks";
-const FORMAT: Format<0> = Format { magic: *b"SHOP-CLK", version: 1 };
+const FORMAT: FileFormat<0> = FileFormat { magic: *b"SHOP-CLK", version: 1 };
 const BLOCK_MAGIC: [u8; 4] = [0xff, 0xc1, 0x1c, 0xfe];
 const CHECKSUM_AT: usize = 4;
 const LENGTH_AT: usize = 12;
@@ -89,10 +89,10 @@ pub fn read(
     let mut skipped = SkippedBytes::default();
     match FORMAT.decode(bytes, path) {
         Err(newer @ OpenError::Newer { .. }) => return Err(newer),
-        Err(_) => skipped.damaged_bytes = Format::<0>::BYTES,
+        Err(_) => skipped.damaged_bytes = FileFormat::<0>::BYTES,
         Ok(_) => {}
     }
-    let mut end = Format::<0>::BYTES.min(bytes.len());
+    let mut end = FileFormat::<0>::BYTES.min(bytes.len());
     for start in memchr::memmem::find_iter(bytes, &BLOCK_MAGIC) {
         let Some(mut entries) = (start >= end).then(|| block_entries(&bytes[start..])).flatten()
         else {

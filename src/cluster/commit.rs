@@ -15,8 +15,8 @@ use super::Error;
 use super::follower::Follower;
 use super::rows::{ReadSet, WriteSet, record_from_row, renumber, renumber_receipt};
 use crate::link::LinkId;
-use crate::store::upstream::{Results, Trial, Upstream};
-use crate::store::{CODE_SPACE, Change, Committed, Ledger, Outcome, Transaction, Unavailable};
+use crate::store::upstream::{Results, Speculation, Upstream};
+use crate::store::{CODE_SPACE, Change, Committed, Outcome, StoreEngine, Transaction, Unavailable};
 use crate::sys::clock::unix_now;
 use crate::sys::{metrics, random};
 
@@ -66,7 +66,7 @@ struct Allocated {
 impl Upstream for Follower {
     fn commit(
         &mut self,
-        ledger: &mut Ledger,
+        engine: &mut StoreEngine,
         waiting: &mut dyn Iterator<Item = Transaction>,
     ) -> Results {
         let (mut group, mut changes) = (Vec::new(), 0);
@@ -79,16 +79,16 @@ impl Upstream for Follower {
         // Spent visits commit separately, so that conflicts over one busy link fail no other change.
         let parts = group.chunk_by(|one, next| one.is_spend() == next.is_spend());
         let commit = |part: &[_]| {
-            self.commit_with_retries(ledger, part).unwrap_or_else(|why| vec![Err(why); part.len()])
+            self.commit_with_retries(engine, part).unwrap_or_else(|why| vec![Err(why); part.len()])
         };
         parts.flat_map(commit).collect()
     }
 
-    fn follow(&mut self, ledger: &mut Ledger) {
+    fn follow(&mut self, engine: &mut StoreEngine) {
         let due =
             self.catch_up.poll_requests.try_recv().is_ok() || Instant::now() >= self.next_poll;
-        if due && self.step(ledger) == Ok(true) {
-            self.name_default_domain(ledger);
+        if due && self.step(engine) == Ok(true) {
+            self.name_default_domain(engine);
         }
     }
 
@@ -99,20 +99,20 @@ impl Upstream for Follower {
 
 impl Follower {
     /// Makes this node's base URL the default domain. As on a single node, the latest start wins.
-    pub fn name_default_domain(&mut self, ledger: &mut Ledger) {
+    pub fn name_default_domain(&mut self, engine: &mut StoreEngine) {
         if let Some(host) =
             self.options.default_host.as_ref().filter(|_| self.must_name_default_domain)
         {
             let change = Change::NameDefault(host.clone());
             let named =
-                self.commit_with_retries(ledger, &[Transaction::new(vec![change], unix_now())]);
+                self.commit_with_retries(engine, &[Transaction::new(vec![change], unix_now())]);
             self.must_name_default_domain = named.is_err();
         }
     }
 
     fn commit_with_retries(
         &mut self,
-        ledger: &mut Ledger,
+        engine: &mut StoreEngine,
         group: &[Transaction],
     ) -> Result<Results, Unavailable> {
         if self.rebuild.is_some() {
@@ -123,25 +123,25 @@ impl Follower {
             return Err(error.clone().into());
         }
         let deadline = Instant::now() + GROUP_TIMEOUT;
-        self.lease_codes(ledger, group, deadline)?;
+        self.lease_codes(engine, group, deadline)?;
         let (mut missing, mut conflicts, began) = (MissingRecords::default(), 0, Instant::now());
         while Instant::now() < deadline
             && (conflicts < CONFLICTS_MAX || began.elapsed() < CONFLICTS_TIMEOUT)
         {
             let counters = std::mem::take(&mut self.counters);
-            let trial = ledger.trial(group, &missing.records, counters.clone());
+            let speculation = engine.speculate(group, &missing.records, counters.clone());
             // If the outcome stays unknown, these codes may be in use.
-            self.counters = trial.counters.clone();
+            self.counters = speculation.counters.clone();
             if let Some(stored) =
-                self.propose(ledger, &Proposal::of(&trial), &mut missing, deadline)?
+                self.propose(engine, &Proposal::of(&speculation), &mut missing, deadline)?
             {
-                self.poll_to_end(ledger, deadline).map_err(|error| match error {
+                self.poll_to_end(engine, deadline).map_err(|error| match error {
                     Error::Rewound | Error::Empty | Error::OtherCluster => {
                         Unavailable::Cluster(OUTCOME_UNKNOWN.into())
                     }
                     _ => Unavailable::Cluster(NOT_SERVED.into()),
                 })?;
-                return Ok(renumbered(trial.results, stored.first_link_id));
+                return Ok(renumbered(speculation.results, stored.first_link_id));
             }
             (self.counters, conflicts) = (counters, conflicts + 1);
             let help =
@@ -153,7 +153,7 @@ impl Follower {
 
     fn lease_codes(
         &mut self,
-        ledger: &mut Ledger,
+        engine: &mut StoreEngine,
         group: &[Transaction],
         deadline: Instant,
     ) -> Result<(), Unavailable> {
@@ -164,19 +164,19 @@ impl Follower {
         let (size, mut missing) = (LEASE_CODES + needed, MissingRecords::default());
         while self.counters.end - self.counters.start < needed {
             let lease = Proposal { codes_to_lease: size as i64, ..Proposal::default() };
-            if let Some(stored) = self.propose(ledger, &lease, &mut missing, deadline)? {
+            if let Some(stored) = self.propose(engine, &lease, &mut missing, deadline)? {
                 // Once the log has the lease's token, a rewind of the lease will be noticed.
-                self.poll_to_end(ledger, deadline)?;
+                self.poll_to_end(engine, deadline)?;
                 self.counters = leased_counters(stored.first_counter, size);
             }
         }
         Ok(())
     }
 
-    fn poll_to_end(&mut self, ledger: &mut Ledger, deadline: Instant) -> Result<(), Error> {
+    fn poll_to_end(&mut self, engine: &mut StoreEngine, deadline: Instant) -> Result<(), Error> {
         loop {
             let rewinds = self.rewinds.get();
-            match self.step(ledger) {
+            match self.step(engine) {
                 _ if self.rewinds.get() != rewinds => return Err(Error::Rewound),
                 Ok(true) => return Ok(()),
                 Ok(false) => {}
@@ -191,12 +191,12 @@ impl Follower {
     /// Asks the database to store a proposal. Returns `None` on a conflict, and adds to `missing`.
     fn propose(
         &mut self,
-        ledger: &Ledger,
+        engine: &StoreEngine,
         proposal: &Proposal,
         missing: &mut MissingRecords,
         deadline: Instant,
     ) -> Result<Option<Allocated>, Unavailable> {
-        let cursor = ledger.cursor().expect("a node that has joined has a cursor");
+        let cursor = engine.cursor().expect("a node that has joined has a cursor");
         let (token, seen_token) = (&random::bytes::<16>()[..], &cursor.token[..]);
         let (seen, from, to) =
             (cursor.sequence as i64, self.slots.start as i16, self.slots.end as i16);
@@ -254,9 +254,9 @@ impl Follower {
 }
 
 impl Proposal {
-    fn of(trial: &Trial) -> Self {
-        let (reads, writes) = (ReadSet::of(&trial.reads), WriteSet::of(&trial.records));
-        Self { reads, writes, new_links: trial.new_links as i64, codes_to_lease: 0 }
+    fn of(speculation: &Speculation) -> Self {
+        let (reads, writes) = (ReadSet::of(&speculation.reads), WriteSet::of(&speculation.records));
+        Self { reads, writes, new_links: speculation.new_links as i64, codes_to_lease: 0 }
     }
 }
 

@@ -11,7 +11,7 @@ use super::hop::HopSigner;
 use super::poll::{POLL_TIMEOUT, poll_page, read_secrets};
 use super::rebuild::{OldLog, Rebuild};
 use crate::store::disk::Disk;
-use crate::store::{Ledger, Options, random_counter};
+use crate::store::{StoreEngine, StoreOptions, random_counter};
 use crate::sys::clock::unix_now;
 use crate::sys::metrics;
 
@@ -27,7 +27,7 @@ pub struct Follower {
     pub other_clients: [Arc<DbClient>; 2],
     pub catch_up: Arc<CatchUp>,
     pub disk: Arc<dyn Disk>,
-    pub options: Options,
+    pub options: StoreOptions,
     pub slots: Range<u16>,
     /// Leased counters for codes that are not used yet.
     pub counters: Range<u64>,
@@ -42,9 +42,9 @@ pub struct Follower {
 
 impl Follower {
     /// Applies one page of the journal. Returns whether the node has now caught up.
-    pub fn step(&mut self, ledger: &mut Ledger) -> Result<bool, Error> {
+    pub fn step(&mut self, engine: &mut StoreEngine) -> Result<bool, Error> {
         let began = Instant::now();
-        let result = self.advance(ledger);
+        let result = self.advance(engine);
         self.next_poll = Instant::now() + POLL_INTERVAL;
         match &result {
             Ok(behind) => {
@@ -71,35 +71,35 @@ impl Follower {
     }
 
     /// Applies one page to the live log, or to a rebuild. Returns how many records are left.
-    fn advance(&mut self, ledger: &mut Ledger) -> Result<u64, Error> {
+    fn advance(&mut self, engine: &mut StoreEngine) -> Result<u64, Error> {
         let Some(rebuild) = &mut self.rebuild else {
-            return match poll_page(&self.db, ledger, &self.slots) {
+            return match poll_page(&self.db, engine, &self.slots) {
                 Err(Error::Rewound) => {
-                    self.recover_from_rewind(ledger).and_then(|()| self.advance(ledger))
+                    self.recover_from_rewind(engine).and_then(|()| self.advance(engine))
                 }
                 followed => followed,
             };
         };
         let behind = rebuild.step(&self.db, &self.slots)?;
         if behind == 0 {
-            if ledger.has_codes() && rebuild.has_other_secrets_than(ledger) {
+            if engine.has_codes() && rebuild.has_other_secrets_than(engine) {
                 self.rebuild = None;
                 return Err(Error::OtherCluster);
             }
-            rebuild.swap_into(ledger, &self.disk)?;
+            rebuild.swap_into(engine, &self.disk)?;
             self.rebuild = None;
-            self.hop_signer.set_secret(&ledger.shared().hash_secret());
+            self.hop_signer.set_secret(&engine.shared().hash_secret());
         }
         Ok(behind)
     }
 
     /// Skips the link IDs and codes that the lost commits may have used, and starts a rebuild.
-    fn recover_from_rewind(&mut self, ledger: &Ledger) -> Result<(), Error> {
+    fn recover_from_rewind(&mut self, engine: &StoreEngine) -> Result<(), Error> {
         // A new node may have founded a cluster in an emptied database. Following it would lose all links.
-        if Some(read_secrets(&self.db)?.ok_or(Error::Empty)?) != ledger.secrets() {
+        if Some(read_secrets(&self.db)?.ok_or(Error::Empty)?) != engine.secrets() {
             return Err(Error::OtherCluster);
         }
-        let (link_id, counter) = (ledger.unreached_link_id(unix_now()), random_counter());
+        let (link_id, counter) = (engine.safe_link_id_floor(unix_now()), random_counter());
         self.db.query(SKIP_LOST_NUMBERS, &[&(link_id as i64), &(counter as i64)], POLL_TIMEOUT)?;
         tracing::error!(
             "the cluster's database does not have the last change that this node saw: it was \

@@ -18,7 +18,7 @@ use super::{Cluster, DatabaseUrl, Error, PeerUrl, Shard, node_id};
 use crate::store::disk::Disk;
 use crate::store::log::Batch;
 use crate::store::record::{Cursor, Meta};
-use crate::store::{Ledger, Options, Store};
+use crate::store::{Store, StoreEngine, StoreOptions};
 use crate::sys::{metrics, random};
 
 /// How long a node that could serve what it has waits for the database to answer.
@@ -45,7 +45,7 @@ pub struct ClusterConfig {
 pub fn join(
     config: &ClusterConfig,
     disk: Arc<dyn Disk>,
-    options: Options,
+    options: StoreOptions,
     wait_for_stop: &dyn Fn(Duration) -> bool,
 ) -> Result<Option<(Store, Arc<Cluster>)>, Error> {
     let runtime = start_runtime()?;
@@ -53,7 +53,7 @@ pub fn join(
     let (db, read_db, report_db) = (connect()?, connect()?, connect()?);
     let peers = Peers::new(runtime.clone(), config.shard, &config.peers)?;
     finish_swap(disk.path(), OldLog::Keep)?;
-    let mut ledger = Ledger::open_as_it_is(disk.clone(), options.clone())?;
+    let mut engine = StoreEngine::open_without_setup(disk.clone(), options.clone())?;
     let (catch_up, slots) = (CatchUp::start()?, config.shard.slots());
     let mut follower = Follower {
         db,
@@ -75,11 +75,11 @@ pub fn join(
         last_error: None,
     };
     follower.db.wait_for_first_attempt(FIRST_CONTACT_TIMEOUT);
-    if !wait_until_ready(&mut follower, &mut ledger, wait_for_stop)? {
+    if !wait_until_ready(&mut follower, &mut engine, wait_for_stop)? {
         return Ok(None);
     }
     if catch_up.is_following() {
-        follower.name_default_domain(&mut ledger);
+        follower.name_default_domain(&mut engine);
         warn_if_asynchronous(&follower.db);
         [&read_db, &report_db]
             .iter()
@@ -87,24 +87,24 @@ pub fn join(
     }
     let node_id = node_id::load_or_create(disk.path(), &slots)?;
     let hop_signer = follower.hop_signer.clone();
-    hop_signer.set_secret(&ledger.shared().hash_secret());
+    hop_signer.set_secret(&engine.shared().hash_secret());
     let cluster =
         Arc::new(Cluster { node_id, slots, catch_up, peers, read_db, report_db, hop_signer });
-    Ok(Some((Store::start(ledger, disk, Some(Box::new(follower)))?, cluster)))
+    Ok(Some((Store::start(engine, disk, Some(Box::new(follower)))?, cluster)))
 }
 
 /// Polls until the node can serve. Returns false if it was told to stop first.
 fn wait_until_ready(
     follower: &mut Follower,
-    ledger: &mut Ledger,
+    engine: &mut StoreEngine,
     wait_for_stop: &dyn Fn(Duration) -> bool,
 ) -> Result<bool, Error> {
     let mut logged = None;
     loop {
-        let can_serve = ledger.cursor().is_some_and(|cursor| cursor.slots == follower.slots);
+        let can_serve = engine.cursor().is_some_and(|cursor| cursor.slots == follower.slots);
         let result = match can_serve || follower.rebuild.is_some() {
-            true => follower.step(ledger),
-            false => found_or_rebuild(follower, ledger).map(|()| false),
+            true => follower.step(engine),
+            false => found_or_rebuild(follower, engine).map(|()| false),
         };
         let pause = match result {
             Ok(true) => return Ok(true),
@@ -125,9 +125,9 @@ fn wait_until_ready(
 }
 
 /// Handles a log that is no replica of this node's slots: founds the cluster, or starts a rebuild.
-fn found_or_rebuild(follower: &mut Follower, ledger: &mut Ledger) -> Result<(), Error> {
+fn found_or_rebuild(follower: &mut Follower, engine: &mut StoreEngine) -> Result<(), Error> {
     let connection = follower.db.connection()?;
-    if let Some(cursor) = ledger.cursor() {
+    if let Some(cursor) = engine.cursor() {
         let known = "select from shorthop.batch where token = $1";
         let rewound = connection.query(known, &[&&cursor.token[..]], QUERY_TIMEOUT)?.is_empty();
         follower.begin_rebuild(if rewound { OldLog::Keep } else { OldLog::Delete });
@@ -135,14 +135,14 @@ fn found_or_rebuild(follower: &mut Follower, ledger: &mut Ledger) -> Result<(), 
     }
     let data = follower.disk.path().to_owned();
     let Some(secrets) = read_secrets(&follower.db)? else {
-        if ledger.has_codes() && follower.slots != Shard::WHOLE.slots() {
+        if engine.has_codes() && follower.slots != Shard::WHOLE.slots() {
             return Err(Error::ShardCannotFound(data));
         }
-        ledger.set_up()?;
-        return found_cluster(&connection, ledger, &data).inspect_err(|_| connection.close());
+        engine.set_up()?;
+        return found_cluster(&connection, engine, &data).inspect_err(|_| connection.close());
     };
     // A log with the cluster's secrets is a former node's, a backup, or an interrupted founder's.
-    match (ledger.has_codes(), ledger.secrets() == Some(secrets)) {
+    match (engine.has_codes(), engine.secrets() == Some(secrets)) {
         (false, _) => follower.begin_rebuild(OldLog::Delete),
         (true, true) => follower.begin_rebuild(OldLog::Keep),
         (true, false) => return Err(Error::FolderHasLinks(data)),
@@ -151,7 +151,11 @@ fn found_or_rebuild(follower: &mut Follower, ledger: &mut Ledger) -> Result<(), 
 }
 
 /// Copies the log into the empty journal in one transaction. Does nothing if another node came first.
-fn found_cluster(connection: &DbConnection, ledger: &mut Ledger, data: &Path) -> Result<(), Error> {
+fn found_cluster(
+    connection: &DbConnection,
+    engine: &mut StoreEngine,
+    data: &Path,
+) -> Result<(), Error> {
     let run =
         |sql, parameters: &[&(dyn ToSql + Sync)]| connection.query(sql, parameters, QUERY_TIMEOUT);
     run("begin", &[])?;
@@ -160,8 +164,8 @@ fn found_cluster(connection: &DbConnection, ledger: &mut Ledger, data: &Path) ->
     }
     // A former cluster's nodes may have reported here before they found it empty.
     run("with nodes as (delete from shorthop.node) delete from shorthop.figure", &[])?;
-    ledger.skip_torn_past()?;
-    let (link_id, counter) = ledger.next_numbers();
+    engine.advance_counters_if_torn()?;
+    let (link_id, counter) = engine.next_id_and_counter();
     let (link_id, counter, mut sequence) = (link_id as i64, counter as i64, 0);
     let mut put = |writes: WriteSet| {
         let numbers: [&(dyn ToSql + Sync); _] = [&sequence, &link_id];
@@ -171,7 +175,7 @@ fn found_cluster(connection: &DbConnection, ledger: &mut Ledger, data: &Path) ->
         Ok::<(), Error>(())
     };
     let mut writes = WriteSet::default();
-    ledger.visit_live(|record| {
+    engine.visit_live(|record| {
         writes.push(record);
         if writes.bytes < UPLOAD_CHUNK_BYTES { Ok(()) } else { put(std::mem::take(&mut writes)) }
     })?;
@@ -182,11 +186,11 @@ fn found_cluster(connection: &DbConnection, ledger: &mut Ledger, data: &Path) ->
     node_id::create(data, &slots)?;
     run("commit", &[])?;
     tracing::info!(
-        links = ledger.shared().status().links,
+        links = engine.shared().status().links,
         "founded the cluster with this node's links"
     );
     let cursor = Cursor { journal, sequence: sequence as u64, token, slots };
-    Ok(ledger.append(Batch::of([Meta::Cursor(Some(cursor))]))?)
+    Ok(engine.append(Batch::of([Meta::Cursor(Some(cursor))]))?)
 }
 
 fn warn_if_asynchronous(db: &DbClient) {

@@ -8,7 +8,7 @@ use tokio_postgres::Row;
 use super::Error;
 use super::db_client::DbClient;
 use super::rows::{SECRETS_KEY, record_from_row};
-use crate::store::Ledger;
+use crate::store::StoreEngine;
 use crate::store::log::Batch;
 use crate::store::record::{Cursor, Meta, Secrets};
 
@@ -39,10 +39,14 @@ pub fn read_secrets(db: &DbClient) -> Result<Option<Secrets>, Error> {
     row.map(decode).transpose()
 }
 
-/// Appends the records after the ledger's cursor, with the new cursor, as one batch. Returns how
+/// Appends the records after the engine's cursor, with the new cursor, as one batch. Returns how
 /// many records are left to read.
-pub fn poll_page(db: &DbClient, ledger: &mut Ledger, slots: &Range<u16>) -> Result<u64, Error> {
-    let old = ledger.cursor();
+pub fn poll_page(
+    db: &DbClient,
+    engine: &mut StoreEngine,
+    slots: &Range<u16>,
+) -> Result<u64, Error> {
+    let old = engine.cursor();
     let (token, after) = old.as_ref().map_or(([0; 16], 0), |old| (old.token, old.sequence as i64));
     let (from, to) = (slots.start as i16, slots.end as i16);
     let rows = db.query(POLL, &[&&token[..], &after, &from, &to, &PAGE_RECORDS], POLL_TIMEOUT)?;
@@ -67,7 +71,7 @@ pub fn poll_page(db: &DbClient, ledger: &mut Ledger, slots: &Range<u16>) -> Resu
     let new = Some(Cursor { journal, sequence, token, slots: slots.clone() });
     if new != old {
         Meta::Cursor(new).encode(batch.out());
-        ledger.append(batch)?;
+        engine.append(batch)?;
     }
     Ok(end - sequence)
 }

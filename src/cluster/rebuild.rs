@@ -15,7 +15,7 @@ use super::db_client::DbClient;
 use super::poll::poll_page;
 use crate::store::disk::{Disk, Folder};
 use crate::store::log::segment;
-use crate::store::{Ledger, OpenError, Options};
+use crate::store::{OpenError, StoreEngine, StoreOptions};
 use crate::sys::clock::unix_now;
 
 const BUILDING: &str = "rebuild";
@@ -33,19 +33,19 @@ pub enum OldLog {
 
 pub struct Rebuild {
     data: PathBuf,
-    options: Options,
+    options: StoreOptions,
     old_log: OldLog,
     phase: RebuildPhase,
 }
 
 enum RebuildPhase {
     NotStarted,
-    Building(Box<Ledger>),
+    Building(Box<StoreEngine>),
     Swapping,
 }
 
 impl Rebuild {
-    pub fn new(data: &Path, options: Options, old_log: OldLog) -> Self {
+    pub fn new(data: &Path, options: StoreOptions, old_log: OldLog) -> Self {
         Self { data: data.into(), options, old_log, phase: RebuildPhase::NotStarted }
     }
 
@@ -56,12 +56,12 @@ impl Rebuild {
                 let path = self.data.join(BUILDING);
                 remove_folder(&path).map_err(OpenError::io(&path))?;
                 let folder = Arc::new(Folder::create_and_lock(&path)?);
-                let ledger = Ledger::open_as_it_is(folder, self.options.clone())?;
-                self.phase = RebuildPhase::Building(Box::new(ledger));
+                let engine = StoreEngine::open_without_setup(folder, self.options.clone())?;
+                self.phase = RebuildPhase::Building(Box::new(engine));
                 self.step(db, slots)
             }
-            RebuildPhase::Building(ledger) => {
-                let result = poll_page(db, ledger, slots);
+            RebuildPhase::Building(engine) => {
+                let result = poll_page(db, engine, slots);
                 if result == Err(Error::Rewound) {
                     self.phase = RebuildPhase::NotStarted;
                 }
@@ -71,15 +71,15 @@ impl Rebuild {
         }
     }
 
-    pub fn has_other_secrets_than(&self, live: &Ledger) -> bool {
+    pub fn has_other_secrets_than(&self, live: &StoreEngine) -> bool {
         matches!(&self.phase, RebuildPhase::Building(new) if new.secrets() != live.secrets())
     }
 
     /// Replaces the live log with the new one. It can be called again after a failure.
-    pub fn swap_into(&mut self, live: &mut Ledger, disk: &Arc<dyn Disk>) -> Result<(), Error> {
+    pub fn swap_into(&mut self, live: &mut StoreEngine, disk: &Arc<dyn Disk>) -> Result<(), Error> {
         let data = &self.data;
-        if let RebuildPhase::Building(ledger) = &mut self.phase {
-            ledger.seal()?;
+        if let RebuildPhase::Building(engine) = &mut self.phase {
+            engine.seal()?;
             rename(&data.join(BUILDING), &data.join(BUILT)).map_err(OpenError::io(data))?;
             self.phase = RebuildPhase::Swapping;
         }

@@ -10,7 +10,7 @@ use super::Error;
 use super::slot::slot_of_code;
 use crate::link::{DomainId, LinkId, fold};
 use crate::store::record::{CodeRecord, Meta, framed, records, set_id};
-use crate::store::upstream::{PROVISIONAL_IDS, Read};
+use crate::store::upstream::{Dependency, PROVISIONAL_IDS};
 use crate::store::{Receipt, ReceiptRow};
 
 /// The slots of records that are not links. Every node holds them.
@@ -77,17 +77,17 @@ pub struct ReadSet {
 }
 
 impl ReadSet {
-    pub fn of(all: &HashSet<Read>) -> Self {
+    pub fn of(all: &HashSet<Dependency>) -> Self {
         let mut reads = Self::default();
         for read in all {
             match read {
-                Read::Code(domain, code) => reads.keys.push(code_key(*domain, code)),
-                Read::Receipt(key) => reads.keys.push(prefixed_key(b'R', key)),
-                Read::Folded(domain, folded) => {
+                Dependency::Code(domain, code) => reads.keys.push(code_key(*domain, code)),
+                Dependency::Receipt(key) => reads.keys.push(prefixed_key(b'R', key)),
+                Dependency::Folded(domain, folded) => {
                     reads.folded_codes.push(folded_hash(*domain, folded))
                 }
-                Read::AnyLink(domain) => reads.domains.push(code_key(*domain, b"")),
-                Read::Target(domain, owner, target) => {
+                Dependency::AnyLink(domain) => reads.domains.push(code_key(*domain, b"")),
+                Dependency::Target(domain, owner, target) => {
                     reads.targets.push(target_hash(*domain, owner, target));
                 }
             }

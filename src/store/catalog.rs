@@ -59,7 +59,6 @@ pub struct DomainSettings {
 }
 
 impl Domain {
-    /// Returns the first version of a domain, with no settings.
     pub fn new(id: DomainId, host: Host) -> Self {
         let settings = DomainSettings::default();
         Self { id, version: 1, host, settings, deleted: false, unknown_fields: Vec::new() }

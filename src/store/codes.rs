@@ -60,7 +60,6 @@ impl UsedCodes {
         }
     }
 
-    /// The end of the latest block.
     pub fn next(&self) -> u64 {
         self.next
     }

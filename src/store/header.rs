@@ -11,13 +11,13 @@ const VERSION_AT: usize = 8;
 const NUMBERS_AT: usize = 16;
 
 /// A kind of file, whose header has `N` numbers.
-pub struct Format<const N: usize> {
+pub struct FileFormat<const N: usize> {
     pub magic: [u8; 8],
     /// The version to write, and the newest that is read.
     pub version: u32,
 }
 
-impl<const N: usize> Format<N> {
+impl<const N: usize> FileFormat<N> {
     pub const BYTES: usize = NUMBERS_AT + 8 * N + 8;
 
     pub fn encode(&self, numbers: [u64; N]) -> Vec<u8> {
@@ -28,8 +28,7 @@ impl<const N: usize> Format<N> {
         bytes
     }
 
-    /// Returns the version and the numbers. A later version may lay out the header differently,
-    /// apart from the magic number and the version.
+    /// Returns the version and the numbers. A later version keeps only the first 12 bytes.
     pub fn decode(&self, bytes: &[u8], path: &Path) -> Result<(u32, [u64; N]), OpenError> {
         let damaged = |cause| OpenError::Damaged { path: path.into(), offset: 0, cause };
         if bytes.len() < NUMBERS_AT || !bytes.starts_with(&self.magic) {

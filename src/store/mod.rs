@@ -8,10 +8,10 @@ mod codes;
 mod compact;
 mod decide;
 pub mod disk;
+mod engine;
 mod error;
 pub mod header;
 mod index;
-mod ledger;
 pub mod log;
 mod options;
 mod overlay;
@@ -34,12 +34,12 @@ pub use self::change::*;
 pub use self::codes::{CODE_SPACE, Permutation, random_counter};
 pub use self::compact::Compacted;
 use self::disk::{Disk, Folder};
+pub use self::engine::{Inspection, StoreEngine};
 pub use self::error::OpenError;
-pub use self::ledger::{Inspection, Ledger};
-pub use self::options::Options;
+pub use self::options::StoreOptions;
 pub use self::receipt::{ErrorKind, Idempotency, Receipt, ReceiptRow};
 pub use self::record::{FORMAT_VERSION, LinkRef};
-pub use self::shared::{DiskState, Shared, Status};
+pub use self::shared::{DiskState, Shared, StoreStatus};
 pub use self::snapshot::Snapshot;
 pub use self::view::{Hint, Reader, View};
 use self::writer::Writer;
@@ -57,23 +57,23 @@ pub struct Store {
 
 impl Store {
     /// Makes the folder if it is absent, locks it, rebuilds the table and starts the writer.
-    pub fn open(folder: &Path, options: Options) -> Result<Self, OpenError> {
+    pub fn open(folder: &Path, options: StoreOptions) -> Result<Self, OpenError> {
         Self::open_on(Arc::new(Folder::create_and_lock(folder)?), options)
     }
 
     /// As [`Store::open`], for a folder that is already locked.
-    pub fn open_on(disk: Arc<dyn Disk>, options: Options) -> Result<Self, OpenError> {
-        Self::start(Ledger::open(disk.clone(), options)?, disk, None)
+    pub fn open_on(disk: Arc<dyn Disk>, options: StoreOptions) -> Result<Self, OpenError> {
+        Self::start(StoreEngine::open(disk.clone(), options)?, disk, None)
     }
 
     /// Starts the writer thread. In a cluster, `upstream` decides every change.
     pub fn start(
-        ledger: Ledger,
+        engine: StoreEngine,
         disk: Arc<dyn Disk>,
         upstream: Option<Box<dyn upstream::Upstream>>,
     ) -> Result<Self, OpenError> {
-        let shared = ledger.shared().clone();
-        let writer = Arc::new(Writer::start(ledger, upstream).map_err(OpenError::Thread)?);
+        let shared = engine.shared().clone();
+        let writer = Arc::new(Writer::start(engine, upstream).map_err(OpenError::Thread)?);
         register_metrics(&shared);
         Ok(Self { shared, writer, disk })
     }
@@ -104,7 +104,6 @@ impl Store {
         result.recv().unwrap_or(Err(Unavailable::Stopping))
     }
 
-    /// Commits one change.
     pub fn change(&self, change: Change, now: UnixSecs) -> Result<Outcome, Unavailable> {
         match self.commit(Transaction::new(vec![change], now))? {
             Committed::Decided(mut outcomes) => outcomes.pop().ok_or(Unavailable::Stopping),
@@ -127,7 +126,7 @@ impl Deref for Store {
 }
 
 fn register_metrics(shared: &Arc<Shared>) {
-    type Sample = fn(Status) -> u64;
+    type Sample = fn(StoreStatus) -> u64;
     let samples: [(&str, &str, Sample); 4] = [
         ("links", "Links in the store.", |status| status.links),
         ("log_bytes", "Size of the log on disk.", |status| status.log_bytes),

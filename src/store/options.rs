@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::link::Host;
 
 #[derive(Clone, Debug)]
-pub struct Options {
+pub struct StoreOptions {
     /// The host of the base URL, which names the default domain. `None` leaves that as it is.
     pub default_host: Option<Host>,
     pub purge_expired_after: Option<Duration>,
@@ -17,13 +17,13 @@ pub struct Options {
     pub shard_bits: u32,
 }
 
-impl Options {
+impl StoreOptions {
     pub fn new(default_host: Host) -> Self {
         Self { default_host: Some(default_host), ..Self::default() }
     }
 }
 
-impl Default for Options {
+impl Default for StoreOptions {
     fn default() -> Self {
         Self {
             default_host: None,

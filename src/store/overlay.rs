@@ -22,7 +22,7 @@ pub const PROVISIONAL_IDS: LinkId = 1 << 48;
 
 /// Something that a decision read, and so depends on. Each also depends on the keys and domains.
 #[derive(PartialEq, Eq, Hash)]
-pub enum Read {
+pub enum Dependency {
     Code(DomainId, Vec<u8>),
     /// The links that ignore case and have this folded code.
     Folded(DomainId, Vec<u8>),
@@ -35,7 +35,7 @@ pub enum Read {
 pub(super) struct SpeculationContext<'a> {
     /// Records from the cluster's database that the index lacks, oldest first.
     pub fetched: &'a [Vec<u8>],
-    pub reads: RefCell<HashSet<Read>>,
+    pub reads: RefCell<HashSet<Dependency>>,
 }
 
 /// Offsets in the batch by hash, oldest first.
@@ -110,7 +110,7 @@ impl<'a> Overlay<'a> {
     }
 
     pub fn find(&self, domain: DomainId, code: &[u8]) -> Option<CodeRecord<'_>> {
-        self.track_read(|| Read::Code(domain, code.into()));
+        self.track_read(|| Dependency::Code(domain, code.into()));
         (self.pending(&self.by_code, self.index.seeds.code(domain, code)))
             .find(|record| record.is(domain, code))
             .or_else(|| self.index.find(domain, code))
@@ -119,7 +119,7 @@ impl<'a> Overlay<'a> {
     /// Whether a link with another code ignores case and folds as `code` does.
     pub fn has_case_variant(&self, domain: DomainId, code: &Code) -> bool {
         let folded = fold(code.as_bytes());
-        self.track_read(|| Read::Folded(domain, folded.clone()));
+        self.track_read(|| Dependency::Folded(domain, folded.clone()));
         let hash = self.index.seeds.code(domain, &folded);
         let stored = self.index.folded.iter().flat_map(|table| table.candidates(hash));
         let stored = stored.filter_map(|position| link_at(&self.index.segments, position));
@@ -133,7 +133,9 @@ impl<'a> Overlay<'a> {
 
     /// The links on `domain` with the owner and target of `spec`.
     pub fn same_target(&self, domain: DomainId, spec: &Spec) -> impl Iterator<Item = LinkRef<'_>> {
-        self.track_read(|| Read::Target(domain, spec.owner.clone(), spec.target.as_bytes().into()));
+        self.track_read(|| {
+            Dependency::Target(domain, spec.owner.clone(), spec.target.as_bytes().into())
+        });
         let hash = self.index.seeds.target(domain, spec.owner.as_bytes(), spec.target.as_bytes());
         let stored = self.index.by_target.candidates(hash).filter_map(|id| self.index.link(id));
         self.current(&self.by_target, hash, stored).filter(move |link| {
@@ -144,13 +146,13 @@ impl<'a> Overlay<'a> {
     }
 
     pub fn has_links(&self, domain: DomainId) -> bool {
-        self.track_read(|| Read::AnyLink(domain));
+        self.track_read(|| Dependency::AnyLink(domain));
         self.domains_with_links.contains(&domain)
             || self.index.links_by_domain.get(&domain).is_some_and(|links| *links > 0)
     }
 
     pub fn receipt(&self, key: [u8; 16], now: UnixSecs) -> Option<Receipt> {
-        self.track_read(|| Read::Receipt(key));
+        self.track_read(|| Dependency::Receipt(key));
         self.receipts.get(&key).cloned().or_else(|| self.index.receipt(key, now))
     }
 
@@ -202,7 +204,7 @@ impl<'a> Overlay<'a> {
         }
     }
 
-    fn track_read(&self, read: impl FnOnce() -> Read) {
+    fn track_read(&self, read: impl FnOnce() -> Dependency) {
         if let Some(speculation) = self.speculation {
             speculation.reads.borrow_mut().insert(read());
         }

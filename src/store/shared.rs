@@ -26,7 +26,7 @@ pub enum DiskState {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Status {
+pub struct StoreStatus {
     pub links: u64,
     pub log_bytes: u64,
     pub live_bytes: u64,
@@ -149,10 +149,10 @@ impl Shared {
         Snapshot::new(&state.index, state.applied_bytes)
     }
 
-    pub fn status(&self) -> Status {
+    pub fn status(&self) -> StoreStatus {
         let disk = *self.disk.lock();
         let index = self.index();
-        Status {
+        StoreStatus {
             links: index.by_id.len(),
             log_bytes: index.segments.total_bytes(),
             live_bytes: index.live_bytes,

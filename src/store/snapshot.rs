@@ -25,7 +25,6 @@ impl Snapshot {
         }
     }
 
-    /// How many links there are.
     pub fn len(&self) -> u64 {
         self.by_id.len()
     }
@@ -34,7 +33,6 @@ impl Snapshot {
         self.len() == 0
     }
 
-    /// The format of the log.
     pub fn format(&self) -> u32 {
         self.segments.format()
     }

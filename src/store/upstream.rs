@@ -2,7 +2,7 @@
 //!
 //! Changes are decided by the usual rules, but speculatively: nothing is written, and everything that
 //! the rules read is tracked. The journal accepts the records only if none of that has changed. They
-//! then come back into the log, like those of any other node, through [`Ledger::append`].
+//! then come back into the log, like those of any other node, through [`StoreEngine::append`].
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -13,34 +13,34 @@ use crossbeam::channel::Receiver;
 
 use super::decide::decide;
 use super::log::{Batch, Position, batch, segment};
+pub use super::overlay::{Dependency, PROVISIONAL_IDS};
 use super::overlay::{Overlay, SpeculationContext};
-pub use super::overlay::{PROVISIONAL_IDS, Read};
 use super::record::{Cursor, Secrets, records};
-use super::{Committed, Ledger, Permutation, Transaction, Unavailable, compact};
+use super::{Committed, Permutation, StoreEngine, Transaction, Unavailable, compact};
 use crate::link::LinkId;
 
 pub type Results = Vec<Result<Committed, Unavailable>>;
 
 /// A cluster's journal, as the writer thread uses it.
 pub trait Upstream: Send {
-    /// Like [`Ledger::commit`], but through the journal.
+    /// Like [`StoreEngine::commit`], but through the journal.
     fn commit(
         &mut self,
-        ledger: &mut Ledger,
+        engine: &mut StoreEngine,
         waiting: &mut dyn Iterator<Item = Transaction>,
     ) -> Results;
 
     /// Appends the journal's new records to the log, if it is time to ask for them.
-    fn follow(&mut self, ledger: &mut Ledger);
+    fn follow(&mut self, engine: &mut StoreEngine);
 
     /// Returns when to follow next, and a channel that becomes ready if that is needed sooner.
     fn next_follow(&self) -> (Instant, &Receiver<()>);
 }
 
 /// The results and records that some transactions would have, and what those depend on.
-pub struct Trial {
+pub struct Speculation {
     pub results: Results,
-    pub reads: HashSet<Read>,
+    pub reads: HashSet<Dependency>,
     /// The records to store, one after another.
     pub records: Vec<u8>,
     /// How many provisional IDs were given out.
@@ -49,7 +49,7 @@ pub struct Trial {
     pub counters: Range<u64>,
 }
 
-impl Ledger {
+impl StoreEngine {
     pub fn cursor(&self) -> Option<Cursor> {
         self.shared().index().cursor.clone()
     }
@@ -64,18 +64,18 @@ impl Ledger {
     }
 
     /// The next link ID and the next counter for codes.
-    pub fn next_numbers(&self) -> (LinkId, u64) {
+    pub fn next_id_and_counter(&self) -> (LinkId, u64) {
         let index = self.shared().index();
         (index.next_link_id, index.used_codes.next())
     }
 
     /// Decides `transactions` as if the log also had the records in `fetched`.
-    pub fn trial(
+    pub fn speculate(
         &self,
         transactions: &[Transaction],
         fetched: &[Vec<u8>],
         counters: Range<u64>,
-    ) -> Trial {
+    ) -> Speculation {
         let index = self.shared().index();
         let secrets = index.secrets.expect("a followed journal has its secrets");
         let permutation = Permutation::new(&secrets.codes);
@@ -87,7 +87,7 @@ impl Ledger {
         let new_links = overlay.next_link_id() - PROVISIONAL_IDS;
         let (mut batch, counters) = overlay.finish();
         let records = batch.out().split_off(fetched_bytes);
-        Trial { results, reads: speculation.reads.into_inner(), records, new_links, counters }
+        Speculation { results, reads: speculation.reads.into_inner(), records, new_links, counters }
     }
 
     /// Visits the records that compaction would keep, until `visit` fails.

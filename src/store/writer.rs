@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use crossbeam::channel::{Receiver, Select, Sender, bounded};
 use parking_lot::{Mutex, RwLock};
 
-use super::ledger::PURGE_STEP_LINKS;
+use super::engine::PURGE_STEP_LINKS;
 use super::upstream::{Results, Upstream};
-use super::{Committed, Compacted, Ledger, Transaction, Unavailable};
+use super::{Committed, Compacted, StoreEngine, Transaction, Unavailable};
 use crate::sys::clock::unix_now;
 use crate::sys::metrics;
 
@@ -42,7 +42,7 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn start(ledger: Ledger, upstream: Option<Box<dyn Upstream>>) -> io::Result<Self> {
+    pub fn start(engine: StoreEngine, upstream: Option<Box<dyn Upstream>>) -> io::Result<Self> {
         let (changes, waiting_changes) = bounded(QUEUE_TRANSACTIONS);
         let (spends, waiting_spends) = bounded(QUEUE_TRANSACTIONS);
         let (compactions, waiting_compactions) = bounded(COMPACTION_WAITERS);
@@ -55,7 +55,7 @@ impl Writer {
             metrics::counter("compactions_total", "Completed compactions of the log.", &[]);
         let now = Instant::now();
         let state = WriterThread {
-            ledger,
+            engine,
             upstream,
             changes: waiting_changes,
             spends: waiting_spends,
@@ -115,7 +115,7 @@ impl Drop for Writer {
 }
 
 struct WriterThread {
-    ledger: Ledger,
+    engine: StoreEngine,
     /// Decides the changes in a cluster.
     upstream: Option<Box<dyn Upstream>>,
     changes: Receiver<Job>,
@@ -143,15 +143,15 @@ impl WriterThread {
                 latency.observe(start.elapsed());
             }
             if let Some(upstream) = &mut self.upstream {
-                upstream.follow(&mut self.ledger);
+                upstream.follow(&mut self.engine);
             }
             if start >= self.next_tick {
                 self.tick(start);
             }
-            if self.ledger.is_compacting() {
-                let stepped = self.ledger.compact_step();
+            if self.engine.is_compacting() {
+                let stepped = self.engine.compact_step();
                 self.after_compaction_step(stepped);
-                self.ledger.shared().free_old_views();
+                self.engine.shared().free_old_views();
             } else if self.waiters.is_empty() {
                 self.wait();
             } else {
@@ -164,7 +164,7 @@ impl WriterThread {
         for (_, done) in self.changes.try_iter().chain(self.spends.try_iter()) {
             done(Err(Unavailable::Stopping));
         }
-        if let Err(cause) = self.ledger.seal() {
+        if let Err(cause) = self.engine.seal() {
             tracing::warn!(%cause, "the log was not sealed; no acknowledged change is lost");
         }
     }
@@ -201,25 +201,25 @@ impl WriterThread {
 
     fn commit(&mut self, mut waiting: impl Iterator<Item = Transaction>) -> Results {
         match &mut self.upstream {
-            Some(upstream) => upstream.commit(&mut self.ledger, &mut waiting),
-            None => self.ledger.commit(waiting),
+            Some(upstream) => upstream.commit(&mut self.engine, &mut waiting),
+            None => self.engine.commit(waiting),
         }
     }
 
     fn tick(&mut self, now: Instant) {
-        let more_to_purge = self.ledger.next_purge(unix_now()).is_some_and(|purge| {
+        let more_to_purge = self.engine.next_purge(unix_now()).is_some_and(|purge| {
             let is_full = purge.changes.len() == PURGE_STEP_LINKS;
             self.commit(std::iter::once(purge)).iter().all(Result::is_ok) && is_full
         });
         self.next_tick = if more_to_purge { now } else { now + TICK };
-        self.ledger.shared().free_old_views();
+        self.engine.shared().free_old_views();
         if now >= self.next_sweep {
             self.next_sweep = now + RECEIPT_SWEEP;
-            self.ledger.shared().forget_old_receipts(unix_now());
+            self.engine.shared().forget_old_receipts(unix_now());
         }
         if now >= self.next_compaction
-            && !self.ledger.is_compacting()
-            && self.ledger.wants_compaction()
+            && !self.engine.is_compacting()
+            && self.engine.wants_compaction()
         {
             self.begin_compaction();
         }
@@ -239,17 +239,17 @@ impl WriterThread {
     }
 
     fn begin_compaction(&mut self) {
-        self.bytes_before = self.ledger.shared().status().log_bytes;
-        let begun = self.ledger.begin_compaction(unix_now());
+        self.bytes_before = self.engine.shared().status().log_bytes;
+        let begun = self.engine.begin_compaction(unix_now());
         self.after_compaction_step(begun);
     }
 
     fn after_compaction_step(&mut self, step: Result<(), Unavailable>) {
-        if self.ledger.is_compacting() {
+        if self.engine.is_compacting() {
             return;
         }
         let (bytes_before, bytes_after) =
-            (self.bytes_before, self.ledger.shared().status().log_bytes);
+            (self.bytes_before, self.engine.shared().status().log_bytes);
         match &step {
             Ok(()) => {
                 self.completed.increment();

@@ -9,7 +9,7 @@ use shorthop::link::{Code, Host, Link, Schemes, Spec, Target};
 use shorthop::store::disk::{Disk, Folder};
 use shorthop::store::log::{Batch, SegmentHeader, segment};
 use shorthop::store::record::{self, FRAME_BYTES, encode_link, encode_tombstone};
-use shorthop::store::{FORMAT_VERSION, Ledger, Options};
+use shorthop::store::{FORMAT_VERSION, StoreEngine, StoreOptions};
 
 const SALT: u64 = 0x5eed_5a17_0f1e_55ed;
 /// The IDs of the live links before the first batch of [`history`], and after each.
@@ -37,7 +37,8 @@ fn history() -> [Vec<u8>; 4] {
 }
 
 fn log_of(batches: &[Vec<u8>], format: u32) -> Vec<u8> {
-    let mut log = SegmentHeader { format, number: 1, first_sequence: 1, salt: SALT, codes: 0 }.encode();
+    let mut log =
+        SegmentHeader { format, number: 1, first_sequence: 1, salt: SALT, codes: 0 }.encode();
     for (records, sequence) in batches.iter().zip(1..) {
         let mut batch = Batch::default();
         batch.out().extend_from_slice(records);
@@ -60,8 +61,9 @@ fn live_ids(log: &[u8]) -> Option<Vec<u64>> {
     });
     let name = segment::file_name(1);
     FOLDER.create(&name).unwrap().write_at(log, 0).unwrap();
-    let options = Options { shard_bits: 6, ..Options::new(Host::parse("localhost").unwrap()) };
-    let found = Ledger::inspect(&*FOLDER, &options).ok().flatten();
+    let options =
+        StoreOptions { shard_bits: 6, ..StoreOptions::new(Host::parse("localhost").unwrap()) };
+    let found = StoreEngine::inspect(&*FOLDER, &options).ok().flatten();
     let ids = found.map(|found| found.snapshot.links().map(|link| link.to_link().id).collect());
     FOLDER.remove(&name).unwrap();
     ids

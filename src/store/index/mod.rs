@@ -26,7 +26,7 @@ use super::codes::UsedCodes;
 use super::log::{FIRST_SEGMENT, Position, Segments};
 use super::receipt::is_unexpired;
 use super::record::{CodeRecord, Cursor, LinkRef, Meta, Secrets, framed};
-use super::{Catalog, Options, Receipt};
+use super::{Catalog, Receipt, StoreOptions};
 use crate::link::{DomainId, LinkId, fold};
 use crate::sys::clock::UnixSecs;
 
@@ -68,7 +68,7 @@ pub struct ReceiptLocation {
 }
 
 impl Index {
-    fn new(segments: Arc<Segments>, codes: usize, options: &Options) -> Self {
+    fn new(segments: Arc<Segments>, codes: usize, options: &StoreOptions) -> Self {
         Self {
             seeds: Seeds::random(),
             segments,

@@ -10,7 +10,7 @@ use crossbeam::channel::{Receiver, bounded};
 use super::Index;
 use super::prepare::prepare;
 use crate::store::log::{Segment, Segments, batch, segment};
-use crate::store::{OpenError, Options};
+use crate::store::{OpenError, StoreOptions};
 
 const PIECE_BYTES: usize = 256 << 10;
 const PIECES_AHEAD_PER_THREAD: usize = 4;
@@ -19,7 +19,7 @@ const TYPICAL_LINK_BYTES: usize = 150;
 
 type Piece<'a> = (&'a Segment, Range<usize>);
 
-pub fn replay(segments: &Arc<Segments>, options: &Options) -> Result<Index, OpenError> {
+pub fn replay(segments: &Arc<Segments>, options: &StoreOptions) -> Result<Index, OpenError> {
     let newest = segments.newest();
     // No log holds more codes than this, whatever its header says.
     let most = segments.total_bytes() / 26;

@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use crate::store::OpenError;
 use crate::store::disk::{Disk, File, write_whole};
-use crate::store::header::Format;
+use crate::store::header::FileFormat;
 use crate::store::record::FORMAT_VERSION;
 use crate::sys::memory::Mapping;
 
 pub const FIRST_SEGMENT: u64 = 1;
-const FORMAT: Format<4> = Format { magic: *b"SHOP-LOG", version: FORMAT_VERSION };
-pub const HEADER_BYTES: usize = Format::<4>::BYTES;
+const FORMAT: FileFormat<4> = FileFormat { magic: *b"SHOP-LOG", version: FORMAT_VERSION };
+pub const HEADER_BYTES: usize = FileFormat::<4>::BYTES;
 const OFFSET_BITS: u32 = 28;
 /// The size at which a segment is mapped. It holds a full segment and the largest batch.
 pub const CAPACITY_BYTES: usize = 1 << OFFSET_BITS;
@@ -46,7 +46,7 @@ pub struct SegmentHeader {
 
 impl SegmentHeader {
     pub fn encode(&self) -> Vec<u8> {
-        let format = Format { version: self.format, ..FORMAT };
+        let format = FileFormat { version: self.format, ..FORMAT };
         format.encode([self.number, self.first_sequence, self.salt, self.codes])
     }
 

@@ -7,10 +7,10 @@ use std::io;
 
 use crate::store::OpenError;
 use crate::store::disk::{Disk, read_whole, write_whole};
-use crate::store::header::Format;
+use crate::store::header::FileFormat;
 
 pub const FILE_NAME: &str = "stopped";
-const FORMAT: Format<2> = Format { magic: *b"SHOP-END", version: 1 };
+const FORMAT: FileFormat<2> = FileFormat { magic: *b"SHOP-END", version: 1 };
 
 /// Records that every batch before `sequence` is durable.
 pub fn write(disk: &dyn Disk, salt: u64, sequence: u64) -> io::Result<()> {

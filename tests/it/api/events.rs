@@ -8,7 +8,7 @@ use shorthop::clicks::Clicks;
 use shorthop::link::Host;
 use shorthop::link::fields::LinkInput;
 use shorthop::service::*;
-use shorthop::store::{ErrorKind, Options, Store};
+use shorthop::store::{ErrorKind, Store, StoreOptions};
 use shorthop::sys::clock::{Time, unix_now};
 use shorthop::sys::task;
 use shorthop::wire::BatchOptions;
@@ -21,7 +21,7 @@ fn events_of<Work: Future<Output = ()> + Send + 'static>(
     work: impl FnOnce(Arc<Shortener>, Caller) -> Work,
 ) -> Vec<String> {
     let data = tempfile::tempdir().unwrap();
-    let store = Store::open(data.path(), Options::new(Host::parse("s.example").unwrap()));
+    let store = Store::open(data.path(), StoreOptions::new(Host::parse("s.example").unwrap()));
     let store = store.unwrap();
     let grant = Grant { owner: "ann".into(), role, rate: None, domains: None };
     let principal = Principal::Key(issue_key(&store, &grant, unix_now()).unwrap().0);

@@ -63,9 +63,9 @@ fn the_simulated_workloads_change_format_on_the_way() {
     for seed in 0..2 {
         let (disk, mut model) = (SimulatedDisk::new(seed), Model::new(seed));
         let mut running = model.recover(&disk).unwrap().unwrap();
-        assert_eq!(running.ledger.shared().snapshot().format(), 1);
+        assert_eq!(running.engine.shared().snapshot().format(), 1);
         model.work(&mut running, STEPS).unwrap();
-        assert_eq!(running.ledger.shared().snapshot().format(), 2, "seed {seed}");
+        assert_eq!(running.engine.shared().snapshot().format(), 2, "seed {seed}");
     }
 }
 

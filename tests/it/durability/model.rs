@@ -37,7 +37,7 @@ pub struct Model {
 }
 
 pub struct Running {
-    pub ledger: Ledger,
+    pub engine: StoreEngine,
     file: ClicksFile,
     totals: Mutex<ClickTotals>,
     disk: SimulatedDisk,
@@ -51,8 +51,12 @@ macro_rules! require {
     };
 }
 
-pub fn options() -> Options {
-    Options { segment_bytes: 700, shard_bits: 3, ..Options::new(Host::parse("s.example").unwrap()) }
+pub fn options() -> StoreOptions {
+    StoreOptions {
+        segment_bytes: 700,
+        shard_bits: 3,
+        ..StoreOptions::new(Host::parse("s.example").unwrap())
+    }
 }
 
 pub fn spec(target: &str) -> Spec {
@@ -76,29 +80,29 @@ impl Model {
 
     /// Opens the store and compares it with the model. `None` if a planned fault stopped that.
     pub fn recover(&mut self, disk: &SimulatedDisk) -> Result<Option<Running>, String> {
-        let ledger = match Ledger::open(Arc::new(disk.clone()), options()) {
-            Ok(ledger) => ledger,
+        let engine = match StoreEngine::open(Arc::new(disk.clone()), options()) {
+            Ok(engine) => engine,
             Err(OpenError::Io { .. } | OpenError::Setup(_)) => return Ok(None),
             Err(error) => return Err(error.to_string()),
         };
-        let found = self.contents(&ledger)?;
+        let found = self.contents(&engine)?;
         require!(
             found == self.acknowledged || Some(&found) == self.in_doubt.as_ref(),
             "found {found:?}, not {:?}",
             self.acknowledged
         );
         // Until the store has synced what it found, a power cut can still decide otherwise.
-        let settled = ledger.shared().status().disk == DiskState::Writable;
+        let settled = engine.shared().status().disk == DiskState::Writable;
         if !settled {
             return Ok(None);
         }
-        let snapshot = ledger.shared().snapshot();
+        let snapshot = engine.shared().snapshot();
         let needs_format_2 = snapshot.catalog().keys().any(|key| !key.unknown_fields.is_empty());
         require!(!needs_format_2 || snapshot.format() == 2, "a format 1 log holds format 2");
         (self.acknowledged, self.in_doubt) = (found, None);
         snapshot.links().try_for_each(|link| self.see(link.to_link()))?;
 
-        let shared = ledger.shared();
+        let shared = engine.shared();
         let (mut file, totals) =
             ClicksFile::open(Arc::new(disk.clone()), |id| shared.contains(id)).unwrap();
         file.rewrite_min_bytes = 0;
@@ -109,23 +113,23 @@ impl Model {
                 "link {id} has {total} clicks, not {flushed} to {counted}"
             );
         }
-        Ok(Some(Running { ledger, file, totals: Mutex::new(totals), disk: disk.clone() }))
+        Ok(Some(Running { engine, file, totals: Mutex::new(totals), disk: disk.clone() }))
     }
 
     pub fn work(&mut self, running: &mut Running, steps: usize) -> Result<(), String> {
         for _ in 0..steps {
             match self.random.u8(..16) {
                 _ if running.disk.is_stopped() => return Ok(()),
-                0 => drop(running.ledger.begin_compaction(NOW)),
-                1..=4 if running.ledger.is_compacting() => {
-                    (0..3).for_each(|_| drop(running.ledger.compact_step()))
+                0 => drop(running.engine.begin_compaction(NOW)),
+                1..=4 if running.engine.is_compacting() => {
+                    (0..3).for_each(|_| drop(running.engine.compact_step()))
                 }
                 5..=7 => self.click(running),
-                8 if self.random.bool() => drop(running.ledger.seal()),
+                8 if self.random.bool() => drop(running.engine.seal()),
                 _ => self.commit(running)?,
             }
         }
-        let shown = self.contents(&running.ledger)?;
+        let shown = self.contents(&running.engine)?;
         require!(
             shown == self.acknowledged,
             "the running store shows {shown:?}, not {:?}",
@@ -157,7 +161,7 @@ impl Model {
             .map(|_| self.transaction(&mut next, &mut aliases))
             .collect();
         let results =
-            running.ledger.commit(group.iter().map(|(transaction, _)| transaction.clone()));
+            running.engine.commit(group.iter().map(|(transaction, _)| transaction.clone()));
         for (result, (_, takes_effect)) in results.into_iter().zip(group) {
             let outcome = match result {
                 Ok(Committed::Decided(mut outcomes)) => outcomes.remove(0),
@@ -290,8 +294,8 @@ impl Model {
     }
 
     /// Reads by ID, and requires look-ups by code to agree.
-    fn contents(&self, ledger: &Ledger) -> Result<Contents, String> {
-        let (snapshot, view) = (ledger.shared().snapshot(), ledger.shared().view());
+    fn contents(&self, engine: &StoreEngine) -> Result<Contents, String> {
+        let (snapshot, view) = (engine.shared().snapshot(), engine.shared().view());
         let links: Vec<Link> = snapshot.links().map(|link| link.to_link()).collect();
         for code in self.seen.values().chain(&links).map(|link| &link.code) {
             let listed = links.iter().find(|link| link.code == *code);
@@ -318,7 +322,7 @@ impl Model {
                 .collect(),
             keys: snapshot.catalog().keys().map(|key| (key.id, key.revoked_at.is_some())).collect(),
             receipts: (0..8)
-                .filter(|key| ledger.shared().receipt([*key; 16], NOW).is_some())
+                .filter(|key| engine.shared().receipt([*key; 16], NOW).is_some())
                 .collect(),
         })
     }

@@ -6,7 +6,9 @@ use shorthop::link::{Code, Link};
 use shorthop::store::disk::Folder;
 use shorthop::store::log::{Batch, SegmentHeader, batch, segment};
 use shorthop::store::record::{CodeRecord, Kind, Meta, encode_link, format_needed};
-use shorthop::store::{Change, FORMAT_VERSION, Ledger, Options, Transaction, Unavailable};
+use shorthop::store::{
+    Change, FORMAT_VERSION, StoreEngine, StoreOptions, Transaction, Unavailable,
+};
 
 use super::backups::back_up;
 use super::damage::refusal;
@@ -34,8 +36,9 @@ fn encoded(meta: Meta) -> Vec<u8> {
     record
 }
 
-fn open(server: &Server) -> Ledger {
-    Ledger::open(Arc::new(Folder::lock(&server.data()).unwrap()), Options::default()).unwrap()
+fn open(server: &Server) -> StoreEngine {
+    StoreEngine::open(Arc::new(Folder::lock(&server.data()).unwrap()), StoreOptions::default())
+        .unwrap()
 }
 
 fn batch_of(records: &[Vec<u8>]) -> Batch {
@@ -45,9 +48,9 @@ fn batch_of(records: &[Vec<u8>]) -> Batch {
 }
 
 fn append(server: &Server, records: &[Vec<u8>]) {
-    let mut ledger = open(server);
-    ledger.append(batch_of(records)).unwrap();
-    ledger.seal().unwrap();
+    let mut engine = open(server);
+    engine.append(batch_of(records)).unwrap();
+    engine.seal().unwrap();
 }
 
 /// The records of the link `link`, of ann's key and of the domain `go.example`.
@@ -160,10 +163,11 @@ fn a_change_decided_for_a_cluster_carries_the_optional_fields_of_a_fetched_link(
         &mut record,
     );
     let spend = Transaction::new(vec![Change::Spend { domain: 0, code, id: 77 }], 1);
-    let trial = open(&server).trial(&[spend], &[with_field(record, OPTIONAL, "mark")], 0..0);
-    let link = CodeRecord::parse(&trial.records).unwrap().link().unwrap();
+    let speculation =
+        open(&server).speculate(&[spend], &[with_field(record, OPTIONAL, "mark")], 0..0);
+    let link = CodeRecord::parse(&speculation.records).unwrap().link().unwrap();
     assert_eq!(link.limits().spent, 1);
-    assert!(trial.records.ends_with(b"mark"));
+    assert!(speculation.records.ends_with(b"mark"));
 }
 
 #[test]

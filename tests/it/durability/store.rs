@@ -15,7 +15,7 @@ use crate::support::wait_until;
 fn open(folder: &tempfile::TempDir) -> Store {
     Store::open(
         folder.path(),
-        Options { segment_bytes: 20_000, compact_min_garbage_bytes: 30_000, ..options() },
+        StoreOptions { segment_bytes: 20_000, compact_min_garbage_bytes: 30_000, ..options() },
     )
     .unwrap()
 }
@@ -129,9 +129,9 @@ fn a_snapshot_and_a_scan_keep_their_order_through_changes() {
 fn purge_takes_only_the_links_that_are_due() {
     let folder = tempfile::tempdir().unwrap();
     let disk = std::sync::Arc::new(disk::Folder::lock(folder.path()).unwrap());
-    let mut ledger = Ledger::open(
+    let mut engine = StoreEngine::open(
         disk,
-        Options { purge_expired_after: Some(Duration::from_secs(100)), ..options() },
+        StoreOptions { purge_expired_after: Some(Duration::from_secs(100)), ..options() },
     )
     .unwrap();
     let expiring = |at| {
@@ -140,14 +140,14 @@ fn purge_takes_only_the_links_that_are_due() {
         Create::new(0, None, spec).into()
     };
     let changes = [Some(70_000), Some(70_001), Some(900), None, Some(800)].map(expiring).to_vec();
-    ledger.commit([Transaction::new(changes, 1)].into_iter());
-    let mut prolonged = ledger.shared().link(5).unwrap();
+    engine.commit([Transaction::new(changes, 1)].into_iter());
+    let mut prolonged = engine.shared().link(5).unwrap();
     prolonged.spec.limits.expires_at = Some(500_000);
-    ledger.commit([Transaction::new(vec![Change::Replace(Box::new(prolonged))], 1)].into_iter());
-    let purge = ledger.next_purge(70_100).unwrap();
-    ledger.commit([purge].into_iter());
+    engine.commit([Transaction::new(vec![Change::Replace(Box::new(prolonged))], 1)].into_iter());
+    let purge = engine.next_purge(70_100).unwrap();
+    engine.commit([purge].into_iter());
     assert_eq!(
-        ledger.shared().snapshot().links().map(|link| link.id()).collect::<Vec<_>>(),
+        engine.shared().snapshot().links().map(|link| link.id()).collect::<Vec<_>>(),
         [2, 4, 5]
     );
 }

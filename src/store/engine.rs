@@ -13,8 +13,8 @@ use super::log::recover::{RecoveredLog, missing, recover};
 use super::log::{Batch, FIRST_SEGMENT, Log};
 use super::overlay::Overlay;
 use super::record::{Meta, Secrets};
-use super::shared::Shared;
-use super::{Change, Committed, DiskState, OpenError, Options, Snapshot, Transaction, Unavailable};
+use super::shared::{DiskState, Shared};
+use super::{Change, Committed, OpenError, Snapshot, StoreOptions, Transaction, Unavailable};
 use crate::link::{Code, LinkId};
 use crate::sys::clock::{UnixSecs, unix_now};
 use crate::sys::random;
@@ -26,13 +26,13 @@ pub const PURGE_STEP_LINKS: usize = 1000;
 /// 2026-01-01. After a restore, the lowest new link ID is computed from the time since then.
 const LINK_ID_EPOCH: UnixSecs = 1_767_225_600;
 
-pub struct Ledger {
+pub struct StoreEngine {
     log: Log,
     shared: Arc<Shared>,
     permutation: Permutation,
     /// Reserved counters that are not used yet.
     counters: Range<u64>,
-    options: Options,
+    options: StoreOptions,
     compaction: Option<Compaction>,
     /// The size of the metadata that the latest compaction wrote, which does not count as garbage.
     metadata_bytes: u64,
@@ -47,22 +47,22 @@ pub struct Inspection {
     pub torn_bytes: usize,
 }
 
-impl Ledger {
+impl StoreEngine {
     /// Opens the log of a single server, which decides its own changes.
-    pub fn open(disk: Arc<dyn Disk>, options: Options) -> Result<Self, OpenError> {
-        let mut ledger = Self::open_as_it_is(disk, options)?;
-        if ledger.cursor().is_some() {
+    pub fn open(disk: Arc<dyn Disk>, options: StoreOptions) -> Result<Self, OpenError> {
+        let mut engine = Self::open_without_setup(disk, options)?;
+        if engine.cursor().is_some() {
             tracing::warn!(
                 "this data folder was a cluster's node; without --cluster it leaves the cluster, \
                  and keeps the links that it held"
             );
-            ledger.skip_unknown_past(unix_now())?;
-            ledger.append(Batch::of([Meta::Cursor(None)]))?;
+            engine.advance_counters(unix_now())?;
+            engine.append(Batch::of([Meta::Cursor(None)]))?;
         }
-        ledger.set_up()?;
+        engine.set_up()?;
         // If the disk is full, the first change tries again.
-        let _ = ledger.skip_torn_past();
-        Ok(ledger)
+        let _ = engine.advance_counters_if_torn();
+        Ok(engine)
     }
 
     /// Makes the secrets if there are none, and names the default domain.
@@ -80,15 +80,16 @@ impl Ledger {
         self.append(Batch::of(setup))
     }
 
-    /// Opens a log and adds nothing to it. It cannot [`Ledger::commit`] before [`Ledger::set_up`].
-    pub fn open_as_it_is(disk: Arc<dyn Disk>, options: Options) -> Result<Self, OpenError> {
-        let (found, index) = loop {
-            match load(disk.as_ref(), &options)? {
-                Some(loaded) => break loaded,
-                None => Log::create(disk.as_ref(), FIRST_SEGMENT, 1)?,
-            }
+    /// Opens a log and adds nothing to it. Call [`Self::set_up`] before [`Self::commit`].
+    pub fn open_without_setup(
+        disk: Arc<dyn Disk>,
+        options: StoreOptions,
+    ) -> Result<Self, OpenError> {
+        let Some((found, index)) = load(disk.as_ref(), &options)? else {
+            Log::create(disk.as_ref(), FIRST_SEGMENT, 1)?;
+            return Self::open_without_setup(disk, options);
         };
-        let mut ledger = Self {
+        let mut engine = Self {
             cut_torn_tail: !found.tail.torn.is_empty(),
             log: Log::resume(disk, found, options.segment_bytes)?,
             shared: Arc::new(Shared::new(index)),
@@ -98,12 +99,12 @@ impl Ledger {
             compaction: None,
             metadata_bytes: 0,
         };
-        if !ledger.log.is_sealed() {
+        if !engine.log.is_sealed() {
             // Even on a full disk redirects must be served. The first change tries again.
-            let synced = ledger.log.sync_tail();
-            let _ = ledger.track_disk_state(synced);
+            let synced = engine.log.sync_tail();
+            let _ = engine.track_disk_state(synced);
         }
-        Ok(ledger)
+        Ok(engine)
     }
 
     /// Opens the log that has replaced this one in the folder. Readers switch at their next look-up.
@@ -117,7 +118,10 @@ impl Ledger {
     }
 
     /// Verifies the whole log. `None` if the folder has none.
-    pub fn inspect(disk: &dyn Disk, options: &Options) -> Result<Option<Inspection>, OpenError> {
+    pub fn inspect(
+        disk: &dyn Disk,
+        options: &StoreOptions,
+    ) -> Result<Option<Inspection>, OpenError> {
         Ok(load(disk, options)?.map(|(found, index)| Inspection {
             snapshot: Snapshot::new(&index, found.tail.last_batch.end),
             sealed: found.tail.sealed,
@@ -135,7 +139,7 @@ impl Ledger {
         &mut self,
         waiting: impl Iterator<Item = Transaction>,
     ) -> Vec<Result<Committed, Unavailable>> {
-        if let Err(cause) = self.skip_torn_past() {
+        if let Err(cause) = self.advance_counters_if_torn() {
             return waiting.map(|_| Err(cause.clone())).collect();
         }
         let index = self.shared.index();
@@ -231,30 +235,30 @@ impl Ledger {
 
     /// Skips the codes and link IDs that may have been issued in a lost part of the log, as after a
     /// restore or repair. Codes go on from a random counter, and IDs from a safe floor.
-    pub fn skip_unknown_past(&mut self, now: UnixSecs) -> Result<(), Unavailable> {
+    pub fn advance_counters(&mut self, now: UnixSecs) -> Result<(), Unavailable> {
         let counter = random_counter();
-        let floor = self.unreached_link_id(now);
+        let floor = self.safe_link_id_floor(now);
         self.counters = 0..0;
         self.append(Batch::of([Meta::CodeBlock(counter..counter), Meta::LinkIdFloor(floor)]))
     }
 
     /// Advances the counters if a torn write was cut off. Call it before a commit or a seal.
-    pub fn skip_torn_past(&mut self) -> Result<(), Unavailable> {
+    pub fn advance_counters_if_torn(&mut self) -> Result<(), Unavailable> {
         if self.cut_torn_tail {
-            self.skip_unknown_past(unix_now())?;
+            self.advance_counters(unix_now())?;
             self.cut_torn_tail = false;
         }
         Ok(())
     }
 
     /// Returns an ID above any that a lost part of this log can have issued.
-    pub fn unreached_link_id(&self, now: UnixSecs) -> LinkId {
+    pub fn safe_link_id_floor(&self, now: UnixSecs) -> LinkId {
         let by_time = (now.saturating_sub(LINK_ID_EPOCH) << 16).min(1 << 47);
         by_time.max(self.shared.index().next_link_id + (1 << 16))
     }
 
     pub fn seal(&mut self) -> Result<(), Unavailable> {
-        self.skip_torn_past()?;
+        self.advance_counters_if_torn()?;
         self.log.seal()
     }
 
@@ -286,7 +290,10 @@ impl Ledger {
     }
 }
 
-fn load(disk: &dyn Disk, options: &Options) -> Result<Option<(RecoveredLog, Index)>, OpenError> {
+fn load(
+    disk: &dyn Disk,
+    options: &StoreOptions,
+) -> Result<Option<(RecoveredLog, Index)>, OpenError> {
     let Some(found) = recover(disk)? else { return Ok(None) };
     let index = replay(&found.segments, options)?;
     if found.segments.oldest().header.number > index.log_start {
