@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crossbeam::channel::{Receiver, Sender, bounded};
 use parking_lot::{Condvar, Mutex};
 
-use super::Error;
+use super::Result;
 use crate::store::OpenError;
 use crate::sys::metrics;
 
@@ -35,7 +35,7 @@ struct Lag {
 }
 
 impl CatchUp {
-    pub fn start() -> Result<Arc<Self>, Error> {
+    pub fn start() -> Result<Arc<Self>> {
         let ((queue, queued), (request_poll, poll_requests)) = (bounded(QUEUE_MAX), bounded(1));
         let lag = Lag { caught_up_at: None, records_behind: 0, database_up: false };
         let (following, lag, changed) = (false.into(), Mutex::new(lag), Condvar::new());

@@ -9,14 +9,15 @@ use std::time::{Duration, Instant};
 
 use crossbeam::channel::Receiver;
 use tokio_postgres::Row;
-use tokio_postgres::types::ToSql;
 
-use super::Error;
+use super::db_client::Param;
 use super::follower::Follower;
 use super::rows::{ReadSet, WriteSet, record_from_row, renumber, renumber_receipt};
+use super::{Error, Result};
 use crate::link::LinkId;
+use crate::store::Outcome::{Created, Replaced, Reused};
 use crate::store::upstream::{Results, Speculation, Upstream};
-use crate::store::{CODE_SPACE, Change, Committed, Outcome, StoreEngine, Transaction, Unavailable};
+use crate::store::{CODE_SPACE, Change, Committed, StoreEngine, Transaction, Unavailable};
 use crate::sys::clock::unix_now;
 use crate::sys::{metrics, random};
 
@@ -37,7 +38,7 @@ const WRITE: &str = "select * from shorthop.write(
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)";
 
 const OUTCOME_UNKNOWN: &str = "the cluster's database failed, and the change may or may not \
-                       have been made; a retry with an Idempotency-Key is safe";
+    have been made; a retry with an Idempotency-Key is safe";
 const NOT_SERVED: &str = "the change is stored in the cluster, but this node does not serve it yet";
 const CONTENDED: &str = "other nodes keep changing the same links; nothing was changed";
 
@@ -57,11 +58,14 @@ struct MissingRecords {
     records: Vec<Vec<u8>>,
 }
 
-/// The numbers that the database allocated to a stored proposal.
+/// The first link ID and code counter that the database allocated to a stored proposal.
 struct Allocated {
-    first_link_id: LinkId,
-    first_counter: u64,
+    link_id: LinkId,
+    counter: u64,
 }
+
+/// A result whose error the caller of the API gets.
+type Attempt<T> = Result<T, Unavailable>;
 
 impl Upstream for Follower {
     fn commit(
@@ -70,24 +74,22 @@ impl Upstream for Follower {
         waiting: &mut dyn Iterator<Item = Transaction>,
     ) -> Results {
         let (mut group, mut changes) = (Vec::new(), 0);
-        while let Some(transaction) =
-            (changes < GROUP_CHANGES_MAX).then(|| waiting.next()).flatten()
-        {
+        while changes < GROUP_CHANGES_MAX {
+            let Some(transaction) = waiting.next() else { break };
             changes += transaction.changes.len();
             group.push(transaction);
         }
         // Spent visits commit separately, so that conflicts over one busy link fail no other change.
         let parts = group.chunk_by(|one, next| one.is_spend() == next.is_spend());
         let commit = |part: &[_]| {
-            self.commit_with_retries(engine, part).unwrap_or_else(|why| vec![Err(why); part.len()])
+            self.try_commit(engine, part).unwrap_or_else(|why| vec![Err(why); part.len()])
         };
         parts.flat_map(commit).collect()
     }
 
     fn follow(&mut self, engine: &mut StoreEngine) {
-        let due =
-            self.catch_up.poll_requests.try_recv().is_ok() || Instant::now() >= self.next_poll;
-        if due && self.step(engine) == Ok(true) {
+        let requested = self.catch_up.poll_requests.try_recv().is_ok();
+        if (requested || Instant::now() >= self.next_poll) && self.step(engine) == Ok(true) {
             self.name_default_domain(engine);
         }
     }
@@ -100,21 +102,14 @@ impl Upstream for Follower {
 impl Follower {
     /// Makes this node's base URL the default domain. As on a single node, the latest start wins.
     pub fn name_default_domain(&mut self, engine: &mut StoreEngine) {
-        if let Some(host) =
-            self.options.default_host.as_ref().filter(|_| self.must_name_default_domain)
-        {
-            let change = Change::NameDefault(host.clone());
-            let named =
-                self.commit_with_retries(engine, &[Transaction::new(vec![change], unix_now())]);
-            self.must_name_default_domain = named.is_err();
+        if let Some(host) = self.unsaved_default_host.take() {
+            let change = Transaction::new(vec![Change::NameDefault(host.clone())], unix_now());
+            self.unsaved_default_host = self.try_commit(engine, &[change]).is_err().then_some(host);
         }
     }
 
-    fn commit_with_retries(
-        &mut self,
-        engine: &mut StoreEngine,
-        group: &[Transaction],
-    ) -> Result<Results, Unavailable> {
+    /// Decides a group and stores it, and decides it again after each conflict.
+    fn try_commit(&mut self, engine: &mut StoreEngine, group: &[Transaction]) -> Attempt<Results> {
         if self.rebuild.is_some() {
             return Err(Error::Rewound.into());
         }
@@ -132,16 +127,15 @@ impl Follower {
             let speculation = engine.speculate(group, &missing.records, counters.clone());
             // If the outcome stays unknown, these codes may be in use.
             self.counters = speculation.counters.clone();
-            if let Some(stored) =
-                self.propose(engine, &Proposal::of(&speculation), &mut missing, deadline)?
-            {
+            let proposal = Proposal::of(&speculation);
+            if let Some(first) = self.propose(engine, &proposal, &mut missing, deadline)? {
                 self.poll_to_end(engine, deadline).map_err(|error| match error {
                     Error::Rewound | Error::Empty | Error::OtherCluster => {
                         Unavailable::Cluster(OUTCOME_UNKNOWN.into())
                     }
                     _ => Unavailable::Cluster(NOT_SERVED.into()),
                 })?;
-                return Ok(renumbered(speculation.results, stored.first_link_id));
+                return Ok(renumbered(speculation.results, first.link_id));
             }
             (self.counters, conflicts) = (counters, conflicts + 1);
             let help =
@@ -156,7 +150,7 @@ impl Follower {
         engine: &mut StoreEngine,
         group: &[Transaction],
         deadline: Instant,
-    ) -> Result<(), Unavailable> {
+    ) -> Attempt<()> {
         let generates =
             |change: &&Change| matches!(change, Change::Create(it) if it.alias.is_none());
         let real = group.iter().filter(|transaction| !transaction.dry_run);
@@ -164,16 +158,16 @@ impl Follower {
         let (size, mut missing) = (LEASE_CODES + needed, MissingRecords::default());
         while self.counters.end - self.counters.start < needed {
             let lease = Proposal { codes_to_lease: size as i64, ..Proposal::default() };
-            if let Some(stored) = self.propose(engine, &lease, &mut missing, deadline)? {
+            if let Some(first) = self.propose(engine, &lease, &mut missing, deadline)? {
                 // Once the log has the lease's token, a rewind of the lease will be noticed.
                 self.poll_to_end(engine, deadline)?;
-                self.counters = leased_counters(stored.first_counter, size);
+                self.counters = leased_counters(first.counter, size);
             }
         }
         Ok(())
     }
 
-    fn poll_to_end(&mut self, engine: &mut StoreEngine, deadline: Instant) -> Result<(), Error> {
+    fn poll_to_end(&mut self, engine: &mut StoreEngine, deadline: Instant) -> Result<()> {
         loop {
             let rewinds = self.rewinds.get();
             match self.step(engine) {
@@ -195,30 +189,24 @@ impl Follower {
         proposal: &Proposal,
         missing: &mut MissingRecords,
         deadline: Instant,
-    ) -> Result<Option<Allocated>, Unavailable> {
+    ) -> Attempt<Option<Allocated>> {
         let cursor = engine.cursor().expect("a node that has joined has a cursor");
         let (token, seen_token) = (&random::bytes::<16>()[..], &cursor.token[..]);
         let (seen, from, to) =
             (cursor.sequence as i64, self.slots.start as i16, self.slots.end as i16);
-        let node: [&(dyn ToSql + Sync); _] =
-            [&token, &seen_token, &seen, &from, &to, &missing.sequences];
-        let numbers: [&(dyn ToSql + Sync); _] = [&proposal.new_links, &proposal.codes_to_lease];
+        let node: [Param; _] = [&token, &seen_token, &seen, &from, &to, &missing.sequences];
+        let numbers: [Param; _] = [&proposal.new_links, &proposal.codes_to_lease];
         let (reads, writes) = (proposal.reads.columns(), proposal.writes.columns());
         let timeout = WRITE_TIMEOUT + Duration::from_secs(proposal.writes.bytes as u64 >> 20);
         let rows =
             self.send(&[&node[..], &reads, &numbers, &writes].concat(), timeout, deadline)?;
         for row in &rows {
-            let (first, second) = (row.get::<_, i64>(1), row.get::<_, i64>(2));
+            let (first, second) = (row.get::<_, i64>(1) as u64, row.get::<_, i64>(2) as u64);
             match row.get(0) {
-                "stored" => {
-                    return Ok(Some(Allocated {
-                        first_link_id: first as u64,
-                        first_counter: second as u64,
-                    }));
-                }
+                "stored" => return Ok(Some(Allocated { link_id: first, counter: second })),
                 "news" => {
                     missing.records.push(record_from_row(row, 1, 3)?);
-                    missing.sequences.push(second);
+                    missing.sequences.push(second as i64);
                 }
                 _ => return Err(Error::Rewound.into()),
             }
@@ -227,15 +215,10 @@ impl Follower {
     }
 
     /// Sends a batch, and resends it until it is answered. Its token stops it being stored twice.
-    fn send(
-        &self,
-        parameters: &[&(dyn ToSql + Sync)],
-        timeout: Duration,
-        deadline: Instant,
-    ) -> Result<Vec<Row>, Unavailable> {
+    fn send(&self, params: &[Param], timeout: Duration, deadline: Instant) -> Attempt<Vec<Row>> {
         let mut maybe_stored = false;
         loop {
-            match self.db.query(WRITE, parameters, timeout) {
+            match self.db.query(WRITE, params, timeout) {
                 Ok(rows) => return Ok(rows),
                 Err(error @ Error::Failed(_)) => {
                     tracing::warn!(%error, "the outcome of a batch is unknown; asking again");
@@ -271,16 +254,11 @@ fn renumbered(mut results: Results, first: LinkId) -> Results {
     for committed in results.iter_mut().flatten() {
         match committed {
             Committed::Replayed(receipt) => renumber_receipt(receipt, first),
-            Committed::Decided(outcomes) => {
-                for outcome in outcomes {
-                    if let Outcome::Created(link)
-                    | Outcome::Reused(link)
-                    | Outcome::Replaced(link) = outcome
-                    {
-                        renumber(&mut link.id, first);
-                    }
+            Committed::Decided(outcomes) => outcomes.iter_mut().for_each(|outcome| {
+                if let Created(link) | Reused(link) | Replaced(link) = outcome {
+                    renumber(&mut link.id, first);
                 }
-            }
+            }),
         }
     }
     results

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tokio_postgres::Row;
 
+use super::Result;
 use super::db_client::DbClient;
-use super::{Cluster, Error};
 use crate::analytics::{NodeTotal, OtherNodes};
 use crate::clicks::Clicks;
 use crate::clicks::totals::PAGE_LINKS;
@@ -28,7 +29,7 @@ const CACHED_PAGES_MAX: usize = 4096;
 const CLICKS_PREFIX: u8 = b'C';
 const ROLLUPS_PREFIX: u8 = b'R';
 
-const READ_OTHER_NODES: &str = "select day, key, body from shorthop.figure
+const READ_OTHERS: &str = "select day, key, body from shorthop.figure
     where key = any ($1) and day between $2 and $3 and node <> $4";
 
 type ClickTotals = Box<[u64; PAGE_LINKS]>;
@@ -41,12 +42,8 @@ pub struct RemoteCounts {
 }
 
 impl RemoteCounts {
-    pub fn new(cluster: &Cluster) -> Arc<Self> {
-        Arc::new(Self {
-            node_id: cluster.node_id,
-            db: cluster.read_db.clone(),
-            pages: Mutex::default(),
-        })
+    pub fn new(node_id: i64, db: Arc<DbClient>) -> Self {
+        Self { node_id, db, pages: Mutex::default() }
     }
 
     /// Returns the other nodes' clicks on a link. If the query fails, returns the last value read, or 0.
@@ -56,11 +53,11 @@ impl RemoteCounts {
         if let Some((_, clicks)) = cached.filter(|(age, _)| *age < CACHE_TTL) {
             return clicks;
         }
-        let Ok(totals) = self.read(&[clicks_key(number)], 0..=0) else {
+        let Ok(rows) = self.read(&[clicks_key(number)], 0..=0) else {
             return cached.map_or(0, |(_, clicks)| clicks);
         };
         let mut page: ClickTotals = Box::new([0; _]);
-        totals.iter().for_each(|total| add_clicks(&total.body, &mut page));
+        rows.iter().for_each(|row| add_clicks(row.get(2), &mut page));
         let (clicks, mut pages) = (page[index], self.pages.lock());
         if pages.len() >= CACHED_PAGES_MAX {
             pages.clear();
@@ -69,18 +66,8 @@ impl RemoteCounts {
         clicks
     }
 
-    fn read(&self, keys: &[Vec<u8>], days: RangeInclusive<i64>) -> Result<Vec<NodeTotal>, Error> {
-        let rows = self.db.query(
-            READ_OTHER_NODES,
-            &[&keys, days.start(), days.end(), &self.node_id],
-            QUERY_TIMEOUT,
-        )?;
-        let total = |row: &tokio_postgres::Row| NodeTotal {
-            day: row.get(0),
-            key: row.get::<_, &[u8]>(1)[1..].into(),
-            body: row.get(2),
-        };
-        Ok(rows.iter().map(total).collect())
+    fn read(&self, keys: &[Vec<u8>], days: RangeInclusive<i64>) -> Result<Vec<Row>> {
+        self.db.query(READ_OTHERS, &[&keys, days.start(), days.end(), &self.node_id], QUERY_TIMEOUT)
     }
 }
 
@@ -91,7 +78,10 @@ impl OtherNodes for RemoteCounts {
         days: RangeInclusive<i64>,
     ) -> Result<Vec<NodeTotal>, String> {
         let keys: Vec<_> = keys.iter().map(|key| rollups_key(key)).collect();
-        self.read(&keys, days).map_err(|error| Unavailable::from(error).to_string())
+        let rows = self.read(&keys, days).map_err(|error| Unavailable::from(error).to_string())?;
+        let key = |row: &Row| row.get::<_, &[u8]>(1)[1..].into();
+        let total = |row: &Row| NodeTotal { day: row.get(0), key: key(row), body: row.get(2) };
+        Ok(rows.iter().map(total).collect())
     }
 }
 

@@ -3,8 +3,8 @@
 
 use std::collections::HashMap;
 use std::future::poll_fn;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
@@ -13,18 +13,20 @@ use tokio::task::{AbortHandle, JoinHandle};
 use tokio::time;
 use tokio_postgres::config::LoadBalanceHosts;
 use tokio_postgres::types::ToSql;
-use tokio_postgres::{AsyncMessage, Client, Row, Statement};
+use tokio_postgres::{AsyncMessage, Client, Error as PgError, Row, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{DatabaseUrl, Error, schema, tls};
+use super::error::describe;
+use super::{DatabaseUrl, Error, Result, schema, tls};
 
 const RETRY_DELAY: Duration = Duration::from_millis(250);
 const PREPARE_TIMEOUT: Duration = Duration::from_secs(20);
 
-pub type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
+/// A parameter of a statement.
+pub type Param<'a> = &'a (dyn ToSql + Sync);
 
 /// Starts the thread that runs all connections to the database and to peers.
-pub fn start_runtime() -> Result<Handle, Error> {
+pub fn start_runtime() -> Result<Handle> {
     let start = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let handle = runtime.handle().clone();
@@ -38,7 +40,7 @@ pub fn start_runtime() -> Result<Handle, Error> {
 #[derive(Default)]
 pub struct DbClient {
     /// The connection, or why there is none. `None` until the first attempt has ended.
-    state: Mutex<Option<Result<Arc<DbConnection>, Error>>>,
+    state: Mutex<Option<Result<Arc<DbConnection>>>>,
     changed: Condvar,
     forced_error: Mutex<Option<Error>>,
 }
@@ -50,11 +52,11 @@ pub struct DbConnection {
     statements: Mutex<HashMap<&'static str, Statement>>,
     warnings: Arc<AtomicU64>,
     driver: AbortHandle,
-    failure: Mutex<Option<Arc<str>>>,
+    failure: OnceLock<Arc<str>>,
 }
 
 impl DbClient {
-    pub fn start(runtime: &Handle, url: &DatabaseUrl) -> Result<Arc<Self>, Error> {
+    pub fn start(runtime: &Handle, url: &DatabaseUrl) -> Result<Arc<Self>> {
         let db = Arc::<Self>::default();
         let tls = MakeRustlsConnect::new(tls::client_config(&url.verification)?);
         runtime.spawn(db.clone().keep_connected(url.clone(), tls));
@@ -66,7 +68,7 @@ impl DbClient {
         *self.forced_error.lock() = cause;
     }
 
-    pub fn connection(&self) -> Result<Arc<DbConnection>, Error> {
+    pub fn connection(&self) -> Result<Arc<DbConnection>> {
         self.forced_error.lock().clone().map_or(Ok(()), Err)?;
         let connection = self.state.lock().clone();
         let connection = connection.unwrap_or_else(|| Err(Error::Down("no answer yet".into())))?;
@@ -82,10 +84,10 @@ impl DbClient {
     pub fn query(
         &self,
         sql: &'static str,
-        parameters: Parameters<'_>,
+        params: &[Param],
         timeout: Duration,
-    ) -> Result<Vec<Row>, Error> {
-        self.connection()?.query(sql, parameters, timeout)
+    ) -> Result<Vec<Row>> {
+        self.connection()?.query(sql, params, timeout)
     }
 
     async fn keep_connected(self: Arc<Self>, mut url: DatabaseUrl, tls: MakeRustlsConnect) {
@@ -101,7 +103,7 @@ impl DbClient {
         }
     }
 
-    fn set_state(&self, state: Result<Arc<DbConnection>, Error>) {
+    fn set_state(&self, state: Result<Arc<DbConnection>>) {
         *self.state.lock() = Some(state);
         self.changed.notify_all();
     }
@@ -113,25 +115,21 @@ impl DbConnection {
     pub fn query(
         &self,
         sql: &'static str,
-        parameters: Parameters<'_>,
+        params: &[Param],
         timeout: Duration,
-    ) -> Result<Vec<Row>, Error> {
+    ) -> Result<Vec<Row>> {
         let warnings = self.warnings.load(SeqCst);
-        let answer = self
-            .runtime
-            .block_on(async { time::timeout(timeout, self.run(sql, parameters)).await });
-        let failure = match answer {
+        let answer = async { time::timeout(timeout, self.run(sql, params)).await };
+        let cause = match self.runtime.block_on(answer) {
             Ok(Ok(rows)) if self.warnings.load(SeqCst) == warnings => return Ok(rows),
             // A warning is the only sign of a commit that someone else cancelled.
-            Ok(Ok(_)) => Error::Failed("it answered with a warning".into()),
-            Ok(Err(error)) => Error::from_query(&error),
-            Err(_) => Error::Failed(format!("no answer in {} s", timeout.as_secs()).into()),
+            Ok(Ok(_)) => "it answered with a warning".into(),
+            Ok(Err(error)) => describe(&error),
+            Err(_) => format!("no answer in {} s", timeout.as_secs()).into(),
         };
-        if let Error::Failed(cause) = &failure {
-            self.failure.lock().get_or_insert_with(|| cause.clone());
-        }
+        self.failure.get_or_init(|| Arc::clone(&cause));
         self.close();
-        Err(failure)
+        Err(Error::Failed(cause))
     }
 
     /// Closes the connection, which rolls back an open transaction.
@@ -139,11 +137,7 @@ impl DbConnection {
         self.driver.abort();
     }
 
-    async fn run(
-        &self,
-        sql: &'static str,
-        parameters: Parameters<'_>,
-    ) -> Result<Vec<Row>, tokio_postgres::Error> {
+    async fn run(&self, sql: &'static str, params: &[Param<'_>]) -> Result<Vec<Row>, PgError> {
         let prepared = self.statements.lock().get(sql).cloned();
         let statement = match prepared {
             Some(statement) => statement,
@@ -153,22 +147,22 @@ impl DbConnection {
                 statement
             }
         };
-        self.client.query(&statement, parameters).await
+        self.client.query(&statement, params).await
     }
 
     fn closed_error(&self) -> Option<Error> {
         let closed = || self.client.is_closed().then(|| "the connection was closed".into());
-        self.failure.lock().clone().or_else(closed).map(Error::Down)
+        self.failure.get().cloned().or_else(closed).map(Error::Down)
     }
 }
 
 async fn connect(
     url: &mut DatabaseUrl,
     tls: MakeRustlsConnect,
-) -> Result<(Arc<DbConnection>, JoinHandle<()>), Error> {
+) -> Result<(Arc<DbConnection>, JoinHandle<()>)> {
     let no_answer = || Error::Down("no answer".into());
-    let Ok(connected) = time::timeout(url.total_connect_timeout(), url.config.connect(tls)).await
-    else {
+    let timeout = url.total_connect_timeout();
+    let Ok(connected) = time::timeout(timeout, url.config.connect(tls)).await else {
         // A host that accepts and then hangs must not keep the later hosts from being tried.
         url.config.load_balance_hosts(LoadBalanceHosts::Random);
         return Err(no_answer());
@@ -192,7 +186,7 @@ async fn connect(
         statements: Mutex::default(),
         warnings,
         driver: driver.abort_handle(),
-        failure: Mutex::default(),
+        failure: OnceLock::new(),
     };
     Ok((Arc::new(connection), driver))
 }

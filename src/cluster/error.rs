@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use crate::store::{OpenError, Unavailable};
 
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
     /// There is no connection, so nothing was sent.
@@ -33,7 +35,7 @@ pub enum Error {
         "{} holds links of its own: start it once without --shard, to move them into the cluster",
         .0.display()
     )]
-    ShardCannotFound(PathBuf),
+    FounderIsShard(PathBuf),
     /// The fault is on this node, for example in its disk.
     #[error("{0}")]
     Local(Arc<str>),
@@ -42,10 +44,6 @@ pub enum Error {
 impl Error {
     pub(super) fn is_transient(&self) -> bool {
         matches!(self, Self::Down(_) | Self::Failed(_) | Self::Rewound)
-    }
-
-    pub(super) fn from_query(error: &tokio_postgres::Error) -> Self {
-        Self::Failed(describe(error))
     }
 
     pub(super) fn from_connect(error: &tokio_postgres::Error) -> Self {
@@ -59,7 +57,7 @@ impl Error {
 }
 
 /// Returns the error's message without the server's detail, which can quote a row.
-fn describe(error: &tokio_postgres::Error) -> Arc<str> {
+pub fn describe(error: &tokio_postgres::Error) -> Arc<str> {
     match (error.as_db_error(), error.source()) {
         (Some(error), _) => error.message().into(),
         (None, Some(cause)) => format!("{error}: {cause}").into(),

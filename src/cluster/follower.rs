@@ -4,12 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Error;
 use super::catch_up::CatchUp;
 use super::db_client::DbClient;
 use super::hop::HopSigner;
 use super::poll::{POLL_TIMEOUT, poll_page, read_secrets};
 use super::rebuild::{OldLog, Rebuild};
+use super::{Error, Result};
+use crate::link::Host;
 use crate::store::disk::Disk;
 use crate::store::{StoreEngine, StoreOptions, random_counter};
 use crate::sys::clock::unix_now;
@@ -34,7 +35,8 @@ pub struct Follower {
     pub hop_signer: Arc<HopSigner>,
     pub rebuild: Option<Rebuild>,
     pub rewinds: metrics::Counter,
-    pub must_name_default_domain: bool,
+    /// The host of this node's base URL, until the journal has it as the default domain.
+    pub unsaved_default_host: Option<Host>,
     pub next_poll: Instant,
     /// The error of the last poll, if it failed.
     pub last_error: Option<Error>,
@@ -42,7 +44,7 @@ pub struct Follower {
 
 impl Follower {
     /// Applies one page of the journal. Returns whether the node has now caught up.
-    pub fn step(&mut self, engine: &mut StoreEngine) -> Result<bool, Error> {
+    pub fn step(&mut self, engine: &mut StoreEngine) -> Result<bool> {
         let began = Instant::now();
         let result = self.advance(engine);
         self.next_poll = Instant::now() + POLL_INTERVAL;
@@ -71,7 +73,7 @@ impl Follower {
     }
 
     /// Applies one page to the live log, or to a rebuild. Returns how many records are left.
-    fn advance(&mut self, engine: &mut StoreEngine) -> Result<u64, Error> {
+    fn advance(&mut self, engine: &mut StoreEngine) -> Result<u64> {
         let Some(rebuild) = &mut self.rebuild else {
             return match poll_page(&self.db, engine, &self.slots) {
                 Err(Error::Rewound) => {
@@ -94,7 +96,7 @@ impl Follower {
     }
 
     /// Skips the link IDs and codes that the lost commits may have used, and starts a rebuild.
-    fn recover_from_rewind(&mut self, engine: &StoreEngine) -> Result<(), Error> {
+    fn recover_from_rewind(&mut self, engine: &StoreEngine) -> Result<()> {
         // A new node may have founded a cluster in an emptied database. Following it would lose all links.
         if Some(read_secrets(&self.db)?.ok_or(Error::Empty)?) != engine.secrets() {
             return Err(Error::OtherCluster);

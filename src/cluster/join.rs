@@ -4,17 +4,15 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio_postgres::types::ToSql;
-
 use super::catch_up::CatchUp;
-use super::db_client::{DbClient, DbConnection, start_runtime};
+use super::db_client::{DbClient, DbConnection, Param, start_runtime};
 use super::follower::Follower;
 use super::hop::HopSigner;
 use super::peers::Peers;
 use super::poll::read_secrets;
 use super::rebuild::{OldLog, finish_swap};
 use super::rows::WriteSet;
-use super::{Cluster, DatabaseUrl, Error, PeerUrl, Shard, node_id};
+use super::{Cluster, DatabaseUrl, Error, PeerUrl, Result, Shard, node_id};
 use crate::store::disk::Disk;
 use crate::store::log::Batch;
 use crate::store::record::{Cursor, Meta};
@@ -22,7 +20,7 @@ use crate::store::{Store, StoreEngine, StoreOptions};
 use crate::sys::{metrics, random};
 
 /// How long a node that could serve what it has waits for the database to answer.
-const FIRST_CONTACT_TIMEOUT: Duration = Duration::from_secs(3);
+const STARTUP_TIMEOUT: Duration = Duration::from_secs(3);
 const RETRY_DELAY: Duration = Duration::from_millis(200);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
 const UPLOAD_CHUNK_BYTES: usize = 2 << 20;
@@ -41,13 +39,13 @@ pub struct ClusterConfig {
 }
 
 /// Joins the cluster, and returns once the node can serve. Between attempts it calls `wait_for_stop`
-/// with a time to wait, and returns `None` if that report_db a request to stop.
+/// with a time to wait, and returns `None` if that reports a request to stop.
 pub fn join(
     config: &ClusterConfig,
     disk: Arc<dyn Disk>,
     options: StoreOptions,
     wait_for_stop: &dyn Fn(Duration) -> bool,
-) -> Result<Option<(Store, Arc<Cluster>)>, Error> {
+) -> Result<Option<(Store, Arc<Cluster>)>> {
     let runtime = start_runtime()?;
     let connect = || DbClient::start(&runtime, &config.database);
     let (db, read_db, report_db) = (connect()?, connect()?, connect()?);
@@ -55,35 +53,30 @@ pub fn join(
     finish_swap(disk.path(), OldLog::Keep)?;
     let mut engine = StoreEngine::open_without_setup(disk.clone(), options.clone())?;
     let (catch_up, slots) = (CatchUp::start()?, config.shard.slots());
+    let help = "Times that the journal went back.";
     let mut follower = Follower {
         db,
         other_clients: [read_db.clone(), report_db.clone()],
         catch_up: catch_up.clone(),
         disk: disk.clone(),
+        unsaved_default_host: options.default_host.clone(),
         options,
         slots: slots.clone(),
         counters: 0..0,
         hop_signer: Arc::new(HopSigner::new(&random::bytes())),
         rebuild: None,
-        rewinds: metrics::counter(
-            "cluster_rewinds_total",
-            "Times that the journal went back.",
-            &[],
-        ),
-        must_name_default_domain: true,
+        rewinds: metrics::counter("cluster_rewinds_total", help, &[]),
         next_poll: Instant::now(),
         last_error: None,
     };
-    follower.db.wait_for_first_attempt(FIRST_CONTACT_TIMEOUT);
+    follower.db.wait_for_first_attempt(STARTUP_TIMEOUT);
     if !wait_until_ready(&mut follower, &mut engine, wait_for_stop)? {
         return Ok(None);
     }
     if catch_up.is_following() {
         follower.name_default_domain(&mut engine);
         warn_if_asynchronous(&follower.db);
-        [&read_db, &report_db]
-            .iter()
-            .for_each(|it| it.wait_for_first_attempt(FIRST_CONTACT_TIMEOUT));
+        follower.other_clients.iter().for_each(|db| db.wait_for_first_attempt(STARTUP_TIMEOUT));
     }
     let node_id = node_id::load_or_create(disk.path(), &slots)?;
     let hop_signer = follower.hop_signer.clone();
@@ -98,7 +91,7 @@ fn wait_until_ready(
     follower: &mut Follower,
     engine: &mut StoreEngine,
     wait_for_stop: &dyn Fn(Duration) -> bool,
-) -> Result<bool, Error> {
+) -> Result<bool> {
     let mut logged = None;
     loop {
         let can_serve = engine.cursor().is_some_and(|cursor| cursor.slots == follower.slots);
@@ -125,7 +118,7 @@ fn wait_until_ready(
 }
 
 /// Handles a log that is no replica of this node's slots: founds the cluster, or starts a rebuild.
-fn found_or_rebuild(follower: &mut Follower, engine: &mut StoreEngine) -> Result<(), Error> {
+fn found_or_rebuild(follower: &mut Follower, engine: &mut StoreEngine) -> Result<()> {
     let connection = follower.db.connection()?;
     if let Some(cursor) = engine.cursor() {
         let known = "select from shorthop.batch where token = $1";
@@ -136,7 +129,7 @@ fn found_or_rebuild(follower: &mut Follower, engine: &mut StoreEngine) -> Result
     let data = follower.disk.path().to_owned();
     let Some(secrets) = read_secrets(&follower.db)? else {
         if engine.has_codes() && follower.slots != Shard::WHOLE.slots() {
-            return Err(Error::ShardCannotFound(data));
+            return Err(Error::FounderIsShard(data));
         }
         engine.set_up()?;
         return found_cluster(&connection, engine, &data).inspect_err(|_| connection.close());
@@ -151,13 +144,8 @@ fn found_or_rebuild(follower: &mut Follower, engine: &mut StoreEngine) -> Result
 }
 
 /// Copies the log into the empty journal in one transaction. Does nothing if another node came first.
-fn found_cluster(
-    connection: &DbConnection,
-    engine: &mut StoreEngine,
-    data: &Path,
-) -> Result<(), Error> {
-    let run =
-        |sql, parameters: &[&(dyn ToSql + Sync)]| connection.query(sql, parameters, QUERY_TIMEOUT);
+fn found_cluster(connection: &DbConnection, engine: &mut StoreEngine, data: &Path) -> Result<()> {
+    let run = |sql, params: &[Param]| connection.query(sql, params, QUERY_TIMEOUT);
     run("begin", &[])?;
     if run("select from shorthop.head where journal is null for update", &[])?.is_empty() {
         return run("rollback", &[]).map(drop);
@@ -168,9 +156,9 @@ fn found_cluster(
     let (link_id, counter) = engine.next_id_and_counter();
     let (link_id, counter, mut sequence) = (link_id as i64, counter as i64, 0);
     let mut put = |writes: WriteSet| {
-        let numbers: [&(dyn ToSql + Sync); _] = [&sequence, &link_id];
-        let parameters = [&numbers[..], &writes.columns()].concat();
-        run("select shorthop.put($1, $2, $3, $4, $5, $6, $7, $8)", &parameters)?;
+        let numbers: [Param; _] = [&sequence, &link_id];
+        let params = [&numbers[..], &writes.columns()].concat();
+        run("select shorthop.put($1, $2, $3, $4, $5, $6, $7, $8)", &params)?;
         sequence += writes.len();
         Ok::<(), Error>(())
     };
@@ -185,17 +173,15 @@ fn found_cluster(
     run(INITIALIZE_HEAD, &[&&journal[..], &sequence, &&token[..], &link_id, &counter])?;
     node_id::create(data, &slots)?;
     run("commit", &[])?;
-    tracing::info!(
-        links = engine.shared().status().links,
-        "founded the cluster with this node's links"
-    );
+    let links = engine.shared().status().links;
+    tracing::info!(links, "founded the cluster with this node's links");
     let cursor = Cursor { journal, sequence: sequence as u64, token, slots };
     Ok(engine.append(Batch::of([Meta::Cursor(Some(cursor))]))?)
 }
 
 fn warn_if_asynchronous(db: &DbClient) {
     let sql = "select where current_setting('synchronous_standby_names') = ''";
-    if db.query(sql, &[], FIRST_CONTACT_TIMEOUT).is_ok_and(|rows| !rows.is_empty()) {
+    if db.query(sql, &[], STARTUP_TIMEOUT).is_ok_and(|rows| !rows.is_empty()) {
         tracing::warn!(
             "the database's replication is asynchronous, or it has no standby: a failover can \
              lose acknowledged changes (set synchronous_standby_names)"

@@ -3,9 +3,9 @@
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use super::db_client::Parameters;
+use super::db_client::Param;
 use super::rows::{code_key, folded_hash, record_from_row};
-use super::{Cluster, Error};
+use super::{Cluster, Result};
 use crate::link::{DomainId, Link, LinkId};
 use crate::store::LinkRef;
 use crate::store::record::CodeRecord;
@@ -31,7 +31,7 @@ pub enum Order {
 }
 
 impl Cluster {
-    pub fn find(&self, domain: DomainId, code: &[u8]) -> Result<Option<Link>, Error> {
+    pub fn find(&self, domain: DomainId, code: &[u8]) -> Result<Option<Link>> {
         Ok(self.matching(domain, &[code.into()], &[])?.pop())
     }
 
@@ -41,13 +41,13 @@ impl Cluster {
         domain: DomainId,
         codes: &[Vec<u8>],
         folded: &[Vec<u8>],
-    ) -> Result<Vec<Link>, Error> {
+    ) -> Result<Vec<Link>> {
         let keys: Vec<_> = codes.iter().map(|code| code_key(domain, code)).collect();
         let hashes: Vec<_> = folded.iter().map(|code| folded_hash(domain, code)).collect();
         self.read_links(BY_CODE, &[&keys, &hashes])
     }
 
-    pub fn link(&self, id: LinkId) -> Result<Option<Link>, Error> {
+    pub fn link(&self, id: LinkId) -> Result<Option<Link>> {
         Ok(self.read_links(BY_ID, &[&(id as i64)])?.pop())
     }
 
@@ -56,7 +56,7 @@ impl Cluster {
         &self,
         order: Order,
         mut visit: impl FnMut(LinkRef<'_>) -> ControlFlow<()>,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         let (sql, mut from) = match order {
             Order::OldestFirst => (NEWER, 0),
             Order::NewestFirst(before) => {
@@ -81,13 +81,9 @@ impl Cluster {
         }
     }
 
-    fn read_links(
-        &self,
-        sql: &'static str,
-        parameters: Parameters<'_>,
-    ) -> Result<Vec<Link>, Error> {
+    fn read_links(&self, sql: &'static str, params: &[Param]) -> Result<Vec<Link>> {
         let mut links = Vec::new();
-        for row in self.read_db.query(sql, parameters, QUERY_TIMEOUT)? {
+        for row in self.read_db.query(sql, params, QUERY_TIMEOUT)? {
             links.extend(parse_link(&record_from_row(&row, 0, 1)?).map(LinkRef::to_link));
         }
         Ok(links)

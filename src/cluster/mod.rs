@@ -29,6 +29,7 @@ mod tls;
 
 pub use self::database_url::DatabaseUrl;
 pub use self::error::Error;
+use self::error::Result;
 pub use self::hop::Visitor;
 pub use self::join::{ClusterConfig, join};
 pub use self::lookup::Order;

@@ -16,7 +16,7 @@ use url::Url;
 
 use super::peer_client::{Message, Stream};
 use super::tls::{Verification, client_config};
-use super::{Error, Shard};
+use super::{Result, Shard};
 use crate::http::{Request, Response};
 use crate::sys::metrics;
 
@@ -77,7 +77,7 @@ struct PeerNode {
 }
 
 impl Peers {
-    pub fn new(runtime: Handle, own: Shard, urls: &[PeerUrl]) -> Result<Arc<Self>, Error> {
+    pub fn new(runtime: Handle, own: Shard, urls: &[PeerUrl]) -> Result<Arc<Self>> {
         let is_tls = |peer: &PeerUrl| peer.url.scheme() == "https";
         let tls = urls
             .iter()

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use tokio_postgres::Row;
 
-use super::Error;
 use super::db_client::DbClient;
 use super::rows::{SECRETS_KEY, record_from_row};
+use super::{Error, Result};
 use crate::store::StoreEngine;
 use crate::store::log::Batch;
 use crate::store::record::{Cursor, Meta, Secrets};
@@ -29,7 +29,7 @@ const POLL: &str = "
     ) page on true order by page.seq";
 
 /// Returns the journal's secrets, which identify the cluster, or `None` if the database is empty.
-pub fn read_secrets(db: &DbClient) -> Result<Option<Secrets>, Error> {
+pub fn read_secrets(db: &DbClient) -> Result<Option<Secrets>> {
     let sql = "select body from shorthop.record where key = $1";
     let row = db.query(sql, &[&SECRETS_KEY], POLL_TIMEOUT)?.pop();
     let decode = |row: Row| match Meta::decode(row.get(0)) {
@@ -41,11 +41,7 @@ pub fn read_secrets(db: &DbClient) -> Result<Option<Secrets>, Error> {
 
 /// Appends the records after the engine's cursor, with the new cursor, as one batch. Returns how
 /// many records are left to read.
-pub fn poll_page(
-    db: &DbClient,
-    engine: &mut StoreEngine,
-    slots: &Range<u16>,
-) -> Result<u64, Error> {
+pub fn poll_page(db: &DbClient, engine: &mut StoreEngine, slots: &Range<u16>) -> Result<u64> {
     let old = engine.cursor();
     let (token, after) = old.as_ref().map_or(([0; 16], 0), |old| (old.token, old.sequence as i64));
     let (from, to) = (slots.start as i16, slots.end as i16);

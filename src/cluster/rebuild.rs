@@ -10,9 +10,9 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::Error;
 use super::db_client::DbClient;
 use super::poll::poll_page;
+use super::{Error, Result};
 use crate::store::disk::{Disk, Folder};
 use crate::store::log::segment;
 use crate::store::{OpenError, StoreEngine, StoreOptions};
@@ -50,7 +50,7 @@ impl Rebuild {
     }
 
     /// Applies one page of the journal to the new log. Returns how many records are left.
-    pub fn step(&mut self, db: &DbClient, slots: &Range<u16>) -> Result<u64, Error> {
+    pub fn step(&mut self, db: &DbClient, slots: &Range<u16>) -> Result<u64> {
         match &mut self.phase {
             RebuildPhase::NotStarted => {
                 let path = self.data.join(BUILDING);
@@ -76,7 +76,7 @@ impl Rebuild {
     }
 
     /// Replaces the live log with the new one. It can be called again after a failure.
-    pub fn swap_into(&mut self, live: &mut StoreEngine, disk: &Arc<dyn Disk>) -> Result<(), Error> {
+    pub fn swap_into(&mut self, live: &mut StoreEngine, disk: &Arc<dyn Disk>) -> Result<()> {
         let data = &self.data;
         if let RebuildPhase::Building(engine) = &mut self.phase {
             engine.seal()?;

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::counts::{RemoteCounts, encode_clicks, rollups_key};
 use super::db_client::DbClient;
-use super::{Cluster, Error};
+use super::{Cluster, Result};
 use crate::analytics::{Analytics, NodeTotal};
 use crate::clicks::Clicks;
 use crate::store::OpenError;
@@ -21,7 +21,10 @@ const ROLLUPS_INTERVAL: Duration = Duration::from_secs(2);
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
-const PAGES_PER_REPORT: usize = 512;
+const REPORT_PAGES: usize = 512;
+
+const REPORT: &str = "select shorthop.report($1, $2, $3, $4)";
+const SWEEP: &str = "select where shorthop.sweep($1)";
 
 /// Dropping the sender stops the thread.
 type ReportThread = (Sender<()>, JoinHandle<()>);
@@ -31,24 +34,23 @@ pub struct Reporter(Arc<Mutex<Option<ReportThread>>>);
 
 impl Reporter {
     /// Starts the thread. From now on, `clicks` and `analytics` include the other nodes' counts.
-    pub fn start(
-        cluster: &Cluster,
-        clicks: Clicks,
-        analytics: Option<Analytics>,
-    ) -> Result<Self, Error> {
-        let remote = RemoteCounts::new(cluster);
+    pub fn start(cluster: &Cluster, clicks: Clicks, analytics: Option<Analytics>) -> Result<Self> {
+        let remote = Arc::new(RemoteCounts::new(cluster.node_id, cluster.read_db.clone()));
         analytics.iter().for_each(|analytics| analytics.include_other_nodes(remote.clone()));
         clicks.include_other_nodes(move |link| remote.clicks(link));
         let now = Instant::now();
-        let sender = ReportSender {
+        let mut task = ReportTask {
             db: cluster.report_db.clone(),
             node_id: cluster.node_id,
+            clicks,
+            analytics,
             report_count: None,
-            sent_at: now,
             resend_clicks: true,
             resend_rollups: true,
+            next_heartbeat: now + HEARTBEAT_INTERVAL,
+            next_rollups: now,
+            next_sweep: now,
         };
-        let mut task = ReportTask { sender, clicks, analytics, next_rollups: now, next_sweep: now };
         let (stop, stopping) = bounded(0);
         let thread = std::thread::Builder::new().name("cluster-report".into()).spawn(move || {
             task.tick();
@@ -69,51 +71,28 @@ impl Reporter {
     }
 }
 
-/// Sends reports, and notices from the database's count of them when one was lost.
-struct ReportSender {
+struct ReportTask {
     db: Arc<DbClient>,
     node_id: i64,
-    /// The database's count of this node's reports, as of the last one.
-    report_count: Option<i64>,
-    sent_at: Instant,
-    /// Set when the database may have lost a report, so that all counts must be sent again.
-    resend_clicks: bool,
-    resend_rollups: bool,
-}
-
-impl ReportSender {
-    fn send(&mut self, totals: Vec<NodeTotal>) -> bool {
-        let (keys, days, bodies): (Vec<_>, Vec<_>, Vec<_>) =
-            totals.into_iter().map(|total| (total.key, total.day, total.body)).collect();
-        let sql = "select shorthop.report($1, $2, $3, $4)";
-        let answer = self.db.query(sql, &[&self.node_id, &keys, &days, &bodies], QUERY_TIMEOUT);
-        let report_count =
-            answer.ok().and_then(|mut rows| rows.pop()).map(|row| row.get::<_, i64>(0));
-        if report_count.is_none()
-            || self.report_count.is_some_and(|before| report_count != Some(before + 1))
-        {
-            (self.resend_clicks, self.resend_rollups) = (true, true);
-        }
-        (self.report_count, self.sent_at) = (report_count, Instant::now());
-        report_count.is_some()
-    }
-}
-
-struct ReportTask {
-    sender: ReportSender,
     clicks: Clicks,
     analytics: Option<Analytics>,
+    /// The database's count of this node's reports. A step other than one means that some were lost.
+    report_count: Option<i64>,
+    /// Set when the database may have lost a report, so that all totals must be sent again.
+    resend_clicks: bool,
+    resend_rollups: bool,
+    next_heartbeat: Instant,
     next_rollups: Instant,
     next_sweep: Instant,
 }
 
 impl ReportTask {
     fn tick(&mut self) {
-        if self.sender.db.connection().is_err() {
+        if self.db.connection().is_err() {
             return;
         }
-        if self.sender.sent_at.elapsed() >= HEARTBEAT_INTERVAL {
-            self.sender.send(Vec::new());
+        if Instant::now() >= self.next_heartbeat {
+            self.send([]);
         }
         self.send_clicks();
         if Instant::now() >= self.next_rollups {
@@ -122,11 +101,7 @@ impl ReportTask {
         }
         if Instant::now() >= self.next_sweep {
             let first_day = self.analytics.as_ref().and_then(Analytics::first_kept_day);
-            let more = self.sender.db.query(
-                "select where shorthop.sweep($1)",
-                &[&first_day],
-                QUERY_TIMEOUT,
-            );
+            let more = self.db.query(SWEEP, &[&first_day], QUERY_TIMEOUT);
             if !more.is_ok_and(|rows| !rows.is_empty()) {
                 self.next_sweep = Instant::now() + SWEEP_INTERVAL;
             }
@@ -137,7 +112,7 @@ impl ReportTask {
         self.analytics.iter().for_each(Analytics::stop);
         self.send_clicks();
         self.send_rollups();
-        if self.sender.resend_clicks {
+        if self.resend_clicks {
             tracing::warn!(
                 "the cluster may lack this node's latest clicks until it is started again"
             );
@@ -145,24 +120,35 @@ impl ReportTask {
     }
 
     fn send_clicks(&mut self) {
-        let pages = self.clicks.take_unsent_pages(take(&mut self.sender.resend_clicks));
-        for pages in pages.chunks(PAGES_PER_REPORT) {
-            let totals = pages.iter().map(|page| encode_clicks(&self.clicks, *page)).collect();
-            if !self.sender.send(totals) {
+        let clicks = self.clicks.clone();
+        for pages in clicks.take_unsent_pages(take(&mut self.resend_clicks)).chunks(REPORT_PAGES) {
+            if !self.send(pages.iter().map(|page| encode_clicks(&clicks, *page))) {
                 return;
             }
         }
     }
 
     fn send_rollups(&mut self) {
-        let Some(analytics) = &self.analytics else { return };
-        let all = take(&mut self.sender.resend_rollups);
+        let Some(analytics) = self.analytics.clone() else { return };
+        let all = take(&mut self.resend_rollups);
         let keyed = |total: NodeTotal| NodeTotal { key: rollups_key(&total.key), ..total };
-        let mut send =
-            |totals: Vec<NodeTotal>| self.sender.send(totals.into_iter().map(keyed).collect());
+        let mut send = |totals: Vec<NodeTotal>| self.send(totals.into_iter().map(keyed));
         if let Err(error) = analytics.send_totals(all, &mut send) {
             tracing::debug!(%error, "cannot read the rollups for the cluster");
-            self.sender.resend_rollups |= all;
+            self.resend_rollups |= all;
         }
+    }
+
+    /// Sends one report, and returns whether the database stored it.
+    fn send(&mut self, totals: impl IntoIterator<Item = NodeTotal>) -> bool {
+        let (keys, days, bodies): (Vec<_>, Vec<_>, Vec<_>) =
+            totals.into_iter().map(|total| (total.key, total.day, total.body)).collect();
+        let answer = self.db.query(REPORT, &[&self.node_id, &keys, &days, &bodies], QUERY_TIMEOUT);
+        let count = answer.ok().and_then(|mut rows| rows.pop()).map(|row| row.get::<_, i64>(0));
+        if count.is_none() || self.report_count.is_some_and(|last| count != Some(last + 1)) {
+            (self.resend_clicks, self.resend_rollups) = (true, true);
+        }
+        (self.report_count, self.next_heartbeat) = (count, Instant::now() + HEARTBEAT_INTERVAL);
+        count.is_some()
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use tokio_postgres::Row;
-use tokio_postgres::types::ToSql;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Error;
+use super::db_client::Param;
 use super::slot::slot_of_code;
+use super::{Error, Result};
 use crate::link::{DomainId, LinkId, fold};
 use crate::store::record::{CodeRecord, Meta, framed, records, set_id};
 use crate::store::upstream::{Dependency, PROVISIONAL_IDS};
@@ -62,7 +62,7 @@ impl WriteSet {
         self.keys.len() as i64
     }
 
-    pub fn columns(&self) -> [&(dyn ToSql + Sync); 6] {
+    pub fn columns(&self) -> [Param<'_>; 6] {
         [&self.keys, &self.slots, &self.ids, &self.targets, &self.folded_codes, &self.bodies]
     }
 }
@@ -95,7 +95,7 @@ impl ReadSet {
         reads
     }
 
-    pub fn columns(&self) -> [&(dyn ToSql + Sync); 4] {
+    pub fn columns(&self) -> [Param<'_>; 4] {
         [&self.keys, &self.targets, &self.folded_codes, &self.domains]
     }
 }
@@ -137,7 +137,7 @@ pub fn folded_hash(domain: DomainId, folded: &[u8]) -> i64 {
 }
 
 /// Returns the record in a row's `id` and `body` columns, with real link IDs.
-pub fn record_from_row(row: &Row, id_column: usize, body_column: usize) -> Result<Vec<u8>, Error> {
+pub fn record_from_row(row: &Row, id_column: usize, body_column: usize) -> Result<Vec<u8>> {
     let unreadable = || Error::Refused("it holds a record that this shorthop cannot read".into());
     let id = row.get::<_, i64>(id_column) as u64;
     let mut record: Vec<u8> = row.get(body_column);

@@ -2,7 +2,7 @@
 
 use tokio_postgres::Client;
 
-use super::Error;
+use super::{Error, Result};
 
 /// A schema of version N has had the first N of these. A released one is never edited.
 const MIGRATIONS: [&str; 1] = [include_str!("schema-1.sql")];
@@ -30,7 +30,7 @@ const CREATE_SCHEMA: &str = "
     end $$;
     create table shorthop.version as select 0 as number";
 
-pub async fn prepare(client: &Client) -> Result<(), Error> {
+pub async fn prepare(client: &Client) -> Result<()> {
     let run = async |sql| client.batch_execute(sql).await.map_err(|it| Error::from_connect(&it));
     run(SETTINGS).await?;
     if version(client).await? == Some(MIGRATIONS.len()) {
@@ -48,7 +48,7 @@ pub async fn prepare(client: &Client) -> Result<(), Error> {
     run("commit").await
 }
 
-async fn version(client: &Client) -> Result<Option<usize>, Error> {
+async fn version(client: &Client) -> Result<Option<usize>> {
     let number = async |sql| {
         let row = client.query_opt(sql, &[]).await.map_err(|it| Error::from_connect(&it))?;
         Ok::<_, Error>(row.and_then(|row| row.try_get::<_, i32>(0).ok()))

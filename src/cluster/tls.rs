@@ -9,7 +9,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 
-use super::Error;
+use super::{Error, Result};
 
 /// What a server's certificate is verified against.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,7 +20,7 @@ pub enum Verification {
     RootsFile(PathBuf),
 }
 
-pub fn client_config(verification: &Verification) -> Result<ClientConfig, Error> {
+pub fn client_config(verification: &Verification) -> Result<ClientConfig> {
     let provider = crate::sys::crypto::provider();
     let unverified = Arc::new(AnyCertificate(provider.signature_verification_algorithms));
     let builder = ClientConfig::builder_with_provider(provider)
