@@ -49,7 +49,7 @@ pub fn join(
     let runtime = start_runtime()?;
     let connect = || DbClient::start(&runtime, &config.database);
     let (db, read_db, report_db) = (connect()?, connect()?, connect()?);
-    let peers = Peers::new(runtime.clone(), config.shard, &config.peers)?;
+    let peers = Arc::new(Peers::new(runtime.clone(), config.shard, &config.peers));
     finish_swap(disk.path(), OldLog::Keep)?;
     let mut engine = StoreEngine::open_without_setup(disk.clone(), options.clone())?;
     let (catch_up, slots) = (CatchUp::start()?, config.shard.slots());

@@ -34,6 +34,7 @@ pub use self::hop::Visitor;
 pub use self::join::{ClusterConfig, join};
 pub use self::lookup::Order;
 pub use self::node::Cluster;
-pub use self::peers::{MISDIRECTED, Passed, PeerUrl};
+pub use self::peer_client::MISDIRECTED;
+pub use self::peers::{Passed, PeerUrl};
 pub use self::reporter::Reporter;
 pub use self::slot::{Shard, slot_of_path};

@@ -63,6 +63,14 @@ impl Cluster {
         visitor: Visitor,
         done: impl FnOnce(Passed) + Send + 'static,
     ) {
-        self.peers.forward(slot, request, &self.hop_signer.sign(visitor), done);
+        let Ok(permit) = self.peers.in_flight.clone().try_acquire_owned() else {
+            return done(Passed::Failed);
+        };
+        let (peers, visit) = (self.peers.clone(), request.to_owned());
+        let hop = self.hop_signer.sign(visitor);
+        self.peers.runtime.spawn(async move {
+            done(peers.try_holders(slot, &visit, &hop).await);
+            drop(permit);
+        });
     }
 }

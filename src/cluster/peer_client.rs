@@ -1,13 +1,28 @@
-//! A passed visit as HTTP/1.1 bytes, and the peer's reply as a response.
+//! The HTTP client that sends a visit to a peer and reads its response.
 
-use std::io;
+use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use anyhow::{Context, Result, anyhow, bail};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full, Limited};
+use hyper_rustls::HttpsConnector;
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::{HttpConnector, capture_connection};
+use hyper_util::rt::TokioExecutor;
+use tokio::time::{sleep, timeout};
 
 use super::hop;
-use crate::http::{Method, Request, Response};
+use crate::http::{OwnedRequest, Response};
 
-/// These concern one connection, are written anew, or are none of the peer's business.
+/// The status with which a node refuses a forwarded visit for a slot that it does not hold.
+pub const MISDIRECTED: u16 = 421;
+
+const IDLE_CONNECTIONS_MAX: usize = 512;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(5);
+const RESPONSE_MAX_BYTES: usize = 256 << 10;
+
+/// Request headers that concern one connection, are set anew, or hold credentials.
 const NOT_PASSED: [&str; 11] = [
     "authorization",
     "connection",
@@ -21,7 +36,7 @@ const NOT_PASSED: [&str; 11] = [
     "upgrade",
     hop::HEADER,
 ];
-/// All that a reply to a visit can have, besides its date and framing.
+/// The headers that are copied from a peer's response: all but its date and framing.
 const PASSED_BACK: [&str; 6] = [
     "Location",
     "Cache-Control",
@@ -30,76 +45,81 @@ const PASSED_BACK: [&str; 6] = [
     "Retry-After",
     "Allow",
 ];
-const REPLY_MAX_BYTES: usize = 256 << 10;
 
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+type HttpClient = Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
+type HttpRequest = http::Request<Full<Bytes>>;
 
-pub struct Message {
-    bytes: Vec<u8>,
-    head_only: bool,
+pub struct PeerClient {
+    pooled: HttpClient,
+    unpooled: HttpClient,
 }
 
-impl Message {
-    pub fn new(request: &Request<'_>, hop_header: &str) -> Self {
-        let Request { method, path, query, body, .. } = *request;
-        // An HTTP/1.0 client may name no host. Any that is no domain means the default.
-        let host = if request.host.is_empty() { "none.invalid" } else { request.host };
-        let (mark, query) = query.map_or(("", ""), |query| ("?", query));
-        let start = format!("{} {path}{mark}{query} HTTP/1.1\r\nHost: {host}\r\n", method.as_str());
-        let mut bytes = format!("{start}{}: {hop_header}\r\n", hop::HEADER).into_bytes();
-        for (name, value) in request.headers.iter() {
-            if !NOT_PASSED.iter().any(|own| own.eq_ignore_ascii_case(name)) {
-                bytes.extend([name.as_bytes(), b": ", value, b"\r\n"].concat());
-            }
-        }
-        if !body.is_empty() {
-            bytes.extend(format!("Content-Length: {}\r\n", body.len()).bytes());
-        }
-        bytes.extend_from_slice(b"\r\n");
-        bytes.extend_from_slice(body);
-        Self { bytes, head_only: method == Method::Head }
+impl PeerClient {
+    pub fn new(tls: rustls::ClientConfig) -> Self {
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        let connector = HttpsConnector::from((tcp, tls));
+        let mut builder = Client::builder(TokioExecutor::new());
+        builder.http1_max_buf_size(RESPONSE_MAX_BYTES);
+        let mut client = |idle| builder.pool_max_idle_per_host(idle).build(connector.clone());
+        Self { pooled: client(IDLE_CONNECTIONS_MAX), unpooled: client(0) }
     }
 
-    /// Gives the reply, and whether the connection can take another request.
-    pub async fn exchange(&self, stream: &mut Box<dyn Stream>) -> io::Result<(Response, bool)> {
-        stream.write_all(&self.bytes).await?;
-        stream.flush().await?;
-        let mut input = Vec::with_capacity(2048);
-        while input.len() < REPLY_MAX_BYTES && stream.read_buf(&mut input).await? > 0 {
-            if let Some(reply) = self.parse_reply(&input)? {
-                return Ok(reply);
-            }
+    /// Sends a visit to the peer at `origin`. If an idle connection fails, as it does when the peer
+    /// has just closed it, the visit is sent once more on a new one. Nothing else is retried.
+    pub async fn send(&self, origin: &str, visit: &OwnedRequest, hop: &str) -> Result<Response> {
+        let (request, mut retry) = (build_request(origin, visit, hop)?, false);
+        match attempt(&self.pooled, request.clone(), &mut retry).await {
+            Err(_) if retry => attempt(&self.unpooled, request, &mut retry).await,
+            result => result,
         }
-        Err(io::Error::other("its reply is cut short, or too long"))
     }
+}
 
-    fn parse_reply(&self, input: &[u8]) -> io::Result<Option<(Response, bool)>> {
-        let mut headers = [httparse::EMPTY_HEADER; 32];
-        let mut head = httparse::Response::new(&mut headers);
-        let httparse::Status::Complete(head_bytes) = head.parse(input).map_err(io::Error::other)?
-        else {
-            return Ok(None);
-        };
-        let header = |name: &str| {
-            let found = head.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name));
-            found.map(|header| String::from_utf8_lossy(header.value))
-        };
-        let length = header("content-length").and_then(|length| length.parse().ok());
-        let length: usize = (length.filter(|length| *length < REPLY_MAX_BYTES))
-            .ok_or_else(|| io::Error::other("its reply has no usable Content-Length"))?;
-        let body = match input.get(head_bytes..head_bytes + length) {
-            // Only its length will be sent.
-            _ if self.head_only => vec![0; length],
-            Some(body) => body.to_vec(),
-            None => return Ok(None),
-        };
-        let passed = |name| Some((name, header(name)?.into_owned().into()));
-        let response = Response {
-            status: head.code.unwrap_or_default(),
-            headers: PASSED_BACK.into_iter().filter_map(passed).collect(),
-            body: body.into(),
-        };
-        Ok(Some((response, header("connection").is_none_or(|value| value != "close"))))
+fn build_request(origin: &str, visit: &OwnedRequest, hop: &str) -> http::Result<HttpRequest> {
+    let query = visit.query.as_ref().map_or(String::new(), |query| format!("?{query}"));
+    // Our server accepts these characters raw, but `Uri` does not.
+    let path = visit.path.replace('`', "%60");
+    let target = (path + &query.replace('"', "%22")).replace('<', "%3C").replace('>', "%3E");
+    // An HTTP/1.0 client may name no host. Any host that is not a domain means the default one.
+    let host = if visit.host.is_empty() { "none.invalid" } else { &visit.host };
+    let request = http::Request::builder().method(visit.method.as_str());
+    let request = request.uri(origin.to_owned() + &target).header("host", host);
+    let passed = visit.headers.iter().filter(|(name, _)| !NOT_PASSED.contains(&name.as_str()));
+    let request = passed.fold(request, |request, (name, value)| request.header(name, value));
+    request.header(hop::HEADER, hop).body(visit.body.clone().into())
+}
+
+/// Runs one exchange under both timeouts. Sets `retry` if it used an idle connection and ended in time.
+async fn attempt(client: &HttpClient, mut sent: HttpRequest, retry: &mut bool) -> Result<Response> {
+    let mut connection = capture_connection(&mut sent);
+    let timeouts = async {
+        // The exchange has been polled once by now. That can take an idle connection, but not open one.
+        *retry = connection.connection_metadata().is_some();
+        if timeout(CONNECT_TIMEOUT, connection.wait_for_connection_metadata()).await.is_ok() {
+            sleep(RESPONSE_TIMEOUT).await;
+        }
+        *retry = false;
+    };
+    tokio::select! {
+        biased;
+        result = exchange(client, sent) => result,
+        () = timeouts => bail!("it did not answer in time"),
     }
+}
+
+async fn exchange(client: &HttpClient, request: HttpRequest) -> Result<Response> {
+    let is_head = request.method() == http::Method::HEAD;
+    let (head, body) = client.request(request).await?.into_parts();
+    let header = |name: &str| Some(String::from_utf8_lossy(head.headers.get(name)?.as_bytes()));
+    let length = header("content-length").and_then(|length| length.parse().ok());
+    let length = length.filter(|length| *length < RESPONSE_MAX_BYTES);
+    let length = length.context("its response has no usable Content-Length")?;
+    let body = Limited::new(body, length).collect().await.map_err(|cause| anyhow!(cause))?;
+    // A response to HEAD is sent without its body, but takes its Content-Length from it.
+    let body = if is_head { vec![0; length] } else { body.to_bytes().into() };
+    let copy = |name| Some((name, header(name)?.into_owned().into()));
+    let headers = PASSED_BACK.into_iter().filter_map(copy).collect();
+    Ok(Response { status: head.status.as_u16(), headers, body: body.into() })
 }

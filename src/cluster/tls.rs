@@ -10,6 +10,7 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 
 use super::{Error, Result};
+use crate::sys::crypto;
 
 /// What a server's certificate is verified against.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,26 +22,28 @@ pub enum Verification {
 }
 
 pub fn client_config(verification: &Verification) -> Result<ClientConfig> {
-    let provider = crate::sys::crypto::provider();
-    let unverified = Arc::new(AnyCertificate(provider.signature_verification_algorithms));
-    let builder = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .expect("ring has the default versions");
-    let certificates = match verification {
+    match verification {
         Verification::Off => {
-            let builder = builder.dangerous().with_custom_certificate_verifier(unverified);
-            return Ok(builder.with_no_client_auth());
+            let verifier = AnyCertificate(crypto::provider().signature_verification_algorithms);
+            let mut config = trusting(Vec::new());
+            config.dangerous().set_certificate_verifier(Arc::new(verifier));
+            Ok(config)
         }
-        Verification::SystemRoots => rustls_native_certs::load_native_certs().certs,
-        Verification::RootsFile(path) => {
-            CertificateDer::pem_file_iter(path).and_then(Iterator::collect).map_err(|cause| {
-                Error::Local(format!("cannot read {}: {cause}", path.display()).into())
-            })?
-        }
-    };
+        Verification::SystemRoots => Ok(trusting(rustls_native_certs::load_native_certs().certs)),
+        Verification::RootsFile(path) => CertificateDer::pem_file_iter(path)
+            .and_then(Iterator::collect)
+            .map(trusting)
+            .map_err(|why| Error::Local(format!("cannot read {}: {why}", path.display()).into())),
+    }
+}
+
+/// Returns a configuration that verifies servers against these authorities.
+pub fn trusting(authorities: Vec<CertificateDer<'static>>) -> ClientConfig {
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates);
-    Ok(builder.with_root_certificates(roots).with_no_client_auth())
+    roots.add_parsable_certificates(authorities);
+    let builder = ClientConfig::builder_with_provider(crypto::provider());
+    let builder = builder.with_safe_default_protocol_versions().expect("the provider has them");
+    builder.with_root_certificates(roots).with_no_client_auth()
 }
 
 #[derive(Debug)]
