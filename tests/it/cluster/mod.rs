@@ -5,6 +5,7 @@ mod failover;
 mod joining;
 mod outages;
 mod patroni;
+mod peers;
 mod postgres;
 mod replicas;
 mod shards;

@@ -12,7 +12,7 @@ use super::{read, replicas, target_of};
 use crate::support::{Request, Server, wait_until};
 
 /// A prepared node for each entry of `holders`, which names its part. Each has the rest as peers.
-fn plan(database: &str, parts: usize, holders: &[usize]) -> Vec<Server> {
+pub fn plan(database: &str, parts: usize, holders: &[usize]) -> Vec<Server> {
     let mut nodes: Vec<_> = holders.iter().map(|_| node_of(database).prepare()).collect();
     assign(&mut nodes, parts, holders);
     nodes
