@@ -34,8 +34,10 @@ const CONFLICTS_MAX: u32 = 8;
 const CONFLICTS_TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY_DELAY: Duration = Duration::from_millis(50);
 
+/// Returns no row, and stores nothing, if the schema is too old for the format `$19`.
 const WRITE: &str = "select * from shorthop.write(
-    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)";
+    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)
+    where (select number from shorthop.version) >= $19";
 
 const OUTCOME_UNKNOWN: &str = "the cluster's database failed, and the change may or may not \
     have been made; a retry with an Idempotency-Key is safe";
@@ -81,10 +83,7 @@ impl Upstream for Follower {
         }
         // Spent visits commit separately, so that conflicts over one busy link fail no other change.
         let parts = group.chunk_by(|one, next| one.is_spend() == next.is_spend());
-        let commit = |part: &[_]| {
-            self.try_commit(engine, part).unwrap_or_else(|why| vec![Err(why); part.len()])
-        };
-        parts.flat_map(commit).collect()
+        parts.flat_map(|part| self.commit_group(engine, part)).collect()
     }
 
     fn follow(&mut self, engine: &mut StoreEngine) {
@@ -108,13 +107,27 @@ impl Follower {
         }
     }
 
+    /// Commits a group. If it needs a format that is not available, it is halved until only the
+    /// transactions that need that format fail.
+    fn commit_group(&mut self, engine: &mut StoreEngine, group: &[Transaction]) -> Results {
+        match self.try_commit(engine, group) {
+            Err(Unavailable::OldFormat) if group.len() > 1 => {
+                let halves = group.chunks(group.len().div_ceil(2));
+                halves.flat_map(|half| self.commit_group(engine, half)).collect()
+            }
+            result => result.unwrap_or_else(|why| vec![Err(why); group.len()]),
+        }
+    }
+
     /// Decides a group and stores it, and decides it again after each conflict.
     fn try_commit(&mut self, engine: &mut StoreEngine, group: &[Transaction]) -> Attempt<Results> {
         if self.rebuild.is_some() {
             return Err(Error::Rewound.into());
         }
         // After these errors the node could store changes, but not serve them.
-        if let Some(error @ (Error::Local(_) | Error::OtherCluster)) = &self.last_error {
+        if let Some(error @ (Error::Local(_) | Error::OtherCluster | Error::NewerFormat)) =
+            &self.last_error
+        {
             return Err(error.clone().into());
         }
         let deadline = Instant::now() + GROUP_TIMEOUT;
@@ -123,11 +136,14 @@ impl Follower {
         while Instant::now() < deadline
             && (conflicts < CONFLICTS_MAX || began.elapsed() < CONFLICTS_TIMEOUT)
         {
-            let counters = std::mem::take(&mut self.counters);
+            let counters = self.counters.clone();
             let speculation = engine.speculate(group, &missing.records, counters.clone());
+            let proposal = Proposal::of(&speculation);
+            if !self.formats.allows(&self.db, proposal.writes.format)? {
+                return Err(Unavailable::OldFormat);
+            }
             // If the outcome stays unknown, these codes may be in use.
             self.counters = speculation.counters.clone();
-            let proposal = Proposal::of(&speculation);
             if let Some(first) = self.propose(engine, &proposal, &mut missing, deadline)? {
                 self.poll_to_end(engine, deadline).map_err(|error| match error {
                     Error::Rewound | Error::Empty | Error::OtherCluster => {
@@ -182,7 +198,8 @@ impl Follower {
         }
     }
 
-    /// Asks the database to store a proposal. Returns `None` on a conflict, and adds to `missing`.
+    /// Asks the database to store a proposal. Returns `None` if it must be decided again: after a
+    /// conflict, which adds to `missing`, or after an attempt to upgrade the schema for it.
     fn propose(
         &mut self,
         engine: &StoreEngine,
@@ -198,8 +215,12 @@ impl Follower {
         let numbers: [Param; _] = [&proposal.new_links, &proposal.codes_to_lease];
         let (reads, writes) = (proposal.reads.columns(), proposal.writes.columns());
         let timeout = WRITE_TIMEOUT + Duration::from_secs(proposal.writes.bytes as u64 >> 20);
-        let rows =
-            self.send(&[&node[..], &reads, &numbers, &writes].concat(), timeout, deadline)?;
+        let format = proposal.writes.format as i32;
+        let params = [&node[..], &reads, &numbers, &writes, &[&format]].concat();
+        let rows = self.send(&params, timeout, deadline)?;
+        if rows.is_empty() {
+            self.formats.upgrade(&self.db)?;
+        }
         for row in &rows {
             let (first, second) = (row.get::<_, i64>(1) as u64, row.get::<_, i64>(2) as u64);
             match row.get(0) {

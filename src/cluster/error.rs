@@ -19,6 +19,8 @@ pub enum Error {
     /// A retry will not help: a wrong password, say, or a newer schema.
     #[error("the cluster's database cannot be used: {0}")]
     Refused(Arc<str>),
+    #[error("the cluster's database holds a record from a newer shorthop: upgrade this node")]
+    NewerFormat,
     #[error("the cluster's database is empty: restore it, or correct --cluster")]
     Empty,
     #[error("the cluster's database holds another cluster: restore it, or correct --cluster")]

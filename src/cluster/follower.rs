@@ -9,6 +9,7 @@ use super::db_client::DbClient;
 use super::hop::HopSigner;
 use super::poll::{POLL_TIMEOUT, poll_page, read_secrets};
 use super::rebuild::{OldLog, Rebuild};
+use super::upgrade::FormatGate;
 use super::{Error, Result};
 use crate::link::Host;
 use crate::store::disk::Disk;
@@ -33,6 +34,7 @@ pub struct Follower {
     /// Leased counters for codes that are not used yet.
     pub counters: Range<u64>,
     pub hop_signer: Arc<HopSigner>,
+    pub formats: FormatGate,
     pub rebuild: Option<Rebuild>,
     pub rewinds: metrics::Counter,
     /// The host of this node's base URL, until the journal has it as the default domain.
@@ -63,7 +65,7 @@ impl Follower {
                 if matches!(error, Error::Empty | Error::OtherCluster) {
                     self.other_clients.iter().for_each(|db| db.set_error(Some(error.clone())));
                 }
-                self.catch_up.record_failure(matches!(error, Error::Local(_)));
+                self.catch_up.record_failure(matches!(error, Error::Local(_) | Error::NewerFormat));
                 if self.last_error.replace(error.clone()).as_ref() != Some(error) {
                     tracing::warn!(%error, "not following the cluster; changes are refused");
                 }

@@ -12,6 +12,7 @@ use super::peers::Peers;
 use super::poll::read_secrets;
 use super::rebuild::{OldLog, finish_swap};
 use super::rows::WriteSet;
+use super::upgrade::{FormatGate, UPGRADE};
 use super::{Cluster, DatabaseUrl, Error, PeerUrl, Result, Shard, node_id};
 use crate::store::disk::Disk;
 use crate::store::log::Batch;
@@ -64,6 +65,7 @@ pub fn join(
         slots: slots.clone(),
         counters: 0..0,
         hop_signer: Arc::new(HopSigner::new(&random::bytes())),
+        formats: FormatGate::default(),
         rebuild: None,
         rewinds: metrics::counter("cluster_rewinds_total", help, &[]),
         next_poll: Instant::now(),
@@ -156,6 +158,10 @@ fn found_cluster(connection: &DbConnection, engine: &mut StoreEngine, data: &Pat
     let (link_id, counter) = engine.next_id_and_counter();
     let (link_id, counter, mut sequence) = (link_id as i64, counter as i64, 0);
     let mut put = |writes: WriteSet| {
+        // An empty cluster has no old node to wait for.
+        if writes.format > 1 {
+            run(UPGRADE, &[])?;
+        }
         let numbers: [Param; _] = [&sequence, &link_id];
         let params = [&numbers[..], &writes.columns()].concat();
         run("select shorthop.put($1, $2, $3, $4, $5, $6, $7, $8)", &params)?;

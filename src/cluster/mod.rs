@@ -26,6 +26,7 @@ mod rows;
 mod schema;
 mod slot;
 mod tls;
+mod upgrade;
 
 pub use self::database_url::DatabaseUrl;
 pub use self::error::Error;

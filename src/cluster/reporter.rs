@@ -17,13 +17,18 @@ use crate::store::OpenError;
 
 const CLICKS_INTERVAL: Duration = Duration::from_millis(600);
 const ROLLUPS_INTERVAL: Duration = Duration::from_secs(2);
-/// A node reports this often even with no new counts, to notice a database that has lost some.
+/// An idle node reports this often, to show that it runs and to notice lost reports.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 const REPORT_PAGES: usize = 512;
 
-const REPORT: &str = "select shorthop.report($1, $2, $3, $4)";
+/// The extra row in `node` tells `upgrade-blockers.sql` that this report is not an old node's.
+const REPORT: &str = "
+    with format as (
+        insert into shorthop.node values (~$1::bigint, current_setting('shorthop.format')::int, now())
+        on conflict (id) do update set sends = excluded.sends, at = excluded.at
+    ) select shorthop.report($1, $2, $3, $4)";
 const SWEEP: &str = "select where shorthop.sweep($1)";
 
 /// Dropping the sender stops the thread.
@@ -47,7 +52,7 @@ impl Reporter {
             report_count: None,
             resend_clicks: true,
             resend_rollups: true,
-            next_heartbeat: now + HEARTBEAT_INTERVAL,
+            next_heartbeat: now,
             next_rollups: now,
             next_sweep: now,
         };

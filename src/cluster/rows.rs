@@ -9,9 +9,9 @@ use super::db_client::Param;
 use super::slot::slot_of_code;
 use super::{Error, Result};
 use crate::link::{DomainId, LinkId, fold};
-use crate::store::record::{CodeRecord, Meta, framed, records, set_id};
+use crate::store::record::{CodeRecord, Meta, format_needed, framed, records, set_id};
 use crate::store::upstream::{Dependency, PROVISIONAL_IDS};
-use crate::store::{Receipt, ReceiptRow};
+use crate::store::{FORMAT_VERSION, Receipt, ReceiptRow};
 
 /// The slots of records that are not links. Every node holds them.
 const CATALOG_SLOT: i16 = -1;
@@ -27,6 +27,8 @@ pub struct WriteSet {
     folded_codes: Vec<Option<i64>>,
     bodies: Vec<Vec<u8>>,
     pub bytes: usize,
+    /// The oldest format that can hold all of the records.
+    pub format: u32,
 }
 
 impl WriteSet {
@@ -56,6 +58,7 @@ impl WriteSet {
             .push(ignoring_case.map(|link| folded_hash(link.domain(), &fold(link.code()))));
         self.bodies.push(record.into());
         self.bytes += record.len();
+        self.format = self.format.max(format_needed(record));
     }
 
     pub fn len(&self) -> i64 {
@@ -143,6 +146,9 @@ pub fn record_from_row(row: &Row, id_column: usize, body_column: usize) -> Resul
     let mut record: Vec<u8> = row.get(body_column);
     if framed(&record).map(<[u8]>::len) != Some(record.len()) || id >= PROVISIONAL_IDS {
         return Err(unreadable());
+    }
+    if format_needed(&record) > FORMAT_VERSION {
+        return Err(Error::NewerFormat);
     }
     if CodeRecord::parse(&record).is_some() {
         set_id(&mut record, id);

@@ -1,11 +1,12 @@
-//! Prepares a new connection: its settings, and the schema at this program's version.
+//! Prepares a new connection: applies its settings, and creates or checks the schema.
 
 use tokio_postgres::Client;
 
 use super::{Error, Result};
+use crate::store::FORMAT_VERSION;
 
-/// A schema of version N has had the first N of these. A released one is never edited.
-const MIGRATIONS: [&str; 1] = [include_str!("schema-1.sql")];
+/// A new database starts with schema 1, until `upgrade` moves it on. A released schema is never edited.
+const FIRST_SCHEMA: &str = include_str!("schema-1.sql");
 
 /// Forces index scans, as a plan made while a table was small is kept while it grows. Lock waits time
 /// out before the node's own timeout, or each retry behind a stuck commit would leave a server
@@ -23,32 +24,36 @@ const SETTINGS: &str = "
         where current_setting('synchronous_commit') in ('off', 'local')";
 
 /// The lock's number is `shorthop` in ASCII.
-const BEGIN_MIGRATION: &str = "begin; select pg_advisory_xact_lock(8316019057410928496)";
+const BEGIN_CREATION: &str = "begin; select pg_advisory_xact_lock(8316019057410928496)";
 const CREATE_SCHEMA: &str = "
     do $$ begin
         if to_regnamespace('shorthop') is null then create schema shorthop; end if;
     end $$;
-    create table shorthop.version as select 0 as number";
+    create table shorthop.version as select 1 as number";
 
 pub async fn prepare(client: &Client) -> Result<()> {
-    let run = async |sql| client.batch_execute(sql).await.map_err(|it| Error::from_connect(&it));
+    let run =
+        async |sql: &str| client.batch_execute(sql).await.map_err(|it| Error::from_connect(&it));
     run(SETTINGS).await?;
-    if version(client).await? == Some(MIGRATIONS.len()) {
+    // Declares this program's format to the schema's fence, and in a lock (`shor`) to other nodes.
+    let declare = format!(
+        "set shorthop.format = {FORMAT_VERSION};
+        select pg_advisory_lock_shared(1936224114, {FORMAT_VERSION})"
+    );
+    run(&declare).await?;
+    if version(client).await?.is_some() {
         return Ok(());
     }
-    run(BEGIN_MIGRATION).await?;
-    let found = version(client).await?;
-    if found.is_none() {
+    run(BEGIN_CREATION).await?;
+    if version(client).await?.is_none() {
         run(CREATE_SCHEMA).await?;
-    }
-    for migration in &MIGRATIONS[found.unwrap_or(0)..] {
-        run(migration).await?;
-        run("update shorthop.version set number = number + 1").await?;
+        run(FIRST_SCHEMA).await?;
     }
     run("commit").await
 }
 
-async fn version(client: &Client) -> Result<Option<usize>> {
+/// Returns the schema's version, or `None` if there is no schema. A newer version is an error.
+async fn version(client: &Client) -> Result<Option<u32>> {
     let number = async |sql| {
         let row = client.query_opt(sql, &[]).await.map_err(|it| Error::from_connect(&it))?;
         Ok::<_, Error>(row.and_then(|row| row.try_get::<_, i32>(0).ok()))
@@ -57,8 +62,8 @@ async fn version(client: &Client) -> Result<Option<usize>> {
     if number(exists).await?.is_none() {
         return Ok(None);
     }
-    match number("select number from shorthop.version").await?.map(|found| found as usize) {
-        Some(found) if found > MIGRATIONS.len() => Err(Error::Refused(
+    match number("select number from shorthop.version").await?.map(|found| found as u32) {
+        Some(found) if found > FORMAT_VERSION => Err(Error::Refused(
             format!("its schema has version {found}, from a newer shorthop (upgrade this one)")
                 .into(),
         )),

@@ -89,7 +89,7 @@ fn the_database_is_verified_and_its_schema_versioned() {
 
     let stranger = postgres.url().replace("postgres@", "nobody:hunter2@");
     assert_refused(&mut node_of(&stranger).prepare(), 1, "\"nobody\" does not exist");
-    postgres.sql("update shorthop.version set number = number + 1");
+    postgres.sql("update shorthop.version set number = 1000");
     assert_refused(&mut node_of(&postgres.url()).prepare(), 1, "from a newer shorthop");
 }
 

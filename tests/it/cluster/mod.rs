@@ -2,6 +2,7 @@
 
 mod counting;
 mod failover;
+mod fixtures;
 mod joining;
 mod outages;
 mod patroni;
@@ -9,6 +10,7 @@ mod peers;
 mod postgres;
 mod replicas;
 mod shards;
+mod upgrading;
 mod wire;
 
 use serde_json::{Value, json};

@@ -126,6 +126,16 @@ impl Postgres {
         wait_until("the new setting", || self.sql(&format!("show {setting}")) == value);
     }
 
+    pub fn schema_version(&self) -> String {
+        self.sql("select number from shorthop.version")
+    }
+
+    /// Replaces the schema with an SQL dump, as the manual does.
+    pub fn restore(&self, dump: &str) {
+        let drop = "drop schema if exists shorthop cascade";
+        self.client("psql", &["-X", "-1", "-v", "ON_ERROR_STOP=1", "-c", drop, "-f", dump]);
+    }
+
     /// Runs one of its client programs on the database.
     pub fn client(&self, program: &str, args: &[&str]) {
         let mut command = Command::new(self.programs.join(program));
