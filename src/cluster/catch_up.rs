@@ -27,6 +27,7 @@ pub struct CatchUp {
     pub poll_requests: Receiver<()>,
 }
 
+#[derive(Default)]
 struct Lag {
     /// When the latest poll that reached the journal's end began.
     caught_up_at: Option<Instant>,
@@ -37,16 +38,13 @@ struct Lag {
 impl CatchUp {
     pub fn start() -> Result<Arc<Self>> {
         let ((queue, queued), (request_poll, poll_requests)) = (bounded(QUEUE_MAX), bounded(1));
-        let lag = Lag { caught_up_at: None, records_behind: 0, database_up: false };
-        let (following, lag, changed) = (false.into(), Mutex::new(lag), Condvar::new());
-        let catch_up =
-            Arc::new(Self { following, lag, changed, queue, request_poll, poll_requests });
-        catch_up.register_metrics();
-        let (shared, thread) = (catch_up.clone(), std::thread::Builder::new());
-        let started =
-            thread.name("cluster-waiting".into()).spawn(move || shared.run_queue(&queued));
+        let (following, lag, changed) = Default::default();
+        let this = Arc::new(Self { following, lag, changed, queue, request_poll, poll_requests });
+        this.register_metrics();
+        let (shared, name) = (this.clone(), "cluster-waiting".into());
+        let started = std::thread::Builder::new().name(name).spawn(move || shared.run(&queued));
         started.map_err(OpenError::Thread)?;
-        Ok(catch_up)
+        Ok(this)
     }
 
     pub fn is_following(&self) -> bool {
@@ -82,7 +80,7 @@ impl CatchUp {
         self.changed.notify_all();
     }
 
-    fn run_queue(&self, queued: &Receiver<Callback>) {
+    fn run(&self, queued: &Receiver<Callback>) {
         while let Ok(first) = queued.recv() {
             let callbacks: Vec<_> =
                 [first].into_iter().chain(queued.try_iter().take(QUEUE_MAX)).collect();
@@ -109,11 +107,10 @@ impl CatchUp {
         sample("cluster_database_up", help, |lag, _| lag.database_up.into());
         let help = "How far the journal was ahead at the last poll.";
         sample("cluster_lag_records", help, |lag, _| lag.records_behind as f64);
-        sample(
-            "cluster_lag_seconds",
-            "Time since this node last had every change.",
-            |lag, start| lag.caught_up_at.unwrap_or(start).elapsed().as_secs_f64(),
-        );
+        let help = "Time since this node last had every change.";
+        sample("cluster_lag_seconds", help, |lag, start| {
+            lag.caught_up_at.unwrap_or(start).elapsed().as_secs_f64()
+        });
         let queue = self.queue.clone();
         metrics::queue("cluster-waiting", QUEUE_MAX, move || queue.len());
     }

@@ -66,8 +66,8 @@ struct Allocated {
     counter: u64,
 }
 
-/// A result whose error the caller of the API gets.
-type Attempt<T> = Result<T, Unavailable>;
+/// A result whose error goes to the API's caller.
+type ApiResult<T> = Result<T, Unavailable>;
 
 impl Upstream for Follower {
     fn commit(
@@ -103,14 +103,14 @@ impl Follower {
     pub fn name_default_domain(&mut self, engine: &mut StoreEngine) {
         if let Some(host) = self.unsaved_default_host.take() {
             let change = Transaction::new(vec![Change::NameDefault(host.clone())], unix_now());
-            self.unsaved_default_host = self.try_commit(engine, &[change]).is_err().then_some(host);
+            self.unsaved_default_host = self.try_group(engine, &[change]).is_err().then_some(host);
         }
     }
 
     /// Commits a group. If it needs a format that is not available, it is halved until only the
     /// transactions that need that format fail.
     fn commit_group(&mut self, engine: &mut StoreEngine, group: &[Transaction]) -> Results {
-        match self.try_commit(engine, group) {
+        match self.try_group(engine, group) {
             Err(Unavailable::OldFormat) if group.len() > 1 => {
                 let halves = group.chunks(group.len().div_ceil(2));
                 halves.flat_map(|half| self.commit_group(engine, half)).collect()
@@ -120,7 +120,7 @@ impl Follower {
     }
 
     /// Decides a group and stores it, and decides it again after each conflict.
-    fn try_commit(&mut self, engine: &mut StoreEngine, group: &[Transaction]) -> Attempt<Results> {
+    fn try_group(&mut self, engine: &mut StoreEngine, group: &[Transaction]) -> ApiResult<Results> {
         if self.rebuild.is_some() {
             return Err(Error::Rewound.into());
         }
@@ -166,9 +166,8 @@ impl Follower {
         engine: &mut StoreEngine,
         group: &[Transaction],
         deadline: Instant,
-    ) -> Attempt<()> {
-        let generates =
-            |change: &&Change| matches!(change, Change::Create(it) if it.alias.is_none());
+    ) -> ApiResult<()> {
+        let generates = |it: &&Change| matches!(it, Change::Create(new) if new.alias.is_none());
         let real = group.iter().filter(|transaction| !transaction.dry_run);
         let needed = real.flat_map(|it| &it.changes).filter(generates).count() as u64;
         let (size, mut missing) = (LEASE_CODES + needed, MissingRecords::default());
@@ -206,11 +205,11 @@ impl Follower {
         proposal: &Proposal,
         missing: &mut MissingRecords,
         deadline: Instant,
-    ) -> Attempt<Option<Allocated>> {
+    ) -> ApiResult<Option<Allocated>> {
         let cursor = engine.cursor().expect("a node that has joined has a cursor");
         let (token, seen_token) = (&random::bytes::<16>()[..], &cursor.token[..]);
-        let (seen, from, to) =
-            (cursor.sequence as i64, self.slots.start as i16, self.slots.end as i16);
+        let seen = cursor.sequence as i64;
+        let (from, to) = (self.slots.start as i16, self.slots.end as i16);
         let node: [Param; _] = [&token, &seen_token, &seen, &from, &to, &missing.sequences];
         let numbers: [Param; _] = [&proposal.new_links, &proposal.codes_to_lease];
         let (reads, writes) = (proposal.reads.columns(), proposal.writes.columns());
@@ -236,7 +235,7 @@ impl Follower {
     }
 
     /// Sends a batch, and resends it until it is answered. Its token stops it being stored twice.
-    fn send(&self, params: &[Param], timeout: Duration, deadline: Instant) -> Attempt<Vec<Row>> {
+    fn send(&self, params: &[Param], timeout: Duration, deadline: Instant) -> ApiResult<Vec<Row>> {
         let mut maybe_stored = false;
         loop {
             match self.db.query(WRITE, params, timeout) {

@@ -46,7 +46,7 @@ impl RemoteCounts {
         Self { node_id, db, pages: Mutex::default() }
     }
 
-    /// Returns the other nodes' clicks on a link. If the query fails, returns the last value read, or 0.
+    /// Returns the other nodes' clicks on a link, or after a failed query the last value read or 0.
     pub fn clicks(&self, link: LinkId) -> u64 {
         let (number, index) = (link / PAGE_LINKS as u64, link as usize % PAGE_LINKS);
         let cached = self.pages.lock().get(&number).map(|(at, page)| (at.elapsed(), page[index]));

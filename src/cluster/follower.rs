@@ -77,12 +77,11 @@ impl Follower {
     /// Applies one page to the live log, or to a rebuild. Returns how many records are left.
     fn advance(&mut self, engine: &mut StoreEngine) -> Result<u64> {
         let Some(rebuild) = &mut self.rebuild else {
-            return match poll_page(&self.db, engine, &self.slots) {
-                Err(Error::Rewound) => {
-                    self.recover_from_rewind(engine).and_then(|()| self.advance(engine))
-                }
-                followed => followed,
-            };
+            match poll_page(&self.db, engine, &self.slots) {
+                Err(Error::Rewound) => self.recover_from_rewind(engine)?,
+                result => return result,
+            }
+            return self.advance(engine);
         };
         let behind = rebuild.step(&self.db, &self.slots)?;
         if behind == 0 {
@@ -99,7 +98,7 @@ impl Follower {
 
     /// Skips the link IDs and codes that the lost commits may have used, and starts a rebuild.
     fn recover_from_rewind(&mut self, engine: &StoreEngine) -> Result<()> {
-        // A new node may have founded a cluster in an emptied database. Following it would lose all links.
+        // If another cluster was founded in an emptied database, following it would lose all links.
         if Some(read_secrets(&self.db)?.ok_or(Error::Empty)?) != engine.secrets() {
             return Err(Error::OtherCluster);
         }

@@ -68,9 +68,8 @@ impl Cluster {
             let rows = self.read_db.query(sql, &[&from, &size], QUERY_TIMEOUT)?;
             for row in &rows {
                 from = row.get(0);
-                if parse_link(&record_from_row(row, 0, 1)?)
-                    .is_some_and(|link| visit(link).is_break())
-                {
+                let record = record_from_row(row, 0, 1)?;
+                if parse_link(&record).is_some_and(|link| visit(link).is_break()) {
                     return Ok(());
                 }
             }

@@ -27,12 +27,11 @@ pub fn load_or_create(data: &Path, slots: &Range<u16>) -> Result<i64, OpenError>
         let id = text.split(' ').next()?.parse().ok()?;
         (text == file_text(id, slots, &file)).then_some(id)
     });
-    match id {
-        Some(id) => Ok(id),
-        None => {
-            set_counts_aside(data).map_err(OpenError::io(data)).and_then(|()| create(data, slots))
-        }
+    if let Some(id) = id {
+        return Ok(id);
     }
+    set_counts_aside(data).map_err(OpenError::io(data))?;
+    create(data, slots)
 }
 
 /// Stores and returns a new ID. The folder must hold no counts that were reported before.
@@ -54,8 +53,8 @@ fn file_text(id: i64, slots: &Range<u16>, file: &fs::Metadata) -> String {
 fn set_counts_aside(data: &Path) -> io::Result<()> {
     let rollups = ["", "-wal", "-shm"].map(|suffix| format!("{ROLLUPS_FILE}{suffix}"));
     let files = rollups.iter().map(String::as_str).chain([CLICKS_FILE]).map(|name| data.join(name));
-    let (files, aside): (Vec<_>, _) =
-        (files.filter(|file| file.exists()).collect(), data.join(OLD_COUNTS_FOLDER));
+    let files: Vec<_> = files.filter(|file| file.exists()).collect();
+    let aside = data.join(OLD_COUNTS_FOLDER);
     if files.is_empty() {
         return Ok(());
     }

@@ -33,8 +33,7 @@ impl FromStr for PeerUrl {
         let parse = |(part, url): (&str, &str)| {
             Some(Self { part: part.parse().ok()?, url: Url::parse(url).ok()? })
         };
-        let is_bare =
-            |url: &Url| url.as_str() == format!("{}/", url.origin().ascii_serialization());
+        let is_bare = |url: &Url| url.as_str() == url.origin().ascii_serialization() + "/";
         (text.split_once('=').and_then(parse))
             .filter(|peer| matches!(peer.url.scheme(), "http" | "https") && is_bare(&peer.url))
             .ok_or("give a part's number and a URL without a path, such as 1=http://10.0.0.2:8080")

@@ -53,8 +53,8 @@ pub fn poll_page(db: &DbClient, engine: &mut StoreEngine, slots: &Range<u16>) ->
         return Err(Error::Rewound);
     }
     let end = head.get::<_, i64>(1) as u64;
-    let (mut batch, mut sequence, mut has_more) =
-        (Batch::default(), end, rows.len() as i64 == PAGE_RECORDS);
+    let (mut batch, mut sequence) = (Batch::default(), end);
+    let mut has_more = rows.len() as i64 == PAGE_RECORDS;
     for row in rows.iter().filter(|row| row.get::<_, Option<i64>>(4).is_some()) {
         if row.get::<_, Option<&[u8]>>(6).is_none() {
             has_more = true;

@@ -1,8 +1,7 @@
 //! Builds a new log beside the live one, which goes on serving, and then swaps the two.
 //!
 //! The name of the new log's folder says how far the swap has come, so that a start can finish it:
-//! `rebuild` (not begun), `rebuilt` (the old log is on its way out), `rebuilt-in` (the new one is
-//! on its way in).
+//! `rebuild` (not begun), `rebuilt` (moving the old log out), `rebuilt-in` (moving the new one in).
 
 use std::fs::{self, File};
 use std::io;

@@ -5,7 +5,7 @@ use tokio_postgres::Client;
 use super::{Error, Result};
 use crate::store::FORMAT_VERSION;
 
-/// A new database starts with schema 1, until `upgrade` moves it on. A released schema is never edited.
+/// A new database has this schema until `upgrade` moves it on. A released schema is never edited.
 const FIRST_SCHEMA: &str = include_str!("schema-1.sql");
 
 /// Forces index scans, as a plan made while a table was small is kept while it grows. Lock waits time
@@ -35,7 +35,7 @@ pub async fn prepare(client: &Client) -> Result<()> {
     let run =
         async |sql: &str| client.batch_execute(sql).await.map_err(|it| Error::from_connect(&it));
     run(SETTINGS).await?;
-    // Declares this program's format to the schema's fence, and in a lock (`shor`) to other nodes.
+    // `schema-2.sql` reads the setting, and `upgrade-blockers.sql` looks for the lock.
     let declare = format!(
         "set shorthop.format = {FORMAT_VERSION};
         select pg_advisory_lock_shared(1936224114, {FORMAT_VERSION})"
@@ -63,10 +63,10 @@ async fn version(client: &Client) -> Result<Option<u32>> {
         return Ok(None);
     }
     match number("select number from shorthop.version").await?.map(|found| found as u32) {
-        Some(found) if found > FORMAT_VERSION => Err(Error::Refused(
-            format!("its schema has version {found}, from a newer shorthop (upgrade this one)")
-                .into(),
-        )),
+        Some(found) if found > FORMAT_VERSION => {
+            let why = "from a newer shorthop (upgrade this one)";
+            Err(Error::Refused(format!("its schema has version {found}, {why}").into()))
+        }
         found => Ok(found),
     }
 }

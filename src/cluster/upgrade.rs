@@ -44,9 +44,9 @@ impl FormatGate {
 
     fn check(&mut self, db: &DbClient) -> Result<bool> {
         let blockers = db.query(BLOCKERS, &[&(FORMAT_VERSION as i32)], QUERY_TIMEOUT)?;
-        let last = self.last_check.replace((Instant::now(), blockers.is_empty()));
-        if let Some(blocker) = blockers.first().filter(|_| last.is_none_or(|(_, allowed)| allowed))
-        {
+        let was_blocked = matches!(self.last_check, Some((_, false)));
+        self.last_check = Some((Instant::now(), blockers.is_empty()));
+        if let Some(blocker) = blockers.first().filter(|_| !was_blocked) {
             let reason: &str = blocker.get(0);
             tracing::info!(reason, "the cluster cannot move to format {FORMAT_VERSION} yet");
         }
