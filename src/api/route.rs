@@ -4,9 +4,8 @@ use std::pin::Pin;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
-use super::call::Call;
 use super::problem::{ErrorForm, PROBLEM_DETAILS};
-use super::reply::Answer;
+use super::{Answer, Call};
 use crate::access::Allow;
 use crate::http::Method;
 use crate::limits::BODY_MAX_BYTES;
@@ -40,6 +39,7 @@ pub(super) struct Description {
     pub replies: Vec<ReplyDescription>,
 }
 
+#[must_use]
 pub struct Route {
     pub(super) method: Method,
     pub(super) path: &'static str,
@@ -76,50 +76,42 @@ impl Route {
     }
 
     /// Keeps the route on the public listeners even when there is an admin listener.
-    #[must_use]
     pub fn on_every_listener(self) -> Self {
         Self { on_every_listener: true, ..self }
     }
 
     /// Puts the route in the OpenAPI document.
-    #[must_use]
     pub fn summary(mut self, operation_id: &'static str, summary: &'static str) -> Self {
         (self.description.id, self.description.summary) = (operation_id, summary);
         self
     }
 
-    #[must_use]
     pub fn header(self, name: &'static str, about: &'static str) -> Self {
         self.parameter::<String>("header", name, false, about)
     }
 
     /// A route under `/api/v1/` refuses the query parameters that it does not declare.
-    #[must_use]
     pub fn query<T: JsonSchema>(self, name: &'static str, about: &'static str) -> Self {
         self.parameter::<T>("query", name, false, about)
     }
 
     /// Declares what [`Call::link_name`] reads.
-    #[must_use]
     pub fn link_in_path(self) -> Self {
         self.parameter::<String>("path", "code", true, "The link's code, with a slash as %2F")
             .query::<String>("domain", "The link's domain, if it is not the default one")
             .fails(404, "There is no such link, or it is another owner's")
     }
 
-    #[must_use]
     pub fn body<T: JsonSchema>(mut self) -> Self {
         self.description.body = Some(SchemaGenerator::subschema_for::<T>);
         self
     }
 
-    #[must_use]
     pub fn optional_body<T: JsonSchema>(mut self) -> Self {
         self.description.body_is_optional = true;
         self.body::<T>()
     }
 
-    #[must_use]
     pub fn returns<T: JsonSchema>(self, status: u16, about: &'static str) -> Self {
         let schema: MakeSchema = SchemaGenerator::subschema_for::<T>;
         self.reply(ReplyDescription {
@@ -129,18 +121,15 @@ impl Route {
         })
     }
 
-    #[must_use]
     pub fn returns_raw(self, status: u16, media_type: &'static str, about: &'static str) -> Self {
         self.reply(ReplyDescription { status, about, body: Some((media_type, None)) })
     }
 
-    #[must_use]
     pub fn returns_nothing(self, status: u16, about: &'static str) -> Self {
         self.reply(ReplyDescription { status, about, body: None })
     }
 
     /// An error besides 400, 401, 403, 413 and 503, which need no declaring.
-    #[must_use]
     pub fn fails(self, status: u16, about: &'static str) -> Self {
         self.returns_nothing(status, about)
     }

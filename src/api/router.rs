@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 
-use super::call::Call;
 use super::problem::{ErrorForm, PROBLEM_DETAILS, Problem};
-use super::route::Route;
+use super::{Call, Route};
 use crate::access::{Allow, Principal, authenticate};
 use crate::http::{Handled, Method, Peer, Reply, Request, Responder, Response};
 use crate::limits::BODY_MAX_BYTES;

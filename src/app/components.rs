@@ -7,10 +7,9 @@ use anyhow::Context;
 use url::Url;
 
 use super::addresses::ListenAddresses;
-use super::front::Front;
 use super::server_info::{ADMIN_KEY_FILE, ServerInfo};
 use super::settings::{LogFormat, Settings};
-use super::{UsageError, analytics, gauges, https};
+use super::{Front, UsageError, analytics, gauges, https};
 use crate::access::{Blocklist, Rate, TrustedProxies};
 use crate::api::{self, Router, RouterSettings};
 use crate::clicks::Clicks;

@@ -8,6 +8,7 @@ use tracing_subscriber::fmt::MakeWriter;
 use tracing_subscriber::prelude::*;
 
 use super::settings::{LogFormat, LogLevel, LogSettings};
+use crate::sys::terminal::steers_terminal;
 
 pub fn start(settings: &LogSettings) {
     let level = match settings.log_level {
@@ -82,9 +83,7 @@ impl Write for LineWriter {
 fn one_line(event: &str) -> String {
     let mut line = String::with_capacity(event.len());
     for character in event.strip_suffix('\n').unwrap_or(event).chars() {
-        match character.is_control()
-            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-        {
+        match steers_terminal(character) {
             true => line.push_str(&format!("\\u{:04x}", u32::from(character))),
             false => line.push(character),
         }

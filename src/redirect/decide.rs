@@ -1,9 +1,8 @@
 //! Finds a visit's link, and applies the link's settings to the request.
 
 use super::location::Forward;
-use super::outcome::{Redirect, VisitOutcome};
-use super::path::LinkPath;
 use super::resolve::{Match, Resolver, domain_of};
+use super::{LinkPath, Redirect, VisitOutcome};
 use crate::access::Blocklist;
 use crate::http::{Method, Request};
 use crate::limits::PERMANENT_CACHE_MAX_SECS;

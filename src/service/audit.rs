@@ -2,8 +2,7 @@
 
 use tracing::info;
 
-use super::caller::Caller;
-use super::event::{Action, Event, Origin, Subject};
+use super::{Action, Caller, Event, Origin, Subject};
 use crate::store::Catalog;
 
 /// Keeps a batch's lines few, and each short enough for a journal.

@@ -1,13 +1,7 @@
 //! Creates many links with one sync. Each row succeeds or fails alone.
 
-use super::caller::Caller;
-use super::error::Error;
-use super::event::{Action, Event, Origin, Subject};
-use super::idempotency::Retry;
-use super::lookup::LinkName;
 use super::plan::{PlannedRow, Planner};
-use super::pool::Lane;
-use super::shortener::Shortener;
+use super::{Action, Caller, Error, Event, Lane, LinkName, Origin, Retry, Shortener, Subject};
 use crate::access::{Allow, Buckets};
 use crate::limits::{BATCH_MAX_BYTES, BATCH_MAX_LINKS};
 use crate::link::fields::LinkInput;

@@ -1,13 +1,9 @@
 //! Creates one link.
 
-use super::caller::Caller;
 use super::draft::check_domain;
-use super::error::Error;
-use super::event::{Action, Subject};
 use super::idempotency::{HashedRetry, Retry};
 use super::lookup::domain_named;
-use super::pool::Lane;
-use super::shortener::Shortener;
+use super::{Action, Caller, Error, Lane, Shortener, Subject};
 use crate::access::{Allow, Buckets};
 use crate::link::Link;
 use crate::link::fields::{IfExists, LinkInput};

@@ -1,10 +1,6 @@
 //! Domains: their other hosts, and where their root and their misses lead.
 
-use super::caller::Caller;
-use super::error::Error;
-use super::event::{Action, Subject};
-use super::pool::Lane;
-use super::shortener::Shortener;
+use super::{Action, Caller, Error, Lane, Shortener, Subject};
 use crate::access::Allow;
 use crate::link::fields::TargetPolicy;
 use crate::link::{DomainId, Host, Target};

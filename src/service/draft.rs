@@ -2,9 +2,7 @@
 
 use std::mem;
 
-use super::caller::Caller;
-use super::error::Error;
-use super::shortener::Shortener;
+use super::{Caller, Error, Shortener};
 use crate::access::{Principal, password};
 use crate::limits::{CLICKS_MAX, PASSWORD_MAX_BYTES};
 use crate::link::fields::{Given, InputOnlyFields, JsonTime, LinkInput, Patch, SetBy};
@@ -42,7 +40,8 @@ impl Shortener {
         check_rights(principal, &input)?;
         let password = take_password(&mut input)?;
         let (alias, if_exists) = (input.alias.take(), input.if_exists.unwrap_or_default());
-        let (has_key_id, times) = (!input.key_id.is_absent(), GivenTimes::of(&input));
+        let (has_key_id, completion) =
+            (!input.key_id.is_absent(), Completion::new(principal, &input, now));
         input.updated_at = input.updated_at.or(input.created_at);
         let (mut spec, rest) = input.create(principal.owner(), now, self)?;
         if !has_key_id {
@@ -50,8 +49,7 @@ impl Shortener {
         }
         let alias = alias.as_deref().map(Code::parse).transpose();
         let alias = alias.map_err(|cause| Error::field("alias", cause))?;
-        Completion { principal, now, times, counted: 0, was_limited: false }
-            .apply(rest, &mut spec)?;
+        completion.apply(rest, &mut spec)?;
         let admin = principal.is_admin();
         Ok(Draft {
             create: Create { if_exists, admin, ..Create::new(domain, alias, spec) },
@@ -67,11 +65,9 @@ impl Shortener {
         input: LinkInput,
     ) -> Result<Link, Error> {
         let completion = Completion {
-            principal: &caller.principal,
-            now: caller.now(),
-            times: GivenTimes::of(&input),
             counted: self.clicks.counted_on_all_nodes(link.id),
             was_limited: link.spec.limits.counts_visits(),
+            ..Completion::new(&caller.principal, &input, caller.now())
         };
         link.spec.updated_at = caller.now();
         let rest = input.apply(&mut link.spec, self)?;
@@ -133,31 +129,33 @@ pub(super) fn hash(password: &str) -> Result<String, Error> {
         .map_err(|cause| Error::unavailable(format_args!("cannot hash the password: {cause}")))
 }
 
-/// Which of a link's times an input gives. Only those are checked, so that an edit of another field
-/// does not fail on a link that has expired.
-struct GivenTimes {
-    start: bool,
-    end: Patch<JsonTime>,
-}
-
-impl GivenTimes {
-    fn of(input: &LinkInput) -> Self {
-        Self { start: !input.starts_at.is_absent(), end: input.expires_at }
-    }
-}
-
 /// What follows once the stored fields are in place: the input-only fields, and the checks that
 /// span several fields.
-struct Completion<'a> {
-    principal: &'a Principal,
+struct Completion {
+    is_admin: bool,
     now: UnixSecs,
-    times: GivenTimes,
+    /// Only times that the input gives are checked, so that a link that has expired can be edited.
+    gives_start: bool,
+    given_end: Patch<JsonTime>,
     /// The clicks that have been counted for the link.
     counted: u64,
     was_limited: bool,
 }
 
-impl Completion<'_> {
+impl Completion {
+    /// Returns the completion of a new link.
+    fn new(principal: &Principal, input: &LinkInput, now: UnixSecs) -> Self {
+        let (gives_start, given_end) = (!input.starts_at.is_absent(), input.expires_at);
+        Self {
+            is_admin: principal.is_admin(),
+            now,
+            gives_start,
+            given_end,
+            counted: 0,
+            was_limited: false,
+        }
+    }
+
     fn apply(self, rest: InputOnlyFields, spec: &mut Spec) -> Result<(), Error> {
         // The fields marked `_` were taken out of the input beforehand.
         let InputOnlyFields {
@@ -186,11 +184,10 @@ impl Completion<'_> {
         }
         let end_by_ttl = self.end_by_ttl(ttl_days, ttl_seconds)?;
         spec.limits.expires_at = end_by_ttl.or(spec.limits.expires_at);
-        if self.times.end.value().is_some_and(|end| end.0 <= self.now) && !self.principal.is_admin()
-        {
+        if self.given_end.value().is_some_and(|end| end.0 <= self.now) && !self.is_admin {
             return Err(Error::field("expires_at", "is in the past"));
         }
-        let times_change = self.times.start || !self.times.end.is_absent() || end_by_ttl.is_some();
+        let times_change = self.gives_start || !self.given_end.is_absent() || end_by_ttl.is_some();
         if times_change && spec.limits.ends_before_start() {
             return Err(Error::field("expires_at", "must be after starts_at"));
         }
@@ -198,7 +195,7 @@ impl Completion<'_> {
     }
 
     fn end_by_ttl(&self, days: Option<u64>, secs: Option<u64>) -> Result<Option<UnixSecs>, Error> {
-        let (name, secs) = match (self.times.end.value(), days, secs) {
+        let (name, secs) = match (self.given_end.value(), days, secs) {
             (_, None, None) => return Ok(None),
             (None, Some(days), None) => ("ttl_days", days.saturating_mul(DAY_SECS)),
             (None, None, Some(secs)) => ("ttl_seconds", secs),

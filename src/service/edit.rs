@@ -1,12 +1,8 @@
 //! Edits and deletes a link: reads it, and commits on the condition that it is still that version.
 
-use super::caller::Caller;
 use super::draft::{check_rights, hash, take_password};
-use super::error::Error;
-use super::event::{Action, Subject};
 use super::lookup::{LinkName, no_link};
-use super::pool::Lane;
-use super::shortener::Shortener;
+use super::{Action, Caller, Error, Lane, Shortener, Subject};
 use crate::access::Allow;
 use crate::link::Link;
 use crate::link::fields::{LinkInput, Patch, Purpose};

@@ -2,9 +2,7 @@
 
 use ring::hmac;
 
-use super::caller::Caller;
-use super::error::Error;
-use super::shortener::Shortener;
+use super::{Caller, Error, Shortener};
 use crate::limits::IDEMPOTENCY_KEY_MAX_BYTES;
 use crate::link::fields::LinkInput;
 use crate::link::{Code, DomainId, Link, LinkId};

@@ -3,12 +3,8 @@
 use std::num::NonZeroU32;
 use std::path::Path;
 
-use super::caller::Caller;
-use super::error::Error;
-use super::event::{Action, Event, Origin, Subject};
 use super::lookup::domain_named;
-use super::pool::Lane;
-use super::shortener::Shortener;
+use super::{Action, Caller, Error, Event, Lane, Origin, Shortener, Subject};
 use crate::access::{self, AdminKeyError, Allow, Grant, Principal, Role, role_name};
 use crate::link::fields::JsonTime;
 use crate::link::{ANONYMOUS, DomainId, KeyId, check_owner};

@@ -4,11 +4,8 @@ use std::io;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::caller::Caller;
-use super::error::Error;
 use super::filter::{Filter, LinkQuery};
-use super::pool::Lane;
-use super::shortener::Shortener;
+use super::{Caller, Error, Lane, Shortener};
 use crate::access::Allow;
 use crate::cluster::Order;
 use crate::limits::{PAGE_DEFAULT_LINKS, PAGE_MAX_LINKS};

@@ -2,9 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::caller::Caller;
-use super::error::Error;
-use super::shortener::Shortener;
+use super::{Caller, Error, Shortener};
 use crate::access::{Allow, Principal};
 use crate::cluster::{Cluster, Order};
 use crate::link::{Code, DomainId, Host, Link, LinkId};

@@ -7,8 +7,7 @@ use std::ops::ControlFlow;
 
 use parking_lot::MutexGuard;
 
-use super::error::Error;
-use super::shortener::Shortener;
+use super::{Error, Shortener};
 use crate::cluster::Cluster;
 use crate::link::{Code, DomainId, Host, Link, Spec, Target};
 use crate::redirect::{LoopCheck, LoopError, RemoteLinks};

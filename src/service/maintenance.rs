@@ -1,9 +1,6 @@
 //! Compaction and backup.
 
-use super::caller::Caller;
-use super::error::Error;
-use super::pool::Lane;
-use super::shortener::Shortener;
+use super::{Caller, Error, Lane, Shortener};
 use crate::access::Allow;
 use crate::backup::Backup;
 use crate::store::Compacted;

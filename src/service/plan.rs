@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use super::caller::Caller;
 use super::draft::{Draft, check_domain};
-use super::error::Error;
 use super::lookup::domain_named;
 use super::loops::{LoopLock, PendingLinks};
-use super::shortener::Shortener;
+use super::{Caller, Error, Shortener};
 use crate::access::{Buckets, password};
 use crate::link::fields::{LinkInput, Purpose};
 use crate::link::{DomainId, Host, Link, Spec};

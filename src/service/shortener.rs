@@ -6,10 +6,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use url::Url;
 
-use super::caller::Caller;
-use super::error::Error;
-use super::event::{Action, Event, Origin, Subject, Subscriber};
 use super::pool::{Lane, Pool};
+use super::{Action, Caller, Error, Event, Origin, Subject, Subscriber};
 use crate::access::{BucketKey, Buckets, Principal, Rate, SharedBlocklist, Wait};
 use crate::analytics::Analytics;
 use crate::clicks::Clicks;

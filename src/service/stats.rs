@@ -4,11 +4,7 @@ use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::caller::Caller;
-use super::error::Error;
-use super::lookup::LinkName;
-use super::pool::Lane;
-use super::shortener::Shortener;
+use super::{Caller, Error, Lane, LinkName, Shortener};
 use crate::access::Allow;
 use crate::analytics::{self, Interval, LinkClicks, Stats, StatsQuery, StatsScope};
 use crate::sys::clock::UnixSecs;
