@@ -22,7 +22,7 @@ pub const TAGS_MAX: usize = 32;
 pub const TAG_MAX_BYTES: usize = 64;
 pub const OWNER_MAX_BYTES: usize = 128;
 pub const PASSWORD_MAX_BYTES: usize = KIB;
-/// Click totals and `max_clicks` stay exact in JSON numbers and in 48 bits.
+/// Click totals and limits stay exact in JSON numbers and in 48 bits.
 pub const CLICKS_MAX: u64 = (1 << 48) - 1;
 /// The longest that a browser may keep a 301 or 308.
 pub const PERMANENT_CACHE_MAX_SECS: u64 = 90;

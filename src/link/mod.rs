@@ -118,6 +118,14 @@ impl Limits {
         self.expires_at.map_or(u64::MAX, |end| end.saturating_sub(now))
     }
 
+    /// Whether a link with these limits serves as well as one with the limits `asked`.
+    pub fn can_stand_for(&self, asked: &Self) -> bool {
+        let Self { starts_at, expires_at: _, max_clicks, spent: _ } = *asked;
+        starts_at.is_none_or(|start| self.starts_at == Some(start))
+            && self.secs_left(0) >= asked.secs_left(0)
+            && max_clicks.or(self.max_clicks).is_none()
+    }
+
     pub fn ends_before_start(&self) -> bool {
         self.starts_at.zip(self.expires_at).is_some_and(|(start, end)| end <= start)
     }

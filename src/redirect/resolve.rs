@@ -66,7 +66,7 @@ impl<'v> LinkSource for StoredLinks<'v> {
     }
 
     fn forwards_path(link: LinkRef<'v>) -> bool {
-        link.flags().forward_path
+        link.forwards_path()
     }
 
     /// Otherwise a stranger could take over a deleted link with a similar code, or an owner could

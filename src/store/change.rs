@@ -23,7 +23,7 @@ impl Transaction {
         Self { changes, now, dry_run: false, idempotency: None }
     }
 
-    /// Whether it only spends a visit of a link with `max_clicks`. Those have their own queue.
+    /// Whether it only spends a visit of a link that counts its visits. Those have their own queue.
     pub fn is_spend(&self) -> bool {
         matches!(self.changes[..], [Change::Spend { .. }])
     }
@@ -49,7 +49,7 @@ pub enum Change {
         id: LinkId,
         version: u64,
     },
-    /// Spends one of a link's `max_clicks`, if the link still has this ID and is live.
+    /// Spends one of a link's visits, if the link still has this ID and is live.
     Spend {
         domain: DomainId,
         code: Code,

@@ -1,4 +1,4 @@
-//! Recognises automatic fetches of a link, which must not spend a visit of a `max_clicks` link.
+//! Recognises automatic fetches of a link, which must not spend a visit of a limited link.
 
 use memchr::memmem;
 

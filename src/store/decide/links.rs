@@ -2,7 +2,7 @@
 
 use crate::limits::REUSE_CANDIDATES_MAX;
 use crate::link::fields::IfExists;
-use crate::link::{Code, DomainId, Limits, Link, LinkId, Spec};
+use crate::link::{Code, DomainId, Link, LinkId, Spec};
 use crate::store::overlay::Overlay;
 use crate::store::{ChangeResult, Create, LinkRef, Outcome, Overwrite, Refusal};
 use crate::sys::clock::UnixSecs;
@@ -87,7 +87,7 @@ fn link_to_reuse(
             None => Ok(None),
         },
         IfExists::Reuse
-            if create.spec.password_hash.is_some() || create.spec.limits.max_clicks.is_some() =>
+            if create.spec.password_hash.is_some() || create.spec.limits.counts_visits() =>
         {
             Ok(None)
         }
@@ -122,16 +122,12 @@ fn can_be_reused(link: LinkRef<'_>, asked: &Spec) -> bool {
         updated_at: _,
         imported_clicks: _,
     } = asked;
-    let Limits { starts_at, expires_at, max_clicks, spent: _ } = *limits;
-    let stored = link.limits();
     link.flags() == *flags
         && link.target() == target.as_bytes()
         && link.owner() == owner
         && title.as_deref().is_none_or(|title| link.title() == Some(title))
         && tags.iter().all(|tag| link.tags().any(|has| has == tag))
-        && starts_at.is_none_or(|start| stored.starts_at == Some(start))
-        && stored.expires_at.unwrap_or(UnixSecs::MAX) >= expires_at.unwrap_or(UnixSecs::MAX)
-        && max_clicks.or(stored.max_clicks).is_none()
+        && link.limits().can_stand_for(limits)
         && password_hash.as_deref().or(link.password_hash()).is_none()
 }
 

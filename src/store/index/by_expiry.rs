@@ -13,15 +13,15 @@ const ID_BITS: u32 = 64 - BUCKET_BITS;
 pub struct ByExpiry(BTreeMap<u64, BTreeSet<u64>>);
 
 impl ByExpiry {
-    pub fn insert(&mut self, expires_at: UnixSecs, id: LinkId) {
-        self.0.entry(expires_at >> BUCKET_BITS).or_default().insert(expires_at << ID_BITS | id);
+    pub fn insert(&mut self, expiry: UnixSecs, id: LinkId) {
+        self.0.entry(expiry >> BUCKET_BITS).or_default().insert(expiry << ID_BITS | id);
     }
 
-    pub fn remove(&mut self, expires_at: UnixSecs, id: LinkId) {
-        let Some(bucket) = self.0.get_mut(&(expires_at >> BUCKET_BITS)) else { return };
-        bucket.remove(&(expires_at << ID_BITS | id));
+    pub fn remove(&mut self, expiry: UnixSecs, id: LinkId) {
+        let Some(bucket) = self.0.get_mut(&(expiry >> BUCKET_BITS)) else { return };
+        bucket.remove(&(expiry << ID_BITS | id));
         if bucket.is_empty() {
-            self.0.remove(&(expires_at >> BUCKET_BITS));
+            self.0.remove(&(expiry >> BUCKET_BITS));
         }
     }
 

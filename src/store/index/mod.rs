@@ -175,7 +175,7 @@ impl Index {
         self.next_link_id = self.next_link_id.max(new.id + 1);
 
         let old = old.as_ref().filter(|old| old.link.is_some());
-        if self.folded.is_some() || new.link.is_some_and(|keys| keys.ignore_case) {
+        if self.folded.is_some() || new.link.is_some_and(|keys| keys.is_folded) {
             self.apply_folded(old, new);
         }
         self.apply_secondary(old, new);
@@ -194,7 +194,7 @@ impl Index {
     }
 
     fn apply_folded(&mut self, old: Option<&PreparedCode>, new: &PreparedCode) {
-        let if_folded = |entry: &PreparedCode| entry.link?.ignore_case.then_some(entry.position);
+        let if_folded = |entry: &PreparedCode| entry.link?.is_folded.then_some(entry.position);
         let (was, is) = (old.and_then(if_folded), if_folded(new));
         let Some(either) = was.or(is) else { return };
         let (segments, seeds) = (&self.segments, self.seeds);
@@ -218,7 +218,7 @@ impl Index {
             is.inspect(|(hash, id)| self.by_target.insert(*hash, *id));
         }
         if let Some(by_expiry) = &mut self.by_expiry {
-            let expiry = |entry: &PreparedCode| Some((entry.link?.expires_at?, entry.id));
+            let expiry = |entry: &PreparedCode| Some((entry.link?.expiry?, entry.id));
             old.and_then(expiry).inspect(|(at, id)| by_expiry.remove(*at, *id));
             expiry(new).inspect(|(at, id)| by_expiry.insert(*at, *id));
         }

@@ -31,8 +31,8 @@ pub struct PreparedCode {
 pub struct SecondaryKeys {
     pub owner_hash: u32,
     pub target_hash: u64,
-    pub expires_at: Option<u64>,
-    pub ignore_case: bool,
+    pub expiry: Option<u64>,
+    pub is_folded: bool,
 }
 
 impl PreparedCode {
@@ -49,8 +49,8 @@ impl PreparedCode {
                 SecondaryKeys {
                     owner_hash: seeds.owner(owner) as u32,
                     target_hash: seeds.target(link.domain(), owner, link.target()),
-                    expires_at: link.limits().expires_at,
-                    ignore_case: link.flags().ignore_case,
+                    expiry: link.limits().expires_at,
+                    is_folded: link.flags().ignore_case,
                 }
             }),
         }

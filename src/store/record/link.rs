@@ -96,7 +96,7 @@ impl<'a> CodeRecord<'a> {
     }
 
     pub fn forwards_path(self) -> bool {
-        self.0.flags().forward_path
+        self.0.forwards_path()
     }
 
     pub fn bytes(self) -> &'a [u8] {
@@ -188,6 +188,10 @@ impl<'a> LinkRef<'a> {
     #[inline]
     pub fn owner_bytes(self) -> &'a [u8] {
         self.fields().get(OWNER).map_or(b"", FieldValue::bytes)
+    }
+
+    pub fn forwards_path(self) -> bool {
+        self.flags().forward_path
     }
 
     pub fn title(self) -> Option<&'a str> {
