@@ -25,7 +25,7 @@ use shorthop::store::{Create, Store, StoreOptions};
 use shorthop::sys::clock::unix_now;
 use shorthop::visit::{VisitContext, VisitSettings};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const VISITS: [(&str, &str); 6] = [
     ("/plain", "302"),
     ("/plain).", "302"),
@@ -147,7 +147,7 @@ fn a_redirect_allocates_nothing() {
         .unwrap();
         let connect = || {
             let stream = TcpStream::connect(address).unwrap();
-            stream.set_read_timeout(Some(PATIENCE)).unwrap();
+            stream.set_read_timeout(Some(TIMEOUT)).unwrap();
             BufReader::new(stream)
         };
 

@@ -14,7 +14,7 @@ pub const HEADER: &str = "shorthop-hop";
 
 /// Who made a request, as the first node saw it.
 #[derive(Clone, Copy, Debug)]
-pub struct Visitor {
+pub struct ForwardedFor {
     pub address: IpAddr,
     /// Whether it came through a trusted proxy, whose country header is then believed.
     pub proxied: bool,
@@ -33,17 +33,17 @@ impl HopSigner {
     }
 
     #[inline]
-    pub fn verify(&self, request: &Request<'_>) -> Option<Visitor> {
+    pub fn verify(&self, request: &Request<'_>) -> Option<ForwardedFor> {
         let (claim, signature) = request.header_text(HEADER)?.rsplit_once(' ')?;
         let mut tag = [0; 32];
         hex::decode_to_slice(signature, &mut tag).ok()?;
         hmac::verify(&self.0.load(), claim.as_bytes(), &tag).ok()?;
         let (address, route) = claim.split_once(' ')?;
-        Some(Visitor { address: address.parse().ok()?, proxied: route == "proxied" })
+        Some(ForwardedFor { address: address.parse().ok()?, proxied: route == "proxied" })
     }
 
     /// Returns the value of the header.
-    pub fn sign(&self, visitor: Visitor) -> String {
+    pub fn sign(&self, visitor: ForwardedFor) -> String {
         let claim =
             format!("{} {}", visitor.address, if visitor.proxied { "proxied" } else { "direct" });
         let signature = hex::encode(hmac::sign(&self.0.load(), claim.as_bytes()));

@@ -24,19 +24,19 @@ const OLDER: &str = "select id, body from shorthop.record
     where id < $1 and target is not null order by id desc limit $2";
 
 #[derive(Clone, Copy)]
-pub enum Order {
+pub enum ScanOrder {
     OldestFirst,
     /// Starts below this ID, if one is given.
     NewestFirst(Option<LinkId>),
 }
 
 impl Cluster {
-    pub fn find(&self, domain: DomainId, code: &[u8]) -> Result<Option<Link>> {
-        Ok(self.matching(domain, &[code.into()], &[])?.pop())
+    pub fn fetch_by_code(&self, domain: DomainId, code: &[u8]) -> Result<Option<Link>> {
+        Ok(self.fetch_matching(domain, &[code.into()], &[])?.pop())
     }
 
     /// Returns the links with one of `codes`, and those that ignore case and have one of `folded`.
-    pub fn matching(
+    pub fn fetch_matching(
         &self,
         domain: DomainId,
         codes: &[Vec<u8>],
@@ -47,19 +47,19 @@ impl Cluster {
         self.read_links(BY_CODE, &[&keys, &hashes])
     }
 
-    pub fn link(&self, id: LinkId) -> Result<Option<Link>> {
+    pub fn fetch_by_id(&self, id: LinkId) -> Result<Option<Link>> {
         Ok(self.read_links(BY_ID, &[&(id as i64)])?.pop())
     }
 
     /// Calls `visit` with each link of every shard, until it breaks.
     pub fn scan(
         &self,
-        order: Order,
+        order: ScanOrder,
         mut visit: impl FnMut(LinkRef<'_>) -> ControlFlow<()>,
     ) -> Result<()> {
         let (sql, mut from) = match order {
-            Order::OldestFirst => (NEWER, 0),
-            Order::NewestFirst(before) => {
+            ScanOrder::OldestFirst => (NEWER, 0),
+            ScanOrder::NewestFirst(before) => {
                 (OLDER, before.and_then(|id| id.try_into().ok()).unwrap_or(i64::MAX))
             }
         };

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::catch_up::CatchUp;
 use super::db_client::DbClient;
-use super::hop::{HopSigner, Visitor};
-use super::peers::{Passed, Peers};
+use super::hop::{ForwardedFor, HopSigner};
+use super::peers::{ForwardResult, Peers};
 use super::slot::{Shard, slot_of_code};
 use crate::http::Request;
 use crate::link::DomainId;
@@ -25,7 +25,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn holds(&self, slot: u16) -> bool {
+    pub fn holds_slot(&self, slot: u16) -> bool {
         self.slots.contains(&slot)
     }
 
@@ -34,7 +34,7 @@ impl Cluster {
     }
 
     pub fn holds_code(&self, domain: DomainId, code: &[u8]) -> bool {
-        self.holds_all() || self.holds(slot_of_code(domain, code))
+        self.holds_all() || self.holds_slot(slot_of_code(domain, code))
     }
 
     /// Returns false while polls of the database fail or hang, so that waiting for one is useless.
@@ -50,21 +50,21 @@ impl Cluster {
 
     /// Returns the original visitor, if a node of this cluster forwarded the request.
     #[inline]
-    pub fn visitor_of(&self, request: &Request<'_>) -> Option<Visitor> {
+    pub fn forwarded_for(&self, request: &Request<'_>) -> Option<ForwardedFor> {
         self.hop_signer.verify(request)
     }
 
     /// Forwards a visit to a peer that holds `slot`, and calls `done` with the result. Never blocks.
     /// `done` runs on the cluster's network thread, so it must be quick.
-    pub fn pass(
+    pub fn forward(
         &self,
         slot: u16,
         request: &Request<'_>,
-        visitor: Visitor,
-        done: impl FnOnce(Passed) + Send + 'static,
+        visitor: ForwardedFor,
+        done: impl FnOnce(ForwardResult) + Send + 'static,
     ) {
         let Ok(permit) = self.peers.in_flight.clone().try_acquire_owned() else {
-            return done(Passed::Failed);
+            return done(ForwardResult::Failed);
         };
         let (peers, visit) = (self.peers.clone(), request.to_owned());
         let hop = self.hop_signer.sign(visitor);

@@ -41,7 +41,7 @@ impl FromStr for PeerUrl {
 }
 
 /// The result of forwarding a visit.
-pub enum Passed {
+pub enum ForwardResult {
     Answered(Response),
     /// A peer says that it does not hold the slot, and no other answered.
     Misdirected,
@@ -85,20 +85,20 @@ impl Peers {
     }
 
     /// Tries each peer that holds `slot` until one answers. `hop` is the hop header's value.
-    pub async fn try_holders(&self, slot: u16, visit: &OwnedRequest, hop: &str) -> Passed {
+    pub async fn try_holders(&self, slot: u16, visit: &OwnedRequest, hop: &str) -> ForwardResult {
         let mut holders: Vec<_> = self.nodes.iter().filter(|it| it.slots.contains(&slot)).collect();
         holders.sort_by_cached_key(|peer| peer.is_backed_off());
-        let mut result = Passed::Failed;
+        let mut result = ForwardResult::Failed;
         for peer in holders {
             let cause = match self.client.send(&peer.origin, visit, hop).await {
                 Ok(response) if response.status == MISDIRECTED => {
-                    result = Passed::Misdirected;
+                    result = ForwardResult::Misdirected;
                     "it does not hold that part".into()
                 }
                 Ok(response) => {
                     self.passed.increment();
                     *peer.failed_at.lock() = None;
-                    return Passed::Answered(response);
+                    return ForwardResult::Answered(response);
                 }
                 Err(cause) => format!("{cause:#}"),
             };

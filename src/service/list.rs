@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::filter::{Filter, LinkQuery};
 use super::{Caller, Error, Lane, Shortener};
 use crate::access::Allow;
-use crate::cluster::Order;
+use crate::cluster::ScanOrder;
 use crate::limits::{PAGE_DEFAULT_LINKS, PAGE_MAX_LINKS};
 use crate::link::LinkId;
 use crate::store::LinkRef;
@@ -73,7 +73,7 @@ impl Shortener {
             };
             if let Some(shard) = this.as_shard() {
                 let mut written = Ok(());
-                let scanned = shard.scan(Order::OldestFirst, |link| {
+                let scanned = shard.scan(ScanOrder::OldestFirst, |link| {
                     written = write(link);
                     if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
                 });

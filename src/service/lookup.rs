@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use super::{Caller, Error, Shortener};
 use crate::access::{Allow, Principal};
-use crate::cluster::{Cluster, Order};
+use crate::cluster::{Cluster, ScanOrder};
 use crate::link::{Code, DomainId, Host, Link, LinkId};
 use crate::store::{Catalog, ErrorKind, LinkRef, View};
 
@@ -50,13 +50,13 @@ impl Shortener {
     ) -> Result<Option<Link>, Error> {
         let code = code.as_bytes();
         match self.as_shard().filter(|shard| !shard.holds_code(domain, code)) {
-            Some(shard) => Ok(shard.find(domain, code)?),
+            Some(shard) => Ok(shard.fetch_by_code(domain, code)?),
             None => Ok(view.find(domain, code).map(LinkRef::to_link)),
         }
     }
 
     pub(super) fn find_by_id(&self, id: LinkId) -> Option<Link> {
-        self.store.link(id).or_else(|| self.as_shard()?.link(id).ok()?)
+        self.store.link(id).or_else(|| self.as_shard()?.fetch_by_id(id).ok()?)
     }
 
     /// Visits the links with an ID below `before`, newest first. With an `owner`, it may pass over
@@ -68,7 +68,7 @@ impl Shortener {
         visit: impl FnMut(LinkRef<'_>) -> ControlFlow<()>,
     ) -> Result<(), Error> {
         match self.as_shard() {
-            Some(shard) => shard.scan(Order::NewestFirst(before), visit)?,
+            Some(shard) => shard.scan(ScanOrder::NewestFirst(before), visit)?,
             None => self.store.scan_for(owner, before, visit),
         }
         Ok(())

@@ -140,6 +140,6 @@ fn blame(field: &'static str) -> impl Fn(LoopError) -> Error {
 
 impl RemoteLinks for Cluster {
     fn links(&self, domain: DomainId, codes: &[Vec<u8>], folded: &[Vec<u8>]) -> Option<Vec<Link>> {
-        self.matching(domain, codes, folded).ok()
+        self.fetch_matching(domain, codes, folded).ok()
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::context::{Visit, VisitContext};
 use super::password::check_password;
 use super::respond::respond;
-use crate::cluster::{Cluster, Passed, Visitor, slot_of_path};
+use crate::cluster::{Cluster, ForwardResult, ForwardedFor, slot_of_path};
 use crate::http::{Handled, Reply, Request, Responder};
 use crate::link::{Code, DomainId};
 use crate::redirect::{Decision, LinkPath, Redirect, Resolver, VisitOutcome, decide};
@@ -57,7 +57,7 @@ async fn finish(
     responder: Responder,
 ) {
     let (&Visit { request, path, now, .. }, shortener) = (visit, &context.shortener);
-    let (mut has_caught_up, passed_reply) = (false, &mut None);
+    let (mut has_caught_up, peer_reply) = (false, &mut None);
     let (outcome, view) = loop {
         let (view, blocklist) = (reader.view(), shortener.blocklist.load());
         let decision =
@@ -73,14 +73,14 @@ async fn finish(
         let cluster = shortener.cluster.as_ref();
         match cluster.and_then(|it| Some((it, foreign_slot(it, domain, visit)?))) {
             // A visit makes one hop at most.
-            Some((cluster, slot)) if cluster.visitor_of(request).is_none() => {
-                match pass_to_peer(context, cluster, slot, visit, &body).await {
-                    Passed::Answered(reply) => {
-                        break (VisitOutcome::FromPeer(passed_reply.insert(reply)), view);
+            Some((cluster, slot)) if cluster.forwarded_for(request).is_none() => {
+                match forward_to_peer(context, cluster, slot, visit, &body).await {
+                    ForwardResult::Answered(reply) => {
+                        break (VisitOutcome::FromPeer(peer_reply.insert(reply)), view);
                     }
                     // Two nodes disagree about a slot while only one of them knows a new domain.
-                    Passed::Misdirected if !has_caught_up => {}
-                    Passed::Misdirected | Passed::Failed => {
+                    ForwardResult::Misdirected if !has_caught_up => {}
+                    ForwardResult::Misdirected | ForwardResult::Failed => {
                         break (VisitOutcome::Unavailable, view);
                     }
                 }
@@ -133,18 +133,18 @@ async fn spend(context: &VisitContext, visit: &Visit<'_>, link: LinkRef<'_>) -> 
     Some(matches!(committed, Committed::Decided(outcomes) if outcomes == [Outcome::Done]))
 }
 
-async fn pass_to_peer(
+async fn forward_to_peer(
     context: &VisitContext,
     cluster: &Arc<Cluster>,
     slot: u16,
     visit: &Visit<'_>,
     body: &[u8],
-) -> Passed {
+) -> ForwardResult {
     let proxied = context.settings.proxies.is_proxied(visit.request, visit.peer);
-    let visitor = Visitor { address: context.client_address(visit), proxied };
+    let visitor = ForwardedFor { address: context.client_address(visit), proxied };
     let (cluster, request) = (Arc::clone(cluster), Request { body, ..*visit.request }.to_owned());
     task::suspend(move |task| {
-        cluster.pass(slot, &request.as_request(), visitor, |passed| task.resume(passed));
+        cluster.forward(slot, &request.as_request(), visitor, |passed| task.resume(passed));
     })
     .await
 }
@@ -152,5 +152,5 @@ async fn pass_to_peer(
 /// Returns the slot of the visit's link, if this node does not hold that slot.
 fn foreign_slot(cluster: &Cluster, domain: DomainId, visit: &Visit<'_>) -> Option<u16> {
     let slot = (!cluster.holds_all()).then(|| slot_of_path(domain, visit.path.path));
-    slot.filter(|slot| !cluster.holds(*slot))
+    slot.filter(|slot| !cluster.holds_slot(*slot))
 }

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use crate::access::TrustedProxies;
-use crate::cluster::{Cluster, Visitor};
+use crate::cluster::{Cluster, ForwardedFor};
 use crate::http::{Peer, Request};
 
 /// The proxies and nodes that are believed when they name a client's address.
@@ -17,7 +17,7 @@ pub struct Proxies {
 impl Proxies {
     /// Returns the peer's address, or the one that a trusted proxy or another node gives.
     pub fn client_address(&self, request: &Request<'_>, peer: &Peer) -> IpAddr {
-        match self.passed_visitor(request) {
+        match self.forwarded_for(request) {
             Some(visitor) => visitor.address,
             None => self.trusted.client(peer.address(), request.headers("x-forwarded-for")),
         }
@@ -26,11 +26,11 @@ impl Proxies {
     /// Whether the request came in through a trusted proxy.
     pub(super) fn is_proxied(&self, request: &Request<'_>, peer: &Peer) -> bool {
         let here = || self.trusted.trusts(peer.address());
-        self.passed_visitor(request).map_or_else(here, |visitor| visitor.proxied)
+        self.forwarded_for(request).map_or_else(here, |visitor| visitor.proxied)
     }
 
     #[inline]
-    fn passed_visitor(&self, request: &Request<'_>) -> Option<Visitor> {
-        self.cluster.as_ref()?.visitor_of(request)
+    fn forwarded_for(&self, request: &Request<'_>) -> Option<ForwardedFor> {
+        self.cluster.as_ref()?.forwarded_for(request)
     }
 }

@@ -20,7 +20,7 @@ fn messages(brokers: &str) -> Vec<(i32, String, Value)> {
     let (mut partitions, mut stored) = (TopicPartitionList::new(), 0);
     for partition in 0..PARTITIONS {
         partitions.add_partition_offset("clicks", partition, Offset::Beginning).unwrap();
-        stored += consumer.fetch_watermarks("clicks", partition, PATIENCE).unwrap().1;
+        stored += consumer.fetch_watermarks("clicks", partition, TIMEOUT).unwrap().1;
     }
     consumer.assign(&partitions).unwrap();
     let next = |_| {

@@ -9,7 +9,7 @@ use shorthop::cluster::{Shard, slot_of_path};
 use super::postgres::Postgres;
 use super::shards::plan;
 use super::{aliased, assert_redirects, metric, node_of};
-use crate::support::{PATIENCE, Server, free_address, wait_for};
+use crate::support::{Server, TIMEOUT, free_address, wait_for};
 
 const REDIRECT: &str = "HTTP/1.1 302 Found\r\nLocation: https://example.com/\r\n\
     Set-Cookie: a=b\r\nContent-Length: 0\r\n\r\n";
@@ -33,7 +33,7 @@ fn node_with_mock_peers<const N: usize>(postgres: &Postgres) -> (Server, [TcpLis
 
 fn accept(peer: &TcpListener) -> TcpStream {
     let (stream, _) = wait_for("a connection", || peer.accept().ok());
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(TIMEOUT)).unwrap();
     stream
 }
 

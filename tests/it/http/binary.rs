@@ -136,7 +136,7 @@ fn accepting_rests_and_recovers_when_the_system_refuses_a_descriptor() {
         // A multishot accept keeps the limit that it began with, and then succeeds all the same.
         waiting.stream().set_read_timeout(Some(std::time::Duration::from_secs(1))).unwrap();
         let _ = waiting.stream().peek(&mut [0]);
-        waiting.stream().set_read_timeout(Some(crate::support::PATIENCE)).unwrap();
+        waiting.stream().set_read_timeout(Some(crate::support::TIMEOUT)).unwrap();
         limit(maximum).unwrap();
         waiting.read_reply().unwrap().expect(302);
         assert!(metric(server, "shorthop_cpu_seconds_total") - cpu_secs < 0.5);

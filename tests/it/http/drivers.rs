@@ -12,7 +12,7 @@ use shorthop::server::{Io, Listener, WorkerPlan, Workers};
 
 use super::rig::{Echo, Job, LARGE_REPLY_BYTES};
 use super::{get, post};
-use crate::support::{Connection, PATIENCE, skip, wait_until};
+use crate::support::{Connection, TIMEOUT, skip, wait_until};
 
 /// One worker on a loopback port. The test keeps the listener open, as systemd would.
 pub struct Stage {
@@ -42,7 +42,7 @@ impl Stage {
     }
 
     fn next_job(&self) -> Job {
-        self.jobs.recv_timeout(PATIENCE).unwrap()
+        self.jobs.recv_timeout(TIMEOUT).unwrap()
     }
 }
 
@@ -215,7 +215,7 @@ fn draining_finishes_open_requests() {
         working.write(get("/later")).unwrap();
         let job = stage.next_job();
         let workers = stage.workers.take().unwrap();
-        let draining = thread::spawn(|| workers.drain(PATIENCE));
+        let draining = thread::spawn(|| workers.drain(TIMEOUT));
         assert!(idle.is_closed());
         job.answer();
         assert_eq!(working.read_reply().unwrap().expect(200).header("connection"), Some("close"));
@@ -237,7 +237,7 @@ fn no_connection_is_lost_when_a_listener_passes_from_worker_to_worker() {
                 })
             });
             for _ in 0..5 {
-                stage.workers.take().unwrap().drain(PATIENCE);
+                stage.workers.take().unwrap().drain(TIMEOUT);
                 let mut waiting = TcpStream::connect(address).unwrap();
                 waiting.write_all(get("/").as_bytes()).unwrap();
                 stage = Stage::on(stage.listener.try_clone().unwrap(), stage.io, None).unwrap();

@@ -11,13 +11,13 @@ use shorthop::sys::crypto::provider;
 
 use super::drivers::{Stage, on_each_driver_with};
 use super::{get, post};
-use crate::support::{Connection, PATIENCE};
+use crate::support::{Connection, TIMEOUT};
 
 type Secure = Connection<StreamOwned<ClientConnection, TcpStream>>;
 
 fn open(stage: &Stage) -> TcpStream {
     let stream = TcpStream::connect(stage.address).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(TIMEOUT)).unwrap();
     stream
 }
 
@@ -62,7 +62,7 @@ fn pipelines_and_large_bodies_pass_through_tls() {
 fn a_close_is_announced_so_that_the_client_sees_no_truncation() {
     with_tls(|stage, mut connection| {
         connection.write("GET /stream HTTP/1.0\r\n\r\n").unwrap();
-        stage.jobs.recv_timeout(PATIENCE).unwrap().answer();
+        stage.jobs.recv_timeout(TIMEOUT).unwrap().answer();
         let mut text = String::new();
         connection.stream().read_to_string(&mut text).unwrap();
         assert!(text.ends_with("GET  /stream - "), "{text}");

@@ -12,7 +12,7 @@ use rustls::{
     ClientConfig, ClientConnection, HandshakeKind, NamedGroup, RootCertStore, StreamOwned,
 };
 
-use crate::support::{Connection, PATIENCE, Reply, Request};
+use crate::support::{Connection, Reply, Request, TIMEOUT};
 
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
@@ -66,7 +66,7 @@ impl Browser {
 
     pub fn get(&self, address: SocketAddr, host: &str, path: &str) -> io::Result<Visit> {
         let socket = TcpStream::connect(address)?;
-        socket.set_read_timeout(Some(PATIENCE))?;
+        socket.set_read_timeout(Some(TIMEOUT))?;
         socket.set_nodelay(true)?;
         let tls =
             ClientConnection::new(self.0.clone(), host.to_owned().try_into().unwrap()).unwrap();

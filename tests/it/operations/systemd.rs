@@ -31,7 +31,7 @@ impl Manager {
         let wrapper = ["sh", "-c", r#"LISTEN_PID=$$ exec "$@""#, "sh"];
         let server = Server::builder().wrapper(&wrapper).prepare();
         let notifications = UnixDatagram::bind(server.path("notify")).unwrap();
-        notifications.set_read_timeout(Some(PATIENCE)).unwrap();
+        notifications.set_read_timeout(Some(TIMEOUT)).unwrap();
         Self { server, notifications, store: Vec::new(), child: None }
     }
 

@@ -14,7 +14,7 @@ pub use rustix::process::Signal;
 pub use server::{Builder, Server};
 
 /// How long a test waits for anything. It is generous, as the machine may be busy.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Waits until `condition` holds, or fails the test naming `what`.
 #[track_caller]
@@ -25,7 +25,7 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
 /// Waits until `probe` yields a value, or fails the test naming `what`.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     let mut pause = Duration::from_millis(2);
     loop {
         if let Some(value) = probe() {
