@@ -43,7 +43,7 @@ pub fn start_acme(
     let (Some(email), Some(certificates)) = (&tls.acme_email, certificates) else {
         return Ok(None);
     };
-    let settings = acme::Settings {
+    let settings = acme::AcmeSettings {
         email: email.clone(),
         directory: tls.acme_directory.clone(),
         roots: tls.acme_root.clone(),

@@ -15,13 +15,13 @@ use crate::sys::metrics;
 const QUEUE_MAX: usize = 4096;
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(1);
 
-type Callback = Box<dyn FnOnce() + Send>;
+type AfterCatchUp = Box<dyn FnOnce() + Send>;
 
 pub struct CatchUp {
     following: AtomicBool,
     lag: Mutex<Lag>,
     changed: Condvar,
-    queue: Sender<Callback>,
+    queue: Sender<AfterCatchUp>,
     request_poll: Sender<()>,
     /// Has a message when a queued request waits for a poll.
     pub poll_requests: Receiver<()>,
@@ -52,7 +52,7 @@ impl CatchUp {
     }
 
     /// Queues `callback`, or runs it at once if the queue is full or the node is not following.
-    pub fn enqueue(&self, callback: Callback) {
+    pub fn enqueue(&self, callback: AfterCatchUp) {
         if !self.is_following() {
             return callback();
         }
@@ -80,7 +80,7 @@ impl CatchUp {
         self.changed.notify_all();
     }
 
-    fn run(&self, queued: &Receiver<Callback>) {
+    fn run(&self, queued: &Receiver<AfterCatchUp>) {
         while let Ok(first) = queued.recv() {
             let callbacks: Vec<_> =
                 [first].into_iter().chain(queued.try_iter().take(QUEUE_MAX)).collect();

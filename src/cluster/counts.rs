@@ -32,13 +32,13 @@ const ROLLUPS_PREFIX: u8 = b'R';
 const READ_OTHERS: &str = "select day, key, body from shorthop.figure
     where key = any ($1) and day between $2 and $3 and node <> $4";
 
-type ClickTotals = Box<[u64; PAGE_LINKS]>;
+type PageTotals = Box<[u64; PAGE_LINKS]>;
 
 /// What the other nodes have counted.
 pub struct RemoteCounts {
     node_id: i64,
     db: Arc<DbClient>,
-    pages: Mutex<HashMap<u64, (Instant, ClickTotals)>>,
+    pages: Mutex<HashMap<u64, (Instant, PageTotals)>>,
 }
 
 impl RemoteCounts {
@@ -56,7 +56,7 @@ impl RemoteCounts {
         let Ok(rows) = self.read(&[clicks_key(number)], 0..=0) else {
             return cached.map_or(0, |(_, clicks)| clicks);
         };
-        let mut page: ClickTotals = Box::new([0; _]);
+        let mut page: PageTotals = Box::new([0; _]);
         rows.iter().for_each(|row| add_clicks(row.get(2), &mut page));
         let (clicks, mut pages) = (page[index], self.pages.lock());
         if pages.len() >= CACHED_PAGES_MAX {
@@ -103,7 +103,7 @@ pub fn encode_clicks(clicks: &Clicks, page: u64) -> NodeTotal {
     NodeTotal { day: 0, key: clicks_key(page), body }
 }
 
-fn add_clicks(mut body: &[u8], page: &mut ClickTotals) {
+fn add_clicks(mut body: &[u8], page: &mut PageTotals) {
     let mut index: usize = 0;
     while let (Some(gap), Some(total)) = (varint::take(&mut body), varint::take(&mut body)) {
         index = index.saturating_add(gap as usize);

@@ -28,7 +28,7 @@ pub(super) enum ReplyPart {
 }
 
 /// The sending end of a mailbox.
-struct Shared {
+struct Inbox {
     queue: Sender<(RequestId, ReplyPart)>,
     wake: Box<dyn Fn() + Send + Sync>,
     /// Set by the first post and cleared when the worker looks, so a burst costs one wake-up.
@@ -38,14 +38,14 @@ struct Shared {
 /// A worker's end of the queue.
 pub struct Mailbox {
     pub(super) receiver: Receiver<(RequestId, ReplyPart)>,
-    shared: Arc<Shared>,
+    shared: Arc<Inbox>,
 }
 
 impl Mailbox {
     /// `wake` is called, from any thread, when the worker should start a round.
     pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Self {
         let (queue, receiver) = unbounded();
-        let shared = Shared { queue, wake: Box::new(wake), woken: AtomicBool::new(false) };
+        let shared = Inbox { queue, wake: Box::new(wake), woken: AtomicBool::new(false) };
         Self { receiver, shared: Arc::new(shared) }
     }
 
@@ -62,7 +62,7 @@ impl Mailbox {
 }
 
 /// Posts the parts of one request's reply.
-pub(super) struct ReplySender(RequestId, Arc<Shared>);
+pub(super) struct ReplySender(RequestId, Arc<Inbox>);
 
 impl ReplySender {
     /// If the worker has ended, the part is dropped.

@@ -93,7 +93,7 @@ impl<'a> LoopCheck<'a> {
     }
 
     pub fn has_link(&self, domain: DomainId, code: &Code) -> bool {
-        Overlay { check: self, domain, fetched: &[] }.exact(code.as_bytes()).is_some()
+        AssumedLinks { check: self, domain, fetched: &[] }.exact(code.as_bytes()).is_some()
     }
 
     /// Makes the check act as if this new or changed domain were stored.
@@ -141,7 +141,7 @@ impl<'a> LoopCheck<'a> {
         });
         let Some(fetched) = fetched else { return Some(Err(LoopError::Unreadable)) };
         let Some(found) =
-            resolver.search(&Overlay { check: self, domain, fetched: &fetched }, path)
+            resolver.search(&AssumedLinks { check: self, domain, fetched: &fetched }, path)
         else {
             return Some(Ok(settings.not_found_url.as_ref()?.as_bytes().into()));
         };
@@ -201,13 +201,13 @@ impl LinkSource for CodeCollector {
 }
 
 /// The pending links, over the view's and those fetched from other shards.
-struct Overlay<'c> {
+struct AssumedLinks<'c> {
     check: &'c LoopCheck<'c>,
     domain: DomainId,
     fetched: &'c [Link],
 }
 
-impl<'c> LinkSource for Overlay<'c> {
+impl<'c> LinkSource for AssumedLinks<'c> {
     type Link = Hop<'c>;
 
     fn exact(&self, code: &[u8]) -> Option<Hop<'c>> {

@@ -112,10 +112,10 @@ impl Shortener {
     }
 }
 
-type RowResult = Result<(Option<Action>, RowLink), Error>;
+type RowOutcome = Result<(Option<Action>, RowLink), Error>;
 
 /// Returns a row's change, and its result if that is known without the store.
-fn split(row: PlannedRow) -> (Change, Option<RowResult>) {
+fn split(row: PlannedRow) -> (Change, Option<RowOutcome>) {
     let (kept, result) = match row {
         PlannedRow::Store(create) => return (Change::Create(create), None),
         PlannedRow::Same(link) => (ReceiptRow::Unchanged, Ok((None, RowLink::Whole(link)))),
@@ -129,7 +129,7 @@ fn split(row: PlannedRow) -> (Change, Option<RowResult>) {
     (Change::Skip(kept), Some(result))
 }
 
-fn result_of(outcome: Outcome) -> RowResult {
+fn result_of(outcome: Outcome) -> RowOutcome {
     match outcome {
         Outcome::Created(link) => Ok((Some(Action::Create), RowLink::Whole(link))),
         Outcome::Replaced(link) => Ok((Some(Action::Overwrite), RowLink::Whole(link))),

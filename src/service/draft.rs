@@ -40,8 +40,8 @@ impl Shortener {
         check_rights(principal, &input)?;
         let password = take_password(&mut input)?;
         let (alias, if_exists) = (input.alias.take(), input.if_exists.unwrap_or_default());
-        let (has_key_id, completion) =
-            (!input.key_id.is_absent(), Completion::new(principal, &input, now));
+        let (has_key_id, checks) =
+            (!input.key_id.is_absent(), FinalChecks::new(principal, &input, now));
         input.updated_at = input.updated_at.or(input.created_at);
         let (mut spec, rest) = input.create(principal.owner(), now, self)?;
         if !has_key_id {
@@ -49,7 +49,7 @@ impl Shortener {
         }
         let alias = alias.as_deref().map(Code::parse).transpose();
         let alias = alias.map_err(|cause| Error::field("alias", cause))?;
-        completion.apply(rest, &mut spec)?;
+        checks.apply(rest, &mut spec)?;
         let admin = principal.is_admin();
         Ok(Draft {
             create: Create { if_exists, admin, ..Create::new(domain, alias, spec) },
@@ -64,14 +64,14 @@ impl Shortener {
         mut link: Link,
         input: LinkInput,
     ) -> Result<Link, Error> {
-        let completion = Completion {
+        let checks = FinalChecks {
             counted: self.clicks.counted_on_all_nodes(link.id),
             was_limited: link.spec.limits.counts_visits(),
-            ..Completion::new(&caller.principal, &input, caller.now())
+            ..FinalChecks::new(&caller.principal, &input, caller.now())
         };
         link.spec.updated_at = caller.now();
         let rest = input.apply(&mut link.spec, self)?;
-        completion.apply(rest, &mut link.spec).map(|()| link)
+        checks.apply(rest, &mut link.spec).map(|()| link)
     }
 }
 
@@ -131,7 +131,7 @@ pub(super) fn hash(password: &str) -> Result<String, Error> {
 
 /// What follows once the stored fields are in place: the input-only fields, and the checks that
 /// span several fields.
-struct Completion {
+struct FinalChecks {
     is_admin: bool,
     now: UnixSecs,
     /// Only times that the input gives are checked, so that a link that has expired can be edited.
@@ -142,8 +142,8 @@ struct Completion {
     was_limited: bool,
 }
 
-impl Completion {
-    /// Returns the completion of a new link.
+impl FinalChecks {
+    /// Returns the checks for a new link.
     fn new(principal: &Principal, input: &LinkInput, now: UnixSecs) -> Self {
         let (gives_start, given_end) = (!input.starts_at.is_absent(), input.expires_at);
         Self {

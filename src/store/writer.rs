@@ -26,12 +26,12 @@ const COMPACTION_RETRY: Duration = Duration::from_secs(30);
 const COMPACTION_RETRY_MAX: Duration = Duration::from_secs(3600);
 
 type Callback = Box<dyn FnOnce(Result<Committed, Unavailable>) + Send>;
-type Job = (Transaction, Callback);
+type Submission = (Transaction, Callback);
 type CompactionWaiter = Sender<Result<Compacted, Unavailable>>;
 
 struct Senders {
-    changes: Sender<Job>,
-    spends: Sender<Job>,
+    changes: Sender<Submission>,
+    spends: Sender<Submission>,
     compactions: Sender<CompactionWaiter>,
 }
 
@@ -118,8 +118,8 @@ struct WriterThread {
     engine: StoreEngine,
     /// Decides the changes in a cluster.
     upstream: Option<Box<dyn Upstream>>,
-    changes: Receiver<Job>,
-    spends: Receiver<Job>,
+    changes: Receiver<Submission>,
+    spends: Receiver<Submission>,
     compactions: Receiver<CompactionWaiter>,
     waiters: Vec<CompactionWaiter>,
     bytes_before: u64,

@@ -6,14 +6,14 @@ pub(super) const POLICY: &str =
 
 pub const ROBOTS: &str = "User-agent: *\nDisallow: /-/\nDisallow: /api/v1/\n";
 
-pub struct Page {
+pub struct HtmlPage {
     pub(super) status: u16,
     pub(super) html: &'static str,
 }
 
 macro_rules! page {
     ($status:literal, $title:literal, $($body:expr),+) => {
-        Page {
+        HtmlPage {
             status: $status,
             html: concat!(
                 "<!doctype html><html lang=en><meta charset=utf-8>",
@@ -34,31 +34,32 @@ macro_rules! form {
     };
 }
 
-pub const NOT_FOUND: Page = page!(
+pub const NOT_FOUND: HtmlPage = page!(
     404,
     "Link not found",
     "<p>Check the address for a typing mistake. The link may also have ended."
 );
-pub const HOME: Page = page!(200, "Shorthop", "<p>This server redirects short links.");
-pub const HOME_WITH_CONSOLE: Page = page!(
+pub const HOME: HtmlPage = page!(200, "Shorthop", "<p>This server redirects short links.");
+pub const HOME_WITH_CONSOLE: HtmlPage = page!(
     200,
     "Shorthop",
     "<p>This server redirects short links. Manage them in the <a href=\"/-/console\">console</a>."
 );
-pub const WITHHELD: Page = page!(
+pub const WITHHELD: HtmlPage = page!(
     200,
     "Limited link",
     "<p>This link works a limited number of times, so it shows no preview. Open it in a browser."
 );
-pub const ASK_PASSWORD: Page = page!(200, "Protected link", form!());
-pub const WRONG_PASSWORD: Page =
+pub const ASK_PASSWORD: HtmlPage = page!(200, "Protected link", form!());
+pub const WRONG_PASSWORD: HtmlPage =
     page!(403, "Protected link", "<p role=alert>That password is wrong.", form!());
-pub const TOO_MANY_GUESSES: Page =
+pub const TOO_MANY_GUESSES: HtmlPage =
     page!(429, "Protected link", "<p role=alert>Too many tries. Wait a minute.", form!());
-pub const WRONG_METHOD: Page = page!(405, "Method not allowed", "<p>Open this link in a browser.");
-pub const TOO_MANY_VISITS: Page =
+pub const WRONG_METHOD: HtmlPage =
+    page!(405, "Method not allowed", "<p>Open this link in a browser.");
+pub const TOO_MANY_VISITS: HtmlPage =
     page!(429, "Too many requests", "<p>Wait a moment, and try again.");
-pub const UNAVAILABLE: Page = page!(
+pub const UNAVAILABLE: HtmlPage = page!(
     503,
     "Try again shortly",
     "<p>This visit could not be recorded just now. The link still works."

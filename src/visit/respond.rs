@@ -1,7 +1,7 @@
 //! Turns a visit's outcome into its reply, and counts it.
 
 use super::context::{ClickRecorder, Visit, VisitContext};
-use super::pages::{self, Page};
+use super::pages::{self, HtmlPage};
 use crate::cluster::MISDIRECTED;
 use crate::http::{Handled, Method, Reply, ReplyHead};
 use crate::link::Code;
@@ -30,27 +30,27 @@ pub(super) fn respond(
         }
         VisitOutcome::FromPeer(response) => return reply.send(response),
         VisitOutcome::Misdirected => return reply.status(MISDIRECTED).empty(),
-        VisitOutcome::Withheld => (&pages::WITHHELD, Extra::None),
-        VisitOutcome::AskPassword => (&pages::ASK_PASSWORD, Extra::None),
-        VisitOutcome::WrongPassword => (&pages::WRONG_PASSWORD, Extra::None),
-        VisitOutcome::WrongMethod { allow } => (&pages::WRONG_METHOD, Extra::Allow(allow)),
+        VisitOutcome::Withheld => (&pages::WITHHELD, PageHeader::None),
+        VisitOutcome::AskPassword => (&pages::ASK_PASSWORD, PageHeader::None),
+        VisitOutcome::WrongPassword => (&pages::WRONG_PASSWORD, PageHeader::None),
+        VisitOutcome::WrongMethod { allow } => (&pages::WRONG_METHOD, PageHeader::Allow(allow)),
         VisitOutcome::TooManyGuesses(wait) => {
-            (&pages::TOO_MANY_GUESSES, Extra::RetryAfter(wait.secs()))
+            (&pages::TOO_MANY_GUESSES, PageHeader::RetryAfter(wait.secs()))
         }
         VisitOutcome::TooManyVisits(wait) => {
-            (&pages::TOO_MANY_VISITS, Extra::RetryAfter(wait.secs()))
+            (&pages::TOO_MANY_VISITS, PageHeader::RetryAfter(wait.secs()))
         }
-        VisitOutcome::Unavailable => (&pages::UNAVAILABLE, Extra::RetryAfter(1)),
+        VisitOutcome::Unavailable => (&pages::UNAVAILABLE, PageHeader::RetryAfter(1)),
     };
     send_page(page, header, reply)
 }
 
 /// Redirects to one of a domain's own URLs or, if it has none, sends `page`.
 #[inline(never)]
-pub fn send_domain_url_or(url: Option<&[u8]>, page: &Page, reply: impl Reply) -> Handled {
+pub fn send_domain_url_or(url: Option<&[u8]>, page: &HtmlPage, reply: impl Reply) -> Handled {
     match url {
         Some(url) => reply.status(302).header("Location", url).no_store().empty(),
-        None => send_page(page, Extra::None, reply),
+        None => send_page(page, PageHeader::None, reply),
     }
 }
 
@@ -79,20 +79,22 @@ fn send_redirect(
 }
 
 /// A header that goes with a page.
-enum Extra {
+enum PageHeader {
     None,
     Allow(&'static str),
     RetryAfter(u64),
 }
 
 #[inline(never)]
-fn send_page(page: &Page, extra: Extra, reply: impl Reply) -> Handled {
+fn send_page(page: &HtmlPage, extra: PageHeader, reply: impl Reply) -> Handled {
     let head =
         reply.status(page.status).no_store().header("Content-Security-Policy", pages::POLICY);
     let head = match extra {
-        Extra::None => head,
-        Extra::Allow(methods) => head.header("Allow", methods),
-        Extra::RetryAfter(secs) => head.header("Retry-After", itoa::Buffer::new().format(secs)),
+        PageHeader::None => head,
+        PageHeader::Allow(methods) => head.header("Allow", methods),
+        PageHeader::RetryAfter(secs) => {
+            head.header("Retry-After", itoa::Buffer::new().format(secs))
+        }
     };
     head.body("text/html; charset=utf-8", page.html.as_bytes())
 }

@@ -22,7 +22,7 @@ const ORDERS_MAX: usize = 32;
 /// The waits after failures in a row; Let's Encrypt allows a host five failures an hour.
 const RETRY_SECS: [u64; 5] = [60, 300, 900, 1800, 3600];
 
-pub struct Settings {
+pub struct AcmeSettings {
     pub email: String,
     pub directory: url::Url,
     /// Replaces the system's roots.
@@ -46,7 +46,7 @@ pub struct Acme {
 impl Acme {
     /// Installs the certificates that are on disk, and orders the rest in the background.
     pub fn start(
-        settings: Settings,
+        settings: AcmeSettings,
         certificates: Arc<Certificates>,
         known_hosts: impl Fn() -> Vec<String> + Send + 'static,
     ) -> anyhow::Result<Self> {

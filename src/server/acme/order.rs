@@ -15,7 +15,7 @@ use instant_acme::{
 use parking_lot::Mutex;
 use rcgen::{CertificateParams, DistinguishedName, KeyPair, PKCS_ECDSA_P256_SHA256};
 
-use super::Settings;
+use super::AcmeSettings;
 use super::transport::Transport;
 use crate::server::certificates::Certificate;
 use crate::sys::atomic_file;
@@ -37,7 +37,7 @@ pub struct Authority {
 }
 
 impl Authority {
-    pub fn new(settings: Settings) -> anyhow::Result<Self> {
+    pub fn new(settings: AcmeSettings) -> anyhow::Result<Self> {
         let place = &settings.directory[url::Position::BeforeHost..url::Position::AfterPath];
         let name =
             place.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '.', "-");

@@ -52,7 +52,7 @@ impl Seeds {
     }
 }
 
-struct Shard {
+struct TableShard {
     slots: Slots,
     /// How many top bits its hashes have in common.
     depth: u32,
@@ -64,7 +64,7 @@ struct Shard {
 #[derive(Clone)]
 pub struct Table {
     /// Indexed by the top `depth` bits of the hash. A shard of lesser depth appears several times.
-    shards: Arc<[Arc<Shard>]>,
+    shards: Arc<[Arc<TableShard>]>,
     depth: u32,
 }
 
@@ -75,7 +75,10 @@ impl Table {
         let slots = 1 << shard_bits;
         let count = entries.div_ceil(fill_limit(slots)).max(1).next_power_of_two();
         let depth = count.ilog2();
-        Self { shards: (0..count).map(|_| Arc::new(Shard::new(slots, depth))).collect(), depth }
+        Self {
+            shards: (0..count).map(|_| Arc::new(TableShard::new(slots, depth))).collect(),
+            depth,
+        }
     }
 
     /// The positions that may hold the key with this hash.
@@ -117,7 +120,7 @@ impl Table {
     }
 
     #[inline]
-    fn shard(&self, hash: u64) -> &Shard {
+    fn shard(&self, hash: u64) -> &TableShard {
         &self.shards[top_bits(hash, self.depth)]
     }
 
@@ -131,7 +134,8 @@ impl Table {
         positions.sort_unstable();
         let parts = if positions.len() > fill_limit(slots) / 2 { 2 } else { 1 };
         let part_depth = old.depth + (parts - 1) as u32;
-        let new: Vec<_> = (0..parts).map(|_| Arc::new(Shard::new(slots, part_depth))).collect();
+        let new: Vec<_> =
+            (0..parts).map(|_| Arc::new(TableShard::new(slots, part_depth))).collect();
         let hashes: Vec<u64> = positions.iter().map(|position| hash_of(*position)).collect();
         for (position, hash) in positions.into_iter().zip(hashes) {
             new[top_bits(hash, part_depth) % parts].insert(hash, position);
@@ -147,7 +151,7 @@ impl Table {
     }
 }
 
-impl Shard {
+impl TableShard {
     fn new(slots: usize, depth: u32) -> Self {
         Self { slots: Slots::new(slots), depth, used: AtomicUsize::new(0) }
     }
