@@ -4,7 +4,7 @@
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use crate::link::DomainId;
+use crate::link::{DomainId, KeyId};
 use crate::store::{Catalog, Change, Key, Outcome, Role, Store, Unavailable};
 use crate::sys::clock::UnixSecs;
 
@@ -24,12 +24,12 @@ pub fn issue_key(
     grant: &Grant,
     now: UnixSecs,
 ) -> Result<(Key, String), Unavailable> {
-    let mut id = store.view().catalog().keys().map(|key| key.id).max().unwrap_or(0);
+    let mut id = store.view().catalog().keys().map(|key| key.id.0).max().unwrap_or(0);
     loop {
         id += 1;
         let token = format!("{PREFIX}{id}_{}", hex::encode(crate::sys::random::bytes::<24>()));
         let key = Key {
-            id,
+            id: KeyId(id),
             hash: Sha256::digest(&token).into(),
             owner: grant.owner.clone(),
             role: grant.role,
@@ -50,7 +50,7 @@ pub fn issue_key(
 /// compared in constant time.
 pub fn authenticate<'a>(catalog: &'a Catalog, token: &str) -> Option<&'a Key> {
     let (id, _) = token.strip_prefix(PREFIX)?.split_once('_')?;
-    let key = catalog.key(id.parse().ok()?)?;
+    let key = catalog.key(KeyId(id.parse().ok()?))?;
     let matches = bool::from(Sha256::digest(token).as_slice().ct_eq(&key.hash));
     (matches && key.revoked_at.is_none()).then_some(key)
 }

@@ -110,7 +110,7 @@ fn key_and_slot(record: &[u8]) -> Option<(Vec<u8>, i16)> {
         return Some((code_key(domain, code), slot_of_code(domain, code) as i16));
     }
     Some(match Meta::decode(record)? {
-        Meta::Key(key) => (prefixed_key(b'K', &key.id.to_be_bytes()), CATALOG_SLOT),
+        Meta::Key(key) => (prefixed_key(b'K', &key.id.0.to_be_bytes()), CATALOG_SLOT),
         Meta::Domain(domain) => (prefixed_key(b'D', &domain.id.to_be_bytes()), CATALOG_SLOT),
         Meta::DefaultDomain(_) => (b"B".into(), CATALOG_SLOT),
         Meta::Secrets(_) => (SECRETS_KEY.into(), CATALOG_SLOT),

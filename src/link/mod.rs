@@ -17,7 +17,23 @@ use crate::sys::clock::UnixSecs;
 pub type LinkId = u64;
 /// A domain's fixed number, which survives a change of its name.
 pub type DomainId = u32;
-pub type KeyId = u32;
+
+/// An API key's number. It is a type of its own, so that it cannot be taken for a domain's.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    serde::Serialize,
+    serde::Deserialize,
+    schemars::JsonSchema,
+)]
+#[schemars(inline, description = "")]
+pub struct KeyId(pub u32);
 
 /// The owner of links that were made without a key.
 pub const ANONYMOUS: &str = "anonymous";

@@ -3,6 +3,7 @@
 use tracing::info;
 
 use super::{Action, Caller, Event, Origin, Subject};
+use crate::link::KeyId;
 use crate::store::Catalog;
 
 /// Keeps a batch's lines few, and each short enough for a journal.
@@ -15,7 +16,7 @@ pub fn log(origin: Origin<'_>, events: &[Event<'_>], catalog: &Catalog) {
         Origin::Batch(caller) => log_batch(caller, events, catalog),
         Origin::Start => {
             for Event { action, subject } in events {
-                if let Subject::Key(id) = subject {
+                if let Subject::Key(KeyId(id)) = subject {
                     info!(target: "audit", action = name(*action), id, "admin key written");
                 }
             }
@@ -25,13 +26,13 @@ pub fn log(origin: Origin<'_>, events: &[Event<'_>], catalog: &Catalog) {
 
 fn log_call(caller: &Caller, event: &Event<'_>, catalog: &Catalog) {
     let (action, client) = (name(event.action), caller.address);
-    let (owner, key_id) = (caller.principal.owner(), caller.principal.key_id());
+    let (owner, key_id) = (caller.principal.owner(), caller.principal.key_id().map(|id| id.0));
     match event.subject {
         Subject::Link(link) => {
             let (domain, code) = (catalog.host_name(link.domain), link.code.as_str());
             info!(target: "audit", action, domain, code, owner, key_id, %client, "link changed");
         }
-        Subject::Key(id) => {
+        Subject::Key(KeyId(id)) => {
             info!(target: "audit", action, id, owner, key_id, %client, "key changed")
         }
         Subject::Domain(host) => {
@@ -43,7 +44,7 @@ fn log_call(caller: &Caller, event: &Event<'_>, catalog: &Catalog) {
 
 /// Joins the codes of one action and domain by `#`, which no code can hold.
 fn log_batch(caller: &Caller, events: &[Event<'_>], catalog: &Catalog) {
-    let (owner, key_id) = (caller.principal.owner(), caller.principal.key_id());
+    let (owner, key_id) = (caller.principal.owner(), caller.principal.key_id().map(|id| id.0));
     let mut links = Vec::with_capacity(events.len());
     for event in events {
         match event.subject {

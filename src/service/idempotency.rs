@@ -53,7 +53,7 @@ impl Shortener {
         }
         // Each caller has names of its own, so that no one can fetch another's answer.
         let key_id = caller.principal.key_id();
-        let scope = key_id.map_or_else(|| caller.address.to_string(), |id| id.to_string());
+        let scope = key_id.map_or_else(|| caller.address.to_string(), |id| id.0.to_string());
         // Keyed, because the input may hold a password.
         let secret = hmac::Key::new(hmac::HMAC_SHA256, &self.store.hash_secret());
         let key = digest(&secret, &scope, retry.key);

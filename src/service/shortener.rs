@@ -148,7 +148,7 @@ impl Shortener {
         draw: fn(&Buckets, BucketKey, Rate, Time) -> Result<(), Wait>,
     ) -> Result<(), Error> {
         let (buckets, client, rate) = match &caller.principal {
-            Principal::Key(key) => (&self.key_quotas, BucketKey::id(key.id.into()), key.rate),
+            Principal::Key(key) => (&self.key_quotas, BucketKey::id(key.id.0.into()), key.rate),
             Principal::Anonymous => (
                 &self.anonymous_quotas,
                 BucketKey::address(caller.address),

@@ -40,6 +40,6 @@ async fn list(call: Call) -> Answer {
 }
 
 async fn revoke(call: Call) -> Answer {
-    call.shortener.revoke_key(&call.caller, call.segment.parse().ok()).await?;
+    call.shortener.revoke_key(&call.caller, call.segment.parse().ok().map(KeyId)).await?;
     Ok(ApiReply::empty(204))
 }

@@ -212,7 +212,7 @@ impl<'a> LinkRef<'a> {
         let spec = Spec {
             target: Target::from_stored(self.target()),
             owner: self.owner().into(),
-            key_id: fields.number(KEY_ID).map(|id| id as KeyId),
+            key_id: fields.number(KEY_ID).map(|id| KeyId(id as u32)),
             title: self.title().map(String::from),
             tags: self.tags().map(String::from).collect(),
             created_at,
@@ -282,7 +282,7 @@ pub fn encode_link(link: &Link, earlier: Option<LinkRef<'_>>, out: &mut Vec<u8>)
         fields.number(CREATED_AT, *created_at);
         fields.number_unless(UPDATED_AT, *updated_at, *created_at);
         fields.number_unless(VERSION, link.version, 1);
-        fields.number(KEY_ID, key_id.map(u64::from));
+        fields.number(KEY_ID, key_id.map(|id| id.0.into()));
         fields.number_unless(IMPORTED_CLICKS, *imported_clicks, 0);
         fields.each(TITLE, title);
         fields.each(TAG, tags);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::fields::{FIRST_OPTIONAL, FieldReader, FieldValue, FieldWriter};
 use super::{FRAME_BYTES, KIND_AT, Kind, frame};
-use crate::link::{Code, DomainId, Host, LinkId, Target};
+use crate::link::{Code, DomainId, Host, KeyId, LinkId, Target};
 use crate::store::{
     Domain, DomainSettings, ErrorKind, Idempotency, Key, Receipt, ReceiptRow, Role,
 };
@@ -129,7 +129,7 @@ fn decode_cursor(f: &FieldReader<'_>) -> Option<Cursor> {
 }
 
 fn encode_key(key: &Key, f: &mut FieldWriter<'_>) {
-    f.number(2, u64::from(key.id));
+    f.number(2, u64::from(key.id.0));
     f.bytes(3, key.hash);
     f.bytes(5, &key.owner);
     f.number(6, key.role as u64);
@@ -143,7 +143,7 @@ fn encode_key(key: &Key, f: &mut FieldWriter<'_>) {
 
 fn decode_key(f: &FieldReader<'_>) -> Option<Key> {
     Some(Key {
-        id: f.narrow(2)?,
+        id: KeyId(f.narrow(2)?),
         hash: f.array(3)?,
         owner: f.get(5)?.text().into(),
         role: *Role::ALL.get(f.narrow::<usize>(6)?)?,

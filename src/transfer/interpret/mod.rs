@@ -127,7 +127,7 @@ impl Interpreter<'_> {
             created_at: date(Column::CreatedAt, "creation date")?,
             updated_at: date(Column::UpdatedAt, "date of change")?,
             owner: text(row, Column::Owner).map(String::from),
-            key_id: parse(key_id, "key_id", str::parse)?.into(),
+            key_id: parse(key_id, "key_id", str::parse)?.map(crate::link::KeyId).into(),
             // No file has a lifetime in place of an expiry.
             ttl_days: None,
             ttl_seconds: None,

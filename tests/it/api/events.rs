@@ -34,7 +34,7 @@ fn events_of<Work: Future<Output = ()> + Send + 'static>(
     settings.subscribers.push(Box::new(move |_, events, _| {
         log.lock().unwrap().extend(events.iter().map(|Event { action, subject }| match subject {
             Subject::Link(link) => format!("{action:?} link {}", link.code),
-            Subject::Key(id) => format!("{action:?} key {id}"),
+            Subject::Key(id) => format!("{action:?} key {}", id.0),
             Subject::Domain(host) => format!("{action:?} domain {host}"),
         }));
     }));

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 use shorthop::clicks::file::ClicksFile;
 use shorthop::clicks::totals::ClickTotals;
-use shorthop::link::{Code, Host, Link, Schemes, Spec, Target, fold};
+use shorthop::link::{Code, Host, KeyId, Link, Schemes, Spec, Target, fold};
 use shorthop::store::*;
 
 use super::disk::SimulatedDisk;
@@ -61,7 +61,7 @@ pub fn options() -> StoreOptions {
 
 pub fn spec(target: &str) -> Spec {
     Spec {
-        key_id: Some(1),
+        key_id: Some(KeyId(1)),
         ..Spec::new(Target::parse(target, &Schemes::default()).unwrap(), "ann", NOW)
     }
 }
@@ -221,11 +221,11 @@ impl Model {
     fn key_change(&mut self, next: &mut Contents) -> Change {
         if let Some((id, revoked)) = next.keys.iter_mut().find(|(_, revoked)| !**revoked) {
             *revoked = true;
-            return Change::RevokeKey(*id);
+            return Change::RevokeKey(KeyId(*id));
         }
         next.keys.insert(self.names, false);
         Change::AddKey(Key {
-            id: self.names,
+            id: KeyId(self.names),
             hash: [7; 32],
             owner: "ann".into(),
             role: Role::Writer,
@@ -320,7 +320,11 @@ impl Model {
                     )
                 })
                 .collect(),
-            keys: snapshot.catalog().keys().map(|key| (key.id, key.revoked_at.is_some())).collect(),
+            keys: snapshot
+                .catalog()
+                .keys()
+                .map(|key| (key.id.0, key.revoked_at.is_some()))
+                .collect(),
             receipts: (0..8)
                 .filter(|key| engine.shared().receipt([*key; 16], NOW).is_some())
                 .collect(),
