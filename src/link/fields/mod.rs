@@ -18,6 +18,7 @@ use self::declare::{Purpose::*, SetBy::*, link_fields};
 pub use self::patch::Patch;
 pub use self::time::JsonTime;
 use super::{Flags, KeyId, Limits, Spec};
+use crate::sys::clock::UnixSecs;
 
 link_fields! {
     // Binds each part of a link to the name of its row. A part that is missing here, or that has no
@@ -76,6 +77,20 @@ link_fields! {
         password_hash: Patch<String>, { set_by: Admin };
         /// Admin only: the total so far.
         clicks: Option<u64>, { set_by: Admin, purpose: History };
+    }
+}
+
+impl StoredFields {
+    /// Returns why a link with this many clicks does not redirect, or `live`.
+    pub fn state(&self, clicks: u64, now: UnixSecs) -> &'static str {
+        match *self {
+            Self { blocked: true, .. } => "blocked",
+            Self { active: false, .. } => "inactive",
+            Self { expires_at: Some(end), .. } if end.0 <= now => "expired",
+            Self { max_clicks: Some(limit), .. } if clicks >= limit => "spent",
+            Self { starts_at: Some(start), .. } if start.0 > now => "scheduled",
+            _ => "live",
+        }
     }
 }
 
