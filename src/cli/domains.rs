@@ -79,7 +79,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             at("PATCH", &domain.host).json(&merge_patch(&domain.settings(), &clear)?)
         }
         Action::List => {
-            return flags.report(&client.get("/api/v1/domains").send()?.json()?, |answer| {
+            return flags.report(&client.get("/api/v1/domains").read_json()?, |answer| {
                 let fields = ["host", "default", "root_url", "not_found_url", "other_hosts"];
                 output::print_records(&answer["domains"], &fields)
             });
@@ -90,5 +90,5 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             return flags.report(&json!({"removed": host}), |_| Ok(()));
         }
     };
-    flags.report(&change.send()?.json()?, output::print_fields)
+    flags.report(&change.read_json()?, output::print_fields)
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::ensure;
 
 use super::local::FolderFlags;
+use super::output::print;
 use crate::backup;
 use crate::sys::clock::unix_now;
 
@@ -46,11 +47,8 @@ pub fn run(command: Command) -> anyhow::Result<()> {
         Command::Restore { file, local } => {
             let folder = local.folder()?;
             let summary = backup::restore(&file, &folder, unix_now())?;
-            writeln!(stdout(), "Restored {summary} into {}.", folder.display())?;
-            writeln!(
-                stdout(),
-                "Keys revoked and visits spent since then are back: revoke those keys again."
-            )?;
+            print(&format!("Restored {summary} into {}.", folder.display()))?;
+            print("Keys revoked and visits spent since then are back: revoke those keys again.")?;
         }
     }
     Ok(())

@@ -56,14 +56,14 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let Args { action, flags } = args;
     let client = flags.remote.connect()?;
     match action.unwrap_or(Action::List) {
-        Action::List => flags.report(&client.get("/api/v1/keys").send()?.json()?, |answer| {
+        Action::List => flags.report(&client.get("/api/v1/keys").read_json()?, |answer| {
             let fields = ["id", "owner", "role", "rate", "domains", "created_at"];
             output::print_records(&answer["keys"], &fields)
         }),
         Action::Add { owner, role, rate, domains } => {
             let (rate, domains) = (rate.and_then(NonZeroU32::new), non_empty(domains));
             let key = KeyInput { owner, role: Some(role), rate, domains };
-            let made = client.post("/api/v1/keys").json(&key).send()?.json()?;
+            let made = client.post("/api/v1/keys").json(&key).read_json()?;
             flags.report(&made, |made| {
                 let [id, key] = ["id", "key"].map(|name| printable(&cell(&made[name])));
                 note(&format!("Made key {id}. Keep it now: it cannot be shown again."));

@@ -78,7 +78,7 @@ pub fn add(args: Add) -> anyhow::Result<()> {
     if let Some(key) = &idempotency_key {
         request = request.header("Idempotency-Key", key);
     }
-    let link = request.send()?.json()?;
+    let link = request.read_json()?;
     flags.report(&link, |link| output::print(&printable(&output::cell(&link["short_url"]))))
 }
 
@@ -95,7 +95,7 @@ pub struct Show {
 
 pub fn show(args: Show) -> anyhow::Result<()> {
     let client = args.flags.remote.connect()?;
-    let link = args.link.request(&client, "GET", "").send()?.json()?;
+    let link = args.link.request(&client, "GET", "").read_json()?;
     args.flags.report(&link, output::print_fields)
 }
 
@@ -128,7 +128,7 @@ pub fn edit(args: Edit) -> anyhow::Result<()> {
     let link = LinkInput { blocked: args.blocked.into(), ..args.fields.into_input(args.url)? };
     let patch = merge_patch(&link, &args.clear)?;
     let client = args.flags.remote.connect()?;
-    let link = args.link.request(&client, "PATCH", "").json(&patch).send()?.json()?;
+    let link = args.link.request(&client, "PATCH", "").json(&patch).read_json()?;
     args.flags.report(&link, output::print_fields)
 }
 

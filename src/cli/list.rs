@@ -10,7 +10,7 @@ use super::output::{TextTable, cell, json_text, note};
 use super::remote::ClientFlags;
 use crate::limits::{PAGE_DEFAULT_LINKS, PAGE_MAX_LINKS};
 use crate::link::fields::StoredFields;
-use crate::sys::clock::{UnixSecs, unix_now};
+use crate::sys::clock::unix_now;
 use crate::sys::terminal::printable;
 use crate::wire::{LinkPage, LinkView};
 
@@ -45,7 +45,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let limit = wanted.saturating_sub(listed).min(PAGE_MAX_LINKS as u64).to_string();
         let request = args.filters.apply(client.get("/api/v1/links")).query("limit", &limit);
         // The links stay JSON, so that `--json` prints all that the server sent.
-        let page: LinkPage<Value> = request.query_if("cursor", cursor).send()?.json()?;
+        let page: LinkPage<Value> = request.query_if("cursor", cursor).read_json()?;
         let print = if args.flags.json { print_json_items } else { print_rows };
         if !page.links.is_empty() {
             print(&page.links, listed == 0)?;
@@ -84,22 +84,11 @@ fn print_rows(links: &[Value], first: bool) -> io::Result<()> {
     let mut table = TextTable::new(if first { &headings } else { &[] }).numeric(1);
     for link in links {
         let link = LinkView::deserialize(link)?;
-        let (clicks, state) = (link.clicks.to_string(), state(&link, unix_now()).into());
+        let (clicks, state) =
+            (link.clicks.to_string(), link.fields.state(link.clicks, unix_now()).into());
         let StoredFields { created_at, url, title, .. } = link.fields;
         let day = cell(&json!(created_at)).split('T').take(1).collect();
         table.row(vec![link.short_url, clicks, state, day, url, cell(&title.into())]);
     }
     table.print()
-}
-
-/// Returns why the link does not redirect, or `live`.
-fn state(link: &LinkView, now: UnixSecs) -> &'static str {
-    match link.fields {
-        StoredFields { blocked: true, .. } => "blocked",
-        StoredFields { active: false, .. } => "inactive",
-        StoredFields { expires_at: Some(end), .. } if end.0 <= now => "expired",
-        StoredFields { max_clicks: Some(limit), .. } if link.clicks >= limit => "spent",
-        StoredFields { starts_at: Some(start), .. } if start.0 > now => "scheduled",
-        _ => "live",
-    }
 }

@@ -56,7 +56,7 @@ pub struct Compact {
 
 pub fn compact(args: Compact) -> anyhow::Result<()> {
     let client = args.flags.remote.connect()?;
-    let sizes = client.post("/api/v1/compact").without_read_timeout().send()?.json()?;
+    let sizes = client.post("/api/v1/compact").without_read_timeout().read_json()?;
     args.flags.report(&sizes, |sizes| {
         let [before, after] = ["bytes_before", "bytes_after"]
             .map(|name| HumanBytes(sizes[name].as_u64().unwrap_or_default()));

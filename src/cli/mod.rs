@@ -11,15 +11,16 @@ mod links;
 mod list;
 mod local;
 mod maintenance;
-mod manuals;
 mod output;
 mod qr;
 mod remote;
 mod stats;
 
 use std::io::{self, ErrorKind, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::app::{self, UsageError, setting_sources, settings};
@@ -71,8 +72,12 @@ enum Command {
     Export(export::Args),
     #[command(flatten)]
     Folder(folder::Command),
-    #[command(flatten)]
-    Manuals(manuals::Command),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(shorthop completions bash)")]
+    Completions { shell: clap_complete::Shell },
+    /// Write a man page for each command into a folder
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
 }
 
 /// Runs the command that the process's arguments name.
@@ -120,7 +125,15 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Import(args) => import::run(args),
         Command::Export(args) => export::run(args),
         Command::Folder(command) => folder::run(command),
-        Command::Manuals(command) => manuals::run(command, Cli::command()),
+        Command::Completions { shell } => {
+            // The generator panics if it cannot write, so it does not get standard output itself.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "shorthop", &mut script);
+            Ok(io::stdout().write_all(&script)?)
+        }
+        Command::ManPages { folder } => std::fs::create_dir_all(&folder)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
+            .with_context(|| format!("cannot write man pages to {}", folder.display())),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 
 use super::links::LinkArg;
 use super::remote::ServerFlags;
@@ -44,28 +44,24 @@ enum QrFormat {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let on_terminal = args.output.is_none() && io::stdout().is_terminal();
-    let extension = args.output.as_ref().and_then(|file| file.extension());
-    let format = match (args.format, extension) {
+    let extension =
+        args.output.as_ref().and_then(|file| Some(file.extension()?.to_ascii_lowercase()));
+    let format = match (args.format, extension.as_ref().map(|text| text.as_encoded_bytes())) {
         (Some(format), _) => format,
-        (None, Some(extension)) if extension.eq_ignore_ascii_case("svg") => QrFormat::Svg,
-        (None, Some(extension)) if extension.eq_ignore_ascii_case("png") => QrFormat::Png,
-        (None, Some(extension)) if extension.eq_ignore_ascii_case("txt") => QrFormat::Text,
-        (None, Some(_)) => {
-            return Err(
-                UsageError("end the file in .svg, .png or .txt, or add --format".into()).into()
-            );
-        }
         (None, None) if on_terminal => QrFormat::Text,
-        (None, None) => QrFormat::Svg,
+        (None, None | Some(b"svg")) => QrFormat::Svg,
+        (None, Some(b"png")) => QrFormat::Png,
+        (None, Some(b"txt")) => QrFormat::Text,
+        _ => bail!(UsageError("end the file in .svg, .png or .txt, or add --format".into())),
     };
     if on_terminal && matches!(format, QrFormat::Png) {
         return Err(UsageError("a terminal cannot show a PNG: add --output FILE".into()).into());
     }
     let client = args.remote.connect()?;
-    let image = |name| args.link.request(&client, "GET", "/qr").query("format", name).send();
+    let image = |name| args.link.request(&client, "GET", "/qr").query("format", name).read_bytes();
     let bytes = match format {
-        QrFormat::Svg => image("svg")?.bytes()?,
-        QrFormat::Png => image("png")?.bytes()?,
+        QrFormat::Svg => image("svg")?,
+        QrFormat::Png => image("png")?,
         QrFormat::Text => text(&client, &args.link, on_terminal)?.into_bytes(),
     };
     match args.output {
@@ -78,7 +74,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
 /// Draws the code with two rows of modules to a line, which makes each module about square.
 fn text(client: &Client, link: &LinkArg, coloured: bool) -> anyhow::Result<String> {
-    let LinkView { short_url, .. } = link.request(client, "GET", "").send()?.json()?;
+    let LinkView { short_url, .. } = link.request(client, "GET", "").read_json()?;
     let symbol = QrImage::of(&short_url).map_err(anyhow::Error::msg)?;
     let (start, end) = if coloured { (BLACK_ON_WHITE, RESET) } else { ("", "") };
     let mut text = String::new();

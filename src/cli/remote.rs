@@ -29,11 +29,10 @@ fn make_global(flag: clap::Arg) -> clap::Arg {
 
 impl ServerFlags {
     pub fn connect(&self) -> anyhow::Result<Client> {
-        let (server, key) = match (&self.server, &self.key) {
-            (Some(server), Some(key)) => (server.clone(), Some(key.clone())),
-            (Some(server), None) => (server.clone(), self.local_key_for(server)?),
-            (None, Some(key)) => (self.local.server()?, Some(key.clone())),
-            (None, None) => (self.local.server()?, Some(self.local.key()?)),
+        let server = self.server.clone().map_or_else(|| self.local.server(), Ok)?;
+        let key = match &self.key {
+            Some(key) => Some(key.clone()),
+            None => self.local_key_for(&server)?,
         };
         Client::new(&server, key.as_deref()).map_err(|error| UsageError(error.to_string()).into())
     }
@@ -41,7 +40,7 @@ impl ServerFlags {
     /// Returns the local admin key, but only if the user named its folder too or `server` runs on
     /// that folder. Otherwise the key could be sent to a stranger.
     fn local_key_for(&self, server: &str) -> anyhow::Result<Option<String>> {
-        if self.local.data.is_some() || self.local.config.is_some() {
+        if self.server.is_none() || self.local.data.is_some() || self.local.config.is_some() {
             return self.local.key().map(Some);
         }
         let is_local = self.local.server().is_ok_and(|own| own == server.trim_end_matches('/'));

@@ -72,8 +72,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         .query_if("to", args.to)
         .query("interval", if hourly { "hour" } else { "day" })
         .query("tz", &zone)
-        .send()?
-        .json()?;
+        .read_json()?;
     if args.json {
         return Ok(print_json(&answer)?);
     }

@@ -2,7 +2,6 @@
 
 mod error;
 
-use std::io::Read;
 use std::time::Duration;
 
 pub use error::ClientError;
@@ -137,8 +136,8 @@ impl ApiRequest<'_> {
         self
     }
 
-    /// Sends the request. Any status but a 2xx is a [`ClientError::Refused`].
-    pub fn send(self) -> Result<ApiResponse, ClientError> {
+    /// Returns the body, not yet read. Any status but a 2xx is a [`ClientError::Refused`].
+    pub fn send(self) -> Result<ureq::Body, ClientError> {
         let Client { agent, server, key } = self.client;
         let head = self.head.uri(&self.url);
         let sent = match &self.body {
@@ -149,7 +148,20 @@ impl ApiRequest<'_> {
         if !response.status().is_success() {
             return Err(ClientError::refused(server, response, key.is_some()));
         }
-        Ok(ApiResponse { response, server: server.clone() })
+        Ok(response.into_body())
+    }
+
+    /// Sends the request, and returns the whole body.
+    pub fn read_bytes(self) -> Result<Vec<u8>, ClientError> {
+        let server = &self.client.server;
+        let body = self.send()?.into_with_config().limit(RESPONSE_MAX_BYTES);
+        body.read_to_vec().map_err(|error| ClientError::unreachable(server, error))
+    }
+
+    pub fn read_json<T: DeserializeOwned>(self) -> Result<T, ClientError> {
+        let server = &self.client.server;
+        serde_json::from_slice(&self.read_bytes()?)
+            .map_err(|cause| ClientError::InvalidJson { server: server.clone(), cause })
     }
 }
 
@@ -159,30 +171,6 @@ fn run(
     read_timeout: Option<Duration>,
 ) -> Result<http::Response<ureq::Body>, ureq::Error> {
     agent.run(agent.configure_request(request?).timeout_per_read(read_timeout).build())
-}
-
-/// A response whose body is not read yet.
-pub struct ApiResponse {
-    response: http::Response<ureq::Body>,
-    server: String,
-}
-
-impl ApiResponse {
-    pub fn bytes(self) -> Result<Vec<u8>, ClientError> {
-        let body = self.response.into_body().into_with_config().limit(RESPONSE_MAX_BYTES);
-        body.read_to_vec().map_err(|error| ClientError::unreachable(&self.server, error))
-    }
-
-    pub fn json<T: DeserializeOwned>(self) -> Result<T, ClientError> {
-        let server = self.server.clone();
-        serde_json::from_slice(&self.bytes()?)
-            .map_err(|cause| ClientError::InvalidJson { server, cause })
-    }
-
-    /// Returns the body as a stream of any length. If it is cut short, a read fails.
-    pub fn into_reader(self) -> impl Read + Send {
-        self.response.into_body().into_reader()
-    }
 }
 
 #[cfg(test)]

@@ -215,17 +215,14 @@ impl ColumnMatcher<'_> {
     fn assign_vague(&mut self, options: &ReadOptions) -> Result<(), String> {
         if !self.has(Column::Url) {
             self.assign_first(VAGUE_URL_NAMES, Column::Url);
-            if let Some(first) = self.column(Column::Url)
-                && let Some(second) =
-                    self.unassigned().find(|i| self.normalized[*i] == self.normalized[first])
-            {
-                let both =
-                    format!("{} and {}", quoted(self.names[first]), quoted(self.names[second]));
+            let unknown = "no URL under a known name; give its name with --url-column";
+            let first = self.column(Column::Url).ok_or(unknown)?;
+            let is_alike = |index: &usize| self.normalized[*index] == self.normalized[first];
+            if let Some(second) = self.unassigned().find(is_alike) {
+                let [first, second] = [first, second].map(|index| quoted(self.names[index]));
+                let both = format!("{first} and {second}");
                 return Err(ambiguity_error(&both, "target", "--url-column"));
             }
-        }
-        if !self.has(Column::Url) {
-            return Err("no URL under a known name; give its name with --url-column".into());
         }
         if !self.has(Column::ShortUrl) && !self.has(Column::Code) && options.code_column.is_none() {
             self.assign_first(VAGUE_URL_NAMES, Column::ShortUrl);

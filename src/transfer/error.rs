@@ -6,11 +6,9 @@ use std::io;
 pub enum ReadError {
     #[error(transparent)]
     Io(#[from] io::Error),
-    /// The file as a whole is not understood; the text says what to do.
+    /// The file is not understood; the text says what to do.
     #[error("{0}")]
     File(String),
-    #[error("line {line}: {cause}")]
-    Line { line: u64, cause: String },
     /// The receiver of the items failed.
     #[error(transparent)]
     Handler(#[from] anyhow::Error),
@@ -25,7 +23,7 @@ impl ReadError {
     }
 
     pub(super) fn line(line: u64, cause: impl Into<String>) -> Self {
-        Self::Line { line, cause: cause.into() }
+        Self::File(format!("line {line}: {}", cause.into()))
     }
 }
 

@@ -1,7 +1,13 @@
 //! The user's choices for reading a file, and defaults for what it leaves out.
 
-use jiff::tz::TimeZone;
+use encoding_rs::Encoding;
+use jiff::tz::{Offset, TimeZone};
 use url::Url;
+
+use crate::link::{Host, RedirectStatus};
+
+const READING: &str = "Reading the file";
+const FILLING: &str = "What the file does not say";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum FileFormat {
@@ -29,22 +35,68 @@ pub enum DateOrder {
     Mdy,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
 pub struct ReadOptions {
-    pub format: Option<FileFormat>,
-    pub encoding: Option<&'static encoding_rs::Encoding>,
-    pub sheet: Option<String>,
-    pub url_column: Option<String>,
-    pub code_column: Option<String>,
-    /// Every row goes on this domain.
+    /// Put every row on this domain [default: the host of its short URL, or the server's]
+    #[arg(long, value_name = "HOST", value_parser = host)]
     pub domain: Option<String>,
-    pub target_base: Option<Url>,
-    /// For dates without a zone; UTC if absent.
-    pub timezone: Option<TimeZone>,
-    pub date_order: Option<DateOrder>,
+
+    /// The redirect status: 301, 302, 307 or 308
+    #[arg(long, value_name = "N", value_parser = status, help_heading = FILLING)]
     pub status: Option<u16>,
+    /// Add the visitor's query to the target
+    #[arg(long, help_heading = FILLING)]
     pub forward_query: bool,
+    /// Match codes in any letter case
+    #[arg(long, help_heading = FILLING)]
     pub ignore_case: bool,
+    /// What relative targets are resolved against
+    #[arg(long, value_name = "URL", help_heading = FILLING)]
+    pub target_base: Option<Url>,
+    /// The zone of dates that have none, such as Europe/Paris or +02:00 [default: UTC]
+    #[arg(long, value_name = "ZONE", value_parser = zone, allow_hyphen_values = true, help_heading = FILLING)]
+    pub timezone: Option<TimeZone>,
+    /// How to read 01/02/2025
+    #[arg(long, value_name = "ORDER", ignore_case = true, help_heading = FILLING)]
+    pub date_order: Option<DateOrder>,
+
+    /// The format, if it is not recognised
+    #[arg(long, ignore_case = true, help_heading = READING)]
+    pub format: Option<FileFormat>,
+    /// The encoding, such as shift_jis, if it is not UTF-8, UTF-16 or Windows-1252
+    #[arg(long, value_name = "NAME", value_parser = encoding, help_heading = READING)]
+    pub encoding: Option<&'static Encoding>,
+    /// The workbook's sheet [default: the one that holds URLs]
+    #[arg(long, value_name = "NAME", help_heading = READING)]
+    pub sheet: Option<String>,
+    /// The column that holds the targets
+    #[arg(long, value_name = "NAME", help_heading = READING)]
+    pub url_column: Option<String>,
+    /// The column that holds the codes
+    #[arg(long, value_name = "NAME", help_heading = READING)]
+    pub code_column: Option<String>,
+
     /// Leave out clicks, dates, owners and password hashes, which only an admin may set.
+    #[arg(skip)]
     pub no_history: bool,
+}
+
+fn host(text: &str) -> Result<String, String> {
+    Host::parse(text).map(|host| host.to_string()).map_err(|cause| cause.to_string())
+}
+
+fn status(text: &str) -> Result<u16, &'static str> {
+    let status = text.parse().ok().and_then(RedirectStatus::from_number);
+    status.map(RedirectStatus::number).ok_or("give 301, 302, 307 or 308")
+}
+
+fn zone(text: &str) -> Result<TimeZone, &'static str> {
+    let offset = || -> Option<Offset> { jiff::fmt::strtime::parse("%:z", text).ok()?.offset() };
+    let zone = TimeZone::get(text).ok().or_else(|| offset().map(TimeZone::fixed));
+    zone.ok_or("give an IANA name such as Europe/Paris, or an offset such as +02:00")
+}
+
+fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
+    let known = Encoding::for_label_no_replacement(label.as_bytes());
+    known.ok_or("give a name such as utf-8, windows-1251, shift_jis or gbk")
 }

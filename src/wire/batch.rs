@@ -21,25 +21,26 @@ pub struct BatchOptions {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "BatchResults")]
-pub struct BatchResults {
+pub struct BatchResults<Link = ResultLink> {
     /// One for each row, in order.
-    pub results: Vec<BatchResult>,
+    pub results: Vec<BatchResult<Link>>,
 }
 
-#[derive(Default, Serialize, Deserialize, JsonSchema)]
-pub struct BatchResult {
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "BatchResult")]
+pub struct BatchResult<Link = ResultLink> {
     /// What creating this link alone would have answered.
     pub status: u16,
     /// True if the row overwrote a link.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub updated: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub link: Option<ResultLink>,
+    pub link: Option<Link>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
 #[schemars(inline)]
 pub enum ResultLink {

@@ -67,7 +67,7 @@ async fn batch(call: Call) -> Answer {
     };
     let result = |row: Result<_, Error>| match row.map_err(Problem::from) {
         Err(Problem { status, error }) => {
-            BatchResult { status, detail: Some(error.detail), ..BatchResult::default() }
+            BatchResult { status, detail: Some(error.detail), updated: None, link: None }
         }
         Ok((action, link)) => BatchResult {
             status: if action == Some(Action::Create) { 201 } else { 200 },

@@ -37,11 +37,16 @@ impl Warning {
     }
 }
 
-pub struct ImportReport {
+#[derive(Default, PartialEq)]
+pub struct RowCounts {
     created: u64,
     updated: u64,
     unchanged: u64,
     pub bad: u64,
+}
+
+pub struct ImportReport {
+    pub rows: RowCounts,
     warnings: Vec<Warning>,
     /// It is drawn only on a terminal.
     bar: ProgressBar,
@@ -54,21 +59,13 @@ impl ImportReport {
         let style = ProgressStyle::with_template("{msg:9} {wide_bar} {percent:>3}% {eta} left");
         let bar = ProgressBar::new(1).with_style(style.expect("the template is well formed"));
         let bar = bar.with_message(activity).with_finish(ProgressFinish::AndClear);
-        Self {
-            created: 0,
-            updated: 0,
-            unchanged: 0,
-            bad: 0,
-            warnings: Vec::new(),
-            bar,
-            output: None,
-        }
+        Self { rows: RowCounts::default(), warnings: Vec::new(), bar, output: None }
     }
 
     /// Clears the progress bar and prints the warnings.
     pub fn finish_check(&mut self) {
         self.bar.finish_and_clear();
-        if self.created + self.updated + self.unchanged + self.bad == 0 {
+        if self.rows == RowCounts::default() {
             self.warn(None, "the file has no rows");
         }
         self.warnings.iter().for_each(|warning| note(&format!("warning: {}", warning.message())));
@@ -85,7 +82,7 @@ impl ImportReport {
     }
 
     pub fn print(&self, checked_only: bool, as_json: bool) -> io::Result<()> {
-        let Self { created, updated, unchanged, bad, warnings, .. } = self;
+        let Self { rows: RowCounts { created, updated, unchanged, bad }, warnings, .. } = self;
         if as_json {
             let warnings: Vec<String> = warnings.iter().map(Warning::message).collect();
             return print_json(&json!({
@@ -107,10 +104,10 @@ impl ImportReport {
 impl Reporter for ImportReport {
     fn row(&mut self, RowReport { line, result, url, short_url }: RowReport) -> anyhow::Result<()> {
         let (count, word) = match &result {
-            RowResult::Created => (&mut self.created, "created"),
-            RowResult::Updated => (&mut self.updated, "updated"),
-            RowResult::Unchanged => (&mut self.unchanged, "unchanged"),
-            RowResult::Bad(_) | RowResult::Skipped => (&mut self.bad, "bad"),
+            RowResult::Created => (&mut self.rows.created, "created"),
+            RowResult::Updated => (&mut self.rows.updated, "updated"),
+            RowResult::Unchanged => (&mut self.rows.unchanged, "unchanged"),
+            RowResult::Bad(_) | RowResult::Skipped => (&mut self.rows.bad, "bad"),
         };
         *count += 1;
         if let RowResult::Bad(cause) = &result {

@@ -135,8 +135,11 @@ pub fn find(text: &TextFile, head: &str, options: &ReadOptions) -> Result<TableL
     }
     let spaced = TableSample::new(head, b' ');
     for sample in samples.iter().chain([&spaced]) {
-        if let Some(kind) = without_header(text, sample, options)? {
-            return Ok(sample.table(kind));
+        if sample.most_rows(|cells| cells.get(1).is_some_and(|cell| is_path_or_url(cell))) {
+            return Ok(sample.table(source_first(sample, options)?));
+        }
+        if sample.most_rows(|cells| cells.len() == 2) && all_pairs(text, sample)? {
+            return Ok(sample.table(TableKind::Fixed(&[Column::Url, Column::Code])));
         }
     }
     let has_columns = |sample: &TableSample| {
@@ -191,20 +194,6 @@ fn title_warning(rows: &[SampleRow]) -> Option<String> {
     Some(format!("the text down to line {last} is taken as a title, and left out"))
 }
 
-fn without_header(
-    text: &TextFile,
-    sample: &TableSample,
-    options: &ReadOptions,
-) -> Result<Option<TableKind>, ReadError> {
-    let target_is_second =
-        sample.most_rows(|cells| cells.get(1).is_some_and(|cell| is_path_or_url(cell)));
-    if target_is_second {
-        return source_first(sample, options).map(Some);
-    }
-    let is_pairs = sample.most_rows(|cells| cells.len() == 2) && all_pairs(text, sample)?;
-    Ok(is_pairs.then_some(TableKind::Fixed(&[Column::Url, Column::Code])))
-}
-
 /// Returns the kind of a headerless table whose second column is the target.
 fn source_first(sample: &TableSample, options: &ReadOptions) -> Result<TableKind, ReadError> {
     let has_host = |cells: &[String]| split_short(&cells[0]).0.is_some();
@@ -245,8 +234,7 @@ fn all_pairs(text: &TextFile, sample: &TableSample) -> Result<bool, ReadError> {
         }
     });
     match result {
-        Ok(()) => Ok(true),
         Err(ReadError::Stopped) => Ok(false),
-        Err(error) => Err(error),
+        other => other.map(|()| true),
     }
 }

@@ -129,33 +129,26 @@ impl MapParser<'_> {
         words: &[Cow<'_, str>],
         terminator: u8,
     ) -> Result<(), ReadError> {
-        let first = words.first().map_or("", |word| word);
-        match (terminator, self.blocks.last().copied()) {
+        let cause = match (terminator, self.blocks.last().copied()) {
             (b'{', _) => {
                 self.is_config = true;
                 self.blocks.push(block(words));
-                Ok(())
+                None
             }
             (b'}', _) => {
                 self.blocks.pop();
-                if words.is_empty() {
-                    Ok(())
-                } else {
-                    self.handler.bad(line, "a semicolon is missing".into())
-                }
+                words.first().map(|_| "a semicolon is missing".into())
             }
-            (_, Some(NginxBlock::Map { escaped })) => self.entry(line, words, escaped),
-            (_, None) if !self.is_config && is_bare_entry(words) => self.entry(line, words, false),
-            (_, Some(NginxBlock::OtherMap))
-                if words.iter().skip(1).any(|word| is_path_or_url(word)) =>
-            {
-                self.handler.bad(line, "its map does not look at the path alone".into())
+            (_, Some(NginxBlock::Map { escaped })) => return self.entry(line, words, escaped),
+            (_, None) if !self.is_config && is_bare_entry(words) => {
+                return self.entry(line, words, false);
             }
-            _ if is_redirect(words) => {
-                self.handler.bad(line, format!("only map entries are read, not {first}"))
+            (_, Some(NginxBlock::OtherMap)) if words.iter().skip(1).any(|w| is_path_or_url(w)) => {
+                Some("its map does not look at the path alone".into())
             }
-            _ => Ok(()),
-        }
+            _ => is_redirect(words).then(|| format!("only map entries are read, not {}", words[0])),
+        };
+        cause.map_or(Ok(()), |cause| self.handler.bad(line, cause))
     }
 
     fn entry(&mut self, line: u64, words: &[Cow<'_, str>], escaped: bool) -> Result<(), ReadError> {

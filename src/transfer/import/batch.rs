@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::destination::{Destination, RowResult};
 use crate::client::ClientError::{self, Refused};
 use crate::link::fields::LinkInput;
-use crate::wire::{BatchOptions, BatchResult, BatchResults, ResultLink};
+use crate::wire::{BatchOptions, BatchResult, BatchResults};
 
 /// Enough to share one sync among many links, and few enough to stay in the processor's cache.
 const FULL_ROWS: usize = 4000;
@@ -35,6 +35,12 @@ struct BatchBody<'a> {
     #[serde(flatten)]
     options: BatchOptions,
     links: Vec<&'a RawValue>,
+}
+
+/// All that an import reads of a result's link.
+#[derive(Deserialize)]
+struct AnsweredLink {
+    short_url: String,
 }
 
 impl RowBatch {
@@ -97,19 +103,17 @@ impl RowBatch {
         rows: &[usize],
         to: &Destination,
         dry_run: bool,
-    ) -> Result<BatchResults, ClientError> {
+    ) -> Result<BatchResults<AnsweredLink>, ClientError> {
         let (overwrite, create_domains) = (to.overwrite, to.is_admin);
         let options = BatchOptions { dry_run, overwrite, skip_same: true, create_domains };
         let body = BatchBody { options, links: rows.iter().map(|row| &*self.rows[*row]).collect() };
         let request = to.client.post("/api/v1/batch").header("Prefer", "return=minimal");
-        request.json(&body).without_read_timeout().send()?.json()
+        request.json(&body).without_read_timeout().read_json()
     }
 }
 
-fn answer(
-    BatchResult { status, updated, link, detail }: BatchResult,
-    overwrite: bool,
-) -> RowAnswer {
+fn answer(result: BatchResult<AnsweredLink>, overwrite: bool) -> RowAnswer {
+    let BatchResult { status, updated, link, detail } = result;
     let detail = || detail.unwrap_or_else(|| format!("the server answered {status}"));
     let result = match status {
         201 => RowResult::Created,
@@ -118,9 +122,5 @@ fn answer(
         409 if !overwrite => RowResult::Bad(detail() + " (--overwrite replaces a link)"),
         _ => RowResult::Bad(detail()),
     };
-    let short_url = link.map(|link| match link {
-        ResultLink::Minimal { short_url, .. } => short_url,
-        ResultLink::Whole(link) => link.short_url,
-    });
-    (result, short_url)
+    (result, link.map(|link| link.short_url))
 }

@@ -31,10 +31,10 @@ pub struct Destination {
 
 impl Destination {
     pub fn fetch(client: Client, overwrite: bool) -> Result<Self, ClientError> {
-        let me: Me = client.get("/api/v1/me").send()?.json()?;
-        let domains = match client.get("/api/v1/domains").send() {
+        let me: Me = client.get("/api/v1/me").read_json()?;
+        let domains = match client.get("/api/v1/domains").read_json::<DomainList>() {
             Err(error) if matches!(error.status(), Some(401 | 403)) => Vec::new(),
-            reply => reply?.json::<DomainList>()?.domains,
+            reply => reply?.domains,
         };
         let is_admin = me.role == "admin";
         Ok(Self { client, overwrite, is_admin, default_domain: me.default_domain, domains })

@@ -1,9 +1,10 @@
 //! Finds rows of one file that claim the same code. Its table takes 16 bytes a row, and as much
 //! again for a row that ignores case.
 
-use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+use std::hash::{Hash, Hasher};
 
 use rustc_hash::FxHashMap;
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64_with_seed};
 
 use crate::link::fields::{LinkInput, Patch};
 use crate::link::fold;
@@ -12,64 +13,64 @@ use crate::link::fold;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LinkIdentity(u64);
 
-/// How a row compares with the earlier rows of its file.
-pub enum Occurrence {
-    First,
-    /// An earlier row is the same link.
-    Repeat {
-        first_line: u64,
-    },
-    /// An earlier row has the same code, with other settings.
-    Conflict {
-        first_line: u64,
-    },
+/// An earlier row of the file that has the same identity.
+pub struct EarlierRow {
+    pub line: u64,
+    /// It has the same settings too, so the later row only repeats it.
+    pub is_same: bool,
 }
 
-#[derive(Default)]
 pub struct Duplicates {
     /// Random for each run, so that a collision of two codes does not happen again.
-    hasher: RandomState,
+    seed: u64,
     /// The line that first had each identity, and the hash of that row's code and settings.
     first_rows: FxHashMap<u64, (u32, u32)>,
 }
 
 impl Duplicates {
+    pub fn with_random_seed() -> Self {
+        Self { seed: fastrand::u64(..), first_rows: FxHashMap::default() }
+    }
+
     /// `domain` is the main host name of the link's domain, however the file spells it.
     pub fn identify(&self, domain: &str, link: &LinkInput) -> LinkIdentity {
         LinkIdentity(match &link.alias {
-            Some(code) => self.hasher.hash_one((0_u8, domain, code)),
-            None => self.hasher.hash_one((1_u8, domain, self.hash_content(link))),
+            Some(code) => self.key(0, domain, code.as_bytes()),
+            None => self.key(1, domain, &self.hash_content(link).to_le_bytes()),
         })
     }
 
-    pub fn add(&mut self, line: u64, domain: &str, link: &LinkInput) -> (LinkIdentity, Occurrence) {
-        let (identity, content) = (self.identify(domain, link), self.hash_content(link) as u32);
-        let mut seen = self.insert(identity.0, line, content);
-        if let (Occurrence::First, Patch::Set(true), Some(code)) =
-            (&seen, link.ignore_case, &link.alias)
-        {
-            let folded = self.hasher.hash_one((2_u8, domain, fold(code.as_bytes())));
-            seen = self.insert(folded, line, content);
-        }
-        (identity, seen)
+    /// Remembers the row, unless an earlier one has its code or, ignoring case, its folded code.
+    pub fn add(
+        &mut self,
+        line: u64,
+        id: LinkIdentity,
+        domain: &str,
+        link: &LinkInput,
+    ) -> Option<EarlierRow> {
+        let content = self.hash_content(link) as u32;
+        self.insert(id.0, line, content).or_else(|| {
+            let code = link.alias.as_ref().filter(|_| link.ignore_case == Patch::Set(true))?;
+            self.insert(self.key(2, domain, fold(code.as_bytes()).as_ref()), line, content)
+        })
     }
 
-    fn insert(&mut self, key: u64, line: u64, content: u32) -> Occurrence {
-        match self.first_rows.get(&key) {
-            Some(&(line, first)) if first == content => {
-                Occurrence::Repeat { first_line: line.into() }
-            }
-            Some(&(line, _)) => Occurrence::Conflict { first_line: line.into() },
-            None => {
-                self.first_rows.insert(key, (line.try_into().unwrap_or(u32::MAX), content));
-                Occurrence::First
-            }
+    fn insert(&mut self, key: u64, line: u64, content: u32) -> Option<EarlierRow> {
+        if let Some(&(line, first)) = self.first_rows.get(&key) {
+            return Some(EarlierRow { line: line.into(), is_same: first == content });
         }
+        self.first_rows.insert(key, (line.try_into().unwrap_or(u32::MAX), content));
+        None
+    }
+
+    /// `kind` keeps codes, folded codes and settings apart.
+    fn key(&self, kind: u64, domain: &str, bytes: &[u8]) -> u64 {
+        xxh3_64_with_seed(bytes, xxh3_64_with_seed(domain.as_bytes(), self.seed ^ kind))
     }
 
     fn hash_content(&self, link: &LinkInput) -> u64 {
-        let mut hasher = self.hasher.build_hasher();
-        link.alias.hash(&mut hasher);
+        let mut hasher = Xxh3Default::new();
+        (self.seed, &link.alias).hash(&mut hasher);
         link.hash_settings(&mut hasher);
         hasher.finish()
     }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use super::batch::{RowAnswer, RowBatch};
 use super::destination::RowResult::{self, Bad, Skipped, Unchanged};
 use super::destination::{Destination, target_of};
-use super::duplicates::{Duplicates, LinkIdentity, Occurrence};
+use super::duplicates::{Duplicates, EarlierRow, LinkIdentity};
 use crate::link::fields::LinkInput;
 use crate::transfer::FileItem;
 
@@ -68,7 +68,8 @@ enum RowState {
 
 impl<'a> ImportPlan<'a> {
     pub fn new(destination: &'a Destination) -> Self {
-        let (steps, duplicates, repeated, refused, roots) = Default::default();
+        let (steps, repeated, refused, roots) = Default::default();
+        let duplicates = Duplicates::with_random_seed();
         Self { destination, steps, duplicates, repeated, refused, roots }
     }
 
@@ -105,14 +106,15 @@ impl<'a> ImportPlan<'a> {
     }
 
     fn check_link(&mut self, line: u64, link: &LinkInput) -> (Option<LinkIdentity>, RowState) {
-        let (identity, seen) = self.duplicates.add(line, self.destination.domain_of(link), link);
-        let state = match seen {
-            Occurrence::First => RowState::Sent,
-            Occurrence::Repeat { first_line } => {
+        let domain = self.destination.domain_of(link);
+        let identity = self.duplicates.identify(domain, link);
+        let state = match self.duplicates.add(line, identity, domain, link) {
+            None => RowState::Sent,
+            Some(EarlierRow { line: first_line, is_same: true }) => {
                 self.repeated.insert(identity, None);
                 RowState::Repeat { first_line }
             }
-            Occurrence::Conflict { first_line } => RowState::Decided(Bad(format!(
+            Some(EarlierRow { line: first_line, .. }) => RowState::Decided(Bad(format!(
                 "line {first_line} has this code with another target or other options"
             ))),
         };

@@ -21,15 +21,10 @@ impl JsonLayout {
     pub fn of(head: &str, options: &ReadOptions) -> Self {
         let head = head.trim_start();
         let mut values = serde_json::Deserializer::from_str(head).into_iter::<JsonObject<'_>>();
-        match values.next() {
-            Some(Ok(first)) if first.is_link(options) => {
-                if head[..values.byte_offset()].contains('\n') {
-                    Self::Sequence
-                } else {
-                    Self::Lines
-                }
-            }
-            _ => Self::Document,
+        match values.next().and_then(Result::ok).filter(|first| first.is_link(options)) {
+            Some(_) if head[..values.byte_offset()].contains('\n') => Self::Sequence,
+            Some(_) => Self::Lines,
+            None => Self::Document,
         }
     }
 
