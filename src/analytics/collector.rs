@@ -7,7 +7,7 @@ use crossbeam::channel::{Receiver, RecvTimeoutError, Sender};
 
 use super::batch::{ClickBatch, PackedClick};
 use super::ring::{ClickEvent, Consumer, TEXT_SLOTS};
-use super::sinks::{ClickDetails, Exporter};
+use super::sinks::{ClickRow, Exporter};
 use super::writer::{Barrier, WriterMessage};
 use crate::sys::metrics::{self, Counter};
 use crate::visitor::{Agent, AgentClassifier, AgentKind, Country, Geoip, referrer_host};
@@ -24,7 +24,6 @@ pub enum CollectorCommand {
     Attach(Consumer),
     /// Sends the writer all that the rings hold, and then the barrier.
     Flush(Barrier),
-    Stop,
 }
 
 /// The collector's copy of one worker's recent user agents and referrers, already classified.
@@ -88,9 +87,7 @@ impl Collector {
                     self.send_batches();
                     self.send_to_writer(WriterMessage::Barrier(barrier));
                 }
-                Ok(CollectorCommand::Stop) | Err(RecvTimeoutError::Disconnected) => {
-                    return self.send_batches();
-                }
+                Err(RecvTimeoutError::Disconnected) => return self.send_batches(),
                 Err(RecvTimeoutError::Timeout) => {}
             }
             if sent_at.elapsed() >= BATCH_MAX_AGE {
@@ -133,9 +130,10 @@ impl Collector {
             self.send_batch();
         }
         if let Some(exporter) = &mut self.exporter {
-            let (referrer_url, referrer) = (&referer.url, &referer.host);
-            exporter
-                .add(event, &ClickDetails { agent, country, user_agent, referrer_url, referrer });
+            let (country, referrer_url, referrer) = (country.name(), &referer.url, &referer.host);
+            let known =
+                ClickRow { country, referrer, referrer_url, user_agent, ..Default::default() };
+            exporter.add(event, agent, known);
         }
     }
 

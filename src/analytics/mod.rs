@@ -88,7 +88,3 @@ impl From<rusqlite::Error> for Error {
 fn spawn(name: &str, job: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
     std::thread::Builder::new().name(name.to_owned()).spawn(job).map_err(Error::Thread)
 }
-
-fn join(thread: JoinHandle<()>) {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-}

@@ -11,9 +11,9 @@ use super::changes::SendTotals;
 use super::collector::{Collector, CollectorCommand};
 use super::ring::{NeededFields, Producer, ring};
 use super::rollups::{delete, file, query};
-use super::sinks::{AddressDetail, ClickSink, Exporter, SinkThreads};
+use super::sinks::{self, AddressDetail, ClickSink, Exporter};
 use super::writer::{Barrier, RollupState, RollupWriter};
-use super::{Error, LinkLookup, OtherNodes, Result, Stats, StatsQuery, join, spawn};
+use super::{Error, LinkLookup, OtherNodes, Result, Stats, StatsQuery, spawn};
 use crate::visitor::Geoip;
 
 /// Holds about 190,000 typical events, as the collector may wait a long time for a core.
@@ -46,16 +46,15 @@ impl AnalyticsConfig {
 #[derive(Clone)]
 pub struct Analytics {
     needed: NeededFields,
-    commands: Sender<CollectorCommand>,
     state: Arc<RollupState>,
     /// `None` once stopped.
     threads: Arc<Mutex<Option<PipelineThreads>>>,
 }
 
 struct PipelineThreads {
-    collector: JoinHandle<()>,
-    writer: JoinHandle<()>,
-    sinks: Option<SinkThreads>,
+    /// Dropping this stops the collector, and each later stage stops when its input ends.
+    commands: Sender<CollectorCommand>,
+    handles: Vec<JoinHandle<()>>,
 }
 
 impl Analytics {
@@ -71,8 +70,7 @@ impl Analytics {
         };
         let state = Arc::new(RollupState { data, retention_days, ..RollupState::default() });
         let writer = RollupWriter::open(state.clone(), lookup.clone())?;
-        let (to_spool, sinks) =
-            SinkThreads::start(sinks, &state.data, config.spool_max_bytes)?.unzip();
+        let (to_spool, spooler) = sinks::start(sinks, &state.data, config.spool_max_bytes)?.unzip();
         let exporter = to_spool.map(|to_spool| Exporter::new(addresses, lookup, to_spool));
 
         let (to_writer, messages) = bounded(BATCHES_WAITING_MAX);
@@ -80,14 +78,15 @@ impl Analytics {
         let collector = Collector::new(geoip, to_writer, exporter);
         let writer = spawn("rollups", move || writer.run(&messages))?;
         let collector = spawn("analytics", move || collector.run(&received_commands))?;
-        let threads = Arc::new(Mutex::new(Some(PipelineThreads { collector, writer, sinks })));
-        Ok(Self { needed, commands, state, threads })
+        let handles = [collector, writer].into_iter().chain(spooler).collect();
+        let threads = Arc::new(Mutex::new(Some(PipelineThreads { commands, handles })));
+        Ok(Self { needed, state, threads })
     }
 
     /// Makes a ring for one worker, and returns that worker's end.
     pub fn producer(&self) -> Producer {
         let (producer, consumer) = ring(RING_BYTES, self.needed.clone());
-        self.commands.send(CollectorCommand::Attach(consumer)).ok();
+        self.command(CollectorCommand::Attach(consumer));
         producer
     }
 
@@ -131,18 +130,22 @@ impl Analytics {
 
     /// Writes out every event recorded before the call, and ends the threads.
     pub fn stop(&self) {
-        let Some(threads) = self.threads.lock().take() else { return };
-        self.commands.send(CollectorCommand::Stop).ok();
-        join(threads.collector);
-        join(threads.writer);
-        threads.sinks.into_iter().for_each(SinkThreads::stop);
+        let Some(PipelineThreads { commands, handles }) = self.threads.lock().take() else {
+            return;
+        };
+        drop(commands);
+        for handle in handles {
+            handle.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        }
     }
 
     fn flush(&self, until_idle: bool) {
         let (done, reached) = bounded(0);
-        let flush = CollectorCommand::Flush(Barrier { until_idle, _done: done });
-        // Holding the lock keeps the barrier from being queued behind a stop, and never read.
-        self.threads.lock().as_ref().and_then(|_running| self.commands.send(flush).ok());
+        self.command(CollectorCommand::Flush(Barrier { until_idle, _done: done }));
         reached.recv().ok();
+    }
+
+    fn command(&self, command: CollectorCommand) {
+        self.threads.lock().as_ref().and_then(|threads| threads.commands.send(command).ok());
     }
 }

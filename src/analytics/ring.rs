@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use crossbeam::utils::CachePadded;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::sys::varint;
+use crate::sys::varint::{self, take_array};
 use crate::visitor::preview::USER_AGENT_MAX_BYTES;
 
 /// Slots in each table of recent texts.
@@ -230,15 +230,15 @@ impl Consumer {
 /// Returns the first event and the bytes after it, or `None` if the event is incomplete.
 fn parse(mut bytes: &[u8]) -> Option<(ClickEvent<'_>, &[u8])> {
     let rest = &mut bytes;
-    let link = u64::from_le_bytes(take(rest)?);
-    let time_and_flags = u64::from_le_bytes(take(rest)?);
+    let link = u64::from_le_bytes(take_array(rest)?);
+    let time_and_flags = u64::from_le_bytes(take_array(rest)?);
     let has = |flag: u16| (time_and_flags >> 48) as u16 & flag != 0;
-    let mut agent = CachedText { slot: u16::from_le_bytes(take(rest)?).into(), new: None };
-    let mut referer = CachedText { slot: u16::from_le_bytes(take(rest)?).into(), new: None };
-    let country = take(rest)?;
+    let mut agent = CachedText { slot: u16::from_le_bytes(take_array(rest)?).into(), new: None };
+    let mut referer = CachedText { slot: u16::from_le_bytes(take_array(rest)?).into(), new: None };
+    let country = take_array(rest)?;
     let (mut address, mut domain, mut code) = (None, 0, &[][..]);
     if has(HAS_ADDRESS) {
-        address = Some(Ipv6Addr::from(take::<16>(rest)?).to_canonical());
+        address = Some(Ipv6Addr::from(take_array::<16>(rest)?).to_canonical());
     }
     if has(HAS_AGENT) {
         agent.new = Some(varint::take_bytes(rest)?);
@@ -247,18 +247,12 @@ fn parse(mut bytes: &[u8]) -> Option<(ClickEvent<'_>, &[u8])> {
         referer.new = Some(varint::take_bytes(rest)?);
     }
     if has(HAS_CODE) {
-        domain = u32::from_le_bytes(take(rest)?);
+        domain = u32::from_le_bytes(take_array(rest)?);
         code = varint::take_bytes(rest)?;
     }
     let (time, prefetch) = (time_and_flags & ((1 << 48) - 1), has(PREFETCH));
-    Some((
-        ClickEvent { link, time, prefetch, country, address, agent, referer, domain, code },
-        bytes,
-    ))
-}
-
-fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
-    bytes.split_off(..N)?.try_into().ok()
+    let event = ClickEvent { link, time, prefetch, country, address, agent, referer, domain, code };
+    Some((event, bytes))
 }
 
 #[cfg(test)]

@@ -86,6 +86,7 @@ impl RollupWriter {
             Err(newer @ Error::Newer { .. }) => return Err(newer),
             opened => opened.ok(),
         };
+        let counter = |name, help| metrics::counter(name, help, &[]);
         let mut writer = Self {
             sweep: file::remove_swept_marker(&state.data).then(Sweep::default),
             state,
@@ -95,12 +96,8 @@ impl RollupWriter {
             deleting: Vec::new(),
             current_day: 0,
             failing: false,
-            failures: metrics::counter("rollups_failures_total", "Failed writes of rollups.", &[]),
-            dropped: metrics::counter(
-                "rollups_dropped_total",
-                "Clicks that the rollups lost.",
-                &[],
-            ),
+            failures: counter("rollups_failures_total", "Failed writes of rollups."),
+            dropped: counter("rollups_dropped_total", "Clicks that the rollups lost."),
         };
         // Reports a failure to open now, and sets damaged rollups aside before the first query.
         writer.attempt(|_, _| Ok(false));

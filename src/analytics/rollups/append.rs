@@ -26,7 +26,9 @@ pub fn append(
     let mut changes = ChangedSubjects::new();
     batch.clicks.sort_unstable_by_key(|click| click.key);
     let transaction = database.unchecked_transaction()?;
-    let (mut summer, mut encoded) = (ClickSummer::new(&batch.referrers), Vec::new());
+    let (referrers, mut encoded) = (&batch.referrers, Vec::new());
+    let (counts, by_position) = (DayCounts::new(), vec![0; referrers.len()]);
+    let mut summer = ClickSummer { counts, referrers, by_position, seen: Vec::new() };
     for clicks in batch.clicks.chunk_by(|a, b| a.day() == b.day()) {
         let day = clicks[0].day();
         let mut groups = group_by_link(database, clicks, lookup)?;
@@ -87,16 +89,7 @@ struct ClickSummer<'a> {
     seen: Vec<usize>,
 }
 
-impl<'a> ClickSummer<'a> {
-    fn new(referrers: &'a [Arc<str>]) -> Self {
-        Self {
-            counts: DayCounts::new(),
-            referrers,
-            by_position: vec![0; referrers.len()],
-            seen: Vec::new(),
-        }
-    }
-
+impl ClickSummer<'_> {
     /// Returns the sum of the groups. The caller must drain it before the next call.
     fn sum(&mut self, groups: &[LinkGroup<'_>]) -> &mut DayCounts {
         for click in groups.iter().flat_map(|group| group.clicks) {

@@ -30,10 +30,8 @@ pub fn delete_links(database: &Connection, links: &mut [u64]) -> Result<ChangedS
                 }
                 changes.push((day, Subject::Link(record.link)));
                 for owner in [record.owner, EVERYONE] {
-                    removed
-                        .entry(owner)
-                        .or_insert_with(DayCounts::new)
-                        .add_encoded(record.counts)?;
+                    let counts = removed.entry(owner).or_insert_with(DayCounts::new);
+                    counts.add_encoded(record.counts)?;
                 }
             }
             if kept.len() < page.bytes.len() { page.replace(database, &kept) } else { Ok(()) }

@@ -33,6 +33,9 @@ pub trait OtherNodes: Send + Sync {
     fn totals(&self, keys: &[Vec<u8>], days: Days) -> Result<Vec<NodeTotal>, String>;
 }
 
+/// The other nodes, or `None` outside a cluster.
+pub type Nodes<'a> = Option<&'a dyn OtherNodes>;
+
 fn link_key(link: u64) -> Vec<u8> {
     [&LINK_PREFIX[..], &link.to_be_bytes()].concat()
 }
@@ -117,11 +120,7 @@ pub fn list_subjects(
 }
 
 /// As [`read::owner_days`], for the other nodes.
-pub fn owner_days(
-    nodes: &dyn OtherNodes,
-    owner: Option<&str>,
-    days: &Days,
-) -> Result<Vec<OwnerDay>> {
+pub fn owner_days(nodes: Nodes, owner: Option<&str>, days: &Days) -> Result<Vec<OwnerDay>> {
     fetch(nodes, &[owner_key(owner)], days, |NodeTotal { day, body, .. }| {
         let mut rest = &body[..];
         let counts = varint::take_bytes(&mut rest).ok_or_else(malformed)?.to_vec();
@@ -130,7 +129,7 @@ pub fn owner_days(
 }
 
 /// As [`read::link_days`], for the other nodes.
-pub fn link_days(nodes: &dyn OtherNodes, links: &[u64], days: &Days) -> Result<Vec<LinkDay>> {
+pub fn link_days(nodes: Nodes, links: &[u64], days: &Days) -> Result<Vec<LinkDay>> {
     let keys: Vec<_> = links.iter().copied().map(link_key).collect();
     fetch(nodes, &keys, days, |NodeTotal { day, key, body }| {
         let link = key.strip_prefix(&LINK_PREFIX).and_then(|id| id.try_into().ok());
@@ -139,11 +138,12 @@ pub fn link_days(nodes: &dyn OtherNodes, links: &[u64], days: &Days) -> Result<V
 }
 
 fn fetch<T>(
-    nodes: &dyn OtherNodes,
+    nodes: Nodes,
     keys: &[Vec<u8>],
     days: &Days,
     decode: fn(NodeTotal) -> Result<T>,
 ) -> Result<Vec<T>> {
+    let Some(nodes) = nodes else { return Ok(Vec::new()) };
     let totals = nodes.totals(keys, days.clone()).map_err(Error::OtherNodes)?;
     let present = totals.into_iter().filter(|total| !total.body.is_empty());
     present.map(|total| decode(NodeTotal { body: verified(total.body)?, ..total })).collect()

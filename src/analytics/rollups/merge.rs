@@ -9,6 +9,7 @@ use rusqlite::Connection;
 
 use super::counts::{DayCounts, LINK_REFERRERS_MAX};
 use super::pages::{LinkRecord, RunPage, RunWriter, new_run, remove_run};
+use super::select_all;
 use crate::analytics::Result;
 
 /// How many runs are merged at once. Fewer would rewrite clicks more often; more would slow
@@ -29,29 +30,20 @@ struct Run {
 /// complete.
 pub fn merge_step(database: &Connection, current_day: i64) -> Result<bool> {
     let transaction = database.unchecked_transaction()?;
-    let runs = load_runs(database)?;
+    let sql = "SELECT id, day, level, merging_into, stale FROM run ORDER BY id";
+    let run = |(id, day, level, merging_into, stale)| Run { id, day, level, merging_into, stale };
+    let runs: Vec<_> = select_all(database, sql, [])?.into_iter().map(run).collect();
     let is_output = |run: &Run| runs.iter().any(|input| input.merging_into == Some(run.id));
     if let Some(inputs) = next_inputs(&runs, current_day) {
         begin(database, &inputs)?;
     } else if let Some(output) = runs.iter().rfind(|run| is_output(run)) {
         // The newest first, so that fresh runs do not pile up behind a long merge.
-        let inputs = runs.iter().filter(|run| run.merging_into == Some(output.id));
-        advance(database, &inputs.map(|run| run.id).collect::<Vec<_>>(), output.id)?;
+        advance(database, &runs, output.id)?;
     } else {
         return Ok(false);
     }
     transaction.commit()?;
     Ok(true)
-}
-
-fn load_runs(database: &Connection) -> Result<Vec<Run>> {
-    let sql = "SELECT id, day, level, merging_into, stale FROM run ORDER BY id";
-    let mut select = database.prepare_cached(sql)?;
-    let runs = select.query_map([], |row| {
-        let (id, day, level, merging_into, stale) = row.try_into()?;
-        Ok(Run { id, day, level, merging_into, stale })
-    })?;
-    Ok(runs.collect::<Result<_, _>>()?)
 }
 
 /// Returns a group of runs that are due to be merged, and are not in a merge already.
@@ -79,8 +71,9 @@ fn begin(database: &Connection, inputs: &[&Run]) -> Result<()> {
     Ok(())
 }
 
-fn advance(database: &Connection, inputs: &[i64], output: i64) -> Result<()> {
-    let readers = inputs.iter().map(|&run| RunReader::open(database, run));
+fn advance(database: &Connection, runs: &[Run], output: i64) -> Result<()> {
+    let inputs = runs.iter().filter(|run| run.merging_into == Some(output));
+    let readers = inputs.map(|run| RunReader::open(database, run.id));
     let mut readers = readers.collect::<Result<Vec<_>, _>>()?;
     let mut writer = RunWriter::new(database, output);
     let (mut sum, mut encoded) = (DayCounts::new(), Vec::new());

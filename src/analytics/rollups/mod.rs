@@ -22,7 +22,7 @@ mod top_links;
 mod totals;
 
 use rusqlite::types::FromSql;
-use rusqlite::{Connection, OptionalExtension, Params};
+use rusqlite::{Connection, OptionalExtension, Params, Row};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Error, Result};
@@ -47,6 +47,15 @@ pub type ChangedSubjects = Vec<(i64, Subject)>;
 /// Returns the first column of a query's first row, if it has a row.
 fn select_one<T: FromSql>(database: &Connection, sql: &str, key: impl Params) -> Result<Option<T>> {
     Ok(database.prepare_cached(sql)?.query_row(key, |row| row.get(0)).optional()?)
+}
+
+/// Returns all the rows of a query, as tuples.
+fn select_all<T>(database: &Connection, sql: &str, key: impl Params) -> Result<Vec<T>>
+where
+    T: for<'a> TryFrom<&'a Row<'a>, Error = rusqlite::Error>,
+{
+    let mut select = database.prepare_cached(sql)?;
+    Ok(select.query_map(key, |row| row.try_into())?.collect::<Result<_, _>>()?)
 }
 
 /// Returns the contents followed by a checksum, as SQLite does not notice a changed byte in a blob.

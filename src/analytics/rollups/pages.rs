@@ -3,11 +3,11 @@
 //! A page is records in order of link and owner: those two as varints, then length-prefixed counts.
 //! A link's records never straddle two pages.
 
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::{Connection, params};
 
 use super::counts::clicks_in;
 use super::top_links::TopLinksBuilder;
-use super::{Days, malformed, verified, with_checksum};
+use super::{Days, malformed, select_all, verified, with_checksum};
 use crate::analytics::Result;
 use crate::sys::varint;
 
@@ -49,10 +49,8 @@ impl RunPage {
     pub fn find(database: &Connection, run: i64, link: u64) -> Result<Option<Self>> {
         let sql = "SELECT rowid, last_link, data FROM page WHERE run = ?1 AND last_link >= ?2
                    ORDER BY last_link LIMIT 1";
-        let found: Option<(i64, i64, Vec<u8>)> = database
-            .prepare_cached(sql)?
-            .query_row([run, link as i64], |row| row.try_into())
-            .optional()?;
+        let found: Option<(i64, i64, Vec<u8>)> =
+            select_all(database, sql, [run, link as i64])?.pop();
         let page =
             |(row, last, blob)| Ok(Self { row, last_link: last as u64, bytes: verified(blob)? });
         found.map(page).transpose()
@@ -169,9 +167,6 @@ pub fn remove_run(database: &Connection, run: i64) -> Result<()> {
 
 /// Returns the runs of these days, as (run, day).
 pub fn runs_of_days(database: &Connection, days: &Days) -> Result<Vec<(i64, i64)>> {
-    let mut select =
-        database.prepare_cached("SELECT id, day FROM run WHERE day BETWEEN ?1 AND ?2")?;
-    Ok(select
-        .query_map([days.start(), days.end()], |row| row.try_into())?
-        .collect::<Result<_, _>>()?)
+    let sql = "SELECT id, day FROM run WHERE day BETWEEN ?1 AND ?2";
+    select_all(database, sql, [days.start(), days.end()])
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::counts::{self, DayCounts, read_cells};
-use super::exchange::{self, OtherNodes};
+use super::exchange::{self, Nodes};
 use super::read::{self, LinkDay, OwnerDay};
 use super::{Days, file, top_links};
 use crate::analytics::stats::{LinkClicks, SeriesBuilder, Share, Stats, StatsQuery, StatsScope};
@@ -21,7 +21,7 @@ const TOP_LINKS_COUNTED: usize = 25;
 /// Each day's encoded counts, in the parts that different runs and nodes hold.
 type CountsByDay = BTreeMap<i64, Vec<Vec<u8>>>;
 
-pub fn stats(data: &Path, nodes: Option<&dyn OtherNodes>, query: &StatsQuery) -> Result<Stats> {
+pub fn stats(data: &Path, nodes: Nodes, query: &StatsQuery) -> Result<Stats> {
     let series = SeriesBuilder::new(query)?;
     // Opening is cheap, and with a connection of its own a query waits for no other.
     let database = file::open_existing(data)?;
@@ -30,9 +30,7 @@ pub fn stats(data: &Path, nodes: Option<&dyn OtherNodes>, query: &StatsQuery) ->
     let days = span.days();
     let link_days = |links: &[u64]| -> Result<Vec<LinkDay>> {
         let mut found = read::link_days(&database, links, &days)?;
-        if let Some(nodes) = nodes {
-            found.extend(exchange::link_days(nodes, links, &days)?);
-        }
+        found.extend(exchange::link_days(nodes, links, &days)?);
         Ok(found)
     };
 
@@ -48,9 +46,7 @@ pub fn stats(data: &Path, nodes: Option<&dyn OtherNodes>, query: &StatsQuery) ->
         }
     };
     let mut owner_days = read::owner_days(&database, owner, &days)?;
-    if let Some(nodes) = nodes {
-        owner_days.extend(exchange::owner_days(nodes, owner, &days)?);
-    }
+    owner_days.extend(exchange::owner_days(nodes, owner, &days)?);
     let mut scores = Vec::new();
     for OwnerDay { day, counts, top_links } in owner_days {
         // A day at the edge of the span is weighted by the part of its clicks that lies inside.

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::row::{ClickRow, OpenBatch, SealedBatch};
 use crate::analytics::LinkLookup;
 use crate::analytics::ring::ClickEvent;
-use crate::visitor::{Agent, BROWSERS, Country, DEVICES, SYSTEMS};
+use crate::visitor::{Agent, BROWSERS, DEVICES, SYSTEMS};
 
 /// How much of a visitor's address the sinks get.
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
@@ -36,15 +36,6 @@ impl AddressDetail {
     }
 }
 
-/// What the collector has found out about an event.
-pub struct ClickDetails<'a> {
-    pub agent: Agent,
-    pub country: Country,
-    pub user_agent: &'a str,
-    pub referrer_url: &'a str,
-    pub referrer: &'a str,
-}
-
 pub struct Exporter {
     addresses: AddressDetail,
     lookup: Arc<dyn LinkLookup>,
@@ -65,27 +56,24 @@ impl Exporter {
         Self { addresses, lookup, spool, batch, domains, address }
     }
 
-    pub(in crate::analytics) fn add(&mut self, event: &ClickEvent<'_>, details: &ClickDetails<'_>) {
+    /// Adds an event's row. The country, referrer and user agent are taken from `known`.
+    pub(in crate::analytics) fn add(&mut self, event: &ClickEvent, agent: Agent, known: ClickRow) {
         self.address.clear();
         if let Some(address) = event.address.and_then(|address| self.addresses.apply(address)) {
             write!(self.address, "{address}").expect("a string takes any text");
         }
         let domain = self.domains.entry(event.domain);
         self.batch.push(ClickRow {
-            id: String::new(),
             time: event.time,
             link_id: event.link,
             domain: domain.or_insert_with(|| self.lookup.domain(event.domain).unwrap_or_default()),
             code: &String::from_utf8_lossy(event.code),
-            kind: details.agent.kind.name(),
+            kind: agent.kind.name(),
             address: &self.address,
-            country: details.country.name(),
-            referrer: details.referrer,
-            referrer_url: details.referrer_url,
-            browser: BROWSERS[usize::from(details.agent.browser)],
-            system: SYSTEMS[usize::from(details.agent.system)],
-            device: DEVICES[usize::from(details.agent.device)],
-            user_agent: details.user_agent,
+            browser: BROWSERS[usize::from(agent.browser)],
+            system: SYSTEMS[usize::from(agent.system)],
+            device: DEVICES[usize::from(agent.device)],
+            ..known
         });
         if self.batch.is_full() {
             self.send_batch();

@@ -13,16 +13,16 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded};
+use crossbeam::channel::{Sender, bounded};
 
 pub use clickhouse::ClickHouse;
-pub use exporter::{AddressDetail, ClickDetails, Exporter};
+pub use exporter::{AddressDetail, Exporter};
 #[cfg(feature = "kafka")]
 pub use kafka::Kafka;
 pub use row::{ClickRow, SealedBatch};
 use spool::Spool;
 
-use super::{Result, join, spawn};
+use super::{Result, spawn};
 use crate::sys::metrics;
 
 const BATCHES_WAITING_MAX: usize = 16;
@@ -41,59 +41,42 @@ pub trait ClickSink: Send {
     fn send(&mut self, token: &str, rows: &[ClickRow<'_>]) -> anyhow::Result<()>;
 }
 
-/// The spool's thread and the sinks' threads.
-pub struct SinkThreads {
-    spool: Arc<Spool>,
-    spooler: JoinHandle<()>,
-    /// Nothing is sent on these. Dropping `stop` stops the sinks, and `stopped` closes once they
-    /// have.
-    stop: Sender<()>,
-    stopped: Receiver<()>,
+/// Opens the spool and starts the threads, unless there are no sinks. Returns the queue that takes
+/// batches to the spool, and the spool's thread, which stops the sinks once that queue is dropped.
+pub fn start(
+    sinks: Vec<Box<dyn ClickSink>>,
+    data: &Path,
+    spool_max_bytes: u64,
+) -> Result<Option<(Sender<SealedBatch>, JoinHandle<()>)>> {
+    // These are served without sinks too, for the alerts that watch them.
+    let dropped = metrics::counter("spool_dropped_total", "Events that the spool lost.", &[]);
+    let size = metrics::gauge("spool_bytes", "The size of the events waiting for sinks.", &[]);
+    if sinks.is_empty() {
+        return Ok(None);
+    }
+    let names: Vec<_> = sinks.iter().map(|sink| sink.name()).collect();
+    let folder = data.join("analytics/spool");
+    let spool = Arc::new(Spool::open(folder, spool_max_bytes, &names, dropped, size)?);
+
+    // Nothing is sent on this channel. It closes once every sink has stopped.
+    let (running, stopped) = bounded::<()>(0);
+    for sink in sinks {
+        let (spool, running) = (spool.clone(), running.clone());
+        spawn(sink.name(), move || {
+            run_sink(sink, &spool);
+            drop(running);
+        })?;
+    }
+    let (to_spool, batches) = bounded(BATCHES_WAITING_MAX);
+    let spooler = spawn("spool", move || {
+        batches.iter().for_each(|batch| spool.add(&batch));
+        spool.close();
+        stopped.recv_timeout(STOP_GRACE).ok();
+    })?;
+    Ok(Some((to_spool, spooler)))
 }
 
-impl SinkThreads {
-    /// Opens the spool and starts the threads, unless there are no sinks. Also returns the queue
-    /// that takes batches to the spool.
-    pub fn start(
-        sinks: Vec<Box<dyn ClickSink>>,
-        data: &Path,
-        spool_max_bytes: u64,
-    ) -> Result<Option<(Sender<SealedBatch>, Self)>> {
-        // These are served without sinks too, for the alerts that watch them.
-        let dropped = metrics::counter("spool_dropped_total", "Events that the spool lost.", &[]);
-        let size = metrics::gauge("spool_bytes", "The size of the events waiting for sinks.", &[]);
-        if sinks.is_empty() {
-            return Ok(None);
-        }
-        let names: Vec<_> = sinks.iter().map(|sink| sink.name()).collect();
-        let folder = data.join("analytics/spool");
-        let spool = Arc::new(Spool::open(folder, spool_max_bytes, &names, dropped, size)?);
-
-        let (stop, stopping) = bounded(0);
-        let (running, stopped) = bounded::<()>(0);
-        for sink in sinks {
-            let (spool, stopping, running) = (spool.clone(), stopping.clone(), running.clone());
-            spawn(sink.name(), move || {
-                run_sink(sink, &spool, &stopping);
-                drop(running);
-            })?;
-        }
-        let (to_spool, batches) = bounded::<SealedBatch>(BATCHES_WAITING_MAX);
-        let filled = spool.clone();
-        let spooler = spawn("spool", move || batches.iter().for_each(|batch| filled.add(&batch)))?;
-        Ok(Some((to_spool, Self { spool, spooler, stop, stopped })))
-    }
-
-    /// Stops the threads. Drop the exporter first, as the spool's thread runs until then.
-    pub fn stop(self) {
-        join(self.spooler);
-        self.spool.close();
-        drop(self.stop);
-        self.stopped.recv_timeout(STOP_GRACE).ok();
-    }
-}
-
-fn run_sink(mut sink: Box<dyn ClickSink>, spool: &Spool, stopping: &Receiver<()>) {
+fn run_sink(mut sink: Box<dyn ClickSink>, spool: &Spool) {
     let name = sink.name();
     let labels = [("sink", name)];
     let delivered = metrics::counter("sink_events_total", "Events that a sink took.", &labels);
@@ -115,7 +98,7 @@ fn run_sink(mut sink: Box<dyn ClickSink>, spool: &Spool, stopping: &Receiver<()>
                 }
                 let wait = pause.map_or(RETRY_FIRST, |last| RETRY_MAX.min(last * 2));
                 pause = Some(wait);
-                if stopping.recv_timeout(wait) == Err(RecvTimeoutError::Disconnected) {
+                if spool.closes_within(wait) {
                     return;
                 }
             }

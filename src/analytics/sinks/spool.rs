@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
@@ -153,6 +154,12 @@ impl Spool {
         self.changed.notify_all();
     }
 
+    /// Waits until the spool is closed, and returns false if `timeout` passes first.
+    pub fn closes_within(&self, timeout: Duration) -> bool {
+        let mut state = self.state.lock();
+        !self.changed.wait_while_for(&mut state, |state| !state.closed, timeout).timed_out()
+    }
+
     fn remove_delivered(&self, state: &mut SpoolState) {
         let needed = state.cursors.values().copied().min().unwrap_or(0);
         while let Some((&number, _)) = state.batches.range(..needed).next() {
@@ -204,10 +211,8 @@ impl SpoolState {
             if let Some((found, _)) = read_header(&header).filter(|read| read.0 > FORMAT_VERSION) {
                 return Err(Error::Newer { path: path.to_owned(), found, known: FORMAT_VERSION });
             }
-            self.insert(
-                number,
-                BatchSize::new(path.metadata().map_or(0, |file| file.len()), &header),
-            );
+            let file_bytes = path.metadata().map_or(0, |file| file.len());
+            self.insert(number, BatchSize::new(file_bytes, &header));
         }
         Ok(())
     }
