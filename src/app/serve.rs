@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::Args;
+use crossbeam::channel::Receiver;
 
 use super::addresses::ListenAddresses;
 use super::components::{self, Components, StoreSource};
@@ -12,8 +13,8 @@ use super::server_info::{ADMIN_KEY_FILE, ServerInfo};
 use super::settings::Settings;
 use super::{UsageError, banner, https, logging, machine, setting_sources};
 use crate::access::Blocklist;
-use crate::server::listeners::{Inherited, Kind, Listeners};
-use crate::server::signals::{Signal, Signals};
+use crate::server::listeners::{self, Inherited, Kind};
+use crate::server::signals::{self, Signal};
 use crate::server::{Workers, systemd};
 use crate::store::disk::Folder;
 
@@ -23,7 +24,7 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 pub fn run(settings: Settings) -> anyhow::Result<()> {
     logging::start(&settings.logs);
     let inherited = Inherited::take()?;
-    let signals = Signals::catch().context("cannot catch signals")?;
+    let signals = signals::catch().context("cannot catch signals")?;
     warn_of_unknown_variables();
     machine::raise_descriptor_limit();
 
@@ -45,22 +46,22 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     let store_source = match &cluster {
         None => StoreSource::Folder(folder, options),
         Some(cluster) => {
-            let wait_for_stop = |timeout| matches!(signals.wait(timeout), Some(Signal::Stop));
+            let wait_for_stop = |timeout| signals.recv_timeout(timeout) == Ok(Signal::Stop);
             let joined = crate::cluster::join(cluster, folder, options, &wait_for_stop)?;
             let Some((store, cluster)) = joined else { return Ok(()) };
             StoreSource::Cluster(store, cluster)
         }
     };
     let cores = machine::worker_cores(settings.workers);
-    let listeners = Listeners::open(&wanted.0, inherited, cores.len())?;
-    let bound = ListenAddresses(listeners.addresses());
+    let listeners = listeners::open(&wanted.0, inherited, cores.len(), tls.as_ref())?;
+    let bound = ListenAddresses(listeners.addresses);
     let base_url = bound.base_url(settings.base_url.as_ref())?;
     let info = bound.describe(&base_url);
 
     let mut components =
         Components::start(&settings, store_source, base_url, &bound, certificates)?;
     components.shortener.blocklist.replace(blocklist.unwrap_or_default());
-    let plans = components.plan_workers(cores, listeners.into_per_worker(tls.as_ref()))?;
+    let plans = components.plan_workers(cores, listeners.by_worker)?;
     let (count, links) = (plans.len(), components.shortener.store.status().links);
     // The sockets queue connections already, so whoever reads these two can connect at once.
     if let Err(error) = info.write_to(&settings.data) {
@@ -84,12 +85,12 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
 }
 
 /// Notifies systemd's watchdog and handles reload signals, until a signal says to stop.
-fn supervise(signals: &Signals, workers: &Workers, components: &Components, status: &str) {
+fn supervise(signals: &Receiver<Signal>, workers: &Workers, components: &Components, status: &str) {
     systemd::ready(status);
     let watchdog = systemd::watchdog_period();
     let mut watch = workers.watch();
     loop {
-        match signals.wait(watchdog.unwrap_or(Duration::MAX)) {
+        match signals.recv_timeout(watchdog.unwrap_or(Duration::MAX)).ok() {
             Some(Signal::Stop) => return,
             Some(Signal::Reload) => {
                 systemd::reloading();

@@ -121,16 +121,12 @@ fn chunks(
     })
 }
 
-fn whole_file(totals: &Mutex<ClickTotals>) -> impl Iterator<Item = Vec<u8>> {
+/// Returns the bytes of a whole clicks file, a chunk at a time.
+pub fn whole_file(totals: &Mutex<ClickTotals>) -> impl Iterator<Item = Vec<u8>> {
     let pages = totals.lock().pages();
     let all =
         |page, out: &mut Encoder| totals.lock().visit_page(page, |id, total| out.push(id, total));
     std::iter::once(format::header()).chain(chunks(pages.into_iter(), all))
-}
-
-/// Returns the bytes of a whole clicks file.
-pub fn encode_all(totals: &Mutex<ClickTotals>) -> Vec<u8> {
-    whole_file(totals).collect::<Vec<_>>().concat()
 }
 
 /// Visits the totals in a folder's clicks file, if it has one.

@@ -133,7 +133,7 @@ impl Clicks {
     /// Returns the bytes of a clicks file with the current totals, for a backup.
     pub fn to_file(&self) -> Vec<u8> {
         self.state.collect();
-        file::encode_all(&self.state.totals)
+        file::whole_file(&self.state.totals).collect::<Vec<_>>().concat()
     }
 
     /// Flushes all that was counted, and ends the threads.
@@ -148,9 +148,8 @@ impl ClickState {
     fn collect(&self) {
         self.rings.lock().retain_mut(|ring| {
             let abandoned = ring.is_abandoned();
-            if let Some(chunk) =
-                ring.read_chunk(ring.slots()).ok().filter(|chunk| !chunk.is_empty())
-            {
+            let waiting = ring.read_chunk(ring.slots()).ok();
+            if let Some(chunk) = waiting.filter(|chunk| !chunk.is_empty()) {
                 let mut totals = self.totals.lock();
                 let (first, second) = chunk.as_slices();
                 totals.add_each(first);

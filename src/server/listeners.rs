@@ -155,52 +155,43 @@ impl SocketGroup {
 
 /// Every socket that the server listens on.
 pub struct Listeners {
-    groups: Vec<SocketGroup>,
-    workers: usize,
+    /// With the real port where 0 was asked for.
+    pub addresses: Vec<(Kind, SocketAddr)>,
+    /// Each worker's sockets. After a restart with fewer workers, some get extra ones.
+    pub by_worker: Vec<Vec<Listener>>,
 }
 
-impl Listeners {
-    /// Listens on each `wanted` address, with inherited sockets where there are any.
-    pub fn open(
-        wanted: &[(Kind, SocketAddr)],
-        mut inherited: Vec<Inherited>,
-        workers: usize,
-    ) -> Result<Self, Error> {
-        let claim =
-            |&(kind, address): &(Kind, _)| SocketGroup::claim(kind, address, &mut inherited);
-        let mut groups: Vec<_> = wanted.iter().map(claim).collect();
-        // Close these first, because one may overlap an address that replaces it.
-        for unwanted in inherited {
-            tracing::info!(address = %unwanted.address, "closing a socket that is no longer wanted");
-            systemd::remove_socket(&unwanted.name);
-        }
-        for group in &mut groups {
-            let grown = group.grow_to(workers);
-            grown.map_err(|cause| Error::Bind { address: group.address, cause })?;
-        }
-        groups.iter().for_each(SocketGroup::store_new_sockets);
-        Ok(Self { groups, workers })
+/// Listens on each `wanted` address, with inherited sockets where there are any.
+pub fn open(
+    wanted: &[(Kind, SocketAddr)],
+    mut inherited: Vec<Inherited>,
+    workers: usize,
+    tls: Option<&Arc<rustls::ServerConfig>>,
+) -> Result<Listeners, Error> {
+    let claim = |&(kind, address): &(Kind, _)| SocketGroup::claim(kind, address, &mut inherited);
+    let mut groups: Vec<_> = wanted.iter().map(claim).collect();
+    // Close these first, because one may overlap an address that replaces it.
+    for unwanted in inherited {
+        tracing::info!(address = %unwanted.address, "closing a socket that is no longer wanted");
+        systemd::remove_socket(&unwanted.name);
     }
-
-    /// The addresses, with the real port where 0 was asked for.
-    pub fn addresses(&self) -> Vec<(Kind, SocketAddr)> {
-        self.groups.iter().map(|group| (group.kind, group.address)).collect()
+    for group in &mut groups {
+        let grown = group.grow_to(workers);
+        grown.map_err(|cause| Error::Bind { address: group.address, cause })?;
     }
-
-    /// Returns each worker's sockets. After a restart with fewer workers, some get extra ones.
-    pub fn into_per_worker(self, tls: Option<&Arc<rustls::ServerConfig>>) -> Vec<Vec<Listener>> {
-        let mut by_worker: Vec<Vec<Listener>> = (0..self.workers).map(|_| Vec::new()).collect();
-        for SocketGroup { kind, sockets, .. } in self.groups {
-            for (index, socket) in sockets.into_iter().enumerate() {
-                by_worker[index % self.workers].push(Listener {
-                    socket: TcpListener::from(socket),
-                    tls: tls.filter(|_| kind == Kind::Tls).cloned(),
-                    admin: kind == Kind::Admin,
-                });
-            }
+    groups.iter().for_each(SocketGroup::store_new_sockets);
+    let addresses = groups.iter().map(|group| (group.kind, group.address)).collect();
+    let mut by_worker: Vec<Vec<Listener>> = (0..workers).map(|_| Vec::new()).collect();
+    for SocketGroup { kind, sockets, .. } in groups {
+        for (index, socket) in sockets.into_iter().enumerate() {
+            by_worker[index % workers].push(Listener {
+                socket: TcpListener::from(socket),
+                tls: tls.filter(|_| kind == Kind::Tls).cloned(),
+                admin: kind == Kind::Admin,
+            });
         }
-        by_worker
     }
+    Ok(Listeners { addresses, by_worker })
 }
 
 /// Checks that the address is free, and resolves port 0. It binds without `SO_REUSEPORT`, with

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 use std::net::{IpAddr, Ipv6Addr};
 
+use crate::sys::varint::{self, take_array};
+
 /// Longer fields are cut here.
 const FIELD_MAX_BYTES: usize = 1024;
 const FIELDS: usize = 5;
@@ -34,24 +36,18 @@ impl<'a> LogEntry<'a> {
         bytes.extend(client.octets());
         bytes.extend(self.status.to_le_bytes());
         for field in self.fields {
-            let field = &field[..field.len().min(FIELD_MAX_BYTES)];
-            bytes.extend((field.len() as u16).to_le_bytes());
-            bytes.extend(field);
+            varint::put_bytes(bytes, &field[..field.len().min(FIELD_MAX_BYTES)]);
         }
     }
 
     /// Takes an entry off the front of `bytes`.
     pub fn decode(bytes: &mut &'a [u8]) -> Option<Self> {
-        fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
-            bytes.split_off(..N)?.try_into().ok()
-        }
-        let unix_millis = u64::from_le_bytes(take(bytes)?);
-        let client = Ipv6Addr::from(take::<16>(bytes)?).to_canonical();
-        let status = u16::from_le_bytes(take(bytes)?);
+        let unix_millis = u64::from_le_bytes(take_array(bytes)?);
+        let client = Ipv6Addr::from(take_array::<16>(bytes)?).to_canonical();
+        let status = u16::from_le_bytes(take_array(bytes)?);
         let mut fields: [&[u8]; FIELDS] = Default::default();
         for field in &mut fields {
-            let length = usize::from(u16::from_le_bytes(take(bytes)?));
-            *field = bytes.split_off(..length)?;
+            *field = varint::take_bytes(bytes)?;
         }
         Some(Self { unix_millis, client, status, fields })
     }

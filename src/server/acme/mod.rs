@@ -14,7 +14,7 @@ use crossbeam::channel::{Receiver, Sender, bounded};
 use self::order::Authority;
 use super::certificates::{Certificate, Certificates};
 use crate::sys::clock::unix_now;
-use crate::sys::metrics::{self, Gauge};
+use crate::sys::metrics;
 
 /// How soon a new domain is noticed.
 const HOSTS_CHECK_PERIOD: Duration = Duration::from_secs(1);
@@ -57,9 +57,8 @@ impl Acme {
         if schedule.hosts.is_empty() {
             tracing::warn!("no domain needs an automatic certificate yet: is --base-url set?");
         }
-        let failing = metrics::gauge("acme_failing_hosts", "Hosts whose last order failed.", &[]);
         let thread = std::thread::Builder::new().name("acme".into());
-        thread.spawn(move || schedule.run(&inbox, &failing, known_hosts))?;
+        thread.spawn(move || schedule.run(&inbox, known_hosts))?;
         Ok(acme)
     }
 
@@ -89,12 +88,8 @@ struct Schedule {
 }
 
 impl Schedule {
-    fn run(
-        &mut self,
-        inbox: &Receiver<ScheduleEvent>,
-        failing: &Gauge,
-        known_hosts: impl Fn() -> Vec<String>,
-    ) {
+    fn run(&mut self, inbox: &Receiver<ScheduleEvent>, known_hosts: impl Fn() -> Vec<String>) {
+        let failing = metrics::gauge("acme_failing_hosts", "Hosts whose last order failed.", &[]);
         loop {
             self.order_what_is_due();
             match inbox.recv_timeout(HOSTS_CHECK_PERIOD) {
@@ -134,11 +129,8 @@ impl Schedule {
     fn order_what_is_due(&mut self) {
         let room = ORDERS_MAX - self.hosts.values().filter(|host| host.ordering).count();
         let now = unix_now();
-        let mut due: Vec<_> = self
-            .hosts
-            .iter_mut()
-            .filter(|(_, host)| !host.ordering && host.due_at <= now)
-            .collect();
+        let is_due = |host: &HostState| !host.ordering && host.due_at <= now;
+        let mut due: Vec<_> = self.hosts.iter_mut().filter(|(_, host)| is_due(host)).collect();
         due.sort_by_key(|(_, host)| host.failures);
         for (name, host) in due.into_iter().take(room) {
             let (acme, ordered) = (self.acme.clone(), name.clone());
@@ -159,10 +151,8 @@ impl Schedule {
             Ok(certificate) => {
                 // Wait at least an hour, so that a wrong clock cannot cause a loop of orders.
                 let due_at = renewal_time(certificate.not_before, certificate.not_after);
-                *host = HostState {
-                    due_at: due_at.max(unix_now() + RETRY_SECS[4]),
-                    ..HostState::default()
-                };
+                let due_at = due_at.max(unix_now() + RETRY_SECS[4]);
+                *host = HostState { due_at, failures: 0, ordering: false };
                 self.certificates.install(name, certificate);
                 tracing::info!(host = name, "certificate issued");
             }

@@ -37,19 +37,6 @@ impl Transport {
             .timeout_global(Some(REQUEST_TIMEOUT));
         Ok(Self(config.build().into()))
     }
-
-    fn exchange(
-        &self,
-        head: http::request::Parts,
-        body: &[u8],
-    ) -> Result<BytesResponse, ureq::Error> {
-        let response = match head.method {
-            http::Method::POST => self.0.run(http::Request::from_parts(head, body)),
-            _ => self.0.run(http::Request::from_parts(head, ())),
-        };
-        let (parts, mut body) = response?.into_parts();
-        Ok(BytesResponse { parts, body: Box::new(Bytes::from(body.read_to_vec()?)) })
-    }
 }
 
 impl HttpClient for Transport {
@@ -57,13 +44,20 @@ impl HttpClient for Transport {
         &self,
         request: http::Request<BodyWrapper<Bytes>>,
     ) -> Pin<Box<dyn Future<Output = Result<BytesResponse, Error>> + Send>> {
-        let transport = self.clone();
+        let agent = self.0.clone();
+        let failed = |error: ureq::Error| Error::Other(error.into());
         Box::pin(async move {
             let (head, body) = request.into_parts();
             // The crate reads out its own body type only as part of a response.
             let mut body = BytesResponse::from(http::Response::new(body)).body;
             let body = body.into_bytes().await.map_err(Error::Other)?;
-            transport.exchange(head, &body).map_err(|error| Error::Other(error.into()))
+            let response = match head.method {
+                http::Method::POST => agent.run(http::Request::from_parts(head, &body[..])),
+                _ => agent.run(http::Request::from_parts(head, ())),
+            };
+            let (parts, mut body) = response.map_err(failed)?.into_parts();
+            let body = Bytes::from(body.read_to_vec().map_err(failed)?);
+            Ok(BytesResponse { parts, body: Box::new(body) })
         })
     }
 }
