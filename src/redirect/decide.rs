@@ -20,7 +20,8 @@ pub enum Decision<'a> {
     NoLink(DomainId),
 }
 
-#[inline]
+/// It is always inlined, so that a plain redirect's outcome never goes through memory.
+#[inline(always)]
 pub fn decide<'a>(
     resolver: &mut Resolver,
     view: &'a View,
@@ -34,7 +35,7 @@ pub fn decide<'a>(
         return Decision::NoLink(domain);
     };
     if blocklist.blocks(link.target()) {
-        return Decision::Final(VisitOutcome::miss(view.catalog(), domain, request));
+        return Decision::Final(VisitOutcome::Miss(not_found_url(view.catalog(), domain, request)));
     }
     let redirect = Redirect {
         link,
@@ -48,7 +49,7 @@ pub fn decide<'a>(
         return Decision::Final(VisitOutcome::Redirect(redirect));
     }
     if !link.is_live(now) {
-        return Decision::Final(VisitOutcome::miss(view.catalog(), domain, request));
+        return Decision::Final(VisitOutcome::Miss(not_found_url(view.catalog(), domain, request)));
     }
     let forward = Forward::new(link.flags(), rest, request.query);
     apply_settings(Redirect { forward, ..redirect }, request, path, now)
@@ -98,19 +99,18 @@ fn max_age_secs(link: LinkRef<'_>, now: UnixSecs) -> u64 {
     link.limits().secs_left(now + 1).min(PERMANENT_CACHE_MAX_SECS)
 }
 
-impl<'a> VisitOutcome<'a> {
-    /// Returns the outcome for a request that finds no live link on a domain.
-    #[inline(never)]
-    pub fn miss(catalog: &'a Catalog, domain: DomainId, request: &Request<'_>) -> Self {
-        Self::Miss(catalog.domain(domain).and_then(|domain| {
-            let url = domain.settings.not_found_url.as_ref()?.as_str();
-            // The URL may itself be a link of this domain that has ended, and must not lead to itself.
-            let is_own =
-                |host: &str| domain.hosts().any(|own| own.as_str().eq_ignore_ascii_case(host));
-            let path = url.split(['?', '#']).next().and_then(|url| url.splitn(4, '/').nth(3));
-            let loops =
-                host_of(url.as_bytes()).is_some_and(is_own) && path == request.path.get(1..);
-            (!loops).then_some(url.as_bytes())
-        }))
-    }
+/// Returns where a request goes that finds no live link on a domain, if not to the 404 page.
+#[inline(never)]
+pub fn not_found_url<'a>(
+    catalog: &'a Catalog,
+    domain: DomainId,
+    request: &Request<'_>,
+) -> Option<&'a [u8]> {
+    let domain = catalog.domain(domain)?;
+    let url = domain.settings.not_found_url.as_ref()?.as_str();
+    // The URL may itself be a link of this domain that has ended, and must not lead to itself.
+    let is_own = |host: &str| domain.hosts().any(|own| own.as_str().eq_ignore_ascii_case(host));
+    let path = url.split(['?', '#']).next().and_then(|url| url.splitn(4, '/').nth(3));
+    let loops = host_of(url.as_bytes()).is_some_and(is_own) && path == request.path.get(1..);
+    (!loops).then_some(url.as_bytes())
 }

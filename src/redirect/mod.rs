@@ -9,7 +9,7 @@ mod outcome;
 mod path;
 mod resolve;
 
-pub use decide::{Decision, decide};
+pub use decide::{Decision, decide, not_found_url};
 pub use loops::{LoopCheck, LoopError, RemoteLinks};
 pub use outcome::{Redirect, VisitOutcome};
 pub use path::{LinkPath, PathKind};

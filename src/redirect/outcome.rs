@@ -10,6 +10,9 @@ pub enum VisitOutcome<'a> {
     Redirect(Redirect<'a>),
     /// There is no live link. The visitor gets the domain's `not_found_url`, or else a 404.
     Miss(Option<&'a [u8]>),
+    /// Another visitor took the link's last visit first. It is answered as a miss, but is no guess
+    /// at a code, and so does not count against the miss rate.
+    UsedUp(Option<&'a [u8]>),
     /// A page without the target, for a preview of a link that counts its visits.
     Withheld,
     AskPassword,

@@ -13,7 +13,8 @@ use crate::wire::BatchOptions;
 const REPLAYED_TARGETS_MAX_BYTES: usize = 3 * BATCH_MAX_BYTES;
 
 pub struct BatchOutcome {
-    /// For each row, in order: what it did to which link. It did nothing if the link was there.
+    /// For each row, in order: what it did, and to which link. A row that reused or equalled a stored
+    /// link has no action.
     pub rows: Vec<Result<(Option<Action>, RowLink), Error>>,
     /// The request was a retry, and this is its first result again.
     pub replayed: bool,

@@ -89,8 +89,10 @@ impl Shortener {
         if holder.is_some_and(|id| view.catalog().host_name(id) != host.as_str()) {
             return Err(Refusal::HostTaken(host).into());
         }
-        let _loop_lock = self.refuse_domain_loop(&host, &settings)?;
-        match self.commit_one(caller, Change::PutDomain { host, settings, version })? {
+        let loop_lock = self.refuse_domain_loop(&host, &settings)?;
+        let outcome = self.commit_one(caller, Change::PutDomain { host, settings, version })?;
+        drop(loop_lock);
+        match outcome {
             Outcome::Domain { domain, created } => {
                 let action = if created { Action::Create } else { Action::Edit };
                 self.emit(caller, action, Subject::Domain(&domain.host));

@@ -37,16 +37,18 @@ impl Shortener {
         for _ in 0..ATTEMPTS_MAX {
             let link = self.edited(caller, current, input.clone())?;
             let may_loop = reroutes && self.points_here(&link.spec.target);
-            if may_loop {
+            if may_loop && !Lane::Loop.is_current() {
+                // The link may change, or be clicked, during this wait, so it is read again after.
                 self.enter(Lane::Loop, caller).await?;
-            }
-            let check = || self.refuse_link_loop(link.domain, Some(&link.code), &link.spec);
-            let _loop_lock = may_loop.then(check).transpose()?;
-            if let Some(Outcome::Replaced(link)) =
-                self.attempt(caller, Change::Replace(link.into()))?
-            {
-                self.emit(caller, Action::Edit, Subject::Link(&link));
-                return Ok(*link);
+            } else {
+                let check = || self.refuse_link_loop(link.domain, Some(&link.code), &link.spec);
+                let loop_lock = may_loop.then(check).transpose()?;
+                let outcome = self.attempt(caller, Change::Replace(link.into()))?;
+                drop(loop_lock);
+                if let Some(Outcome::Replaced(link)) = outcome {
+                    self.emit(caller, Action::Edit, Subject::Link(&link));
+                    return Ok(*link);
+                }
             }
             current = self.changeable(caller, name, &precondition)?;
         }

@@ -55,11 +55,8 @@ impl Error {
     /// If the field `ours` is at fault, calls it by the name that an API has for it.
     #[must_use]
     pub fn renamed(mut self, ours: &str, theirs: &str) -> Self {
-        if self.field.as_deref() == Some(ours) {
-            if let Some(cause) = self.detail.strip_prefix(&format!("{ours}: ")) {
-                self.detail = format!("{theirs}: {cause}");
-            }
-            self.field = Some(theirs.into());
+        if let Some(cause) = self.detail.strip_prefix(&format!("{ours}: ")) {
+            (self.detail, self.field) = (format!("{theirs}: {cause}"), Some(theirs.into()));
         }
         self
     }

@@ -51,13 +51,14 @@ impl Shortener {
 
     /// Returns a function that writes the matching links, oldest first, and blocks while it does.
     /// They are as of this call, except on a shard, which reads the database page by page.
-    pub fn export(
+    pub async fn export(
         self: &Arc<Self>,
         caller: &Caller,
         query: LinkQuery<'_>,
         format: ExportFormat,
     ) -> Result<impl FnOnce(&mut dyn io::Write) -> io::Result<()> + Send + use<>, Error> {
         caller.require(Allow::Readers)?;
+        self.enter(Lane::Long, caller).await?;
         let (this, snapshot) = (Arc::clone(self), self.store.snapshot());
         let filter = Filter::new(&caller.principal, snapshot.catalog(), query)?;
         let is_admin = caller.principal.is_admin();

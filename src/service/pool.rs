@@ -19,7 +19,7 @@ const QUEUE_MAX_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lane {
-    /// Takes microseconds, and never waits for the disk.
+    /// Quick work that waits for no commit: reads, and the start and end of a create.
     Read,
     /// Waits for a commit.
     Change,
@@ -38,6 +38,11 @@ pub enum Lane {
 impl Lane {
     const ALL: [Self; 7] =
         [Self::Read, Self::Change, Self::Loop, Self::Slow, Self::Long, Self::Password, Self::Guess];
+
+    /// Whether the calling thread belongs to this lane.
+    pub fn is_current(self) -> bool {
+        CURRENT_LANE.get() == Some(self)
+    }
 
     fn threads(self, cores: usize) -> usize {
         match self {
@@ -131,7 +136,7 @@ impl Pool {
 
     /// Moves the calling task, which holds `bytes` while it waits, to a thread of `lane`.
     pub async fn enter(self: &Arc<Self>, lane: Lane, bytes: usize) -> Result<(), LaneFull> {
-        if CURRENT_LANE.get() == Some(lane) {
+        if lane.is_current() {
             return Ok(());
         }
         let pool = Arc::clone(self);
@@ -167,7 +172,7 @@ impl Pool {
 
     /// Queues the rest of a call whose change is committed, even if the quick lane is full. The
     /// writer's queue bounds how many of these there can be.
-    pub fn finish(&self, job: impl FnOnce() + Send + 'static) {
+    pub fn resume_after_commit(&self, job: impl FnOnce() + Send + 'static) {
         let queue = &self.queues[Lane::Read as usize];
         let mut backlog = queue.backlog.lock();
         if backlog.closed {

@@ -121,7 +121,9 @@ impl Shortener {
         let (store, pool) = (self.store.clone(), Arc::clone(&self.pool));
         let submit = move |task: task::Suspended<_>| {
             // The task goes on in the pool, as the writer must not wait for a log line.
-            store.submit(transaction, move |result| pool.finish(|| task.resume(result)));
+            store.submit(transaction, move |result| {
+                pool.resume_after_commit(|| task.resume(result))
+            });
         };
         Ok(task::suspend(submit).await?)
     }

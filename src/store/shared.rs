@@ -211,10 +211,6 @@ impl Shared {
         self.index().secrets.expect("an open store has its secrets").hashes
     }
 
-    pub fn links_in(&self, domain: DomainId) -> u64 {
-        self.index().links_by_domain.get(&domain).copied().unwrap_or(0)
-    }
-
     /// Calls `watcher` for each link deleted from now on. It runs on the writer's thread, so it
     /// must be quick and must not call the store.
     pub fn on_delete(&self, watcher: impl Fn(LinkId) + Send + Sync + 'static) {

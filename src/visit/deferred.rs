@@ -12,7 +12,9 @@ use super::respond::respond;
 use crate::cluster::{Cluster, ForwardResult, ForwardedFor, slot_of_path};
 use crate::http::{Handled, Reply, Request, Responder};
 use crate::link::{Code, DomainId};
-use crate::redirect::{Decision, LinkPath, Redirect, Resolver, VisitOutcome, decide};
+use crate::redirect::{
+    Decision, LinkPath, Redirect, Resolver, VisitOutcome, decide, not_found_url,
+};
 use crate::store::{Catalog, Change, Committed, LinkRef, Outcome, Reader, Transaction};
 use crate::sys::task::{self, Suspended};
 
@@ -44,12 +46,12 @@ pub(super) fn start(
         let body = mem::take(&mut owned.body);
         let request = &owned.as_request();
         let path = LinkPath { path: &request.path[path_start..], is_under_urls };
-        finish(&context, reader, &Visit { request, peer: &peer, path, now }, body, responder).await;
+        run(&context, reader, &Visit { request, peer: &peer, path, now }, body, responder).await;
     });
     handled
 }
 
-async fn finish(
+async fn run(
     context: &VisitContext,
     mut reader: Reader,
     visit: &Visit<'_>,
@@ -87,13 +89,16 @@ async fn finish(
             }
             _ if !has_caught_up => {}
             Some(_) => break (VisitOutcome::Misdirected, view),
-            None => break (VisitOutcome::miss(view.catalog(), domain, request), view),
+            None => {
+                break (VisitOutcome::Miss(not_found_url(view.catalog(), domain, request)), view);
+            }
         }
         shortener.catch_up().await;
         has_caught_up = true;
     };
-    let recorder = &mut context.deferred_recorder.lock();
-    let _ = respond(outcome, visit, (context, view.catalog()), recorder, responder);
+    let record_click =
+        |link: LinkRef<'_>| context.deferred_recorder.lock().record(context, visit, link);
+    let _ = respond(outcome, visit, (context, view.catalog()), record_click, responder);
 }
 
 /// Checks the link's password and spends one of its visits, as far as it has those.
@@ -113,8 +118,7 @@ async fn pass_guards<'a>(
     }
     match spend(context, visit, link).await {
         Some(true) => VisitOutcome::Redirect(redirect),
-        // Another visitor took the last visit first.
-        Some(false) => VisitOutcome::miss(catalog, link.domain(), visit.request),
+        Some(false) => VisitOutcome::UsedUp(not_found_url(catalog, link.domain(), visit.request)),
         None => VisitOutcome::Unavailable,
     }
 }
@@ -144,7 +148,7 @@ async fn forward_to_peer(
     let visitor = ForwardedFor { address: context.client_address(visit), proxied };
     let (cluster, request) = (Arc::clone(cluster), Request { body, ..*visit.request }.to_owned());
     task::suspend(move |task| {
-        cluster.forward(slot, &request.as_request(), visitor, |passed| task.resume(passed));
+        cluster.forward(slot, &request.as_request(), visitor, |result| task.resume(result));
     })
     .await
 }

@@ -1,12 +1,12 @@
 //! Turns a visit's outcome into its reply, and counts it.
 
-use super::context::{ClickRecorder, Visit, VisitContext};
+use super::context::{Visit, VisitContext};
 use super::pages::{self, HtmlPage};
 use crate::cluster::MISDIRECTED;
 use crate::http::{Handled, Method, Reply, ReplyHead};
 use crate::link::Code;
 use crate::redirect::{Redirect, VisitOutcome};
-use crate::store::Catalog;
+use crate::store::{Catalog, LinkRef};
 use crate::wire::{self, ShortUrl};
 
 #[inline]
@@ -14,18 +14,20 @@ pub(super) fn respond(
     outcome: VisitOutcome<'_>,
     visit: &Visit<'_>,
     (context, catalog): (&VisitContext, &Catalog),
-    recorder: &mut ClickRecorder,
+    record_click: impl FnOnce(LinkRef<'_>),
     reply: impl Reply,
 ) -> Handled {
     let (page, header) = match outcome {
         VisitOutcome::Redirect(redirect) => {
             if visit.request.method != Method::Head {
-                recorder.record(context, visit, redirect.link);
+                record_click(redirect.link);
             }
             return send_redirect(redirect, context, catalog, reply);
         }
-        VisitOutcome::Miss(not_found_url) => {
-            context.count_miss(visit);
+        VisitOutcome::Miss(not_found_url) | VisitOutcome::UsedUp(not_found_url) => {
+            if matches!(outcome, VisitOutcome::Miss(_)) {
+                context.count_miss(visit);
+            }
             return send_domain_url_or(not_found_url, &pages::NOT_FOUND, reply);
         }
         VisitOutcome::FromPeer(response) => return reply.send(response),

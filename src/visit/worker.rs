@@ -7,8 +7,8 @@ use super::deferred;
 use super::respond::respond;
 use crate::access::CachedBlocklist;
 use crate::http::{Handled, Reply};
-use crate::redirect::{Decision, Resolver, VisitOutcome, decide};
-use crate::store::Reader;
+use crate::redirect::{Decision, Resolver, VisitOutcome, decide, not_found_url};
+use crate::store::{LinkRef, Reader};
 
 /// One worker's state for answering visits.
 pub struct VisitHandler {
@@ -46,12 +46,13 @@ impl VisitHandler {
         let outcome = match decision {
             Decision::Final(outcome) => outcome,
             Decision::NoLink(domain) if !deferred::may_be_elsewhere(context, domain, visit) => {
-                VisitOutcome::miss(view.catalog(), domain, request)
+                VisitOutcome::Miss(not_found_url(view.catalog(), domain, request))
             }
             Decision::NoLink(_) | Decision::Guarded(_) => {
                 return deferred::start(context, reader.clone(), visit, reply);
             }
         };
-        respond(outcome, visit, (context, view.catalog()), recorder, reply)
+        let record_click = |link: LinkRef<'_>| recorder.record(context, visit, link);
+        respond(outcome, visit, (context, view.catalog()), record_click, reply)
     }
 }

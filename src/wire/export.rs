@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::{self, BufWriter, Write};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::link::LinkView;
@@ -12,8 +12,8 @@ use crate::link::fields::StoredFields;
 
 const BUFFER_BYTES: usize = 64 * 1024;
 
-/// The first columns of a CSV file. The other stored fields follow in the order of their table, so
-/// that a new one comes last and moves no column.
+/// The first fields of a link in either format. The other stored fields follow in the order of their table, so
+/// that a new one comes last and moves no other.
 #[rustfmt::skip]
 const FIRST_COLUMNS: [&str; 16] = [
     "domain", "code", "short_url", "url", "title", "tags", "clicks", "created_at", "updated_at",
@@ -54,47 +54,53 @@ pub struct ExportedLink {
     pub password_hash: Option<String>,
 }
 
-pub enum ExportWriter<W: Write> {
+pub struct ExportWriter<W: Write> {
+    columns: Vec<&'static str>,
+    output: ExportOutput<W>,
+}
+
+enum ExportOutput<W: Write> {
     Jsonl(BufWriter<W>),
-    Csv(Box<csv::Writer<W>>, Vec<&'static str>),
+    Csv(Box<csv::Writer<W>>),
 }
 
 impl<W: Write> ExportWriter<W> {
     pub fn new(format: ExportFormat, mut out: W) -> io::Result<Self> {
-        if let ExportFormat::Jsonl = format {
-            return Ok(Self::Jsonl(BufWriter::with_capacity(BUFFER_BYTES, out)));
-        }
         let others = StoredFields::NAMES.iter().filter(|name| !FIRST_COLUMNS.contains(name));
         let columns: Vec<_> = FIRST_COLUMNS.iter().chain(others).copied().collect();
-        writeln!(out, "{}", columns.join(","))?;
-        // Quotes keep a semicolon or tab from starting a cell where that is the local separator.
-        let writer = csv::WriterBuilder::new()
-            .quote_style(csv::QuoteStyle::NonNumeric)
-            .buffer_capacity(BUFFER_BYTES)
-            .from_writer(out);
-        Ok(Self::Csv(Box::new(writer), columns))
+        let output = match format {
+            ExportFormat::Jsonl => ExportOutput::Jsonl(BufWriter::with_capacity(BUFFER_BYTES, out)),
+            ExportFormat::Csv => {
+                writeln!(out, "{}", columns.join(","))?;
+                // Quotes keep a semicolon or tab from starting a cell where that is the local separator.
+                let mut writer = csv::WriterBuilder::new();
+                writer.quote_style(csv::QuoteStyle::NonNumeric).buffer_capacity(BUFFER_BYTES);
+                ExportOutput::Csv(Box::new(writer.from_writer(out)))
+            }
+        };
+        Ok(Self { columns, output })
     }
 
     pub fn write(&mut self, link: &ExportedLink) -> io::Result<()> {
-        match self {
-            Self::Jsonl(out) => {
-                serde_json::to_writer(&mut *out, link)?;
+        let link = serde_json::to_value(link)?;
+        let mut fields = self.columns.iter().map(|&name| (name, &link[name]));
+        match &mut self.output {
+            ExportOutput::Jsonl(out) => {
+                serde_json::Serializer::new(&mut *out).collect_map(fields)?;
                 out.write_all(b"\n")
             }
-            Self::Csv(out, columns) => {
-                let link = serde_json::to_value(link)?;
-                for column in columns {
-                    out.write_field(guard(&cell(&link[*column])).as_bytes())?;
-                }
+            ExportOutput::Csv(out) => {
+                fields
+                    .try_for_each(|(_, value)| out.write_field(guard(&cell(value)).as_bytes()))?;
                 Ok(out.write_record(None::<&[u8]>)?)
             }
         }
     }
 
     pub fn finish(self) -> io::Result<()> {
-        match self {
-            Self::Jsonl(mut out) => out.flush(),
-            Self::Csv(mut out, _) => out.flush(),
+        match self.output {
+            ExportOutput::Jsonl(mut out) => out.flush(),
+            ExportOutput::Csv(mut out) => out.flush(),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
-use crate::link::fields::{FIELDS, LinkInput, Purpose, StoredFields};
+use crate::link::fields::{FIELDS, Field, LinkInput, Purpose, SetBy, StoredFields};
 
 /// A link.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -46,7 +46,7 @@ impl JsonSchema for NewLink {
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        let mut schema = LinkInput::json_schema(generator);
+        let mut schema = input_schema(generator, "The fields of a new link.", |_| true);
         let required = FIELDS.iter().filter(|field| field.required).map(|field| field.name);
         schema.insert("required".into(), required.collect());
         schema
@@ -62,12 +62,24 @@ impl JsonSchema for LinkPatch {
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        let mut schema = LinkInput::json_schema(generator);
-        if let Some(properties) = schema.get_mut("properties").and_then(|all| all.as_object_mut()) {
-            for field in FIELDS.iter().filter(|field| field.purpose == Purpose::Placement) {
+        let is_editable = |field: &Field| field.purpose != Purpose::Placement;
+        input_schema(generator, "The fields to change. Null resets one.", is_editable)
+    }
+}
+
+/// Returns the schema of the fields that `has` picks, and says in it which need an admin.
+fn input_schema(generator: &mut SchemaGenerator, about: &str, has: fn(&Field) -> bool) -> Schema {
+    let mut schema = LinkInput::json_schema(generator);
+    schema.insert("description".into(), about.into());
+    if let Some(properties) = schema.get_mut("properties").and_then(|all| all.as_object_mut()) {
+        for field in FIELDS {
+            if !has(field) {
                 properties.shift_remove(field.name);
+            } else if matches!(field.set_by, SetBy::Admin | SetBy::AdminUnlessDefault) {
+                let text = &mut properties[field.name]["description"];
+                *text = format!("Admin only. {}", text.as_str().unwrap_or_default()).trim().into();
             }
         }
-        schema
     }
+    schema
 }

@@ -51,7 +51,7 @@ async fn list(call: Call) -> Answer {
 async fn export(call: Call) -> Answer {
     let format = ExportFormat::from_str(call.query("format").unwrap_or("jsonl"), true);
     let format = format.map_err(|_| Error::field("format", "must be jsonl or csv"))?;
-    let write = call.shortener.export(&call.caller, query(&call), format)?;
+    let write = call.shortener.export(&call.caller, query(&call), format).await?;
     let disposition = format!("attachment; filename=\"links.{}\"", format.name());
     Ok(ApiReply::stream(format.content_type(), write).header("Content-Disposition", disposition))
 }

@@ -42,20 +42,16 @@ link_fields! {
         #[schemars(range(min = 1))]
         max_clicks: Patch<u64> => Option<u64> = COUNT, {};
         active: Patch<bool> => bool = SWITCH, {};
-        /// Only an admin may block a link.
         blocked: Patch<bool> => bool = SWITCH, { set_by: AdminUnlessDefault };
         #[schemars(extend("enum" = [301, 302, 307, 308, null]))]
         redirect_status: Patch<u16> => u16 = STATUS, {};
         forward_query: Patch<bool> => bool = SWITCH, {};
         forward_path: Patch<bool> => bool = SWITCH, { reroutes: true };
         ignore_case: Patch<bool> => bool = SWITCH, { reroutes: true };
-        /// Only an admin may set it.
         owner: Option<String> => String = OWNER, { set_by: Admin, purpose: History };
-        /// The key that made the link. Only an admin may set it.
+        /// The key that made the link.
         key_id: Patch<KeyId> => Option<KeyId> = KEY_ID, { set_by: Admin, purpose: History };
-        /// Only an admin may set it.
         created_at: Option<JsonTime> => JsonTime = TIME, { set_by: Admin, purpose: History };
-        /// Only an admin may set it.
         updated_at: Option<JsonTime> => JsonTime = TIME, { set_by: Admin, purpose: History };
     }
 
@@ -73,9 +69,9 @@ link_fields! {
         #[schemars(range(min = 1))]
         ttl_seconds: Option<u64>, { set_by: Anyone };
         password: Patch<String>, {};
-        /// Admin only: an Argon2 hash in PHC form, in place of `password`.
+        /// An Argon2 hash in PHC form, in place of `password`.
         password_hash: Patch<String>, { set_by: Admin };
-        /// Admin only: the total so far.
+        /// The total so far.
         clicks: Option<u64>, { set_by: Admin, purpose: History };
     }
 }
