@@ -6,7 +6,7 @@
 use std::net::IpAddr;
 
 use arc_swap::ArcSwap;
-use ring::hmac;
+use aws_lc_rs::hmac;
 
 use crate::http::Request;
 

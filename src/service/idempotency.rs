@@ -1,6 +1,6 @@
 //! Safe retries: a request is named to the store, and its retry is answered from the receipt.
 
-use ring::hmac;
+use aws_lc_rs::hmac;
 
 use super::{Caller, Error, Shortener};
 use crate::limits::IDEMPOTENCY_KEY_MAX_BYTES;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use rustls::client::Resumption;
 use rustls::crypto::CryptoProvider;
-use rustls::crypto::ring::kx_group;
+use rustls::crypto::aws_lc_rs::kx_group;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
@@ -95,9 +95,8 @@ pub fn trusted(file: Option<&Path>) -> Result<Vec<CertificateDer<'static>>> {
     Ok(certificates)
 }
 
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds without CMake")]
 pub fn provider() -> Arc<CryptoProvider> {
     // In a browser's order.
     let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
-    Arc::new(CryptoProvider { kx_groups, ..rustls::crypto::ring::default_provider() })
+    Arc::new(CryptoProvider { kx_groups, ..rustls::crypto::aws_lc_rs::default_provider() })
 }
