@@ -51,24 +51,12 @@ pub fn delete(
     Ok(Outcome::Done)
 }
 
-/// Writes the link again with one more visit spent. That is not an edit, so the version stays.
-pub fn spend(
-    overlay: &mut Overlay,
+pub fn current(
+    overlay: &Overlay,
     domain: DomainId,
     code: &Code,
     id: LinkId,
-    now: UnixSecs,
-) -> ChangeResult {
-    let mut link = current(overlay, domain, code, id)?;
-    if !link.spec.is_live(now) {
-        return Err(Refusal::NotFound);
-    }
-    link.spec.limits.spent += 1;
-    overlay.rewrite_link(&link);
-    Ok(Outcome::Done)
-}
-
-fn current(overlay: &Overlay, domain: DomainId, code: &Code, id: LinkId) -> Result<Link, Refusal> {
+) -> Result<Link, Refusal> {
     let link = overlay.find(domain, code.as_bytes()).and_then(|record| record.link());
     link.filter(|link| link.id() == id).map(|link| link.to_link()).ok_or(Refusal::NotFound)
 }

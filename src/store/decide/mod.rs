@@ -2,6 +2,7 @@
 
 mod catalog;
 mod links;
+mod spend;
 
 pub use self::catalog::name_default_domain;
 use super::overlay::Overlay;
@@ -48,7 +49,7 @@ fn decide_one(overlay: &mut Overlay, change: Change, now: UnixSecs) -> ChangeRes
         Change::Delete { domain, code, id, version } => {
             links::delete(overlay, domain, &code, id, version)
         }
-        Change::Spend { domain, code, id } => links::spend(overlay, domain, &code, id, now),
+        Change::Spend { domain, code, id } => spend::spend(overlay, domain, &code, id, now),
         Change::Skip(row) => Ok(Outcome::Skipped(row)),
         Change::AddKey(key) => catalog::add_key(overlay, key),
         Change::RevokeKey(id) => catalog::revoke_key(overlay, id, now),
