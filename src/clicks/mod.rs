@@ -16,7 +16,7 @@ use rtrb::{Consumer, Producer, RingBuffer};
 use self::file::ClicksFile;
 use self::totals::ClickTotals;
 use crate::link::{Link, LinkId};
-use crate::store::{OpenError, Store};
+use crate::store::{OpenError, Store, Unavailable};
 use crate::sys::metrics;
 
 /// With one collection every [`COLLECT_EVERY`], a ring takes five million clicks a second.
@@ -34,7 +34,14 @@ pub struct Clicks {
 }
 
 /// Returns the clicks that the other nodes of a cluster counted for a link.
-type RemoteClicks = Box<dyn Fn(LinkId) -> u64 + Send + Sync>;
+type RemoteClicks = Box<dyn Fn(LinkId) -> Result<u64, UnreadClicks> + Send + Sync>;
+
+/// The other nodes' clicks on a link could not be read.
+pub struct UnreadClicks {
+    pub cause: Unavailable,
+    /// What an earlier read gave, or 0. It may be shown, but never stored.
+    pub last_read: u64,
+}
 
 /// The collector and the flusher. Dropping the sender stops them.
 #[derive(Default)]
@@ -103,19 +110,37 @@ impl Clicks {
         self.state.totals.lock().get(link)
     }
 
-    /// Returns a link's clicks, with imported ones. It is at least the spent visits, which survive
-    /// a crash.
+    /// Returns a link's clicks, with imported ones, for display. It is at least the spent visits,
+    /// which survive a crash. If the other nodes' clicks cannot be read, it has their last value.
     pub fn total(&self, link: &Link) -> u64 {
-        (link.spec.imported_clicks + self.counted_on_all_nodes(link.id)).max(link.spec.limits.spent)
+        let elsewhere = self.counted_elsewhere(link.id).unwrap_or_else(|unread| unread.last_read);
+        total_of(link, self.counted(link.id) + elsewhere)
+    }
+
+    /// As [`Clicks::total`], for a value that will be stored: it fails rather than fall short.
+    pub fn exact_total(&self, link: &Link) -> Result<u64, Unavailable> {
+        Ok(total_of(link, self.counted_on_all_nodes(link.id)?))
+    }
+
+    /// As [`Clicks::total`], for a link that has just been created. It never waits for a database.
+    pub fn total_of_new(&self, link: &Link) -> u64 {
+        total_of(link, self.counted(link.id))
     }
 
     /// As [`Clicks::counted`], with those of a cluster's other nodes.
-    pub fn counted_on_all_nodes(&self, link: LinkId) -> u64 {
-        self.counted(link) + self.other_nodes.get().map_or(0, |counted| counted(link))
+    pub fn counted_on_all_nodes(&self, link: LinkId) -> Result<u64, Unavailable> {
+        Ok(self.counted(link) + self.counted_elsewhere(link).map_err(|unread| unread.cause)?)
+    }
+
+    fn counted_elsewhere(&self, link: LinkId) -> Result<u64, UnreadClicks> {
+        self.other_nodes.get().map_or(Ok(0), |counted| counted(link))
     }
 
     /// Makes [`Clicks::total`] add what the other nodes of a cluster counted.
-    pub fn include_other_nodes(&self, counted: impl Fn(LinkId) -> u64 + Send + Sync + 'static) {
+    pub fn include_other_nodes(
+        &self,
+        counted: impl Fn(LinkId) -> Result<u64, UnreadClicks> + Send + Sync + 'static,
+    ) {
         self.other_nodes.get_or_init(|| Box::new(counted));
     }
 
@@ -159,6 +184,10 @@ impl ClickState {
             !abandoned
         });
     }
+}
+
+fn total_of(link: &Link, counted: u64) -> u64 {
+    (link.spec.imported_clicks + counted).max(link.spec.limits.spent)
 }
 
 fn run_flusher(mut file: ClicksFile, state: &ClickState, stopping: &Receiver<()>) {

@@ -9,11 +9,12 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio_postgres::Row;
 
-use super::Result;
-use super::db_client::DbClient;
+use super::db_client::{DbClient, Param};
+use super::scan_client::ScanClient;
+use super::{Cluster, Result};
 use crate::analytics::{NodeTotal, OtherNodes};
-use crate::clicks::Clicks;
 use crate::clicks::totals::PAGE_LINKS;
+use crate::clicks::{Clicks, UnreadClicks};
 use crate::limits::CLICKS_MAX;
 use crate::link::LinkId;
 use crate::store::Unavailable;
@@ -37,25 +38,28 @@ type PageTotals = Box<[u64; PAGE_LINKS]>;
 /// What the other nodes have counted.
 pub struct RemoteCounts {
     node_id: i64,
-    db: Arc<DbClient>,
+    read_db: Arc<DbClient>,
+    scan_db: Arc<ScanClient>,
     pages: Mutex<HashMap<u64, (Instant, PageTotals)>>,
 }
 
 impl RemoteCounts {
-    pub fn new(node_id: i64, db: Arc<DbClient>) -> Self {
-        Self { node_id, db, pages: Mutex::default() }
+    pub fn new(cluster: &Cluster) -> Self {
+        let (read_db, scan_db) = (cluster.read_db.clone(), cluster.scan_db.clone());
+        Self { node_id: cluster.node_id, read_db, scan_db, pages: Mutex::default() }
     }
 
-    /// Returns the other nodes' clicks on a link, or after a failed query the last value read or 0.
-    pub fn clicks(&self, link: LinkId) -> u64 {
+    /// Returns the other nodes' clicks on a link.
+    pub fn clicks(&self, link: LinkId) -> Result<u64, UnreadClicks> {
         let (number, index) = (link / PAGE_LINKS as u64, link as usize % PAGE_LINKS);
         let cached = self.pages.lock().get(&number).map(|(at, page)| (at.elapsed(), page[index]));
         if let Some((_, clicks)) = cached.filter(|(age, _)| *age < CACHE_TTL) {
-            return clicks;
+            return Ok(clicks);
         }
-        let Ok(rows) = self.read(&[clicks_key(number)], 0..=0) else {
-            return cached.map_or(0, |(_, clicks)| clicks);
-        };
+        let params: [Param; _] = [&&[clicks_key(number)][..], &0i64, &0i64, &self.node_id];
+        let rows = self.read_db.query(READ_OTHERS, &params, QUERY_TIMEOUT).map_err(|error| {
+            UnreadClicks { cause: error.into(), last_read: cached.map_or(0, |(_, clicks)| clicks) }
+        })?;
         let mut page: PageTotals = Box::new([0; _]);
         rows.iter().for_each(|row| add_clicks(row.get(2), &mut page));
         let (clicks, mut pages) = (page[index], self.pages.lock());
@@ -63,11 +67,7 @@ impl RemoteCounts {
             pages.clear();
         }
         pages.insert(number, (Instant::now(), page));
-        clicks
-    }
-
-    fn read(&self, keys: &[Vec<u8>], days: RangeInclusive<i64>) -> Result<Vec<Row>> {
-        self.db.query(READ_OTHERS, &[&keys, days.start(), days.end(), &self.node_id], QUERY_TIMEOUT)
+        Ok(clicks)
     }
 }
 
@@ -78,7 +78,9 @@ impl OtherNodes for RemoteCounts {
         days: RangeInclusive<i64>,
     ) -> Result<Vec<NodeTotal>, String> {
         let keys: Vec<_> = keys.iter().map(|key| rollups_key(key)).collect();
-        let rows = self.read(&keys, days).map_err(|error| Unavailable::from(error).to_string())?;
+        let params: [Param; _] = [&keys, days.start(), days.end(), &self.node_id];
+        let rows = self.scan_db.query(READ_OTHERS, &params, QUERY_TIMEOUT);
+        let rows = rows.map_err(|error| Unavailable::from(error).to_string())?;
         let key = |row: &Row| row.get::<_, &[u8]>(1)[1..].into();
         let total = |row: &Row| NodeTotal { day: row.get(0), key: key(row), body: row.get(2) };
         Ok(rows.iter().map(total).collect())

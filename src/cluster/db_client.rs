@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use tokio::runtime::Handle;
+use tokio::sync::Notify;
 use tokio::task::{AbortHandle, JoinHandle};
 use tokio::time;
 use tokio_postgres::config::LoadBalanceHosts;
@@ -43,6 +44,7 @@ pub struct DbClient {
     state: Mutex<Option<Result<Arc<DbConnection>>>>,
     changed: Condvar,
     forced_error: Mutex<Option<Error>>,
+    opened: Notify,
 }
 
 /// One connection. A transaction uses it directly, so that it cannot span a reconnect.
@@ -56,11 +58,16 @@ pub struct DbConnection {
 }
 
 impl DbClient {
+    /// Returns a client that connects once [`DbClient::open`] is called.
     pub fn start(runtime: &Handle, url: &DatabaseUrl) -> Result<Arc<Self>> {
         let db = Arc::<Self>::default();
         let tls = MakeRustlsConnect::new(tls::client_config(&url.verification)?);
         runtime.spawn(db.clone().keep_connected(url.clone(), tls));
         Ok(db)
+    }
+
+    pub fn open(&self) {
+        self.opened.notify_one();
     }
 
     /// Makes every query fail with `cause`, until this is called with `None`.
@@ -91,6 +98,7 @@ impl DbClient {
     }
 
     async fn keep_connected(self: Arc<Self>, mut url: DatabaseUrl, tls: MakeRustlsConnect) {
+        self.opened.notified().await;
         loop {
             match connect(&mut url, tls.clone()).await {
                 Ok((connection, driver)) => {

@@ -26,7 +26,7 @@ const SKIP_LOST_NUMBERS: &str =
 pub struct Follower {
     pub db: Arc<DbClient>,
     /// The node's other connections. They are disabled while the database is not this cluster's.
-    pub other_clients: [Arc<DbClient>; 2],
+    pub other_clients: [Arc<DbClient>; 3],
     pub catch_up: Arc<CatchUp>,
     pub disk: Arc<dyn Disk>,
     pub options: StoreOptions,

@@ -12,6 +12,7 @@ use super::peers::Peers;
 use super::poll::read_secrets;
 use super::rebuild::{OldLog, finish_swap};
 use super::rows::WriteSet;
+use super::scan_client::ScanClient;
 use super::upgrade::{FormatGate, UPGRADE};
 use super::{Cluster, DatabaseUrl, Error, PeerUrl, Result, Shard, node_id};
 use crate::store::disk::Disk;
@@ -50,6 +51,8 @@ pub fn join(
     let runtime = start_runtime()?;
     let connect = || DbClient::start(&runtime, &config.database);
     let (db, read_db, report_db) = (connect()?, connect()?, connect()?);
+    [&db, &read_db, &report_db].iter().for_each(|db| db.open());
+    let scan_db = connect()?;
     let peers = Arc::new(Peers::new(runtime.clone(), config.shard, &config.peers));
     finish_swap(disk.path(), OldLog::Keep)?;
     let mut engine = StoreEngine::open_without_setup(disk.clone(), options.clone())?;
@@ -57,7 +60,7 @@ pub fn join(
     let help = "Times that the journal went back.";
     let mut follower = Follower {
         db,
-        other_clients: [read_db.clone(), report_db.clone()],
+        other_clients: [read_db.clone(), report_db.clone(), scan_db.clone()],
         catch_up: catch_up.clone(),
         disk: disk.clone(),
         unsaved_default_host: options.default_host.clone(),
@@ -78,13 +81,22 @@ pub fn join(
     if catch_up.is_following() {
         follower.name_default_domain(&mut engine);
         warn_if_asynchronous(&follower.db);
-        follower.other_clients.iter().for_each(|db| db.wait_for_first_attempt(STARTUP_TIMEOUT));
+        [&read_db, &report_db].iter().for_each(|db| db.wait_for_first_attempt(STARTUP_TIMEOUT));
     }
     let node_id = node_id::load_or_create(disk.path(), &slots)?;
     let hop_signer = follower.hop_signer.clone();
     hop_signer.set_secret(&engine.shared().hash_secret());
-    let cluster =
-        Arc::new(Cluster { node_id, slots, catch_up, peers, read_db, report_db, hop_signer });
+    let scan_db = Arc::new(ScanClient::new(scan_db));
+    let cluster = Arc::new(Cluster {
+        node_id,
+        slots,
+        catch_up,
+        peers,
+        read_db,
+        scan_db,
+        report_db,
+        hop_signer,
+    });
     Ok(Some((Store::start(engine, disk, Some(Box::new(follower)))?, cluster)))
 }
 

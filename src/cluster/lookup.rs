@@ -18,10 +18,21 @@ const PAGE_LINKS_MAX: i64 = 2048;
 const BY_CODE: &str = "select id, body from shorthop.record where key = any ($1)
     union all select id, body from shorthop.record where folded = any ($2)";
 const BY_ID: &str = "select id, body from shorthop.record where id = $1 and target is not null";
-const NEWER: &str = "select id, body from shorthop.record
-    where id > $1 and target is not null order by id limit $2";
-const OLDER: &str = "select id, body from shorthop.record
-    where id < $1 and target is not null order by id desc limit $2";
+/// In both directions, bodies past 2 MB are null, so that a scan's turn is short for links of any size.
+const NEWER: &str = "
+    select id, case when sum(length(body)) over (order by id) - length(body) < 2000000
+        then body end
+    from (
+        select id, body from shorthop.record
+        where id > $1 and target is not null order by id limit $2
+    ) page order by id";
+const OLDER: &str = "
+    select id, case when sum(length(body)) over (order by id desc) - length(body) < 2000000
+        then body end
+    from (
+        select id, body from shorthop.record
+        where id < $1 and target is not null order by id desc limit $2
+    ) page order by id desc";
 
 #[derive(Clone, Copy)]
 pub enum ScanOrder {
@@ -65,18 +76,19 @@ impl Cluster {
         };
         let mut size = FIRST_PAGE_LINKS;
         loop {
-            let rows = self.read_db.query(sql, &[&from, &size], QUERY_TIMEOUT)?;
-            for row in &rows {
+            let rows = self.scan_db.query(sql, &[&from, &size], QUERY_TIMEOUT)?;
+            let sent = rows.partition_point(|row| row.get::<_, Option<&[u8]>>(1).is_some());
+            for row in &rows[..sent] {
                 from = row.get(0);
                 let record = record_from_row(row, 0, 1)?;
                 if parse_link(&record).is_some_and(|link| visit(link).is_break()) {
                     return Ok(());
                 }
             }
-            if (rows.len() as i64) < size {
+            if sent == rows.len() && (sent as i64) < size {
                 return Ok(());
             }
-            size = PAGE_LINKS_MAX.min(size * 4);
+            size = PAGE_LINKS_MAX.min(sent as i64 * 4);
         }
     }
 

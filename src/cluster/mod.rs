@@ -23,6 +23,7 @@ mod poll;
 mod rebuild;
 mod reporter;
 mod rows;
+mod scan_client;
 mod schema;
 mod slot;
 mod tls;

@@ -7,6 +7,7 @@ use super::catch_up::CatchUp;
 use super::db_client::DbClient;
 use super::hop::{ForwardedFor, HopSigner};
 use super::peers::{ForwardResult, Peers};
+use super::scan_client::ScanClient;
 use super::slot::{Shard, slot_of_code};
 use crate::http::Request;
 use crate::link::DomainId;
@@ -18,8 +19,9 @@ pub struct Cluster {
     pub(super) slots: Range<u16>,
     pub(super) catch_up: Arc<CatchUp>,
     pub(super) peers: Arc<Peers>,
-    /// The API and the reporter each have a connection, so that neither delays the other or a change.
+    /// Look-ups, scans and reports each have a connection, so that none delays another or a change.
     pub(super) read_db: Arc<DbClient>,
+    pub(super) scan_db: Arc<ScanClient>,
     pub(super) report_db: Arc<DbClient>,
     pub(super) hop_signer: Arc<HopSigner>,
 }

@@ -22,8 +22,12 @@ const OLD_COUNTS_FOLDER: &str = "former-counts";
 /// Returns the folder's ID. If it has no valid one, sets its counts aside and creates one.
 pub fn load_or_create(data: &Path, slots: &Range<u16>) -> Result<i64, OpenError> {
     let path = data.join(NODE_FILE);
-    let stored = fs::read_to_string(&path).ok().zip(fs::metadata(&path).ok());
-    let id = stored.and_then(|(text, file)| {
+    let stored = match fs::read(&path).and_then(|bytes| Ok((bytes, fs::metadata(&path)?))) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        read => Some(read.map_err(OpenError::io(&path))?),
+    };
+    let id = stored.and_then(|(bytes, file)| {
+        let text = String::from_utf8(bytes).ok()?;
         let id = text.split(' ').next()?.parse().ok()?;
         (text == file_text(id, slots, &file)).then_some(id)
     });

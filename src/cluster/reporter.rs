@@ -40,7 +40,7 @@ pub struct Reporter(Arc<Mutex<Option<ReportThread>>>);
 impl Reporter {
     /// Starts the thread. From now on, `clicks` and `analytics` include the other nodes' counts.
     pub fn start(cluster: &Cluster, clicks: Clicks, analytics: Option<Analytics>) -> Result<Self> {
-        let remote = Arc::new(RemoteCounts::new(cluster.node_id, cluster.read_db.clone()));
+        let remote = Arc::new(RemoteCounts::new(cluster));
         analytics.iter().for_each(|analytics| analytics.include_other_nodes(remote.clone()));
         clicks.include_other_nodes(move |link| remote.clicks(link));
         let now = Instant::now();

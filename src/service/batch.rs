@@ -48,7 +48,7 @@ impl Shortener {
         let retry = retry.filter(|_| !options.dry_run);
         let replay = |receipt| {
             let receipt = retry.expect("only a retry is replayed").verify(receipt)?;
-            Ok(self.replay_batch(caller, receipt, rows.clone()))
+            self.replay_batch(caller, receipt, rows.clone())
         };
         let (idempotency, now) = (retry.map(|retry| retry.hashes), caller.now());
         if let Some(receipt) = idempotency.and_then(|it| self.store.receipt(it.key, now)) {
@@ -85,7 +85,7 @@ impl Shortener {
         caller: &Caller,
         receipt: Receipt,
         inputs: impl Iterator<Item = Result<LinkInput, Error>>,
-    ) -> BatchOutcome {
+    ) -> Result<BatchOutcome, Error> {
         // Edits since then can have made the targets far longer than the request.
         let mut target_bytes = 0;
         let mut bounded = |link: Link| {
@@ -104,12 +104,20 @@ impl Shortener {
             ReceiptRow::Unchanged => {
                 let LinkInput { domain, alias, .. } = input?;
                 let name = LinkName { domain: domain.as_deref(), code: &alias.unwrap_or_default() };
-                Ok((None, self.link(caller, name).map_or(RowLink::Missing, &mut bounded)))
+                match self.link(caller, name) {
+                    Err(error) if error.kind == ErrorKind::Unavailable => Err(error),
+                    found => Ok((None, found.map_or(RowLink::Missing, &mut bounded))),
+                }
             }
             ReceiptRow::Failed { kind, detail } => Err(Error { detail, ..Error::new(kind, "") }),
         };
-        let rows = receipt.rows.into_iter().zip(inputs).map(replay_row).collect();
-        BatchOutcome { rows, replayed: true }
+        // A failed read says nothing about its row, so it fails the whole retry.
+        let unless_unread = |row: RowOutcome| match row {
+            Err(error) if error.kind == ErrorKind::Unavailable => Err(error),
+            row => Ok(row),
+        };
+        let rows = receipt.rows.into_iter().zip(inputs).map(replay_row).map(unless_unread);
+        Ok(BatchOutcome { rows: rows.collect::<Result<_, _>>()?, replayed: true })
     }
 }
 

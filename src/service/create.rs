@@ -42,6 +42,7 @@ impl Shortener {
         };
         let (link, is_new) = match (committed, retry) {
             (Committed::Replayed(receipt), Some((retry, input))) => {
+                self.enter_for_lookup(caller).await?;
                 return self.replay_create(caller, retry, receipt, input);
             }
             (Committed::Decided(mut outcomes), _) => match outcomes.pop() {

@@ -64,13 +64,15 @@ impl Shortener {
         mut link: Link,
         input: LinkInput,
     ) -> Result<Link, Error> {
-        let checks = FinalChecks {
-            counted: self.clicks.counted_on_all_nodes(link.id),
+        let mut checks = FinalChecks {
             was_limited: link.spec.limits.counts_visits(),
             ..FinalChecks::new(&caller.principal, &input, caller.now())
         };
         link.spec.updated_at = caller.now();
         let rest = input.apply(&mut link.spec, self)?;
+        if rest.clicks.is_some() || (link.spec.limits.counts_visits() && !checks.was_limited) {
+            checks.counted = self.clicks.counted_on_all_nodes(link.id)?;
+        }
         checks.apply(rest, &mut link.spec).map(|()| link)
     }
 }
@@ -137,7 +139,7 @@ struct FinalChecks {
     /// Only times that the input gives are checked, so that a link that has expired can be edited.
     gives_start: bool,
     given_end: Patch<JsonTime>,
-    /// The clicks that have been counted for the link.
+    /// The clicks that have been counted for the link. Read only if the input needs them.
     counted: u64,
     was_limited: bool,
 }

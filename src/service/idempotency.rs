@@ -70,7 +70,8 @@ impl Shortener {
         at: UnixSecs,
         input: Result<LinkInput, Error>,
     ) -> Result<Link, Error> {
-        if let Some(link) = self.find_by_id(id).filter(|it| caller.principal.sees(&it.spec.owner)) {
+        if let Some(link) = self.find_by_id(id)?.filter(|it| caller.principal.sees(&it.spec.owner))
+        {
             return Ok(link);
         }
         let draft = self.draft(&caller.principal, domain, input?, at)?;

@@ -27,8 +27,10 @@ impl Shortener {
         caller.require(Allow::Readers)?;
         let is_unfiltered =
             query == LinkQuery::default() && caller.principal.only_owner().is_none();
-        if !is_unfiltered || limit > PAGE_DEFAULT_LINKS {
+        if !is_unfiltered || limit > PAGE_DEFAULT_LINKS || self.as_shard().is_some() {
             self.enter(Lane::Slow, caller).await?;
+        } else {
+            self.enter_for_lookup(caller).await?;
         }
         let filter = Filter::new(&caller.principal, self.store.view().catalog(), query)?;
         let (mut links, mut more) = (Vec::new(), false);
@@ -62,6 +64,8 @@ impl Shortener {
         let (this, snapshot) = (Arc::clone(self), self.store.snapshot());
         let filter = Filter::new(&caller.principal, snapshot.catalog(), query)?;
         let is_admin = caller.principal.is_admin();
+        // An import stores the exported clicks. If they cannot be read, say so before the reply begins.
+        self.clicks.counted_on_all_nodes(0)?;
         Ok(move |out: &mut dyn io::Write| {
             let mut writer = ExportWriter::new(format, out)?;
             let mut write = |link: LinkRef<'_>| {
@@ -69,7 +73,9 @@ impl Shortener {
                     return Ok(());
                 }
                 let password_hash = link.password_hash().filter(|_| is_admin).map(String::from);
-                let link = this.show(snapshot.catalog(), link.to_link());
+                let link = link.to_link();
+                let clicks = this.clicks.exact_total(&link).map_err(io::Error::other)?;
+                let link = this.show_with_clicks(snapshot.catalog(), clicks, link);
                 writer.write(&ExportedLink { link, password_hash })
             };
             if let Some(shard) = this.as_shard() {

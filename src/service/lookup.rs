@@ -55,8 +55,11 @@ impl Shortener {
         }
     }
 
-    pub(super) fn find_by_id(&self, id: LinkId) -> Option<Link> {
-        self.store.link(id).or_else(|| self.as_shard()?.fetch_by_id(id).ok()?)
+    pub(super) fn find_by_id(&self, id: LinkId) -> Result<Option<Link>, Error> {
+        match (self.store.link(id), self.as_shard()) {
+            (None, Some(shard)) => Ok(shard.fetch_by_id(id)?),
+            (found, _) => Ok(found),
+        }
     }
 
     /// Visits the links with an ID below `before`, newest first. With an `owner`, it may pass over

@@ -141,7 +141,7 @@ impl<'a> Planner<'a> {
         }
         let limits = &mut draft.create.spec.limits;
         if limits.counts_visits() {
-            limits.spent = limits.spent.max(self.shortener.clicks.total(&stored));
+            limits.spent = limits.spent.max(self.shortener.clicks.exact_total(&stored)?);
         }
         Ok(None)
     }

@@ -19,8 +19,10 @@ const QUEUE_MAX_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lane {
-    /// Quick work that waits for no commit: reads, and the start and end of a create.
+    /// Quick work that waits for no commit and no database: reads, and the start and end of a create.
     Read,
+    /// Waits for a look-up in the cluster's database.
+    Database,
     /// Waits for a commit.
     Change,
     /// A change that needs a loop check. Those run one at a time, and may scan all links.
@@ -36,8 +38,16 @@ pub enum Lane {
 }
 
 impl Lane {
-    const ALL: [Self; 7] =
-        [Self::Read, Self::Change, Self::Loop, Self::Slow, Self::Long, Self::Password, Self::Guess];
+    const ALL: [Self; 8] = [
+        Self::Read,
+        Self::Database,
+        Self::Change,
+        Self::Loop,
+        Self::Slow,
+        Self::Long,
+        Self::Password,
+        Self::Guess,
+    ];
 
     /// Whether the calling thread belongs to this lane.
     pub fn is_current(self) -> bool {
@@ -47,7 +57,7 @@ impl Lane {
     fn threads(self, cores: usize) -> usize {
         match self {
             Self::Read => (cores / 4).clamp(1, 4),
-            Self::Change => 8,
+            Self::Database | Self::Change => 8,
             Self::Loop => 1,
             Self::Slow => cores.clamp(2, 8),
             Self::Long => 3,
@@ -57,7 +67,7 @@ impl Lane {
 
     fn queue_max_jobs(self) -> usize {
         match self {
-            Self::Read | Self::Change | Self::Loop => 4096,
+            Self::Read | Self::Database | Self::Change | Self::Loop => 4096,
             Self::Slow | Self::Password | Self::Guess => 128,
             Self::Long => 8,
         }
@@ -65,7 +75,7 @@ impl Lane {
 
     /// The threads' nice value. Lanes that compute give way to the workers, whose cores they share.
     fn niceness(self) -> i32 {
-        if matches!(self, Self::Read | Self::Change) { 0 } else { 3 }
+        if matches!(self, Self::Read | Self::Database | Self::Change) { 0 } else { 3 }
     }
 }
 

@@ -88,13 +88,17 @@ impl Shortener {
         }
     }
 
-    /// Returns a link as callers are shown it.
+    /// Returns a link as callers are shown it. In a cluster this may wait for the database.
     pub fn show(&self, catalog: &Catalog, link: Link) -> LinkView {
+        self.show_with_clicks(catalog, self.clicks.total(&link), link)
+    }
+
+    pub fn show_with_clicks(&self, catalog: &Catalog, clicks: u64, link: Link) -> LinkView {
         LinkView {
             short_url: self.short_url(catalog, link.domain, &link.code),
             domain: catalog.host_name(link.domain).into(),
             has_password: link.spec.password_hash.is_some(),
-            clicks: self.clicks.total(&link),
+            clicks,
             code: link.code.to_string(),
             fields: link.spec.into(),
         }
@@ -105,6 +109,12 @@ impl Shortener {
         let busy =
             |_| Error::unavailable("the server has too much of this work waiting; try again");
         self.pool.enter(lane, caller.held_bytes).await.map_err(busy)
+    }
+
+    /// In a cluster, takes the calling task off the quick lane. Call it before looking up or showing
+    /// a stored link, as both may wait for the database.
+    pub async fn enter_for_lookup(&self, caller: &Caller) -> Result<(), Error> {
+        if self.cluster.is_some() { self.enter(Lane::Database, caller).await } else { Ok(()) }
     }
 
     /// In a cluster, waits until this node has every change that has been acknowledged so far, or

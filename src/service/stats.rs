@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::{Caller, Error, Lane, LinkName, Shortener};
 use crate::access::Allow;
 use crate::analytics::{self, Interval, LinkClicks, Stats, StatsQuery, StatsScope};
+use crate::link::Link;
 use crate::sys::clock::UnixSecs;
 
 const DEFAULT_SPAN_SECS: u64 = 30 * 24 * 60 * 60;
@@ -70,8 +71,11 @@ impl Shortener {
         let owner = owner.or(caller.principal.only_owner());
         let scope = owner.map_or(StatsScope::Everyone, |owner| StatsScope::Owner(owner.to_owned()));
         let stats = self.stats(caller, scope, span)?;
-        let top_links =
-            stats.top_links.iter().filter_map(|top| self.top_link(top, owner)).collect();
+        let mut top_links = Vec::new();
+        for top in &stats.top_links {
+            let link = self.find_by_id(top.link)?;
+            top_links.extend(link.and_then(|link| self.top_link(top, link, owner)));
+        }
         Ok(OverallStats { stats, top_links })
     }
 
@@ -95,10 +99,11 @@ impl Shortener {
         )
     }
 
-    /// Returns `None` for a link that has been deleted, or given to another owner, since its clicks.
-    fn top_link(&self, top: &LinkClicks, owner: Option<&str>) -> Option<TopLink> {
-        let link =
-            self.find_by_id(top.link).filter(|it| owner.is_none_or(|own| own == it.spec.owner))?;
+    /// Returns `None` for a link that has been given to another owner since its clicks.
+    fn top_link(&self, top: &LinkClicks, link: Link, owner: Option<&str>) -> Option<TopLink> {
+        if owner.is_some_and(|owner| owner != link.spec.owner) {
+            return None;
+        }
         let view = self.store.view();
         Some(TopLink {
             code: link.code.to_string(),

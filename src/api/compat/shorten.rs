@@ -85,6 +85,7 @@ async fn shorten(call: Call) -> Answer {
 
 async fn info(call: Call) -> Answer {
     let code = call.query("sid").ok_or_else(|| Error::field("sid", "is required"))?;
+    call.shortener.enter_for_lookup(&call.caller).await?;
     let link = call.shortener.link(&call.caller, LinkName { code, ..call.link_name() })?;
     let info = Info {
         counter: call.shortener.clicks.total(&link),

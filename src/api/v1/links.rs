@@ -50,16 +50,25 @@ async fn create(call: Call) -> Answer {
     let options = CreateOptions { retry: retry::of(&call), ..CreateOptions::default() };
     let Created { link, is_new, replayed } =
         call.shortener.create(&call.caller, call.json()?, options).await?;
-    Ok(retry::mark(link_reply(&call, if is_new { 201 } else { 200 }, link), replayed))
+    let clicks = if is_new && !replayed {
+        call.shortener.clicks.total_of_new(&link)
+    } else {
+        call.shortener.enter_for_lookup(&call.caller).await?;
+        call.shortener.clicks.total(&link)
+    };
+    Ok(retry::mark(link_reply(&call, if is_new { 201 } else { 200 }, clicks, link), replayed))
 }
 
 async fn show(call: Call) -> Answer {
-    Ok(link_reply(&call, 200, call.shortener.link(&call.caller, call.link_name())?))
+    call.shortener.enter_for_lookup(&call.caller).await?;
+    let link = call.shortener.link(&call.caller, call.link_name())?;
+    Ok(link_reply(&call, 200, call.shortener.clicks.total(&link), link))
 }
 
 async fn edit(call: Call) -> Answer {
     let edited = call.shortener.edit(&call.caller, call.link_name(), call.json()?, if_match(&call));
-    Ok(link_reply(&call, 200, edited.await.map_err(blame_if_match)?))
+    let link = edited.await.map_err(blame_if_match)?;
+    Ok(link_reply(&call, 200, call.shortener.clicks.total(&link), link))
 }
 
 async fn delete(call: Call) -> Answer {
@@ -68,9 +77,10 @@ async fn delete(call: Call) -> Answer {
     Ok(ApiReply::empty(204))
 }
 
-fn link_reply(call: &Call, status: u16, link: Link) -> ApiReply {
+fn link_reply(call: &Call, status: u16, clicks: u64, link: Link) -> ApiReply {
     let (etag, view) = (etag(&link), call.shortener.store.view());
-    ApiReply::json(status, &call.shortener.show(view.catalog(), link)).header("ETag", etag)
+    let shown = call.shortener.show_with_clicks(view.catalog(), clicks, link);
+    ApiReply::json(status, &shown).header("ETag", etag)
 }
 
 /// It holds the ID, so that a link never matches the tag of a deleted link with the same alias.

@@ -8,6 +8,7 @@ mod outages;
 mod patroni;
 mod peers;
 mod postgres;
+mod reads;
 mod replicas;
 mod shards;
 mod upgrading;

@@ -15,7 +15,7 @@ const REDIRECT: &str = "HTTP/1.1 302 Found\r\nLocation: https://example.com/\r\n
     Set-Cookie: a=b\r\nContent-Length: 0\r\n\r\n";
 
 /// Returns a code that lies in part 1 of 2.
-fn code_in_part_1() -> String {
+pub fn code_in_part_1() -> String {
     let slots = Shard { index: 1, parts: 2 }.slots();
     (0..).map(|n| format!("c{n}")).find(|code| slots.contains(&slot_of_path(0, code))).unwrap()
 }

@@ -12,6 +12,8 @@ pub struct Faults {
     pub cut: AtomicBool,
     /// The next answer that says a batch is stored is lost, with its connection.
     pub lose_a_receipt: AtomicBool,
+    /// As `cut`, but only for a connection that starts its first scan. It is cleared when one does.
+    pub stall_a_scan: AtomicBool,
 }
 
 /// Gives the address that leads to `to`. Its threads end with the test process.
@@ -37,6 +39,8 @@ fn carry(mut from: TcpStream, mut to: TcpStream, faults: &Faults) {
     while let Ok(length @ 1..) = from.read(&mut buffer) {
         let bytes = &buffer[..length];
         severed |= faults.cut.load(SeqCst);
+        let is_scan = memchr::memmem::find(bytes, b"order by id desc").is_some();
+        severed |= is_scan && faults.stall_a_scan.swap(false, SeqCst);
         let is_receipt = memchr::memmem::find(bytes, b"\0\0\0\x06stored").is_some();
         let lost = is_receipt && faults.lose_a_receipt.swap(false, SeqCst);
         if lost || (!severed && to.write_all(bytes).is_err()) {
