@@ -118,6 +118,9 @@ pub struct RunArgs {
     /// Whether a new TLS connection resumes the session of the one before
     #[arg(long, value_enum, default_value_t = Handshake::Resumed)]
     pub handshake: Handshake,
+    /// The TLS key exchange to offer. The report says which was agreed
+    #[arg(long, value_enum, default_value_t = KeyExchange::Hybrid)]
+    pub key_exchange: KeyExchange,
     /// How to drive the sockets
     #[arg(long, value_enum, default_value_t = Io::Auto)]
     pub io: Io,
@@ -146,6 +149,16 @@ pub enum Traffic {
 pub enum Handshake {
     Resumed,
     Full,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum KeyExchange {
+    /// As browsers do: the post-quantum X25519MLKEM768, and classical ones for a server without it
+    Hybrid,
+    /// Only X25519
+    X25519,
+    /// Only P-256
+    P256,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -183,6 +183,12 @@ fn decrypt(
             Some(HandshakeKind::Resumed) => tally.handshakes.resumed += 1,
             _ => tally.handshakes.full += 1,
         }
+        // A resumed TLS 1.2 session has no key exchange.
+        if let Some(name) =
+            session.negotiated_key_exchange_group().and_then(|it| it.name().as_str())
+        {
+            *tally.key_exchanges.entry(name).or_default() += 1;
+        }
     }
     Ok(())
 }

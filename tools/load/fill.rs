@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-use crate::args::{FillArgs, ServerArgs};
+use crate::args::{FillArgs, KeyExchange, ServerArgs};
 use crate::sample::Targets;
 use crate::{progress, server};
 
@@ -72,7 +72,7 @@ fn agent(server: &ServerArgs) -> Result<ureq::Agent> {
     let trusted = server::trusted(server.ca_cert.as_deref())?;
     let roots = trusted.iter().map(|der| Certificate::from_der(der).to_owned());
     let tls = TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(server::provider())
+        .unversioned_rustls_crypto_provider(server::provider(KeyExchange::Hybrid))
         .root_certs(RootCerts::from(roots));
     let config = ureq::Agent::config_builder()
         .tls_config(tls.build())

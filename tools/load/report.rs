@@ -45,6 +45,8 @@ pub struct Tally {
     pub elapsed: Duration,
     pub connections: u64,
     pub handshakes: Handshakes,
+    /// How many handshakes agreed on each key exchange, by its name in TLS.
+    pub key_exchanges: BTreeMap<&'static str, u64>,
     io: &'static str,
     warmup: Duration,
     redirects: Successes,
@@ -62,6 +64,7 @@ impl Tally {
             elapsed: Duration::ZERO,
             connections: 0,
             handshakes: Handshakes::default(),
+            key_exchanges: BTreeMap::new(),
             io,
             warmup,
             redirects: successes(),
@@ -98,6 +101,9 @@ impl Tally {
         self.connections += other.connections;
         self.handshakes.full += other.handshakes.full;
         self.handshakes.resumed += other.handshakes.resumed;
+        for (name, count) in other.key_exchanges {
+            *self.key_exchanges.entry(name).or_default() += count;
+        }
         for (ours, theirs) in
             [(&mut self.redirects, other.redirects), (&mut self.creates, other.creates)]
         {
@@ -121,6 +127,7 @@ impl Tally {
             failed: self.failed(),
             failures: self.failures,
             handshakes: self.handshakes,
+            key_exchanges: self.key_exchanges,
         }
     }
 }
@@ -131,6 +138,7 @@ pub struct Report {
     io: &'static str,
     connections: u64,
     handshakes: Handshakes,
+    key_exchanges: BTreeMap<&'static str, u64>,
     redirects: Summary,
     creates: Summary,
     pub failed: u64,
@@ -197,6 +205,9 @@ impl fmt::Display for Report {
         let Handshakes { full, resumed } = self.handshakes;
         if full + resumed > 0 {
             writeln!(f, "handshakes  {} full, {} resumed", HumanCount(full), HumanCount(resumed))?;
+        }
+        for (name, &count) in &self.key_exchanges {
+            writeln!(f, "  {} agreed on {name}", HumanCount(count))?;
         }
         writeln!(f, "redirects   {}", self.redirects)?;
         if self.creates.count > 0 {

@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rustls::client::Resumption;
-use rustls::crypto::CryptoProvider;
-use rustls::crypto::aws_lc_rs::kx_group;
+use rustls::crypto::aws_lc_rs::kx_group::{SECP256R1, SECP384R1, X25519, X25519MLKEM768};
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{ClientConfig, ClientConnection, RootCertStore};
+use rustls::{CipherSuite, ClientConfig, ClientConnection, RootCertStore};
 use url::{Position, Url};
 
-use crate::args::{Handshake, RunArgs};
+use crate::args::{Handshake, KeyExchange, RunArgs};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const SESSIONS_PER_CONNECTION: usize = 32;
@@ -57,7 +57,7 @@ impl Tls {
     fn new(args: &RunArgs, host: &str) -> Result<Self> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(trusted(args.server.ca_cert.as_deref())?);
-        let config = ClientConfig::builder_with_provider(provider())
+        let config = ClientConfig::builder_with_provider(provider(args.key_exchange))
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots)
             .with_no_client_auth();
@@ -95,8 +95,14 @@ pub fn trusted(file: Option<&Path>) -> Result<Vec<CertificateDer<'static>>> {
     Ok(certificates)
 }
 
-pub fn provider() -> Arc<CryptoProvider> {
-    // In a browser's order.
-    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
-    Arc::new(CryptoProvider { kx_groups, ..rustls::crypto::aws_lc_rs::default_provider() })
+/// The key exchanges and cipher suites to offer, in a browser's order.
+pub fn provider(key_exchange: KeyExchange) -> Arc<CryptoProvider> {
+    let kx_groups = match key_exchange {
+        KeyExchange::Hybrid => vec![X25519MLKEM768, X25519, SECP256R1, SECP384R1],
+        KeyExchange::X25519 => vec![X25519],
+        KeyExchange::P256 => vec![SECP256R1],
+    };
+    let mut provider = CryptoProvider { kx_groups, ..aws_lc_rs::default_provider() };
+    provider.cipher_suites.sort_by_key(|it| it.suite() != CipherSuite::TLS13_AES_128_GCM_SHA256);
+    Arc::new(provider)
 }

@@ -85,7 +85,7 @@ fn a_file_of_links_is_followed_and_checked() {
 }
 
 #[test]
-fn tls_handshakes_are_resumed_or_full_as_asked() {
+fn tls_handshakes_and_key_exchanges_are_as_asked() {
     let (folder, address) = (tempfile::tempdir().unwrap(), free_address().to_string());
     let made = rcgen::generate_simple_self_signed(["s.example".into()]).unwrap();
     let [cert, key] = ["cert", "key"].map(|name| folder.path().join(name).display().to_string());
@@ -101,6 +101,11 @@ fn tls_handshakes_are_resumed_or_full_as_asked() {
     for (handshake, full, resumed) in [("resumed", 1, 4), ("full", 5, 0)] {
         let report = report(&url, &format!("{flags} --ca-cert {cert} --handshake {handshake}"), 0);
         assert_eq!(report["handshakes"], json!({"full": full, "resumed": resumed}));
+        assert_eq!(report["key_exchanges"], json!({"X25519MLKEM768": 5}));
+    }
+    for (offered, agreed) in [("x25519", "X25519"), ("p256", "secp256r1")] {
+        let report = report(&url, &format!("{flags} --ca-cert {cert} --key-exchange {offered}"), 0);
+        assert_eq!(report["key_exchanges"], json!({agreed: 5}));
     }
     assert_eq!(
         count(&report(&url, flags, 1), "/failures/connection/count"),
