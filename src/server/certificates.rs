@@ -7,14 +7,15 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use rustls::ServerConfig;
-use rustls::crypto::{CryptoProvider, aws_lc_rs};
+use rustls::crypto::aws_lc_rs::{self, kx_group};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert, ServerSessionMemoryCache};
 use rustls::sign::CertifiedKey;
 use x509_parser::extensions::GeneralName;
 
-use crate::sys::crypto::provider;
+use crate::http::h1::TlsConfig;
+use crate::sys::crypto::{provider, provider_with};
 use crate::sys::metrics;
 
 /// For TLS 1.2 clients that resume by session ID. All others carry their session in a ticket.
@@ -166,21 +167,24 @@ impl Certificates {
     }
 
     /// One configuration for all workers, so that any of them can resume another's session.
-    pub fn server_config(self: &Arc<Self>) -> Result<Arc<ServerConfig>, rustls::Error> {
-        // P-384 is left out because rustls would insist on it. Browsers send no key share for it,
-        // so each handshake would take a further round trip and several times the CPU.
-        let kx_groups = vec![aws_lc_rs::kx_group::X25519, aws_lc_rs::kx_group::SECP256R1];
-        let provider = CryptoProvider { kx_groups, ..Arc::unwrap_or_clone(provider()) };
-        let mut config = ServerConfig::builder_with_provider(provider.into())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_cert_resolver(self.clone());
-        config.alpn_protocols = vec![b"http/1.1".to_vec(), b"http/1.0".to_vec()];
-        config.ticketer = aws_lc_rs::Ticketer::new()?;
-        config.session_storage = ServerSessionMemoryCache::new(SESSIONS_MAX);
-        // A visitor opens one connection at a time, and each handshake replaces the ticket it used.
-        config.send_tls13_tickets = 1;
-        Ok(Arc::new(config))
+    pub fn server_config(self: &Arc<Self>) -> Result<TlsConfig, rustls::Error> {
+        let ticketer = aws_lc_rs::Ticketer::new()?;
+        let sessions = ServerSessionMemoryCache::new(SESSIONS_MAX);
+        let with = |groups: &[_]| {
+            let mut config = ServerConfig::builder_with_provider(provider_with(groups))
+                .with_safe_default_protocol_versions()?
+                .with_no_client_auth()
+                .with_cert_resolver(self.clone());
+            config.alpn_protocols = vec![b"http/1.1".to_vec(), b"http/1.0".to_vec()];
+            config.ticketer = ticketer.clone();
+            config.session_storage = sessions.clone();
+            // A visitor opens one connection at a time, and each handshake replaces the ticket it used.
+            config.send_tls13_tickets = 1;
+            Ok::<_, rustls::Error>(config)
+        };
+        // P-384 is left out: rustls would prefer it to X25519, and it takes several times the CPU.
+        let groups = [kx_group::X25519MLKEM768, kx_group::X25519, kx_group::SECP256R1];
+        Ok(TlsConfig::new(with(&groups)?, [with(&groups[1..])?, with(&groups[2..])?]))
     }
 }
 

@@ -6,13 +6,13 @@
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use socket2::{Domain, Socket, Type};
 
 use super::systemd;
 use crate::http::ListenerKind;
+use crate::http::h1::TlsConfig;
 
 /// The kernel lowers this to `net.core.somaxconn`. Connections wait here during a restart.
 const BACKLOG: i32 = 65_535;
@@ -26,7 +26,7 @@ const STORED_PREFIX: &str = "kept.";
 /// a duplicate held elsewhere goes on queueing connections.
 pub struct Listener {
     pub socket: TcpListener,
-    pub tls: Option<Arc<rustls::ServerConfig>>,
+    pub tls: Option<TlsConfig>,
     pub admin: bool,
 }
 
@@ -166,7 +166,7 @@ pub fn open(
     wanted: &[(Kind, SocketAddr)],
     mut inherited: Vec<Inherited>,
     workers: usize,
-    tls: Option<&Arc<rustls::ServerConfig>>,
+    tls: Option<&TlsConfig>,
 ) -> Result<Listeners, Error> {
     let claim = |&(kind, address): &(Kind, _)| SocketGroup::claim(kind, address, &mut inherited);
     let mut groups: Vec<_> = wanted.iter().map(claim).collect();

@@ -18,4 +18,4 @@ pub use connection::{AfterSend, SocketAction, Step};
 pub use engine::{BUFFER_BUDGET_BYTES, Engine};
 pub use error::RequestError;
 pub use head::{Head, parse_head};
-pub use tls::TlsSession;
+pub use tls::{TlsConfig, TlsSession};

@@ -3,7 +3,30 @@
 use std::io::{BufRead, Write};
 use std::sync::Arc;
 
-use rustls::{ServerConfig, ServerConnection};
+use rustls::{HandshakeKind, ServerConfig, ServerConnection};
+
+/// A ClientHello longer than this is not kept for a second configuration. Browsers send about 2 KiB.
+const KEPT_HELLO_MAX_BYTES: usize = 8 * 1024;
+
+/// A listener's TLS settings.
+///
+/// rustls picks the best group that a client lists, and spends a round trip on asking for a key share
+/// if the client sent none for it. So there may be fallbacks with fewer groups, and the first that can
+/// answer the ClientHello at once takes the connection.
+#[derive(Clone)]
+pub struct TlsConfig {
+    preferred: Arc<ServerConfig>,
+    fallbacks: Arc<[Arc<ServerConfig>]>,
+}
+
+impl TlsConfig {
+    pub fn new(preferred: ServerConfig, fallbacks: impl IntoIterator<Item = ServerConfig>) -> Self {
+        Self {
+            preferred: preferred.into(),
+            fallbacks: fallbacks.into_iter().map(Arc::new).collect(),
+        }
+    }
+}
 
 /// The state of the incoming stream after some bytes were decrypted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,22 +38,76 @@ pub(super) enum TlsState {
     Broken,
 }
 
-pub struct TlsSession(ServerConnection);
+pub struct TlsSession {
+    session: ServerConnection,
+    /// `None` once the ClientHello is answered.
+    hello: Option<PendingHello>,
+}
+
+/// What is needed to give a ClientHello to another configuration.
+struct PendingHello {
+    received: Vec<u8>,
+    fallbacks: Arc<[Arc<ServerConfig>]>,
+}
 
 impl TlsSession {
-    pub fn new(config: &Arc<ServerConfig>) -> Result<Self, rustls::Error> {
+    pub fn new(config: &TlsConfig) -> Result<Self, rustls::Error> {
+        let hello = PendingHello { received: Vec::new(), fallbacks: Arc::clone(&config.fallbacks) };
+        Ok(Self { hello: Some(hello), ..Self::without_fallbacks(&config.preferred)? })
+    }
+
+    fn without_fallbacks(config: &Arc<ServerConfig>) -> Result<Self, rustls::Error> {
         let mut session = ServerConnection::new(Arc::clone(config))?;
         // The engine limits how much it writes, and takes the encrypted bytes out at once.
         session.set_buffer_limit(None);
-        Ok(Self(session))
+        Ok(Self { session, hello: None })
     }
 
     /// Takes bytes from the socket, and appends what they decrypt to.
-    pub(super) fn decrypt(&mut self, mut wire: &[u8], plain: &mut Vec<u8>) -> TlsState {
+    pub(super) fn decrypt(&mut self, wire: &[u8], plain: &mut Vec<u8>) -> TlsState {
+        let state = self.process(wire, plain);
+        if let Some(mut hello) = self.hello.take()
+            && state == TlsState::Open
+            && hello.received.len() + wire.len() <= KEPT_HELLO_MAX_BYTES
+        {
+            if !self.has_output() {
+                hello.received.extend_from_slice(wire);
+                self.hello = Some(hello);
+            } else if self.asks_for_key_share() {
+                hello.received.extend_from_slice(wire);
+                self.fall_back(&hello);
+            }
+        }
+        state
+    }
+
+    /// Whether the answer to the ClientHello is a HelloRetryRequest, which took no public-key work.
+    fn asks_for_key_share(&self) -> bool {
+        self.session.handshake_kind() == Some(HandshakeKind::FullWithHelloRetryRequest)
+            && self.session.negotiated_key_exchange_group().is_none()
+    }
+
+    /// Replaces the session, which has sent nothing yet, if a fallback can use the client's key share.
+    #[cold]
+    fn fall_back(&mut self, hello: &PendingHello) {
+        for config in hello.fallbacks.iter() {
+            let Ok(mut other) = Self::without_fallbacks(config) else { return };
+            // The next has still fewer groups, so it would refuse the client too.
+            if other.process(&hello.received, &mut Vec::new()) != TlsState::Open {
+                return;
+            }
+            if !other.asks_for_key_share() {
+                self.session = other.session;
+                return;
+            }
+        }
+    }
+
+    fn process(&mut self, mut wire: &[u8], plain: &mut Vec<u8>) -> TlsState {
         while !wire.is_empty() {
-            let Ok(taken) = self.0.read_tls(&mut wire) else { return TlsState::Broken };
-            let Ok(state) = self.0.process_new_packets() else { return TlsState::Broken };
-            let mut reader = self.0.reader();
+            let Ok(taken) = self.session.read_tls(&mut wire) else { return TlsState::Broken };
+            let Ok(state) = self.session.process_new_packets() else { return TlsState::Broken };
+            let mut reader = self.session.reader();
             while let Ok(piece @ [_, ..]) = reader.fill_buf() {
                 let length = piece.len();
                 plain.extend_from_slice(piece);
@@ -46,15 +123,60 @@ impl TlsSession {
     /// Appends pending TLS messages, then `plain` encrypted, then `close_notify` if `last`.
     pub(super) fn encrypt(&mut self, plain: &[u8], last: bool, wire: &mut Vec<u8>) {
         // With no buffer limit and a vector to write to, neither write can fail.
-        let _ = self.0.writer().write_all(plain);
+        let _ = self.session.writer().write_all(plain);
         if last {
-            self.0.send_close_notify();
+            self.session.send_close_notify();
         }
-        while self.0.wants_write() && self.0.write_tls(wire).is_ok_and(|written| written > 0) {}
+        while self.session.wants_write()
+            && self.session.write_tls(wire).is_ok_and(|written| written > 0)
+        {}
     }
 
     /// Whether TLS has messages of its own to send, such as a handshake.
     pub(super) fn has_output(&self) -> bool {
-        self.0.wants_write()
+        self.session.wants_write()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rustls::crypto::aws_lc_rs::kx_group::{SECP256R1, SECP384R1, X25519};
+    use rustls::{ClientConfig, ClientConnection, RootCertStore};
+
+    use super::*;
+    use crate::sys::crypto::provider_with;
+
+    #[test]
+    fn a_hello_in_pieces_gets_a_fallback_only_if_that_saves_the_round_trip() {
+        let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+        let server = |groups: &[_]| {
+            let key = made.signing_key.serialize_der().try_into().unwrap();
+            let builder = ServerConfig::builder_with_provider(provider_with(groups));
+            let builder = builder.with_safe_default_protocol_versions().unwrap();
+            builder
+                .with_no_client_auth()
+                .with_single_cert(vec![made.cert.der().clone()], key)
+                .unwrap()
+        };
+        let config = TlsConfig::new(server(&[SECP384R1, X25519]), [server(&[X25519])]);
+        // The client sends a key share for its first group, and rustls prefers P-384.
+        for (groups, kind) in [
+            (&[X25519, SECP384R1][..], HandshakeKind::Full),
+            (&[SECP256R1, X25519, SECP384R1], HandshakeKind::FullWithHelloRetryRequest),
+            (&[SECP256R1, SECP384R1], HandshakeKind::FullWithHelloRetryRequest),
+        ] {
+            let client = ClientConfig::builder_with_provider(provider_with(groups))
+                .with_safe_default_protocol_versions()
+                .unwrap()
+                .with_root_certificates(RootCertStore::empty())
+                .with_no_client_auth();
+            let client = ClientConnection::new(client.into(), "localhost".try_into().unwrap());
+            let (mut hello, mut tls) = (Vec::new(), TlsSession::new(&config).unwrap());
+            client.unwrap().write_tls(&mut hello).unwrap();
+            for piece in hello.chunks(7) {
+                assert_eq!(tls.decrypt(piece, &mut Vec::new()), TlsState::Open);
+            }
+            assert_eq!(tls.session.handshake_kind(), Some(kind), "{groups:?}");
+        }
     }
 }

@@ -3,11 +3,12 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
 use shorthop::http::Response;
+use shorthop::http::h1::TlsConfig;
 use shorthop::server::{Io, Listener, WorkerPlan, Workers};
 
 use super::rig::{Echo, Job, LARGE_REPLY_BYTES};
@@ -24,11 +25,7 @@ pub struct Stage {
 }
 
 impl Stage {
-    fn on(
-        listener: TcpListener,
-        io: Io,
-        tls: Option<Arc<rustls::ServerConfig>>,
-    ) -> std::io::Result<Self> {
+    fn on(listener: TcpListener, io: Io, tls: Option<TlsConfig>) -> std::io::Result<Self> {
         let (sender, jobs) = mpsc::channel();
         let listeners = vec![Listener { socket: listener.try_clone()?, tls, admin: false }];
         let plan =
@@ -55,7 +52,7 @@ impl Drop for Stage {
 }
 
 /// Runs `test` on all three drivers at once.
-pub fn on_each_driver_with(tls: Option<Arc<rustls::ServerConfig>>, test: impl Fn(Stage) + Sync) {
+pub fn on_each_driver_with(tls: Option<TlsConfig>, test: impl Fn(Stage) + Sync) {
     thread::scope(|scope| {
         for io in [Io::Uring, Io::Monoio, Io::Epoll] {
             let listener = TcpListener::bind("127.0.0.1:0").unwrap();

@@ -4,10 +4,14 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::sync::Arc;
 
-use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::crypto::CryptoProvider;
+use rustls::crypto::aws_lc_rs::kx_group;
+use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, StreamOwned};
 
-use shorthop::sys::crypto::provider;
+use shorthop::http::h1::TlsConfig;
+use shorthop::sys::crypto::{provider, provider_with};
+use shorthop::sys::http_client;
 
 use super::drivers::{Stage, on_each_driver_with};
 use super::{get, post};
@@ -21,20 +25,27 @@ fn open(stage: &Stage) -> TcpStream {
     stream
 }
 
-/// Runs `test` with a connection of each version of TLS, on each driver.
-fn with_tls(test: impl Fn(&Stage, Secure) + Sync) {
-    let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+/// A server's settings, and its self-signed certificate for `localhost` and 127.0.0.1.
+fn self_signed(provider: Arc<CryptoProvider>) -> (TlsConfig, CertificateDer<'static>) {
+    let names = ["localhost", "127.0.0.1"].map(String::from);
+    let made = rcgen::generate_simple_self_signed(names).unwrap();
     let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
-    let server = ServerConfig::builder_with_provider(provider())
+    let server = ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .and_then(|builder| {
             builder
                 .with_no_client_auth()
                 .with_single_cert(vec![made.cert.der().clone()], key.into())
         });
+    (TlsConfig::new(server.unwrap(), []), made.cert.der().clone())
+}
+
+/// Runs `test` with a connection of each version of TLS, on each driver.
+fn with_tls(test: impl Fn(&Stage, Secure) + Sync) {
+    let (server, certificate) = self_signed(provider());
     let mut roots = RootCertStore::empty();
-    roots.add(made.cert.der().clone()).unwrap();
-    on_each_driver_with(Some(Arc::new(server.unwrap())), |stage| {
+    roots.add(certificate).unwrap();
+    on_each_driver_with(Some(server), |stage| {
         for version in rustls::ALL_VERSIONS {
             let client = ClientConfig::builder_with_provider(provider())
                 .with_protocol_versions(&[version])
@@ -80,4 +91,16 @@ fn plain_http_on_a_tls_listener_gets_an_alert_and_harms_no_one() {
         connection.write(get("/")).unwrap();
         connection.read_reply().unwrap().expect(200);
     });
+}
+
+#[test]
+fn outgoing_requests_reach_servers_that_lack_the_hybrid_key_exchange() {
+    for group in [kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1] {
+        let (server, certificate) = self_signed(provider_with(&[group]));
+        let agent = http_client::config(&[certificate]).proxy(None).build().new_agent();
+        on_each_driver_with(Some(server), |stage| {
+            let reply = agent.get(format!("https://{}/", stage.address)).call();
+            assert_eq!(reply.unwrap().status(), 200, "{group:?}");
+        });
+    }
 }

@@ -3,6 +3,7 @@
 use std::fs;
 use std::net::SocketAddr;
 
+use rustls::crypto::aws_lc_rs::kx_group::{SECP256R1, SECP384R1, X25519, X25519MLKEM768};
 use rustls::version::{TLS12, TLS13};
 
 use super::pki::{Authority, Browser};
@@ -43,6 +44,32 @@ fn the_certificate_follows_the_name_asked_for() {
     let unknown = browser.get(https, "deep.go.b.example", "/poster").err().unwrap();
     assert!(unknown.to_string().contains("a.example"), "the first is the fallback: {unknown}");
     assert_eq!(server.get("/poster").location(), Some(TARGET));
+}
+
+#[test]
+fn the_key_share_that_a_client_sent_is_used_with_no_further_round_trip() {
+    let authority = Authority::new();
+    let (_server, https) = start(&authority);
+    let current = [X25519MLKEM768, X25519, SECP256R1, SECP384R1];
+    for (groups, shares) in [
+        // Chrome and Safari, Firefox, and their older versions.
+        (&current[..], 2),
+        (&current, 3),
+        (&current[1..], 1),
+        (&current[1..], 2),
+        (&current[2..], 1),
+        // These list a group that the server would prefer, and send no share for it.
+        (&[X25519, SECP256R1, X25519MLKEM768], 1),
+        (&[SECP256R1, X25519, X25519MLKEM768], 1),
+    ] {
+        // `get` fails on a HelloRetryRequest.
+        let browser = Browser::offering(&authority.root(), groups, shares);
+        for resumed in [false, true] {
+            let visit = browser.get(https, "a.example", "/poster").unwrap();
+            assert_eq!((visit.group, visit.resumed), (Some(groups[0].name()), resumed));
+            assert_eq!(visit.reply.location(), Some(TARGET));
+        }
+    }
 }
 
 #[test]

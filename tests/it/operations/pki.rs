@@ -6,11 +6,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::client::{KeyShareSelection, KeyShareSelector};
+use rustls::crypto::{CryptoProvider, SupportedKxGroup};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{
     ClientConfig, ClientConnection, HandshakeKind, NamedGroup, RootCertStore, StreamOwned,
 };
+
+use shorthop::sys::crypto::{provider, provider_with};
 
 use crate::support::{Connection, Reply, Request, TIMEOUT};
 
@@ -46,6 +50,7 @@ pub struct Browser(Arc<ClientConfig>);
 pub struct Visit {
     pub reply: Reply,
     pub resumed: bool,
+    pub group: Option<NamedGroup>,
     pub certificate: Vec<u8>,
 }
 
@@ -55,10 +60,23 @@ impl Browser {
     }
 
     pub fn speaking(root: &str, version: &'static rustls::SupportedProtocolVersion) -> Self {
+        Self::new(root, version, provider())
+    }
+
+    /// A TLS 1.3 client that lists `groups`, and sends key shares for the first `shares` of them.
+    pub fn offering(root: &str, groups: &[&'static dyn SupportedKxGroup], shares: usize) -> Self {
+        let mut browser = Self::new(root, &rustls::version::TLS13, provider_with(groups));
+        Arc::make_mut(&mut browser.0).kx_selector = Box::leak(Box::new(FirstGroups(shares)));
+        browser
+    }
+
+    fn new(
+        root: &str,
+        version: &'static rustls::SupportedProtocolVersion,
+        provider: Arc<CryptoProvider>,
+    ) -> Self {
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(root.as_bytes()).unwrap()).unwrap();
-        let mut provider = shorthop::sys::crypto::provider();
-        Arc::make_mut(&mut provider).kx_groups.sort_by_key(|it| it.name() != NamedGroup::X25519);
         let config =
             ClientConfig::builder_with_provider(provider).with_protocol_versions(&[version]);
         Self(Arc::new(config.unwrap().with_root_certificates(roots).with_no_client_auth()))
@@ -75,6 +93,25 @@ impl Browser {
         let tls = &connection.stream().conn;
         assert_ne!(tls.handshake_kind(), Some(HandshakeKind::FullWithHelloRetryRequest));
         let resumed = tls.handshake_kind() == Some(HandshakeKind::Resumed);
-        Ok(Visit { reply, resumed, certificate: tls.peer_certificates().unwrap()[0].to_vec() })
+        let group = tls.negotiated_key_exchange_group().map(|group| group.name());
+        Ok(Visit {
+            reply,
+            resumed,
+            group,
+            certificate: tls.peer_certificates().unwrap()[0].to_vec(),
+        })
+    }
+}
+
+#[derive(Debug)]
+struct FirstGroups(usize);
+
+impl KeyShareSelector for FirstGroups {
+    fn select_key_shares(
+        &self,
+        _: Option<usize>,
+        _: &[&dyn SupportedKxGroup],
+    ) -> KeyShareSelection {
+        (0..self.0).fold(KeyShareSelection::new(), KeyShareSelection::with)
     }
 }
