@@ -65,7 +65,7 @@ impl Wait {
 }
 
 /// Identifies a bucket: by an address, by an ID, or by both.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct BucketKey([u64; 3]);
 
 impl BucketKey {

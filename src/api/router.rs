@@ -65,7 +65,8 @@ impl Router {
             let (responder, handled) = reply.defer();
             let (this, request, peer) = (Arc::clone(self), request.to_owned(), peer.detached());
             task::spawn(async move {
-                this.shortener.catch_up().await;
+                let address = this.settings.proxies.client_address(&request.as_request(), &peer);
+                this.shortener.catch_up(address, request.held_bytes()).await;
                 let view = this.shortener.store.view();
                 let _ = this.start(
                     route,

@@ -9,10 +9,11 @@ use crossbeam::channel::{Receiver, Sender, bounded};
 use parking_lot::{Condvar, Mutex};
 
 use super::Result;
+use super::room::{PLACES_MAX, Place, WaitingRoom};
+use crate::access::BucketKey;
 use crate::store::OpenError;
 use crate::sys::metrics;
 
-const QUEUE_MAX: usize = 4096;
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(1);
 
 type AfterCatchUp = Box<dyn FnOnce() + Send>;
@@ -21,7 +22,8 @@ pub struct CatchUp {
     following: AtomicBool,
     lag: Mutex<Lag>,
     changed: Condvar,
-    queue: Sender<AfterCatchUp>,
+    room: Arc<WaitingRoom>,
+    queue: Sender<(AfterCatchUp, Place)>,
     request_poll: Sender<()>,
     /// Has a message when a queued request waits for a poll.
     pub poll_requests: Receiver<()>,
@@ -37,9 +39,11 @@ struct Lag {
 
 impl CatchUp {
     pub fn start() -> Result<Arc<Self>> {
-        let ((queue, queued), (request_poll, poll_requests)) = (bounded(QUEUE_MAX), bounded(1));
+        let ((queue, queued), (request_poll, poll_requests)) = (bounded(PLACES_MAX), bounded(1));
         let (following, lag, changed) = Default::default();
-        let this = Arc::new(Self { following, lag, changed, queue, request_poll, poll_requests });
+        let room = WaitingRoom::new("poll");
+        let this =
+            Arc::new(Self { following, lag, changed, room, queue, request_poll, poll_requests });
         this.register_metrics();
         let (shared, name) = (this.clone(), "cluster-waiting".into());
         let started = std::thread::Builder::new().name(name).spawn(move || shared.run(&queued));
@@ -51,14 +55,14 @@ impl CatchUp {
         self.following.load(Relaxed)
     }
 
-    /// Queues `callback`, or runs it at once if the queue is full or the node is not following.
-    pub fn enqueue(&self, callback: AfterCatchUp) {
-        if !self.is_following() {
-            return callback();
-        }
-        if let Err(full) = self.queue.try_send(callback) {
-            full.into_inner()();
-        }
+    /// Queues `callback`, which holds `bytes`. Runs it at once if the node is not following, or if
+    /// the client has used up its share of the queue.
+    pub fn enqueue(&self, client: BucketKey, bytes: usize, callback: AfterCatchUp) {
+        let place = self.is_following().then(|| self.room.reserve(client, bytes));
+        let Some(place) = place.flatten() else { return callback() };
+        self.queue
+            .send((callback, place))
+            .expect("the thread never ends, and has a slot for each place");
     }
 
     /// Records a successful poll, which left `records_behind` records unread.
@@ -80,10 +84,10 @@ impl CatchUp {
         self.changed.notify_all();
     }
 
-    fn run(&self, queued: &Receiver<AfterCatchUp>) {
+    fn run(&self, queued: &Receiver<(AfterCatchUp, Place)>) {
         while let Ok(first) = queued.recv() {
             let callbacks: Vec<_> =
-                [first].into_iter().chain(queued.try_iter().take(QUEUE_MAX)).collect();
+                [first].into_iter().chain(queued.try_iter().take(PLACES_MAX)).collect();
             let arrived = Some(Instant::now());
             let _ = self.request_poll.try_send(());
             let mut lag = self.lag.lock();
@@ -93,7 +97,7 @@ impl CatchUp {
                 self.following.store(false, Relaxed);
             }
             drop(lag);
-            callbacks.into_iter().for_each(|callback| callback());
+            callbacks.into_iter().for_each(|(callback, _place)| callback());
         }
     }
 
@@ -112,6 +116,36 @@ impl CatchUp {
             lag.caught_up_at.unwrap_or(start).elapsed().as_secs_f64()
         });
         let queue = self.queue.clone();
-        metrics::queue("cluster-waiting", QUEUE_MAX, move || queue.len());
+        metrics::queue("cluster-waiting", PLACES_MAX, move || queue.len());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crossbeam::channel::unbounded;
+
+    use super::*;
+
+    #[test]
+    fn one_client_cannot_fill_the_queue_for_others() {
+        let catch_up = CatchUp::start().unwrap();
+        let (ran, has_run) = unbounded();
+        let (release, gate) = unbounded::<()>();
+        let waits = |client, bytes| {
+            let ran = ran.clone();
+            catch_up.enqueue(BucketKey::id(client), bytes, Box::new(move || _ = ran.send(())));
+            has_run.try_recv().is_err()
+        };
+        // Holds up the queue's thread, so that nothing leaves the queue.
+        let (started, has_started) = unbounded();
+        catch_up.record_poll(Instant::now() + Duration::from_secs(3600), 0);
+        let hold_up = move || _ = (started.send(()), gate.recv());
+        catch_up.enqueue(BucketKey::id(0), 0, Box::new(hold_up));
+        has_started.recv().unwrap();
+
+        assert_eq!((0..5000).filter(|_| waits(1, 100)).count(), PLACES_MAX / 2);
+        assert_eq!((0..5000).filter(|_| waits(2, 1 << 20)).count(), 8);
+        assert!(waits(3, 100));
+        drop(release);
     }
 }

@@ -53,7 +53,9 @@ pub fn join(
     let (db, read_db, report_db) = (connect()?, connect()?, connect()?);
     [&db, &read_db, &report_db].iter().for_each(|db| db.open());
     let scan_db = connect()?;
-    let peers = Arc::new(Peers::new(runtime.clone(), config.shard, &config.peers));
+    let hop_signer = Arc::new(HopSigner::new(&random::bytes()));
+    let peers =
+        Arc::new(Peers::new(runtime.clone(), config.shard, &config.peers, hop_signer.clone()));
     finish_swap(disk.path(), OldLog::Keep)?;
     let mut engine = StoreEngine::open_without_setup(disk.clone(), options.clone())?;
     let (catch_up, slots) = (CatchUp::start()?, config.shard.slots());
@@ -67,7 +69,7 @@ pub fn join(
         options,
         slots: slots.clone(),
         counters: 0..0,
-        hop_signer: Arc::new(HopSigner::new(&random::bytes())),
+        hop_signer: hop_signer.clone(),
         formats: FormatGate::default(),
         rebuild: None,
         rewinds: metrics::counter("cluster_rewinds_total", help, &[]),
@@ -84,7 +86,6 @@ pub fn join(
         [&read_db, &report_db].iter().for_each(|db| db.wait_for_first_attempt(STARTUP_TIMEOUT));
     }
     let node_id = node_id::load_or_create(disk.path(), &slots)?;
-    let hop_signer = follower.hop_signer.clone();
     hop_signer.set_secret(&engine.shared().hash_secret());
     let scan_db = Arc::new(ScanClient::new(scan_db));
     let cluster = Arc::new(Cluster {

@@ -22,6 +22,7 @@ mod peers;
 mod poll;
 mod rebuild;
 mod reporter;
+mod room;
 mod rows;
 mod scan_client;
 mod schema;

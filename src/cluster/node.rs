@@ -9,7 +9,8 @@ use super::hop::{ForwardedFor, HopSigner};
 use super::peers::{ForwardResult, Peers};
 use super::scan_client::ScanClient;
 use super::slot::{Shard, slot_of_code};
-use crate::http::Request;
+use crate::access::BucketKey;
+use crate::http::{OwnedRequest, Request};
 use crate::link::DomainId;
 
 /// This node's handle on its cluster.
@@ -46,8 +47,14 @@ impl Cluster {
 
     /// Runs `job` once this node has every change that was acknowledged before the call, or after a
     /// timeout. Never blocks. `job` runs on a shared thread, so it must be quick.
-    pub fn after_catch_up(&self, job: impl FnOnce() + Send + 'static) {
-        self.catch_up.enqueue(Box::new(job));
+    /// `bytes` is the memory that it holds meanwhile.
+    pub fn after_catch_up(
+        &self,
+        client: BucketKey,
+        bytes: usize,
+        job: impl FnOnce() + Send + 'static,
+    ) {
+        self.catch_up.enqueue(client, bytes, Box::new(job));
     }
 
     /// Returns the original visitor, if a node of this cluster forwarded the request.
@@ -61,18 +68,10 @@ impl Cluster {
     pub fn forward(
         &self,
         slot: u16,
-        request: &Request<'_>,
+        visit: OwnedRequest,
         visitor: ForwardedFor,
         done: impl FnOnce(ForwardResult) + Send + 'static,
     ) {
-        let Ok(permit) = self.peers.in_flight.clone().try_acquire_owned() else {
-            return done(ForwardResult::Failed);
-        };
-        let (peers, visit) = (self.peers.clone(), request.to_owned());
-        let hop = self.hop_signer.sign(visitor);
-        self.peers.runtime.spawn(async move {
-            done(peers.try_holders(slot, &visit, &hop).await);
-            drop(permit);
-        });
+        self.peers.forward(slot, visit, visitor, done);
     }
 }

@@ -1,5 +1,6 @@
 //! The HTTP client that sends a visit to a peer and reads its response.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -11,7 +12,7 @@ use hyper_util::client::legacy::connect::{HttpConnector, capture_connection};
 use hyper_util::rt::TokioExecutor;
 use tokio::time::{sleep, timeout};
 
-use super::hop;
+use super::hop::{self, ForwardedFor, HopSigner};
 use crate::http::{OwnedRequest, Response};
 
 /// The status with which a node refuses a forwarded visit for a slot that it does not hold.
@@ -52,10 +53,11 @@ type HttpRequest = http::Request<Full<Bytes>>;
 pub struct PeerClient {
     pooled: HttpClient,
     unpooled: HttpClient,
+    signer: Arc<HopSigner>,
 }
 
 impl PeerClient {
-    pub fn new(tls: rustls::ClientConfig) -> Self {
+    pub fn new(tls: rustls::ClientConfig, signer: Arc<HopSigner>) -> Self {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
@@ -63,13 +65,19 @@ impl PeerClient {
         let mut builder = Client::builder(TokioExecutor::new());
         builder.http1_max_buf_size(RESPONSE_MAX_BYTES);
         let mut client = |idle| builder.pool_max_idle_per_host(idle).build(connector.clone());
-        Self { pooled: client(IDLE_CONNECTIONS_MAX), unpooled: client(0) }
+        Self { pooled: client(IDLE_CONNECTIONS_MAX), unpooled: client(0), signer }
     }
 
     /// Sends a visit to the peer at `origin`. If an idle connection fails, as it does when the peer
     /// has just closed it, the visit is sent once more on a new one. Nothing else is retried.
-    pub async fn send(&self, origin: &str, visit: &OwnedRequest, hop: &str) -> Result<Response> {
-        let (request, mut retry) = (build_request(origin, visit, hop)?, false);
+    pub async fn send(
+        &self,
+        origin: &str,
+        visit: &OwnedRequest,
+        visitor: ForwardedFor,
+    ) -> Result<Response> {
+        let (mut request, mut retry) = (build_request(origin, visit)?, false);
+        request.headers_mut().append(hop::HEADER, self.signer.sign(visitor).try_into()?);
         match attempt(&self.pooled, request.clone(), &mut retry).await {
             Err(_) if retry => attempt(&self.unpooled, request, &mut retry).await,
             result => result,
@@ -77,7 +85,7 @@ impl PeerClient {
     }
 }
 
-fn build_request(origin: &str, visit: &OwnedRequest, hop: &str) -> http::Result<HttpRequest> {
+fn build_request(origin: &str, visit: &OwnedRequest) -> http::Result<HttpRequest> {
     let query = visit.query.as_ref().map_or(String::new(), |query| format!("?{query}"));
     // Our server accepts these characters raw, but `Uri` does not.
     let path = visit.path.replace('`', "%60");
@@ -88,7 +96,7 @@ fn build_request(origin: &str, visit: &OwnedRequest, hop: &str) -> http::Result<
     let request = request.uri(origin.to_owned() + &target).header("host", host);
     let passed = visit.headers.iter().filter(|(name, _)| !NOT_PASSED.contains(&name.as_str()));
     let request = passed.fold(request, |request, (name, value)| request.header(name, value));
-    request.header(hop::HEADER, hop).body(visit.body.clone().into())
+    request.body(visit.body.clone().into())
 }
 
 /// Runs one exchange under both timeouts. Sets `retry` if it used an idle connection and ended in time.

@@ -1,5 +1,6 @@
 //! Forwards a visit in one hop to a node that holds its slot.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -7,15 +8,18 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::sync::Semaphore;
 use url::Url;
 
+use super::hop::{ForwardedFor, HopSigner};
 use super::peer_client::{MISDIRECTED, PeerClient};
+use super::room::{Place, WaitingRoom};
 use super::{Shard, tls};
+use crate::access::BucketKey;
 use crate::http::{OwnedRequest, Response};
 use crate::sys::{http_client, metrics};
 
-const IN_FLIGHT_MAX: usize = 4096;
+/// A forwarded request is held by its visit, by the task that forwards it, and by the HTTP client.
+const COPIES: usize = 3;
 /// How long a peer is tried last after it has failed.
 const FAILURE_BACKOFF: Duration = Duration::from_secs(5);
 
@@ -49,11 +53,9 @@ pub enum ForwardResult {
 }
 
 pub struct Peers {
-    pub runtime: Handle,
+    runtime: Handle,
     client: PeerClient,
-    nodes: Vec<PeerNode>,
-    /// Has a permit for each further visit that may be forwarded now.
-    pub in_flight: Arc<Semaphore>,
+    nodes: Vec<Arc<PeerNode>>,
     passed: metrics::Counter,
     failures: metrics::Counter,
 }
@@ -61,36 +63,58 @@ pub struct Peers {
 struct PeerNode {
     slots: Range<u16>,
     origin: String,
+    /// Each peer has its own, so that one that hangs takes nothing from visits to the others.
+    room: Arc<WaitingRoom>,
     failed_at: Mutex<Option<Instant>>,
 }
 
 impl Peers {
-    pub fn new(runtime: Handle, own: Shard, urls: &[PeerUrl]) -> Self {
+    pub fn new(runtime: Handle, own: Shard, urls: &[PeerUrl], signer: Arc<HopSigner>) -> Self {
         let roots = urls.iter().find(|peer| peer.url.scheme() == "https");
         let roots = roots.map(|peer| http_client::system_roots(&peer.url)).unwrap_or_default();
         let node = |peer: &PeerUrl| PeerNode {
             slots: Shard { index: peer.part, ..own }.slots(),
             origin: peer.url.origin().ascii_serialization(),
+            room: WaitingRoom::new(&peer.url.origin().ascii_serialization()),
             failed_at: Mutex::default(),
         };
         let counter = |name, help| metrics::counter(name, help, &[]);
         Self {
             runtime,
-            client: PeerClient::new(tls::trusting(roots)),
-            nodes: urls.iter().map(node).collect(),
-            in_flight: Arc::new(Semaphore::new(IN_FLIGHT_MAX)),
+            client: PeerClient::new(tls::trusting(roots), signer),
+            nodes: urls.iter().map(node).map(Arc::new).collect(),
             passed: counter("cluster_passed_total", "Visits that a peer answered."),
             failures: counter("cluster_peer_failures_total", "Failed calls to peers."),
         }
     }
 
-    /// Tries each peer that holds `slot` until one answers. `hop` is the hop header's value.
-    pub async fn try_holders(&self, slot: u16, visit: &OwnedRequest, hop: &str) -> ForwardResult {
+    /// Tries each peer that holds `slot` and has room, until one answers, and then calls `done`.
+    pub fn forward(
+        self: &Arc<Self>,
+        slot: u16,
+        visit: OwnedRequest,
+        visitor: ForwardedFor,
+        done: impl FnOnce(ForwardResult) + Send + 'static,
+    ) {
         let mut holders: Vec<_> = self.nodes.iter().filter(|it| it.slots.contains(&slot)).collect();
         holders.sort_by_cached_key(|peer| peer.is_backed_off());
-        let mut result = ForwardResult::Failed;
-        for peer in holders {
-            let cause = match self.client.send(&peer.origin, visit, hop).await {
+        let untried = holders.into_iter().cloned().collect();
+        let mut forwarding = Forwarding { visit, visitor, untried };
+        // The runtime's queue has no bound, so the visit needs its first place already.
+        let Some(first) = forwarding.next_peer() else { return done(ForwardResult::Failed) };
+        let this = self.clone();
+        self.runtime.spawn(async move { done(this.try_peers(forwarding, first).await) });
+    }
+
+    async fn try_peers(
+        &self,
+        mut forwarding: Forwarding,
+        first: (Arc<PeerNode>, Place),
+    ) -> ForwardResult {
+        let (mut result, mut first) = (ForwardResult::Failed, Some(first));
+        while let Some((peer, _place)) = first.take().or_else(|| forwarding.next_peer()) {
+            let sent = self.client.send(&peer.origin, &forwarding.visit, forwarding.visitor);
+            let cause = match sent.await {
                 Ok(response) if response.status == MISDIRECTED => {
                     result = ForwardResult::Misdirected;
                     "it does not hold that part".into()
@@ -108,6 +132,22 @@ impl Peers {
             }
         }
         result
+    }
+}
+
+/// A visit on its way to a peer.
+struct Forwarding {
+    visit: OwnedRequest,
+    visitor: ForwardedFor,
+    untried: VecDeque<Arc<PeerNode>>,
+}
+
+impl Forwarding {
+    /// Returns the next peer that has a place for this visit.
+    fn next_peer(&mut self) -> Option<(Arc<PeerNode>, Place)> {
+        let (client, bytes) = (BucketKey::address(self.visitor.address), self.visit.held_bytes());
+        std::iter::from_fn(|| self.untried.pop_front())
+            .find_map(|peer| peer.room.reserve(client, COPIES * bytes).map(|place| (peer, place)))
     }
 }
 

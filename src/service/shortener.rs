@@ -1,6 +1,7 @@
 //! The state that all operations share, and the steps that several of them take.
 
 use std::io;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -120,9 +121,13 @@ impl Shortener {
     /// In a cluster, waits until this node has every change that has been acknowledged so far, or
     /// until that takes too long. The task goes on in a thread that others wait for, so whatever
     /// follows must be quick.
-    pub async fn catch_up(&self) {
+    pub async fn catch_up(&self, address: IpAddr, held_bytes: usize) {
         if let Some(cluster) = self.cluster.clone() {
-            task::suspend(move |task| cluster.after_catch_up(|| task.resume(()))).await;
+            let client = BucketKey::address(address);
+            let enqueue = move |task: task::Suspended<_>| {
+                cluster.after_catch_up(client, held_bytes, || task.resume(()));
+            };
+            task::suspend(enqueue).await;
         }
     }
 

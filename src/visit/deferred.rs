@@ -42,11 +42,20 @@ pub(super) fn start(
     let (mut owned, is_under_urls) = (visit.request.to_owned(), visit.path.is_under_urls);
     let path_start = owned.path.len() - visit.path.path.len();
     task::spawn(async move {
+        let held_bytes = owned.held_bytes();
         // Apart from the request, so that it is not held through the waits that have no use for it.
         let body = mem::take(&mut owned.body);
         let request = &owned.as_request();
         let path = LinkPath { path: &request.path[path_start..], is_under_urls };
-        run(&context, reader, &Visit { request, peer: &peer, path, now }, body, responder).await;
+        run(
+            &context,
+            reader,
+            &Visit { request, peer: &peer, path, now },
+            body,
+            held_bytes,
+            responder,
+        )
+        .await;
     });
     handled
 }
@@ -56,6 +65,7 @@ async fn run(
     mut reader: Reader,
     visit: &Visit<'_>,
     body: Vec<u8>,
+    held_bytes: usize,
     responder: Responder,
 ) {
     let (&Visit { request, path, now, .. }, shortener) = (visit, &context.shortener);
@@ -93,7 +103,7 @@ async fn run(
                 break (VisitOutcome::Miss(not_found_url(view.catalog(), domain, request)), view);
             }
         }
-        shortener.catch_up().await;
+        shortener.catch_up(context.client_address(visit), held_bytes).await;
         has_caught_up = true;
     };
     let record_click =
@@ -148,7 +158,7 @@ async fn forward_to_peer(
     let visitor = ForwardedFor { address: context.client_address(visit), proxied };
     let (cluster, request) = (Arc::clone(cluster), Request { body, ..*visit.request }.to_owned());
     task::suspend(move |task| {
-        cluster.forward(slot, &request.as_request(), visitor, |result| task.resume(result));
+        cluster.forward(slot, request, visitor, |result| task.resume(result));
     })
     .await
 }

@@ -12,6 +12,7 @@ mod reads;
 mod replicas;
 mod shards;
 mod upgrading;
+mod waiting;
 mod wire;
 
 use serde_json::{Value, json};

@@ -11,7 +11,7 @@ use super::shards::plan;
 use super::{aliased, assert_redirects, metric, node_of};
 use crate::support::{Server, TIMEOUT, free_address, wait_for};
 
-const REDIRECT: &str = "HTTP/1.1 302 Found\r\nLocation: https://example.com/\r\n\
+pub const REDIRECT: &str = "HTTP/1.1 302 Found\r\nLocation: https://example.com/\r\n\
     Set-Cookie: a=b\r\nContent-Length: 0\r\n\r\n";
 
 /// Returns a code that lies in part 1 of 2.
@@ -21,7 +21,7 @@ pub fn code_in_part_1() -> String {
 }
 
 /// Starts a node for part 0, whose peers for part 1 are sockets that the test answers itself.
-fn node_with_mock_peers<const N: usize>(postgres: &Postgres) -> (Server, [TcpListener; N]) {
+pub fn node_with_mock_peers<const N: usize>(postgres: &Postgres) -> (Server, [TcpListener; N]) {
     let peers = [(); N].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
     let mut node = node_of(&postgres.url()).args(&["--shard=0/2"]);
     for peer in &peers {
@@ -31,14 +31,14 @@ fn node_with_mock_peers<const N: usize>(postgres: &Postgres) -> (Server, [TcpLis
     (node.start(), peers)
 }
 
-fn accept(peer: &TcpListener) -> TcpStream {
+pub fn accept(peer: &TcpListener) -> TcpStream {
     let (stream, _) = wait_for("a connection", || peer.accept().ok());
     stream.set_read_timeout(Some(TIMEOUT)).unwrap();
     stream
 }
 
 /// Reads a request's head, sends `reply`, and returns the head in lower case.
-fn answer(mut stream: &TcpStream, reply: &str) -> String {
+pub fn answer(mut stream: &TcpStream, reply: &str) -> String {
     let lines = BufReader::new(stream).lines().map(Result::unwrap);
     let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
     stream.write_all(reply.as_bytes()).unwrap();

@@ -126,6 +126,16 @@ impl Postgres {
         wait_until("the new setting", || self.sql(&format!("show {setting}")) == value);
     }
 
+    /// Runs `lock TABLE_AND_MODE`, and keeps the lock until the server stops.
+    pub fn lock(&self, table_and_mode: &str) -> Daemon {
+        let mut psql = Command::new(self.programs.join("psql"));
+        psql.args([&self.url(), "-Xc", &format!("lock {table_and_mode}; select pg_sleep(120)")]);
+        let client = Daemon::start(&mut psql, self.folder.path().join("psql.log"), Signal::KILL);
+        let sleeping = "select count(*) from pg_stat_activity where wait_event = 'PgSleep'";
+        wait_until("the lock", || self.sql(sleeping) == "1");
+        client
+    }
+
     pub fn schema_version(&self) -> String {
         self.sql("select number from shorthop.version")
     }

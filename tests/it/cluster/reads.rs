@@ -1,16 +1,15 @@
 //! Reads of the database that fail or hang: what they may delay, and what they may not leave behind.
 
-use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::json;
 
 use super::peers::code_in_part_1;
-use super::postgres::{Daemon, Postgres, url_of};
+use super::postgres::{Postgres, url_of};
 use super::wire::{Faults, lay};
 use super::{aliased, assert_redirects, listed, metric, node_of, nodes, read};
-use crate::support::{Signal, wait_for, wait_until};
+use crate::support::{wait_for, wait_until};
 
 #[test]
 fn clicks_that_cannot_be_read_are_never_stored() {
@@ -58,11 +57,7 @@ fn creates_and_metrics_do_not_wait_behind_reads_of_the_database() {
     let Some(postgres) = Postgres::start() else { return };
     let [node] = nodes(&postgres.url());
     node.create(aliased("shown"));
-    let mut locker = Command::new(postgres.programs.join("psql"));
-    locker.args([&postgres.url(), "-Xc", "lock shorthop.figure; select pg_sleep(120)"]);
-    let _locker = Daemon::start(&mut locker, postgres.folder.path().join("psql.log"), Signal::KILL);
-    let sleeping = "select count(*) from pg_stat_activity where wait_event = 'PgSleep'";
-    wait_until("the lock", || postgres.sql(sleeping) == "1");
+    let _lock = postgres.lock("shorthop.figure");
 
     let blocked = "select 1 from pg_stat_activity where wait_event_type = 'Lock'
         and query ~ '^select day, key'";
