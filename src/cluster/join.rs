@@ -13,7 +13,7 @@ use super::poll::read_secrets;
 use super::rebuild::{OldLog, finish_swap};
 use super::rows::WriteSet;
 use super::scan_client::ScanClient;
-use super::upgrade::{FormatGate, UPGRADE};
+use super::upgrade::{FormatGate, UPGRADE, has_old_nodes};
 use super::{Cluster, DatabaseUrl, Error, PeerUrl, Result, Shard, node_id};
 use crate::store::disk::Disk;
 use crate::store::log::Batch;
@@ -83,6 +83,7 @@ pub fn join(
     if catch_up.is_following() {
         follower.name_default_domain(&mut engine);
         warn_if_asynchronous(&follower.db);
+        hop_signer.set_has_old_nodes(has_old_nodes(&follower.db) == Ok(true));
         [&read_db, &report_db].iter().for_each(|db| db.wait_for_first_attempt(STARTUP_TIMEOUT));
     }
     let node_id = node_id::load_or_create(disk.path(), &slots)?;

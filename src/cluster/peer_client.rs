@@ -12,8 +12,9 @@ use hyper_util::client::legacy::connect::{HttpConnector, capture_connection};
 use hyper_util::rt::TokioExecutor;
 use tokio::time::{sleep, timeout};
 
-use super::hop::{self, ForwardedFor, HopSigner};
+use super::hop::{self, ForwardedFor, HopSigner, SignedParts};
 use crate::http::{OwnedRequest, Response};
+use crate::sys::clock::unix_now;
 
 /// The status with which a node refuses a forwarded visit for a slot that it does not hold.
 pub const MISDIRECTED: u16 = 421;
@@ -77,7 +78,15 @@ impl PeerClient {
         visitor: ForwardedFor,
     ) -> Result<Response> {
         let (mut request, mut retry) = (build_request(origin, visit)?, false);
-        request.headers_mut().append(hop::HEADER, self.signer.sign(visitor).try_into()?);
+        let parts = SignedParts {
+            method: request.method().as_str(),
+            host: request.headers()["host"].to_str()?,
+            path: request.uri().path(),
+            query: request.uri().query(),
+        };
+        for value in self.signer.sign(visitor, parts, unix_now()) {
+            request.headers_mut().append(hop::HEADER, value.try_into()?);
+        }
         match attempt(&self.pooled, request.clone(), &mut retry).await {
             Err(_) if retry => attempt(&self.unpooled, request, &mut retry).await,
             result => result,

@@ -1,4 +1,5 @@
-//! The thread that sends this node's clicks and rollups to the database, and deletes expired rows.
+//! The thread that sends this node's clicks and rollups to the database, deletes expired rows, and
+//! watches for old nodes.
 
 use std::mem::take;
 use std::sync::Arc;
@@ -10,6 +11,8 @@ use parking_lot::Mutex;
 
 use super::counts::{RemoteCounts, encode_clicks, rollups_key};
 use super::db_client::DbClient;
+use super::hop::HopSigner;
+use super::upgrade::has_old_nodes;
 use super::{Cluster, Result};
 use crate::analytics::{Analytics, NodeTotal};
 use crate::clicks::Clicks;
@@ -20,6 +23,8 @@ const ROLLUPS_INTERVAL: Duration = Duration::from_secs(2);
 /// An idle node reports this often, to show that it runs and to notice lost reports.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
+/// After an outage, old nodes get this long to report before they count as gone.
+const RETURN_TIMEOUT: Duration = Duration::from_secs(20);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 const REPORT_PAGES: usize = 512;
 
@@ -47,6 +52,8 @@ impl Reporter {
         let mut task = ReportTask {
             db: cluster.report_db.clone(),
             node_id: cluster.node_id,
+            hop_signer: cluster.hop_signer.clone(),
+            failed_at: None,
             clicks,
             analytics,
             report_count: None,
@@ -79,6 +86,9 @@ impl Reporter {
 struct ReportTask {
     db: Arc<DbClient>,
     node_id: i64,
+    hop_signer: Arc<HopSigner>,
+    /// When the search for old nodes last failed.
+    failed_at: Option<Instant>,
     clicks: Clicks,
     analytics: Option<Analytics>,
     /// The database's count of this node's reports. A step other than one means that some were lost.
@@ -93,6 +103,7 @@ struct ReportTask {
 
 impl ReportTask {
     fn tick(&mut self) {
+        self.look_for_old_nodes();
         if self.db.connection().is_err() {
             return;
         }
@@ -110,6 +121,14 @@ impl ReportTask {
             if !more.is_ok_and(|rows| !rows.is_empty()) {
                 self.next_sweep = Instant::now() + SWEEP_INTERVAL;
             }
+        }
+    }
+
+    fn look_for_old_nodes(&mut self) {
+        match has_old_nodes(&self.db) {
+            Ok(false) if self.failed_at.is_some_and(|at| at.elapsed() < RETURN_TIMEOUT) => {}
+            Ok(found) => self.hop_signer.set_has_old_nodes(found),
+            Err(_) => self.failed_at = Some(Instant::now()),
         }
     }
 

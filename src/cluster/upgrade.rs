@@ -14,6 +14,11 @@ const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
 const BLOCKERS: &str = include_str!("upgrade-blockers.sql");
 pub const UPGRADE: &str = include_str!("schema-2.sql");
 
+/// Returns whether a node of version 0.1.0 has been heard from in the last 20 seconds.
+pub fn has_old_nodes(db: &DbClient) -> Result<bool> {
+    Ok(db.query(BLOCKERS, &[&2], QUERY_TIMEOUT)?.iter().any(|blocker| blocker.get(1)))
+}
+
 /// Decides whether changes may use a format after the first.
 #[derive(Default)]
 pub struct FormatGate {

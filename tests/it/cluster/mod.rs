@@ -3,6 +3,7 @@
 mod counting;
 mod failover;
 mod fixtures;
+mod hops;
 mod joining;
 mod outages;
 mod patroni;
