@@ -103,3 +103,9 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: The node cannot follow the cluster's database, so it refuses changes and misses edits.
+      - alert: ShorthopClusterNodeUnready
+        expr: shorthop_cluster_ready == 0 or shorthop_cluster_takes_keys == 0
+        for: 30s
+        labels: { severity: critical }
+        annotations:
+          summary: The node does not follow the cluster, so it refuses keys. Its log has the cause.

@@ -60,8 +60,10 @@ impl Router {
         };
         // In a cluster, a call should see the keys and links that other nodes have just acknowledged.
         // One with a large body does not wait: its key is known, and the journal checks its changes.
-        let needs_key = !matches!(route.allow, Allow::Anyone | Allow::Metrics);
-        if self.shortener.cluster.is_some() && needs_key && request.body.len() <= BODY_MAX_BYTES {
+        if self.shortener.cluster.is_some()
+            && needs_current_keys(&route)
+            && request.body.len() <= BODY_MAX_BYTES
+        {
             let (responder, handled) = reply.defer();
             let (this, request, peer) = (Arc::clone(self), request.to_owned(), peer.detached());
             task::spawn(async move {
@@ -115,6 +117,11 @@ impl Router {
         peer: &Peer,
         reply: impl Reply,
     ) -> Handled {
+        if needs_current_keys(&route)
+            && let Err(error) = self.shortener.check_keys_are_current()
+        {
+            return reply.send(&Problem::from(error).response(route.errors));
+        }
         let call = admit(&self.settings, catalog, &route, request, peer).and_then(|principal| {
             let segment = decode_segment(route.segment(request.path).unwrap_or_default())?;
             let query = decode_query(request.query.unwrap_or_default(), &route)?;
@@ -169,6 +176,11 @@ async fn serve(route: Arc<Route>, call: Call, responder: Responder) {
         Ok(reply) => reply.send(responder, route.path),
         Err(problem) => responder.send(problem.response(route.errors)),
     }
+}
+
+/// Metrics do not, as they must stay readable on a node that does not follow its cluster.
+fn needs_current_keys(route: &Route) -> bool {
+    !matches!(route.allow, Allow::Anyone | Allow::Metrics)
 }
 
 /// For a path that can only be read: returns the 405 for any method but `GET` and `HEAD`.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::api::{self, Router};
+use crate::cluster::{Cluster, FOLLOWING_HEADER, MAY_DECLINE_HEADER, MISDIRECTED};
 use crate::http::{HINTS_MAX, Handled, Peer, Reply, ReplyHead, Request, Response, Service};
 use crate::redirect::{PathKind, domain_of};
 use crate::store::{Hint, Reader, Store};
@@ -17,6 +18,9 @@ pub struct Front {
     visits: VisitHandler,
     hints: Vec<Hint>,
     now: Time,
+    cluster: Option<Arc<Cluster>>,
+    /// As of this round.
+    is_ready: bool,
 }
 
 impl Front {
@@ -25,6 +29,8 @@ impl Front {
         Self {
             router,
             reader: store.reader(),
+            cluster: visits.cluster(),
+            is_ready: true,
             visits: VisitHandler::new(visits),
             hints: Vec::with_capacity(HINTS_MAX),
             now: Time::default(),
@@ -41,7 +47,6 @@ impl Front {
         reply: impl Reply,
     ) -> Handled {
         let catalog = self.reader.view().catalog();
-        // A worker that answers has the table, so it is both alive and ready.
         if kind == PathKind::Api && !matches!(request.path, "/-/healthy" | "/-/ready") {
             return self.router.handle(catalog, self.now, request, peer, reply);
         }
@@ -58,8 +63,23 @@ impl Front {
                 send_domain_url_or(url, page, reply)
             }
             PathKind::Robots => reply.status(200).body(TEXT, pages::ROBOTS.as_bytes()),
+            _ if request.path == "/-/ready" => self.send_readiness(reply),
             _ => reply.status(200).no_store().body(TEXT, b"ok\n"),
         }
+    }
+
+    /// A worker that answers has the table, so only a cluster's node can be unready.
+    fn send_readiness(&self, reply: impl Reply) -> Handled {
+        let cluster = self.cluster.as_deref();
+        if cluster.is_some_and(|cluster| !cluster.is_ready()) {
+            return reply.status(503).no_store().body(TEXT, b"not following the cluster\n");
+        }
+        let head = reply.status(200).no_store();
+        let head = match cluster.and_then(Cluster::following_header) {
+            Some(name) => head.header(FOLLOWING_HEADER, name.as_str()),
+            None => head,
+        };
+        head.body(TEXT, b"ok\n")
     }
 }
 
@@ -67,6 +87,7 @@ impl Service for Front {
     #[inline]
     fn begin_round(&mut self, now: Time) {
         self.now = now;
+        self.is_ready = self.cluster.as_deref().is_none_or(Cluster::is_ready);
     }
 
     fn body_limit_bytes(&mut self, head: &Request<'_>, peer: &Peer) -> usize {
@@ -93,6 +114,9 @@ impl Service for Front {
     #[inline]
     fn handle(&mut self, request: &Request<'_>, peer: &Peer, reply: impl Reply) -> Handled {
         match PathKind::of(request.path) {
+            PathKind::Link(_) if !self.is_ready && request.header(MAY_DECLINE_HEADER).is_some() => {
+                reply.status(MISDIRECTED).no_store().empty()
+            }
             PathKind::Link(path) => self.visits.handle(
                 &mut self.reader,
                 &Visit { request, peer, path, now: self.now },

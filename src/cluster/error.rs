@@ -16,9 +16,14 @@ pub enum Error {
     /// A statement was sent, and may or may not have taken effect.
     #[error("the cluster's database failed: {0}")]
     Failed(Arc<str>),
-    /// A retry will not help: a wrong password, say, or a newer schema.
+    /// A retry will not help: a wrong password, say.
     #[error("the cluster's database cannot be used: {0}")]
     Refused(Arc<str>),
+    #[error(
+        "the cluster's database cannot be used: its schema has version {0}, from a newer shorthop \
+         (upgrade this one)"
+    )]
+    NewerSchema(u32),
     #[error("the cluster's database holds a record from a newer shorthop: upgrade this node")]
     NewerFormat,
     #[error("the cluster's database is empty: restore it, or correct --cluster")]
@@ -27,6 +32,10 @@ pub enum Error {
     OtherCluster,
     #[error("the cluster's database has gone back in time, and this node is rebuilding from it")]
     Rewound,
+    #[error("other nodes follow the cluster's database, and this one has lost it")]
+    LeftBehind,
+    #[error("it has not caught up with the cluster's database for over a minute")]
+    Stale,
     #[error(
         "{} holds links of its own, and the cluster is not empty: give this node an empty data \
          folder, and bring the links in with export and import",

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::catch_up::CatchUp;
 use super::db_client::DbClient;
+use super::health::Health;
 use super::hop::HopSigner;
 use super::poll::{POLL_TIMEOUT, poll_page, read_secrets};
 use super::rebuild::{OldLog, Rebuild};
@@ -28,6 +29,7 @@ pub struct Follower {
     /// The node's other connections. They are disabled while the database is not this cluster's.
     pub other_clients: [Arc<DbClient>; 3],
     pub catch_up: Arc<CatchUp>,
+    pub health: Arc<Health>,
     pub disk: Arc<dyn Disk>,
     pub options: StoreOptions,
     pub slots: Range<u16>,
@@ -53,10 +55,11 @@ impl Follower {
         match &result {
             Ok(behind) => {
                 self.other_clients.iter().for_each(|db| db.set_error(None));
-                self.catch_up.record_poll(began, *behind);
-                if *behind > 0 {
-                    self.next_poll = began;
+                match behind {
+                    0 => self.health.record_caught_up(began),
+                    _ => self.next_poll = began,
                 }
+                self.catch_up.record_poll(began, *behind);
                 if self.last_error.take().is_some() {
                     tracing::info!("following the cluster's database again");
                 }
@@ -65,6 +68,8 @@ impl Follower {
                 if matches!(error, Error::Empty | Error::OtherCluster) {
                     self.other_clients.iter().for_each(|db| db.set_error(Some(error.clone())));
                 }
+                // First, since the next line releases the calls that wait.
+                self.health.record_failure(error);
                 self.catch_up.record_failure(matches!(error, Error::Local(_) | Error::NewerFormat));
                 if self.last_error.replace(error.clone()).as_ref() != Some(error) {
                     tracing::warn!(%error, "not following the cluster; changes are refused");
@@ -110,6 +115,7 @@ impl Follower {
         );
         self.rewinds.increment();
         self.counters = 0..0;
+        self.health.record_failure(&Error::Rewound);
         self.catch_up.record_failure(true);
         self.begin_rebuild(OldLog::Keep);
         Ok(())

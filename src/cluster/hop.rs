@@ -91,6 +91,11 @@ impl HopSigner {
         claims.map(|claim| format!("{claim} {}", self.signature(&claim))).collect()
     }
 
+    /// Returns a name that all nodes of this cluster share. It is no secret.
+    pub fn cluster_name(&self) -> String {
+        self.signature("name")[..16].into()
+    }
+
     fn signature(&self, claim: &str) -> String {
         hex::encode(hmac::sign(&self.key.load(), claim.as_bytes()))
     }

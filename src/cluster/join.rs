@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::catch_up::CatchUp;
 use super::db_client::{DbClient, DbConnection, Param, start_runtime};
 use super::follower::Follower;
+use super::health::Health;
 use super::hop::HopSigner;
 use super::peers::Peers;
 use super::poll::read_secrets;
@@ -59,11 +60,13 @@ pub fn join(
     finish_swap(disk.path(), OldLog::Keep)?;
     let mut engine = StoreEngine::open_without_setup(disk.clone(), options.clone())?;
     let (catch_up, slots) = (CatchUp::start()?, config.shard.slots());
+    let health = Health::new();
     let help = "Times that the journal went back.";
     let mut follower = Follower {
         db,
         other_clients: [read_db.clone(), report_db.clone(), scan_db.clone()],
         catch_up: catch_up.clone(),
+        health: health.clone(),
         disk: disk.clone(),
         unsaved_default_host: options.default_host.clone(),
         options,
@@ -88,11 +91,13 @@ pub fn join(
     }
     let node_id = node_id::load_or_create(disk.path(), &slots)?;
     hop_signer.set_secret(&engine.shared().hash_secret());
+    runtime.spawn(peers.clone().watch(health.clone()));
     let scan_db = Arc::new(ScanClient::new(scan_db));
     let cluster = Arc::new(Cluster {
         node_id,
         slots,
         catch_up,
+        health,
         peers,
         read_db,
         scan_db,

@@ -3,8 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::Result;
 use super::catch_up::CatchUp;
 use super::db_client::DbClient;
+use super::health::Health;
 use super::hop::{ForwardedFor, HopSigner};
 use super::peers::{ForwardResult, Peers};
 use super::scan_client::ScanClient;
@@ -19,6 +21,7 @@ pub struct Cluster {
     pub(super) node_id: i64,
     pub(super) slots: Range<u16>,
     pub(super) catch_up: Arc<CatchUp>,
+    pub(super) health: Arc<Health>,
     pub(super) peers: Arc<Peers>,
     /// Look-ups, scans and reports each have a connection, so that none delays another or a change.
     pub(super) read_db: Arc<DbClient>,
@@ -43,6 +46,22 @@ impl Cluster {
     /// Returns false while polls of the database fail or hang, so that waiting for one is useless.
     pub fn is_following(&self) -> bool {
         self.catch_up.is_following()
+    }
+
+    /// Returns false while this node does not follow the journal and another could serve better.
+    #[inline]
+    pub fn is_ready(&self) -> bool {
+        self.health.is_ready()
+    }
+
+    /// Fails, with the cause, while this node may have missed the revocation of a key.
+    pub fn check_keys(&self) -> Result<()> {
+        self.health.check_keys()
+    }
+
+    /// Returns the value of [`FOLLOWING_HEADER`](super::FOLLOWING_HEADER), if this node is up to date.
+    pub fn following_header(&self) -> Option<String> {
+        self.health.is_current().then(|| self.hop_signer.cluster_name())
     }
 
     /// Runs `job` once this node has every change that was acknowledged before the call, or after a

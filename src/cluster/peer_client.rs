@@ -16,16 +16,22 @@ use super::hop::{self, ForwardedFor, HopSigner, SignedParts};
 use crate::http::{OwnedRequest, Response};
 use crate::sys::clock::unix_now;
 
-/// The status with which a node refuses a forwarded visit for a slot that it does not hold.
+/// The status with which a node refuses a forwarded visit for a slot that it does not hold, or
+/// declines one.
 pub const MISDIRECTED: u16 = 421;
+/// Says that the sender has another peer to try, so a node that is not ready should decline the visit.
+pub const MAY_DECLINE_HEADER: &str = "shorthop-may-decline";
+/// On the answer to `/-/ready`: the name of the cluster whose journal the node is following.
+pub const FOLLOWING_HEADER: &str = "Shorthop-Following";
 
 const IDLE_CONNECTIONS_MAX: usize = 512;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(5);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 const RESPONSE_MAX_BYTES: usize = 256 << 10;
 
 /// Request headers that concern one connection, are set anew, or hold credentials.
-const NOT_PASSED: [&str; 11] = [
+const NOT_PASSED: [&str; 12] = [
     "authorization",
     "connection",
     "content-length",
@@ -37,6 +43,7 @@ const NOT_PASSED: [&str; 11] = [
     "transfer-encoding",
     "upgrade",
     hop::HEADER,
+    MAY_DECLINE_HEADER,
 ];
 /// The headers that are copied from a peer's response: all but its date and framing.
 const PASSED_BACK: [&str; 6] = [
@@ -69,6 +76,16 @@ impl PeerClient {
         Self { pooled: client(IDLE_CONNECTIONS_MAX), unpooled: client(0), signer }
     }
 
+    /// Returns whether the peer at `origin` says that it is following this cluster's journal.
+    pub async fn is_following(&self, origin: &str) -> bool {
+        let Ok(uri) = format!("{origin}/-/ready").parse() else { return false };
+        let Ok(Ok(response)) = timeout(PROBE_TIMEOUT, self.unpooled.get(uri)).await else {
+            return false;
+        };
+        let name = response.headers().get(FOLLOWING_HEADER);
+        name.is_some_and(|name| *name == self.signer.cluster_name())
+    }
+
     /// Sends a visit to the peer at `origin`. If an idle connection fails, as it does when the peer
     /// has just closed it, the visit is sent once more on a new one. Nothing else is retried.
     pub async fn send(
@@ -76,6 +93,7 @@ impl PeerClient {
         origin: &str,
         visit: &OwnedRequest,
         visitor: ForwardedFor,
+        may_decline: bool,
     ) -> Result<Response> {
         let (mut request, mut retry) = (build_request(origin, visit)?, false);
         let parts = SignedParts {
@@ -86,6 +104,9 @@ impl PeerClient {
         };
         for value in self.signer.sign(visitor, parts, unix_now()) {
             request.headers_mut().append(hop::HEADER, value.try_into()?);
+        }
+        if may_decline {
+            request.headers_mut().append(MAY_DECLINE_HEADER, 1.into());
         }
         match attempt(&self.pooled, request.clone(), &mut retry).await {
             Err(_) if retry => attempt(&self.unpooled, request, &mut retry).await,

@@ -1,4 +1,4 @@
-//! Forwards a visit in one hop to a node that holds its slot.
+//! Forwards a visit in one hop to a node that holds its slot, and asks peers whether they follow.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -8,8 +8,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
+use tokio::task::JoinSet;
 use url::Url;
 
+use super::health::Health;
 use super::hop::{ForwardedFor, HopSigner};
 use super::peer_client::{MISDIRECTED, PeerClient};
 use super::room::{Place, WaitingRoom};
@@ -22,6 +24,7 @@ use crate::sys::{http_client, metrics};
 const COPIES: usize = 3;
 /// How long a peer is tried last after it has failed.
 const FAILURE_BACKOFF: Duration = Duration::from_secs(5);
+const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The value of `--peer I=URL`: a node that holds part I.
 #[derive(Clone, Debug)]
@@ -88,6 +91,21 @@ impl Peers {
         }
     }
 
+    /// Whenever this node has fallen behind, finds out whether its peers have too. Never returns.
+    pub async fn watch(self: Arc<Self>, health: Arc<Health>) {
+        loop {
+            tokio::time::sleep(PROBE_INTERVAL).await;
+            if health.should_ask_peers() {
+                let probe = |peer: Arc<PeerNode>| {
+                    let this = self.clone();
+                    async move { this.client.is_following(&peer.origin).await }
+                };
+                let probes: JoinSet<_> = self.nodes.iter().cloned().map(probe).collect();
+                health.record_peers(probes.join_all().await.contains(&true));
+            }
+        }
+    }
+
     /// Tries each peer that holds `slot` and has room, until one answers, and then calls `done`.
     pub fn forward(
         self: &Arc<Self>,
@@ -99,7 +117,7 @@ impl Peers {
         let mut holders: Vec<_> = self.nodes.iter().filter(|it| it.slots.contains(&slot)).collect();
         holders.sort_by_cached_key(|peer| peer.is_backed_off());
         let untried = holders.into_iter().cloned().collect();
-        let mut forwarding = Forwarding { visit, visitor, untried };
+        let mut forwarding = Forwarding { visit, visitor, untried, declined: Vec::new() };
         // The runtime's queue has no bound, so the visit needs its first place already.
         let Some(first) = forwarding.next_peer() else { return done(ForwardResult::Failed) };
         let this = self.clone();
@@ -113,8 +131,14 @@ impl Peers {
     ) -> ForwardResult {
         let (mut result, mut first) = (ForwardResult::Failed, Some(first));
         while let Some((peer, _place)) = first.take().or_else(|| forwarding.next_peer()) {
-            let sent = self.client.send(&peer.origin, &forwarding.visit, forwarding.visitor);
+            let may_decline = !forwarding.untried.is_empty();
+            let sent =
+                self.client.send(&peer.origin, &forwarding.visit, forwarding.visitor, may_decline);
             let cause = match sent.await {
+                Ok(response) if response.status == MISDIRECTED && may_decline => {
+                    forwarding.declined.push(peer.clone());
+                    "it is not ready, or does not hold that part".into()
+                }
                 Ok(response) if response.status == MISDIRECTED => {
                     result = ForwardResult::Misdirected;
                     "it does not hold that part".into()
@@ -140,13 +164,15 @@ struct Forwarding {
     visit: OwnedRequest,
     visitor: ForwardedFor,
     untried: VecDeque<Arc<PeerNode>>,
+    /// Peers that are not ready. If no other answers, an old link is better than none.
+    declined: Vec<Arc<PeerNode>>,
 }
 
 impl Forwarding {
     /// Returns the next peer that has a place for this visit.
     fn next_peer(&mut self) -> Option<(Arc<PeerNode>, Place)> {
         let (client, bytes) = (BucketKey::address(self.visitor.address), self.visit.held_bytes());
-        std::iter::from_fn(|| self.untried.pop_front())
+        std::iter::from_fn(|| self.untried.pop_front().or_else(|| self.declined.pop()))
             .find_map(|peer| peer.room.reserve(client, COPIES * bytes).map(|place| (peer, place)))
     }
 }

@@ -63,10 +63,7 @@ async fn version(client: &Client) -> Result<Option<u32>> {
         return Ok(None);
     }
     match number("select number from shorthop.version").await?.map(|found| found as u32) {
-        Some(found) if found > FORMAT_VERSION => {
-            let why = "from a newer shorthop (upgrade this one)";
-            Err(Error::Refused(format!("its schema has version {found}, {why}").into()))
-        }
+        Some(found) if found > FORMAT_VERSION => Err(Error::NewerSchema(found)),
         found => Ok(found),
     }
 }

@@ -112,6 +112,14 @@ impl Shortener {
         self.pool.enter(lane, caller.held_bytes).await.map_err(busy)
     }
 
+    /// Fails on a cluster's node that does not follow the journal, and so may not know of a revocation.
+    pub fn check_keys_are_current(&self) -> Result<(), Error> {
+        self.cluster.as_deref().map_or(Ok(()), Cluster::check_keys).map_err(|cause| {
+            let cause = Error::from(cause).detail;
+            Error::unavailable(format_args!("this node takes no keys for now: {cause}"))
+        })
+    }
+
     /// In a cluster, takes the calling task off the quick lane. Call it before looking up or showing
     /// a stored link, as both may wait for the database.
     pub async fn enter_for_lookup(&self, caller: &Caller) -> Result<(), Error> {

@@ -9,6 +9,7 @@ use super::proxies::Proxies;
 use crate::access::{BucketKey, Buckets, Rate, Wait};
 use crate::analytics::{Analytics, Click, Producer};
 use crate::clicks::ClickCounter;
+use crate::cluster::Cluster;
 use crate::http::{Peer, Request};
 use crate::redirect::LinkPath;
 use crate::service::Shortener;
@@ -53,6 +54,10 @@ impl VisitContext {
             misses: Buckets::default(),
             guesses: Buckets::default(),
         })
+    }
+
+    pub fn cluster(&self) -> Option<Arc<Cluster>> {
+        self.shortener.cluster.clone()
     }
 
     pub(super) fn client_address(&self, visit: &Visit<'_>) -> IpAddr {

@@ -3,6 +3,7 @@
 mod counting;
 mod failover;
 mod fixtures;
+mod health;
 mod hops;
 mod joining;
 mod outages;
