@@ -3,11 +3,13 @@
 mod code;
 pub mod fields;
 mod host;
+mod resolver;
 mod target;
 mod text;
 
 pub use code::{Code, CodeError, fold, fold_into};
 pub use host::{Host, HostError};
+pub use resolver::{LinkSource, Match, Resolver};
 pub use target::{SchemeError, Schemes, Target, TargetError, host_of};
 pub use text::{TextError, check_owner, check_tags, check_title};
 

@@ -1,12 +1,13 @@
 //! Finds a visit's link, and applies the link's settings to the request.
 
 use super::location::Forward;
-use super::resolve::{Match, Resolver, domain_of};
+use super::resolve::domain_of;
 use super::{LinkPath, Redirect, VisitOutcome};
 use crate::access::Blocklist;
 use crate::http::{Method, Request};
 use crate::limits::PERMANENT_CACHE_MAX_SECS;
 use crate::link::{DomainId, host_of};
+use crate::link::{Match, Resolver};
 use crate::store::{Catalog, LinkRef, View};
 use crate::sys::clock::UnixSecs;
 use crate::visitor::preview;

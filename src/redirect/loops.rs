@@ -10,8 +10,7 @@ use url::Url;
 
 use super::location::{Forward, write_location};
 use super::path::PathKind;
-use super::resolve::{LinkSource, Resolver};
-use crate::link::{Code, DomainId, Flags, Host, Link, Spec, fold, host_of};
+use crate::link::{Code, DomainId, Flags, Host, Link, LinkSource, Resolver, Spec, fold, host_of};
 use crate::store::{DomainSettings, LinkRef, View};
 
 /// Browsers give up here, so a longer chain is as bad as a loop.

@@ -13,4 +13,6 @@ pub use decide::{Decision, decide, not_found_url};
 pub use loops::{LoopCheck, LoopError, RemoteLinks};
 pub use outcome::{Redirect, VisitOutcome};
 pub use path::{LinkPath, PathKind};
-pub use resolve::{Resolver, domain_of};
+pub use resolve::domain_of;
+
+pub use crate::link::Resolver;

@@ -1,16 +1,8 @@
 //! From a host and a path to the link that they name.
 
-use percent_encoding::percent_decode_str;
-use unicode_normalization::UnicodeNormalization;
-
-use crate::limits::CODE_MAX_BYTES;
-use crate::link::{ANONYMOUS, DomainId, fold_into};
+use crate::link::{ANONYMOUS, DomainId, LinkSource, Match, Resolver};
 use crate::store::{Catalog, LinkRef, View};
 
-/// Punctuation that ends up in a URL when it is copied out of a sentence.
-const TRAILING_PUNCTUATION: &[u8] = b"/.,;:!)]>'\"";
-/// Neither normalising nor folding shrinks a text to less than a third.
-const SPELLING_MAX_BYTES: usize = 3 * CODE_MAX_BYTES;
 const HOST_MAX_BYTES: usize = 255;
 
 /// Returns the domain that a `Host` header names, or else the default domain.
@@ -29,22 +21,6 @@ fn named_domain(catalog: &Catalog, host: &str) -> Option<DomainId> {
     lower.copy_from_slice(name.as_bytes());
     lower.make_ascii_lowercase();
     catalog.domain_of(lower)
-}
-
-/// The links of one domain: the stored ones, or those with a pending change laid over them.
-pub(super) trait LinkSource {
-    type Link: Copy;
-
-    fn exact(&self, code: &[u8]) -> Option<Self::Link>;
-    fn folded(&self, folded: &[u8]) -> Option<Self::Link>;
-    fn has_folded(&self) -> bool;
-    fn forwards_path(link: Self::Link) -> bool;
-
-    /// Whether `code` is a deleted link whose visitors must not be sent to `fallback` instead. With
-    /// `below`, it asks about the visitors of the paths below that code.
-    fn blocks_fallback(&self, _code: &[u8], _below: bool, _heir: Self::Link) -> bool {
-        false
-    }
 }
 
 struct StoredLinks<'v>(&'v View, DomainId);
@@ -79,30 +55,8 @@ impl<'v> LinkSource for StoredLinks<'v> {
     }
 }
 
-/// A link, live or not, and the part of the path that follows its code.
-#[derive(Clone, Copy)]
-pub struct Match<'p, Link> {
-    pub link: Link,
-    /// As sent. Empty, or starts with a slash.
-    pub rest: &'p str,
-}
-
-/// Buffers for decoding paths, so that a look-up allocates nothing.
-pub struct Resolver {
-    escaped: Vec<u8>,
-    code: Vec<u8>,
-    folded: Vec<u8>,
-}
-
-impl Default for Resolver {
-    fn default() -> Self {
-        let buffer = || Vec::with_capacity(2 * SPELLING_MAX_BYTES);
-        Self { escaped: buffer(), code: buffer(), folded: buffer() }
-    }
-}
-
 impl Resolver {
-    /// Finds the link for `path`, which is as sent, without its first slash.
+    /// As [`Resolver::search`], among a domain's stored links.
     #[inline]
     pub fn resolve<'v, 'p>(
         &mut self,
@@ -111,142 +65,5 @@ impl Resolver {
         path: &'p str,
     ) -> Option<Match<'p, LinkRef<'v>>> {
         self.search(&StoredLinks(view, domain), path)
-    }
-
-    #[inline]
-    pub(super) fn search<'p, L: LinkSource>(
-        &mut self,
-        links: &L,
-        path: &'p str,
-    ) -> Option<Match<'p, L::Link>> {
-        // Codes are stored in NFC, so a path that equals one needs no normalising.
-        let undecoded =
-            (!path.bytes().any(|byte| byte == b'%')).then(|| links.exact(path.as_bytes()));
-        match undecoded.flatten() {
-            Some(link) => Some(Match { link, rest: "" }),
-            None => self.inexact(links, path),
-        }
-    }
-
-    #[inline(never)]
-    fn inexact<'p, L: LinkSource>(
-        &mut self,
-        links: &L,
-        path: &'p str,
-    ) -> Option<Match<'p, L::Link>> {
-        let whole = self.try_whole_path(links, path, |this| this.look_up(links, |_| true));
-        let whole = whole.map(|link| Match { link, rest: "" });
-        let found = whole.or_else(|| {
-            let mut longest = None;
-            self.for_each_prefix(links, path, |this, rest| {
-                let link = this.look_up(links, L::forwards_path);
-                longest = link.map(|link| Match { link, rest }).or(longest);
-            });
-            longest
-        })?;
-        (!self.is_blocked_by_deleted(links, path, found)).then_some(found)
-    }
-
-    /// Whether a deleted link would have matched the path before `found` did, and forbids it.
-    fn is_blocked_by_deleted<L: LinkSource>(
-        &mut self,
-        links: &L,
-        path: &str,
-        found: Match<'_, L::Link>,
-    ) -> bool {
-        let whole = self.try_whole_path(links, path, |this| {
-            match links.blocks_fallback(&this.code, false, found.link) {
-                true => Some(true),
-                false => this.look_up(links, |_| true).map(|_| false),
-            }
-        });
-        whole.unwrap_or_else(|| {
-            let mut blocked = false;
-            self.for_each_prefix(links, path, |this, rest| {
-                blocked |= rest.len() <= found.rest.len()
-                    && links.blocks_fallback(&this.code, true, found.link);
-            });
-            blocked
-        })
-    }
-
-    /// Tries the whole path, and then that without its trailing punctuation.
-    fn try_whole_path<T>(
-        &mut self,
-        links: &impl LinkSource,
-        path: &str,
-        attempt: impl Fn(&Self) -> Option<T>,
-    ) -> Option<T> {
-        self.clear();
-        self.push(path, links.has_folded())?;
-        attempt(self).or_else(|| {
-            let trailing = self
-                .code
-                .iter()
-                .rev()
-                .take_while(|byte| TRAILING_PUNCTUATION.contains(byte))
-                .count();
-            self.code.truncate(self.code.len() - trailing);
-            self.folded.truncate(self.folded.len().saturating_sub(trailing));
-            (trailing > 0).then(|| attempt(self))?
-        })
-    }
-
-    /// Visits each code that the path could start with, and the rest of the path. It goes from the
-    /// left, so that each segment is decoded once however many there are.
-    fn for_each_prefix<'p>(
-        &mut self,
-        links: &impl LinkSource,
-        path: &'p str,
-        mut visit: impl FnMut(&Self, &'p str),
-    ) {
-        self.clear();
-        let mut start = 0;
-        for slash in memchr::memchr_iter(b'/', path.as_bytes()) {
-            // A code may end before the slash, or with it.
-            for piece in [&path[start..slash], "/"] {
-                if piece.is_empty() || self.push(piece, links.has_folded()).is_none() {
-                    return;
-                }
-                visit(self, &path[slash..]);
-            }
-            start = slash + 1;
-        }
-    }
-
-    fn look_up<L: LinkSource>(
-        &self,
-        links: &L,
-        accept: impl Fn(L::Link) -> bool,
-    ) -> Option<L::Link> {
-        let accepted = |link: Option<L::Link>| link.filter(|&link| accept(link));
-        accepted(links.exact(&self.code)).or_else(|| accepted(links.folded(&self.folded)))
-    }
-
-    fn clear(&mut self) {
-        self.code.clear();
-        self.folded.clear();
-    }
-
-    /// Appends a piece of a path, decoded and normalised as codes are. Returns `None` if no code could
-    /// hold it.
-    fn push(&mut self, piece: &str, fold: bool) -> Option<()> {
-        let start = self.code.len();
-        self.escaped.clear();
-        self.escaped.extend(percent_decode_str(piece).take(SPELLING_MAX_BYTES + 1));
-        if start + self.escaped.len() > SPELLING_MAX_BYTES {
-            return None;
-        }
-        if self.escaped.is_ascii() {
-            self.code.extend_from_slice(&self.escaped);
-        } else {
-            for character in str::from_utf8(&self.escaped).ok()?.nfc() {
-                self.code.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
-            }
-        }
-        if fold {
-            fold_into(&self.code[start..], &mut self.folded);
-        }
-        Some(())
     }
 }
