@@ -165,10 +165,12 @@ impl TableShard {
     }
 
     fn insert(&self, hash: u64, position: Position) {
-        let slot = self.probe(hash).find(|slot| slot.load(Ordering::Relaxed) == EMPTY);
-        slot.expect("a shard is split before it fills")
-            .store(tag(hash) | position.0, Ordering::Release);
-        self.used.store(self.used.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
+        // Vacated slots are used again, or a key that comes and goes would make its run ever longer.
+        let slot = self.probe(hash).find(|slot| slot.load(Ordering::Relaxed) <= VACATED);
+        let slot = slot.expect("a shard is split before it fills");
+        let newly_used = usize::from(slot.load(Ordering::Relaxed) == EMPTY);
+        slot.store(tag(hash) | position.0, Ordering::Release);
+        self.used.store(self.used.load(Ordering::Relaxed) + newly_used, Ordering::Relaxed);
     }
 
     fn is_full(&self) -> bool {
