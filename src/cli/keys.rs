@@ -8,8 +8,9 @@ use super::link_flags::non_empty;
 use super::output::{self, cell, note};
 use super::remote::ClientFlags;
 use crate::client::escape;
+use crate::link::ANONYMOUS;
 use crate::sys::terminal::printable;
-use crate::wire::KeyInput;
+use crate::wire::{ANONYMOUS_KEY_WARNING, KeyInput};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -64,6 +65,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             let (rate, domains) = (rate.and_then(NonZeroU32::new), non_empty(domains));
             let key = KeyInput { owner, role: Some(role), rate, domains };
             let made = client.post("/api/v1/keys").json(&key).read_json()?;
+            if key.owner == ANONYMOUS {
+                note(&format!("warning: {ANONYMOUS_KEY_WARNING}"));
+            }
             flags.report(&made, |made| {
                 let [id, key] = ["id", "key"].map(|name| printable(&cell(&made[name])));
                 note(&format!("Made key {id}. Keep it now: it cannot be shown again."));

@@ -10,7 +10,7 @@ use crate::link::fields::JsonTime;
 use crate::link::{ANONYMOUS, DomainId, KeyId, check_owner};
 use crate::store::{Catalog, Change, Key, Outcome};
 use crate::sys::clock::unix_now;
-use crate::wire::{KeyInput, KeyList, KeyView, Me};
+use crate::wire::{ANONYMOUS_KEY_WARNING, KeyInput, KeyList, KeyView, Me};
 
 impl Shortener {
     pub fn me(&self, caller: &Caller) -> Me {
@@ -53,6 +53,9 @@ impl Shortener {
         };
         let (key, token) = access::issue_key(&self.store, &grant, caller.now())?;
         self.emit(caller, Action::Create, Subject::Key(key.id));
+        if key.owner == ANONYMOUS {
+            tracing::warn!(key = key.id.0, "{ANONYMOUS_KEY_WARNING}");
+        }
         Ok(KeyView { key: Some(token), ..key_view(view.catalog(), &key) })
     }
 

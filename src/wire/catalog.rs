@@ -87,3 +87,7 @@ pub struct DomainView {
 pub struct DomainList {
     pub domains: Vec<DomainView>,
 }
+
+/// What the server's log and `keys add` say of a new key whose owner is `anonymous`.
+pub const ANONYMOUS_KEY_WARNING: &str =
+    "the key's owner is anonymous, so its role applies to every link that was made without a key";

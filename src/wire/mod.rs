@@ -9,7 +9,9 @@ mod link;
 pub mod spreadsheet;
 
 pub use self::batch::{BatchOptions, BatchResult, BatchResults, ResultLink};
-pub use self::catalog::{DomainInput, DomainList, DomainView, KeyInput, KeyList, KeyView, Me};
+pub use self::catalog::{
+    ANONYMOUS_KEY_WARNING, DomainInput, DomainList, DomainView, KeyInput, KeyList, KeyView, Me,
+};
 pub use self::link::{LinkPage, LinkPatch, LinkView, NewLink, ShortUrl};
 
 pub fn to_json(body: &impl serde::Serialize) -> Vec<u8> {
