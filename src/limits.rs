@@ -28,6 +28,13 @@ pub const CLICKS_MAX: u64 = (1 << 48) - 1;
 pub const PERMANENT_CACHE_MAX_SECS: u64 = 90;
 /// How many of an owner's latest links to a target `if_exists: reuse` considers.
 pub const REUSE_CANDIDATES_MAX: usize = 1000;
+/// How many records the writer may look at for one request, besides those for each of its changes.
+pub const LOOKUPS_PER_TRANSACTION: usize = 16_384;
+pub const LOOKUPS_PER_CHANGE: usize = 128;
+/// How many links with `forward_path` may differ only in case and trailing punctuation.
+pub const SIMILAR_FORWARDERS_MAX: usize = 64;
+/// How many rows of a cluster's database one search by target or by spelling may depend on.
+pub const DEPENDENT_ROWS_MAX: usize = 2000;
 
 // Listing.
 pub const PAGE_DEFAULT_LINKS: usize = 50;

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use crossbeam::channel::Receiver;
 use tokio_postgres::Row;
 
+use super::crowds::Crowds;
 use super::db_client::Param;
 use super::follower::Follower;
 use super::rows::{ReadSet, WriteSet, record_from_row, renumber, renumber_receipt};
@@ -133,11 +134,16 @@ impl Follower {
         let deadline = Instant::now() + GROUP_TIMEOUT;
         self.lease_codes(engine, group, deadline)?;
         let (mut missing, mut conflicts, began) = (MissingRecords::default(), 0, Instant::now());
+        let mut crowds = Crowds::default();
         while Instant::now() < deadline
             && (conflicts < CONFLICTS_MAX || began.elapsed() < CONFLICTS_TIMEOUT)
         {
             let counters = self.counters.clone();
-            let speculation = engine.speculate(group, &missing.records, counters.clone());
+            let speculation =
+                engine.speculate(group, &missing.records, &crowds.crowded, counters.clone());
+            if crowds.find_in(&self.db, &speculation.reads)? {
+                continue;
+            }
             let proposal = Proposal::of(&speculation);
             if !self.formats.allows(&self.db, proposal.writes.format)? {
                 return Err(Unavailable::OldFormat);

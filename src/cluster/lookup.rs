@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use super::db_client::Param;
-use super::rows::{code_key, folded_hash, record_from_row};
+use super::rows::{code_key, folded_hashes, record_from_row};
 use super::{Cluster, Result};
 use crate::link::{DomainId, Link, LinkId};
 use crate::store::LinkRef;
@@ -54,7 +54,7 @@ impl Cluster {
         folded: &[Vec<u8>],
     ) -> Result<Vec<Link>> {
         let keys: Vec<_> = codes.iter().map(|code| code_key(domain, code)).collect();
-        let hashes: Vec<_> = folded.iter().map(|code| folded_hash(domain, code)).collect();
+        let hashes: Vec<_> = folded.iter().flat_map(|code| folded_hashes(domain, code)).collect();
         self.read_links(BY_CODE, &[&keys, &hashes])
     }
 

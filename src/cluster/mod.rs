@@ -8,6 +8,7 @@
 mod catch_up;
 mod commit;
 mod counts;
+mod crowds;
 mod database_url;
 mod db_client;
 mod error;

@@ -8,8 +8,8 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::db_client::Param;
 use super::slot::slot_of_code;
 use super::{Error, Result};
-use crate::link::{DomainId, LinkId, fold};
-use crate::store::record::{CodeRecord, Meta, format_needed, framed, records, set_id};
+use crate::link::{DomainId, LinkId, fold, split_punctuation, stem};
+use crate::store::record::{CodeRecord, LinkRef, Meta, format_needed, framed, records, set_id};
 use crate::store::upstream::{Dependency, PROVISIONAL_IDS};
 use crate::store::{FORMAT_VERSION, Receipt, ReceiptRow};
 
@@ -49,13 +49,11 @@ impl WriteSet {
         let Some((key, slot)) = key_and_slot(record) else { return };
         let code = CodeRecord::parse(record);
         let link = code.and_then(CodeRecord::link);
-        let ignoring_case = link.filter(|link| link.flags().ignore_case);
         self.keys.push(key);
         self.slots.push(slot);
         self.ids.push(code.map_or(PROVISIONAL_IDS, CodeRecord::id) as i64);
-        self.targets.push(link.map(|link| target_hash(link.domain(), link.owner(), link.target())));
-        self.folded_codes
-            .push(ignoring_case.map(|link| folded_hash(link.domain(), &fold(link.code()))));
+        self.targets.push(link.map(target_column));
+        self.folded_codes.push(code.and_then(folded_column));
         self.bodies.push(record.into());
         self.bytes += record.len();
         self.format = self.format.max(format_needed(record));
@@ -87,7 +85,15 @@ impl ReadSet {
                 Dependency::Code(domain, code) => reads.keys.push(code_key(*domain, code)),
                 Dependency::Receipt(key) => reads.keys.push(prefixed_key(b'R', key)),
                 Dependency::Folded(domain, folded) => {
-                    reads.folded_codes.push(folded_hash(*domain, folded))
+                    reads.folded_codes.extend(folded_hashes(*domain, folded));
+                }
+                Dependency::Forwarders(domain, stem) => reads.folded_codes.extend([
+                    forwarder_hash(*domain, stem),
+                    folded_hash(*domain, stem),
+                    folded_hash(*domain, &[stem, &b"/"[..]].concat()),
+                ]),
+                Dependency::Irregular(domain, stem) => {
+                    reads.folded_codes.push(irregular_hash(*domain, stem));
                 }
                 Dependency::AnyLink(domain) => reads.domains.push(code_key(*domain, b"")),
                 Dependency::Target(domain, owner, target) => {
@@ -130,12 +136,52 @@ fn prefixed_key(kind: u8, name: &[u8]) -> Vec<u8> {
     [&[kind], name].concat()
 }
 
+/// Returns a link's `target` column, which is never null. A link that cannot be live gets a hash of
+/// its own, so that no search by target meets it.
+fn target_column(link: LinkRef<'_>) -> i64 {
+    match link.can_be_live() {
+        true => target_hash(link.domain(), link.owner(), link.target()),
+        false => xxh3_64(&code_key(link.domain(), link.code())) as i64,
+    }
+}
+
+/// Returns a record's `folded` column: the one hash by which it is found from other spellings.
+pub fn folded_column(record: CodeRecord<'_>) -> Option<i64> {
+    let (domain, code) = (record.domain(), record.code());
+    if record.is_forwarder() && (!record.ignores_case() || has_odd_ending(code)) {
+        Some(forwarder_hash(domain, &stem(code)))
+    } else if record.ignores_case() {
+        Some(folded_hash(domain, &fold(code)))
+    } else {
+        record.is_irregular().then(|| irregular_hash(domain, &stem(code)))
+    }
+}
+
+/// Whether a code ends in punctuation other than one slash, so that it cannot be told from its stem.
+fn has_odd_ending(code: &[u8]) -> bool {
+    !matches!(split_punctuation(code).1, b"" | b"/")
+}
+
+/// Returns the values of the `folded` column that a record which ignores case can have.
+pub fn folded_hashes(domain: DomainId, folded: &[u8]) -> impl Iterator<Item = i64> + use<> {
+    let as_forwarder = has_odd_ending(folded).then(|| forwarder_hash(domain, &stem(folded)));
+    as_forwarder.into_iter().chain([folded_hash(domain, folded)])
+}
+
+fn forwarder_hash(domain: DomainId, stem: &[u8]) -> i64 {
+    xxh3_64(&prefixed_key(b'F', &code_key(domain, stem))) as i64
+}
+
+pub fn irregular_hash(domain: DomainId, stem: &[u8]) -> i64 {
+    xxh3_64(&prefixed_key(b'I', &code_key(domain, stem))) as i64
+}
+
 /// Hashes what `if_exists` compares. A collision only fetches a record that was not needed.
-fn target_hash(domain: DomainId, owner: &str, target: &[u8]) -> i64 {
+pub fn target_hash(domain: DomainId, owner: &str, target: &[u8]) -> i64 {
     xxh3_64(&[&domain.to_le_bytes(), owner.as_bytes(), b"\0", target].concat()) as i64
 }
 
-pub fn folded_hash(domain: DomainId, folded: &[u8]) -> i64 {
+fn folded_hash(domain: DomainId, folded: &[u8]) -> i64 {
     xxh3_64(&code_key(domain, folded)) as i64
 }
 

@@ -4,12 +4,14 @@ mod code;
 pub mod fields;
 mod host;
 mod resolver;
+mod spelling;
 mod target;
 mod text;
 
 pub use code::{Code, CodeError, fold, fold_into};
 pub use host::{Host, HostError};
 pub use resolver::{LinkSource, Match, Resolver};
+pub use spelling::{case_variants, has_irregular_case, split_punctuation, stem};
 pub use target::{SchemeError, Schemes, Target, TargetError, host_of};
 pub use text::{TextError, check_owner, check_tags, check_title};
 

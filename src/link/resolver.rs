@@ -4,10 +4,9 @@ use percent_encoding::percent_decode_str;
 use unicode_normalization::UnicodeNormalization;
 
 use super::code::fold_into;
+use super::spelling::split_punctuation;
 use crate::limits::CODE_MAX_BYTES;
 
-/// Punctuation that ends up in a URL when it is copied out of a sentence.
-const TRAILING_PUNCTUATION: &[u8] = b"/.,;:!)]>'\"";
 /// Neither normalising nor folding shrinks a text to less than a third.
 const SPELLING_MAX_BYTES: usize = 3 * CODE_MAX_BYTES;
 
@@ -23,6 +22,12 @@ pub trait LinkSource {
     /// Whether `code` is a deleted link whose visitors must not be sent to `fallback` instead. With
     /// `below`, it asks about the visitors of the paths below that code.
     fn blocks_fallback(&self, _code: &[u8], _below: bool, _heir: Self::Link) -> bool {
+        false
+    }
+
+    /// Whether a link that ignored case, and had this folded code, was deleted while it was blocked.
+    /// `below` is as for [`LinkSource::blocks_fallback`].
+    fn blocks_any_case(&self, _folded: &[u8], _below: bool) -> bool {
         false
     }
 }
@@ -95,16 +100,19 @@ impl Resolver {
         let whole = self.try_whole_path(links, path, |this| {
             match links.blocks_fallback(&this.code, false, found.link) {
                 true => Some(true),
-                false => this.look_up(links, |_| true).map(|_| false),
+                false if this.look_up(links, |_| true).is_some() => Some(false),
+                false => links.blocks_any_case(&this.folded, false).then_some(true),
             }
         });
         whole.unwrap_or_else(|| {
-            let mut blocked = false;
+            let (mut blocked, mut in_any_case) = (false, false);
             self.for_each_prefix(links, path, |this, rest| {
                 blocked |= rest.len() <= found.rest.len()
                     && links.blocks_fallback(&this.code, true, found.link);
+                in_any_case = (in_any_case || links.blocks_any_case(&this.folded, true))
+                    && this.look_up(links, L::forwards_path).is_none();
             });
-            blocked
+            blocked || in_any_case
         })
     }
 
@@ -118,12 +126,7 @@ impl Resolver {
         self.clear();
         self.push(path, links.has_folded())?;
         attempt(self).or_else(|| {
-            let trailing = self
-                .code
-                .iter()
-                .rev()
-                .take_while(|byte| TRAILING_PUNCTUATION.contains(byte))
-                .count();
+            let trailing = split_punctuation(&self.code).1.len();
             self.code.truncate(self.code.len() - trailing);
             self.folded.truncate(self.folded.len().saturating_sub(trailing));
             (trailing > 0).then(|| attempt(self))?

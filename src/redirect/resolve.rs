@@ -1,6 +1,6 @@
 //! From a host and a path to the link that they name.
 
-use crate::link::{ANONYMOUS, DomainId, LinkSource, Match, Resolver};
+use crate::link::{DomainId, LinkSource, Match, Resolver};
 use crate::store::{Catalog, LinkRef, View};
 
 const HOST_MAX_BYTES: usize = 255;
@@ -45,13 +45,13 @@ impl<'v> LinkSource for StoredLinks<'v> {
         link.forwards_path()
     }
 
-    /// Otherwise a stranger could take over a deleted link with a similar code, or an owner could
-    /// evade a block.
     fn blocks_fallback(&self, code: &[u8], below: bool, fallback: LinkRef<'v>) -> bool {
-        let deleted = self.0.find_code(self.1, code).filter(|record| record.link().is_none());
-        deleted.filter(|former| !below || former.forwards_path()).is_some_and(|former| {
-            former.is_blocked() || former.owner() != fallback.owner() || former.owner() == ANONYMOUS
-        })
+        self.0.find_code(self.1, code).is_some_and(|it| it.withholds_from(fallback.owner(), below))
+    }
+
+    fn blocks_any_case(&self, folded: &[u8], below: bool) -> bool {
+        let mut records = self.0.ignoring_case(self.1, folded);
+        records.any(|record| record.link().is_none() && (!below || record.forwards_path()))
     }
 }
 

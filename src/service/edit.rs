@@ -43,7 +43,9 @@ impl Shortener {
             } else {
                 let check = || self.refuse_link_loop(link.domain, Some(&link.code), &link.spec);
                 let loop_lock = may_loop.then(check).transpose()?;
-                let outcome = self.attempt(caller, Change::Replace(link.into()))?;
+                let replace =
+                    if caller.principal.is_admin() { Change::Replace } else { Change::ReplaceOwn };
+                let outcome = self.attempt(caller, replace(link.into()))?;
                 drop(loop_lock);
                 if let Some(Outcome::Replaced(link)) = outcome {
                     self.emit(caller, Action::Edit, Subject::Link(&link));

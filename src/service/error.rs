@@ -90,7 +90,13 @@ impl From<cluster::Error> for Error {
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
         let field = match refusal {
-            Refusal::AliasTaken | Refusal::AliasRetired | Refusal::CaseConflict => Some("alias"),
+            Refusal::AliasTaken
+            | Refusal::AliasRetired
+            | Refusal::CaseConflict
+            | Refusal::AddressTaken
+            | Refusal::AddressInDoubt
+            | Refusal::AddressBlocked
+            | Refusal::AddressReserved => Some("alias"),
             Refusal::TargetExists(_) => Some("url"),
             Refusal::UnknownDomain => Some("domain"),
             _ => None,

@@ -42,6 +42,8 @@ pub enum Change {
     Create(Box<Create>),
     /// Replaces the stored link's `spec`, if it still has this ID and version.
     Replace(Box<Link>),
+    /// As `Replace`, on behalf of the link's owner, who may not take addresses from other links.
+    ReplaceOwn(Box<Link>),
     /// Deletes the link, if it still has this ID and version.
     Delete {
         domain: DomainId,
@@ -81,7 +83,7 @@ pub struct Create {
     pub if_exists: IfExists,
     /// Replace the link that has the alias, keeping its ID and clicks.
     pub overwrite: Option<Overwrite>,
-    /// Whether the caller may reuse or overwrite the aliases of other owners and of blocked links.
+    /// Whether the caller may take the aliases and addresses of other owners and of blocked links.
     pub admin: bool,
 }
 
@@ -149,6 +151,22 @@ pub enum Refusal {
     AliasRetired,
     #[error("alias is taken: another link that ignores case differs from it only in case")]
     CaseConflict,
+    #[error("alias would take addresses that lead to another owner's link")]
+    AddressTaken,
+    #[error(
+        "alias may take addresses from a link that differs from it in case: remove the punctuation \
+         at its end, or turn off ignore_case"
+    )]
+    AddressInDoubt,
+    #[error("alias would take addresses from a link that was blocked by an admin")]
+    AddressBlocked,
+    #[error("alias cannot be favicon.ico or lie under .well-known for the owner anonymous")]
+    AddressReserved,
+    #[error(
+        "too many links with this url or a similar alias would have to be checked: leave out \
+         if_exists, choose another alias, or send a smaller batch"
+    )]
+    TooManyLookups,
     #[error("url already has a live link of this owner: {0}")]
     TargetExists(Code),
     #[error("the link was blocked by an admin")]
@@ -173,7 +191,7 @@ impl Refusal {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::UnknownDomain => ErrorKind::Invalid,
-            Self::Blocked => ErrorKind::Forbidden,
+            Self::Blocked | Self::AddressBlocked | Self::AddressReserved => ErrorKind::Forbidden,
             Self::NotFound => ErrorKind::NotFound,
             Self::Stale => ErrorKind::Stale,
             _ => ErrorKind::Conflict,

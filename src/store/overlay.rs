@@ -2,31 +2,37 @@
 //! before it. Dropping an overlay undoes all of them.
 
 use std::borrow::Cow;
-use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::codes::{Permutation, UsedCodes, random_counter};
-use super::index::{Index, link_at};
+use super::index::by_stem::stem_hash;
+use super::index::{Index, record_at};
 use super::log::Batch;
 use super::record::{CodeRecord, LinkRef, Meta, encode_link, encode_tombstone};
 use super::view::folds_to;
-use super::{Catalog, Receipt};
-use crate::link::{Code, DomainId, Link, LinkId, Spec, fold};
+use super::{Catalog, Receipt, Refusal};
+use crate::limits::{LOOKUPS_PER_CHANGE, LOOKUPS_PER_TRANSACTION, SIMILAR_FORWARDERS_MAX};
+use crate::link::{Code, DomainId, Link, LinkId, Spec, fold, stem};
 use crate::sys::clock::UnixSecs;
 
 /// A speculation numbers its new links from here, above all real IDs.
 pub const PROVISIONAL_IDS: LinkId = 1 << 48;
 
 /// Something that a decision read, and so depends on. Each also depends on the keys and domains.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Dependency {
     Code(DomainId, Vec<u8>),
-    /// The links that ignore case and have this folded code.
+    /// The records that ignore case and have this folded code.
     Folded(DomainId, Vec<u8>),
-    /// The links with this owner and target.
+    /// The [forwarders](CodeRecord::is_forwarder) with this stem.
+    Forwarders(DomainId, Vec<u8>),
+    /// The [irregular](CodeRecord::is_irregular) records with this stem.
+    Irregular(DomainId, Vec<u8>),
+    /// The links with this owner and target that can be live.
     Target(DomainId, String, Vec<u8>),
     AnyLink(DomainId),
     Receipt([u8; 16]),
@@ -35,19 +41,34 @@ pub enum Dependency {
 pub(super) struct SpeculationContext<'a> {
     /// Records from the cluster's database that the index lacks, oldest first.
     pub fetched: &'a [Vec<u8>],
+    /// What the database has too many rows of for a decision to depend on it.
+    pub crowded: &'a HashSet<Dependency>,
     pub reads: RefCell<HashSet<Dependency>>,
 }
 
-/// Offsets in the batch by hash, oldest first.
-type Offsets = FxHashMap<u64, Vec<usize>>;
+/// A code costs one more look-up for each so many bytes, and so does a target that is compared.
+const CODE_BYTES_PER_LOOKUP: usize = 64;
+const TARGET_BYTES_PER_LOOKUP: usize = 4096;
+
+/// The hashes under which a record is found, other than by its code.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum SecondaryKey {
+    Folded(u64),
+    Forwarder(u64),
+    Irregular(u64),
+    Target(u64),
+}
 
 pub struct Overlay<'a> {
     index: &'a Index,
     permutation: &'a Permutation,
     batch: Batch,
-    by_code: Offsets,
-    by_folded: Offsets,
-    by_target: Offsets,
+    /// The offset in the batch of each code's latest record, by the code's hash.
+    by_code: FxHashMap<u64, Vec<usize>>,
+    /// The same offsets, by their other keys.
+    secondary: BTreeSet<(SecondaryKey, usize)>,
+    /// What is left of the current transaction's budget.
+    lookups_left: Cell<usize>,
     domains_with_links: FxHashSet<DomainId>,
     receipts: HashMap<[u8; 16], Receipt>,
     catalog: Cow<'a, Catalog>,
@@ -65,9 +86,9 @@ impl<'a> Overlay<'a> {
             index,
             permutation,
             batch: Batch::default(),
-            by_code: Offsets::default(),
-            by_folded: Offsets::default(),
-            by_target: Offsets::default(),
+            by_code: FxHashMap::default(),
+            secondary: BTreeSet::new(),
+            lookups_left: Cell::new(0),
             domains_with_links: FxHashSet::default(),
             receipts: HashMap::new(),
             catalog: Cow::Borrowed(&index.catalog),
@@ -109,40 +130,118 @@ impl<'a> Overlay<'a> {
         &self.catalog
     }
 
+    pub fn begin_transaction(&mut self) {
+        self.lookups_left.set(LOOKUPS_PER_TRANSACTION);
+    }
+
+    /// Adds a change's share to the budget, so that a costly change cannot starve the next one.
+    pub fn begin_change(&mut self) {
+        *self.lookups_left.get_mut() += LOOKUPS_PER_CHANGE;
+    }
+
+    /// Fails once the budget is spent. Every loop whose length depends on stored links must ask.
+    pub fn check_budget(&self) -> Result<(), Refusal> {
+        if self.lookups_left.get() > 0 { Ok(()) } else { Err(Refusal::TooManyLookups) }
+    }
+
     pub fn find(&self, domain: DomainId, code: &[u8]) -> Option<CodeRecord<'_>> {
+        self.charge(1 + code.len() / CODE_BYTES_PER_LOOKUP);
         self.track_read(|| Dependency::Code(domain, code.into()));
-        (self.pending(&self.by_code, self.index.seeds.code(domain, code)))
-            .find(|record| record.is(domain, code))
+        (self.pending_offset(domain, code).and_then(|offset| self.pending_at(offset)))
             .or_else(|| self.index.find(domain, code))
     }
 
-    /// Whether a link with another code ignores case and folds as `code` does.
-    pub fn has_case_variant(&self, domain: DomainId, code: &Code) -> bool {
-        let folded = fold(code.as_bytes());
-        self.track_read(|| Dependency::Folded(domain, folded.clone()));
-        let hash = self.index.seeds.code(domain, &folded);
+    /// The records that ignore case and have this folded code: one link at most, and tombstones.
+    pub fn ignoring_case(&self, domain: DomainId, folded: &[u8]) -> Vec<CodeRecord<'_>> {
+        self.charge(1 + folded.len() / CODE_BYTES_PER_LOOKUP);
+        self.track_read(|| Dependency::Folded(domain, folded.into()));
+        let hash = self.index.seeds.code(domain, folded);
         let stored = self.index.folded.iter().flat_map(|table| table.candidates(hash));
-        let stored = stored.filter_map(|position| link_at(&self.index.segments, position));
-        self.current(&self.by_folded, hash, stored).any(|link| {
-            link.domain() == domain
-                && link.flags().ignore_case
-                && link.code() != code.as_bytes()
-                && folds_to(link.code(), &folded)
-        })
+        let stored = stored.map(|position| record_at(&self.index.segments, position));
+        (self.current(SecondaryKey::Folded(hash), stored))
+            .filter(|it| it.domain() == domain && it.ignores_case() && folds_to(it.code(), folded))
+            .collect()
     }
 
-    /// The links on `domain` with the owner and target of `spec`.
-    pub fn same_target(&self, domain: DomainId, spec: &Spec) -> impl Iterator<Item = LinkRef<'_>> {
-        self.track_read(|| {
-            Dependency::Target(domain, spec.owner.clone(), spec.target.as_bytes().into())
-        });
-        let hash = self.index.seeds.target(domain, spec.owner.as_bytes(), spec.target.as_bytes());
-        let stored = self.index.by_target.candidates(hash).filter_map(|id| self.index.link(id));
-        self.current(&self.by_target, hash, stored).filter(move |link| {
-            link.domain() == domain
-                && link.target() == spec.target.as_bytes()
-                && link.owner() == spec.owner
-        })
+    /// The [forwarders](CodeRecord::is_forwarder) with the same stem as `code`.
+    pub fn forwarders(
+        &self,
+        domain: DomainId,
+        code: &[u8],
+    ) -> Result<Vec<CodeRecord<'_>>, Refusal> {
+        self.charge(1 + code.len() / CODE_BYTES_PER_LOOKUP);
+        let stem = stem(code);
+        let hash = self.index.seeds.code(domain, &stem);
+        self.track_read(|| Dependency::Forwarders(domain, stem));
+        let stored = self.index.by_stem.forwarders(hash);
+        let stored = stored.map(|position| record_at(&self.index.segments, position));
+        let mut found = Vec::new();
+        for record in self.current(SecondaryKey::Forwarder(hash), stored) {
+            self.check_budget()?;
+            if record.is_forwarder() && found.iter().all(|it: &CodeRecord| it.id() != record.id()) {
+                found.push(record);
+            }
+            if found.len() > SIMILAR_FORWARDERS_MAX {
+                return Err(Refusal::TooManyLookups);
+            }
+        }
+        Ok(found)
+    }
+
+    /// False if every [irregular](CodeRecord::is_irregular) record with the same stem as `code` is
+    /// sure to be an unblocked one of `owner`.
+    pub fn may_have_foreign_irregular(
+        &self,
+        domain: DomainId,
+        code: &[u8],
+        owner: Option<&str>,
+    ) -> Result<bool, Refusal> {
+        let (stem, seeds) = (stem(code), self.index.seeds);
+        let hash = seeds.code(domain, &stem);
+        if self.index.by_stem.may_have_foreign_irregular(hash, owner, seeds) {
+            return Ok(true);
+        }
+        for record in self.current(SecondaryKey::Irregular(hash), std::iter::empty()) {
+            self.check_budget()?;
+            if record.is_blocked() || Some(record.owner()) != owner {
+                return Ok(true);
+            }
+        }
+        self.track_search(|| Dependency::Irregular(domain, stem)).map(|()| false)
+    }
+
+    /// Returns a link that `suits`, among the first `most` live ones with the owner and target of
+    /// `spec`.
+    pub fn find_by_target(
+        &self,
+        domain: DomainId,
+        spec: &Spec,
+        now: UnixSecs,
+        most: usize,
+        suits: impl Fn(LinkRef<'_>) -> bool,
+    ) -> Result<Option<LinkRef<'_>>, Refusal> {
+        let (owner, target) = (&spec.owner, spec.target.as_bytes());
+        let hash = self.index.seeds.target(domain, owner.as_bytes(), target);
+        let stored = self.index.by_target.candidates(hash, now);
+        let stored = stored.filter_map(|id| self.index.link(id)).map(CodeRecord::from);
+        let mut unsuitable = 0;
+        for record in self.current(SecondaryKey::Target(hash), stored) {
+            self.check_budget()?;
+            let Some(link) = record.link().filter(|link| link.is_live(now)) else { continue };
+            self.charge(target.len() / TARGET_BYTES_PER_LOOKUP);
+            if link.domain() == domain && link.owner() == owner && link.target() == target {
+                // This answer depends on that link alone, however many others there are.
+                if suits(link) {
+                    return Ok(Some(link));
+                }
+                unsuitable += 1;
+                if unsuitable == most {
+                    return Ok(None);
+                }
+            }
+        }
+        self.track_search(|| Dependency::Target(domain, owner.clone(), target.into()))
+            .map(|()| None)
     }
 
     pub fn has_links(&self, domain: DomainId) -> bool {
@@ -210,40 +309,73 @@ impl<'a> Overlay<'a> {
         }
     }
 
-    /// Appends the link or tombstone that `encode` writes, and indexes it.
-    fn put_code(&mut self, encode: impl FnOnce(&mut Vec<u8>)) {
-        let (seeds, offset) = (self.index.seeds, self.bytes());
-        encode(self.batch.out());
-        let Some(record) = CodeRecord::parse(&self.batch.bytes()[offset..]) else { return };
-        let (domain, code) = (record.domain(), record.code());
-        self.by_code.entry(seeds.code(domain, code)).or_default().push(offset);
-        let Some(link) = record.link() else { return };
-        let target_hash = seeds.target(domain, link.owner_bytes(), link.target());
-        self.by_target.entry(target_hash).or_default().push(offset);
-        if link.flags().ignore_case {
-            self.by_folded.entry(seeds.code(domain, &fold(code))).or_default().push(offset);
+    /// As [`Self::track_read`], for a dependency that any number of records may be part of.
+    fn track_search(&self, read: impl FnOnce() -> Dependency) -> Result<(), Refusal> {
+        let Some(speculation) = self.speculation else { return Ok(()) };
+        let read = read();
+        if speculation.crowded.contains(&read) {
+            return Err(Refusal::TooManyLookups);
         }
-        self.domains_with_links.insert(domain);
+        self.track_read(|| read);
+        Ok(())
     }
 
-    /// Returns this overlay's records with a hash, latest first.
-    fn pending<'s>(
-        &'s self,
-        offsets: &'s Offsets,
-        hash: u64,
-    ) -> impl Iterator<Item = CodeRecord<'s>> {
-        let offsets = offsets.get(&hash).into_iter().flatten().rev();
-        offsets.filter_map(|offset| CodeRecord::parse(&self.batch.bytes()[*offset..]))
+    fn charge(&self, lookups: usize) {
+        self.lookups_left.update(|left| left.saturating_sub(lookups));
     }
 
-    /// Returns the current version of each link with a hash, whether pending or stored.
+    /// Appends the link or tombstone that `encode` writes, and indexes it in place of the code's last.
+    fn put_code(&mut self, encode: impl FnOnce(&mut Vec<u8>)) {
+        let offset = self.bytes();
+        encode(self.batch.out());
+        let Some(record) = self.pending_at(offset) else { return };
+        let (domain, is_link) = (record.domain(), record.link().is_some());
+        let hash = self.index.seeds.code(domain, record.code());
+        let earlier = self.pending_offset(domain, record.code());
+        if let Some(earlier) = earlier {
+            for key in self.secondary_keys(earlier).into_iter().flatten() {
+                self.secondary.remove(&(key, earlier));
+            }
+        }
+        let keys = self.secondary_keys(offset).into_iter().flatten();
+        self.secondary.extend(keys.map(|key| (key, offset)));
+        let offsets = self.by_code.entry(hash).or_default();
+        offsets.retain(|other| Some(*other) != earlier);
+        offsets.push(offset);
+        self.domains_with_links.extend(is_link.then_some(domain));
+    }
+
+    fn secondary_keys(&self, offset: usize) -> [Option<SecondaryKey>; 4] {
+        let Some(record) = self.pending_at(offset) else { return [None; 4] };
+        let (seeds, domain) = (self.index.seeds, record.domain());
+        let target = |link: LinkRef<'_>| seeds.target(domain, link.owner_bytes(), link.target());
+        [
+            (record.ignores_case())
+                .then(|| SecondaryKey::Folded(seeds.code(domain, &fold(record.code())))),
+            record.is_forwarder().then(|| SecondaryKey::Forwarder(stem_hash(record, seeds))),
+            record.is_irregular().then(|| SecondaryKey::Irregular(stem_hash(record, seeds))),
+            record.link().filter(|link| link.can_be_live()).map(target).map(SecondaryKey::Target),
+        ]
+    }
+
+    fn pending_at(&self, offset: usize) -> Option<CodeRecord<'_>> {
+        CodeRecord::parse(&self.batch.bytes()[offset..])
+    }
+
+    fn pending_offset(&self, domain: DomainId, code: &[u8]) -> Option<usize> {
+        let mut offsets = self.by_code.get(&self.index.seeds.code(domain, code))?.iter().copied();
+        offsets.find(|offset| self.pending_at(*offset).is_some_and(|it| it.is(domain, code)))
+    }
+
+    /// Returns the current version of the pending records with a key, latest first, and of `stored`.
+    /// Each is charged for and tracked, as another node may have changed it to have another key.
     fn current<'s>(
         &'s self,
-        offsets: &'s Offsets,
-        hash: u64,
-        stored: impl Iterator<Item = LinkRef<'s>>,
-    ) -> impl Iterator<Item = LinkRef<'s>> {
-        let pending = self.pending(offsets, hash).filter_map(CodeRecord::link);
-        pending.chain(stored).filter_map(|link| self.find(link.domain(), link.code())?.link())
+        key: SecondaryKey,
+        stored: impl Iterator<Item = CodeRecord<'s>>,
+    ) -> impl Iterator<Item = CodeRecord<'s>> {
+        let pending = self.secondary.range((key, 0)..=(key, usize::MAX)).rev();
+        let pending = pending.filter_map(|(_, offset)| self.pending_at(*offset));
+        pending.chain(stored).filter_map(|record| self.find(record.domain(), record.code()))
     }
 }

@@ -69,17 +69,19 @@ impl StoreEngine {
         (index.next_link_id, index.used_codes.next())
     }
 
-    /// Decides `transactions` as if the log also had the records in `fetched`.
+    /// Decides `transactions` as if the log also had the records in `fetched`. A change that would
+    /// depend on anything in `crowded` is refused.
     pub fn speculate(
         &self,
         transactions: &[Transaction],
         fetched: &[Vec<u8>],
+        crowded: &HashSet<Dependency>,
         counters: Range<u64>,
     ) -> Speculation {
         let index = self.shared().index();
         let secrets = index.secrets.expect("a followed journal has its secrets");
         let permutation = Permutation::new(&secrets.codes);
-        let speculation = SpeculationContext { fetched, reads: RefCell::default() };
+        let speculation = SpeculationContext { fetched, crowded, reads: RefCell::default() };
         let mut overlay =
             Overlay::new(&index, &permutation, counters).for_speculation(&speculation);
         let fetched_bytes = overlay.bytes();

@@ -17,7 +17,7 @@ pub struct View {
     pub(super) seeds: Seeds,
     /// Every code that is or was a link.
     pub(super) exact: Table,
-    /// The links that ignore case, by their folded code.
+    /// The records that ignore case, by their folded code.
     pub(super) folded: Option<Table>,
     pub(super) segments: Arc<Segments>,
     pub(super) catalog: Arc<Catalog>,
@@ -42,10 +42,19 @@ impl View {
 
     /// The link that ignores case and whose code [`fold`]s to `folded`.
     pub fn find_folded(&self, domain: DomainId, folded: &[u8]) -> Option<LinkRef<'_>> {
-        self.folded.as_ref()?.candidates(self.seeds.code(domain, folded)).find_map(|position| {
-            let link = self.record_at(position)?.link()?;
-            (link.domain() == domain && folds_to(link.code(), folded)).then_some(link)
-        })
+        self.ignoring_case(domain, folded).find_map(CodeRecord::link)
+    }
+
+    /// As [`View::find_folded`], with the tombstones of such links that were blocked.
+    pub fn ignoring_case(
+        &self,
+        domain: DomainId,
+        folded: &[u8],
+    ) -> impl Iterator<Item = CodeRecord<'_>> {
+        (self.folded.iter())
+            .flat_map(move |table| table.candidates(self.seeds.code(domain, folded)))
+            .filter_map(|position| self.record_at(position))
+            .filter(move |record| record.domain() == domain && folds_to(record.code(), folded))
     }
 
     /// False if [`View::find_folded`] is sure to find nothing.

@@ -5,6 +5,7 @@ mod api;
 mod client;
 mod cluster;
 mod console;
+mod decisions;
 mod durability;
 mod http;
 mod import;

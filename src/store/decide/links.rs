@@ -1,8 +1,9 @@
 //! Deciding changes to links.
 
+use super::addresses::{Claim, tombstone_would_overreach};
 use crate::limits::REUSE_CANDIDATES_MAX;
 use crate::link::fields::IfExists;
-use crate::link::{Code, DomainId, Link, LinkId, Spec};
+use crate::link::{ANONYMOUS, Code, DomainId, Link, LinkId, Spec, fold};
 use crate::store::overlay::Overlay;
 use crate::store::{ChangeResult, Create, LinkRef, Outcome, Overwrite, Refusal};
 use crate::sys::clock::UnixSecs;
@@ -14,26 +15,27 @@ pub fn create(overlay: &mut Overlay, create: Create, now: UnixSecs) -> ChangeRes
     }
     let code = match &create.alias {
         Some(alias) => match claim_alias(overlay, alias, &create)? {
-            Some((old, how)) => return overwrite(overlay, old, create.spec, how),
-            None => alias.clone(),
+            Some((old, how)) => return overwrite(overlay, old, create.spec, how, create.admin),
+            None => {
+                let claim = Claim { domain: create.domain, code: alias, spec: &create.spec };
+                check_claim(overlay, claim, create.admin)?;
+                alias.clone()
+            }
         },
-        None => generate_unused_code(overlay, &create),
+        None => generate_unused_code(overlay, &create)?,
     };
-    if has_case_conflict(overlay, create.domain, &code, &create.spec) {
-        return Err(Refusal::CaseConflict);
-    }
     let Create { domain, spec, .. } = create;
     let link = Link { id: overlay.next_link_id(), version: 1, domain, code, spec };
     overlay.put_new_link(&link);
     Ok(Outcome::Created(Box::new(link)))
 }
 
-pub fn replace(overlay: &mut Overlay, new: Link) -> ChangeResult {
+pub fn replace(overlay: &mut Overlay, new: Link, admin: bool) -> ChangeResult {
     let old = current(overlay, new.domain, &new.code, new.id)?;
     if old.version != new.version {
         return Err(Refusal::Stale);
     }
-    put_next_version(overlay, old, new.spec)
+    put_next_version(overlay, old, new.spec, admin)
 }
 
 pub fn delete(
@@ -43,9 +45,12 @@ pub fn delete(
     id: LinkId,
     version: u64,
 ) -> ChangeResult {
-    let link = current(overlay, domain, code, id)?;
+    let mut link = current(overlay, domain, code, id)?;
     if link.version != version {
         return Err(Refusal::Stale);
+    }
+    if tombstone_would_overreach(overlay, Claim { domain, code, spec: &link.spec }) {
+        link.spec.flags.forward_path = false;
     }
     overlay.put_tombstone(&link);
     Ok(Outcome::Done)
@@ -67,27 +72,22 @@ fn link_to_reuse(
     create: &Create,
     now: UnixSecs,
 ) -> Result<Option<Link>, Refusal> {
-    let same_target = || overlay.same_target(create.domain, &create.spec);
+    let Create { domain, ref spec, .. } = *create;
     match create.if_exists {
         IfExists::Create => Ok(None),
-        IfExists::Reject => match same_target().find(|link| link.is_live(now)) {
+        IfExists::Reject => match overlay.find_by_target(domain, spec, now, 1, |_| true)? {
             Some(link) => Err(Refusal::TargetExists(Code::from_stored(link.code()))),
             None => Ok(None),
         },
-        IfExists::Reuse
-            if create.spec.password_hash.is_some() || create.spec.limits.counts_visits() =>
-        {
-            Ok(None)
-        }
+        IfExists::Reuse if spec.password_hash.is_some() || spec.limits.counts_visits() => Ok(None),
         IfExists::Reuse => {
-            let suits =
-                |link: &LinkRef<'_>| link.is_live(now) && can_be_reused(*link, &create.spec);
+            let suits = |link: LinkRef<'_>| can_be_reused(link, spec);
             let found = match &create.alias {
                 Some(alias) => overlay
-                    .find(create.domain, alias.as_bytes())
+                    .find(domain, alias.as_bytes())
                     .and_then(|record| record.link())
-                    .filter(suits),
-                None => same_target().take(REUSE_CANDIDATES_MAX).find(suits),
+                    .filter(|link| link.is_live(now) && suits(*link)),
+                None => overlay.find_by_target(domain, spec, now, REUSE_CANDIDATES_MAX, suits)?,
             };
             Ok(found.map(LinkRef::to_link))
         }
@@ -127,11 +127,12 @@ fn claim_alias(
 ) -> Result<Option<(Link, Overwrite)>, Refusal> {
     let Some(record) = overlay.find(create.domain, alias.as_bytes()) else { return Ok(None) };
     let own = record.owner() == create.spec.owner;
-    if own && record.is_blocked() && !create.admin {
-        return Err(Refusal::Blocked);
+    if record.is_blocked() && !create.admin {
+        return Err(if own { Refusal::Blocked } else { Refusal::AddressBlocked });
     }
-    // Anonymous callers share an owner but are strangers, so only a key can take an alias again.
-    let entitled = create.admin || (own && create.spec.key_id.is_some());
+    // Anonymous callers share an owner but are strangers, even to a key that has that owner.
+    let entitled =
+        create.admin || (own && create.spec.key_id.is_some() && create.spec.owner != ANONYMOUS);
     match (record.link(), create.overwrite) {
         (None, _) if entitled => Ok(None),
         (None, _) => Err(Refusal::AliasRetired),
@@ -140,22 +141,44 @@ fn claim_alias(
     }
 }
 
-fn generate_unused_code(overlay: &mut Overlay, create: &Create) -> Code {
+/// Returns the next code that takes no address from a foreign link, even for an admin.
+fn generate_unused_code(overlay: &mut Overlay, create: &Create) -> Result<Code, Refusal> {
     loop {
+        overlay.check_budget()?;
         let code = overlay.next_code();
-        let unused = overlay.find(create.domain, code.as_bytes()).is_none();
-        if unused && !has_case_conflict(overlay, create.domain, &code, &create.spec) {
-            return code;
+        let claim = Claim { domain: create.domain, code: &code, spec: &create.spec };
+        if overlay.find(create.domain, code.as_bytes()).is_none()
+            && check_claim(overlay, claim, false).is_ok()
+        {
+            return Ok(code);
         }
     }
 }
 
-/// Whether the link would ignore case, and so clash with another that does.
-fn has_case_conflict(overlay: &Overlay, domain: DomainId, code: &Code, spec: &Spec) -> bool {
-    spec.flags.ignore_case && overlay.has_case_variant(domain, code)
+/// Checks that a link may have the addresses that it matches. With `may_take`, any link's will do.
+fn check_claim(overlay: &Overlay, claim: Claim<'_>, may_take: bool) -> Result<(), Refusal> {
+    match if may_take { Ok(()) } else { claim.check(overlay) } {
+        Ok(()) | Err(Refusal::AddressTaken) if has_case_conflict(overlay, claim) => {
+            Err(Refusal::CaseConflict)
+        }
+        verdict => verdict,
+    }
 }
 
-fn overwrite(overlay: &mut Overlay, old: Link, mut spec: Spec, how: Overwrite) -> ChangeResult {
+/// Whether the link would ignore case, and so clash with another that does.
+fn has_case_conflict(overlay: &Overlay, Claim { domain, code, spec }: Claim<'_>) -> bool {
+    spec.flags.ignore_case
+        && (overlay.ignoring_case(domain, &fold(code.as_bytes())).into_iter())
+            .any(|other| other.link().is_some() && other.code() != code.as_bytes())
+}
+
+fn overwrite(
+    overlay: &mut Overlay,
+    old: Link,
+    mut spec: Spec,
+    how: Overwrite,
+    admin: bool,
+) -> ChangeResult {
     spec.imported_clicks = old.spec.imported_clicks;
     spec.key_id = old.spec.key_id;
     if how.keep_owner {
@@ -165,12 +188,13 @@ fn overwrite(overlay: &mut Overlay, old: Link, mut spec: Spec, how: Overwrite) -
     if how.keep_created_at {
         spec.created_at = old.spec.created_at;
     }
-    put_next_version(overlay, old, spec)
+    put_next_version(overlay, old, spec, admin)
 }
 
-fn put_next_version(overlay: &mut Overlay, old: Link, mut spec: Spec) -> ChangeResult {
-    if has_case_conflict(overlay, old.domain, &old.code, &spec) {
-        return Err(Refusal::CaseConflict);
+fn put_next_version(overlay: &mut Overlay, old: Link, mut spec: Spec, admin: bool) -> ChangeResult {
+    let (was, is) = (old.spec.flags, spec.flags);
+    if (is.forward_path && !was.forward_path) || (is.ignore_case && !was.ignore_case) {
+        check_claim(overlay, Claim { domain: old.domain, code: &old.code, spec: &spec }, admin)?;
     }
     // Visits may have been spent since the editor read the link.
     spec.limits.spent = spec.limits.spent.max(old.spec.limits.spent);

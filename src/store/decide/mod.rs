@@ -1,5 +1,6 @@
 //! Decides whether a change's preconditions hold, and which records it makes. Does no I/O.
 
+mod addresses;
 mod catalog;
 mod links;
 mod spend;
@@ -36,6 +37,7 @@ pub fn decide(overlay: &mut Overlay, transaction: Transaction) -> Result<Committ
 }
 
 fn decide_all(overlay: &mut Overlay, changes: Vec<Change>, now: UnixSecs) -> Vec<Outcome> {
+    overlay.begin_transaction();
     changes
         .into_iter()
         .map(|change| decide_one(overlay, change, now).unwrap_or_else(Outcome::Refused))
@@ -43,9 +45,11 @@ fn decide_all(overlay: &mut Overlay, changes: Vec<Change>, now: UnixSecs) -> Vec
 }
 
 fn decide_one(overlay: &mut Overlay, change: Change, now: UnixSecs) -> ChangeResult {
+    overlay.begin_change();
     match change {
         Change::Create(create) => links::create(overlay, *create, now),
-        Change::Replace(link) => links::replace(overlay, *link),
+        Change::Replace(link) => links::replace(overlay, *link, true),
+        Change::ReplaceOwn(link) => links::replace(overlay, *link, false),
         Change::Delete { domain, code, id, version } => {
             links::delete(overlay, domain, &code, id, version)
         }

@@ -4,6 +4,7 @@
 mod by_expiry;
 pub mod by_id;
 mod by_owner;
+pub mod by_stem;
 mod by_target;
 pub mod prepare;
 pub mod replay;
@@ -19,6 +20,7 @@ use rustc_hash::FxHashMap;
 use self::by_expiry::ByExpiry;
 use self::by_id::ById;
 use self::by_owner::ByOwner;
+use self::by_stem::ByStem;
 use self::by_target::ByTarget;
 use self::prepare::{PreparedCode, PreparedRecord};
 use self::table::{Seeds, Table};
@@ -40,6 +42,7 @@ pub struct Index {
     pub folded: Option<Table>,
     pub by_id: ById,
     pub by_owner: ByOwner,
+    pub by_stem: ByStem,
     pub by_target: ByTarget,
     /// Kept only if expired links are purged.
     pub by_expiry: Option<ByExpiry>,
@@ -76,6 +79,7 @@ impl Index {
             folded: None,
             by_id: ById::default(),
             by_owner: ByOwner::default(),
+            by_stem: ByStem::default(),
             by_target: ByTarget::with_capacity(codes),
             by_expiry: options.purge_expired_after.map(|_| ByExpiry::default()),
             links_by_domain: FxHashMap::default(),
@@ -174,10 +178,9 @@ impl Index {
         self.live_bytes += u64::from(new.bytes);
         self.next_link_id = self.next_link_id.max(new.id + 1);
 
+        self.apply_folded(old.as_ref(), new);
+        self.apply_stem(old.as_ref(), new);
         let old = old.as_ref().filter(|old| old.link.is_some());
-        if self.folded.is_some() || new.link.is_some_and(|keys| keys.is_folded) {
-            self.apply_folded(old, new);
-        }
         self.apply_secondary(old, new);
         if let Some(old) = old.filter(|old| new.link.is_none() || old.id != new.id) {
             self.by_id.put_all(placed);
@@ -194,7 +197,7 @@ impl Index {
     }
 
     fn apply_folded(&mut self, old: Option<&PreparedCode>, new: &PreparedCode) {
-        let if_folded = |entry: &PreparedCode| entry.link?.is_folded.then_some(entry.position);
+        let if_folded = |entry: &PreparedCode| entry.is_folded.then_some(entry.position);
         let (was, is) = (old.and_then(if_folded), if_folded(new));
         let Some(either) = was.or(is) else { return };
         let (segments, seeds) = (&self.segments, self.seeds);
@@ -209,13 +212,24 @@ impl Index {
         }
     }
 
+    fn apply_stem(&mut self, old: Option<&PreparedCode>, new: &PreparedCode) {
+        if let Some(old) = old.filter(|old| old.has_stem_entry) {
+            self.by_stem.remove(record_at(&self.segments, old.position), old.position, self.seeds);
+        }
+        if new.has_stem_entry {
+            self.by_stem.insert(record_at(&self.segments, new.position), new.position, self.seeds);
+        }
+    }
+
     /// Moves a link within the indexes by target and by expiry.
     fn apply_secondary(&mut self, old: Option<&PreparedCode>, new: &PreparedCode) {
-        let target = |entry: &PreparedCode| Some((entry.link?.target_hash, entry.id));
+        let target = |entry: &PreparedCode| {
+            entry.link.map(|keys| (keys.target_hash, entry.id, keys.lifetime))
+        };
         let (was, is) = (old.and_then(target), target(new));
         if was != is {
-            was.inspect(|(hash, id)| self.by_target.remove(*hash, *id));
-            is.inspect(|(hash, id)| self.by_target.insert(*hash, *id));
+            was.inspect(|&(hash, id, lifetime)| self.by_target.remove(hash, id, lifetime));
+            is.inspect(|&(hash, id, lifetime)| self.by_target.insert(hash, id, lifetime));
         }
         if let Some(by_expiry) = &mut self.by_expiry {
             let expiry = |entry: &PreparedCode| Some((entry.link?.expiry?, entry.id));

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::by_target::Lifetime;
 use super::table::Seeds;
 use crate::link::{DomainId, LinkId};
 use crate::store::OpenError;
@@ -22,6 +23,9 @@ pub struct PreparedCode {
     pub id: LinkId,
     pub domain: DomainId,
     pub bytes: u32,
+    pub is_folded: bool,
+    /// Whether the index by stem takes it.
+    pub has_stem_entry: bool,
     /// `None` for a tombstone.
     pub link: Option<SecondaryKeys>,
 }
@@ -32,7 +36,7 @@ pub struct SecondaryKeys {
     pub owner_hash: u32,
     pub target_hash: u64,
     pub expiry: Option<u64>,
-    pub is_folded: bool,
+    pub lifetime: Lifetime,
 }
 
 impl PreparedCode {
@@ -44,13 +48,15 @@ impl PreparedCode {
             id: record.id(),
             domain: record.domain(),
             bytes: record.bytes().len() as u32,
+            is_folded: record.ignores_case(),
+            has_stem_entry: record.is_forwarder() || record.is_irregular(),
             link: record.link().map(|link| {
                 let owner = link.owner_bytes();
                 SecondaryKeys {
                     owner_hash: seeds.owner(owner) as u32,
                     target_hash: seeds.target(link.domain(), owner, link.target()),
                     expiry: link.limits().expires_at,
-                    is_folded: link.flags().ignore_case,
+                    lifetime: Lifetime::of(link),
                 }
             }),
         }

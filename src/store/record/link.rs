@@ -6,7 +6,8 @@
 use super::fields::{FieldReader, FieldValue, FieldWriter};
 use super::{FRAME_BYTES, KIND_AT, Kind, frame, framed, u16_at, u32_at, u64_at};
 use crate::link::{
-    Code, DomainId, Flags, KeyId, Limits, Link, LinkId, RedirectStatus, Spec, Target,
+    ANONYMOUS, Code, DomainId, Flags, KeyId, Limits, Link, LinkId, RedirectStatus, Spec, Target,
+    has_irregular_case, split_punctuation,
 };
 use crate::sys::clock::UnixSecs;
 
@@ -99,12 +100,55 @@ impl<'a> CodeRecord<'a> {
         self.0.forwards_path()
     }
 
+    /// True of a tombstone only if its link was blocked.
+    #[inline]
+    pub fn ignores_case(self) -> bool {
+        self.0.flags().ignore_case
+    }
+
+    /// Whether it is a link, or the tombstone of a blocked one, whose addresses stay closed.
+    #[inline]
+    pub fn holds_addresses(self) -> bool {
+        self.link().is_some() || self.is_blocked()
+    }
+
+    /// Whether it holds the addresses below its code.
+    #[inline]
+    pub fn is_forwarder(self) -> bool {
+        self.forwards_path() && self.holds_addresses()
+    }
+
+    /// Whether it holds its code with punctuation added, and can be found from its stem neither by
+    /// trying each case nor as a record that ignores case or forwards paths.
+    #[inline]
+    pub fn is_irregular(self) -> bool {
+        has_irregular_case(self.code())
+            && self.holds_addresses()
+            && !(self.ignores_case() || self.forwards_path())
+            && split_punctuation(self.code()).1.is_empty()
+    }
+
+    /// Whether it is a tombstone whose visitors must not be sent to a link of `owner`; with `below`,
+    /// the visitors of paths below its code. Otherwise a stranger could take over a deleted link
+    /// with a similar code, or an owner could evade a block.
+    pub fn withholds_from(self, owner: &str, below: bool) -> bool {
+        self.link().is_none()
+            && (!below || self.forwards_path())
+            && (self.is_blocked() || self.owner() != owner || owner == ANONYMOUS)
+    }
+
     pub fn bytes(self) -> &'a [u8] {
         self.0.0
     }
 
     pub(super) fn fields(self) -> FieldReader<'a> {
         self.0.fields()
+    }
+}
+
+impl<'a> From<LinkRef<'a>> for CodeRecord<'a> {
+    fn from(link: LinkRef<'a>) -> Self {
+        Self(link)
     }
 }
 
@@ -178,6 +222,13 @@ impl<'a> LinkRef<'a> {
     #[inline]
     pub fn is_live(self, now: UnixSecs) -> bool {
         self.flags().is_enabled() && self.limits().allow(now)
+    }
+
+    /// False if only an edit can make the link live, whatever the time.
+    #[inline]
+    pub fn can_be_live(self) -> bool {
+        let Limits { max_clicks, spent, .. } = self.limits();
+        self.flags().is_enabled() && max_clicks.is_none_or(|most| spent < most)
     }
 
     pub fn owner(self) -> &'a str {
@@ -292,8 +343,9 @@ pub fn encode_link(link: &Link, earlier: Option<LinkRef<'_>>, out: &mut Vec<u8>)
 
 /// Appends a deleted link's record, which keeps only what decides who may use its addresses again.
 pub fn encode_tombstone(link: &Link, out: &mut Vec<u8>) {
+    let kept = FORWARD_PATH | if link.spec.flags.blocked { BLOCKED | IGNORE_CASE } else { 0 };
     frame(Kind::Tombstone, out, |out| {
-        encode_head(link, flag_bits(link.spec.flags) & (BLOCKED | FORWARD_PATH), &[], out);
+        encode_head(link, flag_bits(link.spec.flags) & kept, &[], out);
         FieldWriter(out).bytes(OWNER, &link.spec.owner);
     });
 }

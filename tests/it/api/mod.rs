@@ -1,5 +1,6 @@
 //! Links, keys, domains and guards, through the API and as a visitor.
 
+mod addresses;
 mod batch;
 mod create;
 mod dialects;

@@ -1,5 +1,6 @@
 //! Several nodes on one database: real servers, all on loopback.
 
+mod addresses;
 mod counting;
 mod failover;
 mod fixtures;
