@@ -104,6 +104,9 @@ pub fn join(
         report_db,
         hop_signer,
     });
+    if cluster.slots != Shard::WHOLE.slots() {
+        super::backfill::start(cluster.clone(), engine.shared().snapshot());
+    }
     Ok(Some((Store::start(engine, disk, Some(Box::new(follower)))?, cluster)))
 }
 

@@ -5,6 +5,7 @@
 //! that misses the local table waits for a poll (`catch_up`), or goes to another shard (`peers`).
 //! Clicks and rollups are shared apart from the journal (`reporter`, `counts`).
 
+mod backfill;
 mod catch_up;
 mod commit;
 mod counts;

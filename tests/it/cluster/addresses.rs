@@ -5,7 +5,7 @@ use shorthop::limits::DEPENDENT_ROWS_MAX;
 
 use super::postgres::Postgres;
 use super::{aliased, in_parallel, nodes, shards};
-use crate::support::Server;
+use crate::support::{Server, wait_until};
 
 /// A link, and one that would take an address from it. Each has an alias and perhaps a switch.
 const RIVALS: [[(&str, &str); 2]; 7] = [
@@ -59,6 +59,18 @@ fn shards_agree_on_whose_address_it_is() {
     let mut nodes = shards::plan(&postgres.url(), 2, &[0, 1]);
     nodes.iter_mut().for_each(Server::launch);
     addresses_have_one_owner(&nodes);
+
+    // Older versions stored these rows without a hash.
+    let rows = "key like '%WIKI' or key like '%WineAndCheese' or key like '%dir/'";
+    postgres.sql(&format!("update shorthop.record set folded = null where {rows}"));
+    nodes.iter_mut().for_each(Server::restart);
+    let unfilled =
+        format!("select count(*) from shorthop.record where folded is null and ({rows})");
+    wait_until("the hashes", || postgres.sql(&unfilled).trim() == "0");
+    let stranger = nodes[0].create_key("eve", "writer");
+    for (node, [_, rival]) in nodes.iter().flat_map(|node| RIVALS.map(|pair| (node, pair))) {
+        assert_eq!(post(node, &stranger, &link(0, rival)), 409, "{rival:?}");
+    }
 }
 
 #[test]
