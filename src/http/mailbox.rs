@@ -4,12 +4,13 @@
 //! connection has one [`Responder`](super::Responder) at a time, which posts either one whole
 //! response or as many chunks as it has credits for.
 
+use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossbeam::channel::{Receiver, Sender, unbounded};
 
-use super::Response;
+use super::{Abandoned, Response};
 
 /// Identifies a deferred request. Connection IDs are reused, but a worker's serial numbers are not.
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,6 +28,13 @@ pub(super) enum ReplyPart {
     Abort,
 }
 
+impl ReplyPart {
+    /// Whether its sender has let go of the request. Every sender posts one such part.
+    pub fn is_last(&self) -> bool {
+        matches!(self, Self::Whole(_) | Self::End | Self::Abort)
+    }
+}
+
 /// The sending end of a mailbox.
 struct Inbox {
     queue: Sender<(RequestId, ReplyPart)>,
@@ -39,6 +47,8 @@ struct Inbox {
 pub struct Mailbox {
     pub(super) receiver: Receiver<(RequestId, ReplyPart)>,
     shared: Arc<Inbox>,
+    /// The flag of the next request to be deferred.
+    next_abandoned: Abandoned,
 }
 
 impl Mailbox {
@@ -46,11 +56,16 @@ impl Mailbox {
     pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Self {
         let (queue, receiver) = unbounded();
         let shared = Inbox { queue, wake: Box::new(wake), woken: AtomicBool::new(false) };
-        Self { receiver, shared: Arc::new(shared) }
+        Self { receiver, shared: Arc::new(shared), next_abandoned: Abandoned::default() }
     }
 
     pub(super) fn sender_for(&self, id: RequestId) -> ReplySender {
-        ReplySender(id, Arc::clone(&self.shared))
+        ReplySender { id, shared: Arc::clone(&self.shared), abandoned: self.next_abandoned.clone() }
+    }
+
+    /// Returns the flag of the sender that was just made, and prepares another for the next.
+    pub(super) fn take_abandoned(&mut self) -> Abandoned {
+        mem::take(&mut self.next_abandoned)
     }
 
     /// Returns how many parts to take now. Any that is posted later wakes the worker again.
@@ -62,12 +77,16 @@ impl Mailbox {
 }
 
 /// Posts the parts of one request's reply.
-pub(super) struct ReplySender(RequestId, Arc<Inbox>);
+pub(super) struct ReplySender {
+    id: RequestId,
+    shared: Arc<Inbox>,
+    pub abandoned: Abandoned,
+}
 
 impl ReplySender {
     /// If the worker has ended, the part is dropped.
     pub fn post(&self, part: ReplyPart) {
-        let Self(id, shared) = self;
+        let Self { id, shared, .. } = self;
         if shared.queue.send((*id, part)).is_ok() && !shared.woken.swap(true, Ordering::AcqRel) {
             (shared.wake)();
         }

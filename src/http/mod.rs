@@ -4,6 +4,7 @@
 //! A protocol engine, such as [`h1::Engine`], gives a [`Service`] each [`Request`] with a [`Reply`]
 //! to write. The service answers at once, or takes a [`Responder`] and answers later from any thread.
 
+mod abandoned;
 pub mod h1;
 mod headers;
 mod mailbox;
@@ -14,6 +15,7 @@ mod responder;
 mod response;
 mod service;
 
+pub use abandoned::Abandoned;
 pub use headers::Headers;
 pub use mailbox::Mailbox;
 pub use peer::{ListenerKind, Peer};

@@ -4,8 +4,8 @@ use std::{io, mem};
 
 use crossbeam::channel::{Receiver, bounded};
 
-use super::Response;
 use super::mailbox::{ReplyPart, ReplySender};
+use super::{Abandoned, Response};
 
 const CHUNK_BYTES: usize = 64 * 1024;
 /// How many chunks a writer may post before the connection has room for them.
@@ -15,6 +15,11 @@ const WINDOW_CHUNKS: usize = 2;
 pub struct Responder(pub(super) Option<ReplySender>);
 
 impl Responder {
+    /// Returns a flag that is set once the client has gone, also while its reply is streamed.
+    pub fn abandoned(&self) -> Abandoned {
+        self.0.as_ref().expect("only consuming methods take the sender").abandoned.clone()
+    }
+
     /// Answers, without blocking. If the client has gone, the response is dropped.
     pub fn send(mut self, response: Response) {
         if let Some(sender) = self.0.take() {

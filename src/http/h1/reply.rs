@@ -6,6 +6,9 @@ use crate::http::{Handled, Reply, ReplyHead, Responder, reason};
 /// `Date: Thu, 01 Jan 1970 00:00:00 GMT` and its line break.
 pub(super) type DateLine = [u8; 37];
 
+/// What every reply starts with, whatever its status.
+pub(super) const STATUS_LINE_START: &[u8] = b"HTTP/1.1 ";
+
 /// How a reply must be framed. The request and the connection decide this, not the service.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct ReplyFraming {
@@ -110,7 +113,7 @@ fn write_body(output: &mut Vec<u8>, body: &[u8], head_only: bool) {
 }
 
 fn write_status_line(output: &mut Vec<u8>, status: u16) {
-    output.extend_from_slice(b"HTTP/1.1 ");
+    output.extend_from_slice(STATUS_LINE_START);
     output.extend_from_slice(itoa::Buffer::new().format(status).as_bytes());
     output.push(b' ');
     output.extend_from_slice(reason(status).as_bytes());

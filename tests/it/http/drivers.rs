@@ -34,11 +34,11 @@ impl Stage {
         Ok(Self { address: listener.local_addr()?, jobs, workers, listener, io })
     }
 
-    fn connect(&self) -> Connection {
+    pub fn connect(&self) -> Connection {
         Connection::open(self.address).unwrap()
     }
 
-    fn next_job(&self) -> Job {
+    pub fn next_job(&self) -> Job {
         self.jobs.recv_timeout(TIMEOUT).unwrap()
     }
 }
@@ -111,6 +111,37 @@ fn a_long_pipeline_is_answered_in_order_after_a_half_close() {
         }
         assert!(connection.is_closed());
         writing.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn a_request_is_abandoned_once_its_client_has_closed() {
+    on_each_driver(|stage| {
+        // With that much behind the request, the server has stopped reading before the close.
+        for behind in [String::new(), get("/").repeat(1500)] {
+            let mut connection = stage.connect();
+            connection.write(get("/later") + &behind).unwrap();
+            let job = stage.next_job();
+            let abandoned = job.responder.abandoned();
+            assert!(!abandoned.is_set());
+            drop(connection);
+            wait_until("the close to be noticed", || abandoned.is_set());
+        }
+    });
+}
+
+#[test]
+fn a_client_that_half_closes_is_probed_and_still_gets_its_answer() {
+    on_each_driver(|stage| {
+        let mut connection = stage.connect();
+        connection.write(get("/later")).unwrap();
+        connection.stream().shutdown(Shutdown::Write).unwrap();
+        let job = stage.next_job();
+        let abandoned = job.responder.abandoned();
+        wait_until("three probes", || connection.stream().peek(&mut [0; 3]).unwrap() == 3);
+        job.answer();
+        assert_eq!(connection.read_reply().unwrap().expect(200).text(), "GET h /later - ");
+        assert!(connection.is_closed() && !abandoned.is_set());
     });
 }
 

@@ -15,7 +15,7 @@ use shorthop::sys::http_client;
 
 use super::drivers::{Stage, on_each_driver_with};
 use super::{get, post};
-use crate::support::{Connection, TIMEOUT};
+use crate::support::{Connection, TIMEOUT, wait_until};
 
 type Secure = Connection<StreamOwned<ClientConnection, TcpStream>>;
 
@@ -77,6 +77,20 @@ fn a_close_is_announced_so_that_the_client_sees_no_truncation() {
         let mut text = String::new();
         connection.stream().read_to_string(&mut text).unwrap();
         assert!(text.ends_with("GET  /stream - "), "{text}");
+    });
+}
+
+#[test]
+fn a_request_is_abandoned_once_its_client_has_closed() {
+    with_tls(|stage, mut connection| {
+        connection.write(get("/")).unwrap();
+        connection.read_reply().unwrap();
+        connection.write(get("/later")).unwrap();
+        let job = stage.next_job();
+        connection.stream().conn.send_close_notify();
+        connection.stream().flush().unwrap();
+        drop(connection);
+        wait_until("the close to be noticed", || job.responder.abandoned().is_set());
     });
 }
 

@@ -71,7 +71,9 @@ impl Connection {
             context.serial = id.serial;
             let mut kept = context.buffers.take();
             kept.extend_from_slice(head.bytes);
-            self.phase = Phase::Deferred(DeferredRequest::new(id.serial, kept, framing));
+            let abandoned = context.mailbox.take_abandoned();
+            context.outstanding.insert(id.serial, self.id);
+            self.phase = Phase::Deferred(DeferredRequest::new(id.serial, kept, framing, abandoned));
         }
     }
 

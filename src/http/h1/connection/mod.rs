@@ -7,6 +7,8 @@ mod timeouts;
 use std::mem;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::TlsSession;
 use super::buffers::BufferPool;
 use super::reply::{DateLine, ReplyFraming, ReplyWriter};
@@ -66,6 +68,8 @@ pub(super) struct Context<S> {
     pub date: DateLine,
     /// The serial number of the latest deferred request.
     pub serial: u64,
+    /// The connection of each request that another thread holds, by serial number.
+    pub outstanding: FxHashMap<u64, usize>,
     pub draining: bool,
 }
 

@@ -59,10 +59,22 @@ impl<S: Service> Engine<S> {
                 self.housekeeping.timed_out.increment();
             }
         }
+        self.probe_clients();
         self.housekeeping
             .held
             .add(self.held_bytes() as i64 - self.housekeeping.reported_bytes as i64);
         self.housekeeping.reported_bytes = self.connections.held_bytes;
+    }
+
+    fn probe_clients(&mut self) {
+        let outstanding: Vec<_> =
+            self.context.outstanding.iter().map(|(&serial, &id)| (serial, id)).collect();
+        for (serial, id) in outstanding {
+            let slot = self.connections.slots[id].as_mut();
+            if slot.is_some_and(|connection| connection.probe(serial, &mut self.context)) {
+                self.connections.mark_changed(id);
+            }
+        }
     }
 
     /// Starts a graceful stop: each reply closes its connection, and idle ones are closed soon.

@@ -66,6 +66,7 @@ impl<S: Service> Engine<S> {
             now,
             date: date_line(now),
             serial: 0,
+            outstanding: Default::default(),
             draining: false,
         };
         Self { context, connections: Connections::default(), housekeeping: Housekeeping::new() }
@@ -149,9 +150,11 @@ impl<S: Service> Engine<S> {
     /// Writes the replies that other threads have posted.
     pub fn deliver_deferred(&mut self) {
         for _ in 0..self.context.mailbox.take_wakeup() {
-            if let Ok((request_id, part)) = self.context.mailbox.receiver.try_recv()
-                && let Some(connection) = self.connections.mark_changed(request_id.connection)
-            {
+            let Ok((request_id, part)) = self.context.mailbox.receiver.try_recv() else { break };
+            if part.is_last() {
+                self.context.outstanding.remove(&request_id.serial);
+            }
+            if let Some(connection) = self.connections.mark_changed(request_id.connection) {
                 connection.deliver(request_id.serial, part, &mut self.context);
             }
         }
