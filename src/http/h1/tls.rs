@@ -7,6 +7,11 @@ use rustls::{HandshakeKind, ServerConfig, ServerConnection};
 
 /// A ClientHello longer than this is not kept for a second configuration. Browsers send about 2 KiB.
 const KEPT_HELLO_MAX_BYTES: usize = 8 * 1024;
+/// About how much rustls holds for a session's keys and state.
+const STATE_BYTES: usize = 4 * 1024;
+/// rustls's buffer for incomplete messages starts at this size, and doubles up to the next.
+const MESSAGE_BUFFER_MIN_BYTES: usize = 4 * 1024;
+const MESSAGE_BUFFER_MAX_BYTES: usize = 64 * 1024;
 
 /// A listener's TLS settings.
 ///
@@ -42,6 +47,10 @@ pub struct TlsSession {
     session: ServerConnection,
     /// `None` once the ClientHello is answered.
     hello: Option<PendingHello>,
+    /// What has come in since plain text last came out, and the most that this has been. They stand
+    /// for the size of rustls's buffer, which rustls does not tell.
+    pending_bytes: usize,
+    pending_peak_bytes: usize,
 }
 
 /// What is needed to give a ClientHello to another configuration.
@@ -60,7 +69,7 @@ impl TlsSession {
         let mut session = ServerConnection::new(Arc::clone(config))?;
         // The engine limits how much it writes, and takes the encrypted bytes out at once.
         session.set_buffer_limit(None);
-        Ok(Self { session, hello: None })
+        Ok(Self { session, hello: None, pending_bytes: 0, pending_peak_bytes: 0 })
     }
 
     /// Takes bytes from the socket, and appends what they decrypt to.
@@ -106,12 +115,15 @@ impl TlsSession {
     fn process(&mut self, mut wire: &[u8], plain: &mut Vec<u8>) -> TlsState {
         while !wire.is_empty() {
             let Ok(taken) = self.session.read_tls(&mut wire) else { return TlsState::Broken };
+            self.pending_bytes += taken;
+            self.pending_peak_bytes = self.pending_peak_bytes.max(self.pending_bytes);
             let Ok(state) = self.session.process_new_packets() else { return TlsState::Broken };
             let mut reader = self.session.reader();
             while let Ok(piece @ [_, ..]) = reader.fill_buf() {
                 let length = piece.len();
                 plain.extend_from_slice(piece);
                 reader.consume(length);
+                self.pending_bytes = 0;
             }
             if state.peer_has_closed() || taken == 0 {
                 return TlsState::Ended;
@@ -130,6 +142,19 @@ impl TlsSession {
         while self.session.wants_write()
             && self.session.write_tls(wire).is_ok_and(|written| written > 0)
         {}
+    }
+
+    /// About how much memory the session holds, including any message that is still incomplete.
+    pub(super) fn held_bytes(&self) -> usize {
+        let buffer_bytes =
+            self.pending_peak_bytes.clamp(MESSAGE_BUFFER_MIN_BYTES, MESSAGE_BUFFER_MAX_BYTES);
+        let hello_bytes = self.hello.as_ref().map_or(0, |hello| hello.received.capacity());
+        STATE_BYTES + buffer_bytes.next_power_of_two() + hello_bytes
+    }
+
+    /// Whether more input may cost public-key work.
+    pub(super) fn is_handshaking(&self) -> bool {
+        self.session.is_handshaking()
     }
 
     /// Whether TLS has messages of its own to send, such as a handshake.

@@ -142,14 +142,15 @@ impl Connection {
         }
     }
 
-    /// The memory that its unfinished requests and unsent replies take up.
+    /// The memory that its TLS session, unfinished requests and unsent replies take up.
     pub fn held_bytes(&self) -> usize {
         let in_phase = match &self.phase {
             Phase::Uploading(upload) => upload.head.capacity() + upload.body.bytes.capacity(),
             Phase::Ending(_) | Phase::Closed => return 0,
             _ => 0,
         };
-        in_phase + self.input.capacity() + self.output.capacity() + self.sending_bytes
+        let in_tls = self.tls.as_ref().map_or(0, |tls| tls.held_bytes());
+        in_phase + in_tls + self.input.capacity() + self.output.capacity() + self.sending_bytes
     }
 
     pub fn record_progress(&mut self, now: Time) {

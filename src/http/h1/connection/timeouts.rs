@@ -59,15 +59,19 @@ impl Connection {
         }
     }
 
-    /// Closes the connection to free its memory. An upload gets a 503, and any other is reset.
+    /// Closes the connection to free its memory. An upload gets a 503, an idle connection is closed
+    /// in the usual way, and any other is reset.
     pub fn evict<S: Service>(&mut self, context: &mut Context<S>) {
         let is_sending = self.is_sending();
+        let is_handshaking = self.tls.as_ref().is_some_and(|tls| tls.is_handshaking());
+        let is_idle = self.input.is_empty() && !is_sending && !is_handshaking;
         match &mut self.phase {
             Phase::Uploading(upload) if !is_sending => {
                 let detail = "too many requests are unfinished, and this was among the oldest";
                 let head = mem::take(&mut upload.head);
                 self.reject(RequestError { status: 503, detail }, &head, context);
             }
+            Phase::Ready if is_idle => self.close_silently(),
             _ => self.abort(SocketAction::Reset),
         }
     }
