@@ -28,7 +28,8 @@ pub(super) fn routes() -> Vec<Route> {
             .returns::<LinkView>(200, "An existing link, by `if_exists`")
             .fails(
                 409,
-                "The alias is taken, the URL has a link, or the Idempotency-Key had another body",
+                "The alias or one of its addresses is taken, the URL has a link, too many links \
+                 would have to be checked, or the Idempotency-Key had another body",
             )
             .fails(429, "Too many links a minute"),
         Route::new(Method::Get, LINK, Allow::Readers, Lane::Read, show)
@@ -39,7 +40,11 @@ pub(super) fn routes() -> Vec<Route> {
             .summary("editLink", "Edit a link; null resets a field")
             .body::<LinkPatch>()
             .returns::<LinkView>(200, "The link, with its new ETag")
-            .fails(409, "Another link that ignores case has the same letters"),
+            .fails(
+                409,
+                "Another link that ignores case has the same letters, or the edit would take an \
+                 address from another owner's link",
+            ),
         conditional(Route::new(Method::Delete, LINK, Allow::Writers, Lane::Change, delete))
             .summary("deleteLink", "Delete a link")
             .returns_nothing(204, "Deleted"),
