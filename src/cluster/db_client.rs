@@ -12,7 +12,6 @@ use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::task::{AbortHandle, JoinHandle};
 use tokio::time;
-use tokio_postgres::config::LoadBalanceHosts;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{AsyncMessage, Client, Error as PgError, Row, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -61,7 +60,7 @@ impl DbClient {
     /// Returns a client that connects once [`DbClient::open`] is called.
     pub fn start(runtime: &Handle, url: &DatabaseUrl) -> Result<Arc<Self>> {
         let db = Arc::<Self>::default();
-        let tls = MakeRustlsConnect::new(tls::client_config(&url.verification)?);
+        let tls = MakeRustlsConnect::new(tls::client_config(&url.tls)?);
         runtime.spawn(db.clone().keep_connected(url.clone(), tls));
         Ok(db)
     }
@@ -170,9 +169,9 @@ async fn connect(
 ) -> Result<(Arc<DbConnection>, JoinHandle<()>)> {
     let no_answer = || Error::Down("no answer".into());
     let timeout = url.total_connect_timeout();
-    let Ok(connected) = time::timeout(timeout, url.config.connect(tls)).await else {
+    let Ok(connected) = time::timeout(timeout, url.connect(&tls)).await else {
         // A host that accepts and then hangs must not keep the later hosts from being tried.
-        url.config.load_balance_hosts(LoadBalanceHosts::Random);
+        url.shuffle_hosts();
         return Err(no_answer());
     };
     let (client, mut socket) = connected.map_err(|error| Error::from_connect(&error))?;

@@ -7,7 +7,9 @@
 
 mod backfill;
 mod catch_up;
+mod certificate;
 mod commit;
+mod conninfo;
 mod counts;
 mod crowds;
 mod database_url;
@@ -20,6 +22,7 @@ mod join;
 mod lookup;
 mod node;
 mod node_id;
+mod passfile;
 mod peer_client;
 mod peers;
 mod poll;

@@ -14,6 +14,7 @@ mod postgres;
 mod reads;
 mod replicas;
 mod shards;
+mod tls;
 mod upgrading;
 mod waiting;
 mod wire;
