@@ -3,12 +3,14 @@
 use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::Read;
 use std::os::unix::fs::FileExt;
 
 use super::formats::{FormatReader, workbook};
 use super::interpret::{DateOrders, DateReader, Interpreter};
 use super::raw_row::RowHandler;
+use super::row_limit::RowLimit;
+use super::temp_copy::TempCopy;
 use super::text::TextFile;
 use super::{ItemHandler, ReadError, ReadOptions};
 
@@ -39,15 +41,17 @@ impl ImportFile {
             _ => TextFile::decode(file, options.encoding)?,
         };
         let format = FormatReader::recognise(&text, &options)?;
+        // Counting is much quicker than checking, so a long file is refused early.
+        let mut limit = RowLimit::new(&options);
+        if text.has_more_lines_than(limit.max_rows)? {
+            format.read(&text, &options, &mut limit)?;
+        }
         Ok(Self { text, format, options, is_workbook, date_orders: OnceCell::new() })
     }
 
     /// Copies the stream to a temporary file first, since a pipe can be read only once.
-    pub fn from_stream(mut stream: impl Read, options: ReadOptions) -> Result<Self, ReadError> {
-        let mut copy = tempfile::tempfile()?;
-        io::copy(&mut stream, &mut copy)?;
-        copy.rewind()?;
-        Self::open(copy, options)
+    pub fn from_stream(stream: impl Read, options: ReadOptions) -> Result<Self, ReadError> {
+        Self::open(TempCopy::of(stream, "the piped input", "save it to a file first")?, options)
     }
 
     /// Returns the recognised format as a message names it, such as "an nginx map".
@@ -69,8 +73,9 @@ impl ImportFile {
         let Self { options, is_workbook, .. } = self;
         let scan_file = |rows: &mut dyn RowHandler| self.format.read(&self.text, options, rows);
         let dates = DateReader { options, orders: &self.date_orders, scan_file: &scan_file };
-        let hosts = HashMap::new();
-        let mut rows = Interpreter { options, is_workbook: *is_workbook, dates, handler, hosts };
+        let (hosts, limit) = (HashMap::new(), RowLimit::new(options));
+        let mut rows =
+            Interpreter { options, is_workbook: *is_workbook, dates, handler, hosts, limit };
         scan_file(&mut rows)
     }
 }

@@ -14,8 +14,11 @@ mod formats;
 pub mod import;
 mod interpret;
 mod item;
+mod limits;
 mod options;
 mod raw_row;
+mod row_limit;
+mod temp_copy;
 mod text;
 mod values;
 

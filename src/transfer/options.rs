@@ -69,6 +69,9 @@ pub struct ReadOptions {
     /// The workbook's sheet [default: the one that holds URLs]
     #[arg(long, value_name = "NAME", help_heading = READING)]
     pub sheet: Option<String>,
+    /// The most rows that the file may have; each takes up to 60 bytes of memory [default: 12000000]
+    #[arg(long, value_name = "N", help_heading = READING)]
+    pub max_rows: Option<u64>,
     /// The column that holds the targets
     #[arg(long, value_name = "NAME", help_heading = READING)]
     pub url_column: Option<String>,

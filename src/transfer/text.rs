@@ -1,7 +1,7 @@
 //! A file as UTF-8 that can be read more than once, whatever it was saved as.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -9,12 +9,14 @@ use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_12
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::ReadError;
+use super::limits::{COPY_MAX_BYTES, LINE_MAX_BYTES};
+use super::temp_copy::TempCopy;
 
 /// How much of a file is looked at to recognise its format.
 const HEAD_BYTES: u64 = 256 * 1024;
 const CHUNK_BYTES: usize = 128 * 1024;
-/// Bounds the memory for one line. No real row is this long.
-pub(super) const LINE_MAX_BYTES: usize = 4 * 1024 * 1024;
+const CONVERTED: &str = "the converted text";
+const SAVE_AS_UTF8: &str = "save it as UTF-8 with line feeds";
 
 const MIXED_ENCODINGS: &str = "not UTF-8, though other parts of the file are; \
                                mend the line, or name the file's encoding with --encoding";
@@ -92,6 +94,15 @@ impl TextFile {
         Ok(())
     }
 
+    pub fn has_more_lines_than(&self, most: u64) -> io::Result<bool> {
+        let (mut reader, mut lines) = (self.reader(), 1);
+        while self.end >= most && lines <= most && !reader.fill_buf()?.is_empty() {
+            lines += memchr::memchr_iter(b'\n', reader.buffer()).count() as u64;
+            reader.consume(reader.buffer().len());
+        }
+        Ok(lines > most)
+    }
+
     fn head_bytes(&self) -> io::Result<Vec<u8>> {
         let mut head = Vec::new();
         self.reader().take(HEAD_BYTES).read_to_end(&mut head)?;
@@ -122,11 +133,8 @@ impl TextFile {
     }
 
     fn transcode(&self, encoding: &'static Encoding) -> io::Result<Self> {
-        let mut decoder =
-            DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(self.reader());
-        let mut copy = tempfile::tempfile()?;
-        io::copy(&mut decoder, &mut copy)?;
-        Self::utf8(copy)?.with_line_feeds()
+        let decoder = DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(self.reader());
+        Self::utf8(TempCopy::of(decoder, CONVERTED, SAVE_AS_UTF8)?)?.with_line_feeds()
     }
 
     /// Converts the file if its first line ends in a lone carriage return, as on old Macs.
@@ -136,7 +144,7 @@ impl TextFile {
         if !first_end.starts_with(b"\r") || first_end.starts_with(b"\r\n") {
             return Ok(self);
         }
-        let mut copy = BufWriter::new(tempfile::tempfile()?);
+        let mut copy = TempCopy::create(COPY_MAX_BYTES, CONVERTED, SAVE_AS_UTF8)?;
         let mut after_return = false;
         for byte in self.reader().bytes() {
             match byte? {
@@ -147,7 +155,7 @@ impl TextFile {
                 }
             }
         }
-        Self::utf8(copy.into_inner()?)
+        Self::utf8(TempCopy::finish(copy)?)
     }
 }
 

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, Read};
 
 use csv::{ReaderBuilder, StringRecord, Terminator};
 
-use crate::transfer::text::LINE_MAX_BYTES;
+use crate::transfer::limits::LINE_MAX_BYTES;
 use crate::transfer::{ReadError, values};
 
 /// A separator that no text holds, for reading each line as one cell.

@@ -4,9 +4,13 @@ use std::collections::HashMap;
 
 use crate::transfer::ReadError;
 use crate::transfer::error::quoted;
+use crate::transfer::limits::WILDCARDS_MAX;
 use crate::transfer::raw_row::{Column, FIRST_URL_IS_SHORT, FileDialect, RawRow, RowHandler};
 use crate::transfer::text::TextFile;
 use crate::transfer::values::address::{is_path_or_url, is_url, split_short};
+
+/// No host and code are longer than this, even with every byte of the code escaped.
+const PREFIX_MAX_BYTES: usize = 2048;
 
 pub fn is_rule(line: &str) -> bool {
     let mut words = line.split_whitespace();
@@ -21,12 +25,18 @@ pub fn read(text: &TextFile, handler: &mut dyn RowHandler) -> Result<(), ReadErr
         let words: Vec<&str> =
             rule.split_whitespace().take_while(|w| !w.starts_with('#')).collect();
         let Some(source) = words.first() else { return Ok(()) };
-        let mut parents = source.match_indices('/').map(|(at, _)| &source[..at]);
+        let is_short = |prefix: &&str| prefix.len() <= PREFIX_MAX_BYTES;
+        let mut parents =
+            source.match_indices('/').map(|(at, _)| &source[..at]).take_while(is_short);
         if let Some(earlier) = parents.find_map(|parent| wildcards.get(parent)) {
             return handler.bad(line, format!("never reached: line {earlier} matches first"));
         }
         let prefix = source.strip_suffix("/*").filter(|prefix| !prefix.is_empty());
-        if let Some(prefix) = prefix.filter(|_| !has_condition(&words)) {
+        if let Some(prefix) = prefix.filter(|prefix| is_short(prefix) && !has_condition(&words)) {
+            if wildcards.len() == WILDCARDS_MAX {
+                let cause = format!("more than {WILDCARDS_MAX} wildcard rules; split the file");
+                return Err(ReadError::line(line, cause));
+            }
             wildcards.insert(prefix.to_owned(), line);
         }
         if words.len() == 2 && words.iter().all(|word| is_url(word) && !word.ends_with('*')) {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use crate::transfer::ReadError;
 use crate::transfer::error::quoted;
+use crate::transfer::limits::DEPTH_MAX;
 use crate::transfer::raw_row::{Column, FileDialect, RawRow, RowHandler};
 use crate::transfer::text::TextFile;
 use crate::transfer::values::address::{self, is_path_or_url};
@@ -80,7 +81,9 @@ fn next_token<'a>(rest: &mut &'a str) -> Result<Option<NginxToken<'a>>, &'static
             let opens_block = |at: usize| bytes[at] == b'{' && bytes[at - 1] != b'$';
             let is_end = |at: usize| matches!(bytes[at], b' ' | b'\t' | b';') || opens_block(at);
             // Most words have no brace or backslash, and are passed over many bytes at a time.
-            let word = memchr::memchr3(b' ', b'\t', b';', bytes).unwrap_or(bytes.len());
+            // The search stays near, or a line of words that end in braces would take quadratic time.
+            let near = &bytes[..bytes.len().min(512)];
+            let word = memchr::memchr3(b' ', b'\t', b';', near).unwrap_or(near.len());
             let plain = memchr::memchr2(b'{', b'\\', &bytes[..word]).unwrap_or(word);
             let end = find_unescaped(bytes, plain, is_end).unwrap_or(bytes.len());
             (&text[..end], end)
@@ -130,6 +133,10 @@ impl MapParser<'_> {
         terminator: u8,
     ) -> Result<(), ReadError> {
         let cause = match (terminator, self.blocks.last().copied()) {
+            (b'{', _) if self.blocks.len() == DEPTH_MAX => {
+                let cause = format!("blocks are nested more than {DEPTH_MAX} deep");
+                return Err(ReadError::line(line, cause));
+            }
             (b'{', _) => {
                 self.is_config = true;
                 self.blocks.push(block(words));

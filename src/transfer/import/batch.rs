@@ -53,6 +53,11 @@ impl RowBatch {
         self.domains.extend(new_domain.cloned());
     }
 
+    /// Counts text that waits in memory until this batch is answered.
+    pub fn add_waiting_bytes(&mut self, bytes: usize) {
+        self.bytes += bytes;
+    }
+
     /// `rows_read` includes the rows that need not be sent, since they too wait in memory.
     pub fn is_full(&self, rows_read: usize) -> bool {
         let costly = self.passwords.max(self.domains.len());

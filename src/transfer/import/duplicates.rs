@@ -9,6 +9,9 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_64_with_seed};
 use crate::link::fields::{LinkInput, Patch};
 use crate::link::fold;
 
+/// A table needs half as much memory again while it grows, so only a small one grows at a time.
+const TABLES: usize = 64;
+
 /// Equal for rows that are one link: a hash of the domain and the code, or else of the settings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LinkIdentity(u64);
@@ -24,12 +27,12 @@ pub struct Duplicates {
     /// Random for each run, so that a collision of two codes does not happen again.
     seed: u64,
     /// The line that first had each identity, and the hash of that row's code and settings.
-    first_rows: FxHashMap<u64, (u32, u32)>,
+    first_rows: Vec<FxHashMap<u64, (u32, u32)>>,
 }
 
 impl Duplicates {
     pub fn with_random_seed() -> Self {
-        Self { seed: fastrand::u64(..), first_rows: FxHashMap::default() }
+        Self { seed: fastrand::u64(..), first_rows: vec![FxHashMap::default(); TABLES] }
     }
 
     /// `domain` is the main host name of the link's domain, however the file spells it.
@@ -56,10 +59,11 @@ impl Duplicates {
     }
 
     fn insert(&mut self, key: u64, line: u64, content: u32) -> Option<EarlierRow> {
-        if let Some(&(line, first)) = self.first_rows.get(&key) {
+        let table = &mut self.first_rows[(key >> 32) as usize % TABLES];
+        if let Some(&(line, first)) = table.get(&key) {
             return Some(EarlierRow { line: line.into(), is_same: first == content });
         }
-        self.first_rows.insert(key, (line.try_into().unwrap_or(u32::MAX), content));
+        table.insert(key, (line.try_into().unwrap_or(u32::MAX), content));
         None
     }
 

@@ -2,12 +2,16 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
+use anyhow::ensure;
+use xxhash_rust::xxh3::xxh3_128;
+
 use super::batch::{RowAnswer, RowBatch};
 use super::destination::RowResult::{self, Bad, Skipped, Unchanged};
 use super::destination::{Destination, target_of};
 use super::duplicates::{Duplicates, EarlierRow, LinkIdentity};
 use crate::link::fields::LinkInput;
 use crate::transfer::FileItem;
+use crate::transfer::limits::ROOTS_MAX;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pass {
@@ -34,8 +38,8 @@ pub struct ImportPlan<'a> {
     repeated: HashMap<LinkIdentity, Option<String>>,
     /// The links that the server refused. Their repeats are bad too.
     refused: HashSet<LinkIdentity>,
-    /// For each host, the line that first gave its root URL, and that URL.
-    roots: HashMap<String, (u64, String)>,
+    /// For each host, the line that first gave its root URL, and the hash of that URL.
+    roots: HashMap<String, (u64, u128)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -91,7 +95,7 @@ impl<'a> ImportPlan<'a> {
             (_, Some(PlanStep::Skip)) => (None, RowState::Decided(Skipped)),
             (FileItem::Bad(cause), _) => (None, RowState::Decided(Bad(cause))),
             (FileItem::Link(link), None) => self.check_link(line, link),
-            (FileItem::Root(link), None) => (None, self.check_root(line, link)),
+            (FileItem::Root(link), None) => (None, self.check_root(line, link)?),
             (FileItem::Link(link), Some(step)) => self.write_link(step, link, with_urls),
             (FileItem::Root(link), Some(PlanStep::Write)) => {
                 (None, RowState::Decided(self.destination.set_root(link)?))
@@ -100,6 +104,8 @@ impl<'a> ImportPlan<'a> {
         };
         if let (RowState::Sent | RowState::SentRoot(_), Some(link)) = (&state, link) {
             batch.push(link);
+        } else if with_urls {
+            batch.add_waiting_bytes(link.map_or(0, |link| target_of(link).len()));
         }
         let url = link.filter(|_| with_urls).map(|link| target_of(link).into());
         Ok(PendingRow { line, identity, url, state })
@@ -121,18 +127,22 @@ impl<'a> ImportPlan<'a> {
         (Some(identity), state)
     }
 
-    fn check_root(&mut self, line: u64, link: &LinkInput) -> RowState {
-        let (host, url) = (self.destination.domain_of(link), target_of(link));
-        match self.roots.get(host) {
-            Some((_, first_url)) if first_url == url => RowState::Decided(Unchanged),
+    fn check_root(&mut self, line: u64, link: &LinkInput) -> anyhow::Result<RowState> {
+        let (host, url) = (self.destination.domain_of(link), xxh3_128(target_of(link).as_bytes()));
+        Ok(match self.roots.get(host) {
+            Some((_, first_url)) if *first_url == url => RowState::Decided(Unchanged),
             Some((first_line, _)) => {
                 RowState::Decided(Bad(format!("line {first_line} gives {host} another root")))
             }
             None => {
-                self.roots.insert(host.into(), (line, url.into()));
+                ensure!(
+                    self.roots.len() < ROOTS_MAX,
+                    "line {line}: more than {ROOTS_MAX} domains get a root; split the file"
+                );
+                self.roots.insert(host.into(), (line, url));
                 RowState::SentRoot(self.destination.root_result(link))
             }
-        }
+        })
     }
 
     fn write_link(

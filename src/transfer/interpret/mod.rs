@@ -11,6 +11,7 @@ use short_address::ShortAddress;
 
 use super::error::{RowError, quoted};
 use super::raw_row::{Column, FileDialect, RawRow, RowHandler};
+use super::row_limit::RowLimit;
 use super::values::{self, address};
 use super::{FileItem, ItemHandler, ReadError, ReadOptions};
 use crate::link::fields::{IfExists, LinkInput, Patch, Purpose};
@@ -26,6 +27,7 @@ pub(super) struct Interpreter<'a> {
     pub handler: &'a mut dyn ItemHandler,
     /// Normalized hosts by their spelling in the file, since parsing one costs more than the rest of a row.
     pub hosts: HashMap<String, String>,
+    pub limit: RowLimit,
 }
 
 impl RowHandler for Interpreter<'_> {
@@ -38,6 +40,7 @@ impl RowHandler for Interpreter<'_> {
     }
 
     fn bad(&mut self, line: u64, cause: String) -> Result<(), ReadError> {
+        self.limit.count_row()?;
         self.handler.item(line, FileItem::Bad(cause))
     }
 
@@ -89,6 +92,7 @@ impl Interpreter<'_> {
             self.handler.warn(Some(line), text);
         }
         let item = if at.is_root { FileItem::Root(link) } else { FileItem::Link(link) };
+        self.limit.count_row()?;
         Ok(self.handler.item(line, item)?)
     }
 

@@ -6,10 +6,12 @@ use std::collections::HashMap;
 use crate::link::fields::{LinkInput, Patch};
 use crate::link::{Code, Host};
 use crate::transfer::error::quoted;
+use crate::transfer::limits::SHORT_URLS_PER_ROW_MAX;
 use crate::transfer::raw_row::{Column, FileDialect, RawRow};
 use crate::transfer::values::{self, address};
 
 const HOST_CACHE_MAX: usize = 1024;
+const CACHED_HOST_MAX_BYTES: usize = 1024;
 
 #[derive(PartialEq)]
 pub struct ShortAddress<'a> {
@@ -109,6 +111,9 @@ pub fn others<'a>(
 ) -> Result<Vec<ShortAddress<'a>>, String> {
     let mut addresses = Vec::new();
     for short_url in other_short_urls(row) {
+        if addresses.len() == SHORT_URLS_PER_ROW_MAX {
+            return Err(format!("the row has more than {SHORT_URLS_PER_ROW_MAX} short URLs"));
+        }
         let mut found = from_short_url(row, short_url)?;
         found.host = found.host.or(address::split_short(row.get(Column::ShortUrl)).0);
         if found != *first {
@@ -185,6 +190,9 @@ pub fn host(cache: &mut HashMap<String, String>, written: &str) -> Result<String
     let port = written.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
     let host = Host::parse(port.map_or(written, |(name, _)| name));
     let host = host.map_err(|cause| format!("the domain {} {cause}", quoted(written)))?;
+    if written.len() > CACHED_HOST_MAX_BYTES {
+        return Ok(host.to_string());
+    }
     if cache.len() == HOST_CACHE_MAX {
         cache.clear();
     }

@@ -1,6 +1,7 @@
 //! Import and export: the readers by themselves, then the commands against a server.
 
 mod commands;
+mod limits;
 mod lookalikes;
 mod reading;
 mod round_trip;

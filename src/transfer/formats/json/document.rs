@@ -8,9 +8,10 @@ use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::object::{JsonObject, ObjectReader, is_list_key, syntax_error};
+use super::object::{JsonObject, ObjectReader, is_list_key, syntax_error, too_many_keys};
 use crate::transfer::ReadError;
 use crate::transfer::error::quoted;
+use crate::transfer::limits::{JSON_KEYS_MAX_BYTES, LINE_MAX_BYTES};
 use crate::transfer::text::{TextFile, TextReader};
 
 /// How many items without a URL, at the start of a list, are remembered to be reported as bad.
@@ -22,17 +23,17 @@ pub fn read(
     objects: ObjectReader<'_>,
     is_sequence: bool,
 ) -> Result<(), ReadError> {
-    let line = Cell::new(1);
+    let position = &Position { line: Cell::new(1), value_bytes: Cell::new(0) };
     let mut walker = DocumentWalker {
         objects,
-        line: &line,
+        position,
         total: 0,
         has_list: is_sequence,
         list_key: None,
         failure: None,
     };
     let mut json =
-        serde_json::Deserializer::from_reader(LineCounter { input: text.reader(), line: &line });
+        serde_json::Deserializer::from_reader(CountingReader { input: text.reader(), position });
     // Pages of an API that were joined are one document after another.
     while json.end().is_err() {
         let result = if is_sequence {
@@ -41,30 +42,51 @@ pub fn read(
             ValueVisitor { walker: &mut walker, key: "data" }.deserialize(&mut json)
         };
         if let Err(error) = result {
-            let invalid = || ReadError::line(error.line() as u64, syntax_error(&error));
-            return Err(walker.failure.take().unwrap_or_else(invalid));
+            return Err(walker.failure.take().unwrap_or_else(|| match error.is_io() {
+                true => ReadError::line(position.line.get(), io::Error::from(error).to_string()),
+                false => ReadError::line(error.line() as u64, syntax_error(&error)),
+            }));
         }
+        position.end_value();
     }
     walker.finish()
 }
 
-struct LineCounter<'a> {
-    input: BufReader<TextReader<'a>>,
-    line: &'a Cell<u64>,
+/// How far the parser has read.
+struct Position {
+    line: Cell<u64>,
+    /// The bytes since the last key or value ended, all of which the parser may be holding.
+    value_bytes: Cell<usize>,
 }
 
-impl Read for LineCounter<'_> {
+impl Position {
+    fn end_value(&self) {
+        self.value_bytes.set(0);
+    }
+}
+
+struct CountingReader<'a> {
+    input: BufReader<TextReader<'a>>,
+    position: &'a Position,
+}
+
+impl Read for CountingReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Position { line, value_bytes } = self.position;
+        if value_bytes.get() > LINE_MAX_BYTES {
+            return Err(io::Error::other("a JSON value is longer than 4 MiB"));
+        }
         let count = self.input.read(buffer)?;
+        value_bytes.set(value_bytes.get() + count);
         let line_feeds = buffer[..count].iter().filter(|byte| **byte == b'\n').count();
-        self.line.set(self.line.get() + line_feeds as u64);
+        line.set(line.get() + line_feeds as u64);
         Ok(count)
     }
 }
 
 struct DocumentWalker<'a, 'b> {
     objects: ObjectReader<'a>,
-    line: &'b Cell<u64>,
+    position: &'b Position,
     /// How many links the document says there are, on all of its pages.
     total: u64,
     has_list: bool,
@@ -81,7 +103,7 @@ impl DocumentWalker<'_, '_> {
 
     /// Returns the line on which the value that has just been read starts.
     fn line_of(&self, value: &RawValue) -> u64 {
-        self.line.get() - value.get().matches('\n').count() as u64
+        self.position.line.get() - value.get().matches('\n').count() as u64
     }
 
     fn read_link_at<E: de::Error>(&mut self, line: u64, json: &str) -> Result<(), E> {
@@ -149,6 +171,7 @@ impl<'de> Visitor<'de> for ValueVisitor<'_, '_, '_> {
         // Until an item has a URL, this may be a list of anything.
         let mut leading_lines = Vec::new();
         while let Some(item) = items.next_element::<Box<RawValue>>()? {
+            self.walker.position.end_value();
             is_list = is_list || self.walker.is_link(&item);
             if is_list {
                 self.walker.note_list(self.key);
@@ -165,12 +188,16 @@ impl<'de> Visitor<'de> for ValueVisitor<'_, '_, '_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         while let Some(key) = map.next_key::<String>()? {
+            if key.len() > JSON_KEYS_MAX_BYTES {
+                return Err(de::Error::custom(too_many_keys()));
+            }
             // YOURLS numbers its links: `link_1`, `link_2`.
             if key.strip_prefix("link_").is_some_and(|number| number.parse::<u64>().is_ok()) {
                 self.walker.read_link(&map.next_value::<Box<RawValue>>()?)?;
             } else {
                 map.next_value_seed(ValueVisitor { walker: self.walker, key: &key })?;
             }
+            self.walker.position.end_value();
         }
         Ok(())
     }

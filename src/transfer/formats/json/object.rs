@@ -7,6 +7,7 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::transfer::columns::{ColumnMap, header_score, normalize_name};
+use crate::transfer::limits::{JSON_KEYS_MAX, JSON_KEYS_MAX_BYTES, size};
 use crate::transfer::raw_row::{Column, FileDialect, RawRow, RowHandler};
 use crate::transfer::{ReadError, ReadOptions};
 
@@ -32,29 +33,35 @@ impl JsonObject<'_> {
 
 impl<'de> Deserialize<'de> for JsonObject<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(JsonObject(Vec::with_capacity(24)))
+        deserializer.deserialize_map(ObjectVisitor { is_nested: false })
     }
 }
 
-impl<'de> Visitor<'de> for JsonObject<'de> {
-    type Value = Self;
+struct ObjectVisitor {
+    is_nested: bool,
+}
+
+impl<'de> Visitor<'de> for ObjectVisitor {
+    type Value = JsonObject<'de>;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("an object or a URL")
     }
 
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut entries = Vec::with_capacity(24);
         while let Some((JsonString(key), value)) = map.next_entry::<_, &RawValue>()? {
             let json = value.get();
-            if json.starts_with('{') && NESTED_KEYS.contains(&&*key) {
-                let inner: JsonObject<'_> =
-                    serde_json::from_str(json).map_err(serde::de::Error::custom)?;
-                self.0.extend(inner.0.into_iter().map(|(k, v)| (format!("{key}.{k}").into(), v)));
+            if !self.is_nested && json.starts_with('{') && NESTED_KEYS.contains(&&*key) {
+                let inner = serde_json::Deserializer::from_str(json)
+                    .deserialize_map(Self { is_nested: true })
+                    .map_err(serde::de::Error::custom)?;
+                entries.extend(inner.0.into_iter().map(|(k, v)| (format!("{key}.{k}").into(), v)));
             } else {
-                self.0.push((key, text(json).map_err(serde::de::Error::custom)?));
+                entries.push((key, text(json).map_err(serde::de::Error::custom)?));
             }
         }
-        Ok(self)
+        Ok(JsonObject(entries))
     }
 }
 
@@ -91,6 +98,10 @@ impl<'a> ObjectReader<'a> {
             Ok(object) => object,
             Err(error) => return self.handler.bad(line, syntax_error(&error)),
         };
+        let key_bytes: usize = object.0.iter().map(|(key, _)| key.len()).sum();
+        if object.0.len() > JSON_KEYS_MAX || key_bytes > JSON_KEYS_MAX_BYTES {
+            return self.handler.bad(line, too_many_keys());
+        }
         let index = self.column_map_index(&object);
         match &self.column_maps[index].1 {
             Ok(columns) => {
@@ -120,6 +131,11 @@ impl<'a> ObjectReader<'a> {
         self.column_maps.push((keys().map(String::from).collect(), columns));
         self.column_maps.len() - 1
     }
+}
+
+pub fn too_many_keys() -> String {
+    let most = size(JSON_KEYS_MAX_BYTES as u64);
+    format!("an object has more than {JSON_KEYS_MAX} keys, or more than {most} of keys")
 }
 
 /// Returns true for a key that holds a list of links, whatever its first item looks like.
