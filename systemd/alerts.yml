@@ -59,6 +59,11 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Connections are closed for want of descriptors or buffer space.
+      - alert: ShorthopSheddingRequests
+        expr: increase(shorthop_requests_shed_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Requests get 503 because those that wait hold too much memory.
       - alert: ShorthopDroppingEvents
         expr: increase(shorthop_analytics_dropped_total[10m]) > 0
         labels: { severity: warning }

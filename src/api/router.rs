@@ -9,6 +9,7 @@ use super::{Call, Route};
 use crate::access::{Allow, Principal, authenticate};
 use crate::http::{Handled, Method, Peer, Reply, Request, Responder, Response};
 use crate::limits::BODY_MAX_BYTES;
+use crate::link::KeyId;
 use crate::service::{self, Caller, Error, Shortener};
 use crate::store::Catalog;
 use crate::sys::clock::Time;
@@ -91,6 +92,14 @@ impl Router {
             .filter(|route| route.body_max_bytes > BODY_MAX_BYTES)
             .filter(|route| admit(&self.settings, catalog, route, head, peer).is_ok())
             .map_or(BODY_MAX_BYTES, |route| route.body_max_bytes)
+    }
+
+    /// Returns the key that a request will be let in with.
+    pub fn key_id(&self, catalog: &Catalog, head: &Request<'_>, peer: &Peer) -> Option<KeyId> {
+        match admit(&self.settings, catalog, self.route(head, peer)?, head, peer) {
+            Ok(Principal::Key(key)) => Some(key.id),
+            _ => None,
+        }
     }
 
     /// Returns the reply to a body over that limit, in the route's own form. If the limit was low

@@ -4,16 +4,19 @@ use std::sync::Arc;
 
 use crate::api::{self, Router};
 use crate::cluster::{Cluster, FOLLOWING_HEADER, MAY_DECLINE_HEADER, MISDIRECTED};
-use crate::http::{HINTS_MAX, Handled, Peer, Reply, ReplyHead, Request, Response, Service};
+use crate::http::{
+    ClientId, HINTS_MAX, Handled, Peer, Reply, ReplyHead, Request, Response, Service,
+};
 use crate::redirect::{PathKind, domain_of};
 use crate::store::{Hint, Reader, Store};
 use crate::sys::clock::Time;
-use crate::visit::{Visit, VisitContext, VisitHandler, pages, send_domain_url_or};
+use crate::visit::{Proxies, Visit, VisitContext, VisitHandler, pages, send_domain_url_or};
 
 const TEXT: &str = "text/plain; charset=utf-8";
 
 pub struct Front {
     router: Arc<Router>,
+    proxies: Proxies,
     reader: Reader,
     visits: VisitHandler,
     hints: Vec<Hint>,
@@ -28,6 +31,7 @@ impl Front {
     pub fn new(store: &Store, visits: Arc<VisitContext>, router: Arc<Router>) -> Self {
         Self {
             router,
+            proxies: visits.proxies().clone(),
             reader: store.reader(),
             cluster: visits.cluster(),
             is_ready: true,
@@ -88,6 +92,15 @@ impl Service for Front {
     fn begin_round(&mut self, now: Time) {
         self.now = now;
         self.is_ready = self.cluster.as_deref().is_none_or(Cluster::is_ready);
+    }
+
+    fn client_id(&mut self, head: &Request<'_>, peer: &Peer) -> ClientId {
+        let is_api = PathKind::of(head.path) == PathKind::Api;
+        let key = is_api.then(|| self.router.key_id(self.reader.view().catalog(), head, peer));
+        match key.flatten() {
+            Some(key) => ClientId::Key(key.0.into()),
+            None => self.proxies.client_address(head, peer).into(),
+        }
     }
 
     fn body_limit_bytes(&mut self, head: &Request<'_>, peer: &Peer) -> usize {

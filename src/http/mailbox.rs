@@ -6,7 +6,7 @@
 
 use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use crossbeam::channel::{Receiver, Sender, unbounded};
 
@@ -33,6 +33,14 @@ impl ReplyPart {
     pub fn is_last(&self) -> bool {
         matches!(self, Self::Whole(_) | Self::End | Self::Abort)
     }
+
+    fn body_bytes(&self) -> usize {
+        match self {
+            Self::Whole(response) | Self::Start(response, _) => response.body.len(),
+            Self::Chunk(chunk) => chunk.len(),
+            Self::End | Self::Abort => 0,
+        }
+    }
 }
 
 /// The sending end of a mailbox.
@@ -41,11 +49,21 @@ struct Inbox {
     wake: Box<dyn Fn() + Send + Sync>,
     /// Set by the first post and cleared when the worker looks, so a burst costs one wake-up.
     woken: AtomicBool,
+    /// The size of the bodies in the queue.
+    queued_bytes: AtomicUsize,
+}
+
+impl Inbox {
+    fn wake_once(&self) {
+        if !self.woken.swap(true, Ordering::AcqRel) {
+            (self.wake)();
+        }
+    }
 }
 
 /// A worker's end of the queue.
 pub struct Mailbox {
-    pub(super) receiver: Receiver<(RequestId, ReplyPart)>,
+    receiver: Receiver<(RequestId, ReplyPart)>,
     shared: Arc<Inbox>,
     /// The flag of the next request to be deferred.
     next_abandoned: Abandoned,
@@ -55,7 +73,12 @@ impl Mailbox {
     /// `wake` is called, from any thread, when the worker should start a round.
     pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Self {
         let (queue, receiver) = unbounded();
-        let shared = Inbox { queue, wake: Box::new(wake), woken: AtomicBool::new(false) };
+        let shared = Inbox {
+            queue,
+            wake: Box::new(wake),
+            woken: AtomicBool::new(false),
+            queued_bytes: AtomicUsize::new(0),
+        };
         Self { receiver, shared: Arc::new(shared), next_abandoned: Abandoned::default() }
     }
 
@@ -74,6 +97,18 @@ impl Mailbox {
         let was_woken = woken.load(Ordering::Relaxed) && woken.swap(false, Ordering::AcqRel);
         if was_woken { self.receiver.len() } else { 0 }
     }
+
+    pub(super) fn take_part(&self) -> Option<(RequestId, ReplyPart)> {
+        let (id, part) = self.receiver.try_recv().ok()?;
+        self.shared.queued_bytes.fetch_sub(part.body_bytes(), Ordering::Relaxed);
+        Some((id, part))
+    }
+
+    /// The memory held by replies that the worker has not taken yet.
+    #[inline]
+    pub(super) fn held_bytes(&self) -> usize {
+        self.shared.queued_bytes.load(Ordering::Relaxed)
+    }
 }
 
 /// Posts the parts of one request's reply.
@@ -87,8 +122,9 @@ impl ReplySender {
     /// If the worker has ended, the part is dropped.
     pub fn post(&self, part: ReplyPart) {
         let Self { id, shared, .. } = self;
-        if shared.queue.send((*id, part)).is_ok() && !shared.woken.swap(true, Ordering::AcqRel) {
-            (shared.wake)();
+        shared.queued_bytes.fetch_add(part.body_bytes(), Ordering::Relaxed);
+        if shared.queue.send((*id, part)).is_ok() {
+            shared.wake_once();
         }
     }
 }

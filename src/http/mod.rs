@@ -5,6 +5,7 @@
 //! to write. The service answers at once, or takes a [`Responder`] and answers later from any thread.
 
 mod abandoned;
+mod client_id;
 pub mod h1;
 mod headers;
 mod mailbox;
@@ -16,6 +17,7 @@ mod response;
 mod service;
 
 pub use abandoned::Abandoned;
+pub use client_id::ClientId;
 pub use headers::Headers;
 pub use mailbox::Mailbox;
 pub use peer::{ListenerKind, Peer};

@@ -1,6 +1,6 @@
 //! The interface between a worker and the application.
 
-use super::{Handled, Peer, Reply, Request, Response};
+use super::{ClientId, Handled, Peer, Reply, Request, Response};
 use crate::limits::BODY_MAX_BYTES;
 use crate::sys::clock::Time;
 
@@ -11,6 +11,12 @@ pub const HINTS_MAX: usize = 32;
 /// of the worker, and starts with `begin_round`.
 pub trait Service {
     fn begin_round(&mut self, _now: Time) {}
+
+    /// Returns whom to charge for the memory that a request holds. It is not called for a small
+    /// request without a body that is answered at once.
+    fn client_id(&mut self, _head: &Request<'_>, peer: &Peer) -> ClientId {
+        peer.address().into()
+    }
 
     /// Returns the largest body to accept for this request, of which only the head has been read.
     fn body_limit_bytes(&mut self, _head: &Request<'_>, _peer: &Peer) -> usize {

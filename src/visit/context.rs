@@ -60,6 +60,10 @@ impl VisitContext {
         self.shortener.cluster.clone()
     }
 
+    pub fn proxies(&self) -> &Proxies {
+        &self.settings.proxies
+    }
+
     pub(super) fn client_address(&self, visit: &Visit<'_>) -> IpAddr {
         self.settings.proxies.client_address(visit.request, visit.peer)
     }

@@ -16,10 +16,6 @@ fn connected() -> (Rig, usize) {
     (rig, id)
 }
 
-fn stop_reading(rig: &mut Rig, id: usize) {
-    rig.clients.get_mut(&id).unwrap().stopped_reading = true;
-}
-
 /// Deadlines are checked once a second.
 #[track_caller]
 fn assert_closes_after(rig: &mut Rig, id: usize, secs: u64) {
@@ -69,7 +65,7 @@ fn a_body_may_be_slow_but_may_not_stall() {
 #[test]
 fn a_reader_may_be_slow_but_may_not_stall() {
     let (mut rig, id) = connected();
-    stop_reading(&mut rig, id);
+    rig.stop_reading(id);
     rig.send(id, get("/large"));
     for _ in 0..3 {
         rig.wait_secs(STALL_TIMEOUT_SECS - 1);
@@ -106,7 +102,7 @@ fn a_refused_client_is_heard_out_but_not_for_ever() {
 #[test]
 fn a_client_that_never_reads_is_paused_and_later_gets_every_reply() {
     let (mut rig, id) = connected();
-    stop_reading(&mut rig, id);
+    rig.stop_reading(id);
     rig.send(id, get("/large").repeat(50));
     assert_eq!(rig.clients[&id].action, Some(SocketAction::Read));
     rig.send(id, get("/large"));
@@ -142,7 +138,7 @@ fn unread_replies_share_that_budget() {
     let mut rig = Rig::default();
     for _ in 0..BUFFER_BUDGET_BYTES / LARGE_REPLY_BYTES + 10 {
         let id = rig.connect();
-        stop_reading(&mut rig, id);
+        rig.stop_reading(id);
         rig.send(id, get("/large"));
         assert!(rig.engine.held_bytes() <= BUFFER_BUDGET_BYTES);
     }
@@ -152,7 +148,7 @@ fn unread_replies_share_that_budget() {
 #[test]
 fn a_stream_waits_for_its_reader_and_fails_when_the_reader_is_gone() {
     let (mut rig, id) = connected();
-    stop_reading(&mut rig, id);
+    rig.stop_reading(id);
     rig.send(id, get("/stream"));
     let mut writer = rig.jobs.recv().unwrap().responder.stream(Response::new(200));
     let writing = std::thread::spawn(move || writer.write_all(&vec![0; 8 << 20]));

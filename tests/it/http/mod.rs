@@ -4,6 +4,7 @@ mod binary;
 mod drivers;
 mod framing;
 mod limits;
+mod memory;
 mod rig;
 mod splits;
 mod tls;

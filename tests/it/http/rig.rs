@@ -3,12 +3,12 @@
 
 use std::collections::HashMap;
 use std::io::Write;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::{Arc, LazyLock, mpsc};
 
-use shorthop::http::h1::{Engine, SocketAction};
+use shorthop::http::h1::{Engine, SocketAction, TlsSession};
 use shorthop::http::{
-    Handled, ListenerKind, Mailbox, Peer, Reply, Request, Responder, Response, Service,
+    ClientId, Handled, ListenerKind, Mailbox, Peer, Reply, Request, Responder, Response, Service,
 };
 use shorthop::limits::{BATCH_MAX_BYTES, BODY_MAX_BYTES};
 use shorthop::sys::clock::Time;
@@ -38,6 +38,11 @@ impl Job {
 }
 
 impl Service for Echo {
+    fn client_id(&mut self, head: &Request<'_>, peer: &Peer) -> ClientId {
+        let key = head.query.and_then(|query| query.strip_prefix("key=")?.parse().ok());
+        key.map_or(peer.address().into(), ClientId::Key)
+    }
+
     fn body_limit_bytes(&mut self, head: &Request<'_>, _: &Peer) -> usize {
         if head.path == "/batch" { BATCH_MAX_BYTES } else { BODY_MAX_BYTES }
     }
@@ -105,8 +110,12 @@ impl Default for Rig {
 
 impl Rig {
     pub fn connect(&mut self) -> usize {
-        let id =
-            self.engine.open(Peer::new(Ipv4Addr::LOCALHOST.into(), ListenerKind::default()), None);
+        self.connect_from(Ipv4Addr::LOCALHOST, None)
+    }
+
+    pub fn connect_from(&mut self, address: impl Into<IpAddr>, tls: Option<TlsSession>) -> usize {
+        let kind = ListenerKind { tls: tls.is_some(), admin: false };
+        let id = self.engine.open(Peer::new(address.into(), kind), tls.map(Box::new));
         self.clients.insert(id, Client::default());
         id
     }
@@ -136,6 +145,10 @@ impl Rig {
         }
     }
 
+    pub fn stop_reading(&mut self, id: usize) {
+        self.clients.get_mut(&id).expect("a known connection").stopped_reading = true;
+    }
+
     /// Has the client take the output that waits for it.
     pub fn read(&mut self, id: usize) {
         let client = self.clients.get_mut(&id).expect("a known connection");
@@ -153,11 +166,16 @@ impl Rig {
         }
     }
 
+    /// Starts another round at the same time.
+    pub fn next_round(&mut self) {
+        self.engine.begin_round(self.now);
+    }
+
     /// Lets time pass, tick by tick.
     pub fn wait_secs(&mut self, secs: u64) {
         for _ in 0..secs * 4 {
             self.now.steady_millis += 250;
-            self.engine.begin_round(self.now);
+            self.next_round();
             self.engine.tick();
             self.settle();
         }

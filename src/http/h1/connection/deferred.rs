@@ -57,6 +57,10 @@ impl DeferredRequest {
         })
     }
 
+    pub fn is_streamed(&self) -> bool {
+        self.credits.is_some()
+    }
+
     pub fn return_credits(&mut self) {
         if let Some(credits) = &self.credits {
             for _ in 0..mem::take(&mut self.owed_credits) {
@@ -78,7 +82,7 @@ impl Connection {
         // A read or a send that is under way would report the reset itself.
         let is_unwatched = !self.wants_input() && !self.is_sending();
         let Phase::Deferred(deferred) = &mut self.phase else { return false };
-        if deferred.serial != serial || deferred.credits.is_some() || !is_unwatched {
+        if deferred.serial != serial || deferred.is_streamed() || !is_unwatched {
             return false;
         }
         deferred.unread_ticks = deferred.unread_ticks.saturating_add(1);

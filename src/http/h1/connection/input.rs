@@ -5,11 +5,19 @@ use std::mem;
 use super::{Connection, Context, DeferredRequest, Phase, SocketAction};
 use crate::http::h1::body::BodyReader;
 use crate::http::h1::error::RequestError;
-use crate::http::h1::head::{Head, parse_head, reparse_head};
+use crate::http::h1::head::{BodyFraming, Head, parse_head, reparse_head};
 use crate::http::h1::reply::{ReplyFraming, ReplyWriter};
 use crate::http::h1::tls::TlsState;
 use crate::http::mailbox::RequestId;
 use crate::http::{Reply, Request, Response, Service};
+
+/// A request with a head up to this size and no body is never refused for lack of memory. So a plain
+/// redirect is served even if others at its address have used up their share.
+const SMALL_HEAD_MAX_BYTES: usize = 8 * 1024;
+const NO_ROOM: RequestError = RequestError {
+    status: 503,
+    detail: "too many requests are waiting to be worked on; try again",
+};
 
 /// A request whose body is still arriving.
 pub(super) struct Upload {
@@ -58,6 +66,9 @@ impl Connection {
     /// Hands a whole request to the service.
     #[inline]
     pub fn dispatch<S: Service>(&mut self, head: &Head<'_>, context: &mut Context<S>) {
+        if head.bytes.len() > SMALL_HEAD_MAX_BYTES && !self.admit_large_head(head, context) {
+            return;
+        }
         self.has_had_request = true;
         let mut framing = head.reply_framing;
         framing.close |= context.draining;
@@ -68,13 +79,52 @@ impl Connection {
             context.record_reply(status, Some(&head.request), &self.peer);
             self.finish_reply(framing, context);
         } else {
-            context.serial = id.serial;
-            let mut kept = context.buffers.take();
-            kept.extend_from_slice(head.bytes);
-            let abandoned = context.mailbox.take_abandoned();
-            context.outstanding.insert(id.serial, self.id);
-            self.phase = Phase::Deferred(DeferredRequest::new(id.serial, kept, framing, abandoned));
+            self.await_reply(id, head, framing, context);
         }
+    }
+
+    #[inline(never)]
+    fn await_reply<S: Service>(
+        &mut self,
+        id: RequestId,
+        head: &Head<'_>,
+        framing: ReplyFraming,
+        context: &mut Context<S>,
+    ) {
+        if !head.has_body() {
+            self.identify_client(head, context);
+        }
+        context.serial = id.serial;
+        context.outstanding.add(id, self.client_id(), head);
+        let mut kept = context.buffers.take();
+        kept.extend_from_slice(head.bytes);
+        let abandoned = context.mailbox.take_abandoned();
+        self.phase = Phase::Deferred(DeferredRequest::new(id.serial, kept, framing, abandoned));
+    }
+
+    fn identify_client<S: Service>(&mut self, head: &Head<'_>, context: &mut Context<S>) {
+        self.client = Some(context.service.client_id(&head.request, &self.peer));
+    }
+
+    #[cold]
+    fn admit_large_head<S: Service>(&mut self, head: &Head<'_>, context: &mut Context<S>) -> bool {
+        self.identify_client(head, context);
+        self.admit(head.bytes, head.request.body.len(), context)
+    }
+
+    /// Returns whether another thread may hold this request. If not, it has been answered with 503.
+    fn admit<S: Service>(
+        &mut self,
+        head: &[u8],
+        body_bytes: usize,
+        context: &mut Context<S>,
+    ) -> bool {
+        let has_room = context.outstanding.has_room(self.client_id(), head.len() + body_bytes);
+        if !has_room {
+            context.refused.increment();
+            self.reject(NO_ROOM, head, context);
+        }
+        has_room
     }
 
     /// Handles buffered input until it runs out or the connection has to wait.
@@ -140,6 +190,14 @@ impl Connection {
             Ok(body) => body,
             Err(error) => return self.reject(error, head.bytes, context),
         };
+        let declared_bytes = match head.body_framing {
+            BodyFraming::Length(bytes) => bytes as usize,
+            BodyFraming::Chunked => 0,
+        };
+        self.identify_client(head, context);
+        if !self.admit(head.bytes, declared_bytes, context) {
+            return;
+        }
         if head.expects_continue {
             let output = context.buffers.fill(&mut self.output);
             output.extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n");
@@ -160,7 +218,10 @@ impl Connection {
             Ok(_) if upload.body.is_complete() => {
                 let head = reparse_head(&upload.head).expect("these bytes were a head before");
                 let request = Request { body: &upload.body.bytes, ..head.request };
-                self.dispatch(&Head { request, ..head }, context);
+                // Other uploads may have taken the room meanwhile.
+                if self.admit(head.bytes, request.body.len(), context) {
+                    self.dispatch(&Head { request, ..head }, context);
+                }
             }
             Ok(_) => self.phase = Phase::Uploading(upload),
         }

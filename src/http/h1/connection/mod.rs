@@ -7,21 +7,22 @@ mod timeouts;
 use std::mem;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
 use super::TlsSession;
 use super::buffers::BufferPool;
+use super::outstanding::OutstandingRequests;
 use super::reply::{DateLine, ReplyFraming, ReplyWriter};
 use crate::http::mailbox::RequestId;
-use crate::http::{Mailbox, Peer, ReplyLog, Request, Service};
+use crate::http::{ClientId, Mailbox, Peer, ReplyLog, Request, Service};
 use crate::limits::HEAD_MAX_BYTES;
 use crate::sys::clock::Time;
-use crate::sys::metrics::WorkerMetrics;
+use crate::sys::metrics::{Counter, WorkerMetrics};
 use deferred::DeferredRequest;
 use input::Upload;
 
 /// With this much output waiting, no further request is handled until the client reads.
 const BACKLOG_MAX_BYTES: usize = 64 * 1024;
+/// Encryption adds less than this fraction to a large output.
+const TLS_OVERHEAD_DIVISOR: usize = 256;
 
 /// What the driver should do with a connection from now on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,8 +69,9 @@ pub(super) struct Context<S> {
     pub date: DateLine,
     /// The serial number of the latest deferred request.
     pub serial: u64,
-    /// The connection of each request that another thread holds, by serial number.
-    pub outstanding: FxHashMap<u64, usize>,
+    pub outstanding: OutstandingRequests,
+    /// Counts the requests that `outstanding` had no room for.
+    pub refused: Counter,
     pub draining: bool,
 }
 
@@ -103,6 +105,8 @@ enum Phase {
 pub(super) struct Connection {
     id: usize,
     pub peer: Peer,
+    /// The sender of the latest request that the service was asked about.
+    client: Option<ClientId>,
     phase: Phase,
     tls: Option<Box<TlsSession>>,
     /// Input that waits to be handled. A request that is handled on arrival is never copied here.
@@ -128,6 +132,7 @@ impl Connection {
         Self {
             id,
             peer,
+            client: None,
             phase: Phase::Ready,
             tls,
             input: Vec::new(),
@@ -151,6 +156,11 @@ impl Connection {
         };
         let in_tls = self.tls.as_ref().map_or(0, |tls| tls.held_bytes());
         in_phase + in_tls + self.input.capacity() + self.output.capacity() + self.sending_bytes
+    }
+
+    /// Whom its memory is charged to.
+    pub fn client_id(&self) -> ClientId {
+        self.client.unwrap_or_else(|| self.peer.address().into())
     }
 
     pub fn record_progress(&mut self, now: Time) {
@@ -221,6 +231,8 @@ impl Connection {
             && (last || !output.is_empty() || tls.has_output())
         {
             let mut wire = context.buffers.take();
+            // A buffer that grew by doubling could take twice the memory of a large reply.
+            wire.reserve(output.len() + output.len() / TLS_OVERHEAD_DIVISOR);
             tls.encrypt(&output, last, &mut wire);
             context.buffers.reclaim(&mut output);
             output = wire;

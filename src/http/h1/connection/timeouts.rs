@@ -13,6 +13,8 @@ const LINGER_QUIET_MILLIS: u64 = 5_000;
 const DRAIN_QUIET_MILLIS: u64 = 500;
 /// A new connection gets longer, as its client would not retry a first request.
 const DRAIN_FIRST_REQUEST_MILLIS: u64 = 3_000;
+/// A streamed reply holds less than this, unless an earlier reply is still unread.
+const STREAM_MAX_BYTES: usize = 1024 * 1024;
 
 impl Connection {
     /// Returns when the connection times out, or `None` while it is waiting for the server.
@@ -44,9 +46,28 @@ impl Connection {
         match &self.phase {
             Phase::Uploading(upload) => Some(upload.began_millis),
             Phase::Ending(_) | Phase::Closed => None,
-            Phase::Deferred(_) if !self.is_sending() => None,
+            Phase::Deferred(_) if !self.is_sending() || self.is_only_streaming() => None,
             _ => Some(self.wait_start_millis),
         }
+    }
+
+    /// Returns how long the client has made no progress, or `None` if the connection must not be
+    /// closed for its memory.
+    pub fn stalled_millis(&self, now_millis: u64) -> Option<u64> {
+        let since_millis = match self.phase {
+            _ if self.counted_bytes == 0 || self.is_only_streaming() => return None,
+            _ if self.is_sending() => self.last_io_millis,
+            Phase::Deferred(_) => now_millis,
+            _ => self.wait_start_millis,
+        };
+        Some(now_millis.saturating_sub(since_millis))
+    }
+
+    /// Whether it holds no more than a streamed reply's few chunks. Such a connection is never shed,
+    /// as a backup cannot be resumed. There are few of them, because each takes a thread.
+    fn is_only_streaming(&self) -> bool {
+        matches!(&self.phase, Phase::Deferred(deferred) if deferred.is_streamed())
+            && self.counted_bytes <= STREAM_MAX_BYTES
     }
 
     /// Closes without a reply.
@@ -67,7 +88,8 @@ impl Connection {
         let is_idle = self.input.is_empty() && !is_sending && !is_handshaking;
         match &mut self.phase {
             Phase::Uploading(upload) if !is_sending => {
-                let detail = "too many requests are unfinished, and this was among the oldest";
+                let detail =
+                    "too many requests are unfinished, and this was among the oldest or largest";
                 let head = mem::take(&mut upload.head);
                 self.reject(RequestError { status: 503, detail }, &head, context);
             }

@@ -5,6 +5,7 @@
 
 mod housekeeping;
 mod receive;
+mod shedding;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -12,19 +13,22 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use super::buffers::BufferPool;
 use super::connection::{Connection, Context};
+use super::outstanding::OutstandingRequests;
 use super::reply::DateLine;
 use super::{SocketAction, Step, TlsSession};
 use crate::http::{Mailbox, Peer, ReplyLog, Service};
 use crate::sys::clock::Time;
-use crate::sys::metrics::WorkerMetrics;
-pub use housekeeping::BUFFER_BUDGET_BYTES;
+use crate::sys::metrics::{self, WorkerMetrics};
 use housekeeping::Housekeeping;
+pub use shedding::BUFFER_BUDGET_BYTES;
+use shedding::Shedding;
 
 /// A connection's ID is a small number, which is reused after [`Engine::release`].
 pub struct Engine<S> {
     context: Context<S>,
     connections: Connections,
     housekeeping: Housekeeping,
+    shedding: Shedding,
 }
 
 #[derive(Default)]
@@ -57,6 +61,7 @@ impl<S: Service> Engine<S> {
         log: Option<Box<dyn ReplyLog>>,
     ) -> Self {
         let now = Time::default();
+        let refused_help = "Requests refused because too much memory was held by those that wait.";
         let context = Context {
             service,
             log,
@@ -66,10 +71,16 @@ impl<S: Service> Engine<S> {
             now,
             date: date_line(now),
             serial: 0,
-            outstanding: Default::default(),
+            outstanding: OutstandingRequests::default(),
+            refused: metrics::counter("requests_shed_total", refused_help, &[]),
             draining: false,
         };
-        Self { context, connections: Connections::default(), housekeeping: Housekeeping::new() }
+        Self {
+            context,
+            connections: Connections::default(),
+            housekeeping: Housekeeping::new(),
+            shedding: Shedding::new(),
+        }
     }
 
     pub fn begin_round(&mut self, now: Time) {
@@ -112,9 +123,12 @@ impl<S: Service> Engine<S> {
         self.connections.slots.len() - self.connections.vacant.len()
     }
 
-    /// The memory held for unfinished requests and unsent replies.
+    /// The memory held for clients: by their connections, and by their requests and replies on the
+    /// way to and from other threads.
+    #[inline]
     pub fn held_bytes(&self) -> usize {
-        self.connections.held_bytes
+        let Context { outstanding, mailbox, .. } = &self.context;
+        self.connections.held_bytes + outstanding.held_bytes() + mailbox.held_bytes()
     }
 
     /// Reports that the client has shut down its sending side.
@@ -150,9 +164,9 @@ impl<S: Service> Engine<S> {
     /// Writes the replies that other threads have posted.
     pub fn deliver_deferred(&mut self) {
         for _ in 0..self.context.mailbox.take_wakeup() {
-            let Ok((request_id, part)) = self.context.mailbox.receiver.try_recv() else { break };
+            let Some((request_id, part)) = self.context.mailbox.take_part() else { break };
             if part.is_last() {
-                self.context.outstanding.remove(&request_id.serial);
+                self.context.outstanding.remove(request_id);
             }
             if let Some(connection) = self.connections.mark_changed(request_id.connection) {
                 connection.deliver(request_id.serial, part, &mut self.context);
