@@ -98,6 +98,11 @@ impl Mailbox {
         if was_woken { self.receiver.len() } else { 0 }
     }
 
+    /// Has the worker start another round after this one, without sleeping.
+    pub(super) fn request_round(&self) {
+        self.shared.wake_once();
+    }
+
     pub(super) fn take_part(&self) -> Option<(RequestId, ReplyPart)> {
         let (id, part) = self.receiver.try_recv().ok()?;
         self.shared.queued_bytes.fetch_sub(part.body_bytes(), Ordering::Relaxed);

@@ -3,6 +3,7 @@
 mod binary;
 mod drivers;
 mod framing;
+mod handshakes;
 mod limits;
 mod memory;
 mod rig;

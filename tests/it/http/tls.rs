@@ -26,7 +26,7 @@ fn open(stage: &Stage) -> TcpStream {
 }
 
 /// A server's settings, and its self-signed certificate for `localhost` and 127.0.0.1.
-fn self_signed(provider: Arc<CryptoProvider>) -> (TlsConfig, CertificateDer<'static>) {
+pub fn self_signed(provider: Arc<CryptoProvider>) -> (TlsConfig, CertificateDer<'static>) {
     let names = ["localhost", "127.0.0.1"].map(String::from);
     let made = rcgen::generate_simple_self_signed(names).unwrap();
     let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());

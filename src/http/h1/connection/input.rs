@@ -38,13 +38,24 @@ impl Connection {
 
     /// Keeps received bytes for the next step.
     pub fn buffer_input<S>(&mut self, bytes: &[u8], context: &mut Context<S>) {
-        let starts_wait = match &mut self.phase {
+        if self.is_handshaking() && matches!(self.phase, Phase::Ready) {
+            self.await_turn_if_busy(context);
+        }
+        match &mut self.phase {
+            Phase::AwaitingTurn => context.buffers.fill(&mut self.input).extend_from_slice(bytes),
+            Phase::Ready | Phase::Uploading(_) | Phase::Deferred(_) => self.decode(bytes, context),
+            Phase::Closing { linger } => *linger = true,
+            Phase::Lingering => self.record_progress(context.now),
+            Phase::Ending(_) | Phase::Closed => {}
+        }
+    }
+
+    /// Appends received bytes to the input, decrypted if the connection has TLS.
+    pub(super) fn decode<S>(&mut self, bytes: &[u8], context: &mut Context<S>) {
+        let starts_wait = match self.phase {
             Phase::Ready => self.input.is_empty() && self.has_had_request,
             Phase::Uploading(_) => true,
-            Phase::Deferred(_) => false,
-            Phase::Closing { linger } => return *linger = true,
-            Phase::Lingering => return self.record_progress(context.now),
-            Phase::Ending(_) | Phase::Closed => return,
+            _ => false,
         };
         let input = context.buffers.fill(&mut self.input);
         match self.tls.as_mut().map(|tls| tls.decrypt(bytes, input)) {
@@ -151,7 +162,12 @@ impl Connection {
             context.buffers.reclaim(&mut input);
         }
         self.input = input;
-        let needs_input = matches!(self.phase, Phase::Ready | Phase::Uploading(_));
+        let needs_input = match self.phase {
+            Phase::Ready | Phase::Uploading(_) => true,
+            // The waiting input may end a handshake and hold a request, unless it is the first.
+            Phase::AwaitingTurn => !self.has_answered_hello,
+            _ => false,
+        };
         if self.input_ended && needs_input && !self.is_backed_up() {
             let is_flushed = self.output.is_empty() && !self.is_sending();
             let closing = Phase::Closing { linger: false };

@@ -2,6 +2,7 @@
 
 mod deferred;
 mod input;
+mod opening;
 mod timeouts;
 
 use std::mem;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 use super::TlsSession;
 use super::buffers::BufferPool;
+use super::handshakes::HandshakeQueue;
 use super::outstanding::OutstandingRequests;
 use super::reply::{DateLine, ReplyFraming, ReplyWriter};
 use crate::http::mailbox::RequestId;
@@ -72,6 +74,7 @@ pub(super) struct Context<S> {
     pub outstanding: OutstandingRequests,
     /// Counts the requests that `outstanding` had no room for.
     pub refused: Counter,
+    pub handshakes: HandshakeQueue,
     pub draining: bool,
 }
 
@@ -86,6 +89,8 @@ impl<S: Service> Context<S> {
 }
 
 enum Phase {
+    /// Waiting in the [`HandshakeQueue`]. The input is still encrypted.
+    AwaitingTurn,
     /// Waiting for a head, or for the rest of one.
     Ready,
     Uploading(Box<Upload>),
@@ -119,6 +124,8 @@ pub(super) struct Connection {
     /// When bytes last went out or, while lingering, came in.
     last_io_millis: u64,
     has_had_request: bool,
+    /// Whether the server has sent its first TLS message.
+    has_answered_hello: bool,
     /// The client will send no more. What it did send is still answered.
     pub input_ended: bool,
     /// Whether the connection is in the engine's queue of changed connections.
@@ -141,6 +148,7 @@ impl Connection {
             wait_start_millis: now.steady_millis,
             last_io_millis: now.steady_millis,
             has_had_request: false,
+            has_answered_hello: false,
             input_ended: false,
             needs_step: false,
             counted_bytes: 0,
@@ -236,6 +244,7 @@ impl Connection {
             tls.encrypt(&output, last, &mut wire);
             context.buffers.reclaim(&mut output);
             output = wire;
+            self.has_answered_hello = true;
             if last {
                 self.tls = None;
             }

@@ -23,12 +23,14 @@ impl Connection {
             return Some(self.last_io_millis + STALL_TIMEOUT_SECS * 1000);
         }
         let allowed_millis = match self.phase {
-            Phase::Ready => match (self.input.is_empty(), self.has_had_request, draining) {
-                (true, true, true) => DRAIN_QUIET_MILLIS,
-                (true, false, true) => DRAIN_FIRST_REQUEST_MILLIS,
-                (true, true, false) => IDLE_TIMEOUT_SECS * 1000,
-                _ => HEAD_TIMEOUT_SECS * 1000,
-            },
+            Phase::AwaitingTurn | Phase::Ready => {
+                match (self.input.is_empty(), self.has_had_request, draining) {
+                    (true, true, true) => DRAIN_QUIET_MILLIS,
+                    (true, false, true) => DRAIN_FIRST_REQUEST_MILLIS,
+                    (true, true, false) => IDLE_TIMEOUT_SECS * 1000,
+                    _ => HEAD_TIMEOUT_SECS * 1000,
+                }
+            }
             Phase::Uploading(_) => STALL_TIMEOUT_SECS * 1000,
             Phase::Lingering => {
                 let quiet_millis = if draining { DRAIN_QUIET_MILLIS } else { LINGER_QUIET_MILLIS };
@@ -84,8 +86,7 @@ impl Connection {
     /// in the usual way, and any other is reset.
     pub fn evict<S: Service>(&mut self, context: &mut Context<S>) {
         let is_sending = self.is_sending();
-        let is_handshaking = self.tls.as_ref().is_some_and(|tls| tls.is_handshaking());
-        let is_idle = self.input.is_empty() && !is_sending && !is_handshaking;
+        let is_idle = self.input.is_empty() && !is_sending && !self.is_handshaking();
         match &mut self.phase {
             Phase::Uploading(upload) if !is_sending => {
                 let detail =

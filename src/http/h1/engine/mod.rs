@@ -13,6 +13,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use super::buffers::BufferPool;
 use super::connection::{Connection, Context};
+use super::handshakes::HandshakeQueue;
 use super::outstanding::OutstandingRequests;
 use super::reply::DateLine;
 use super::{SocketAction, Step, TlsSession};
@@ -73,6 +74,7 @@ impl<S: Service> Engine<S> {
             serial: 0,
             outstanding: OutstandingRequests::default(),
             refused: metrics::counter("requests_shed_total", refused_help, &[]),
+            handshakes: HandshakeQueue::default(),
             draining: false,
         };
         Self {
@@ -88,6 +90,7 @@ impl<S: Service> Engine<S> {
             self.context.date = date_line(now);
         }
         self.context.now = now;
+        self.context.handshakes.begin_round();
         self.context.service.begin_round(now);
     }
 
@@ -180,6 +183,9 @@ impl<S: Service> Engine<S> {
         loop {
             if self.connections.changed.is_empty() {
                 self.enforce_budget();
+                if !self.context.handshakes.is_empty() {
+                    self.continue_handshakes();
+                }
             }
             let id = self.connections.changed.pop_front()?;
             let Some(connection) = &mut self.connections.slots[id] else { continue };
@@ -191,6 +197,22 @@ impl<S: Service> Engine<S> {
             if step.is_some() {
                 return step;
             }
+        }
+    }
+
+    /// Gives waiting handshakes their turns, once the other connections have had their steps.
+    #[cold]
+    fn continue_handshakes(&mut self) {
+        let Self { context, connections, .. } = self;
+        while let Some(id) = context
+            .handshakes
+            .pop(|id| connections.slots[id].as_ref().is_some_and(Connection::awaits_turn))
+            && let Some(connection) = connections.mark_changed(id)
+        {
+            connection.take_turn(context);
+        }
+        if !context.handshakes.is_empty() {
+            context.mailbox.request_round();
         }
     }
 }
