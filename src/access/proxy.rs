@@ -1,4 +1,4 @@
-//! The proxies whose `X-Forwarded-For` header is believed.
+//! The proxies that are believed when they name a client, and their `X-Forwarded-For` header.
 
 use std::net::{IpAddr, SocketAddr};
 

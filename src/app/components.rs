@@ -93,8 +93,11 @@ impl<'a> Components<'a> {
         gauges::register_process(&data);
 
         let acme = https::start_acme(&settings.tls, &data, certificates.as_ref(), &store)?;
-        let proxies =
-            Proxies { trusted: TrustedProxies::new(guards.trusted_proxy.clone()), cluster };
+        let proxies = Proxies {
+            trusted: TrustedProxies::new(guards.trusted_proxy.clone()),
+            proxy_protocol: guards.proxy_protocol,
+            cluster,
+        };
         let shortener_settings = ShortenerSettings {
             base_url,
             ports: addresses.0.iter().map(|(_, address)| address.port()).collect(),

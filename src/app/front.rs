@@ -94,6 +94,11 @@ impl Service for Front {
         self.is_ready = self.cluster.as_deref().is_none_or(Cluster::is_ready);
     }
 
+    #[inline]
+    fn may_send_proxy_header(&mut self, peer: &Peer) -> bool {
+        self.proxies.may_send_proxy_header(peer)
+    }
+
     fn client_id(&mut self, head: &Request<'_>, peer: &Peer) -> ClientId {
         let is_api = PathKind::of(head.path) == PathKind::Api;
         let key = is_api.then(|| self.router.key_id(self.reader.view().catalog(), head, peer));

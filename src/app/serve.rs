@@ -36,6 +36,9 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     if settings.analytics.needs_trusted_proxy() && settings.guards.trusted_proxy.is_empty() {
         return Err(UsageError("--country-header needs --trusted-proxy".into()).into());
     }
+    if settings.guards.proxy_protocol && settings.guards.trusted_proxy.is_empty() {
+        return Err(UsageError("--proxy-protocol needs --trusted-proxy".into()).into());
+    }
     let blocklist = settings.guards.blocklist.as_deref().map(Blocklist::read).transpose()?;
     let certificates = https::certificates(&settings.tls, wanted.first(Kind::Tls).is_some())?;
     let tls = certificates.as_ref().map(|certificates| certificates.server_config()).transpose()?;

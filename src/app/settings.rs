@@ -82,6 +82,9 @@ pub struct GuardSettings {
     /// A network whose X-Forwarded-For is believed; repeatable
     #[arg(long, value_name = "CIDR", value_parser = network)]
     pub trusted_proxy: Vec<IpNet>,
+    /// Let a --trusted-proxy name the client in a PROXY v1 or v2 header
+    #[arg(long)]
+    pub proxy_protocol: bool,
     /// A scheme that targets may have besides http and https; repeatable
     #[arg(long, value_name = "NAME", value_parser = Schemes::parse_name)]
     pub allow_scheme: Vec<String>,

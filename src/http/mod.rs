@@ -10,6 +10,7 @@ pub mod h1;
 mod headers;
 mod mailbox;
 mod peer;
+mod proxy_header;
 mod reply;
 mod request;
 mod responder;

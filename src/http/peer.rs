@@ -42,11 +42,17 @@ impl Peer {
     }
 
     /// The address, never in IPv6-mapped form. It is `0.0.0.0` if the system no longer knows it.
+    /// After a PROXY header it is the address that the header gave.
     pub fn address(&self) -> IpAddr {
         *self.address.get_or_init(|| {
             let found = self.socket.as_ref().and_then(|(socket, look_up)| look_up(socket.as_fd()));
             found.map_or(Ipv4Addr::UNSPECIFIED.into(), |address| address.to_canonical())
         })
+    }
+
+    /// Puts the client that a load balancer has named in the place of the balancer.
+    pub(super) fn replace_address(&mut self, address: IpAddr) {
+        self.address = address.to_canonical().into();
     }
 
     /// A copy that may outlive the connection, as its address has been looked up.

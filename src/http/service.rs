@@ -12,6 +12,11 @@ pub const HINTS_MAX: usize = 32;
 pub trait Service {
     fn begin_round(&mut self, _now: Time) {}
 
+    /// Whether a new connection may start with a PROXY header, whose address then replaces the peer's.
+    fn may_send_proxy_header(&mut self, _peer: &Peer) -> bool {
+        false
+    }
+
     /// Returns whom to charge for the memory that a request holds. It is not called for a small
     /// request without a body that is answered at once.
     fn client_id(&mut self, _head: &Request<'_>, peer: &Peer) -> ClientId {

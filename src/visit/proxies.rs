@@ -11,10 +11,17 @@ use crate::http::{Peer, Request};
 #[derive(Clone, Default)]
 pub struct Proxies {
     pub trusted: TrustedProxies,
+    /// Whether the trusted proxies may use the PROXY protocol.
+    pub proxy_protocol: bool,
     pub cluster: Option<Arc<Cluster>>,
 }
 
 impl Proxies {
+    #[inline]
+    pub fn may_send_proxy_header(&self, peer: &Peer) -> bool {
+        self.proxy_protocol && self.trusted.trusts(peer.address())
+    }
+
     /// Returns the peer's address, or the one that a trusted proxy or another node gives.
     pub fn client_address(&self, request: &Request<'_>, peer: &Peer) -> IpAddr {
         match self.forwarded_for(request) {

@@ -10,7 +10,7 @@ mod joining;
 mod outages;
 mod patroni;
 mod peers;
-mod postgres;
+pub mod postgres;
 mod reads;
 mod replicas;
 mod shards;

@@ -6,6 +6,7 @@ mod framing;
 mod handshakes;
 mod limits;
 mod memory;
+mod proxy_header;
 mod rig;
 mod splits;
 mod tls;

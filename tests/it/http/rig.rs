@@ -15,6 +15,8 @@ use shorthop::sys::clock::Time;
 use shorthop::sys::metrics::WorkerMetrics;
 
 pub const LARGE_REPLY_BYTES: usize = 100_000;
+/// The one peer that may send a PROXY header.
+pub const BALANCER: Ipv4Addr = Ipv4Addr::new(10, 0, 0, 9);
 
 /// Answers with the request's parts. `/later` and `/stream` are left to whoever holds the channel.
 pub struct Echo(pub mpsc::Sender<Job>);
@@ -38,6 +40,10 @@ impl Job {
 }
 
 impl Service for Echo {
+    fn may_send_proxy_header(&mut self, peer: &Peer) -> bool {
+        peer.address() == BALANCER
+    }
+
     fn client_id(&mut self, head: &Request<'_>, peer: &Peer) -> ClientId {
         let key = head.query.and_then(|query| query.strip_prefix("key=")?.parse().ok());
         key.map_or(peer.address().into(), ClientId::Key)

@@ -6,6 +6,7 @@ mod lifecycle;
 mod logs;
 mod metrics;
 mod pki;
+mod proxy_protocol;
 mod settings;
 mod systemd;
 

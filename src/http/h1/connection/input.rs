@@ -37,11 +37,12 @@ impl Connection {
     }
 
     /// Keeps received bytes for the next step.
-    pub fn buffer_input<S>(&mut self, bytes: &[u8], context: &mut Context<S>) {
+    pub fn buffer_input<S: Service>(&mut self, bytes: &[u8], context: &mut Context<S>) {
         if self.is_handshaking() && matches!(self.phase, Phase::Ready) {
             self.await_turn_if_busy(context);
         }
         match &mut self.phase {
+            Phase::AwaitingProxyHeader => self.read_proxy_header(bytes, context),
             Phase::AwaitingTurn => context.buffers.fill(&mut self.input).extend_from_slice(bytes),
             Phase::Ready | Phase::Uploading(_) | Phase::Deferred(_) => self.decode(bytes, context),
             Phase::Closing { linger } => *linger = true,
@@ -163,7 +164,7 @@ impl Connection {
         }
         self.input = input;
         let needs_input = match self.phase {
-            Phase::Ready | Phase::Uploading(_) => true,
+            Phase::AwaitingProxyHeader | Phase::Ready | Phase::Uploading(_) => true,
             // The waiting input may end a handshake and hold a request, unless it is the first.
             Phase::AwaitingTurn => !self.has_answered_hello,
             _ => false,

@@ -89,6 +89,8 @@ impl<S: Service> Context<S> {
 }
 
 enum Phase {
+    /// Waiting for enough bytes to hold a PROXY header, or to show that there is none.
+    AwaitingProxyHeader,
     /// Waiting in the [`HandshakeQueue`]. The input is still encrypted.
     AwaitingTurn,
     /// Waiting for a head, or for the rest of one.

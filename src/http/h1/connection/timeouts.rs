@@ -23,7 +23,7 @@ impl Connection {
             return Some(self.last_io_millis + STALL_TIMEOUT_SECS * 1000);
         }
         let allowed_millis = match self.phase {
-            Phase::AwaitingTurn | Phase::Ready => {
+            Phase::AwaitingProxyHeader | Phase::AwaitingTurn | Phase::Ready => {
                 match (self.input.is_empty(), self.has_had_request, draining) {
                     (true, true, true) => DRAIN_QUIET_MILLIS,
                     (true, false, true) => DRAIN_FIRST_REQUEST_MILLIS,

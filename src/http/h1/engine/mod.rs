@@ -101,7 +101,10 @@ impl<S: Service> Engine<S> {
             slots.push(None);
             slots.len() - 1
         });
-        slots[id] = Some(Connection::new(id, peer, tls, self.context.now));
+        let connection = slots[id].insert(Connection::new(id, peer, tls, self.context.now));
+        if self.context.service.may_send_proxy_header(&connection.peer) {
+            connection.allow_proxy_header();
+        }
         self.connections.mark_changed(id);
         self.context.metrics.connection_opened();
         id
