@@ -150,8 +150,7 @@ impl<'a> Components<'a> {
         if let Some(path) = &self.settings.logs.access_log {
             let json = self.settings.logs.log_format == LogFormat::Json;
             let format = if json { Format::Json } else { Format::Text };
-            let proxies = TrustedProxies::new(self.settings.guards.trusted_proxy.clone());
-            let started = AccessLog::start(path, format, &proxies, cores.len());
+            let started = AccessLog::start(path, format, self.visits.proxies(), cores.len());
             let started = started.with_context(|| format!("cannot open {}", path.display()))?;
             (self.access_log, recorders) = (Some(started.0), started.1);
         }

@@ -15,10 +15,10 @@ use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
 pub use self::entry::Format;
 use self::entry::{ENTRY_MAX_BYTES, LogEntry};
-use crate::access::TrustedProxies;
 use crate::http::{Peer, ReplyLog, Request};
 use crate::sys::clock::Time;
 use crate::sys::metrics::{self, Counter};
+use crate::visit::Proxies;
 
 const RING_BYTES: usize = 4 << 20;
 const WRITE_PERIOD: Duration = Duration::from_millis(20);
@@ -28,16 +28,15 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Recorder {
     ring: rtrb::Producer<u8>,
     entry: Vec<u8>,
-    proxies: TrustedProxies,
+    proxies: Proxies,
     dropped: Counter,
 }
 
 impl ReplyLog for Recorder {
     /// Leaves out queries, the referrer's too, because that is where URLs carry secrets.
     fn record(&mut self, now: Time, status: u16, request: Option<&Request>, peer: &Peer) {
-        let forwarded_for =
-            request.into_iter().flat_map(|request| request.headers("x-forwarded-for"));
-        let client = self.proxies.client(peer.address(), forwarded_for);
+        let client =
+            request.map_or_else(|| peer.address(), |it| self.proxies.client_address(it, peer));
         let fields = request.map_or([b"-", &b""[..], b"", b"", b""], |request| {
             let referrer = request.referer.split(|&byte| byte == b'?' || byte == b'#').next();
             let [method, host, path] =
@@ -63,7 +62,7 @@ impl AccessLog {
     pub fn start(
         path: &Path,
         format: Format,
-        proxies: &TrustedProxies,
+        proxies: &Proxies,
         workers: usize,
     ) -> io::Result<(Self, Vec<Recorder>)> {
         let help = "Access log lines lost because the log could not keep up or be written.";

@@ -61,3 +61,17 @@ fn an_old_signature_is_sent_and_believed_only_while_an_old_node_runs() {
     sender.restart();
     assert_eq!(signatures(&sender, &peer).len(), 1);
 }
+
+#[test]
+fn the_access_log_shows_the_visitor_of_a_signed_hop() {
+    let Some(postgres) = Postgres::start() else { return };
+    let holder = node_of(&postgres.url()).args(&["--shard=1/2", "--access-log=access.log"]).start();
+    let peer = format!("--peer=1={}", holder.url());
+    let front =
+        node_of(&postgres.url()).args(&["--shard=0/2", "--trusted-proxy=127.0.0.1", &peer]).start();
+    visit(&front, "GET", "s.test", "").header("X-Forwarded-For", "192.0.2.7").send().expect(404);
+    let log = holder.path("access.log");
+    wait_until("the visitor's line", || {
+        std::fs::read_to_string(&log).unwrap().contains(" 192.0.2.7 404 GET")
+    });
+}
