@@ -7,6 +7,7 @@ mod fixtures;
 mod health;
 mod hops;
 mod joining;
+mod memory;
 mod outages;
 mod patroni;
 mod peers;
