@@ -72,6 +72,14 @@ impl Connection {
             && self.counted_bytes <= STREAM_MAX_BYTES
     }
 
+    /// Whether closing it now would interrupt nothing.
+    pub fn is_idle(&self) -> bool {
+        matches!(self.phase, Phase::Ready)
+            && self.input.is_empty()
+            && !self.is_sending()
+            && !self.is_handshaking()
+    }
+
     /// Closes without a reply.
     pub fn close_silently(&mut self) {
         if matches!(self.phase, Phase::Ready) && self.input.is_empty() && !self.is_sending() {
@@ -86,7 +94,7 @@ impl Connection {
     /// in the usual way, and any other is reset.
     pub fn evict<S: Service>(&mut self, context: &mut Context<S>) {
         let is_sending = self.is_sending();
-        let is_idle = self.input.is_empty() && !is_sending && !self.is_handshaking();
+        let is_idle = self.is_idle();
         match &mut self.phase {
             Phase::Uploading(upload) if !is_sending => {
                 let detail =
@@ -94,7 +102,7 @@ impl Connection {
                 let head = mem::take(&mut upload.head);
                 self.reject(RequestError { status: 503, detail }, &head, context);
             }
-            Phase::Ready if is_idle => self.close_silently(),
+            _ if is_idle => self.close_silently(),
             _ => self.abort(SocketAction::Reset),
         }
     }

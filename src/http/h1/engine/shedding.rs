@@ -88,8 +88,9 @@ impl<S: Service> Engine<S> {
                 victims.next().and_then(|id| self.connections.mark_changed(id))
         {
             held_bytes -= connection.counted_bytes;
+            // Browsers leave many idle TLS connections behind, and closing those is no cause for alarm.
+            self.shedding.for_memory.add((!connection.is_idle()).into());
             connection.evict(&mut self.context);
-            self.shedding.for_memory.increment();
         }
     }
 
