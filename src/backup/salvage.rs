@@ -194,6 +194,7 @@ fn describe(record: &[u8]) -> Option<String> {
         Kind::Key => "a key or its revocation",
         Kind::Domain | Kind::DefaultDomain => "a change to a domain",
         Kind::Secrets => "the key for generating codes (a new one is made)",
+        Kind::Spent => "a spent visit",
         Kind::Receipt => "an idempotency key",
         _ => "the log's own bookkeeping",
     };

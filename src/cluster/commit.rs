@@ -133,14 +133,21 @@ impl Follower {
         }
         let deadline = Instant::now() + GROUP_TIMEOUT;
         self.lease_codes(engine, group, deadline)?;
+        let spends = group.iter().any(Transaction::is_spend);
+        let format = if spends { self.formats.newest_possible(&self.db)? } else { 1 };
         let (mut missing, mut conflicts, began) = (MissingRecords::default(), 0, Instant::now());
         let mut crowds = Crowds::default();
         while Instant::now() < deadline
             && (conflicts < CONFLICTS_MAX || began.elapsed() < CONFLICTS_TIMEOUT)
         {
             let counters = self.counters.clone();
-            let speculation =
-                engine.speculate(group, &missing.records, &crowds.crowded, counters.clone());
+            let speculation = engine.speculate(
+                group,
+                &missing.records,
+                &crowds.crowded,
+                counters.clone(),
+                format,
+            );
             if crowds.find_in(&self.db, &speculation.reads)? {
                 continue;
             }
@@ -264,7 +271,7 @@ impl Follower {
 
 impl Proposal {
     fn of(speculation: &Speculation) -> Self {
-        let (reads, writes) = (ReadSet::of(&speculation.reads), WriteSet::of(&speculation.records));
+        let (reads, writes) = (ReadSet::of(&speculation.reads), WriteSet::of(speculation));
         Self { reads, writes, new_links: speculation.new_links as i64, codes_to_lease: 0 }
     }
 }

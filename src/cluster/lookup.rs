@@ -1,14 +1,17 @@
 //! Reads links from the database, for API calls about links that this shard does not hold.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
+use tokio_postgres::Row;
+
 use super::db_client::Param;
-use super::rows::{code_key, folded_hashes, record_from_row};
+use super::rows::{code_key, folded_hashes, record_from_row, spent_key};
 use super::{Cluster, Result};
 use crate::link::{DomainId, Link, LinkId};
 use crate::store::LinkRef;
-use crate::store::record::CodeRecord;
+use crate::store::record::{CodeRecord, Spent};
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
 /// A scan's pages start small and grow, as most scans end early.
@@ -17,6 +20,7 @@ const PAGE_LINKS_MAX: i64 = 2048;
 
 const BY_CODE: &str = "select id, body from shorthop.record where key = any ($1)
     union all select id, body from shorthop.record where folded = any ($2)";
+const BY_KEY: &str = "select id, body from shorthop.record where key = any ($1)";
 const BY_ID: &str = "select id, body from shorthop.record where id = $1 and target is not null";
 /// In both directions, bodies past 2 MB are null, so that a scan's turn is short for links of any size.
 const NEWER: &str = "
@@ -78,14 +82,10 @@ impl Cluster {
         loop {
             let rows = self.scan_db.query(sql, &[&from, &size], QUERY_TIMEOUT)?;
             let sent = rows.partition_point(|row| row.get::<_, Option<&[u8]>>(1).is_some());
-            for row in &rows[..sent] {
-                from = row.get(0);
-                let record = record_from_row(row, 0, 1)?;
-                if parse_link(&record).is_some_and(|link| visit(link).is_break()) {
-                    return Ok(());
-                }
-            }
-            if sent == rows.len() && (sent as i64) < size {
+            from = rows[..sent].last().map_or(from, |row| row.get(0));
+            let query = |sql, params: &[Param]| self.scan_db.query(sql, params, QUERY_TIMEOUT);
+            let ended = visit_links(query, &rows[..sent], &mut visit)?.is_break();
+            if ended || (sent == rows.len() && (sent as i64) < size) {
                 return Ok(());
             }
             size = PAGE_LINKS_MAX.min(sent as i64 * 4);
@@ -94,11 +94,36 @@ impl Cluster {
 
     fn read_links(&self, sql: &'static str, params: &[Param]) -> Result<Vec<Link>> {
         let mut links = Vec::new();
-        for row in self.read_db.query(sql, params, QUERY_TIMEOUT)? {
-            links.extend(parse_link(&record_from_row(&row, 0, 1)?).map(LinkRef::to_link));
-        }
-        Ok(links)
+        let query = |sql, params: &[Param]| self.read_db.query(sql, params, QUERY_TIMEOUT);
+        let rows = query(sql, params)?;
+        let collect = |link: LinkRef<'_>| {
+            links.push(link.to_link());
+            ControlFlow::Continue(())
+        };
+        visit_links(query, &rows, collect).map(|_| links)
     }
+}
+
+/// Calls `visit` with the links in `rows`, after reading the spent visits of those with a limit.
+fn visit_links(
+    query: impl FnOnce(&'static str, &[Param]) -> Result<Vec<Row>>,
+    rows: &[Row],
+    visit: impl FnMut(LinkRef<'_>) -> ControlFlow<()>,
+) -> Result<ControlFlow<()>> {
+    let records: Vec<_> =
+        rows.iter().map(|row| record_from_row(row, 0, 1)).collect::<Result<_>>()?;
+    let links = records.iter().filter_map(|record| parse_link(record));
+    let limited = links.clone().filter(|link| link.counts_visits());
+    let keys: Vec<_> = limited.map(|link| spent_key(link.domain(), link.code())).collect();
+    let mut visits = HashMap::new();
+    if !keys.is_empty() {
+        for row in query(BY_KEY, &[&keys])? {
+            visits.extend(Spent::parse(&record_from_row(&row, 0, 1)?).map(|it| (it.id, it.visits)));
+        }
+    }
+    Ok(links
+        .map(|link| link.with_spent(visits.get(&link.id()).copied().unwrap_or(0)))
+        .try_for_each(visit))
 }
 
 fn parse_link(record: &[u8]) -> Option<LinkRef<'_>> {

@@ -1,6 +1,6 @@
 //! Converts the log's records to the database's rows, and back.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use tokio_postgres::Row;
 use xxhash_rust::xxh3::xxh3_64;
@@ -9,8 +9,10 @@ use super::db_client::Param;
 use super::slot::slot_of_code;
 use super::{Error, Result};
 use crate::link::{DomainId, LinkId, fold, split_punctuation, stem};
-use crate::store::record::{CodeRecord, LinkRef, Meta, format_needed, framed, records, set_id};
-use crate::store::upstream::{Dependency, PROVISIONAL_IDS};
+use crate::store::record::{
+    CodeRecord, LinkRef, Meta, Spent, format_needed, framed, records, set_id,
+};
+use crate::store::upstream::{Dependency, PROVISIONAL_IDS, Speculation};
 use crate::store::{FORMAT_VERSION, Receipt, ReceiptRow};
 
 /// The slots of records that are not links. Every node holds them.
@@ -32,21 +34,39 @@ pub struct WriteSet {
 }
 
 impl WriteSet {
-    /// Collects the records in `bytes`, keeping only the last one under each key.
-    pub fn of(bytes: &[u8]) -> Self {
-        let all: Vec<_> = records(bytes).map(|(_, record)| record).collect();
+    /// Collects a speculation's records, keeping only the last one under each key.
+    pub fn of(speculation: &Speculation) -> Self {
+        // A record of spent visits has only the link's ID, but is stored under the link's code.
+        let codes = speculation.reads.iter().filter_map(|read| match read {
+            Dependency::Spent(domain, code, id) => Some((*id, (*domain, &code[..]))),
+            _ => None,
+        });
+        let codes: HashMap<_, _> = codes.collect();
+        let place = |record| match Spent::parse(record) {
+            Some(spent) => {
+                let (domain, code) = codes[&spent.id];
+                Some((spent_key(domain, code), slot_of_code(domain, code) as i16))
+            }
+            None => key_and_slot(record),
+        };
+        let all = records(&speculation.records).filter_map(|(_, it)| Some((place(it)?, it)));
+        let mut last: Vec<_> = all.collect();
         let mut seen = HashSet::new();
-        let is_last =
-            |record: &&[u8]| key_and_slot(record).is_some_and(|(key, _)| seen.insert(key));
-        let last: Vec<_> = all.into_iter().rev().filter(is_last).collect();
+        last.reverse();
+        last.retain(|((key, _), _)| seen.insert(key.clone()));
         let mut writes = Self::default();
-        last.into_iter().rev().for_each(|record| writes.push(record));
+        last.into_iter().rev().for_each(|(place, record)| writes.push_at(place, record));
         writes
     }
 
     /// Adds a record, unless it is of a kind that only a local log has.
     pub fn push(&mut self, record: &[u8]) {
-        let Some((key, slot)) = key_and_slot(record) else { return };
+        if let Some(place) = key_and_slot(record) {
+            self.push_at(place, record);
+        }
+    }
+
+    fn push_at(&mut self, (key, slot): (Vec<u8>, i16), record: &[u8]) {
         let code = CodeRecord::parse(record);
         let link = code.and_then(CodeRecord::link);
         self.keys.push(key);
@@ -83,6 +103,7 @@ impl ReadSet {
         for read in all {
             match read {
                 Dependency::Code(domain, code) => reads.keys.push(code_key(*domain, code)),
+                Dependency::Spent(domain, code, _) => reads.keys.push(spent_key(*domain, code)),
                 Dependency::Receipt(key) => reads.keys.push(prefixed_key(b'R', key)),
                 Dependency::Folded(domain, folded) => {
                     reads.folded_codes.extend(folded_hashes(*domain, folded));
@@ -130,6 +151,11 @@ pub const SECRETS_KEY: &[u8] = b"S";
 
 pub fn code_key(domain: DomainId, code: &[u8]) -> Vec<u8> {
     [b"L", &domain.to_be_bytes()[..], code].concat()
+}
+
+/// Returns the key of the latest [`Spent`] record of a link that has or had this code.
+pub fn spent_key(domain: DomainId, code: &[u8]) -> Vec<u8> {
+    [b"V", &domain.to_be_bytes()[..], code].concat()
 }
 
 fn prefixed_key(kind: u8, name: &[u8]) -> Vec<u8> {

@@ -4,13 +4,16 @@
 
 use std::time::{Duration, Instant};
 
-use super::Result;
 use super::db_client::DbClient;
+use super::{Error, Result};
 use crate::store::FORMAT_VERSION;
 
 const RECHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// An attempt to move holds up every node's polls, so one that failed is not repeated soon.
+const FAILED_MOVE_INTERVAL: Duration = Duration::from_secs(60);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
 
+const VERSION: &str = "select number from shorthop.version";
 const BLOCKERS: &str = include_str!("upgrade-blockers.sql");
 pub const UPGRADE: &str = include_str!("schema-2.sql");
 
@@ -24,6 +27,8 @@ pub fn has_old_nodes(db: &DbClient) -> Result<bool> {
 pub struct FormatGate {
     /// When the database was last asked, and whether the answer was yes.
     last_check: Option<(Instant, bool)>,
+    /// The result of [`Self::newest_possible`], and until when it stands.
+    newest: Option<(u32, Instant)>,
 }
 
 impl FormatGate {
@@ -35,6 +40,26 @@ impl FormatGate {
             Some((at, allowed)) if at.elapsed() < RECHECK_INTERVAL => Ok(allowed),
             _ => self.check(db),
         }
+    }
+
+    /// Moves the database to the newest format if it can, and returns the format that it then has.
+    /// This is for changes that any format can hold, which must not fail because the move does.
+    pub fn newest_possible(&mut self, db: &DbClient) -> Result<u32> {
+        if let Some((format, _)) = self.newest.filter(|(_, until)| Instant::now() < *until) {
+            return Ok(format);
+        }
+        let (mut format, mut interval) = (stored_format(db)?, RECHECK_INTERVAL);
+        if format < FORMAT_VERSION && self.allows(db, FORMAT_VERSION)? {
+            match self.upgrade(db) {
+                Ok(()) => format = stored_format(db)?,
+                Err(_) => interval = FAILED_MOVE_INTERVAL,
+            }
+        } else if format >= FORMAT_VERSION {
+            // Another node may have made the move since this one was told to wait.
+            self.last_check = Some((Instant::now(), true));
+        }
+        self.newest = Some((format, Instant::now() + interval));
+        Ok(format)
     }
 
     /// Moves the database to the newest format, unless a fresh check finds a reason to wait.
@@ -57,4 +82,9 @@ impl FormatGate {
         }
         Ok(blockers.is_empty())
     }
+}
+
+fn stored_format(db: &DbClient) -> Result<u32> {
+    let row = db.query(VERSION, &[], QUERY_TIMEOUT)?.pop().ok_or(Error::Empty)?;
+    Ok(row.get::<_, i32>(0) as u32)
 }

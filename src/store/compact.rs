@@ -6,7 +6,7 @@
 use super::Unavailable;
 use super::index::Index;
 use super::log::{Batch, Position, Segment, batch, segment};
-use super::record::{CodeRecord, Meta, framed, is_intact};
+use super::record::{CodeRecord, Meta, encode_link, framed, is_intact};
 
 /// How much of a segment one step reads. A change waits for one step at most.
 const STEP_BYTES: usize = 256 << 10;
@@ -51,9 +51,7 @@ impl Compaction {
                 let cause = format!("{name} is damaged at offset {offset}: run shorthop check");
                 Unavailable::Write(cause.into())
             })?;
-            if is_live(record, position, index) {
-                live.out().extend_from_slice(record);
-            }
+            copy_if_live(record, position, index, live.out());
         }
         let emptied = self.offset == end;
         if emptied {
@@ -77,8 +75,20 @@ impl Compaction {
     }
 }
 
+/// Appends a record to `out` if it is live. A link takes in the visits spent since it was written.
+pub(super) fn copy_if_live(record: &[u8], position: Position, index: &Index, out: &mut Vec<u8>) {
+    if !is_live(record, position, index) {
+        return;
+    }
+    let link = CodeRecord::parse(record).and_then(CodeRecord::link);
+    match link.and_then(|link| Some(link.with_spent(index.by_id.spent(link.id())?))) {
+        Some(link) => encode_link(&link.to_link(), Some(link), out),
+        None => out.extend_from_slice(record),
+    }
+}
+
 /// Whether compaction must copy this record. Metadata is written from memory instead.
-pub(super) fn is_live(record: &[u8], position: Position, index: &Index) -> bool {
+fn is_live(record: &[u8], position: Position, index: &Index) -> bool {
     if let Some(record) = CodeRecord::parse(record) {
         let hash = index.seeds.code(record.domain(), record.code());
         return index.exact.candidates(hash).any(|at| at == position);

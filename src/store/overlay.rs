@@ -35,6 +35,8 @@ pub enum Dependency {
     /// The links with this owner and target that can be live.
     Target(DomainId, String, Vec<u8>),
     AnyLink(DomainId),
+    /// The spent visits of the link with this code and ID.
+    Spent(DomainId, Vec<u8>, LinkId),
     Receipt([u8; 16]),
 }
 
@@ -43,6 +45,8 @@ pub(super) struct SpeculationContext<'a> {
     pub fetched: &'a [Vec<u8>],
     /// What the database has too many rows of for a decision to depend on it.
     pub crowded: &'a HashSet<Dependency>,
+    /// The newest format that the database can store.
+    pub format: u32,
     pub reads: RefCell<HashSet<Dependency>>,
 }
 
@@ -70,6 +74,7 @@ pub struct Overlay<'a> {
     /// What is left of the current transaction's budget.
     lookups_left: Cell<usize>,
     domains_with_links: FxHashSet<DomainId>,
+    spent: FxHashMap<LinkId, u64>,
     receipts: HashMap<[u8; 16], Receipt>,
     catalog: Cow<'a, Catalog>,
     used_codes: Cow<'a, UsedCodes>,
@@ -90,6 +95,7 @@ impl<'a> Overlay<'a> {
             secondary: BTreeSet::new(),
             lookups_left: Cell::new(0),
             domains_with_links: FxHashSet::default(),
+            spent: FxHashMap::default(),
             receipts: HashMap::new(),
             catalog: Cow::Borrowed(&index.catalog),
             used_codes: Cow::Borrowed(&index.used_codes),
@@ -149,6 +155,12 @@ impl<'a> Overlay<'a> {
         self.track_read(|| Dependency::Code(domain, code.into()));
         (self.pending_offset(domain, code).and_then(|offset| self.pending_at(offset)))
             .or_else(|| self.index.find(domain, code))
+            .map(|record| self.with_spent_visits(record))
+    }
+
+    /// Whether a record of this format can be stored.
+    pub fn allows_format(&self, format: u32) -> bool {
+        self.speculation.is_none_or(|speculation| format <= speculation.format)
     }
 
     /// The records that ignore case and have this folded code: one link at most, and tombstones.
@@ -296,11 +308,24 @@ impl<'a> Overlay<'a> {
         meta.encode(self.batch.out());
         match meta {
             Meta::Receipt(receipt) => drop(self.receipts.insert(receipt.request.key, receipt)),
+            Meta::Spent(spent) => {
+                let visits = self.spent.entry(spent.id).or_default();
+                *visits = spent.visits.max(*visits);
+            }
             Meta::Key(key) => self.catalog.to_mut().put_key(key),
             Meta::Domain(domain) => self.catalog.to_mut().put_domain(domain),
             Meta::DefaultDomain(id) => self.catalog.to_mut().default_domain = id,
             _ => {}
         }
+    }
+
+    fn with_spent_visits<'r>(&self, record: CodeRecord<'r>) -> CodeRecord<'r> {
+        if record.link().is_some_and(LinkRef::counts_visits) {
+            self.track_read(|| {
+                Dependency::Spent(record.domain(), record.code().into(), record.id())
+            });
+        }
+        record.with_spent(self.spent.get(&record.id()).copied().unwrap_or(0))
     }
 
     fn track_read(&self, read: impl FnOnce() -> Dependency) {

@@ -6,11 +6,12 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
+use super::index::Index;
 use super::index::prepare::prepare;
-use super::index::{Index, link_at};
+use super::index::table::Table;
 use super::log::Segments;
 use super::{LinkRef, Reader, Receipt, Snapshot, View};
-use crate::link::{DomainId, Link, LinkId};
+use crate::link::{Link, LinkId};
 use crate::sys::clock::UnixSecs;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -95,7 +96,7 @@ impl Shared {
         let old = std::mem::replace(&mut state.index, index);
         self.renew_view(&mut state);
         drop(state);
-        for link in old.by_id.positions().filter_map(|position| link_at(&old.segments, position)) {
+        for link in old.by_id.links(&old.segments) {
             let same =
                 |new: LinkRef<'_>| new.domain() == link.domain() && new.code() == link.code();
             if !self.index().link(link.id()).is_some_and(same) {
@@ -106,13 +107,16 @@ impl Shared {
 
     fn renew_view(&self, state: &mut State) {
         let (view, index) = (&state.view, &state.index);
-        let same_folded = match (&view.folded, &index.folded) {
+        let same = |seen: &Option<Table>, table: &Option<Table>| match (seen, table) {
             (Some(seen), Some(table)) => seen.is_same(table),
             (seen, table) => seen.is_none() && table.is_none(),
         };
         let same_parts = Arc::ptr_eq(&view.segments, &index.segments)
             && Arc::ptr_eq(&view.catalog, &index.catalog);
-        if !(same_parts && same_folded && view.exact.is_same(&index.exact)) {
+        let same_tables = view.exact.is_same(&index.exact)
+            && same(&view.folded, &index.folded)
+            && same(&view.spent, &index.spent);
+        if !(same_parts && same_tables) {
             let next = view.next.get_or_init(|| view_of(index)).clone();
             self.retired.lock().push_back(std::mem::replace(&mut state.view, next));
         }
@@ -193,7 +197,7 @@ impl Shared {
             };
             let segments = index.segments.clone();
             drop(index);
-            let links = page.positions().rev().filter_map(|position| link_at(&segments, position));
+            let links = page.links(&segments).rev();
             if links.filter(|link| link.id() < before).try_for_each(&mut visit).is_break() {
                 return;
             }
@@ -230,6 +234,7 @@ fn view_of(index: &Index) -> Arc<View> {
         seeds: index.seeds,
         exact: index.exact.clone(),
         folded: index.folded.clone(),
+        spent: index.spent.clone(),
         segments: index.segments.clone(),
         catalog: index.catalog.clone(),
         next: OnceLock::new(),

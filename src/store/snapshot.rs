@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use super::index::Index;
 use super::index::by_id::ById;
-use super::index::{Index, link_at};
 use super::log::{Segments, segment};
 use super::{Catalog, LinkRef};
 use crate::link::LinkId;
@@ -46,12 +46,12 @@ impl Snapshot {
     }
 
     pub fn get(&self, id: LinkId) -> Option<LinkRef<'_>> {
-        link_at(&self.segments, self.by_id.get(id)?)
+        self.by_id.link(id, &self.segments)
     }
 
     /// Returns the links, oldest first.
     pub fn links(&self) -> impl DoubleEndedIterator<Item = LinkRef<'_>> {
-        self.by_id.positions().filter_map(|position| link_at(&self.segments, position))
+        self.by_id.links(&self.segments)
     }
 
     /// The names and contents of the log's files.

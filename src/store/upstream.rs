@@ -70,18 +70,21 @@ impl StoreEngine {
     }
 
     /// Decides `transactions` as if the log also had the records in `fetched`. A change that would
-    /// depend on anything in `crowded` is refused.
+    /// depend on anything in `crowded` is refused. One that can be recorded in more than one way
+    /// uses no later format than `format`.
     pub fn speculate(
         &self,
         transactions: &[Transaction],
         fetched: &[Vec<u8>],
         crowded: &HashSet<Dependency>,
         counters: Range<u64>,
+        format: u32,
     ) -> Speculation {
         let index = self.shared().index();
         let secrets = index.secrets.expect("a followed journal has its secrets");
         let permutation = Permutation::new(&secrets.codes);
-        let speculation = SpeculationContext { fetched, crowded, reads: RefCell::default() };
+        let speculation =
+            SpeculationContext { fetched, crowded, format, reads: RefCell::default() };
         let mut overlay =
             Overlay::new(&index, &permutation, counters).for_speculation(&speculation);
         let fetched_bytes = overlay.bytes();
@@ -97,13 +100,16 @@ impl StoreEngine {
         let index = self.shared().index();
         let metadata = Batch::of(index.metadata_records());
         metadata.records().try_for_each(&mut visit)?;
+        let mut live = Vec::new();
         for segment in index.segments.all() {
             for (_, place) in batch::batches(segment.bytes(), segment::HEADER_BYTES) {
                 let start = place.start + batch::HEADER_BYTES;
                 for (offset, record) in records(&segment.bytes()[start..place.end]) {
                     let position = Position::new(segment.header.number, start + offset);
-                    if compact::is_live(record, position, &index) {
-                        visit(record)?;
+                    compact::copy_if_live(record, position, &index, &mut live);
+                    if !live.is_empty() {
+                        visit(&live)?;
+                        live.clear();
                     }
                 }
             }

@@ -9,8 +9,8 @@ use std::sync::{Arc, OnceLock};
 use super::Catalog;
 use super::index::table::{Seeds, Table};
 use super::log::{Position, Segments};
-use super::record::{CodeRecord, LinkRef};
-use crate::link::{DomainId, fold};
+use super::record::{CodeRecord, LinkRef, Spent};
+use crate::link::{DomainId, LinkId, fold};
 use crate::sys::memory::prefetch;
 
 pub struct View {
@@ -19,6 +19,8 @@ pub struct View {
     pub(super) exact: Table,
     /// The records that ignore case, by their folded code.
     pub(super) folded: Option<Table>,
+    /// The [`Spent`] records that are newer than their link's, by its ID.
+    pub(super) spent: Option<Table>,
     pub(super) segments: Arc<Segments>,
     pub(super) catalog: Arc<Catalog>,
     pub(super) next: OnceLock<Arc<View>>,
@@ -55,6 +57,7 @@ impl View {
             .flat_map(move |table| table.candidates(self.seeds.code(domain, folded)))
             .filter_map(|position| self.record_at(position))
             .filter(move |record| record.domain() == domain && folds_to(record.code(), folded))
+            .filter_map(|record| self.with_count(record))
     }
 
     /// False if [`View::find_folded`] is sure to find nothing.
@@ -83,18 +86,52 @@ impl View {
     /// Returns the link with exactly this code, or its tombstone.
     #[inline]
     pub fn find_code(&self, domain: DomainId, code: &[u8]) -> Option<CodeRecord<'_>> {
+        self.with_count(self.find_record(domain, code)?)
+    }
+
+    /// Returns a record with the visits that were spent since it was written.
+    #[inline]
+    fn with_count<'a>(&'a self, record: CodeRecord<'a>) -> Option<CodeRecord<'a>> {
+        match record.link() {
+            Some(link) if link.counts_visits() => self.find_again_with_count(link),
+            _ => Some(record),
+        }
+    }
+
+    /// Looks a link up again, with its count. The count is read first, because the writer drops it
+    /// once a newer record of the link has it.
+    #[inline(never)]
+    fn find_again_with_count(&self, link: LinkRef<'_>) -> Option<CodeRecord<'_>> {
+        let visits = self.spent_visits(link.id());
+        let record = self.find_record(link.domain(), link.code())?;
+        Some(record.with_spent(visits.filter(|_| record.id() == link.id()).unwrap_or(0)))
+    }
+
+    fn spent_visits(&self, id: LinkId) -> Option<u64> {
+        let positions = self.spent.as_ref()?.candidates(self.seeds.id(id));
+        let mut records = positions.filter_map(|position| Spent::parse(self.bytes_from(position)?));
+        records.find(|spent| spent.id == id).map(|spent| spent.visits)
+    }
+
+    #[inline]
+    fn find_record(&self, domain: DomainId, code: &[u8]) -> Option<CodeRecord<'_>> {
         self.exact
             .candidates(self.seeds.code(domain, code))
             .find_map(|position| self.record_at(position).filter(|found| found.is(domain, code)))
     }
 
-    /// A slot can already point into a segment that only a later view knows.
     #[inline]
     fn record_at(&self, position: Position) -> Option<CodeRecord<'_>> {
+        CodeRecord::parse(self.bytes_from(position)?)
+    }
+
+    /// A slot can already point into a segment that only a later view knows.
+    #[inline]
+    fn bytes_from(&self, position: Position) -> Option<&[u8]> {
         let mut view = self;
         loop {
             match view.segments.from(position) {
-                Some(bytes) => return CodeRecord::parse(bytes),
+                Some(bytes) => return Some(bytes),
                 None => view = view.next.get()?,
             }
         }

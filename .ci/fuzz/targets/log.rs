@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use shorthop::link::{Code, Host, Link, Schemes, Spec, Target};
 use shorthop::store::disk::{Disk, Folder};
 use shorthop::store::log::{Batch, SegmentHeader, segment};
-use shorthop::store::record::{self, FRAME_BYTES, encode_link, encode_tombstone};
+use shorthop::store::record::{self, FRAME_BYTES, Meta, Spent, encode_link, encode_tombstone};
 use shorthop::store::{FORMAT_VERSION, StoreEngine, StoreOptions};
 
 const SALT: u64 = 0x5eed_5a17_0f1e_55ed;
@@ -22,17 +22,22 @@ fn link(id: u64) -> Link {
     let target = Target::parse("https://example.com/", &Schemes::any()).unwrap();
     let mut spec = Spec::new(target, "owner", 1);
     spec.title = Some("title".to_owned());
+    spec.limits.max_clicks = Some(9);
     spec.tags = vec!["tag".to_owned()];
     Link { id, version: 1, domain: 0, code: Code::parse(&format!("code{id}")).unwrap(), spec }
 }
 
-/// One record for each batch.
+/// The records of each batch.
 fn history() -> [Vec<u8>; 4] {
     let mut records = [const { Vec::new() }; 4];
     encode_link(&link(1), None, &mut records[0]);
     encode_link(&link(2), None, &mut records[1]);
     encode_tombstone(&link(1), &mut records[2]);
     encode_link(&link(3), None, &mut records[3]);
+    // For a link that is deleted later, one that is gone, one that is live and one that never was.
+    for (batch, id) in [(1, 1), (3, 1), (3, 3), (3, 4)] {
+        Meta::Spent(Spent { id, visits: 2 }).encode(&mut records[batch]);
+    }
     records
 }
 
@@ -72,7 +77,7 @@ fn live_ids(log: &[u8]) -> Option<Vec<u64>> {
 libfuzzer_sys::fuzz_target!(|input: (Flips, u16, Vec<(u8, &[u8])>)| {
     let (flips, cut_bytes, forged) = input;
     let mut batches = history();
-    let mut log = log_of(&batches, 1);
+    let mut log = log_of(&batches, FORMAT_VERSION);
     let is_whole = flips.is_empty() && cut_bytes == 0;
     flip(&mut log, &flips);
     log.truncate(log.len() - usize::from(cut_bytes) % log.len());

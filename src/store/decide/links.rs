@@ -56,12 +56,7 @@ pub fn delete(
     Ok(Outcome::Done)
 }
 
-pub fn current(
-    overlay: &Overlay,
-    domain: DomainId,
-    code: &Code,
-    id: LinkId,
-) -> Result<Link, Refusal> {
+fn current(overlay: &Overlay, domain: DomainId, code: &Code, id: LinkId) -> Result<Link, Refusal> {
     let link = overlay.find(domain, code.as_bytes()).and_then(|record| record.link());
     link.filter(|link| link.id() == id).map(|link| link.to_link()).ok_or(Refusal::NotFound)
 }

@@ -1,12 +1,12 @@
 //! Deciding a visit to a link that counts its visits.
 
-use super::links::current;
 use crate::link::{Code, DomainId, LinkId};
 use crate::store::overlay::Overlay;
+use crate::store::record::{CodeRecord, Meta, Spent};
 use crate::store::{ChangeResult, Outcome, Refusal};
 use crate::sys::clock::UnixSecs;
 
-/// Writes the link again with one more visit spent. That is not an edit, so the version stays.
+/// Records one more spent visit. That is not an edit, so the version stays.
 pub fn spend(
     overlay: &mut Overlay,
     domain: DomainId,
@@ -14,11 +14,19 @@ pub fn spend(
     id: LinkId,
     now: UnixSecs,
 ) -> ChangeResult {
-    let mut link = current(overlay, domain, code, id)?;
-    if !link.spec.is_live(now) {
-        return Err(Refusal::NotFound);
+    let link = overlay.find(domain, code.as_bytes()).and_then(CodeRecord::link);
+    let link = link.filter(|link| link.id() == id && link.is_live(now)).ok_or(Refusal::NotFound)?;
+    if !link.counts_visits() {
+        // The limit was lifted while the visit waited.
+        return Ok(Outcome::Done);
     }
-    link.spec.limits.spent += 1;
-    overlay.rewrite_link(&link);
+    let visits = link.limits().spent + 1;
+    if overlay.allows_format(2) {
+        overlay.put(Meta::Spent(Spent { id, visits }));
+    } else {
+        // Old nodes of the cluster know the count only from the link's own record.
+        let link = link.with_spent(visits).to_link();
+        overlay.rewrite_link(&link);
+    }
     Ok(Outcome::Done)
 }

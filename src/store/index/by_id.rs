@@ -4,14 +4,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::link::LinkId;
-use crate::store::log::Position;
+use crate::store::log::{Position, Segments};
+use crate::store::record::LinkRef;
 
 const PAGE_BITS: u32 = 10;
 const PAGE_MASK: u64 = (1 << PAGE_BITS) - 1;
 
-/// The links whose IDs differ only in the low bits. Each word packs those bits and a position.
+/// The links whose IDs differ only in the low bits.
 #[derive(Clone, Default)]
-pub struct Page(Vec<u64>);
+pub struct Page {
+    /// Each packs the low bits of an ID and a position.
+    words: Vec<u64>,
+    /// The counts of the links that had a visit spent since their record was written.
+    spent: BTreeMap<LinkId, u64>,
+}
 
 #[derive(Clone, Default)]
 pub struct ById {
@@ -26,7 +32,24 @@ impl ById {
 
     pub fn get(&self, id: LinkId) -> Option<Position> {
         let page = self.pages.get(&(id >> PAGE_BITS))?;
-        Some(position_of(page.0[page.search(id).ok()?]))
+        Some(position_of(page.words[page.search(id).ok()?]))
+    }
+
+    pub fn link<'a>(&self, id: LinkId, segments: &'a Segments) -> Option<LinkRef<'a>> {
+        let page = self.pages.get(&(id >> PAGE_BITS))?;
+        page.link(page.words[page.search(id).ok()?], segments)
+    }
+
+    /// Returns a link's count of spent visits if it is newer than the link's record.
+    pub fn spent(&self, id: LinkId) -> Option<u64> {
+        self.pages.get(&(id >> PAGE_BITS))?.spent.get(&id).copied()
+    }
+
+    /// Sets the count of spent visits of a link that exists, until the link is put again.
+    pub fn set_spent(&mut self, id: LinkId, visits: u64) {
+        if let Some(page) = self.pages.get_mut(&(id >> PAGE_BITS)) {
+            Arc::make_mut(page).spent.insert(id, visits);
+        }
     }
 
     /// Adds or moves many links at once, as the copy-on-write check of a page costs the most.
@@ -36,9 +59,12 @@ impl ById {
             for (id, position) in run {
                 let word = (id & PAGE_MASK) << Position::BITS | position.0;
                 match page.search(*id) {
-                    Ok(index) => page.0[index] = word,
+                    Ok(index) => {
+                        page.words[index] = word;
+                        page.spent.remove(id);
+                    }
                     Err(index) => {
-                        page.0.insert(index, word);
+                        page.words.insert(index, word);
                         self.len += 1;
                     }
                 }
@@ -49,7 +75,8 @@ impl ById {
     pub fn remove(&mut self, id: LinkId) {
         let Some(page) = self.pages.get_mut(&(id >> PAGE_BITS)) else { return };
         let Ok(index) = page.search(id) else { return };
-        let words = &mut Arc::make_mut(page).0;
+        let Page { words, spent } = Arc::make_mut(page);
+        spent.remove(&id);
         words.remove(index);
         self.len -= 1;
         if words.is_empty() {
@@ -60,8 +87,11 @@ impl ById {
     }
 
     /// In rising order of ID.
-    pub fn positions(&self) -> impl DoubleEndedIterator<Item = Position> {
-        self.pages.values().flat_map(|page| page.positions())
+    pub fn links<'a>(
+        &'a self,
+        segments: &'a Segments,
+    ) -> impl DoubleEndedIterator<Item = LinkRef<'a>> {
+        self.pages.values().flat_map(|page| page.links(segments))
     }
 
     /// Returns the last page that can hold an ID below `before`, with the lowest ID it can hold.
@@ -73,16 +103,24 @@ impl ById {
 }
 
 impl Page {
-    pub fn positions(&self) -> impl DoubleEndedIterator<Item = Position> {
-        self.0.iter().copied().map(position_of)
+    pub fn links<'a>(
+        &'a self,
+        segments: &'a Segments,
+    ) -> impl DoubleEndedIterator<Item = LinkRef<'a>> {
+        self.words.iter().filter_map(|word| self.link(*word, segments))
+    }
+
+    fn link<'a>(&self, word: u64, segments: &'a Segments) -> Option<LinkRef<'a>> {
+        let link = segments.code_record(position_of(word)).link()?;
+        Some(self.spent.get(&link.id()).map_or(link, |visits| link.with_spent(*visits)))
     }
 
     fn search(&self, id: LinkId) -> Result<usize, usize> {
         let low = id & PAGE_MASK;
-        if self.0.last().is_none_or(|last| last >> Position::BITS < low) {
-            return Err(self.0.len());
+        if self.words.last().is_none_or(|last| last >> Position::BITS < low) {
+            return Err(self.words.len());
         }
-        self.0.binary_search_by_key(&low, |word| word >> Position::BITS)
+        self.words.binary_search_by_key(&low, |word| word >> Position::BITS)
     }
 }
 

@@ -27,7 +27,7 @@ use self::table::{Seeds, Table};
 use super::codes::UsedCodes;
 use super::log::{FIRST_SEGMENT, Position, Segments};
 use super::receipt::is_unexpired;
-use super::record::{CodeRecord, Cursor, LinkRef, Meta, Secrets, framed};
+use super::record::{CodeRecord, Cursor, LinkRef, Meta, Secrets, Spent, framed};
 use super::{Catalog, Receipt, StoreOptions};
 use crate::link::{DomainId, LinkId, fold};
 use crate::sys::clock::UnixSecs;
@@ -40,6 +40,9 @@ pub struct Index {
     pub segments: Arc<Segments>,
     pub exact: Table,
     pub folded: Option<Table>,
+    /// The latest [`Spent`] record of each link, by its ID, unless the link's own record is newer.
+    /// It gives workers the counts that `by_id` has.
+    pub spent: Option<Table>,
     pub by_id: ById,
     pub by_owner: ByOwner,
     pub by_stem: ByStem,
@@ -77,6 +80,7 @@ impl Index {
             segments,
             exact: Table::new(options.shard_bits, codes),
             folded: None,
+            spent: None,
             by_id: ById::default(),
             by_owner: ByOwner::default(),
             by_stem: ByStem::default(),
@@ -107,6 +111,11 @@ impl Index {
             }
             match entry {
                 PreparedRecord::Code(entry) => self.apply_code(entry, &mut placed, &mut deleted),
+                PreparedRecord::Spent { at, spent } => {
+                    self.by_id.put_all(&placed);
+                    placed.clear();
+                    self.apply_spent(*spent, *at);
+                }
                 PreparedRecord::Meta { at, bytes, meta } => self.apply_meta(meta, *at, *bytes),
             }
         }
@@ -114,13 +123,16 @@ impl Index {
     }
 
     pub fn link(&self, id: LinkId) -> Option<LinkRef<'_>> {
-        link_at(&self.segments, self.by_id.get(id)?)
+        self.by_id.link(id, &self.segments)
     }
 
     /// Returns the link or tombstone that has this code.
     pub fn find(&self, domain: DomainId, code: &[u8]) -> Option<CodeRecord<'_>> {
         let positions = self.exact.candidates(self.seeds.code(domain, code));
-        positions.map(|at| record_at(&self.segments, at)).find(|record| record.is(domain, code))
+        let record = positions
+            .map(|at| record_at(&self.segments, at))
+            .find(|record| record.is(domain, code))?;
+        Some(record.with_spent(self.by_id.spent(record.id()).unwrap_or(0)))
     }
 
     pub fn receipt(&self, key: [u8; 16], now: UnixSecs) -> Option<Receipt> {
@@ -182,6 +194,12 @@ impl Index {
         self.apply_stem(old.as_ref(), new);
         let old = old.as_ref().filter(|old| old.link.is_some());
         self.apply_secondary(old, new);
+        if let Some((table, old)) = self.spent.as_mut().zip(old)
+            && let Some(position) = find_spent(table, &self.segments, self.seeds, old.id)
+        {
+            // Only now that the slots lead to the new record, which has the count.
+            table.replace(self.seeds.id(old.id), position, None);
+        }
         if let Some(old) = old.filter(|old| new.link.is_none() || old.id != new.id) {
             self.by_id.put_all(placed);
             placed.clear();
@@ -194,6 +212,20 @@ impl Index {
         }
         let links = self.links_by_domain.entry(new.domain).or_default();
         *links = *links + u64::from(new.link.is_some()) - u64::from(old.is_some());
+    }
+
+    /// Raises a link's count. If the link is unknown, it was deleted or its record comes later.
+    fn apply_spent(&mut self, Spent { id, visits }: Spent, position: Position) {
+        if self.by_id.get(id).is_none() || self.by_id.spent(id) > Some(visits) {
+            return;
+        }
+        self.by_id.set_spent(id, visits);
+        let (segments, seeds) = (&self.segments, self.seeds);
+        let table = self.spent.get_or_insert_with(|| Table::new(self.shard_bits, 0));
+        match find_spent(table, segments, seeds, id) {
+            Some(old) => table.replace(seeds.id(id), old, Some(position)),
+            None => table.insert(seeds.id(id), position, |at| seeds.id(spent_at(segments, at).id)),
+        }
     }
 
     fn apply_folded(&mut self, old: Option<&PreparedCode>, new: &PreparedCode) {
@@ -261,17 +293,26 @@ impl Index {
             }
             Meta::LogStart(segment) => self.log_start = *segment,
             Meta::Cursor(cursor) => self.cursor.clone_from(cursor),
-            Meta::Seal | Meta::Continued => {}
+            Meta::Seal | Meta::Continued | Meta::Spent(_) => {}
         }
     }
 }
 
 /// Returns the record at a position that came from an index.
 pub fn record_at(segments: &Segments, position: Position) -> CodeRecord<'_> {
-    let record = segments.from(position).and_then(CodeRecord::parse);
-    record.expect("the log has changed on disk under the running server: run shorthop check")
+    segments.code_record(position)
 }
 
+/// Returns the link at a position, without the visits spent since that record.
 pub fn link_at(segments: &Segments, position: Position) -> Option<LinkRef<'_>> {
     record_at(segments, position).link()
+}
+
+fn find_spent(table: &Table, segments: &Segments, seeds: Seeds, id: LinkId) -> Option<Position> {
+    table.candidates(seeds.id(id)).find(|position| spent_at(segments, *position).id == id)
+}
+
+fn spent_at(segments: &Segments, position: Position) -> Spent {
+    let spent = segments.from(position).and_then(Spent::parse);
+    spent.expect("the log has changed on disk under the running server: run shorthop check")
 }

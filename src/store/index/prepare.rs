@@ -7,13 +7,14 @@ use super::table::Seeds;
 use crate::link::{DomainId, LinkId};
 use crate::store::OpenError;
 use crate::store::log::{Position, Segment, batch};
-use crate::store::record::{CodeRecord, FORMAT_VERSION, Meta, format_needed, records};
+use crate::store::record::{CodeRecord, FORMAT_VERSION, Meta, Spent, format_needed, records};
 
 const LINK_ID_END: LinkId = 1 << 48;
 
 /// A record, ready to be applied.
 pub enum PreparedRecord {
     Code(PreparedCode),
+    Spent { at: Position, spent: Spent },
     Meta { at: Position, bytes: usize, meta: Box<Meta> },
 }
 
@@ -97,6 +98,9 @@ impl PreparedRecord {
     #[inline]
     fn of(bytes: &[u8], position: Position, seeds: Seeds) -> Option<Self> {
         let Some(record) = CodeRecord::parse(bytes) else {
+            if let Some(spent) = Spent::parse(bytes) {
+                return Some(Self::Spent { at: position, spent });
+            }
             let meta = Box::new(Meta::decode(bytes)?);
             return Some(Self::Meta { at: position, bytes: bytes.len(), meta });
         };

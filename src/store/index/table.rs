@@ -10,7 +10,7 @@ use std::sync::{Arc, LazyLock};
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::link::DomainId;
+use crate::link::{DomainId, LinkId};
 use crate::store::log::Position;
 use crate::sys::memory::{Slot, Slots, prefetch};
 use crate::sys::metrics::{self, Counter};
@@ -39,6 +39,11 @@ impl Seeds {
         // xxh3 adds its seed to short keys, so nearby seeds would make similar codes collide.
         let spread = u64::from(domain).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         xxh3_64_with_seed(code, self.0 ^ spread)
+    }
+
+    #[inline]
+    pub fn id(self, id: LinkId) -> u64 {
+        xxh3_64_with_seed(&id.to_le_bytes(), self.0)
     }
 
     #[inline]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crate::store::OpenError;
 use crate::store::disk::{Disk, File, write_whole};
 use crate::store::header::FileFormat;
-use crate::store::record::FORMAT_VERSION;
+use crate::store::record::{CodeRecord, FORMAT_VERSION};
 use crate::sys::memory::Mapping;
 
 pub const FIRST_SEGMENT: u64 = 1;
@@ -175,6 +175,12 @@ impl Segments {
     pub fn from(&self, position: Position) -> Option<&[u8]> {
         let index = ((position.0 >> OFFSET_BITS) as u16).wrapping_sub(self.first);
         self.all.get(usize::from(index))?.bytes().get(position.0 as usize % CAPACITY_BYTES..)
+    }
+
+    /// Returns the link or tombstone at a position that came from an index.
+    pub fn code_record(&self, position: Position) -> CodeRecord<'_> {
+        let record = self.from(position).and_then(CodeRecord::parse);
+        record.expect("the log has changed on disk under the running server: run shorthop check")
     }
 
     pub fn all(&self) -> &[Arc<Segment>] {

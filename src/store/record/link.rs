@@ -59,19 +59,26 @@ impl<'a> CodeRecord<'a> {
     #[inline]
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         let record = framed(bytes).filter(|record| record.len() >= CODE_AT)?;
-        let link = LinkRef(record);
+        let link = LinkRef { record, spent: 0 };
         let known = [Kind::Link as u8, Kind::Tombstone as u8].contains(&record[KIND_AT]);
         (known && link.fields_at() <= record.len()).then_some(Self(link))
     }
 
     #[inline]
     pub fn link(self) -> Option<LinkRef<'a>> {
-        (self.0.0[KIND_AT] == Kind::Link as u8).then_some(self.0)
+        (self.0.record[KIND_AT] == Kind::Link as u8).then_some(self.0)
     }
 
     #[inline]
     pub fn is(self, domain: DomainId, code: &[u8]) -> bool {
         self.domain() == domain && self.code() == code
+    }
+
+    /// See [`LinkRef::with_spent`].
+    #[inline]
+    #[must_use]
+    pub fn with_spent(self, visits: u64) -> Self {
+        Self(self.0.with_spent(visits))
     }
 
     pub fn id(self) -> LinkId {
@@ -138,7 +145,7 @@ impl<'a> CodeRecord<'a> {
     }
 
     pub fn bytes(self) -> &'a [u8] {
-        self.0.0
+        self.0.record
     }
 
     pub(super) fn fields(self) -> FieldReader<'a> {
@@ -154,34 +161,51 @@ impl<'a> From<LinkRef<'a>> for CodeRecord<'a> {
 
 /// A link's record, borrowed from the log. No method but [`LinkRef::to_link`] allocates.
 #[derive(Clone, Copy, Debug)]
-pub struct LinkRef<'a>(&'a [u8]);
+pub struct LinkRef<'a> {
+    record: &'a [u8],
+    /// The count in a later [`Spent`](super::Spent) record, or 0.
+    spent: u64,
+}
 
 impl<'a> LinkRef<'a> {
+    /// Returns this link with at least `visits` spent.
+    #[inline]
+    #[must_use]
+    pub fn with_spent(self, visits: u64) -> Self {
+        Self { spent: self.spent.max(visits), ..self }
+    }
+
+    /// Whether the link has `max_clicks`. Only such a link has [`Spent`](super::Spent) records.
+    #[inline]
+    pub fn counts_visits(self) -> bool {
+        self.visit_fields().any(|(tag, _)| tag == MAX_CLICKS)
+    }
+
     #[inline]
     pub fn id(self) -> LinkId {
-        u64_at(self.0, ID_AT)
+        u64_at(self.record, ID_AT)
     }
 
     #[inline]
     pub fn domain(self) -> DomainId {
-        u32_at(self.0, DOMAIN_AT)
+        u32_at(self.record, DOMAIN_AT)
     }
 
     /// Returns the code, which is UTF-8.
     #[inline]
     pub fn code(self) -> &'a [u8] {
-        &self.0[CODE_AT..self.target_at()]
+        &self.record[CODE_AT..self.target_at()]
     }
 
     /// Returns the target, which is printable ASCII.
     #[inline]
     pub fn target(self) -> &'a [u8] {
-        &self.0[self.target_at()..self.fields_at()]
+        &self.record[self.target_at()..self.fields_at()]
     }
 
     #[inline]
     pub fn flags(self) -> Flags {
-        let flags = self.0[FLAGS_AT];
+        let flags = self.record[FLAGS_AT];
         Flags {
             status: STATUSES[usize::from(flags & STATUS_MASK)],
             active: flags & INACTIVE == 0,
@@ -196,18 +220,18 @@ impl<'a> LinkRef<'a> {
     /// target is the whole answer.
     #[inline]
     pub fn is_plain(self) -> bool {
-        self.0[FLAGS_AT] & !IGNORE_CASE == 0
+        self.record[FLAGS_AT] & !IGNORE_CASE == 0
     }
 
     #[inline]
     pub fn limits(self) -> Limits {
-        let mut limits = Limits::default();
+        let mut limits = Limits { spent: self.spent, ..Limits::default() };
         for (tag, value) in self.visit_fields() {
             match tag {
                 STARTS_AT => limits.starts_at = Some(value.number()),
                 EXPIRES_AT => limits.expires_at = Some(value.number()),
                 MAX_CLICKS => limits.max_clicks = Some(value.number()),
-                SPENT => limits.spent = value.number(),
+                SPENT => limits.spent = limits.spent.max(value.number()),
                 _ => {}
             }
         }
@@ -279,21 +303,21 @@ impl<'a> LinkRef<'a> {
 
     #[inline]
     fn target_at(self) -> usize {
-        CODE_AT + usize::from(u16_at(self.0, CODE_LENGTH_AT))
+        CODE_AT + usize::from(u16_at(self.record, CODE_LENGTH_AT))
     }
 
     #[inline]
     fn fields_at(self) -> usize {
-        self.target_at() + usize::from(u16_at(self.0, TARGET_LENGTH_AT))
+        self.target_at() + usize::from(u16_at(self.record, TARGET_LENGTH_AT))
     }
 
     fn fields(self) -> FieldReader<'a> {
-        FieldReader::new(&self.0[self.fields_at()..])
+        FieldReader::new(&self.record[self.fields_at()..])
     }
 
     #[inline]
     fn visit_fields(self) -> impl Iterator<Item = (u8, FieldValue<'a>)> {
-        let has_any = self.0[FLAGS_AT] & HAS_VISIT_FIELDS != 0;
+        let has_any = self.record[FLAGS_AT] & HAS_VISIT_FIELDS != 0;
         let fields = if has_any { self.fields() } else { FieldReader::new(&[]) };
         fields.take_while(|(tag, _)| *tag <= LAST_VISIT_TAG)
     }

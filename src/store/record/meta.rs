@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::fields::{FIRST_OPTIONAL, FieldReader, FieldValue, FieldWriter};
-use super::{FRAME_BYTES, KIND_AT, Kind, frame};
+use super::{FRAME_BYTES, KIND_AT, Kind, frame, framed};
 use crate::link::{Code, DomainId, Host, KeyId, LinkId, Target};
 use crate::store::{
     Domain, DomainSettings, ErrorKind, Idempotency, Key, Receipt, ReceiptRow, Role,
@@ -28,6 +28,23 @@ pub struct Cursor {
     pub slots: Range<u16>,
 }
 
+/// A link's count of spent visits. It amends the link's latest record, and the next record of the
+/// link includes it. So compaction never copies it, and it means nothing without its link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Spent {
+    pub id: LinkId,
+    pub visits: u64,
+}
+
+impl Spent {
+    /// Reads the record at the start of `bytes`, without allocating.
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        let record = framed(bytes).filter(|record| record[KIND_AT] == Kind::Spent as u8)?;
+        let f = FieldReader::new(&record[FRAME_BYTES..]);
+        Some(Self { id: f.number(2)?, visits: f.number(4)? })
+    }
+}
+
 #[derive(Clone, PartialEq, Eq)]
 pub enum Meta {
     Key(Key),
@@ -45,6 +62,7 @@ pub enum Meta {
     Continued,
     /// `None` once the node has left its cluster.
     Cursor(Option<Cursor>),
+    Spent(Spent),
     /// A record of an optional kind, which this version keeps without understanding it. It
     /// replaces an earlier one with the same `name`: its kind and its field 1.
     Unknown {
@@ -79,6 +97,10 @@ impl Meta {
             Self::Cursor(cursor) => {
                 put(Kind::Cursor, &|f| cursor.iter().for_each(|cursor| encode_cursor(cursor, f)));
             }
+            Self::Spent(spent) => put(Kind::Spent, &|f| {
+                f.number(2, spent.id);
+                f.number(4, spent.visits);
+            }),
             Self::Unknown { record, .. } => out.extend_from_slice(record),
         }
     }
@@ -107,6 +129,7 @@ impl Meta {
             Kind::Seal => Self::Seal,
             Kind::Continued => Self::Continued,
             Kind::Cursor => Self::Cursor(decode_cursor(&f)),
+            Kind::Spent => Self::Spent(Spent::parse(record)?),
         })
     }
 }

@@ -8,7 +8,7 @@ mod version;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub use self::link::{CodeRecord, LinkRef, encode_link, encode_tombstone, set_id};
-pub use self::meta::{Cursor, Meta, Secrets};
+pub use self::meta::{Cursor, Meta, Secrets, Spent};
 pub use self::version::{FORMAT_VERSION, format_needed};
 
 const CHECKSUM_AT: usize = 4;
@@ -33,10 +33,12 @@ pub enum Kind {
     Continued = 12,
     /// How far a cluster's journal has been followed.
     Cursor = 13,
+    /// How many visits of a link are spent. It needs format 2.
+    Spent = 14,
 }
 
-/// Each kind, with the tags that it has in format 1. These lists never grow.
-const KINDS: [(Kind, &[u8]); 13] = [
+/// Each kind, with the tags that it has in the first format that holds it. These lists never grow.
+const KINDS: [(Kind, &[u8]); 14] = [
     (Kind::Link, &[2, 4, 6, 8, 9, 33, 34, 36, 38, 40, 42, 43, 45]),
     (Kind::Tombstone, &[33]),
     (Kind::Key, &[2, 3, 5, 6, 8, 10, 12, 14, 16]),
@@ -50,6 +52,7 @@ const KINDS: [(Kind, &[u8]); 13] = [
     (Kind::Seal, &[]),
     (Kind::Continued, &[]),
     (Kind::Cursor, &[1, 2, 3, 4, 6]),
+    (Kind::Spent, &[2, 4]),
 ];
 
 impl Kind {

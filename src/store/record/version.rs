@@ -23,15 +23,16 @@ pub fn format_needed(record: &[u8]) -> u32 {
         Kind::Link | Kind::Tombstone => CodeRecord::parse(record).map(CodeRecord::fields),
         _ => Some(FieldReader::new(&record[FRAME_BYTES..])),
     };
-    let format_1_tags = KINDS.iter().find(|row| row.0 == kind).map_or(&[][..], |row| row.1);
+    let first_format = if kind == Kind::Spent { 2 } else { 1 };
+    let first_tags = KINDS.iter().find(|row| row.0 == kind).map_or(&[][..], |row| row.1);
     // The other kinds are merged or rebuilt when written again, so they cannot keep a field.
     let keeps_optional_fields =
         matches!(kind, Kind::Link | Kind::Tombstone | Kind::Key | Kind::Domain);
     let formats = fields.into_iter().flatten().map(|(tag, value)| match tag {
         6 if kind == Kind::Key && value.number() >= Role::ALL.len() as u64 => NEWER,
-        _ if format_1_tags.contains(&tag) => 1,
+        _ if first_tags.contains(&tag) => first_format,
         FIRST_OPTIONAL.. if keeps_optional_fields => 2,
         _ => NEWER,
     });
-    formats.max().unwrap_or(1)
+    formats.fold(first_format, u32::max)
 }

@@ -51,6 +51,44 @@ fn wait_for_format_2(postgres: &Postgres, node: &Server) {
     assert_eq!(postgres.schema_version(), "2");
 }
 
+#[test]
+fn visits_are_spent_in_format_1_beside_an_old_node_and_in_small_records_after_it() {
+    let Some((postgres, released)) = Postgres::start().zip(released_binary()) else { return };
+    let mut nodes = plan(&postgres.url(), 2, &[0, 1]);
+    nodes[0].settings = nodes[0].settings.clone().program(&released);
+    nodes.iter_mut().for_each(Server::launch);
+    // Some of these are on each shard.
+    let aliases = ["a", "b", "c", "d", "e", "f"];
+    for alias in aliases {
+        nodes[1].create(json!({"url": target_of(alias), "alias": alias, "max_clicks": 10_000}));
+    }
+    let mut visits = 0;
+    let mut visit_all = |node: &Server| {
+        aliases.iter().for_each(|alias| assert_redirects(node, alias));
+        visits += 1;
+    };
+    nodes.iter().for_each(&mut visit_all);
+    assert_eq!(postgres.schema_version(), "1");
+
+    nodes[0].settings = nodes[0].settings.clone().program(BINARY);
+    nodes[0].restart();
+    let small = "select count(*) from shorthop.stored_record where get_byte(body, 8) = 14";
+    wait_until("every link has a small record", || {
+        visit_all(&nodes[0]);
+        postgres.schema_version() == "2" && postgres.sql(small) == "6"
+    });
+    // Clicks reach other nodes late, so these figures come from the spent visits.
+    for node in &nodes {
+        assert!(listed(node, "").iter().all(|link| link["clicks"] == visits));
+    }
+    for alias in aliases {
+        let edit = nodes[1].admin("PATCH", &format!("/api/v1/links/{alias}"));
+        edit.json(&json!({"max_clicks": visits + 1})).send().expect(200);
+        assert_redirects(&nodes[1], alias);
+        nodes[0].get(&format!("/{alias}")).expect(404);
+    }
+}
+
 /// The steps of the manual. The nodes are shards, so old and new ones forward visits to each other.
 #[test]
 fn a_cluster_is_upgraded_node_by_node_under_visits_and_writes() {

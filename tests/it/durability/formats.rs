@@ -100,6 +100,16 @@ fn a_folder_and_a_backup_of_the_second_format_open_whole() {
     }
 }
 
+/// The link `few` has 3 of 5 visits spent. `remade` had one spent, and was deleted and made again.
+#[test]
+fn a_folder_with_records_of_spent_visits_opens_whole() {
+    let mut server = server_on_copy_of(&Path::new(FIXTURES).join("format-2/spent"));
+    on_folder(&server, &["check"]).expect(0);
+    server.launch();
+    spent::assert_has_left(&server, "few", 2);
+    spent::assert_has_left(&server, "remade", 5);
+}
+
 #[test]
 fn the_first_format_of_the_stopped_file_is_read_and_a_later_one_refused() {
     let folder = tempfile::tempdir().unwrap();

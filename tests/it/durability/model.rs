@@ -194,13 +194,15 @@ impl Model {
         self.names += 1;
         let target =
             format!("https://example.com/{}/{}", self.names, "x".repeat(self.random.usize(..90)));
-        let change = match (self.random.u8(..10), self.any_link(next)) {
+        let change = match (self.random.u8(..12), self.any_link(next)) {
             (0..=1, Some(link)) => {
                 next.links.insert(
                     title(&link),
                     (target.clone(), link.version + 1, link.spec.limits.spent),
                 );
-                let spec = Spec { target: spec(&target).target, ..link.spec.clone() };
+                let mut spec = Spec { target: spec(&target).target, ..link.spec.clone() };
+                // As if the editor had read the link before its visits.
+                spec.limits.spent = 0;
                 Change::Replace(Box::new(Link { spec, ..link }))
             }
             (2..=3, Some(link)) => {
@@ -208,7 +210,7 @@ impl Model {
                 aliases.remove(&link.code);
                 Change::Delete { domain: 0, code: link.code, id: link.id, version: link.version }
             }
-            (4, Some(link)) => {
+            (4 | 10 | 11, Some(link)) => {
                 next.links.get_mut(&title(&link)).unwrap().2 += 1;
                 Change::Spend { domain: 0, code: link.code, id: link.id }
             }
@@ -250,6 +252,7 @@ impl Model {
             .then(|| Code::parse(&format!("Alias{}", self.random.u8(..6))).unwrap());
         let receipt = (self.random.u8(..4) == 0).then(|| self.random.u8(..8));
         let mut spec = Spec { title: Some(format!("link {}", self.names)), ..spec(target) };
+        spec.limits.max_clicks = Some(1000);
         spec.flags.ignore_case = self.random.bool();
         let takes_effect = receipt.is_none_or(|key| !next.receipts.contains(&key))
             && alias.clone().is_none_or(|alias| aliases.insert(alias));

@@ -155,7 +155,8 @@ fn optional_parts_survive_every_rewrite() {
 #[test]
 fn a_change_decided_for_a_cluster_carries_the_optional_fields_of_a_fetched_link() {
     let server = plain_server();
-    let (code, spec) = (Code::parse("fetched").unwrap(), model::spec("https://example.com/"));
+    let (code, mut spec) = (Code::parse("fetched").unwrap(), model::spec("https://example.com/"));
+    spec.limits.max_clicks = Some(5);
     let mut record = Vec::new();
     encode_link(
         &Link { id: 77, version: 1, domain: 0, code: code.clone(), spec },
@@ -168,6 +169,7 @@ fn a_change_decided_for_a_cluster_carries_the_optional_fields_of_a_fetched_link(
         &[with_field(record, OPTIONAL, "mark")],
         &Default::default(),
         0..0,
+        1,
     );
     let link = CodeRecord::parse(&speculation.records).unwrap().link().unwrap();
     assert_eq!(link.limits().spent, 1);
@@ -229,7 +231,7 @@ fn a_required_part_is_neither_stored_nor_served_nor_repaired_away() {
         new_role,
         with_field(domain, 11, "required"),
         with_field(encoded(Meta::LinkIdFloor(1)), OPTIONAL, "cannot be kept"),
-        record_of_kind(Kind::Cursor as u8 + 1, "name"),
+        record_of_kind(Kind::Spent as u8 + 1, "name"),
         record_of_kind(127, "name"),
     ] {
         assert!(format_needed(&record) > FORMAT_VERSION);
