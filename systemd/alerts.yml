@@ -18,7 +18,7 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: Changes are refused, though redirects go on. Make room, or mend the disk and restart.
+          summary: Changes are refused, though redirects go on. Make room or delete links, or mend the disk and restart.
       - alert: ShorthopClicksNotSaved
         expr: increase(shorthop_click_flush_failures_total[2m]) > 0
         for: 5m

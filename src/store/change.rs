@@ -27,6 +27,25 @@ impl Transaction {
     pub fn is_spend(&self) -> bool {
         matches!(self.changes[..], [Change::Spend { .. }])
     }
+
+    /// Returns about how many bytes it takes from the disk's room for ordinary changes. Deletes and
+    /// revocations take none, as room is kept for them.
+    pub(super) fn room_needed(&self) -> u64 {
+        /// More than a record has besides its texts, with its row in a receipt.
+        const FIXED_BYTES: usize = 256;
+        let link_bytes = |code: Option<&Code>, spec: &Spec| {
+            let texts = spec.title.iter().chain(&spec.tags).chain([&spec.owner]).map(String::len);
+            let code = code.map_or(0, |code| code.as_bytes().len());
+            FIXED_BYTES + 2 * code + spec.target.as_bytes().len() + texts.sum::<usize>()
+        };
+        let bytes = self.changes.iter().map(|change| match change {
+            Change::Delete { .. } | Change::RevokeKey(_) | Change::DeleteDomain(_) => 0,
+            Change::Create(create) => link_bytes(create.alias.as_ref(), &create.spec),
+            Change::Replace(link) => link_bytes(Some(&link.code), &link.spec),
+            _ => FIXED_BYTES,
+        });
+        if self.dry_run { 0 } else { bytes.sum::<usize>() as u64 }
+    }
 }
 
 #[derive(Clone, Debug)]

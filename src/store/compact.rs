@@ -8,8 +8,12 @@ use super::index::Index;
 use super::log::{Batch, Position, Segment, batch, segment};
 use super::record::{CodeRecord, Meta, encode_link, framed, is_intact};
 
-/// How much of a segment one step reads. A change waits for one step at most.
-const STEP_BYTES: usize = 256 << 10;
+/// How much of a segment one step reads: the least while compaction is ahead of the writers.
+const STEP_MIN_BYTES: u64 = 256 << 10;
+const STEP_MAX_BYTES: u64 = 4 << 20;
+/// How many bytes compaction must read for each byte of garbage that is made meanwhile. It begins
+/// at twice the live size, so the garbage grows by half the live size at most before it ends.
+const PACE: u64 = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Compacted {
@@ -23,11 +27,32 @@ pub struct Compaction {
     /// The offset of the next record in the oldest segment, and the end of its batch.
     offset: usize,
     batch_end: usize,
+    /// How much must be read before the next change is made.
+    debt_bytes: u64,
 }
 
 impl Compaction {
     pub fn new(keep_from: u64) -> Self {
-        Self { keep_from, offset: segment::HEADER_BYTES, batch_end: segment::HEADER_BYTES }
+        Self {
+            keep_from,
+            offset: segment::HEADER_BYTES,
+            batch_end: segment::HEADER_BYTES,
+            debt_bytes: 0,
+        }
+    }
+
+    /// Adds the work that keeps pace with new garbage.
+    pub fn charge(&mut self, garbage_bytes: u64) {
+        self.debt_bytes += PACE * garbage_bytes;
+    }
+
+    pub fn is_behind(&self) -> bool {
+        self.debt_bytes > 0
+    }
+
+    /// Returns how much of the oldest segment has been passed.
+    pub fn passed_bytes(&self) -> u64 {
+        self.offset as u64
     }
 
     pub fn is_done(&self, oldest: &Segment) -> bool {
@@ -41,8 +66,10 @@ impl Compaction {
     /// Returns the next live records to append, and whether the segment can then be deleted.
     pub fn step(&mut self, oldest: &Segment, index: &Index) -> Result<(Batch, bool), Unavailable> {
         let (number, end) = (oldest.header.number, oldest.bytes().len());
-        let stop = end.min(self.offset + STEP_BYTES);
-        oldest.mapping.read_ahead(self.offset, 2 * STEP_BYTES);
+        let step_bytes = self.debt_bytes.clamp(STEP_MIN_BYTES, STEP_MAX_BYTES) as usize;
+        let stop = end.min(self.offset + step_bytes);
+        self.debt_bytes = self.debt_bytes.saturating_sub((stop - self.offset) as u64);
+        oldest.mapping.read_ahead(self.offset, 2 * step_bytes);
         let mut live = Batch::default();
         while self.offset < stop {
             // A record that was damaged since the start must not get a fresh checksum.
@@ -56,7 +83,7 @@ impl Compaction {
         let emptied = self.offset == end;
         if emptied {
             Meta::LogStart(number + 1).encode(live.out());
-            *self = Self::new(self.keep_from);
+            *self = Self { debt_bytes: self.debt_bytes, ..Self::new(self.keep_from) };
         }
         Ok((live, emptied))
     }

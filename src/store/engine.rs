@@ -13,6 +13,7 @@ use super::log::recover::{RecoveredLog, missing, recover};
 use super::log::{Batch, FIRST_SEGMENT, Log};
 use super::overlay::Overlay;
 use super::record::{Meta, Secrets};
+use super::room::Room;
 use super::shared::{DiskState, Shared};
 use super::{Change, Committed, OpenError, Snapshot, StoreOptions, Transaction, Unavailable};
 use crate::link::{Code, LinkId};
@@ -21,7 +22,8 @@ use crate::sys::random;
 
 /// A group takes no further transaction once it is this large.
 const GROUP_BYTES: usize = 1 << 20;
-const COMPACTION_MARGIN_BYTES: u64 = 256 << 10;
+/// A full disk counts as writable again once the largest link fits.
+const WRITABLE_MIN_BYTES: u64 = 64 << 10;
 pub const PURGE_STEP_LINKS: usize = 1000;
 /// 2026-01-01. After a restore, the lowest new link ID is computed from the time since then.
 const LINK_ID_EPOCH: UnixSecs = 1_767_225_600;
@@ -34,8 +36,10 @@ pub struct StoreEngine {
     counters: Range<u64>,
     options: StoreOptions,
     compaction: Option<Compaction>,
-    /// The size of the metadata that the latest compaction wrote, which does not count as garbage.
-    metadata_bytes: u64,
+    /// Whether the latest compaction stopped because it saw too little room, before it wrote.
+    compaction_lacked_room: bool,
+    /// Whether a change was refused to keep room, and there has been none to spare since.
+    out_of_room: bool,
     /// Whether a torn write was cut off. If it was really damage, its codes and IDs are in use.
     cut_torn_tail: bool,
 }
@@ -97,7 +101,8 @@ impl StoreEngine {
             counters: 0..0,
             options,
             compaction: None,
-            metadata_bytes: 0,
+            compaction_lacked_room: false,
+            out_of_room: false,
         };
         if !engine.log.is_sealed() {
             // Even on a full disk redirects must be served. The first change tries again.
@@ -112,7 +117,7 @@ impl StoreEngine {
         let loaded = load(disk.as_ref(), &self.options)?;
         let (found, index) = loaded.ok_or_else(|| missing(disk.as_ref(), FIRST_SEGMENT))?;
         self.log = Log::resume(disk, found, self.options.segment_bytes)?;
-        (self.compaction, self.metadata_bytes) = (None, 0);
+        self.compaction = None;
         self.shared.replace(index);
         Ok(())
     }
@@ -145,14 +150,25 @@ impl StoreEngine {
         let index = self.shared.index();
         let mut overlay = Overlay::new(&index, &self.permutation, self.counters.clone());
         let mut results = Vec::new();
+        let (room, mut refused) = (self.room(&index).for_changes(), false);
         for transaction in waiting {
-            results.push(decide(&mut overlay, transaction));
+            let fits = transaction.room_needed() <= room.saturating_sub(overlay.bytes() as u64);
+            refused |= !fits;
+            results.push(if fits {
+                decide(&mut overlay, transaction)
+            } else {
+                Err(Unavailable::DiskFull)
+            });
             if overlay.bytes() >= GROUP_BYTES {
                 break;
             }
         }
         let (batch, counters) = overlay.finish();
         drop(index);
+        if refused && self.shared.status().disk == DiskState::Writable {
+            self.out_of_room = true;
+            let _ = self.track_disk_state::<()>(Err(Unavailable::DiskFull));
+        }
         match self.append(batch) {
             Ok(()) => self.counters = counters,
             Err(cause) => {
@@ -176,10 +192,17 @@ impl StoreEngine {
         Some(Transaction::new(deletes.collect(), now)).filter(|purge| !purge.changes.is_empty())
     }
 
+    /// Whether a compaction is due, and has the room to begin.
     pub fn wants_compaction(&self) -> bool {
-        let status = self.shared.status();
-        let garbage = status.log_bytes.saturating_sub(status.live_bytes + self.metadata_bytes);
-        garbage > status.live_bytes.max(self.options.compact_min_garbage_bytes)
+        let index = self.shared.index();
+        let room = self.room(&index);
+        !self.is_compacting() && room.calls_for_compaction() && room.allows_compaction()
+    }
+
+    /// Whether the latest compaction stopped only for want of room, so that it can begin again as
+    /// soon as there is some.
+    pub fn compaction_lacked_room(&self) -> bool {
+        self.compaction_lacked_room
     }
 
     pub fn is_compacting(&self) -> bool {
@@ -196,23 +219,32 @@ impl StoreEngine {
         self.track_disk_state(rolled)?;
         let keep_from = self.log.segments().newest().header.number;
         let metadata = Batch::of(self.shared.index().metadata_records());
-        self.metadata_bytes = metadata.bytes().len() as u64;
         self.append(metadata)?;
         self.compaction = Some(Compaction::new(keep_from));
         Ok(())
     }
 
+    /// Takes a step of compaction, and as many more as the changes since the last one call for. So
+    /// writers wait for compaction rather than outrun it.
+    pub fn keep_pace(&mut self) -> Result<(), Unavailable> {
+        loop {
+            self.compact_step()?;
+            self.shared.free_old_views();
+            if !self.compaction.as_ref().is_some_and(Compaction::is_behind) {
+                return Ok(());
+            }
+        }
+    }
+
     /// Moves some live records out of the oldest segment, and deletes it once none is left. An
     /// error ends the compaction, with no harm to the log.
     pub fn compact_step(&mut self) -> Result<(), Unavailable> {
-        let Some(mut compaction) = self.compaction.take() else { return Ok(()) };
         let oldest = self.log.segments().oldest().clone();
-        if compaction.is_done(&oldest) {
-            return Ok(());
+        self.compaction.take_if(|compaction| compaction.is_done(&oldest));
+        if self.compaction.as_ref().is_some_and(Compaction::is_between_segments) {
+            self.check_room().inspect_err(|_| self.compaction = None)?;
         }
-        if compaction.is_between_segments() {
-            self.check_room()?;
-        }
+        let Some(mut compaction) = self.compaction.take() else { return Ok(()) };
         let (batch, emptied) = compaction.step(&oldest, &self.shared.index())?;
         self.append(batch)?;
         if emptied {
@@ -225,12 +257,14 @@ impl StoreEngine {
         Ok(())
     }
 
-    /// Fails without space for a segment's live records: copying would fill the disk and free
-    /// nothing.
-    fn check_room(&self) -> Result<(), Unavailable> {
-        let oldest_bytes = self.log.segments().oldest().bytes().len() as u64;
-        let needed = oldest_bytes.min(self.shared.status().live_bytes) + COMPACTION_MARGIN_BYTES;
-        if self.log.has_room(needed) { Ok(()) } else { Err(Unavailable::DiskFull) }
+    fn check_room(&mut self) -> Result<(), Unavailable> {
+        let allowed = self.room(&self.shared.index()).allows_compaction();
+        self.compaction_lacked_room = !allowed;
+        if allowed { Ok(()) } else { Err(Unavailable::DiskFull) }
+    }
+
+    fn room<'a>(&'a self, index: &'a Index) -> Room<'a> {
+        Room { log: &self.log, index, options: &self.options, compaction: self.compaction.as_ref() }
     }
 
     /// Skips the codes and link IDs that may have been issued in a lost part of the log, as after a
@@ -268,14 +302,24 @@ impl StoreEngine {
             let codes = self.shared.index().codes;
             let appended = self.log.append(&mut batch, codes);
             let place = self.track_disk_state(appended)?;
+            let garbage = self.shared.index().garbage_bytes();
             self.shared.publish(self.log.segments(), place);
+            // A step of compaction has taken `self.compaction` out, and so is not charged.
+            if let Some(compaction) = &mut self.compaction {
+                compaction.charge(self.shared.index().garbage_bytes().saturating_sub(garbage));
+            }
         }
         Ok(())
     }
 
     /// Records the disk's state from the result of a write, and logs when the state changes.
-    fn track_disk_state<T>(&self, result: Result<T, Unavailable>) -> Result<T, Unavailable> {
+    fn track_disk_state<T>(&mut self, result: Result<T, Unavailable>) -> Result<T, Unavailable> {
+        if self.out_of_room && result.is_ok() {
+            let room = self.room(&self.shared.index()).for_changes();
+            self.out_of_room = room < WRITABLE_MIN_BYTES;
+        }
         let state = match &result {
+            Ok(_) if self.out_of_room => DiskState::Full,
             Ok(_) => DiskState::Writable,
             Err(Unavailable::DiskFull) => DiskState::Full,
             Err(Unavailable::ReadOnly(_)) => DiskState::ReadOnly,
@@ -283,6 +327,7 @@ impl StoreEngine {
         };
         match (self.shared.set_disk_state(state) == state, &result) {
             (true, _) => {}
+            (false, Ok(_)) if self.out_of_room => {}
             (false, Ok(_)) => tracing::info!("the disk takes changes again"),
             (false, Err(cause)) => tracing::error!(%cause, "changes are refused; redirects go on"),
         }

@@ -17,6 +17,7 @@ mod options;
 mod overlay;
 mod receipt;
 pub mod record;
+mod room;
 mod shared;
 mod snapshot;
 pub mod upstream;

@@ -18,7 +18,7 @@ use crate::sys::clock::UnixSecs;
 pub enum DiskState {
     #[default]
     Writable,
-    /// The latest write found no space.
+    /// The latest write found no space, or none that it may use.
     Full,
     /// The latest write failed for another reason.
     Failing,
@@ -159,7 +159,7 @@ impl Shared {
         StoreStatus {
             links: index.by_id.len(),
             log_bytes: index.segments.total_bytes(),
-            live_bytes: index.live_bytes,
+            live_bytes: index.live_bytes.total(),
             disk,
         }
     }

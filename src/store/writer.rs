@@ -148,10 +148,12 @@ impl WriterThread {
             if start >= self.next_tick {
                 self.tick(start);
             }
+            if start >= self.next_compaction && self.engine.wants_compaction() {
+                self.begin_compaction();
+            }
             if self.engine.is_compacting() {
-                let stepped = self.engine.compact_step();
+                let stepped = self.engine.keep_pace();
                 self.after_compaction_step(stepped);
-                self.engine.shared().free_old_views();
             } else if self.waiters.is_empty() {
                 self.wait();
             } else {
@@ -217,12 +219,6 @@ impl WriterThread {
             self.next_sweep = now + RECEIPT_SWEEP;
             self.engine.shared().forget_old_receipts(unix_now());
         }
-        if now >= self.next_compaction
-            && !self.engine.is_compacting()
-            && self.engine.wants_compaction()
-        {
-            self.begin_compaction();
-        }
     }
 
     /// Starts a compaction if one is requested. Returns false once the store is closing.
@@ -255,6 +251,9 @@ impl WriterThread {
                 self.completed.increment();
                 self.compaction_retry = COMPACTION_RETRY;
                 tracing::info!(bytes_before, bytes_after, "compacted the log");
+            }
+            Err(_) if self.engine.compaction_lacked_room() => {
+                tracing::warn!("compaction waits for room on the disk");
             }
             Err(cause) => {
                 tracing::warn!(%cause, "compaction stopped");

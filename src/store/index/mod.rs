@@ -6,6 +6,7 @@ pub mod by_id;
 mod by_owner;
 pub mod by_stem;
 mod by_target;
+mod live_bytes;
 pub mod prepare;
 pub mod replay;
 pub mod table;
@@ -22,12 +23,13 @@ use self::by_id::ById;
 use self::by_owner::ByOwner;
 use self::by_stem::ByStem;
 use self::by_target::ByTarget;
+use self::live_bytes::LiveBytes;
 use self::prepare::{PreparedCode, PreparedRecord};
 use self::table::{Seeds, Table};
 use super::codes::UsedCodes;
 use super::log::{FIRST_SEGMENT, Position, Segments};
 use super::receipt::is_unexpired;
-use super::record::{CodeRecord, Cursor, LinkRef, Meta, Secrets, Spent, framed};
+use super::record::{CodeRecord, Cursor, Kind, LinkRef, Meta, Secrets, Spent, framed};
 use super::{Catalog, Receipt, StoreOptions};
 use crate::link::{DomainId, LinkId, fold};
 use crate::sys::clock::UnixSecs;
@@ -62,8 +64,7 @@ pub struct Index {
     pub cursor: Option<Cursor>,
     /// How many links and tombstones there are.
     pub codes: u64,
-    /// The size of the records that compaction would copy.
-    pub live_bytes: u64,
+    pub live_bytes: LiveBytes,
     shard_bits: u32,
 }
 
@@ -96,7 +97,7 @@ impl Index {
             log_start: FIRST_SEGMENT,
             cursor: None,
             codes: 0,
-            live_bytes: 0,
+            live_bytes: LiveBytes::default(),
             shard_bits: options.shard_bits,
         }
     }
@@ -145,9 +146,15 @@ impl Index {
 
     pub fn forget_old_receipts(&mut self, now: UnixSecs) {
         for (_, old) in self.receipts.extract_if(|_, kept| !is_unexpired(kept.at, now)) {
-            self.live_bytes -= u64::from(old.bytes);
+            self.live_bytes.remove(old.position, old.bytes.into());
         }
         self.receipts.shrink_to(self.receipts.len() * 2);
+    }
+
+    /// Returns how much smaller compaction would make the log.
+    pub fn garbage_bytes(&self) -> u64 {
+        let kept = self.live_bytes.total() + self.live_bytes.catalog();
+        self.segments.total_bytes().saturating_sub(kept)
     }
 
     /// Returns records that rebuild the secrets, the catalog, the counters and the cursor.
@@ -178,7 +185,7 @@ impl Index {
         });
         if let Some(old) = &old {
             self.exact.replace(new.code_hash, old.position, Some(new.position));
-            self.live_bytes -= u64::from(old.bytes);
+            self.live_bytes.remove(old.position, old.bytes.into());
         } else {
             let (segments, seeds) = (&self.segments, self.seeds);
             self.exact.insert(new.code_hash, new.position, |position| {
@@ -187,7 +194,7 @@ impl Index {
             });
             self.codes += 1;
         }
-        self.live_bytes += u64::from(new.bytes);
+        self.live_bytes.add(new.position, new.bytes.into());
         self.next_link_id = self.next_link_id.max(new.id + 1);
 
         self.apply_folded(old.as_ref(), new);
@@ -272,6 +279,13 @@ impl Index {
 
     fn apply_meta(&mut self, meta: &Meta, position: Position, bytes: usize) {
         match meta {
+            Meta::Key(key) => self.live_bytes.put_catalog_entry(Kind::Key, key.id.0, bytes as u64),
+            Meta::Domain(it) => {
+                self.live_bytes.put_catalog_entry(Kind::Domain, it.id, bytes as u64)
+            }
+            _ => {}
+        }
+        match meta {
             Meta::Key(key) => Arc::make_mut(&mut self.catalog).put_key(key.clone()),
             Meta::Domain(domain) => Arc::make_mut(&mut self.catalog).put_domain(domain.clone()),
             Meta::DefaultDomain(id) => Arc::make_mut(&mut self.catalog).default_domain = *id,
@@ -281,14 +295,16 @@ impl Index {
             Meta::Receipt(receipt) => {
                 let kept = ReceiptLocation { position, at: receipt.at, bytes: bytes as u32 };
                 let old = self.receipts.insert(receipt.request.key, kept);
-                self.live_bytes += bytes as u64;
-                self.live_bytes -= old.map_or(0, |old| u64::from(old.bytes));
+                self.live_bytes.add(position, bytes as u64);
+                old.inspect(|old| self.live_bytes.remove(old.position, old.bytes.into()));
             }
             Meta::Unknown { name, is_deletion, .. } => {
-                self.live_bytes -= self.unknown.remove(name).map_or(0, |(_, bytes)| bytes);
+                self.unknown
+                    .remove(name)
+                    .inspect(|(at, bytes)| self.live_bytes.remove(*at, *bytes));
                 if !is_deletion {
                     self.unknown.insert(name.clone(), (position, bytes as u64));
-                    self.live_bytes += bytes as u64;
+                    self.live_bytes.add(position, bytes as u64);
                 }
             }
             Meta::LogStart(segment) => self.log_start = *segment,

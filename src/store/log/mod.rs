@@ -7,7 +7,7 @@ pub mod stopped;
 
 use std::io;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 pub use self::batch::Batch;
 use self::recover::{RecoveredLog, Tail};
@@ -23,6 +23,8 @@ pub struct Log {
     disk: Arc<dyn Disk>,
     newest: SegmentWriter,
     segments: Arc<Segments>,
+    /// Deleted segments and their sizes. One keeps its space for as long as a reader maps it.
+    removed: Vec<(Weak<Segment>, u64)>,
     next_sequence: u64,
     segment_bytes: usize,
     /// What [`Log::sync_tail`] must still do before anything is appended.
@@ -52,6 +54,7 @@ impl Log {
                 .map_err(OpenError::io(&newest.path))?,
             disk,
             segments: found.segments,
+            removed: Vec::new(),
             next_sequence: found.next_sequence,
             segment_bytes,
             sealed: found.tail.sealed && found.tail.torn.is_empty(),
@@ -68,9 +71,14 @@ impl Log {
         self.sealed
     }
 
-    /// Whether the disk has room for this many bytes more, as far as it can tell.
-    pub fn has_room(&self, bytes: u64) -> bool {
-        self.disk.free_bytes().is_none_or(|free| free >= bytes)
+    /// Returns the disk's free space, if it is known.
+    pub fn free_bytes(&self) -> Option<u64> {
+        self.disk.free_bytes()
+    }
+
+    /// Returns the size of the deleted segments that readers still hold.
+    pub fn unreleased_bytes(&self) -> u64 {
+        self.removed.iter().filter(|(segment, _)| segment.strong_count() > 0).map(|it| it.1).sum()
     }
 
     /// Makes a batch durable, and says where it lies in the newest segment. `codes` is for the
@@ -127,8 +135,10 @@ impl Log {
 
     /// Deletes the oldest segment. The log must already say that it starts after it.
     pub fn remove_oldest(&mut self) -> Result<(), Unavailable> {
-        let name = segment::file_name(self.segments.oldest().header.number);
-        self.disk.remove(&name).map_err(write_error)?;
+        let oldest = self.segments.oldest();
+        self.disk.remove(&segment::file_name(oldest.header.number)).map_err(write_error)?;
+        self.removed.retain(|(segment, _)| segment.strong_count() > 0);
+        self.removed.push((Arc::downgrade(oldest), oldest.bytes().len() as u64));
         self.segments = Segments::new(self.segments.all()[1..].to_vec());
         self.sync_folder()
     }

@@ -27,6 +27,12 @@ pub struct Position(pub u64);
 impl Position {
     pub const BITS: u32 = OFFSET_BITS + 16;
 
+    /// Returns the low 16 bits of the segment's number.
+    #[inline]
+    pub fn segment(self) -> u16 {
+        (self.0 >> OFFSET_BITS) as u16
+    }
+
     pub fn new(segment: u64, offset: usize) -> Self {
         Self(u64::from(segment as u16) << OFFSET_BITS | offset as u64)
     }
@@ -163,17 +169,20 @@ impl SegmentWriter {
 pub struct Segments {
     first: u16,
     all: Vec<Arc<Segment>>,
+    /// The size of all but the newest, which alone grows.
+    older_bytes: u64,
 }
 
 impl Segments {
     pub(super) fn new(all: Vec<Arc<Segment>>) -> Arc<Self> {
-        Arc::new(Self { first: all[0].header.number as u16, all })
+        let older_bytes = all.iter().rev().skip(1).map(|it| it.bytes().len() as u64).sum();
+        Arc::new(Self { first: all[0].header.number as u16, all, older_bytes })
     }
 
     /// Returns the published bytes from `position` to the end of its segment.
     #[inline]
     pub fn from(&self, position: Position) -> Option<&[u8]> {
-        let index = ((position.0 >> OFFSET_BITS) as u16).wrapping_sub(self.first);
+        let index = position.segment().wrapping_sub(self.first);
         self.all.get(usize::from(index))?.bytes().get(position.0 as usize % CAPACITY_BYTES..)
     }
 
@@ -201,6 +210,6 @@ impl Segments {
     }
 
     pub fn total_bytes(&self) -> u64 {
-        self.all.iter().map(|segment| segment.bytes().len() as u64).sum()
+        self.older_bytes + self.newest().bytes().len() as u64
     }
 }

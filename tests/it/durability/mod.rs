@@ -9,6 +9,7 @@ mod fence;
 mod formats;
 mod model;
 mod newer;
+mod space;
 mod spent;
 mod store;
 
