@@ -43,4 +43,7 @@ pub const PAGE_MAX_LINKS: usize = 1000;
 // Idempotency keys.
 pub const IDEMPOTENCY_KEY_MAX_BYTES: usize = 255;
 pub const RECEIPT_LIFE_SECS: u64 = 24 * 60 * 60;
-pub const RECEIPTS_MAX: usize = 10_000_000;
+pub const RECEIPTS_MAX: u64 = 10_000_000;
+pub const RECEIPTS_MAX_BYTES: u64 = 1 << 30;
+/// How much one receipt keeps of the reasons why rows were refused.
+pub const RECEIPT_DETAILS_MAX_BYTES: usize = 16 * KIB;

@@ -109,6 +109,10 @@ impl Shortener {
                     found => Ok((None, found.map_or(RowLink::Missing, &mut bounded))),
                 }
             }
+            ReceiptRow::Failed { kind, detail } if detail.is_empty() => Err(Error::new(
+                kind,
+                "the row was refused, and only the first answer has the reason",
+            )),
             ReceiptRow::Failed { kind, detail } => Err(Error { detail, ..Error::new(kind, "") }),
         };
         // A failed read says nothing about its row, so it fails the whole retry.

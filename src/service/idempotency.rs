@@ -6,7 +6,7 @@ use super::{Caller, Error, Shortener};
 use crate::limits::IDEMPOTENCY_KEY_MAX_BYTES;
 use crate::link::fields::LinkInput;
 use crate::link::{Code, DomainId, Link, LinkId};
-use crate::store::{ErrorKind, Idempotency, Receipt};
+use crate::store::{Account, ErrorKind, Idempotency, Receipt};
 use crate::sys::clock::UnixSecs;
 
 /// What lets the service recognise a retry of a request.
@@ -37,7 +37,12 @@ pub(super) struct HashedRetry<'a> {
 impl HashedRetry<'_> {
     /// Fails unless the receipt is for this very request.
     pub fn verify(self, receipt: Receipt) -> Result<Receipt, Error> {
-        if receipt.request == self.hashes { Ok(receipt) } else { Err(self.retry.conflict()) }
+        // The account may differ, as older receipts name none.
+        if receipt.request.fingerprint == self.hashes.fingerprint {
+            Ok(receipt)
+        } else {
+            Err(self.retry.conflict())
+        }
     }
 }
 
@@ -58,7 +63,10 @@ impl Shortener {
         let secret = hmac::Key::new(hmac::HMAC_SHA256, &self.store.hash_secret());
         let key = digest(&secret, &scope, retry.key);
         let fingerprint = digest(&secret, retry.operation, retry.input);
-        Ok(HashedRetry { retry, hashes: Idempotency { key, fingerprint } })
+        let owner = if key_id.is_some() { caller.principal.owner() } else { &scope };
+        let hash = u128::from_le_bytes(digest(&secret, "account", owner.as_bytes())) as u64;
+        let account = Account::new(hash, key_id.is_none());
+        Ok(HashedRetry { retry, hashes: Idempotency { key, fingerprint, account } })
     }
 
     /// Returns the link that a receipt names, as it is now. If it has been deleted, returns it as

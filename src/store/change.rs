@@ -223,7 +223,9 @@ impl Refusal {
 pub enum Unavailable {
     #[error("too many changes are waiting for the disk")]
     Busy,
-    #[error("too many idempotency keys were used in the last day")]
+    #[error(
+        "too many idempotency keys were used in the last day: your share of the room for them is full"
+    )]
     TooManyReceipts,
     #[error("the disk is full: no space is left for the data folder")]
     DiskFull,

@@ -38,7 +38,7 @@ use self::disk::{Disk, Folder};
 pub use self::engine::{Inspection, StoreEngine};
 pub use self::error::OpenError;
 pub use self::options::StoreOptions;
-pub use self::receipt::{ErrorKind, Idempotency, Receipt, ReceiptRow};
+pub use self::receipt::{Account, ErrorKind, Idempotency, Receipt, ReceiptRow, ReceiptUsage};
 pub use self::record::{FORMAT_VERSION, LinkRef};
 pub use self::shared::{DiskState, Shared, StoreStatus};
 pub use self::snapshot::Snapshot;

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::ReceiptUsage;
+use crate::limits::{RECEIPTS_MAX, RECEIPTS_MAX_BYTES};
 use crate::link::Host;
 
 #[derive(Clone, Debug)]
@@ -15,6 +17,8 @@ pub struct StoreOptions {
     pub compact_min_garbage_bytes: u64,
     /// Each shard of the table has 2^`shard_bits` slots. With 18, a shard fills one huge page.
     pub shard_bits: u32,
+    /// The room for the receipts of all callers.
+    pub receipt_room: ReceiptUsage,
 }
 
 impl StoreOptions {
@@ -31,6 +35,7 @@ impl Default for StoreOptions {
             segment_bytes: 64 << 20,
             compact_min_garbage_bytes: 16 << 20,
             shard_bits: 18,
+            receipt_room: ReceiptUsage { count: RECEIPTS_MAX, bytes: RECEIPTS_MAX_BYTES },
         }
     }
 }

@@ -12,9 +12,10 @@ use super::codes::{Permutation, UsedCodes, random_counter};
 use super::index::by_stem::stem_hash;
 use super::index::{Index, record_at};
 use super::log::Batch;
+use super::receipt::ReceiptLedger;
 use super::record::{CodeRecord, LinkRef, Meta, encode_link, encode_tombstone};
 use super::view::folds_to;
-use super::{Catalog, Receipt, Refusal};
+use super::{Account, Catalog, Receipt, Refusal};
 use crate::limits::{LOOKUPS_PER_CHANGE, LOOKUPS_PER_TRANSACTION, SIMILAR_FORWARDERS_MAX};
 use crate::link::{Code, DomainId, Link, LinkId, Spec, fold, stem};
 use crate::sys::clock::UnixSecs;
@@ -76,6 +77,7 @@ pub struct Overlay<'a> {
     domains_with_links: FxHashSet<DomainId>,
     spent: FxHashMap<LinkId, u64>,
     receipts: HashMap<[u8; 16], Receipt>,
+    receipt_ledger: ReceiptLedger,
     catalog: Cow<'a, Catalog>,
     used_codes: Cow<'a, UsedCodes>,
     /// Reserved counters that are not used yet. `None` in a dry run.
@@ -97,6 +99,7 @@ impl<'a> Overlay<'a> {
             domains_with_links: FxHashSet::default(),
             spent: FxHashMap::default(),
             receipts: HashMap::new(),
+            receipt_ledger: ReceiptLedger::default(),
             catalog: Cow::Borrowed(&index.catalog),
             used_codes: Cow::Borrowed(&index.used_codes),
             counters: Some(counters),
@@ -267,8 +270,10 @@ impl<'a> Overlay<'a> {
         self.receipts.get(&key).cloned().or_else(|| self.index.receipt(key, now))
     }
 
-    pub fn receipt_count(&self) -> usize {
-        self.index.receipts.len() + self.receipts.len()
+    pub fn has_room_for_receipt(&self, account: Account) -> bool {
+        let (stored, pending) = (&self.index.receipt_ledger, &self.receipt_ledger);
+        let own = stored.of(account) + pending.of(account);
+        account.has_room(own, stored.all + pending.all, self.index.receipt_room)
     }
 
     /// Returns the next code. Its block is reserved in this batch, before anyone can see the code.
@@ -305,9 +310,13 @@ impl<'a> Overlay<'a> {
     }
 
     pub fn put(&mut self, meta: Meta) {
+        let start = self.bytes();
         meta.encode(self.batch.out());
         match meta {
-            Meta::Receipt(receipt) => drop(self.receipts.insert(receipt.request.key, receipt)),
+            Meta::Receipt(receipt) => {
+                self.receipt_ledger.add(receipt.request.account, (self.bytes() - start) as u64);
+                self.receipts.insert(receipt.request.key, receipt);
+            }
             Meta::Spent(spent) => {
                 let visits = self.spent.entry(spent.id).or_default();
                 *visits = spent.visits.max(*visits);

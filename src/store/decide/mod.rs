@@ -9,7 +9,6 @@ pub use self::catalog::name_default_domain;
 use super::overlay::Overlay;
 use super::record::Meta;
 use super::{Change, ChangeResult, Committed, Outcome, Receipt, Transaction, Unavailable};
-use crate::limits::RECEIPTS_MAX;
 use crate::sys::clock::UnixSecs;
 
 pub fn decide(overlay: &mut Overlay, transaction: Transaction) -> Result<Committed, Unavailable> {
@@ -21,7 +20,7 @@ pub fn decide(overlay: &mut Overlay, transaction: Transaction) -> Result<Committ
         if let Some(receipt) = overlay.receipt(request.key, now) {
             return Ok(Committed::Replayed(receipt));
         }
-        if overlay.receipt_count() >= RECEIPTS_MAX {
+        if !overlay.has_room_for_receipt(request.account) {
             return Err(Unavailable::TooManyReceipts);
         }
     }
@@ -30,8 +29,8 @@ pub fn decide(overlay: &mut Overlay, transaction: Transaction) -> Result<Committ
     let took_effect =
         outcomes.iter().any(|it| !matches!(it, Outcome::Refused(_) | Outcome::Skipped(_)));
     if let Some(request) = idempotency.filter(|_| took_effect) {
-        let rows = outcomes.iter().map(Outcome::receipt_row).collect();
-        overlay.put(Meta::Receipt(Receipt { request, at: now, rows }));
+        let rows = outcomes.iter().map(Outcome::receipt_row);
+        overlay.put(Meta::Receipt(Receipt::new(request, now, rows)));
     }
     Ok(Committed::Decided(outcomes))
 }

@@ -28,9 +28,9 @@ use self::prepare::{PreparedCode, PreparedRecord};
 use self::table::{Seeds, Table};
 use super::codes::UsedCodes;
 use super::log::{FIRST_SEGMENT, Position, Segments};
-use super::receipt::is_unexpired;
+use super::receipt::{ReceiptLedger, is_unexpired};
 use super::record::{CodeRecord, Cursor, Kind, LinkRef, Meta, Secrets, Spent, framed};
-use super::{Catalog, Receipt, StoreOptions};
+use super::{Account, Catalog, Receipt, ReceiptUsage, StoreOptions};
 use crate::link::{DomainId, LinkId, fold};
 use crate::sys::clock::UnixSecs;
 
@@ -53,6 +53,8 @@ pub struct Index {
     pub by_expiry: Option<ByExpiry>,
     pub links_by_domain: FxHashMap<DomainId, u64>,
     pub receipts: HashMap<[u8; 16], ReceiptLocation>,
+    pub receipt_ledger: ReceiptLedger,
+    pub receipt_room: ReceiptUsage,
     /// The position and size of each record of an optional kind, by its name.
     pub unknown: HashMap<Vec<u8>, (Position, u64)>,
     pub catalog: Arc<Catalog>,
@@ -70,6 +72,7 @@ pub struct Index {
 
 pub struct ReceiptLocation {
     pub position: Position,
+    account: Account,
     at: UnixSecs,
     bytes: u32,
 }
@@ -89,6 +92,8 @@ impl Index {
             by_expiry: options.purge_expired_after.map(|_| ByExpiry::default()),
             links_by_domain: FxHashMap::default(),
             receipts: HashMap::new(),
+            receipt_ledger: ReceiptLedger::default(),
+            receipt_room: options.receipt_room,
             unknown: HashMap::new(),
             catalog: Arc::default(),
             secrets: None,
@@ -146,6 +151,7 @@ impl Index {
 
     pub fn forget_old_receipts(&mut self, now: UnixSecs) {
         for (_, old) in self.receipts.extract_if(|_, kept| !is_unexpired(kept.at, now)) {
+            self.receipt_ledger.remove(old.account, old.bytes.into());
             self.live_bytes.remove(old.position, old.bytes.into());
         }
         self.receipts.shrink_to(self.receipts.len() * 2);
@@ -293,10 +299,15 @@ impl Index {
             Meta::CodeBlock(block) => self.used_codes.add(block.clone()),
             Meta::LinkIdFloor(id) => self.next_link_id = self.next_link_id.max(*id),
             Meta::Receipt(receipt) => {
-                let kept = ReceiptLocation { position, at: receipt.at, bytes: bytes as u32 };
-                let old = self.receipts.insert(receipt.request.key, kept);
+                let account = receipt.request.account;
+                let kept =
+                    ReceiptLocation { position, account, at: receipt.at, bytes: bytes as u32 };
                 self.live_bytes.add(position, bytes as u64);
-                old.inspect(|old| self.live_bytes.remove(old.position, old.bytes.into()));
+                self.receipt_ledger.add(account, bytes as u64);
+                if let Some(old) = self.receipts.insert(receipt.request.key, kept) {
+                    self.live_bytes.remove(old.position, old.bytes.into());
+                    self.receipt_ledger.remove(old.account, old.bytes.into());
+                }
             }
             Meta::Unknown { name, is_deletion, .. } => {
                 self.unknown

@@ -6,7 +6,7 @@ use super::fields::{FIRST_OPTIONAL, FieldReader, FieldValue, FieldWriter};
 use super::{FRAME_BYTES, KIND_AT, Kind, frame, framed};
 use crate::link::{Code, DomainId, Host, KeyId, LinkId, Target};
 use crate::store::{
-    Domain, DomainSettings, ErrorKind, Idempotency, Key, Receipt, ReceiptRow, Role,
+    Account, Domain, DomainSettings, ErrorKind, Idempotency, Key, Receipt, ReceiptRow, Role,
 };
 
 /// The store's random keys, made once when it is first opened.
@@ -206,6 +206,8 @@ fn decode_domain(f: &FieldReader<'_>) -> Option<Domain> {
 fn encode_receipt(receipt: &Receipt, f: &mut FieldWriter<'_>) {
     f.bytes(1, receipt.request.key);
     f.bytes(3, receipt.request.fingerprint);
+    // A new tag would need format 2, while readers of format 1 pass over a repeated one.
+    f.bytes(3, receipt.request.account.0.to_le_bytes());
     f.number(4, receipt.at);
     let mut bytes = Vec::new();
     for row in &receipt.rows {
@@ -216,8 +218,10 @@ fn encode_receipt(receipt: &Receipt, f: &mut FieldWriter<'_>) {
 }
 
 fn decode_receipt(f: &FieldReader<'_>) -> Option<Receipt> {
+    let account = f.all(3).nth(1).and_then(|field| field.bytes().try_into().ok());
+    let account = account.map(u64::from_le_bytes).map(Account).unwrap_or_default();
     Some(Receipt {
-        request: Idempotency { key: f.array(1)?, fingerprint: f.array(3)? },
+        request: Idempotency { key: f.array(1)?, fingerprint: f.array(3)?, account },
         at: f.number(4)?,
         rows: f.all(5).map(|row| decode_row(row.bytes())).collect::<Option<_>>()?,
     })

@@ -9,6 +9,7 @@ mod fence;
 mod formats;
 mod model;
 mod newer;
+mod receipts;
 mod space;
 mod spent;
 mod store;

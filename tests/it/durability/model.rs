@@ -260,7 +260,11 @@ impl Model {
             next.links.insert(spec.title.clone().unwrap(), (target.into(), 1, 0));
             next.receipts.extend(receipt);
         }
-        let idempotency = receipt.map(|key| Idempotency { key: [key; 16], fingerprint: [0; 16] });
+        let idempotency = receipt.map(|key| Idempotency {
+            key: [key; 16],
+            fingerprint: [0; 16],
+            account: Account::new(1, false),
+        });
         (
             Transaction {
                 idempotency,

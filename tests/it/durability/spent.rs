@@ -14,7 +14,7 @@ pub fn assert_has_left(server: &Server, alias: &str, visits: u64) {
     server.get(&format!("/{alias}")).expect(404);
 }
 
-fn log_bytes(server: &Server) -> usize {
+pub fn log_bytes(server: &Server) -> usize {
     let is_segment = |path: &Path| path.extension().is_some_and(|it| it == "log");
     files(&server.data()).iter().filter(|(path, _)| is_segment(path)).map(|it| it.1.len()).sum()
 }
