@@ -94,7 +94,7 @@ impl StoreEngine {
             return Self::open_without_setup(disk, options);
         };
         let mut engine = Self {
-            cut_torn_tail: !found.tail.torn.is_empty(),
+            cut_torn_tail: found.ends_torn,
             log: Log::resume(disk, found, options.segment_bytes)?,
             shared: Arc::new(Shared::new(index)),
             permutation: Permutation::new(&random::bytes()),
@@ -214,6 +214,7 @@ impl StoreEngine {
         self.compaction = None;
         self.shared.forget_old_receipts(now);
         self.check_room()?;
+        self.advance_counters_if_torn()?;
         let codes = self.shared.index().codes;
         let rolled = self.log.roll(self.log.segments().format(), codes);
         self.track_disk_state(rolled)?;
@@ -273,16 +274,15 @@ impl StoreEngine {
         let counter = random_counter();
         let floor = self.safe_link_id_floor(now);
         self.counters = 0..0;
-        self.append(Batch::of([Meta::CodeBlock(counter..counter), Meta::LinkIdFloor(floor)]))
+        self.write(Batch::of([Meta::CodeBlock(counter..counter), Meta::LinkIdFloor(floor)]))?;
+        self.cut_torn_tail = false;
+        Ok(())
     }
 
-    /// Advances the counters if a torn write was cut off. Call it before a commit or a seal.
+    /// Advances the counters if a torn write was cut off. That must be the first write after the
+    /// cut, because a start knows of a cut only while it is at the log's end.
     pub fn advance_counters_if_torn(&mut self) -> Result<(), Unavailable> {
-        if self.cut_torn_tail {
-            self.advance_counters(unix_now())?;
-            self.cut_torn_tail = false;
-        }
-        Ok(())
+        if self.cut_torn_tail { self.advance_counters(unix_now()) } else { Ok(()) }
     }
 
     /// Returns an ID above any that a lost part of this log can have issued.
@@ -297,17 +297,23 @@ impl StoreEngine {
     }
 
     /// Appends, syncs, and only then lets readers see the records.
-    pub fn append(&mut self, mut batch: Batch) -> Result<(), Unavailable> {
-        if !batch.is_empty() {
-            let codes = self.shared.index().codes;
-            let appended = self.log.append(&mut batch, codes);
-            let place = self.track_disk_state(appended)?;
-            let garbage = self.shared.index().garbage_bytes();
-            self.shared.publish(self.log.segments(), place);
-            // A step of compaction has taken `self.compaction` out, and so is not charged.
-            if let Some(compaction) = &mut self.compaction {
-                compaction.charge(self.shared.index().garbage_bytes().saturating_sub(garbage));
-            }
+    pub fn append(&mut self, batch: Batch) -> Result<(), Unavailable> {
+        if batch.is_empty() {
+            return Ok(());
+        }
+        self.advance_counters_if_torn()?;
+        self.write(batch)
+    }
+
+    fn write(&mut self, mut batch: Batch) -> Result<(), Unavailable> {
+        let codes = self.shared.index().codes;
+        let appended = self.log.append(&mut batch, codes);
+        let place = self.track_disk_state(appended)?;
+        let garbage = self.shared.index().garbage_bytes();
+        self.shared.publish(self.log.segments(), place);
+        // A step of compaction has taken `self.compaction` out, and so is not charged.
+        if let Some(compaction) = &mut self.compaction {
+            compaction.charge(self.shared.index().garbage_bytes().saturating_sub(garbage));
         }
         Ok(())
     }

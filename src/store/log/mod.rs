@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 pub use self::batch::Batch;
-use self::recover::{RecoveredLog, Tail};
+use self::recover::{RecoveredLog, Tail, torn_file_prefix};
 use self::segment::SegmentWriter;
 pub use self::segment::{FIRST_SEGMENT, Position, Segment, SegmentHeader, Segments};
 use super::disk::{Disk, write_whole};
@@ -166,8 +166,8 @@ impl Log {
     }
 
     fn save_torn_bytes(&mut self, torn: &[u8]) -> Result<(), Unavailable> {
-        let number = self.segments.newest().header.number;
-        let name = format!("torn-{number:08}-{}-{:08x}", self.length(), random::number() as u32);
+        let prefix = torn_file_prefix(self.segments.newest());
+        let name = format!("{prefix}{:08x}", random::number() as u32);
         write_whole(&*self.disk, &name, |file| file.write_at(torn, 0)).map_err(write_error)?;
         tracing::warn!(
             bytes = torn.len(),

@@ -18,6 +18,8 @@ pub struct RecoveredLog {
     pub segments: Arc<Segments>,
     pub next_sequence: u64,
     pub tail: Tail,
+    /// Whether a torn write follows the last batch, or did until an earlier start cut it off.
+    pub ends_torn: bool,
 }
 
 /// What the end of the log needs before more is appended.
@@ -58,8 +60,17 @@ pub fn recover(disk: &dyn Disk) -> Result<Option<RecoveredLog>, OpenError> {
         return Err(newest.damaged(tail.last_batch.end, cause));
     }
     newest.mapping.withdraw(tail.last_batch.end);
+    let (names, prefix) =
+        (disk.list().map_err(OpenError::io(disk.path()))?, torn_file_prefix(newest));
+    let ends_torn = !tail.torn.is_empty() || names.iter().any(|name| name.starts_with(&prefix));
     let segments = Segments::new(segments.into_iter().map(Arc::new).collect());
-    Ok(Some(RecoveredLog { segments, next_sequence, tail }))
+    Ok(Some(RecoveredLog { segments, next_sequence, tail, ends_torn }))
+}
+
+/// Returns how the name starts of a file that keeps what was cut off at the end of this segment.
+/// The file is durable before the cut, and so tells a later start of it.
+pub(super) fn torn_file_prefix(segment: &Segment) -> String {
+    format!("torn-{:08}-{}-", segment.header.number, segment.bytes().len())
 }
 
 /// Returns the error for a segment that should exist and does not.

@@ -20,10 +20,18 @@ pub fn write(disk: &dyn Disk, salt: u64, sequence: u64) -> io::Result<()> {
 
 /// Returns the sequence number that the log with this salt is known to have reached, or 0.
 pub fn reached(disk: &dyn Disk, salt: u64) -> Result<u64, OpenError> {
-    let bytes = read_whole(disk, FILE_NAME).unwrap_or_default();
-    match FORMAT.decode(&bytes, &disk.path().join(FILE_NAME)) {
-        Ok((_, [of_salt, sequence])) if of_salt == salt => Ok(sequence),
+    let path = disk.path().join(FILE_NAME);
+    let found = match read_whole(disk, FILE_NAME) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(0),
+        read => read.map_err(OpenError::io(&path)).and_then(|bytes| FORMAT.decode(&bytes, &path)),
+    };
+    match found {
+        Ok((_, [of_salt, sequence])) => Ok(if of_salt == salt { sequence } else { 0 }),
         Err(newer @ OpenError::Newer { .. }) => Err(newer),
-        _ => Ok(0),
+        Err(_) => {
+            let file = path.display();
+            tracing::warn!(%file, "this file is unreadable, so a loss of the log's end would go unnoticed");
+            Ok(0)
+        }
     }
 }

@@ -2,8 +2,13 @@
 //!
 //! `SIMULATION_SEEDS=60 cargo test --release --test it durability::crashes -- --nocapture` is the long run.
 
+use std::sync::Arc;
+
+use shorthop::store::disk::Disk;
+use shorthop::store::{Committed, Create, Outcome, StoreEngine, StoreOptions, Transaction};
+
 use super::disk::{Fault, SimulatedDisk};
-use super::model::Model;
+use super::model::{Model, options, spec};
 
 const STEPS: usize = 40;
 const FAULTS: [Fault; 4] = [Fault::PowerCut, Fault::Kill, Fault::NoSpace, Fault::IoError];
@@ -73,4 +78,34 @@ fn the_simulated_workloads_change_format_on_the_way() {
 fn simulation_fails_without_the_sync_before_an_answer() {
     let failure = simulate(0, &[Fault::PowerCut], SimulatedDisk::skip_log_syncs).unwrap_err();
     assert!(failure.contains("found") || failure.contains("damaged"), "{failure}");
+}
+
+#[test]
+fn a_crash_while_a_damaged_last_batch_is_cut_off_does_not_free_its_code_or_id() {
+    let open = |disk: &SimulatedDisk| {
+        StoreEngine::open(
+            Arc::new(disk.clone()),
+            StoreOptions { segment_bytes: 1 << 20, ..options() },
+        )
+    };
+    let generate = |disk: &SimulatedDisk| {
+        let create = Create::new(0, None, spec("https://example.com/")).into();
+        let mut results =
+            open(disk).unwrap().commit([Transaction::new(vec![create], 1)].into_iter());
+        let Some(Ok(Committed::Decided(mut outcomes))) = results.pop() else { panic!() };
+        let Some(Outcome::Created(link)) = outcomes.pop() else { panic!() };
+        link
+    };
+    for (at, fault) in (0..20).flat_map(|at| FAULTS.map(|fault| (at, fault))) {
+        let disk = SimulatedDisk::new(at as u64);
+        let lost = generate(&disk);
+        let mut log = disk.open("links-00000001.log").unwrap();
+        log.write_at(b"damage", log.contents().metadata().unwrap().len() - 6).unwrap();
+        log.sync().unwrap();
+        disk.plan(at, fault);
+        drop(open(&disk));
+        disk.cut_power();
+        let next = generate(&disk);
+        assert!(next.code != lost.code && next.id > lost.id, "{fault:?} at operation {at}");
+    }
 }
