@@ -164,6 +164,6 @@ fn a_redirect_allocates_nothing() {
     }
     app.pool.stop();
     app.analytics.iter().for_each(Analytics::stop);
-    app.clicks.close();
-    app.store.close();
+    app.clicks.close().unwrap();
+    app.store.close().unwrap();
 }

@@ -35,6 +35,6 @@ pub fn fill(folder: &Path, count: u64, target_bytes: usize) -> Result<()> {
         };
         ensure!(outcomes.iter().all(|o| matches!(o, Outcome::Created(_))), "a link was refused");
     }
-    store.close();
+    store.close()?;
     Ok(())
 }

@@ -75,7 +75,7 @@ fn look_up(criterion: &mut Criterion, folder: &Path) {
         bencher.iter(|| assert!(draw(LINKS..2 * LINKS).iter().all(|code| find(code).is_none())));
     });
     group.finish();
-    store.close();
+    store.close().unwrap();
 }
 
 fn replay(criterion: &mut Criterion, folder: &Path) {
@@ -93,7 +93,7 @@ struct Closing(shorthop::store::Store);
 
 impl Drop for Closing {
     fn drop(&mut self) {
-        self.0.close();
+        self.0.close().unwrap();
     }
 }
 

@@ -28,20 +28,41 @@ use crate::visit::{Proxies, VisitContext, VisitSettings};
 /// The stop functions of the components that have started. Dropping it calls them, last first, so a
 /// start that fails halfway closes its files as cleanly as a stop does.
 #[derive(Default)]
-struct Cleanup(Vec<Box<dyn FnOnce()>>);
+struct Cleanup(Vec<Box<dyn FnOnce() -> anyhow::Result<()>>>);
 
 impl Cleanup {
     /// Returns `part`, and remembers to `stop` it.
     fn add<T: Clone + 'static>(&mut self, part: T, stop: impl FnOnce(&T) + 'static) -> T {
+        self.add_fallible(part, |part| {
+            stop(part);
+            Ok(())
+        })
+    }
+
+    fn add_fallible<T: Clone + 'static>(
+        &mut self,
+        part: T,
+        stop: impl FnOnce(&T) -> anyhow::Result<()> + 'static,
+    ) -> T {
         let ours = part.clone();
         self.0.push(Box::new(move || stop(&ours)));
         part
+    }
+
+    /// Stops every part, and fails with all of their errors.
+    fn run(&mut self) -> anyhow::Result<()> {
+        let errors = self.0.drain(..).rev().filter_map(|stop| stop().err());
+        let errors: Vec<_> = errors.map(|error| format!("{error:#}")).collect();
+        anyhow::ensure!(errors.is_empty(), errors.join("; "));
+        Ok(())
     }
 }
 
 impl Drop for Cleanup {
     fn drop(&mut self) {
-        self.0.drain(..).rev().for_each(|stop| stop());
+        if let Err(error) = self.run() {
+            tracing::error!(%error, "the stop was not clean");
+        }
     }
 }
 
@@ -59,7 +80,7 @@ pub struct Components<'a> {
     certificates: Option<Arc<Certificates>>,
     acme: Option<Acme>,
     access_log: Option<AccessLog>,
-    _cleanup: Cleanup,
+    cleanup: Cleanup,
 }
 
 impl<'a> Components<'a> {
@@ -77,8 +98,12 @@ impl<'a> Components<'a> {
             StoreSource::Folder(folder, options) => (Store::open_on(folder, options)?, None),
             StoreSource::Cluster(store, cluster) => (store, Some(cluster)),
         };
-        let store = cleanup.add(store, Store::close);
-        let clicks = cleanup.add(Clicks::open(&store)?, Clicks::close);
+        let store = cleanup.add_fallible(store, |store| {
+            store.close().context("the log was not sealed, though no acknowledged change is lost")
+        });
+        let clicks = cleanup.add_fallible(Clicks::open(&store)?, |clicks| {
+            clicks.close().context("cannot write the clicks file, so the latest clicks are lost")
+        });
         if cluster.is_some() {
             // The node has caught up already, on deletes too.
             crate::analytics::remove_swept_marker(&data);
@@ -136,7 +161,7 @@ impl<'a> Components<'a> {
             certificates,
             acme,
             access_log: None,
-            _cleanup: cleanup,
+            cleanup,
         })
     }
 
@@ -161,6 +186,13 @@ impl<'a> Components<'a> {
             WorkerPlan { core, listeners, access_log: recorders.pop(), service }
         };
         Ok(cores.into_iter().zip(listeners).map(plan).collect())
+    }
+
+    /// Stops all the parts. Fails if one of them could not save what it held.
+    pub fn stop(mut self) -> anyhow::Result<()> {
+        let mut cleanup = std::mem::take(&mut self.cleanup);
+        drop(self);
+        cleanup.run()
     }
 
     /// Reads again the files that may change while the server runs. An invalid one changes nothing.

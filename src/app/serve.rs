@@ -82,7 +82,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     tracing::info!("stopping");
     systemd::stopping();
     workers.drain(DRAIN_TIMEOUT);
-    drop(components);
+    components.stop()?;
     tracing::info!("stopped");
     Ok(())
 }

@@ -68,7 +68,13 @@ impl Backup {
                 .inspect_err(|cause| tracing::warn!(%cause, "the backup has no stats"))
                 .ok(),
             // With analytics off nothing writes them, and they may be wanted again.
-            None => File::open(folder.join(ROLLUPS_FILE)).ok(),
+            None => File::open(folder.join(ROLLUPS_FILE))
+                .inspect_err(|cause| {
+                    if cause.kind() != io::ErrorKind::NotFound {
+                        tracing::warn!(%cause, "the backup has no stats");
+                    }
+                })
+                .ok(),
         };
         // Damage since the server started must be reported now, not on the day of the restore.
         for (name, bytes) in snapshot.files() {

@@ -19,12 +19,13 @@ pub struct CheckReport {
     pub stopped_cleanly: bool,
     pub torn_bytes: usize,
     pub damaged_clicks_bytes: usize,
+    pub clicks_missing: bool,
     pub analytics_damage: Option<String>,
 }
 
 impl CheckReport {
     pub fn is_intact(&self) -> bool {
-        self.damaged_clicks_bytes == 0 && self.analytics_damage.is_none()
+        self.damaged_clicks_bytes == 0 && !self.clicks_missing && self.analytics_damage.is_none()
     }
 }
 
@@ -57,6 +58,7 @@ pub(super) fn check_locked(folder: &Folder) -> Result<CheckReport, BackupError> 
         // A crash explains a torn end; nothing else does.
         damaged_clicks_bytes: skipped.damaged_bytes
             + if stopped_cleanly { skipped.torn_bytes } else { 0 },
+        clicks_missing: skipped.missing,
         analytics_damage: analytics::check(folder.path()).err().map(|error| error.to_string()),
     })
 }
@@ -85,6 +87,12 @@ impl fmt::Display for CheckReport {
                 f,
                 "The clicks file has {} damaged bytes, so some totals may be too low. No link is affected.",
                 self.damaged_clicks_bytes
+            )?;
+        }
+        if self.clicks_missing {
+            writeln!(
+                f,
+                "The clicks file is missing, so totals start again from zero. No link is affected."
             )?;
         }
         self.analytics_damage

@@ -34,6 +34,8 @@ pub struct RepairReport {
     /// Placeholder names of the domains whose links were saved but whose own records were not.
     pub nameless_domains: Vec<Host>,
     pub rewrote_clicks: bool,
+    /// The clicks file was missing, and an empty one was made.
+    pub replaced_clicks: bool,
     pub after: CheckReport,
 }
 
@@ -61,13 +63,13 @@ pub fn repair(data: &Path, now: UnixSecs) -> Result<RepairReport, BackupError> {
         }
         checked => checked?,
     };
-    let rewrote_clicks = after.damaged_clicks_bytes > 0;
-    if rewrote_clicks {
+    let (rewrote_clicks, replaced_clicks) = (after.damaged_clicks_bytes > 0, after.clicks_missing);
+    if rewrote_clicks || replaced_clicks {
         let (mut file, totals) = ClicksFile::open(folder.clone(), |_| true)?;
         file.flush(&Mutex::new(totals)).map_err(OpenError::io(data))?;
         after = check_locked(&folder)?;
     }
-    Ok(RepairReport { original, losses, nameless_domains, rewrote_clicks, after })
+    Ok(RepairReport { original, losses, nameless_domains, rewrote_clicks, replaced_clicks, after })
 }
 
 fn copy_intact_records(
@@ -180,6 +182,9 @@ impl fmt::Display for RepairReport {
                 f,
                 "Rewrote the damaged clicks file, so some totals may be too low. The original is kept as clicks.damaged."
             )?;
+        }
+        if self.replaced_clicks {
+            writeln!(f, "The clicks file was missing, so totals start again from zero.")?;
         }
         self.after.fmt(f)
     }

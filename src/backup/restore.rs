@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{BackupError, Manifest, archive};
-use crate::store::disk::{Disk, Folder};
+use crate::store::disk::{self, Disk, Folder};
 use crate::store::log::segment;
 use crate::store::{OpenError, StoreEngine, StoreOptions};
 use crate::sys::clock::UnixSecs;
@@ -45,14 +45,9 @@ fn unpack(file: &Path, staging: &Arc<Folder>, now: UnixSecs) -> Result<Manifest,
 }
 
 fn extract(folder: &Folder, name: &str, contents: &mut dyn Read) -> Result<(), OpenError> {
-    let mut copy = || {
+    let copy = || {
         let mut file = folder.create(name)?;
-        let mut buffer = vec![0; 1 << 20];
-        let mut offset = 0;
-        while let count @ 1.. = contents.read(&mut buffer)? {
-            file.write_at(&buffer[..count], offset)?;
-            offset += count as u64;
-        }
+        disk::copy(contents, file.as_mut())?;
         file.sync()?;
         folder.sync_folder()
     };

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::format::{self, Encoder, FILE_NAME, SkippedBytes};
+use super::reserve;
 use super::totals::ClickTotals;
 use crate::link::LinkId;
 use crate::store::OpenError;
-use crate::store::disk::{Disk, File, read_whole, write_whole};
+use crate::store::disk::{self, Disk, File, FileReader, write_whole};
 
 /// A rewrite takes about four bytes for each clicked link.
 const BYTES_PER_LINK_BEFORE_REWRITE: u64 = 32;
@@ -39,7 +40,11 @@ impl ClicksFile {
                 totals.raise(id, total);
             }
         })?;
-        if skipped.damaged_bytes > 0 {
+        if skipped.missing {
+            tracing::warn!(
+                "the clicks file is missing, so totals start again from zero; no link is affected"
+            );
+        } else if skipped.damaged_bytes > 0 {
             let kept_in = disk.path().join(DAMAGED_FILE_NAME);
             tracing::warn!(bytes = skipped.damaged_bytes, kept_in = %kept_in.display(), "the clicks file is damaged, so some totals may be too low; no link is affected");
         } else if skipped.torn_bytes > 0 {
@@ -49,12 +54,23 @@ impl ClicksFile {
             );
         }
         let needs_write = skipped != SkippedBytes::default();
-        if needs_write {
-            // On a full disk there is no copy, which must not stop the start.
-            let _ = copy_damaged(disk.as_ref());
+        if needs_write
+            && !skipped.missing
+            && let Err(cause) = copy_damaged(disk.as_ref())
+        {
+            tracing::warn!(%cause, "cannot keep a copy of the clicks file");
         }
         // What was read may exist only in the page cache, so the first flush rewrites the file.
         Ok((Self { disk, open: None, needs_write, rewrite_min_bytes: 1 << 20 }, totals))
+    }
+
+    /// Makes an empty file if there is none.
+    pub fn create_if_absent(&mut self) -> io::Result<()> {
+        if !self.disk.list()?.iter().any(|name| name == FILE_NAME) {
+            self.needs_write = true;
+            self.flush(&Mutex::default())?;
+        }
+        Ok(())
     }
 
     /// Makes the totals durable. The lock is held for a page at a time, and never while writing.
@@ -132,14 +148,18 @@ pub fn whole_file(totals: &Mutex<ClickTotals>) -> impl Iterator<Item = Vec<u8>> 
 /// Visits the totals in a folder's clicks file, if it has one.
 pub fn read(disk: &dyn Disk, visit: impl FnMut(LinkId, u64)) -> Result<SkippedBytes, OpenError> {
     let path = disk.path().join(FILE_NAME);
-    match read_whole(disk, FILE_NAME) {
-        Ok(bytes) => format::read(&bytes, &path, visit),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(SkippedBytes::default()),
+    match FileReader::open(disk, FILE_NAME) {
+        Ok(file) => format::read(file, &path, visit),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            let names = disk.list().map_err(OpenError::io(disk.path()))?;
+            let missing = names.iter().any(|name| name == reserve::FILE_NAME);
+            Ok(SkippedBytes { missing, ..SkippedBytes::default() })
+        }
         Err(error) => Err(OpenError::io(path)(error)),
     }
 }
 
 fn copy_damaged(disk: &dyn Disk) -> io::Result<()> {
-    let damaged = read_whole(disk, FILE_NAME)?;
-    write_whole(disk, DAMAGED_FILE_NAME, |file| file.write_at(&damaged, 0)).map(drop)
+    let damaged = FileReader::open(disk, FILE_NAME)?;
+    write_whole(disk, DAMAGED_FILE_NAME, |file| disk::copy(damaged, file)).map(drop)
 }

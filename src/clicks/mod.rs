@@ -3,8 +3,10 @@
 
 pub mod file;
 pub mod format;
+pub mod reserve;
 pub mod totals;
 
+use std::io;
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -14,6 +16,7 @@ use parking_lot::Mutex;
 use rtrb::{Consumer, Producer, RingBuffer};
 
 use self::file::ClicksFile;
+use self::reserve::Reserve;
 use self::totals::ClickTotals;
 use crate::link::{Link, LinkId};
 use crate::store::{OpenError, Store, Unavailable};
@@ -45,7 +48,7 @@ pub struct UnreadClicks {
 
 /// The collector and the flusher. Dropping the sender stops them.
 #[derive(Default)]
-struct ClickThreads(Option<Sender<()>>, Vec<JoinHandle<()>>);
+struct ClickThreads(Option<Sender<()>>, Vec<JoinHandle<io::Result<()>>>);
 
 struct ClickState {
     rings: Mutex<Vec<Consumer<LinkId>>>,
@@ -79,13 +82,23 @@ impl Clicks {
     /// Reads the store's clicks file, and starts the collector and the flusher.
     pub fn open(store: &Store) -> Result<Self, OpenError> {
         let links = store.snapshot();
-        let (file, totals) = ClicksFile::open(store.disk().clone(), |id| links.contains(id))?;
+        let (mut file, totals) = ClicksFile::open(store.disk().clone(), |id| links.contains(id))?;
+        let mut reserve = Reserve::new(store.disk().clone());
+        // A full disk must not stop the start. The flusher tries again.
+        if let Err(cause) =
+            file.create_if_absent().and_then(|()| reserve.cover(totals.clicked_links()))
+        {
+            tracing::warn!(%cause, "cannot set room aside for the clicks file");
+        }
         let state = Arc::new(ClickState { rings: Mutex::default(), totals: Mutex::new(totals) });
         let (stop, stopping) = bounded(0);
         let (collected, collector_stopping) = (state.clone(), stopping.clone());
-        let collect = move || every(COLLECT_EVERY, &collector_stopping, || collected.collect());
+        let collect = move || {
+            every(COLLECT_EVERY, &collector_stopping, || collected.collect());
+            Ok(())
+        };
         let flushed = state.clone();
-        let flush = move || run_flusher(file, &flushed, &stopping);
+        let flush = move || run_flusher(file, reserve, &flushed, &stopping);
         let named = |name: &str| std::thread::Builder::new().name(name.into());
         let threads = vec![
             named("collector").spawn(collect).map_err(OpenError::Thread)?,
@@ -161,11 +174,11 @@ impl Clicks {
         file::whole_file(&self.state.totals).collect::<Vec<_>>().concat()
     }
 
-    /// Flushes all that was counted, and ends the threads.
-    pub fn close(&self) {
+    /// Flushes all that was counted, and ends the threads. After an error, clicks are lost.
+    pub fn close(&self) -> io::Result<()> {
         let ClickThreads(stop, threads) = std::mem::take(&mut *self.threads.lock());
         drop(stop);
-        threads.into_iter().for_each(|thread| drop(thread.join()));
+        threads.into_iter().try_for_each(|thread| thread.join().expect("a panic ends the process"))
     }
 }
 
@@ -190,7 +203,13 @@ fn total_of(link: &Link, counted: u64) -> u64 {
     (link.spec.imported_clicks + counted).max(link.spec.limits.spent)
 }
 
-fn run_flusher(mut file: ClicksFile, state: &ClickState, stopping: &Receiver<()>) {
+/// Returns the result of the last flush.
+fn run_flusher(
+    mut file: ClicksFile,
+    mut reserve: Reserve,
+    state: &ClickState,
+    stopping: &Receiver<()>,
+) -> io::Result<()> {
     let failures =
         metrics::counter("click_flush_failures_total", "Failed writes of the clicks file.", &[]);
     let mut failing = false;
@@ -206,13 +225,20 @@ fn run_flusher(mut file: ClicksFile, state: &ClickState, stopping: &Receiver<()>
         }
         failing = flushed.is_err();
         failures.add(failing.into());
+        if !failing {
+            let clicked_links = state.totals.lock().clicked_links();
+            // Whether it mattered shows at the stop.
+            let _ = reserve.cover(clicked_links);
+        }
     });
+    let _ = reserve.release();
+    state.collect();
+    file.flush(&state.totals)
 }
 
-/// Calls `work` after each period, and once more on stopping.
+/// Calls `work` after each period, until `stopping` is closed.
 fn every(period: Duration, stopping: &Receiver<()>, mut work: impl FnMut()) {
     while stopping.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
         work();
     }
-    work();
 }

@@ -13,6 +13,7 @@ use std::time::UNIX_EPOCH;
 
 use crate::analytics::ROLLUPS_FILE;
 use crate::clicks::format::FILE_NAME as CLICKS_FILE;
+use crate::clicks::reserve::FILE_NAME as RESERVE_FILE;
 use crate::store::OpenError;
 use crate::sys::{atomic_file, random};
 
@@ -56,7 +57,11 @@ fn file_text(id: i64, slots: &Range<u16>, file: &fs::Metadata) -> String {
 
 fn set_counts_aside(data: &Path) -> io::Result<()> {
     let rollups = ["", "-wal", "-shm"].map(|suffix| format!("{ROLLUPS_FILE}{suffix}"));
-    let files = rollups.iter().map(String::as_str).chain([CLICKS_FILE]).map(|name| data.join(name));
+    let files = rollups
+        .iter()
+        .map(String::as_str)
+        .chain([RESERVE_FILE, CLICKS_FILE])
+        .map(|name| data.join(name));
     let files: Vec<_> = files.filter(|file| file.exists()).collect();
     let aside = data.join(OLD_COUNTS_FOLDER);
     if files.is_empty() {

@@ -34,6 +34,10 @@ pub trait Disk: Send + Sync {
 pub trait File: Send {
     fn write_at(&mut self, bytes: &[u8], offset: u64) -> io::Result<()>;
     fn truncate(&mut self, length: u64) -> io::Result<()>;
+    /// Makes the file at least this long, and takes that much of the disk's space.
+    fn allocate(&mut self, _length: u64) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
     fn sync(&mut self) -> io::Result<()>;
     /// Returns the underlying file, for reading and mapping only.
     fn contents(&self) -> &fs::File;
@@ -44,6 +48,35 @@ pub fn read_whole(disk: &dyn Disk, name: &str) -> io::Result<Vec<u8>> {
     let file = disk.open(name)?;
     let mut bytes = vec![0; file.contents().metadata()?.len() as usize];
     file.contents().read_exact_at(&mut bytes, 0).map(|()| bytes)
+}
+
+/// Reads a file from its start.
+pub struct FileReader {
+    file: Box<dyn File>,
+    offset: u64,
+}
+
+impl FileReader {
+    pub fn open(disk: &dyn Disk, name: &str) -> io::Result<Self> {
+        Ok(Self { file: disk.open(name)?, offset: 0 })
+    }
+}
+
+impl io::Read for FileReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.file.contents().read_at(buffer, self.offset);
+        read.inspect(|count| self.offset += *count as u64)
+    }
+}
+
+/// Writes all of `source` to the start of a file.
+pub fn copy(mut source: impl io::Read, file: &mut dyn File) -> io::Result<()> {
+    let (mut buffer, mut offset) = (vec![0; 1 << 20], 0);
+    while let count @ 1.. = source.read(&mut buffer)? {
+        file.write_at(&buffer[..count], offset)?;
+        offset += count as u64;
+    }
+    Ok(())
 }
 
 /// Writes a file under another name and then renames it, so that it appears whole or not at all.
@@ -173,6 +206,10 @@ impl File for fs::File {
 
     fn truncate(&mut self, length: u64) -> io::Result<()> {
         self.set_len(length)
+    }
+
+    fn allocate(&mut self, length: u64) -> io::Result<()> {
+        Ok(rustix::fs::fallocate(self, rustix::fs::FallocateFlags::empty(), 0, length)?)
     }
 
     fn sync(&mut self) -> io::Result<()> {

@@ -80,8 +80,9 @@ impl Store {
     }
 
     /// Commits what is waiting, seals the log and ends the writer. Reading goes on working.
-    pub fn close(&self) {
-        self.writer.stop();
+    /// An error means that there is no seal, but loses no change.
+    pub fn close(&self) -> Result<(), Unavailable> {
+        self.writer.stop()
     }
 
     pub fn disk(&self) -> &Arc<dyn Disk> {

@@ -38,7 +38,7 @@ struct Senders {
 pub struct Writer {
     /// Locked for writing only to stop.
     senders: RwLock<Option<Senders>>,
-    thread: Mutex<Option<JoinHandle<()>>>,
+    thread: Mutex<Option<JoinHandle<Result<(), Unavailable>>>>,
 }
 
 impl Writer {
@@ -82,15 +82,17 @@ impl Writer {
         result.recv().unwrap_or(Err(Unavailable::Stopping))
     }
 
-    pub fn stop(&self) {
+    /// Returns whether the log was sealed, to the first caller.
+    pub fn stop(&self) -> Result<(), Unavailable> {
         drop(self.senders.write().take());
         let mut thread = self.thread.lock();
         // A callback may drop the last handle on the writer thread, which cannot join itself.
         if let Some(thread) =
             thread.take().filter(|thread| thread.thread().id() != std::thread::current().id())
         {
-            let _ = thread.join();
+            return thread.join().unwrap_or(Err(Unavailable::Stopping));
         }
+        Ok(())
     }
 
     pub fn submit(&self, transaction: Transaction, done: Callback) {
@@ -110,7 +112,9 @@ impl Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        self.stop();
+        if let Err(cause) = self.stop() {
+            tracing::warn!(%cause, "the log was not sealed; no acknowledged change is lost");
+        }
     }
 }
 
@@ -132,7 +136,7 @@ struct WriterThread {
 }
 
 impl WriterThread {
-    fn run(mut self) {
+    fn run(mut self) -> Result<(), Unavailable> {
         let latency = metrics::histogram(
             "commit_seconds",
             "Time to decide, append, sync and publish a group of changes.",
@@ -166,9 +170,7 @@ impl WriterThread {
         for (_, done) in self.changes.try_iter().chain(self.spends.try_iter()) {
             done(Err(Unavailable::Stopping));
         }
-        if let Err(cause) = self.engine.seal() {
-            tracing::warn!(%cause, "the log was not sealed; no acknowledged change is lost");
-        }
+        self.engine.seal()
     }
 
     fn wait(&self) {

@@ -43,8 +43,8 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
         measure(bench, "One shared atomic counter", contended, &collect)?,
     ];
     let spread = spread_clicks(bench, &clicks, &collect)?;
-    clicks.close();
-    store.close();
+    clicks.close()?;
+    store.close()?;
     report.table(
         "Nanoseconds to count a click on one link",
         "Counter | One core | Each of two | Ratio",

@@ -88,7 +88,7 @@ fn link_ids(folder: &Path) -> Result<Vec<u64>> {
         ids.push(link.id());
         ControlFlow::Continue(())
     });
-    store.close();
+    store.close()?;
     ids.reverse();
     Ok(ids)
 }

@@ -47,8 +47,8 @@ fn events_of<Work: Future<Output = ()> + Send + 'static>(
     });
     finished.recv().expect("the work failed");
     shortener.pool.stop();
-    shortener.clicks.close();
-    shortener.store.close();
+    shortener.clicks.close().unwrap();
+    shortener.store.close().unwrap();
     std::mem::take(&mut seen.lock().unwrap())
 }
 

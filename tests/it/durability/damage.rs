@@ -150,6 +150,22 @@ fn a_damaged_clicks_file_costs_no_link() {
 }
 
 #[test]
+fn a_missing_clicks_file_is_reported() {
+    let mut server = stopped_with(&["link"]);
+    on_folder(&server, &["check"]).expect(0);
+    assert!(!server.logs().contains("clicks file"));
+    let remove = |server: &Server| std::fs::remove_file(server.data().join("clicks")).unwrap();
+    remove(&server);
+    assert!(on_folder(&server, &["check"]).expect(1).stdout.contains("clicks file is missing"));
+    server.launch();
+    server.wait_for_log("clicks file is missing");
+    server.stop();
+    remove(&server);
+    assert!(on_folder(&server, &["repair"]).expect(0).stdout.contains("clicks file was missing"));
+    on_folder(&server, &["check"]).expect(0);
+}
+
+#[test]
 fn folder_commands_leave_a_running_server_alone() {
     let server = Server::start();
     assert!(on_folder(&server, &["repair"]).expect(1).stderr.contains("in use"));

@@ -146,3 +146,29 @@ fn a_full_disk_refuses_changes_but_not_redirects_and_then_recovers() {
     assert_serves(&server, "after");
     server.get("/large").expect(404);
 }
+
+#[test]
+fn a_stop_on_a_full_disk_saves_the_clicks_in_room_kept_for_them_or_fails() {
+    let mut server = Server::builder().prepare();
+    let Some(disk) = SmallDisk::mount(&mut server) else {
+        return skip("cannot mount a tmpfs in a user namespace");
+    };
+    server.launch();
+    server.key = std::fs::read_to_string(disk.file(&server, "admin.key")).unwrap().trim().into();
+    add(&server, "link");
+    // The first flush after a start needs a new file.
+    server.restart();
+    let fill = |server: &Server, name| std::fs::write(disk.file(server, name), vec![0; 3 << 20]);
+    fill(&server, "filler").unwrap_err();
+    assert_serves(&server, "link");
+    server.stop();
+
+    // This time there is no room to keep.
+    fill(&server, "more").unwrap_err();
+    server.launch();
+    assert_eq!(show(&server, "link")["clicks"], 1);
+    assert_serves(&server, "link");
+    server.signal(Signal::TERM);
+    assert_eq!(server.wait().code(), Some(1));
+    assert!(server.logs().contains("the latest clicks are lost"), "{}", server.logs());
+}

@@ -169,7 +169,7 @@ fn click_totals_are_exact_even_when_rings_overflow() {
     let models = std::thread::scope(|scope| {
         [1, 2].map(|seed| scope.spawn(move || count(seed))).map(|thread| thread.join().unwrap())
     });
-    clicks.close();
+    clicks.close().unwrap();
     let reopened = Clicks::open(&store).unwrap();
     for id in 1..=1000 {
         assert_eq!(
