@@ -307,9 +307,9 @@ impl StoreEngine {
 
     fn write(&mut self, mut batch: Batch) -> Result<(), Unavailable> {
         let codes = self.shared.index().codes;
+        let garbage = self.shared.index().garbage_bytes();
         let appended = self.log.append(&mut batch, codes);
         let place = self.track_disk_state(appended)?;
-        let garbage = self.shared.index().garbage_bytes();
         self.shared.publish(self.log.segments(), place);
         // A step of compaction has taken `self.compaction` out, and so is not charged.
         if let Some(compaction) = &mut self.compaction {
