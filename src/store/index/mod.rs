@@ -330,11 +330,6 @@ pub fn record_at(segments: &Segments, position: Position) -> CodeRecord<'_> {
     segments.code_record(position)
 }
 
-/// Returns the link at a position, without the visits spent since that record.
-pub fn link_at(segments: &Segments, position: Position) -> Option<LinkRef<'_>> {
-    record_at(segments, position).link()
-}
-
 fn find_spent(table: &Table, segments: &Segments, seeds: Seeds, id: LinkId) -> Option<Position> {
     table.candidates(seeds.id(id)).find(|position| spent_at(segments, *position).id == id)
 }

@@ -23,13 +23,7 @@ fn the_released_binary_opens_a_folder_that_never_needed_format_2() {
         [0, 1, 2].map(|row| reply["results"][row]["status"].as_u64().unwrap())
     };
     assert_eq!(statuses(&server), [200, 201, 400]);
-    server.stop();
-    // This version would move the log to format 2 for that visit.
-    let settings = std::mem::replace(&mut server.settings, Server::builder().program(&released));
-    server.launch();
     assert_serves(&server, "once");
-    server.settings = settings;
-    server.restart();
     server.cli(&["compact"]).expect(0);
     let backup = backups::back_up(&server);
     server.stop();

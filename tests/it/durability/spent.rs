@@ -1,5 +1,8 @@
 //! Spent visits: each is a small record, and the count is exact wherever it is read.
 
+use shorthop::store::record::CodeRecord;
+use shorthop::store::{Store, StoreOptions};
+
 use super::backups::back_up;
 use super::*;
 
@@ -29,6 +32,18 @@ fn a_spent_visit_writes_a_few_bytes_however_large_the_link() {
     (0..20).for_each(|_| drop(server.get("/large").expect(302)));
     server.get("/large").expect(404);
     assert!(log_bytes(&server) - before <= 20 * 50);
+}
+
+#[test]
+fn the_last_visit_of_a_small_link_is_in_the_links_own_record() {
+    let mut server = Server::start();
+    server.create(limited("few", 3));
+    assert_has_left(&server, "few", 3);
+    server.stop();
+    let store = Store::open(&server.data(), StoreOptions::default()).unwrap();
+    let view = store.view();
+    let record = CodeRecord::parse(view.find_code(0, b"few").unwrap().bytes()).unwrap();
+    assert!(!record.link().unwrap().can_be_live());
 }
 
 #[test]
