@@ -29,6 +29,7 @@ pub struct Bench {
     pub cgroup: Option<PathBuf>,
     pub baseline: Option<PathBuf>,
     pub smoke: bool,
+    tls_peers: Option<PathBuf>,
     binaries: PathBuf,
     rounds: Option<u16>,
     server_core: usize,
@@ -58,6 +59,7 @@ impl Bench {
             cgroup,
             baseline,
             smoke,
+            tls_peers: args.tls_peers.as_ref().map(std::path::absolute).transpose()?,
             binaries,
             rounds,
             server_core,
@@ -84,6 +86,13 @@ impl Bench {
 
     pub fn binary(&self, name: &str) -> PathBuf {
         self.binaries.join(name)
+    }
+
+    /// Finds a server to compare HTTPS with: in `--tls-peers` if that is given, or else on the path.
+    pub fn tls_peer(&self, name: &str, package: &str) -> Result<PathBuf> {
+        let Some(folder) = &self.tls_peers else { return installed(name, package) };
+        ensure!(folder.join(name).is_file(), "{} has no {name}", folder.display());
+        Ok(folder.join(name))
     }
 
     /// Runs `program` on `cores` only, and ends it if the harness is killed.

@@ -1,5 +1,6 @@
 //! Runs the load tester on the client's core, and reads its report.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -26,6 +27,7 @@ pub struct Outcome {
     pub redirects: Successes,
     pub creates: Successes,
     pub handshakes: Handshakes,
+    pub key_exchanges: BTreeMap<String, u64>,
 }
 
 #[derive(Clone, Deserialize, Serialize)]

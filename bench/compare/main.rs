@@ -1,9 +1,10 @@
-//! Runs Shorthop beside nginx, HAProxy and a server that does nothing, and prints the figures of
+//! Runs Shorthop beside nginx, HAProxy, Caddy and a server that does nothing, and prints the figures of
 //! `docs/performance.md`: `cargo run --release --example compare [SCENARIO]...`
 
 mod bench;
 mod cgroup;
 mod chart;
+mod cryptography;
 mod data;
 mod fill;
 mod load;
@@ -55,6 +56,9 @@ struct Args {
     /// The `shorthop` binary that `baseline` compares with, such as an earlier commit's
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
+    /// A folder with a current `nginx` and `caddy`, for `tls` [default: those on the path]
+    #[arg(long, value_name = "DIR", env = "COMPARE_TLS_PEERS")]
+    tls_peers: Option<PathBuf>,
     /// The memory cgroup under which `cold` makes its own [default: this process's]
     #[arg(long, value_name = "DIR")]
     cgroup: Option<PathBuf>,

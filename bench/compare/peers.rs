@@ -1,7 +1,7 @@
 //! The servers that Shorthop is compared with, each set up as well as we know how.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256};
@@ -68,11 +68,14 @@ pub struct Nginx<'a> {
 
 impl Nginx<'_> {
     pub fn start(self, bench: &Bench, links: Links) -> Result<Server> {
-        let program = installed("nginx", "nginx-light")?;
+        let program = match self.certificate {
+            Some(_) => bench.tls_peer("nginx", "nginx-light")?,
+            None => installed("nginx", "nginx-light")?,
+        };
         let map = links.nginx_map(bench)?;
         let (scratch, address, tls_address) = (bench.scratch()?, free_address()?, free_address()?);
         let tls = self.certificate.map(|Certificate { chain, key, .. }| {
-            format!("listen {tls_address} ssl backlog=4096; ssl_certificate {chain:?}; ssl_certificate_key {key:?};")
+            format!("listen {tls_address} ssl deferred backlog=4096; ssl_certificate {chain:?}; ssl_certificate_key {key:?};")
         });
         let config = include_str!("nginx.conf")
             .replace("@map@", &format!("{map:?}"))
@@ -84,11 +87,37 @@ impl Nginx<'_> {
             .replace("@tls@", &tls.unwrap_or_default());
         fs::write(scratch.path().join("nginx.conf"), config)?;
         let mut command = bench.command(&program, Cores::Server);
-        command.arg("-p").arg(scratch.path()).args(["-c", "nginx.conf"]);
+        command.arg("-p").arg(scratch.path()).args(["-e", "stderr", "-c", "nginx.conf"]);
         let mut server = Server::start("nginx", command, address, &visit(), scratch)?;
         self.certificate.inspect(|certificate| certificate.aim(&mut server, tls_address));
         Ok(server)
     }
+}
+
+/// Caddy with one fixed redirect, because it would search a map of links from top to bottom.
+pub fn caddy(
+    bench: &Bench,
+    program: &Path,
+    links: Links,
+    certificate: &Certificate,
+) -> Result<Server> {
+    let (scratch, address, tls_address) = (bench.scratch()?, free_address()?, free_address()?);
+    let location = Targets::new(links.target_bytes).link(0).1.to_owned();
+    let config = include_str!("Caddyfile")
+        .replace("@port@", &address.port().to_string())
+        .replace("@tls_port@", &tls_address.port().to_string())
+        .replace("@certificate@", &format!("{:?} {:?}", certificate.chain, certificate.key))
+        .replace("@location@", &format!("{location:?}"));
+    fs::write(scratch.path().join("Caddyfile"), config)?;
+    let mut command = bench.command(program, Cores::Server);
+    command.current_dir(scratch.path()).arg("run");
+    command.env("XDG_DATA_HOME", scratch.path()).env("XDG_CONFIG_HOME", scratch.path());
+    // Spends memory so that it collects garbage less often.
+    command.env("GOGC", "800");
+    let mut server = Server::start("Caddy", command, address, &visit(), scratch)?;
+    certificate.aim(&mut server, tls_address);
+    server.load_args.push(format!("--expect-location={location}"));
+    Ok(server)
 }
 
 pub fn haproxy(bench: &Bench, links: Links) -> Result<Server> {

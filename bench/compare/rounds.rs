@@ -34,12 +34,24 @@ pub fn interleave<const N: usize>(
     rounds: usize,
     entrants: [(&Server, &Load); N],
 ) -> Result<[Series; N]> {
+    let mut all = interleave_with(bench, rounds, &entrants, || Ok(()))?.into_iter();
+    Ok(entrants.map(|_| all.next().expect("each entrant has a series")))
+}
+
+/// Like [`interleave`], and gives `also` a turn at the end of each round.
+pub fn interleave_with(
+    bench: &Bench,
+    rounds: usize,
+    entrants: &[(&Server, &Load)],
+    mut also: impl FnMut() -> Result<()>,
+) -> Result<Vec<Series>> {
     for (server, load) in entrants {
         load.run(bench, server)?;
     }
     settle(bench);
-    let mut all = entrants.map(|(server, _)| Series { server: server.name, rounds: Vec::new() });
-    let mut marks = [(); N].map(|()| Vec::new());
+    let series = |(server, _): &(&Server, _)| Series { server: server.name, rounds: Vec::new() };
+    let mut all: Vec<_> = entrants.iter().map(series).collect();
+    let mut marks = vec![Vec::new(); entrants.len()];
     for _ in 0..rounds {
         for (index, (server, load)) in entrants.iter().enumerate() {
             let before = server.cpu_seconds()?;
@@ -48,6 +60,7 @@ pub fn interleave<const N: usize>(
             marks[index].push(before);
             all[index].rounds.push(Round { outcome, cpu_seconds: 0.0, busy });
         }
+        also()?;
     }
     settle(bench);
     for (index, (server, _)) in entrants.iter().enumerate() {

@@ -41,7 +41,7 @@ pub enum Scenario {
     Cold,
     /// Two cores counting clicks on one link
     Sharing,
-    /// HTTPS beside nginx: kept alive, resumed and full handshakes
+    /// A first HTTPS visit, a resumed one and kept-alive ones, beside nginx, Caddy and the floor
     Tls,
     /// Importing 1 and 10 million rows
     Import,
