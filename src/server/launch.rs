@@ -1,5 +1,6 @@
 //! The start of a worker's thread: pin it, find a driver that the kernel allows, and serve.
 
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -10,6 +11,7 @@ use super::access_log::Recorder;
 use super::listeners::Listener;
 use super::ring::{self, RingQueue};
 use super::runtime::MonoioRuntime;
+use super::socket;
 use super::worker::{Worker, WorkerControl};
 use crate::http::h1::Engine;
 use crate::http::{Mailbox, Service};
@@ -88,6 +90,9 @@ pub(super) fn run<S: Service>(
         listener.socket.set_nonblocking(true)?;
         // Accepted sockets inherit this, which saves a system call on each.
         rustix::net::sockopt::set_tcp_nodelay(&listener.socket, true)?;
+        if listener.tls.is_some() {
+            socket::defer_accept(listener.socket.as_fd())?;
+        }
     }
     let waker = Arc::clone(&control);
     let mailbox = Mailbox::new(move || waker.wake());

@@ -22,8 +22,8 @@ const BIND_TIMEOUT: Duration = Duration::from_secs(2);
 const STORED_PREFIX: &str = "kept.";
 
 /// A listening socket, and how to treat its connections. The worker sets `O_NONBLOCK` and
-/// `TCP_NODELAY` on it. It closes its descriptor on draining and never shuts the socket down, so
-/// a duplicate held elsewhere goes on queueing connections.
+/// `TCP_NODELAY` on it, and for TLS `TCP_DEFER_ACCEPT`. It closes its descriptor on draining and never
+/// shuts the socket down, so a duplicate held elsewhere goes on queueing connections.
 pub struct Listener {
     pub socket: TcpListener,
     pub tls: Option<TlsConfig>,

@@ -1,4 +1,4 @@
-//! System calls on an accepted socket that the standard library and monoio do not offer.
+//! System calls on sockets that the standard library and monoio do not offer.
 
 #![allow(unsafe_code)]
 
@@ -60,6 +60,16 @@ fn so_peername(socket: BorrowedFd<'_>, bytes: usize) -> Option<SocketAddr> {
     unsafe { socket2::SockAddr::try_init(fill) }.ok()?.1.as_socket()
 }
 
+/// Makes the kernel keep a new connection to itself until its first bytes arrive, so that one wake-up
+/// serves both. A client that stays silent is accepted after a second, and then times out as usual.
+pub(super) fn defer_accept(listener: BorrowedFd<'_>) -> io::Result<()> {
+    let (level, option, secs) = (libc::IPPROTO_TCP, libc::TCP_DEFER_ACCEPT, 1 as libc::c_int);
+    let (value, length) = ((&raw const secs).cast(), size_of_val(&secs) as libc::socklen_t);
+    // SAFETY: the kernel only reads `length` bytes at `value`, which is a live integer of that size.
+    let failed = unsafe { libc::setsockopt(listener.as_raw_fd(), level, option, value, length) };
+    if failed == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
 /// Ignores errors: one means that the connection is dead already, which its next read reports.
 pub(super) fn shut_down(socket: impl AsFd, side: Shutdown) {
     let _ = net::shutdown(socket, side);
@@ -74,10 +84,22 @@ pub(super) fn reset(socket: impl AsFd) {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Read;
+    use std::io::{Read, Write};
     use std::net::{TcpListener, TcpStream};
 
     use super::*;
+
+    #[test]
+    fn a_deferred_connection_is_accepted_once_it_speaks_or_has_long_been_silent() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        defer_accept(listener.as_fd()).unwrap();
+        let connect = || TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let (silent, mut speaking) = (connect(), connect());
+        speaking.write_all(b"x").unwrap();
+        for client in [&speaking, &silent] {
+            assert_eq!(listener.accept().unwrap().1, client.local_addr().unwrap());
+        }
+    }
 
     #[test]
     fn a_peer_keeps_its_address_after_a_reset() {
