@@ -117,7 +117,8 @@ impl<'a> Components<'a> {
         gauges::register_store(&store);
         gauges::register_process(&data);
 
-        let acme = https::start_acme(&settings.tls, &data, certificates.as_ref(), &store)?;
+        let acme =
+            https::start(&settings.tls, &data, certificates.as_ref(), &store, cluster.as_ref())?;
         let proxies = Proxies {
             trusted: TrustedProxies::new(guards.trusted_proxy.clone()),
             proxy_protocol: guards.proxy_protocol,

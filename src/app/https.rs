@@ -8,9 +8,11 @@ use super::UsageError;
 use super::settings::TlsSettings;
 use crate::access::Allow;
 use crate::api::{ApiReply, Call, Route};
+use crate::cluster::{Cluster, SharedTables};
 use crate::http::Method;
 use crate::server::acme::{self, Acme};
 use crate::server::certificates::Certificates;
+use crate::server::tickets::KeyRotation;
 use crate::service::{Error, Lane};
 use crate::store::Store;
 
@@ -33,16 +35,19 @@ pub fn certificates(
     Err(UsageError(mistake.to_owned()).into())
 }
 
-/// Starts keeping a certificate for every host of every domain, if that was asked for.
-pub fn start_acme(
+/// Starts rotating ticket keys if there is a TLS listener, and keeping a certificate for every host
+/// of every domain if that was asked for.
+pub fn start(
     tls: &TlsSettings,
     data: &Path,
     certificates: Option<&Arc<Certificates>>,
     store: &Store,
+    cluster: Option<&Arc<Cluster>>,
 ) -> anyhow::Result<Option<Acme>> {
-    let (Some(email), Some(certificates)) = (&tls.acme_email, certificates) else {
-        return Ok(None);
-    };
+    let Some(certificates) = certificates else { return Ok(None) };
+    let shared = cluster.map(SharedTables::connect).transpose()?;
+    KeyRotation::open(certificates.ticketer.clone(), data, shared.clone()).start()?;
+    let Some(email) = &tls.acme_email else { return Ok(None) };
     let settings = acme::AcmeSettings {
         email: email.clone(),
         directory: tls.acme_directory.clone(),

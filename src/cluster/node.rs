@@ -28,6 +28,7 @@ pub struct Cluster {
     pub(super) scan_db: Arc<ScanClient>,
     pub(super) report_db: Arc<DbClient>,
     pub(super) hop_signer: Arc<HopSigner>,
+    pub(super) database: super::DatabaseUrl,
 }
 
 impl Cluster {

@@ -7,13 +7,14 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use rustls::ServerConfig;
-use rustls::crypto::aws_lc_rs::{self, kx_group};
+use rustls::crypto::aws_lc_rs::kx_group;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert, ServerSessionMemoryCache};
 use rustls::sign::CertifiedKey;
 use x509_parser::extensions::GeneralName;
 
+use super::tickets::Ticketer;
 use crate::http::h1::TlsConfig;
 use crate::sys::crypto::{provider, provider_with};
 use crate::sys::metrics;
@@ -124,11 +125,17 @@ pub struct Certificates {
     files: Vec<(PathBuf, PathBuf)>,
     sources: Mutex<Sources>,
     index: ArcSwap<NameIndex>,
+    pub ticketer: Arc<Ticketer>,
 }
 
 impl Certificates {
     pub fn open(files: Vec<(PathBuf, PathBuf)>) -> Result<Arc<Self>, Error> {
-        let certificates = Self { files, sources: Mutex::default(), index: ArcSwap::default() };
+        let certificates = Self {
+            files,
+            sources: Mutex::default(),
+            index: ArcSwap::default(),
+            ticketer: Arc::default(),
+        };
         certificates.reload()?;
         Ok(Arc::new(certificates))
     }
@@ -168,7 +175,6 @@ impl Certificates {
 
     /// One configuration for all workers, so that any of them can resume another's session.
     pub fn server_config(self: &Arc<Self>) -> Result<TlsConfig, rustls::Error> {
-        let ticketer = aws_lc_rs::Ticketer::new()?;
         let sessions = ServerSessionMemoryCache::new(SESSIONS_MAX);
         let with = |groups: &[_]| {
             let mut config = ServerConfig::builder_with_provider(provider_with(groups))
@@ -176,7 +182,7 @@ impl Certificates {
                 .with_no_client_auth()
                 .with_cert_resolver(self.clone());
             config.alpn_protocols = vec![b"http/1.1".to_vec(), b"http/1.0".to_vec()];
-            config.ticketer = ticketer.clone();
+            config.ticketer = self.ticketer.clone();
             config.session_storage = sessions.clone();
             // A visitor opens one connection at a time, and each handshake replaces the ticket it used.
             config.send_tls13_tickets = 1;

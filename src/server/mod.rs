@@ -10,6 +10,7 @@ mod runtime;
 pub mod signals;
 mod socket;
 pub mod systemd;
+pub mod tickets;
 mod worker;
 mod workers;
 

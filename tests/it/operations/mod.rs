@@ -7,6 +7,7 @@ mod logs;
 mod metrics;
 mod pki;
 mod proxy_protocol;
+mod resumption;
 mod settings;
 mod systemd;
 
