@@ -103,6 +103,12 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: A host cannot get its certificate. The log names it, and the cause.
+      - alert: ShorthopCertificatesUnsaved
+        expr: shorthop_acme_unsaved_files > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: ACME files cannot be written, and a restart would lose them. The log has the cause.
       - alert: ShorthopClusterNodeBehind
         expr: shorthop_cluster_lag_seconds > 60
         labels: { severity: critical }

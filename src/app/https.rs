@@ -54,13 +54,7 @@ pub fn start(
         roots: tls.acme_root.clone(),
         folder: data.join("acme"),
     };
-    let store = store.clone();
-    let hosts = move || {
-        let view = store.view();
-        let hosts = view.catalog().domains().flat_map(|domain| domain.hosts());
-        hosts.map(|host| host.as_str().to_owned()).collect()
-    };
-    Acme::start(settings, certificates.clone(), hosts).map(Some)
+    Acme::start(settings, certificates.clone(), store.clone(), shared).map(Some)
 }
 
 /// Returns the route for HTTP-01 challenges, by which the authority checks that a host leads here.

@@ -47,5 +47,5 @@ pub use self::node::Cluster;
 pub use self::peer_client::{FOLLOWING_HEADER, MAY_DECLINE_HEADER, MISDIRECTED};
 pub use self::peers::{ForwardResult, PeerUrl};
 pub use self::reporter::Reporter;
-pub use self::shared::SharedTables;
+pub use self::shared::{FileCursor, SharedTables};
 pub use self::slot::{Shard, slot_of_path};

@@ -1,8 +1,9 @@
 //! What the nodes share for HTTPS. It is kept beside the journal, in tables that the first node to
 //! need them creates. Older nodes ignore those, so the schema's version stays as it is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -18,16 +19,28 @@ const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
 /// tables hold secrets, so only the roles that may change the journal get access.
 const CREATE_TABLES: &str = "
     do $$ declare node_role regrole; begin
-        if to_regclass('shorthop.ticket_key') is not null then return; end if;
+        if to_regclass('shorthop.acme_file') is not null then return; end if;
         perform pg_advisory_xact_lock(8316019057410928496);
         create unlogged table if not exists shorthop.ticket_key (
             period bigint primary key, key bytea not null
+        );
+        create unlogged table if not exists shorthop.acme_challenge (
+            token text primary key, proof text not null, expires timestamptz not null
+        );
+        create table if not exists shorthop.acme_head (
+            authority text primary key, seq bigint not null default 0,
+            holder bigint, expires timestamptz not null default '-infinity'
+        );
+        create table if not exists shorthop.acme_file (
+            authority text, name text, seq bigint not null, digest bigint not null, body bytea not null,
+            primary key (authority, name), unique (authority, seq)
         );
         for node_role in
             select grantee from pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))
             where oid = 'shorthop.head'::regclass and privilege_type = 'UPDATE' and grantee <> 0
         loop
-            execute format('grant select, insert, update, delete on shorthop.ticket_key to %s', node_role);
+            execute format('grant select, insert, update, delete on shorthop.ticket_key,
+                shorthop.acme_challenge, shorthop.acme_head, shorthop.acme_file to %s', node_role);
         end loop;
     end $$";
 
@@ -39,12 +52,66 @@ const OFFER_KEYS: &str = "
 const READ_KEYS: &str =
     "select period, key from shorthop.ticket_key where period between $1 and $2";
 
+const OPEN_CHALLENGE: &str = "
+    insert into shorthop.acme_challenge values ($1, $2, now() + interval '10 minutes')
+    on conflict (token) do update set proof = excluded.proof, expires = excluded.expires";
+const CLOSE_CHALLENGE: &str =
+    "delete from shorthop.acme_challenge where token = $1 or expires < now()";
+const READ_CHALLENGES: &str = "
+    select token, proof from shorthop.acme_challenge where expires > now()
+    order by expires desc limit 256";
+
+const REQUEST_LEASE: &str = "
+    insert into shorthop.acme_head as h (authority, holder, expires)
+    values ($1, $2, now() + make_interval(secs => $3))
+    on conflict (authority) do update set holder = excluded.holder, expires = excluded.expires
+    where h.holder = excluded.holder or h.expires < now() returning true";
+
+/// The lock on the head's row makes the order of sequence numbers the order of commits.
+const WRITE_FILE: &str = "
+    with head as (
+        insert into shorthop.acme_head as h (authority, seq) values ($1, 1)
+        on conflict (authority) do update set seq = h.seq + 1 returning seq
+    )
+    insert into shorthop.acme_file select $1, $2::text, seq, $3::bigint, $4::bytea from head
+    on conflict (authority, name)
+    do update set seq = excluded.seq, digest = excluded.digest, body = excluded.body";
+const READ_FILE: &str = "select body from shorthop.acme_file where authority = $1 and name = $2";
+const LIST_FILES: &str = "
+    select origin, f.name, f.seq, f.digest from shorthop.origin() origin left join lateral (
+        select name, seq, digest from shorthop.acme_file
+        where authority = $1 and seq > case when origin = $2 then $3::bigint else 0 end
+        order by seq limit $4
+    ) f on true order by f.seq";
+const FILES_PER_PAGE: usize = 1000;
+
+/// A place in the changes to an authority's ACME files.
+#[derive(Default)]
+pub struct FileCursor {
+    /// Changes whenever the database may have gone back in time. The list then starts over.
+    pub origin: String,
+    pub sequence: i64,
+}
+
+pub struct FilePage {
+    pub origin: String,
+    pub files: Vec<ListedFile>,
+    pub is_last: bool,
+}
+
+pub struct ListedFile {
+    pub name: String,
+    pub sequence: i64,
+    pub digest: u64,
+}
+
 /// A connection to those tables. Every call blocks, for some seconds at worst.
 pub struct SharedTables {
     cluster: Arc<Cluster>,
     db: Arc<DbClient>,
     /// The connection that has seen the tables. A restore can remove them, which ends it.
     prepared: Mutex<Weak<DbConnection>>,
+    is_failing: AtomicBool,
 }
 
 impl SharedTables {
@@ -54,7 +121,8 @@ impl SharedTables {
         if cluster.is_following() {
             db.wait_for_first_attempt(QUERY_TIMEOUT);
         }
-        Ok(Arc::new(Self { cluster: cluster.clone(), db, prepared: Mutex::default() }))
+        let (prepared, is_failing) = Default::default();
+        Ok(Arc::new(Self { cluster: cluster.clone(), db, prepared, is_failing }))
     }
 
     /// Returns the cluster's ticket key for each `live` period, and deletes the others. The first
@@ -74,6 +142,54 @@ impl SharedTables {
         Ok(self.query(READ_KEYS, &[&first, &last])?.iter().filter_map(entry).collect())
     }
 
+    /// Publishes the answer to an ACME challenge, for ten minutes at most.
+    pub fn open_challenge(&self, token: &str, proof: &str) -> Result<()> {
+        self.query(OPEN_CHALLENGE, &[&token, &proof]).map(drop)
+    }
+
+    pub fn close_challenge(&self, token: &str) -> Result<()> {
+        self.query(CLOSE_CHALLENGE, &[&token]).map(drop)
+    }
+
+    /// Returns the proof for each open challenge's token.
+    pub fn read_challenges(&self) -> Result<HashMap<String, String>> {
+        Ok(self.query(READ_CHALLENGES, &[])?.iter().map(|row| (row.get(0), row.get(1))).collect())
+    }
+
+    /// Takes or extends the right to order from an authority. Returns false if another node has it.
+    pub fn request_lease(&self, authority: &str, length: Duration) -> Result<bool> {
+        let params: [Param; _] = [&authority, &self.cluster.node_id, &length.as_secs_f64()];
+        Ok(!self.query(REQUEST_LEASE, &params)?.is_empty())
+    }
+
+    pub fn write_file(&self, authority: &str, name: &str, digest: u64, body: &[u8]) -> Result<()> {
+        self.query(WRITE_FILE, &[&authority, &name, &digest.cast_signed(), &body]).map(drop)
+    }
+
+    pub fn read_file(&self, authority: &str, name: &str) -> Result<Option<Vec<u8>>> {
+        Ok(self.query(READ_FILE, &[&authority, &name])?.first().map(|row| row.get(0)))
+    }
+
+    /// Returns the next files that were written after `cursor`, oldest first.
+    pub fn list_files(&self, authority: &str, cursor: &FileCursor) -> Result<FilePage> {
+        let limit = FILES_PER_PAGE as i64;
+        let rows =
+            self.query(LIST_FILES, &[&authority, &cursor.origin, &cursor.sequence, &limit])?;
+        let file = |row: &Row| {
+            let name = row.get::<_, Option<_>>(1)?;
+            Some(ListedFile {
+                name,
+                sequence: row.get(2),
+                digest: row.get::<_, i64>(3).cast_unsigned(),
+            })
+        };
+        Ok(FilePage {
+            origin: rows.first().map(|row| row.get(0)).unwrap_or_default(),
+            files: rows.iter().filter_map(file).collect(),
+            is_last: rows.len() < FILES_PER_PAGE,
+        })
+    }
+
     fn query(&self, sql: &'static str, params: &[Param]) -> Result<Vec<Row>> {
         // Secrets must not go to a database that is empty or another cluster's.
         if !self.cluster.is_following() {
@@ -87,8 +203,11 @@ impl SharedTables {
             }
             connection.query(sql, params, QUERY_TIMEOUT)
         };
-        run().inspect_err(
-            |error| tracing::warn!(%error, "cannot share HTTPS state with other nodes"),
-        )
+        let rows = run();
+        let was_failing = self.is_failing.swap(rows.is_err(), Relaxed);
+        if let Some(error) = rows.as_ref().err().filter(|_| !was_failing) {
+            tracing::warn!(%error, "cannot share HTTPS state with other nodes");
+        }
+        rows
     }
 }

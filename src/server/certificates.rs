@@ -50,8 +50,15 @@ impl Certificate {
     /// Reads PEM files, which may be one and the same.
     pub fn read(chain_path: &Path, key_path: &Path) -> Result<Self, Error> {
         let read = |path| std::fs::read(path).map_err(|error| Error::at(path, error));
-        let chain =
-            CertificateDer::pem_slice_iter(&read(chain_path)?).collect::<Result<Vec<_>, _>>();
+        Self::parse((&read(chain_path)?, chain_path), (&read(key_path)?, key_path))
+    }
+
+    /// Parses the contents of PEM files. The paths are for error messages.
+    pub fn parse(
+        (chain, chain_path): (&[u8], &Path),
+        (key, key_path): (&[u8], &Path),
+    ) -> Result<Self, Error> {
+        let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<Vec<_>, _>>();
         let chain = chain.map_err(|error| Error::at(chain_path, error))?;
         let leaf =
             chain.first().ok_or_else(|| Error::at(chain_path, "it holds no PEM certificate"))?;
@@ -61,7 +68,7 @@ impl Certificate {
         let [not_before, not_after] = [leaf.validity().not_before, leaf.validity().not_after]
             .map(|time| time.timestamp().max(0) as u64);
 
-        let key = PrivateKeyDer::from_pem_slice(&read(key_path)?)
+        let key = PrivateKeyDer::from_pem_slice(key)
             .map_err(|_| Error::at(key_path, "it holds no unencrypted PEM private key"))?;
         match CertifiedKey::from_der(chain, key, &provider()) {
             Ok(key) => Ok(Self { key: Arc::new(key), names, not_before, not_after }),
@@ -156,21 +163,29 @@ impl Certificates {
         NameIndex::of(self.sources.lock().from_files.iter()).find(host).is_some()
     }
 
-    pub fn install(&self, host: &str, certificate: Certificate) {
-        report_expiry(host, &certificate);
-        self.change(|sources| drop(sources.issued.insert(host.to_owned(), certificate)));
-    }
-
-    pub fn uninstall(&self, host: &str) {
-        metrics::unregister(EXPIRY, &[("certificate", host)]);
-        self.change(|sources| drop(sources.issued.remove(host)));
+    /// Serves each host's issued certificate, or for `None` stops doing so.
+    pub fn install(&self, changes: Vec<(String, Option<Certificate>)>) {
+        self.change(|sources| {
+            for (host, certificate) in changes {
+                if let Some(certificate) = certificate {
+                    report_expiry(&host, &certificate);
+                    sources.issued.insert(host, certificate);
+                } else {
+                    metrics::unregister(EXPIRY, &[("certificate", &host)]);
+                    sources.issued.remove(&host);
+                }
+            }
+        });
     }
 
     fn change(&self, change: impl FnOnce(&mut Sources)) {
         let mut sources = self.sources.lock();
         change(&mut sources);
         let all = sources.from_files.iter().chain(sources.issued.values());
-        self.index.store(Arc::new(NameIndex::of(all)));
+        let mut index = NameIndex::of(all);
+        // Issued keys are all of one kind, and a handshake must not try them one by one.
+        index.fallback.truncate(sources.from_files.len() + 1);
+        self.index.store(Arc::new(index));
     }
 
     /// One configuration for all workers, so that any of them can resume another's session.

@@ -1,6 +1,7 @@
 //! Running the server: settings, starting and stopping, systemd, HTTPS, metrics and logs.
 
 mod acme;
+mod acme_relay;
 mod https;
 mod lifecycle;
 mod logs;
