@@ -1,4 +1,5 @@
-//! A worker allocates nothing for a redirect, from the socket to the click and its event.
+//! A worker allocates nothing for a redirect, from the socket to the click and its event. And
+//! adding a key or a domain allocates little, however many there are.
 //!
 //! This is a test binary of its own because it replaces the allocator.
 
@@ -8,6 +9,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -18,10 +20,11 @@ use shorthop::analytics::{Analytics, AnalyticsConfig, LinkLookup};
 use shorthop::api::{self, Router, RouterSettings};
 use shorthop::app::Front;
 use shorthop::clicks::Clicks;
-use shorthop::link::{Code, Host, RedirectStatus, Schemes, Spec, Target};
+use shorthop::link::{Code, Host, KeyId, RedirectStatus, Schemes, Spec, Target};
 use shorthop::server::{Io, Listener, WorkerPlan, Workers};
 use shorthop::service::{Shortener, ShortenerSettings};
-use shorthop::store::{Create, Store, StoreOptions};
+use shorthop::store::disk::Folder;
+use shorthop::store::{Change, Create, Key, Role, Store, StoreEngine, StoreOptions, Transaction};
 use shorthop::sys::clock::unix_now;
 use shorthop::visit::{VisitContext, VisitSettings};
 
@@ -37,6 +40,7 @@ const VISITS: [(&str, &str); 6] = [
 
 static WORKER_ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
 thread_local!(static IS_WORKER: Cell<bool> = const { Cell::new(false) });
+thread_local!(static THREAD_BYTES: Cell<usize> = const { Cell::new(0) });
 
 struct Counting;
 
@@ -48,6 +52,7 @@ static ALLOCATOR: Counting = Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         WORKER_ALLOCATIONS.fetch_add(IS_WORKER.get().into(), Ordering::SeqCst);
+        THREAD_BYTES.set(THREAD_BYTES.get() + layout.size());
         // SAFETY: the caller's promises are passed on.
         unsafe { System.alloc(layout) }
     }
@@ -166,4 +171,46 @@ fn a_redirect_allocates_nothing() {
     app.analytics.iter().for_each(Analytics::stop);
     app.clicks.close().unwrap();
     app.store.close().unwrap();
+}
+
+/// Returns the bytes that adding one key and one domain allocates, once there are `count` of each.
+fn bytes_to_add_to_catalog(count: u32) -> usize {
+    let data = tempfile::tempdir().unwrap();
+    let options = StoreOptions::new(Host::parse("localhost").unwrap());
+    let mut engine =
+        StoreEngine::open(Arc::new(Folder::lock(data.path()).unwrap()), options).unwrap();
+    let changes = |number: u32| {
+        let key = Key {
+            id: KeyId(number),
+            hash: [0; 32],
+            owner: "owner".into(),
+            role: Role::Writer,
+            rate: None,
+            domains: None,
+            created_at: 0,
+            revoked_at: None,
+            unknown_fields: Vec::new(),
+        };
+        let host = Host::parse(&format!("d{number}.example")).unwrap();
+        [
+            Change::AddKey(key),
+            Change::PutDomain { host, settings: Default::default(), version: None },
+        ]
+    };
+    let mut add = |numbers: Range<u32>| {
+        let transaction = Transaction::new(numbers.flat_map(changes).collect(), 0);
+        engine.commit(std::iter::once(transaction)).pop().unwrap().unwrap();
+    };
+    add(0..count);
+    let before = THREAD_BYTES.get();
+    add(count..count + 1);
+    let bytes = THREAD_BYTES.get() - before;
+    assert_eq!(engine.shared().view().catalog().domains().count(), count as usize + 2);
+    bytes
+}
+
+#[test]
+fn adding_a_key_or_a_domain_does_not_copy_the_others() {
+    // A copy of 20,000 takes megabytes. Only the path to the new entry in each tree may grow.
+    assert!(bytes_to_add_to_catalog(20_000) < bytes_to_add_to_catalog(10) + 64 * 1024);
 }

@@ -24,7 +24,7 @@ pub fn issue_key(
     grant: &Grant,
     now: UnixSecs,
 ) -> Result<(Key, String), Unavailable> {
-    let mut id = store.view().catalog().keys().map(|key| key.id.0).max().unwrap_or(0);
+    let mut id = store.view().catalog().keys().next_back().map_or(0, |last| last.id.0);
     loop {
         id += 1;
         let token = format!("{PREFIX}{id}_{}", hex::encode(crate::sys::random::bytes::<24>()));

@@ -105,7 +105,7 @@ impl Shortener {
 
     fn stored_domain(&self, name: &str) -> Result<Domain, Error> {
         let (view, host) = (self.store.view(), Host::parse(name).ok());
-        let domain = view.catalog().domains().find(|domain| Some(&domain.host) == host.as_ref());
+        let domain = host.and_then(|host| view.catalog().domain_named(&host));
         domain.cloned().ok_or_else(|| Error::not_found("there is no domain with this name"))
     }
 

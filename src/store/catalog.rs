@@ -1,7 +1,12 @@
-//! API keys and domains. They are few, so all are held in memory and copied on change.
+//! API keys and domains, all held in memory.
+//!
+//! Each change makes a new catalog for the next view. The maps are persistent, so the new one shares
+//! nearly all of the old one, and a change costs about the same at any size.
 
-use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
+use imbl::shared_ptr::DefaultSharedPtr;
+use imbl::{GenericHashMap, OrdMap};
 use rustc_hash::FxBuildHasher;
 
 use crate::link::{DomainId, Host, KeyId, Target};
@@ -71,26 +76,28 @@ impl Domain {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Catalog {
-    keys: BTreeMap<KeyId, Key>,
-    domains: BTreeMap<DomainId, Domain>,
+    keys: OrdMap<KeyId, Arc<Key>>,
+    domains: OrdMap<DomainId, Arc<Domain>>,
     /// Only admins add to it, so a fast, unkeyed hash is safe.
-    by_host: HashMap<Box<[u8]>, DomainId, FxBuildHasher>,
+    by_host: GenericHashMap<Arc<[u8]>, DomainId, FxBuildHasher, DefaultSharedPtr>,
+    /// The last names of the deleted domains.
+    deleted: OrdMap<Host, DomainId>,
     pub(super) default_domain: DomainId,
 }
 
 impl Catalog {
     /// Returns the key with this ID, even a revoked one: see [`Key::revoked_at`].
     pub fn key(&self, id: KeyId) -> Option<&Key> {
-        self.keys.get(&id)
+        self.keys.get(&id).map(Arc::as_ref)
     }
 
-    /// Returns all keys, including revoked ones.
-    pub fn keys(&self) -> impl Iterator<Item = &Key> {
-        self.keys.values()
+    /// Returns all keys by rising ID, including revoked ones.
+    pub fn keys(&self) -> impl DoubleEndedIterator<Item = &Key> {
+        self.keys.values().map(Arc::as_ref)
     }
 
     pub fn domain(&self, id: DomainId) -> Option<&Domain> {
-        self.domains.get(&id).filter(|domain| !domain.deleted)
+        self.domains.get(&id).map(Arc::as_ref).filter(|domain| !domain.deleted)
     }
 
     /// Returns a domain's name, or "" if it has been deleted.
@@ -99,7 +106,12 @@ impl Catalog {
     }
 
     pub fn domains(&self) -> impl Iterator<Item = &Domain> {
-        self.domains.values().filter(|domain| !domain.deleted)
+        self.domains_with_deleted().filter(|domain| !domain.deleted)
+    }
+
+    /// Returns the domain that has this name, and not merely this host among its others.
+    pub fn domain_named(&self, name: &Host) -> Option<&Domain> {
+        self.domain(self.domain_of(name.as_str().as_bytes())?).filter(|domain| domain.host == *name)
     }
 
     /// Returns the domain with this name or other host. `host` must be normalised, like a [`Host`].
@@ -120,22 +132,32 @@ impl Catalog {
     }
 
     pub(super) fn domains_with_deleted(&self) -> impl DoubleEndedIterator<Item = &Domain> {
-        self.domains.values()
+        self.domains.values().map(Arc::as_ref)
+    }
+
+    pub(super) fn deleted_domain(&self, name: &Host) -> Option<&Domain> {
+        self.domains.get(self.deleted.get(name)?).map(Arc::as_ref)
     }
 
     pub(super) fn put_key(&mut self, key: Key) {
-        self.keys.insert(key.id, key);
+        self.keys.insert(key.id, Arc::new(key));
     }
 
     pub(super) fn put_domain(&mut self, domain: Domain) {
-        for host in self.domains.get(&domain.id).into_iter().flat_map(Domain::hosts) {
+        for host in self.domains.get(&domain.id).into_iter().flat_map(|old| old.hosts()) {
             if self.by_host.get(host.as_str().as_bytes()) == Some(&domain.id) {
                 self.by_host.remove(host.as_str().as_bytes());
             }
         }
+        if let Some(old) = self.domains.get(&domain.id).filter(|old| old.deleted) {
+            self.deleted.remove(&old.host);
+        }
+        if domain.deleted {
+            self.deleted.insert(domain.host.clone(), domain.id);
+        }
         for host in domain.hosts().filter(|_| !domain.deleted) {
             self.by_host.insert(host.as_str().as_bytes().into(), domain.id);
         }
-        self.domains.insert(domain.id, domain);
+        self.domains.insert(domain.id, Arc::new(domain));
     }
 }

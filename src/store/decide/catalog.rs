@@ -28,7 +28,7 @@ pub fn put_domain(
     version: Option<u64>,
 ) -> ChangeResult {
     let catalog = overlay.catalog();
-    let old = catalog.domains().find(|domain| domain.host == host);
+    let old = catalog.domain_named(&host);
     if version.is_some_and(|version| old.is_none_or(|old| old.version != version)) {
         return Err(if old.is_some() { Refusal::Stale } else { Refusal::NotFound });
     }
@@ -84,7 +84,7 @@ fn next_version(domain: &Domain) -> Domain {
 }
 
 fn new_domain(catalog: &Catalog, host: Host) -> Domain {
-    if let Some(deleted) = catalog.domains_with_deleted().find(|domain| domain.host == host) {
+    if let Some(deleted) = catalog.deleted_domain(&host) {
         return next_version(deleted);
     }
     let id = catalog.domains_with_deleted().next_back().map_or(0, |last| last.id + 1);
