@@ -1,6 +1,6 @@
 //! Which links a list or an export holds.
 
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
 use regex::bytes::{Regex, RegexBuilder};
 use unicode_normalization::UnicodeNormalization;
 
@@ -71,7 +71,10 @@ fn searcher(text: &str) -> Result<Regex, Error> {
     if text.len() > SEARCH_MAX_BYTES {
         return Err(Error::field("q", format_args!("is longer than {SEARCH_MAX_BYTES} bytes")));
     }
-    let mut forms = vec![regex::escape(text), text.nfc().map(in_any_spelling).collect()];
+    // The text may itself be copied from a URL.
+    let decoded = percent_decode_str(text).decode_utf8().unwrap_or(text.into());
+    let mut forms = vec![regex::escape(text)];
+    forms.extend([text, &decoded].map(|text| text.nfc().map(in_any_spelling).collect::<String>()));
     let host = (!text.is_ascii()).then(|| idna::domain_to_ascii(text).ok()).flatten();
     forms.extend(host.filter(|host| !host.is_empty()).as_deref().map(regex::escape));
     forms.dedup();
@@ -79,13 +82,20 @@ fn searcher(text: &str) -> Result<Regex, Error> {
     built.map_err(|cause| Error::field("q", cause))
 }
 
-/// Returns a pattern for a character, or for the escapes of any of its cases.
+/// Returns a pattern for a character, or for the escapes of any of its cases. In a URL that is a
+/// parameter of another URL, the escapes are themselves escaped.
 fn in_any_spelling(character: char) -> String {
     let text = character.to_string();
-    if character.is_ascii_graphic() {
-        return regex::escape(&text);
+    // No encoder escapes these, and leaving them plain keeps a search fast.
+    if character.is_ascii_alphanumeric() {
+        return text;
     }
-    let cases = [text.to_lowercase(), text.to_uppercase()];
-    let [lower, upper] = cases.each_ref().map(|case| utf8_percent_encode(case, NON_ALPHANUMERIC));
-    format!("(?:{}|{lower}|{upper})", regex::escape(&text))
+    let escaped = |case: String| case.bytes().map(|byte| format!("%(?:25)*{byte:02x}")).collect();
+    let mut spellings =
+        vec![regex::escape(&text), escaped(text.to_lowercase()), escaped(text.to_uppercase())];
+    spellings.dedup();
+    if character == ' ' {
+        spellings.push(r"\+|%(?:25)*2b".into());
+    }
+    format!("(?:{})", spellings.join("|"))
 }

@@ -64,3 +64,19 @@ fn filters_combine_and_never_show_another_owners_links() {
         assert_eq!(page(&server, key, query).0.join(" "), codes, "{query}");
     }
 }
+
+#[test]
+fn a_search_finds_text_however_a_target_escapes_it() {
+    let server = Server::start();
+    let spellings =
+        ["ann@mail.example", "ann%40mail.example", "ANN%40mail%2Eexample", "ann%2540mail.example"];
+    for (index, address) in spellings.iter().chain(&["ann+lee", "bob%40mail.example"]).enumerate() {
+        link(&server, &format!("l{index}"), json!({"url": format!("{TARGET}?to={address}")}));
+    }
+    let found = |text: &str| {
+        let page = server.admin("GET", &format!("{LINKS}?q={text}")).send().expect(200).json();
+        page["links"].as_array().unwrap().len()
+    };
+    assert_eq!(["ann@mail.example", "ann%2540mail.example", "ann%20lee"].map(found), [4, 4, 1]);
+    assert_eq!(found(&"%40".repeat(2048)), 0);
+}
