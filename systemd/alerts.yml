@@ -91,6 +91,11 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: ClickHouse or Kafka has been away for so long that the spool is full.
+      - alert: ShorthopReloadFailed
+        expr: shorthop_reload_failed == 1
+        labels: { severity: warning }
+        annotations:
+          summary: A reload could not use the blocklist or a certificate. The log names the file.
       - alert: ShorthopCertificateExpiring
         expr: shorthop_certificate_expiry_timestamp_seconds - time() < 10 * 86400
         for: 1h

@@ -23,6 +23,7 @@ use crate::server::{Listener, WorkerPlan};
 use crate::service::{Shortener, ShortenerSettings, audit};
 use crate::store::disk::Folder;
 use crate::store::{self, Store};
+use crate::sys::metrics::{self, Gauge};
 use crate::visit::{Proxies, VisitContext, VisitSettings};
 
 /// The stop functions of the components that have started. Dropping it calls them, last first, so a
@@ -80,6 +81,7 @@ pub struct Components<'a> {
     certificates: Option<Arc<Certificates>>,
     acme: Option<Acme>,
     access_log: Option<AccessLog>,
+    reload_failed: Gauge,
     cleanup: Cleanup,
 }
 
@@ -162,6 +164,11 @@ impl<'a> Components<'a> {
             certificates,
             acme,
             access_log: None,
+            reload_failed: metrics::gauge(
+                "reload_failed",
+                "1 if the latest reload could not use a file.",
+                &[],
+            ),
             cleanup,
         })
     }
@@ -198,18 +205,25 @@ impl<'a> Components<'a> {
 
     /// Reads again the files that may change while the server runs. An invalid one changes nothing.
     pub fn reload(&self) {
+        let mut succeeded = true;
         if let Some(path) = &self.settings.guards.blocklist {
-            match Blocklist::read(path) {
-                Ok(blocklist) => self.shortener.blocklist.replace(blocklist),
-                Err(error) => tracing::error!(%error, "keeping the old blocklist"),
-            }
+            let read = Blocklist::read(path).map(|list| self.shortener.blocklist.replace(list));
+            succeeded &= read
+                .inspect_err(|error| tracing::error!(%error, "keeping the old blocklist"))
+                .is_ok();
         }
         if let Some(Err(error)) = self.certificates.as_deref().map(Certificates::reload) {
             tracing::error!(%error, "keeping the old certificates");
+            succeeded = false;
         }
         self.acme.iter().for_each(Acme::retry_now);
         self.access_log.iter().for_each(AccessLog::reopen);
-        tracing::info!("reloaded");
+        self.reload_failed.set((!succeeded).into());
+        if succeeded {
+            tracing::info!("reloaded");
+        } else {
+            tracing::error!("the reload failed: mend the file named above, and reload again");
+        }
     }
 }
 

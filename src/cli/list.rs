@@ -84,8 +84,7 @@ fn print_rows(links: &[Value], first: bool) -> io::Result<()> {
     let mut table = TextTable::new(if first { &headings } else { &[] }).numeric(1);
     for link in links {
         let link = LinkView::deserialize(link)?;
-        let (clicks, state) =
-            (link.clicks.to_string(), link.fields.state(link.clicks, unix_now()).into());
+        let (clicks, state) = (link.clicks.to_string(), link.state(unix_now()).into());
         let StoredFields { created_at, url, title, .. } = link.fields;
         let day = cell(&json!(created_at)).split('T').take(1).collect();
         table.row(vec![link.short_url, clicks, state, day, url, cell(&title.into())]);

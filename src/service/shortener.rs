@@ -99,6 +99,7 @@ impl Shortener {
             short_url: self.short_url(catalog, link.domain, &link.code),
             domain: catalog.host_name(link.domain).into(),
             has_password: link.spec.password_hash.is_some(),
+            on_blocklist: self.blocklist.load().blocks(link.spec.target.as_bytes()),
             clicks,
             code: link.code.to_string(),
             fields: link.spec.into(),

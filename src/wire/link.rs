@@ -6,6 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
 use crate::link::fields::{FIELDS, Field, LinkInput, Purpose, SetBy, StoredFields};
+use crate::sys::clock::UnixSecs;
 
 /// A link.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -17,8 +18,18 @@ pub struct LinkView {
     pub fields: StoredFields,
     pub domain: String,
     pub has_password: bool,
+    /// The target's host is on the server's blocklist, so the link does not redirect.
+    #[serde(default)]
+    pub on_blocklist: bool,
     /// Every counted visit, bots included.
     pub clicks: u64,
+}
+
+impl LinkView {
+    /// Returns why the link does not redirect, or `live`.
+    pub fn state(&self, now: UnixSecs) -> &'static str {
+        if self.on_blocklist { "blocklisted" } else { self.fields.state(self.clicks, now) }
+    }
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -15,6 +15,7 @@ export function pageOf({ code, domain }) {
 export function stateBadge(link) {
   const now = Date.now();
   if (link.blocked) return badge("Blocked", "bad");
+  if (link.on_blocklist) return badge("On the blocklist", "bad");
   if (!link.active) return badge("Inactive", "warn");
   if (link.expires_at && Date.parse(link.expires_at) <= now) return badge("Expired", "warn");
   if (link.max_clicks !== null && link.clicks >= link.max_clicks) return badge("Used up", "warn");

@@ -28,6 +28,7 @@ export interface Link {
   has_password: boolean;
   active: boolean;
   blocked: boolean;
+  on_blocklist: boolean;
   redirect_status: number;
   forward_query: boolean;
   forward_path: boolean;

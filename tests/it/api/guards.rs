@@ -134,3 +134,23 @@ fn the_admin_listener_takes_the_api_off_the_public_port() {
     assert_eq!([leads(&server, "/c"), leads(&server, "/urls/c")], [TARGET; 2]);
     assert!(!server.get("/").expect(200).text().contains("console"));
 }
+
+#[test]
+fn a_link_to_a_blocklisted_host_is_not_shown_as_live_and_a_failed_reload_says_so() {
+    let mut server = Server::builder().args(&["--blocklist", "hosts"]).prepare();
+    std::fs::write(server.path("hosts"), "").unwrap();
+    server.launch();
+    assert_eq!(link(&server, "a", json!({}))["on_blocklist"], false);
+    let reload = |hosts: &str, logged: &str| {
+        std::fs::write(server.path("hosts"), hosts).unwrap();
+        server.signal(rustix::process::Signal::HUP);
+        server.wait_for_log(logged);
+        let metrics = server.admin("GET", "/-/metrics").send().text();
+        metrics.contains("\nshorthop_reload_failed 1")
+    };
+    assert!(reload("https://example.com/", "the reload failed"));
+    assert!(!server.logs().contains("reloaded"));
+    assert!(!reload("example.com", "reloaded"));
+    assert_eq!(read(&server, "a")["on_blocklist"], true);
+    assert!(server.cli(&["list"]).stdout.contains("blocklisted"));
+}
