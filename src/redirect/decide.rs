@@ -5,7 +5,7 @@ use super::resolve::domain_of;
 use super::{LinkPath, Redirect, VisitOutcome};
 use crate::access::Blocklist;
 use crate::http::{Method, Request};
-use crate::limits::PERMANENT_CACHE_MAX_SECS;
+use crate::limits::{PASSWORD_FORM_MAX_BYTES, PERMANENT_CACHE_MAX_SECS};
 use crate::link::{DomainId, host_of};
 use crate::link::{Match, Resolver};
 use crate::store::{Catalog, LinkRef, View};
@@ -72,13 +72,17 @@ fn apply_settings<'a>(
             _ => Decision::Final(VisitOutcome::WrongMethod { allow: "GET, HEAD, POST" }),
         };
     }
+    // The link may have lost its password since the form was shown. Its post is a visit, and must
+    // not be passed on with the password in it.
+    let posts_password = request.method == Method::Post && is_password_form(request.body);
     let may_pass_on =
         status.keeps_method() && !matches!(request.method, Method::Options | Method::Other);
-    if !is_read && !may_pass_on {
+    if !is_read && !may_pass_on && !posts_password {
         return Decision::Final(VisitOutcome::WrongMethod { allow: "GET, HEAD" });
     }
     let counts_visits = link.limits().counts_visits();
     let redirect = match path.is_under_urls {
+        _ if posts_password => Redirect { status: 303, ..redirect },
         true => Redirect { status: 301, names_short_url: true, ..redirect },
         false => Redirect {
             status: status.number(),
@@ -92,6 +96,11 @@ fn apply_settings<'a>(
         true if preview::is_look_ahead(request) => Decision::Final(VisitOutcome::Withheld),
         true => Decision::Guarded(redirect),
     }
+}
+
+/// Whether a body is what the password page sends: a form with that one field.
+fn is_password_form(body: &[u8]) -> bool {
+    body.len() <= PASSWORD_FORM_MAX_BYTES && body.starts_with(b"password=") && !body.contains(&b'&')
 }
 
 /// Returns for how long a browser may keep a permanent redirect.

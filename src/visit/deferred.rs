@@ -11,6 +11,7 @@ use super::password::check_password;
 use super::respond::respond;
 use crate::cluster::{Cluster, ForwardResult, ForwardedFor, slot_of_path};
 use crate::http::{Handled, Reply, Request, Responder};
+use crate::limits::PASSWORD_FORM_MAX_BYTES;
 use crate::link::{Code, DomainId};
 use crate::redirect::{
     Decision, LinkPath, Redirect, Resolver, VisitOutcome, decide, not_found_url,
@@ -44,7 +45,9 @@ pub(super) fn start(
     task::spawn(async move {
         let held_bytes = owned.held_bytes();
         // Apart from the request, so that it is not held through the waits that have no use for it.
-        let body = mem::take(&mut owned.body);
+        // Only what may be a password form stays there too, as the decision looks at it.
+        let is_small = owned.body.len() <= PASSWORD_FORM_MAX_BYTES;
+        let body = if is_small { owned.body.clone() } else { mem::take(&mut owned.body) };
         let request = &owned.as_request();
         let path = LinkPath { path: &request.path[path_start..], is_under_urls };
         run(

@@ -1,8 +1,9 @@
 //! The few pages that a visitor may see. They are constants: none holds any user's text.
 
-/// The Content-Security-Policy. It has no `form-action`, as browsers would apply it to the redirect after a password.
-pub(super) const POLICY: &str =
-    "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'";
+/// The Content-Security-Policy. The hash is that of the password form's script. There is no
+/// `form-action`, as browsers would apply it to the redirect after a password.
+pub(super) const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; \
+    script-src 'sha256-G0Vw01kz7CAndCPy+XxQhIOaJnLg9PbO28gkHZ8GYwY='; frame-ancestors 'none'";
 
 pub const ROBOTS: &str = "User-agent: *\nDisallow: /-/\nDisallow: /api/v1/\n";
 
@@ -27,10 +28,14 @@ macro_rules! page {
 }
 
 /// Without an `action`, it posts to the same URL, forwarded path and query included.
+///
+/// The script ignores a second submit within 15 seconds. A browser would drop the first reply for it,
+/// and a link with one visit left would be spent and show a 404.
 macro_rules! form {
     () => {
         "<form method=post><label>Password <input type=password name=\"password\" required autofocus>\
-         </label> <button>Continue</button></form>"
+         </label> <button>Continue</button></form>\
+         <script>let t=-1e9;onpageshow=()=>t=-1e9;onsubmit=e=>{e.timeStamp-t<15e3?e.preventDefault():t=e.timeStamp}</script>"
     };
 }
 

@@ -78,3 +78,20 @@ fn wrong_guesses_are_limited_and_right_ones_are_not() {
     guess(&server, "/c", "192.0.2.2", "password=right").expect(303);
     assert!((80..250).contains(&wrong_until_limited(&|n| format!("198.51.100.{n}"))));
 }
+
+#[test]
+fn a_form_posted_after_the_password_was_removed_is_a_visit_that_passes_nothing_on() {
+    let server = Server::start();
+    let post = |code: &str, body| server.request("POST", &format!("/{code}")).body(body).send();
+    for (code, fields) in [
+        ("plain", json!({})),
+        ("passing", json!({"redirect_status": 307})),
+        ("limited", json!({"redirect_status": 308, "max_clicks": 1})),
+    ] {
+        link(&server, code, fields);
+        assert_eq!(post(code, "password=secret").expect(303).location(), Some(TARGET));
+    }
+    post("limited", "password=secret").expect(404);
+    post("passing", "password=secret&user=ann").expect(307);
+    post("plain", "user=ann").expect(405);
+}
