@@ -3,18 +3,23 @@
 //!
 //! Every link counts as live here, since time alone can make it so.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
 use url::Url;
 
 use super::location::{Forward, write_location};
 use super::path::PathKind;
+use crate::limits::CODE_MAX_BYTES;
 use crate::link::{Code, DomainId, Flags, Host, Link, LinkSource, Resolver, Spec, fold, host_of};
 use crate::store::{DomainSettings, LinkRef, View};
 
 /// Browsers give up here, so a longer chain is as bad as a loop.
 const HOPS_MAX: usize = 20;
+/// Work is counted in steps of about one look-up in memory. A hop costs these, and more for a long URL.
+const HOP_STEPS: usize = 10;
+const URL_BYTES_PER_STEP: usize = 16;
+const REMOTE_HOP_STEPS: usize = 60;
 /// Stands for a domain that has no number yet, and so no links.
 const NEW_DOMAIN: DomainId = DomainId::MAX;
 
@@ -54,12 +59,13 @@ pub struct LoopCheck<'a> {
     /// The codes of the pending links that ignore case.
     folded: ByCode<Vec<u8>>,
     domain: Option<(DomainId, &'a Host, &'a DomainSettings)>,
+    steps: Cell<usize>,
 }
 
 impl<'a> LoopCheck<'a> {
     pub fn new(view: &'a View, ports: &'a [u16], remote: Option<&'a dyn RemoteLinks>) -> Self {
         let (links, folded) = (HashMap::new(), HashMap::new());
-        Self { view, remote, ports, links, folded, domain: None }
+        Self { view, remote, ports, links, folded, domain: None, steps: Cell::new(0) }
     }
 
     /// Whether a target has one of this server's hosts. No other can be part of a loop.
@@ -101,13 +107,9 @@ impl<'a> LoopCheck<'a> {
         self.domain = Some((id.unwrap_or(NEW_DOMAIN), host, settings));
     }
 
-    pub fn pending_links(&self) -> usize {
-        self.links.len()
-    }
-
-    /// Follows the target of each pending link.
-    pub fn follow_pending(&self) -> Result<(), LoopError> {
-        self.links.values().try_for_each(|(target, _)| self.follow(target))
+    /// Returns the work done so far, in steps of about one look-up in memory.
+    pub fn steps(&self) -> usize {
+        self.steps.get()
     }
 
     /// Follows redirects from `start` until they leave this server or end.
@@ -123,6 +125,7 @@ impl<'a> LoopCheck<'a> {
     }
 
     fn next(&self, resolver: &mut Resolver, location: &[u8]) -> Option<Result<Vec<u8>, LoopError>> {
+        self.steps.update(|steps| steps + HOP_STEPS + location.len() / URL_BYTES_PER_STEP);
         let (domain, url) = self.own_url(location)?;
         let settings = match self.domain {
             Some((id, _, settings)) if id == domain => settings,
@@ -134,6 +137,7 @@ impl<'a> LoopCheck<'a> {
             _ => return None,
         };
         let fetched = self.remote.map_or(Some(Vec::new()), |remote| {
+            self.steps.update(|steps| steps + REMOTE_HOP_STEPS);
             let wanted = CodeCollector::default();
             resolver.search(&wanted, path);
             remote.links(domain, &wanted.codes.take(), &wanted.folded.take())
@@ -181,7 +185,7 @@ impl LinkSource for CodeCollector {
     type Link = ();
 
     fn exact(&self, code: &[u8]) -> Option<()> {
-        self.codes.borrow_mut().push(code.into());
+        self.codes.borrow_mut().extend((code.len() <= CODE_MAX_BYTES).then(|| code.into()));
         None
     }
 
@@ -210,6 +214,10 @@ impl<'c> LinkSource for AssumedLinks<'c> {
     type Link = Hop<'c>;
 
     fn exact(&self, code: &[u8]) -> Option<Hop<'c>> {
+        self.check.steps.update(|steps| steps + 1);
+        if code.len() > CODE_MAX_BYTES {
+            return None;
+        }
         match self.check.links.get(&(self.domain, code.into())) {
             Some((target, flags)) => Some(Hop { target, flags: *flags }),
             None => self.check.view.find(self.domain, code).map(Hop::from).or_else(|| {
@@ -221,6 +229,7 @@ impl<'c> LinkSource for AssumedLinks<'c> {
     }
 
     fn folded(&self, folded: &[u8]) -> Option<Hop<'c>> {
+        self.check.steps.update(|steps| steps + 1 + folded.len() / URL_BYTES_PER_STEP);
         let stored = self.check.view.find_folded(self.domain, folded).map(LinkRef::code);
         let pending = self.check.folded.get(&(self.domain, folded.into())).map(Vec::as_slice);
         let fetched = self.fetched.iter().map(|link| link.code.as_bytes());

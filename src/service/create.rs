@@ -85,8 +85,9 @@ impl Shortener {
         if !self.points_here(&create.spec.target) {
             return self.commit(transaction(create)).await;
         }
-        self.enter(Lane::Loop, caller).await?;
-        let _loop_lock = self.refuse_link_loop(domain, create.alias.as_ref(), &create.spec)?;
+        let inward = self.enter_loop_lane(caller, &create.spec).await?;
+        let _loop_lock =
+            self.refuse_link_loop(&inward, (domain, create.alias.as_ref()), &create.spec)?;
         Ok(self.store.commit(transaction(create))?)
     }
 

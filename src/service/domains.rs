@@ -89,7 +89,7 @@ impl Shortener {
         if holder.is_some_and(|id| view.catalog().host_name(id) != host.as_str()) {
             return Err(Refusal::HostTaken(host).into());
         }
-        let loop_lock = self.refuse_domain_loop(&host, &settings)?;
+        let loop_lock = self.refuse_domain_loop(caller, &host, &settings)?;
         let outcome = self.commit_one(caller, Change::PutDomain { host, settings, version })?;
         drop(loop_lock);
         match outcome {

@@ -2,6 +2,7 @@
 
 use super::draft::{check_rights, hash, take_password};
 use super::lookup::{LinkName, no_link};
+use super::loops::InwardTargets;
 use super::{Action, Caller, Error, Lane, Shortener, Subject};
 use crate::access::Allow;
 use crate::link::Link;
@@ -34,14 +35,16 @@ impl Shortener {
         }
         // Other edits are not checked for loops: a link that is part of one must stay open to blocking.
         let reroutes = input.given().any(|(field, _)| field.reroutes);
+        let mut inward = InwardTargets::default();
         for _ in 0..ATTEMPTS_MAX {
             let link = self.edited(caller, current, input.clone())?;
             let may_loop = reroutes && self.points_here(&link.spec.target);
             if may_loop && !Lane::Loop.is_current() {
                 // The link may change, or be clicked, during this wait, so it is read again after.
-                self.enter(Lane::Loop, caller).await?;
+                inward = self.enter_loop_lane(caller, &link.spec).await?;
             } else {
-                let check = || self.refuse_link_loop(link.domain, Some(&link.code), &link.spec);
+                let check =
+                    || self.refuse_link_loop(&inward, (link.domain, Some(&link.code)), &link.spec);
                 let loop_lock = may_loop.then(check).transpose()?;
                 let replace =
                     if caller.principal.is_admin() { Change::Replace } else { Change::ReplaceOwn };

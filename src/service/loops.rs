@@ -1,23 +1,44 @@
 //! Refuses changes that would make a redirect loop.
 //!
-//! Only a target with one of this server's hosts can close a loop. Such changes are rare, so they
-//! hold one lock from the check to the commit. All others take no lock.
+//! Only a target with one of this server's hosts, an *inward* target, can close a loop. Such changes
+//! are rare, so they hold one lock from the check to the commit. All others take no lock.
+//!
+//! A change's own chain of redirects is always followed. A link that forwards paths, or a new host,
+//! can also close a loop that only another link leads into, so the stored inward targets are followed
+//! too. They are found before the lock is taken, and followed within a budget of work. The caller's own
+//! links have a budget to themselves, which no other owner can use up.
 
+use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
 use parking_lot::MutexGuard;
 
-use super::{Error, Shortener};
+use super::{Caller, Error, Lane, Shortener};
 use crate::cluster::Cluster;
 use crate::link::{Code, DomainId, Host, Link, Spec, Target};
 use crate::redirect::{LoopCheck, LoopError, RemoteLinks};
 use crate::store::{DomainSettings, View};
 
-/// How many stored links one batch may follow, over all of its rows.
-const FOLLOWS_MAX: usize = 200_000;
+/// One request's budgets, in the steps of [`LoopCheck::steps`]. 100,000 take about 20 ms.
+const OWN_STEPS_MAX: usize = 500_000;
+const OTHERS_STEPS_MAX: usize = 100_000;
+/// Each link of a request adds this to the first, so that a full batch of ordinary links fits.
+const STEPS_PER_LINK: usize = 200;
+/// How many bytes of inward targets are kept, of the caller's and of all others'.
+const INWARD_MAX_BYTES: usize = 2 << 20;
+/// How many of the targets that were checked last the lock remembers.
+const RECENT_TARGETS: usize = 64;
 
-/// Hold it until the change is committed, so that no other change can close a loop meanwhile.
-pub(super) type LoopLock<'a> = MutexGuard<'a, ()>;
+/// Hold it until the change is committed, so that no other change can close a loop meanwhile. It
+/// guards the latest inward targets, newest first, which a scan from before the lock may have missed.
+pub(super) type LoopLock<'a> = MutexGuard<'a, VecDeque<Target>>;
+
+/// Stored targets that point here, newest first.
+#[derive(Default)]
+pub(super) struct InwardTargets {
+    own: Vec<Target>,
+    others: Vec<Target>,
+}
 
 impl Shortener {
     pub(super) fn loop_check<'a>(&'a self, view: &'a View) -> LoopCheck<'a> {
@@ -29,37 +50,82 @@ impl Shortener {
         self.loop_check(&self.store.view()).points_here(target.as_bytes())
     }
 
+    /// Scans all links, as a search does, for the targets that point here according to `check`.
+    pub(super) fn inward_targets(
+        &self,
+        caller: &Caller,
+        check: &LoopCheck<'_>,
+    ) -> Result<InwardTargets, Error> {
+        let (mut inward, mut bytes) = (InwardTargets::default(), [0; 2]);
+        self.scan(None, None, |link| {
+            if check.points_here(link.target()) {
+                let is_own = link.owner() == caller.principal.owner();
+                let bytes = &mut bytes[usize::from(is_own)];
+                *bytes += link.target().len();
+                if *bytes <= INWARD_MAX_BYTES {
+                    let targets = if is_own { &mut inward.own } else { &mut inward.others };
+                    targets.push(Target::from_stored(link.target()));
+                }
+            }
+            ControlFlow::Continue(())
+        })?;
+        Ok(inward)
+    }
+
+    /// Moves the task to the lane of loop checks, and returns what the check of this link needs.
+    pub(super) async fn enter_loop_lane(
+        &self,
+        caller: &Caller,
+        spec: &Spec,
+    ) -> Result<InwardTargets, Error> {
+        let mut inward = InwardTargets::default();
+        if spec.flags.forward_path {
+            self.enter(Lane::Slow, caller).await?;
+            inward = self.inward_targets(caller, &self.loop_check(&self.store.view()))?;
+        }
+        self.enter(Lane::Loop, caller).await.map(|()| inward)
+    }
+
     /// Fails if storing the link would make a loop. `code` is `None` if it is yet to be generated.
     pub(super) fn refuse_link_loop(
         &self,
-        domain: DomainId,
-        code: Option<&Code>,
+        inward: &InwardTargets,
+        (domain, code): (DomainId, Option<&Code>),
         spec: &Spec,
     ) -> Result<LoopLock<'_>, Error> {
-        let loop_lock = self.loop_lock.lock();
-        PendingLinks::new(self, &self.store.view()).add(domain, code, spec)?;
+        let mut loop_lock = self.loop_lock.lock();
+        PendingLinks::new(self, &self.store.view(), inward, &mut loop_lock)
+            .add(domain, code, spec)?;
         Ok(loop_lock)
     }
 
     /// Fails if storing the domain would make a loop.
     pub(super) fn refuse_domain_loop(
         &self,
+        caller: &Caller,
         host: &Host,
         settings: &DomainSettings,
     ) -> Result<LoopLock<'_>, Error> {
-        let loop_lock = self.loop_lock.lock();
-        let view = self.store.view();
-        let mut pending = PendingLinks::new(self, &view);
-        pending.check.assume_domain(host, settings);
         let DomainSettings { root_url, not_found_url, other_hosts } = settings;
+        let (view, mut inward) = (self.store.view(), InwardTargets::default());
+        // A new name turns links that led away into links that lead here.
+        let is_new = |host: &Host| view.catalog().domain_of(host.as_str().as_bytes()).is_none();
+        let has_new_name = other_hosts.iter().chain([host]).any(is_new);
+        if has_new_name {
+            let mut check = self.loop_check(&view);
+            check.assume_domain(host, settings);
+            inward = self.inward_targets(caller, &check)?;
+        }
+        let mut loop_lock = self.loop_lock.lock();
+        let view = self.store.view();
+        let mut pending = PendingLinks::new(self, &view, &inward, &mut loop_lock);
+        pending.check.assume_domain(host, settings);
         for (field, url) in [("root_url", root_url), ("not_found_url", not_found_url)] {
             let follow = |url: &Target| pending.check.follow(url.as_bytes());
             url.iter().try_for_each(follow).map_err(blame(field))?;
         }
-        // A new name turns links that led away into links that lead here.
-        let is_new = |host: &Host| view.catalog().domain_of(host.as_str().as_bytes()).is_none();
-        if other_hosts.iter().chain([host]).any(is_new) {
-            pending.follow_stored().map_err(blame("other_hosts"))?;
+        if has_new_name {
+            pending.follow_other_links().map_err(blame("other_hosts"))?;
         }
         Ok(loop_lock)
     }
@@ -67,17 +133,26 @@ impl Shortener {
 
 /// The links of one request that point here. Each is checked together with those before it.
 pub(super) struct PendingLinks<'a> {
-    shortener: &'a Shortener,
-    view: &'a View,
     check: LoopCheck<'a>,
-    /// The stored targets that point here, once they have been needed.
-    inward: Option<Vec<Vec<u8>>>,
-    followed: usize,
+    /// The same links without the pending ones.
+    before: LoopCheck<'a>,
+    inward: &'a InwardTargets,
+    recent: &'a mut VecDeque<Target>,
+    /// The targets of the links that have been added.
+    added: Vec<Target>,
+    /// The part of the work that went into other owners' links.
+    others_steps: usize,
 }
 
 impl<'a> PendingLinks<'a> {
-    pub fn new(shortener: &'a Shortener, view: &'a View) -> Self {
-        Self { shortener, view, check: shortener.loop_check(view), inward: None, followed: 0 }
+    pub fn new(
+        shortener: &'a Shortener,
+        view: &'a View,
+        inward: &'a InwardTargets,
+        recent: &'a mut VecDeque<Target>,
+    ) -> Self {
+        let (check, before) = (shortener.loop_check(view), shortener.loop_check(view));
+        Self { check, before, inward, recent, added: Vec::new(), others_steps: 0 }
     }
 
     pub fn has(&self, domain: DomainId, code: &Code) -> bool {
@@ -85,48 +160,58 @@ impl<'a> PendingLinks<'a> {
     }
 
     pub fn add(&mut self, domain: DomainId, code: Option<&Code>, spec: &Spec) -> Result<(), Error> {
-        // Nothing can point at a code that is yet to be generated.
-        let Some(code) = code else {
-            return self.check.follow(spec.target.as_bytes()).map_err(blame("url"));
-        };
-        if spec.flags.forward_path && self.followed > FOLLOWS_MAX {
+        if !self.has_own_steps_left() {
             let cause = "is one too many to check for loops: send this link in another batch";
             return Err(Error::field("url", cause));
         }
-        self.check.assume_link(domain, code, spec);
+        // Nothing can point at a code that is yet to be generated.
+        code.inspect(|code| self.check.assume_link(domain, code, spec));
         let mut checked = self.check.follow(spec.target.as_bytes());
         // A loop may also come through this link with a path that another link supplies.
-        if spec.flags.forward_path {
-            checked = checked.and_then(|()| self.follow_stored());
+        if code.is_some() && spec.flags.forward_path {
+            checked = checked.and_then(|()| self.follow_other_links());
         }
-        checked.inspect_err(|_| self.check.forget_link(domain, code)).map_err(blame("url"))
+        if let Err(error) = checked {
+            code.inspect(|code| self.check.forget_link(domain, code));
+            return Err(blame("url")(error));
+        }
+        self.added.push(spec.target.clone());
+        self.recent.truncate(RECENT_TARGETS - 1);
+        self.recent.push_front(spec.target.clone());
+        Ok(())
     }
 
-    /// Follows every link that points here. A loop that was there before is not this change's fault.
-    fn follow_stored(&mut self) -> Result<(), LoopError> {
-        let inward = match &mut self.inward {
-            Some(inward) => inward,
-            unread => unread.insert(inward_targets(self.shortener, &self.check)?),
-        };
-        self.followed += inward.len() + self.check.pending_links();
-        let before = self.shortener.loop_check(self.view);
-        inward
-            .iter()
-            .filter(|target| before.follow(target) != Err(LoopError::Found))
-            .try_for_each(|target| self.check.follow(target))?;
-        self.check.follow_pending()
+    /// Follows the other links that point here, as far as the budgets go.
+    fn follow_other_links(&mut self) -> Result<(), LoopError> {
+        let own = self.added.iter().rev().chain(&self.inward.own);
+        own.take_while(|_| self.has_own_steps_left()).try_for_each(|target| self.follow(target))?;
+        let (start, left) = (self.steps(), OTHERS_STEPS_MAX.saturating_sub(self.others_steps));
+        let others = self.recent.iter().chain(&self.inward.others);
+        let followed =
+            others.take_while(|_| self.steps() - start < left).try_for_each(|it| self.follow(it));
+        self.others_steps += self.steps() - start;
+        followed
     }
-}
 
-fn inward_targets(shortener: &Shortener, check: &LoopCheck<'_>) -> Result<Vec<Vec<u8>>, LoopError> {
-    let mut targets = Vec::new();
-    let scanned = shortener.scan(None, None, |link| {
-        if check.points_here(link.target()) {
-            targets.push(link.target().to_vec());
+    /// A loop that was there before is not this change's fault.
+    fn follow(&self, target: &Target) -> Result<(), LoopError> {
+        match self.check.follow(target.as_bytes()) {
+            Err(LoopError::Found)
+                if self.before.follow(target.as_bytes()) == Err(LoopError::Found) =>
+            {
+                Ok(())
+            }
+            followed => followed,
         }
-        ControlFlow::Continue(())
-    });
-    scanned.map(|()| targets).map_err(|_| LoopError::Unreadable)
+    }
+
+    fn steps(&self) -> usize {
+        self.check.steps() + self.before.steps()
+    }
+
+    fn has_own_steps_left(&self) -> bool {
+        self.steps() - self.others_steps < OWN_STEPS_MAX + STEPS_PER_LINK * self.added.len()
+    }
 }
 
 fn blame(field: &'static str) -> impl Fn(LoopError) -> Error {

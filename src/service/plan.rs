@@ -1,10 +1,11 @@
 //! Decides what to do with each row of a batch, before anything goes to the store.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::draft::{Draft, check_domain};
 use super::lookup::domain_named;
-use super::loops::{LoopLock, PendingLinks};
+use super::loops::{InwardTargets, LoopLock, PendingLinks};
 use super::{Caller, Error, Shortener};
 use crate::access::{Buckets, password};
 use crate::link::fields::{LinkInput, Purpose};
@@ -152,14 +153,22 @@ impl<'a> Planner<'a> {
             PlannedRow::Store(create) => check.points_here(create.spec.target.as_bytes()),
             _ => false,
         };
-        let mut inward = rows.iter_mut().filter(points_here).peekable();
-        if inward.peek().is_none() {
+        let rows: Vec<_> = rows.iter_mut().filter(points_here).collect();
+        if rows.is_empty() {
             return Ok(None);
         }
-        let loop_lock = self.shortener.loop_lock.lock();
-        let view = self.shortener.store.view();
-        let mut pending = PendingLinks::new(self.shortener, &view);
-        for row in inward {
+        let forwards =
+            |row: &&mut _| matches!(row, PlannedRow::Store(it) if it.spec.flags.forward_path);
+        let inward = match rows.iter().any(forwards) {
+            true => self.shortener.inward_targets(self.caller, &check)?,
+            false => InwardTargets::default(),
+        };
+        // A dry run stores nothing, so it need not keep other changes waiting.
+        let mut loop_lock = (!self.options.dry_run).then(|| self.shortener.loop_lock.lock());
+        let (view, unlocked) = (self.shortener.store.view(), &mut VecDeque::new());
+        let recent = loop_lock.as_deref_mut().unwrap_or(unlocked);
+        let mut pending = PendingLinks::new(self.shortener, &view, &inward, recent);
+        for row in rows {
             if let PlannedRow::Store(create) = row
                 && self.may_be_stored(create, &view, &pending)?
                 && let Err(error) = pending.add(create.domain, create.alias.as_ref(), &create.spec)
@@ -167,7 +176,7 @@ impl<'a> Planner<'a> {
                 *row = refuse_row(error)?;
             }
         }
-        Ok(Some(loop_lock))
+        Ok(loop_lock)
     }
 
     /// Whether the store may accept a row. One that it will refuse must not take the place, in the

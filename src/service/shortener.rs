@@ -1,5 +1,6 @@
 //! The state that all operations share, and the steps that several of them take.
 
+use std::collections::VecDeque;
 use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -52,7 +53,7 @@ pub struct Shortener {
     key_quotas: Buckets,
     anonymous_quotas: Buckets,
     /// Held from a loop check to its commit, so that two changes cannot each add half of a loop.
-    pub(super) loop_lock: Mutex<()>,
+    pub(super) loop_lock: Mutex<VecDeque<Target>>,
 }
 
 impl Shortener {

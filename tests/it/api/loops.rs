@@ -63,3 +63,38 @@ fn a_domains_settings_cannot_close_a_loop() {
     server.admin("DELETE", "/api/v1/links/a").send().expect(204);
     server.get("/a").expect(404);
 }
+
+#[test]
+fn costly_links_use_up_their_own_batch_and_hide_no_loop_of_another_owner() {
+    let server = Server::with(&BASE_URL);
+    let [hostile, ann] = ["hostile", "ann"].map(|owner| server.create_key(owner, "writer"));
+    let row = |alias: Value, to: &str, forwards: bool| json!({"alias": alias, "url": format!("https://sho.example/{to}"), "forward_path": forwards});
+    post(&server, &ann, row(json!("q/x"), "p/x", false)).expect(201);
+    let chain: Vec<_> =
+        (0..18).map(|n| row(json!(format!("c{n}")), &format!("c{}", n + 1), true)).collect();
+    assert_eq!(send_batch(&server, &hostile, json!({"links": chain})), [201; 18]);
+
+    let costly = vec![row(Value::Null, &format!("c0{}", "/x".repeat(750)), false); 1000];
+    let reply = server
+        .request("POST", "/api/v1/batch")
+        .key(&hostile)
+        .json(&json!({"links": costly}))
+        .send();
+    let made = statuses(&reply).into_iter().take_while(|status| *status == 201).count();
+    assert!((1..100).contains(&made), "{made} rows were checked");
+    assert!(reply.json()["results"][999]["detail"].as_str().unwrap().contains("another batch"));
+
+    post(&server, &ann, row(json!("fine"), "elsewhere", true)).expect(201);
+    refused(post(&server, &ann, row(json!("p"), "q", true)), 400, "loop");
+}
+
+#[test]
+fn a_large_batch_of_ordinary_inward_links_fits_the_budget() {
+    let server = Server::with(&BASE_URL);
+    let row = |n| json!({"alias": format!("old/{n}"), "url": format!("https://sho.example/new/section/page-{n}")});
+    let links: Vec<_> = (0..10_000).map(row).collect();
+    assert_eq!(
+        send_batch(&server, &server.key, json!({"links": links, "dry_run": true})),
+        [201; 10_000]
+    );
+}
