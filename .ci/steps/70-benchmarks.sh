@@ -17,4 +17,4 @@ cargo test --locked --bench micro
 # All but `cold`, which needs the right to make a cgroup.
 cargo run --locked --example compare -- --smoke \
   redirects creates idle analytics stats latency scale huge sharing tls import cluster drivers \
-  baseline --baseline "$SHORTHOP_RELEASED" >/dev/null
+  neighbours baseline --baseline "$SHORTHOP_RELEASED" >/dev/null

@@ -78,6 +78,10 @@ impl Server {
         Ok(time.tv_sec as f64 + time.tv_nsec as f64 / 1e9)
     }
 
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
     pub fn memory(&self) -> Result<Memory> {
         let rollup = fs::read_to_string(format!("/proc/{}/smaps_rollup", self.child.id()))?;
         let bytes = |field: &str| {

@@ -7,6 +7,7 @@ mod creates;
 mod idle;
 mod import;
 mod latency;
+mod neighbours;
 mod redirects;
 mod scale;
 mod sharing;
@@ -47,6 +48,8 @@ pub enum Scenario {
     Import,
     /// A cluster: redirects, the hop between shards, the delay of edits, creates; needs PostgreSQL
     Cluster,
+    /// An ordinary owner's latency beside a hostile key and address; needs PostgreSQL
+    Neighbours,
     /// Redirects on the bare ring beside monoio
     Drivers,
     /// Redirects beside another build of Shorthop, which --baseline names
@@ -73,6 +76,7 @@ impl Scenario {
             Self::Tls => tls::run,
             Self::Import => import::run,
             Self::Cluster => cluster::run,
+            Self::Neighbours => neighbours::run,
             Self::Drivers => variants::run_drivers,
             Self::Baseline => variants::run_baseline,
         };
