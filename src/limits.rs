@@ -41,6 +41,8 @@ pub const DEPENDENT_ROWS_MAX: usize = 2000;
 // Listing.
 pub const PAGE_DEFAULT_LINKS: usize = 50;
 pub const PAGE_MAX_LINKS: usize = 1000;
+/// A page takes no further link once its targets, titles and tags are this large.
+pub const PAGE_MAX_BYTES: usize = 4 * MIB;
 
 // Idempotency keys.
 pub const IDEMPOTENCY_KEY_MAX_BYTES: usize = 255;

@@ -7,6 +7,8 @@ use argon2::{Algorithm, Argon2, Params};
 /// An imported hash sets the cost of every guess at it, so that cost has a bound.
 const MEMORY_MAX_KIB: u32 = 256 * 1024;
 const PASSES_MAX: u32 = 16;
+/// A hash is costly if it takes over this many times the work of one of ours.
+const COSTLY_FACTOR: u64 = 2;
 
 pub fn hash(password: &str) -> Result<String, argon2::password_hash::Error> {
     Ok(Argon2::default().hash_password(password.as_bytes())?.to_string())
@@ -15,6 +17,13 @@ pub fn hash(password: &str) -> Result<String, argon2::password_hash::Error> {
 pub fn verify(password: &[u8], hash: &str) -> bool {
     PasswordHash::new(hash)
         .is_ok_and(|hash| Argon2::default().verify_password(password, &hash).is_ok())
+}
+
+/// Whether [`verify`] takes far longer with this hash than with one of ours.
+pub fn is_costly(hash: &str) -> bool {
+    let work = |params: &Params| u64::from(params.m_cost()) * u64::from(params.t_cost());
+    let params = PasswordHash::new(hash).ok().and_then(|hash| Params::try_from(&hash).ok());
+    params.is_some_and(|params| work(&params) > COSTLY_FACTOR * work(&Params::default()))
 }
 
 /// Whether [`verify`] can work with a hash that was made elsewhere.
@@ -42,5 +51,7 @@ mod tests {
         assert!(check_hash(&phc("argon2id$v=19$m=4000000,t=3,p=1")).is_err());
         assert!(check_hash(&phc("scrypt$ln=16,r=8,p=1")).is_err());
         assert!(check_hash("hunter2").is_err());
+        assert!(is_costly(&phc("argon2id$v=19$m=65536,t=3,p=1")));
+        assert!(!is_costly(&phc("argon2id$v=19$m=19456,t=2,p=1")));
     }
 }

@@ -13,11 +13,15 @@ use super::route::{ReplyDescription, Route};
 use crate::access::{Allow, role_name};
 use crate::http::Method;
 use crate::service::Lane;
+use crate::wire::to_json;
 
 /// Returns the route that serves the document of `routes`. That is made when it is first asked for.
 pub(super) fn route(routes: fn() -> Vec<Route>) -> Route {
     let made = OnceLock::new();
-    let serve = move |_| ready(Ok(ApiReply::json(200, made.get_or_init(|| document(&routes())))));
+    let serve = move |_| {
+        let json = made.get_or_init(|| to_json(&document(&routes())));
+        ready(Ok(ApiReply::bytes(200, "application/json", json.clone())))
+    };
     Route::new(Method::Get, "/api/v1/openapi.json", Allow::Anyone, Lane::Read, serve)
         .summary("getOpenApi", "This document")
         .returns::<Value>(200, "The document")

@@ -6,8 +6,12 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::problem::Problem;
-use crate::http::{Responder, Response};
+use crate::http::{BodyWriter, Responder, Response};
+use crate::service::Cancellation;
 use crate::wire::to_json;
+
+/// How much of a stream is written between two looks at whether it is cancelled.
+const STEP_BYTES: usize = 16 << 10;
 
 pub type Answer = Result<ApiReply, Problem>;
 
@@ -32,7 +36,7 @@ impl ApiReply {
     }
 
     /// A 200 whose body `write` makes at the client's pace, on the handler's thread. An error breaks
-    /// the connection.
+    /// the connection, and so does the call's cancellation.
     pub fn stream(
         content_type: &'static str,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
@@ -47,16 +51,38 @@ impl ApiReply {
     }
 
     /// `path` is for the log.
-    pub(super) fn send(self, responder: Responder, path: &str) {
+    pub(super) fn send(self, responder: Responder, cancellation: Cancellation, path: &str) {
         let response = self.response.with_header("X-Content-Type-Options", "nosniff");
         let response = response.with_header("Cache-Control", "no-store");
         let Some(write) = self.stream else { return responder.send(response) };
-        let mut body = responder.stream(response);
-        match write(&mut body).and_then(|()| body.finish()) {
+        let mut out =
+            Cancellable { body: responder.stream(response), cancellation, unchecked_bytes: 0 };
+        match write(&mut out).and_then(|()| out.body.finish()) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 tracing::warn!(%error, path, "a reply was cut short");
             }
             _ => {}
         }
+    }
+}
+
+/// A streamed body that fails once its call is cancelled.
+struct Cancellable {
+    body: BodyWriter,
+    cancellation: Cancellation,
+    unchecked_bytes: usize,
+}
+
+impl Write for Cancellable {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.unchecked_bytes >= STEP_BYTES {
+            self.cancellation.check()?;
+            self.unchecked_bytes = 0;
+        }
+        self.body.write(bytes).inspect(|written| self.unchecked_bytes += written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.body.flush()
     }
 }

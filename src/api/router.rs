@@ -10,7 +10,7 @@ use crate::access::{Allow, Principal, authenticate};
 use crate::http::{Handled, Method, Peer, Reply, Request, Responder, Response};
 use crate::limits::BODY_MAX_BYTES;
 use crate::link::KeyId;
-use crate::service::{self, Caller, Error, Shortener};
+use crate::service::{self, Caller, Cancelled, Error, Shortener};
 use crate::store::Catalog;
 use crate::sys::clock::Time;
 use crate::sys::task;
@@ -131,22 +131,24 @@ impl Router {
         {
             return reply.send(&Problem::from(error).response(route.errors));
         }
-        let call = admit(&self.settings, catalog, &route, request, peer).and_then(|principal| {
+        let decoded = admit(&self.settings, catalog, &route, request, peer).and_then(|principal| {
             let segment = decode_segment(route.segment(request.path).unwrap_or_default())?;
-            let query = decode_query(request.query.unwrap_or_default(), &route)?;
-            let address = self.settings.proxies.client_address(request, peer);
-            let request = request.to_owned();
-            let caller = Caller { principal, address, time, held_bytes: request.held_bytes() };
-            Ok(Call { shortener: Arc::clone(&self.shortener), caller, request, segment, query })
+            Ok((principal, segment, decode_query(request.query.unwrap_or_default(), &route)?))
         });
-        match call {
-            Ok(call) => {
-                let (responder, handled) = reply.defer();
-                task::spawn(serve(route, call, responder));
-                handled
-            }
-            Err(problem) => reply.send(&problem.response(route.errors)),
-        }
+        let (principal, segment, query) = match decoded {
+            Ok(decoded) => decoded,
+            Err(problem) => return reply.send(&problem.response(route.errors)),
+        };
+        let (responder, handled) = reply.defer();
+        let abandoned = responder.abandoned();
+        let cancellation = self.shortener.cancellation(&principal, move || abandoned.is_set());
+        let address = self.settings.proxies.client_address(request, peer);
+        let request = request.to_owned();
+        let held_bytes = request.held_bytes();
+        let caller = Caller { principal, address, time, held_bytes, cancellation };
+        let call = Call { shortener: Arc::clone(&self.shortener), caller, request, segment, query };
+        task::spawn(serve(route, call, responder));
+        handled
     }
 
     fn route(&self, request: &Request<'_>, peer: &Peer) -> Option<&Arc<Route>> {
@@ -177,14 +179,19 @@ impl Router {
 }
 
 async fn serve(route: Arc<Route>, call: Call, responder: Responder) {
+    let cancellation = call.caller.cancellation.clone();
     let answer = match call.shortener.enter(route.lane, &call.caller).await {
         Ok(()) => (route.handler)(call).await,
         Err(busy) => Err(busy.into()),
     };
-    match answer {
-        Ok(reply) => reply.send(responder, route.path),
-        Err(problem) => responder.send(problem.response(route.errors)),
-    }
+    let problem = match answer {
+        Ok(reply) => return reply.send(responder, cancellation, route.path),
+        Err(_) if cancellation.found() == Some(Cancelled::Revoked) => {
+            Problem::new(401, &Cancelled::Revoked.to_string())
+        }
+        Err(problem) => problem,
+    };
+    responder.send(problem.response(route.errors));
 }
 
 /// Metrics do not, as they must stay readable on a node that does not follow its cluster.
@@ -255,16 +262,22 @@ fn decode_segment(segment: &str) -> Result<String, Error> {
 
 /// A misspelt parameter would silently change what a call means, so the API's own routes refuse it.
 fn decode_query(query: &str, route: &Route) -> Result<Vec<(String, String)>, Error> {
-    let pairs: Vec<_> = url::form_urlencoded::parse(query.as_bytes()).into_owned().collect();
-    if route.path.starts_with("/api/v1/") {
-        let declared = &route.description.parameters;
-        for (index, (name, _)) in pairs.iter().enumerate() {
-            if !declared.iter().any(|known| known.place == "query" && known.name == name) {
-                return Err(Error::field(name, "is not a parameter of this route"));
+    let (is_strict, declared) = (route.path.starts_with("/api/v1/"), &route.description.parameters);
+    let mut pairs: Vec<(String, String)> = Vec::new();
+    // There are thus never more pairs than the route declares, however long the query.
+    for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
+        let is_known = declared.iter().any(|known| known.place == "query" && known.name == name);
+        let is_repeated = pairs.iter().any(|(earlier, _)| *earlier == name);
+        match (is_known, is_repeated) {
+            (false, _) if is_strict => {
+                return Err(Error::field(&name, "is not a parameter of this route"));
             }
-            if pairs[..index].iter().any(|(earlier, _)| earlier == name) {
-                return Err(Error::field(name, "is given twice"));
+            (true, true) if is_strict => return Err(Error::field(&name, "is given twice")),
+            // An empty one counts as absent, so a later one may still give its value.
+            (true, false) if is_strict || !value.is_empty() => {
+                pairs.push((name.into(), value.into()))
             }
+            _ => {}
         }
     }
     Ok(pairs)

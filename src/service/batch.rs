@@ -1,12 +1,15 @@
 //! Creates many links with one sync. Each row succeeds or fails alone.
 
+use super::idempotency::HashedRetry;
 use super::plan::{PlannedRow, Planner};
 use super::{Action, Caller, Error, Event, Lane, LinkName, Origin, Retry, Shortener, Subject};
 use crate::access::{Allow, Buckets};
 use crate::limits::{BATCH_MAX_BYTES, BATCH_MAX_LINKS};
 use crate::link::fields::LinkInput;
 use crate::link::{Code, DomainId, Link};
-use crate::store::{Change, Committed, ErrorKind, Outcome, Receipt, ReceiptRow, Transaction};
+use crate::store::{
+    Change, Committed, DryRun, ErrorKind, Outcome, Receipt, ReceiptRow, Transaction,
+};
 use crate::wire::BatchOptions;
 
 /// Percent-encoding can treble a target, so no batch stores more than this.
@@ -46,24 +49,36 @@ impl Shortener {
         // A dry run changes nothing, so it leaves its key free for the real one.
         let retry = retry.map(|retry| self.hash_retry(caller, retry)).transpose()?;
         let retry = retry.filter(|_| !options.dry_run);
-        let replay = |receipt| {
-            let receipt = retry.expect("only a retry is replayed").verify(receipt)?;
-            self.replay_batch(caller, receipt, rows.clone())
-        };
         let (idempotency, now) = (retry.map(|retry| retry.hashes), caller.now());
         if let Some(receipt) = idempotency.and_then(|it| self.store.receipt(it.key, now)) {
-            return replay(receipt);
+            return self.replay_batch(caller, retry, receipt, rows).await;
         }
         if !options.dry_run {
             self.quota(caller, Buckets::peek)?;
+        } else if self.cluster.is_some() {
+            // No journal checks a dry run, so this node must have what the others have acknowledged.
+            self.catch_up(caller.address, caller.held_bytes).await;
+            self.enter(Lane::Slow, caller).await?;
         }
-        let (planned, loop_lock) = Planner::new(self, caller, options).plan(rows.clone())?;
-        let (changes, known): (_, Vec<_>) = planned.into_iter().map(split).unzip();
-        let transaction = Transaction { changes, now, dry_run: options.dry_run, idempotency };
-        let committed = self.store.commit(transaction)?;
-        drop(loop_lock);
+        let mut planner = Planner::new(self, caller, options);
+        let mut planned = planner.plan(rows.clone()).await?;
+        let transaction = |planned: Vec<_>| {
+            let (changes, known): (_, Vec<_>) = planned.into_iter().map(split).unzip();
+            (Transaction { changes, now, dry_run: options.dry_run, idempotency }, known)
+        };
+        let (committed, known) = if options.dry_run {
+            planner.refuse_loops(&mut planned)?;
+            let (transaction, known) = transaction(planned);
+            (self.dry_run(caller, transaction).await?, known)
+        } else {
+            let _loop_lock = planner.refuse_loops(&mut planned)?;
+            let (transaction, known) = transaction(planned);
+            (self.commit_blocking(caller, transaction)?, known)
+        };
         let outcomes = match committed {
-            Committed::Replayed(receipt) => return replay(receipt),
+            Committed::Replayed(receipt) => {
+                return self.replay_batch(caller, retry, receipt, rows).await;
+            }
             Committed::Decided(outcomes) => outcomes,
         };
         let result = |(known, outcome): (Option<_>, _)| known.unwrap_or_else(|| result_of(outcome));
@@ -80,12 +95,29 @@ impl Shortener {
         Ok(BatchOutcome { rows, replayed: false })
     }
 
-    fn replay_batch(
+    /// Decides a transaction in the caller's own share of this lane, and stores nothing.
+    async fn dry_run(&self, caller: &Caller, transaction: Transaction) -> Result<Committed, Error> {
+        // Only the writer can ask the database for the links that a shard lacks.
+        if self.as_shard().is_some() {
+            return self.commit_blocking(caller, transaction);
+        }
+        let mut dry_run = DryRun::new(transaction.changes, transaction.now);
+        loop {
+            match dry_run.step(&self.store) {
+                Some(outcomes) => return Ok(Committed::Decided(outcomes)),
+                None => self.give_way(caller).await?,
+            }
+        }
+    }
+
+    async fn replay_batch(
         &self,
         caller: &Caller,
+        retry: Option<HashedRetry<'_>>,
         receipt: Receipt,
         inputs: impl Iterator<Item = Result<LinkInput, Error>>,
     ) -> Result<BatchOutcome, Error> {
+        let receipt = retry.expect("only a retry is replayed").verify(receipt)?;
         // Edits since then can have made the targets far longer than the request.
         let mut target_bytes = 0;
         let mut bounded = |link: Link| {
@@ -95,7 +127,7 @@ impl Shortener {
                 false => RowLink::Whole(Box::new(link)),
             }
         };
-        let replay_row = |(row, input): (_, Result<LinkInput, _>)| match row {
+        let mut replay_row = |(row, input): (_, Result<LinkInput, _>)| match row {
             ReceiptRow::Link { created, id, domain, code } => {
                 let link = self.recall(caller, (id, domain, code), receipt.at, input)?;
                 Ok((created.then_some(Action::Create), bounded(link)))
@@ -115,13 +147,16 @@ impl Shortener {
             )),
             ReceiptRow::Failed { kind, detail } => Err(Error { detail, ..Error::new(kind, "") }),
         };
-        // A failed read says nothing about its row, so it fails the whole retry.
-        let unless_unread = |row: RowOutcome| match row {
-            Err(error) if error.kind == ErrorKind::Unavailable => Err(error),
-            row => Ok(row),
-        };
-        let rows = receipt.rows.into_iter().zip(inputs).map(replay_row).map(unless_unread);
-        Ok(BatchOutcome { rows: rows.collect::<Result<_, _>>()?, replayed: true })
+        let mut rows = Vec::new();
+        for row in receipt.rows.into_iter().zip(inputs) {
+            match replay_row(row) {
+                // A failed read says nothing about its row, so it fails the whole retry.
+                Err(error) if error.kind == ErrorKind::Unavailable => return Err(error),
+                row => rows.push(row),
+            }
+            self.give_way(caller).await?;
+        }
+        Ok(BatchOutcome { rows, replayed: true })
     }
 }
 

@@ -1,12 +1,63 @@
 //! Who asks for an operation, from where, and when.
 
+use std::io;
 use std::net::IpAddr;
+use std::sync::{Arc, OnceLock};
 
 use super::error::Error;
 use crate::access::{Allow, Principal, role_name};
+use crate::store::Submitter;
 use crate::sys::clock::{Time, UnixSecs};
+use crate::sys::fair_queue::Tenant;
 
-#[derive(Clone, Debug)]
+/// Why the rest of a call's work is not to be done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Cancelled {
+    #[error("the caller has hung up")]
+    HungUp,
+    #[error("the key is unknown or revoked")]
+    Revoked,
+    #[error("the server is stopping")]
+    Stopping,
+}
+
+/// Ends a stream, as if its reader had gone.
+impl From<Cancelled> for io::Error {
+    fn from(cause: Cancelled) -> Self {
+        Self::new(io::ErrorKind::BrokenPipe, cause)
+    }
+}
+
+/// Tells whether a call has been cancelled. The default never has.
+#[derive(Clone, Default)]
+pub struct Cancellation(Option<Arc<Watch<Check>>>);
+
+type Check = dyn Fn() -> Result<(), Cancelled> + Send + Sync;
+
+struct Watch<F: ?Sized> {
+    /// The first cause that was found.
+    found: OnceLock<Cancelled>,
+    check: F,
+}
+
+impl Cancellation {
+    pub(super) fn new(check: impl Fn() -> Result<(), Cancelled> + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(Watch { found: OnceLock::new(), check })))
+    }
+
+    /// It may wait while the writer publishes a commit, so a worker must not call it.
+    pub fn check(&self) -> Result<(), Cancelled> {
+        let Some(watch) = &self.0 else { return Ok(()) };
+        (watch.check)().map_err(|cause| *watch.found.get_or_init(|| cause))
+    }
+
+    /// Returns why an earlier check failed, if one has. This never waits.
+    pub fn found(&self) -> Option<Cancelled> {
+        self.0.as_ref()?.found.get().copied()
+    }
+}
+
+#[derive(Clone)]
 pub struct Caller {
     pub principal: Principal,
     pub address: IpAddr,
@@ -14,11 +65,34 @@ pub struct Caller {
     pub time: Time,
     /// The memory that the request holds, which counts against each queue that it waits in.
     pub held_bytes: usize,
+    pub cancellation: Cancellation,
 }
 
 impl Caller {
     pub fn now(&self) -> UnixSecs {
         self.time.unix_secs()
+    }
+
+    /// Fails if the caller has hung up, its key has been revoked, or the server is stopping. It takes
+    /// tens of nanoseconds. Call it between the steps of any long work.
+    pub fn check_wanted(&self) -> Result<(), Error> {
+        self.cancellation.check().map_err(Error::unavailable)
+    }
+
+    /// Returns whom the call's work is charged to. More keys get an owner no larger share.
+    pub(super) fn tenant(&self) -> Tenant {
+        match &self.principal {
+            Principal::Key(key) if self.principal.is_admin() => Tenant::Admin(key.id.0),
+            Principal::Key(key) => Tenant::owner(&key.owner),
+            Principal::Anonymous => Tenant::address(self.address),
+        }
+    }
+
+    /// Returns the caller as the writer's queue knows it, where it counts as `held_bytes`.
+    pub(super) fn submitter(&self, held_bytes: usize) -> Submitter {
+        let cancellation = self.cancellation.clone();
+        let is_wanted = Box::new(move || cancellation.check().is_ok());
+        Submitter { tenant: self.tenant(), held_bytes, is_wanted: Some(is_wanted) }
     }
 
     /// Fails unless the principal is among those that `allow` admits.

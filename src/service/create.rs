@@ -83,12 +83,12 @@ impl Shortener {
             ..Transaction::new(vec![create.into()], caller.now())
         };
         if !self.points_here(&create.spec.target) {
-            return self.commit(transaction(create)).await;
+            return self.commit(caller, transaction(create)).await;
         }
         let inward = self.enter_loop_lane(caller, &create.spec).await?;
         let _loop_lock =
             self.refuse_link_loop(&inward, (domain, create.alias.as_ref()), &create.spec)?;
-        Ok(self.store.commit(transaction(create))?)
+        self.commit_blocking(caller, transaction(create))
     }
 
     fn replay_create(

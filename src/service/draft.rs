@@ -26,6 +26,14 @@ impl Draft {
         }
         Ok(self.create)
     }
+
+    /// Stands an empty hash in for the password, for a link that is only shown and never stored.
+    pub fn unhashed(mut self) -> Create {
+        if self.password.is_some() {
+            self.create.spec.password_hash = Some(String::new());
+        }
+        self.create
+    }
 }
 
 impl Shortener {

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use super::pool::LaneFull;
 use crate::cluster;
 use crate::link::fields::FieldError;
 use crate::store::{ErrorKind, Refusal, Unavailable};
@@ -72,6 +73,12 @@ fn shortened(text: String) -> String {
 impl From<FieldError> for Error {
     fn from(error: FieldError) -> Self {
         Self::field(error.field, error.cause)
+    }
+}
+
+impl From<LaneFull> for Error {
+    fn from(_: LaneFull) -> Self {
+        Self::unavailable("the server has too much of this work waiting; try again")
     }
 }
 

@@ -29,7 +29,7 @@ pub enum Subject<'a> {
 }
 
 /// What caused some events.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub enum Origin<'a> {
     Call(&'a Caller),
     Batch(&'a Caller),

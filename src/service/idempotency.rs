@@ -82,10 +82,7 @@ impl Shortener {
         {
             return Ok(link);
         }
-        let draft = self.draft(&caller.principal, domain, input?, at)?;
-        let mut spec = draft.create.spec;
-        // A reply shows only whether there is a hash.
-        spec.password_hash = spec.password_hash.or(draft.password.map(|_| String::new()));
+        let spec = self.draft(&caller.principal, domain, input?, at)?.unhashed().spec;
         Ok(Link { id, version: 1, domain, code, spec })
     }
 }

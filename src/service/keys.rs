@@ -4,30 +4,37 @@ use std::num::NonZeroU32;
 use std::path::Path;
 
 use super::lookup::domain_named;
+use super::shortener::only_outcome;
 use super::{Action, Caller, Error, Event, Lane, Origin, Shortener, Subject};
-use crate::access::{self, AdminKeyError, Allow, Grant, Principal, Role, role_name};
+use crate::access::{self, AdminKeyError, Allow, Grant, Role, role_name};
 use crate::link::fields::JsonTime;
 use crate::link::{ANONYMOUS, DomainId, KeyId, check_owner};
-use crate::store::{Catalog, Change, Key, Outcome};
+use crate::store::{Catalog, Change, Key, Outcome, Transaction};
 use crate::sys::clock::unix_now;
 use crate::wire::{ANONYMOUS_KEY_WARNING, KeyInput, KeyList, KeyView, Me};
 
 impl Shortener {
-    pub fn me(&self, caller: &Caller) -> Me {
-        let (view, principal) = (self.store.view(), &caller.principal);
+    pub async fn me(&self, caller: &Caller) -> Result<Me, Error> {
+        let principal = &caller.principal;
+        let has_key = principal.key_id().is_some();
+        if has_key && self.store.view().catalog().has_many_domains() {
+            self.enter(Lane::Slow, caller).await?;
+        }
+        let view = self.store.view();
         let catalog = view.catalog();
-        let usable = catalog.domains().filter(|domain| match principal {
-            Principal::Anonymous => domain.id == catalog.default_domain(),
-            Principal::Key(_) => principal.may_create_in(domain.id),
-        });
-        Me {
+        let usable = catalog.domains().filter(|domain| principal.may_create_in(domain.id));
+        let default_domain = catalog.host_name(catalog.default_domain());
+        Ok(Me {
             role: principal.role().map_or(ANONYMOUS, role_name).into(),
             owner: principal.owner().into(),
             key_id: principal.key_id(),
-            domains: usable.map(|domain| domain.host.to_string()).collect(),
-            default_domain: catalog.host_name(catalog.default_domain()).into(),
+            domains: match has_key {
+                true => usable.map(|domain| domain.host.to_string()).collect(),
+                false => vec![default_domain.into()],
+            },
+            default_domain: default_domain.into(),
             anonymous: self.settings.anonymous_rate.is_some(),
-        }
+        })
     }
 
     /// Returns the keys that are not revoked.
@@ -62,15 +69,18 @@ impl Shortener {
     /// `id` is `None` if the caller named something that cannot be a key's ID.
     pub async fn revoke_key(&self, caller: &Caller, id: Option<KeyId>) -> Result<(), Error> {
         caller.require(Allow::Admin)?;
-        self.enter(Lane::Change, caller).await?;
-        let view = self.store.view();
-        match id.and_then(|id| view.catalog().key(id)).filter(|key| key.revoked_at.is_none()) {
-            Some(key) if self.commit_one(caller, Change::RevokeKey(key.id))? == Outcome::Done => {
-                self.emit(caller, Action::Revoke, Subject::Key(key.id));
-                Ok(())
-            }
-            _ => Err(Error::not_found("there is no key with this id")),
+        let works = |id: &KeyId| {
+            self.store.view().catalog().key(*id).is_some_and(|key| key.revoked_at.is_none())
+        };
+        let no_key = || Error::not_found("there is no key with this id");
+        let id = id.filter(works).ok_or_else(no_key)?;
+        // It takes no thread of the lane for changes, as others can keep all of those waiting.
+        let revoke = Transaction::new(vec![Change::RevokeKey(id)], caller.now());
+        if only_outcome(self.commit(caller, revoke).await?) != Outcome::Done {
+            return Err(no_key());
         }
+        self.emit(caller, Action::Revoke, Subject::Key(id));
+        Ok(())
     }
 
     /// Leaves a working admin key in the file at `path`, making a new one if need be.

@@ -8,11 +8,15 @@ use super::filter::{Filter, LinkQuery};
 use super::{Caller, Error, Lane, Shortener};
 use crate::access::Allow;
 use crate::cluster::ScanOrder;
-use crate::limits::{PAGE_DEFAULT_LINKS, PAGE_MAX_LINKS};
+use crate::limits::{PAGE_DEFAULT_LINKS, PAGE_MAX_BYTES, PAGE_MAX_LINKS};
 use crate::link::LinkId;
 use crate::store::LinkRef;
 use crate::wire::LinkPage;
 use crate::wire::export::{ExportFormat, ExportWriter, ExportedLink};
+
+/// How much text a scan reads in one step, and what a link counts for besides its text.
+const STEP_BYTES: usize = 64 << 10;
+const LINK_BYTES: usize = 128;
 
 impl Shortener {
     /// Returns up to `limit` links, newest first. A cursor is the last ID of the page before. IDs only
@@ -33,17 +37,31 @@ impl Shortener {
             self.enter_for_lookup(caller).await?;
         }
         let filter = Filter::new(&caller.principal, self.store.view().catalog(), query)?;
-        let (mut links, mut more) = (Vec::new(), false);
-        self.scan(filter.owner(), cursor, |link| {
-            if filter.matches(link) {
-                more = links.len() == limit.min(PAGE_MAX_LINKS);
-                if more {
+        let (mut links, mut page_bytes, mut more) = (Vec::new(), 0, false);
+        let (mut before, mut steps) = (cursor, ScanSteps::default());
+        loop {
+            let mut paused_at = None;
+            self.scan(filter.owner(), before, |link| {
+                if filter.matches(link) {
+                    more = links.len() == limit.min(PAGE_MAX_LINKS) || page_bytes >= PAGE_MAX_BYTES;
+                    if more {
+                        return ControlFlow::Break(());
+                    }
+                    page_bytes += text_bytes(link);
+                    links.push(link.to_link());
+                }
+                if steps.ends_with(link) && self.must_pause(caller) {
+                    paused_at = Some(link.id());
                     return ControlFlow::Break(());
                 }
-                links.push(link.to_link());
+                ControlFlow::Continue(())
+            })?;
+            if paused_at.is_none() {
+                break;
             }
-            ControlFlow::Continue(())
-        })?;
+            before = paused_at;
+            self.pause(caller).await?;
+        }
         let view = self.store.view();
         Ok(LinkPage {
             next_cursor: links.last().filter(|_| more).map(|last| last.id.to_string()),
@@ -63,12 +81,16 @@ impl Shortener {
         self.enter(Lane::Long, caller).await?;
         let (this, snapshot) = (Arc::clone(self), self.store.snapshot());
         let filter = Filter::new(&caller.principal, snapshot.catalog(), query)?;
-        let is_admin = caller.principal.is_admin();
+        let (is_admin, cancellation) = (caller.principal.is_admin(), caller.cancellation.clone());
         // An import stores the exported clicks. If they cannot be read, say so before the reply begins.
         self.clicks.counted_on_all_nodes(0)?;
         Ok(move |out: &mut dyn io::Write| {
             let mut writer = ExportWriter::new(format, out)?;
+            let mut steps = ScanSteps::default();
             let mut write = |link: LinkRef<'_>| {
+                if steps.ends_with(link) {
+                    cancellation.check()?;
+                }
                 if !filter.matches(link) {
                     return Ok(());
                 }
@@ -91,4 +113,29 @@ impl Shortener {
             writer.finish()
         })
     }
+}
+
+/// Divides a scan into steps of about equal work.
+#[derive(Default)]
+struct ScanSteps {
+    bytes: usize,
+}
+
+impl ScanSteps {
+    /// Counts a link, and returns whether a step ends with it.
+    fn ends_with(&mut self, link: LinkRef<'_>) -> bool {
+        self.bytes += LINK_BYTES + link.target().len();
+        let ends = self.bytes >= STEP_BYTES;
+        if ends {
+            self.bytes = 0;
+        }
+        ends
+    }
+}
+
+/// Returns the size of a link's long fields.
+fn text_bytes(link: LinkRef<'_>) -> usize {
+    link.target().len()
+        + link.title().map_or(0, str::len)
+        + link.tags().map(str::len).sum::<usize>()
 }

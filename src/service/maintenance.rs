@@ -8,14 +8,14 @@ use crate::store::Compacted;
 impl Shortener {
     pub async fn compact(&self, caller: &Caller) -> Result<Compacted, Error> {
         caller.require(Allow::Admin)?;
-        self.enter(Lane::Long, caller).await?;
+        self.enter(Lane::Maintenance, caller).await?;
         Ok(self.store.compact()?)
     }
 
     /// Returns all data as of now, ready to be written out.
     pub async fn backup(&self, caller: &Caller) -> Result<Backup, Error> {
         caller.require(Allow::Admin)?;
-        self.enter(Lane::Long, caller).await?;
+        self.enter(Lane::Maintenance, caller).await?;
         Backup::take(&self.store, &self.clicks, self.analytics.as_ref(), caller.now())
             .map_err(Error::unavailable)
     }

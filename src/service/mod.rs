@@ -3,6 +3,8 @@
 //!
 //! An `async` operation moves itself to the [`Lane`] that suits its work, so a caller may start it
 //! on any thread of the pool. Each committed change emits one [`Event`].
+//!
+//! Long work goes in steps. Between them it gives way to other callers, and ends if it is cancelled.
 
 pub mod audit;
 mod batch;
@@ -26,7 +28,7 @@ mod shortener;
 mod stats;
 
 pub use self::batch::{BatchOutcome, RowLink};
-pub use self::caller::{Caller, require};
+pub use self::caller::{Caller, Cancellation, Cancelled, require};
 pub use self::create::{CreateOptions, Created};
 pub use self::error::Error;
 pub use self::event::{Action, Event, Origin, Subject, Subscriber};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::draft::{Draft, check_domain};
 use super::lookup::domain_named;
 use super::loops::{InwardTargets, LoopLock, PendingLinks};
-use super::{Caller, Error, Shortener};
+use super::{Caller, Error, Lane, Shortener};
 use crate::access::{Buckets, password};
 use crate::link::fields::{LinkInput, Purpose};
 use crate::link::{DomainId, Host, Link, Spec};
@@ -44,19 +44,21 @@ impl<'a> Planner<'a> {
         Self { shortener, caller, options, view, passwords: 0, new_domains: 0 }
     }
 
-    /// Returns the plan, and perhaps a lock guard. Hold that until the rows are committed.
-    pub fn plan(
-        mut self,
+    /// Plans each row by itself. [`Self::refuse_loops`] must follow.
+    pub async fn plan(
+        &mut self,
         rows: impl Iterator<Item = Result<LinkInput, Error>>,
-    ) -> Result<(Vec<PlannedRow>, Option<LoopLock<'a>>), Error> {
-        let plan_row =
-            |row: Result<_, _>| row.and_then(|input| self.row(input)).or_else(refuse_row);
-        let mut planned = rows.map(plan_row).collect::<Result<Vec<_>, _>>()?;
-        let loop_lock = self.refuse_loops(&mut planned)?;
-        Ok((planned, loop_lock))
+    ) -> Result<Vec<PlannedRow>, Error> {
+        let mut planned = Vec::new();
+        for row in rows {
+            planned.push(self.row(row).await.or_else(refuse_row)?);
+            self.shortener.give_way(self.caller).await?;
+        }
+        Ok(planned)
     }
 
-    fn row(&mut self, input: LinkInput) -> Result<PlannedRow, Error> {
+    async fn row(&mut self, input: Result<LinkInput, Error>) -> Result<PlannedRow, Error> {
+        let input = input?;
         let Self { shortener, caller, options, .. } = *self;
         let (domain, new_host) = self.domain(input.domain.as_deref())?;
         let overwrite = Overwrite {
@@ -73,7 +75,7 @@ impl<'a> Planner<'a> {
                 format!("a batch can set at most {PASSWORDS_MAX}"),
             ));
         }
-        if let Some(same) = self.compare_with_stored(&mut draft)? {
+        if let Some(same) = self.compare_with_stored(&mut draft).await? {
             return Ok(PlannedRow::Same(Box::new(same)));
         }
         if !options.dry_run {
@@ -85,7 +87,8 @@ impl<'a> Planner<'a> {
             Some(host) => draft.create.domain = self.add_domain(host)?,
             None => {}
         }
-        Ok(PlannedRow::Store(Box::new(draft.hashed()?)))
+        let create = if options.dry_run { draft.unhashed() } else { draft.hashed()? };
+        Ok(PlannedRow::Store(Box::new(create)))
     }
 
     /// Returns the row's domain, and its host if it must be added. That waits until the row is valid.
@@ -122,7 +125,7 @@ impl<'a> Planner<'a> {
 
     /// Compares the row with the link that has its alias, if the batch's options ask for that.
     /// Returns that link if the row is to be skipped.
-    fn compare_with_stored(&self, draft: &mut Draft) -> Result<Option<Link>, Error> {
+    async fn compare_with_stored(&self, draft: &mut Draft) -> Result<Option<Link>, Error> {
         let BatchOptions { skip_same, overwrite, .. } = self.options;
         let Some(alias) = draft.create.alias.as_ref().filter(|_| skip_same || overwrite) else {
             return Ok(None);
@@ -132,13 +135,14 @@ impl<'a> Planner<'a> {
         else {
             return Ok(None);
         };
-        match skip_same.then(|| first_difference(draft, &stored.spec)) {
-            Some(None) => return Ok(Some(stored)),
-            Some(Some(field)) if !overwrite => {
+        if skip_same {
+            let Some(field) = self.first_difference(draft, &stored.spec).await? else {
+                return Ok(Some(stored));
+            };
+            if !overwrite {
                 let detail = format!("is taken by a link with another {field}");
                 return Err(Error::new(ErrorKind::Conflict, detail).at("alias"));
             }
-            _ => {}
         }
         let limits = &mut draft.create.spec.limits;
         if limits.counts_visits() {
@@ -147,7 +151,34 @@ impl<'a> Planner<'a> {
         Ok(None)
     }
 
-    fn refuse_loops(&self, rows: &mut [PlannedRow]) -> Result<Option<LoopLock<'a>>, Error> {
+    /// Returns the name of the first setting in which a row differs from a stored link.
+    async fn first_difference(
+        &self,
+        draft: &Draft,
+        stored: &Spec,
+    ) -> Result<Option<&'static str>, Error> {
+        let new = &draft.create.spec;
+        if let Some(field) = new.differences(stored).find(|it| it.purpose == Purpose::Setting) {
+            return Ok(Some(field.name));
+        }
+        let same_password = match (&draft.password, &stored.password_hash) {
+            (Some(password), Some(hash)) => {
+                if password::is_costly(hash) {
+                    self.shortener.enter(Lane::Costly, self.caller).await?;
+                }
+                let is_right = password::verify(password.as_bytes(), hash);
+                self.shortener.enter(Lane::Slow, self.caller).await?;
+                is_right
+            }
+            (Some(_), None) => false,
+            (None, hash) => new.password_hash == *hash,
+        };
+        Ok((!same_password).then_some("password"))
+    }
+
+    /// Refuses the rows that would make a loop. If this returns a lock guard, hold that until the
+    /// rows are committed. A dry run takes no lock.
+    pub fn refuse_loops(&self, rows: &mut [PlannedRow]) -> Result<Option<LoopLock<'a>>, Error> {
         let check = self.shortener.loop_check(&self.view);
         let points_here = |row: &&mut PlannedRow| match row {
             PlannedRow::Store(create) => check.points_here(create.spec.target.as_bytes()),
@@ -169,6 +200,7 @@ impl<'a> Planner<'a> {
         let recent = loop_lock.as_deref_mut().unwrap_or(unlocked);
         let mut pending = PendingLinks::new(self.shortener, &view, &inward, recent);
         for row in rows {
+            self.caller.check_wanted()?;
             if let PlannedRow::Store(create) = row
                 && self.may_be_stored(create, &view, &pending)?
                 && let Err(error) = pending.add(create.domain, create.alias.as_ref(), &create.spec)
@@ -194,18 +226,6 @@ impl<'a> Planner<'a> {
         let own = self.caller.principal.sees(&spec.owner) && !spec.flags.blocked;
         Ok(self.options.overwrite && (create.admin || own))
     }
-}
-
-/// Returns the name of the first setting in which a row differs from a stored link.
-fn first_difference(draft: &Draft, stored: &Spec) -> Option<&'static str> {
-    let new = &draft.create.spec;
-    let same_password = || match (&draft.password, &stored.password_hash) {
-        (Some(password), Some(hash)) => password::verify(password.as_bytes(), hash),
-        (Some(_), None) => false,
-        (None, hash) => new.password_hash == *hash,
-    };
-    let setting = new.differences(stored).find(|field| field.purpose == Purpose::Setting);
-    setting.map(|field| field.name).or_else(|| (!same_password()).then_some("password"))
 }
 
 /// An outage fails the whole batch, since a row's error would be replayed to every retry.

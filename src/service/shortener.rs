@@ -8,8 +8,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use url::Url;
 
-use super::pool::{Lane, Pool};
-use super::{Action, Caller, Error, Event, Origin, Subject, Subscriber};
+use super::pool::{Lane, Pool, slice_is_over};
+use super::{Action, Caller, Cancellation, Cancelled, Error, Event, Origin, Subject, Subscriber};
 use crate::access::{BucketKey, Buckets, Principal, Rate, SharedBlocklist, Wait};
 use crate::analytics::Analytics;
 use crate::clicks::Clicks;
@@ -107,11 +107,55 @@ impl Shortener {
         }
     }
 
-    /// Moves the calling task to a thread of `lane`. Fails if that lane's queue is full.
+    /// Returns what cancels a call: its caller's hanging up, the revocation of its key, or a stop.
+    pub fn cancellation(
+        self: &Arc<Self>,
+        principal: &Principal,
+        has_hung_up: impl Fn() -> bool + Send + Sync + 'static,
+    ) -> Cancellation {
+        let (this, key) = (Arc::clone(self), principal.key_id());
+        Cancellation::new(move || {
+            let works = |id| {
+                this.store.view().catalog().key(id).is_some_and(|key| key.revoked_at.is_none())
+            };
+            if has_hung_up() {
+                Err(Cancelled::HungUp)
+            } else if !key.is_none_or(works) {
+                Err(Cancelled::Revoked)
+            } else if this.pool.is_stopping() {
+                Err(Cancelled::Stopping)
+            } else {
+                Ok(())
+            }
+        })
+    }
+
+    /// Moves the calling task to a thread of `lane`. Fails if the caller has too much of that lane's
+    /// queue, or if the call is cancelled by its turn.
     pub async fn enter(&self, lane: Lane, caller: &Caller) -> Result<(), Error> {
-        let busy =
-            |_| Error::unavailable("the server has too much of this work waiting; try again");
-        self.pool.enter(lane, caller.held_bytes).await.map_err(busy)
+        if lane.is_current() {
+            return Ok(());
+        }
+        self.pool.enter(lane, caller.tenant(), caller.held_bytes).await?;
+        caller.check_wanted()
+    }
+
+    /// Ends a step of long work: lets other callers use the thread if they wait for it, and fails if
+    /// the call is cancelled. It costs one reading of the clock, except once in a time slice.
+    pub(super) async fn give_way(&self, caller: &Caller) -> Result<(), Error> {
+        if self.must_pause(caller) { self.pause(caller).await } else { Ok(()) }
+    }
+
+    /// The first half of [`Self::give_way`], for a callback that cannot wait.
+    pub(super) fn must_pause(&self, caller: &Caller) -> bool {
+        slice_is_over()
+            && (caller.check_wanted().is_err() || self.pool.others_wait(caller.tenant()))
+    }
+
+    /// The second half of [`Self::give_way`].
+    pub(super) async fn pause(&self, caller: &Caller) -> Result<(), Error> {
+        self.pool.requeue(caller.tenant(), caller.held_bytes).await?;
+        caller.check_wanted()
     }
 
     /// Fails on a cluster's node that does not follow the journal, and so may not know of a revocation.
@@ -142,20 +186,33 @@ impl Shortener {
     }
 
     /// Commits without holding a thread meanwhile, so that any number of callers share one sync.
-    pub(super) async fn commit(&self, transaction: Transaction) -> Result<Committed, Error> {
+    /// The task goes on in [`Lane::Read`], as the writer must not wait for a log line.
+    pub(super) async fn commit(
+        &self,
+        caller: &Caller,
+        transaction: Transaction,
+    ) -> Result<Committed, Error> {
         let (store, pool) = (self.store.clone(), Arc::clone(&self.pool));
+        let (by, tenant) = (caller.submitter(caller.held_bytes), caller.tenant());
         let submit = move |task: task::Suspended<_>| {
-            // The task goes on in the pool, as the writer must not wait for a log line.
-            store.submit(transaction, move |result| {
-                pool.resume_after_commit(|| task.resume(result))
-            });
+            let resume = move |result| pool.resume_after_commit(tenant, || task.resume(result));
+            store.submit(by, transaction, resume);
         };
         Ok(task::suspend(submit).await?)
     }
 
+    /// Commits, and blocks until that is done. The lane's threads bound the memory of such waits.
+    pub(super) fn commit_blocking(
+        &self,
+        caller: &Caller,
+        transaction: Transaction,
+    ) -> Result<Committed, Error> {
+        Ok(self.store.commit_for(caller.submitter(0), transaction)?)
+    }
+
     /// Commits one change, and blocks until that is done.
     pub(super) fn commit_one(&self, caller: &Caller, change: Change) -> Result<Outcome, Error> {
-        Ok(self.store.change(change, caller.now())?)
+        self.commit_blocking(caller, Transaction::new(vec![change], caller.now())).map(only_outcome)
     }
 
     pub(super) fn emit(&self, caller: &Caller, action: Action, subject: Subject<'_>) {
@@ -187,6 +244,14 @@ impl Shortener {
             let detail = format!("the rate of {rate} links a minute is used up");
             Error { retry_after_secs: wait.secs(), ..Error::new(ErrorKind::RateLimited, detail) }
         })
+    }
+}
+
+/// Returns the outcome of a transaction that has one change and no idempotency key.
+pub(super) fn only_outcome(committed: Committed) -> Outcome {
+    match committed {
+        Committed::Decided(mut outcomes) => outcomes.pop().expect("each change has an outcome"),
+        Committed::Replayed(_) => unreachable!("only a retry is replayed"),
     }
 }
 

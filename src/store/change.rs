@@ -241,6 +241,8 @@ pub enum Unavailable {
     OldFormat,
     #[error("a record comes from a newer shorthop, and this one cannot store it: upgrade it")]
     NewerRecord,
+    #[error("its caller no longer waits for the change")]
+    Unwanted,
     #[error("the server is stopping")]
     Stopping,
 }

@@ -8,6 +8,7 @@ mod codes;
 mod compact;
 mod decide;
 pub mod disk;
+mod dry_run;
 mod engine;
 mod error;
 pub mod header;
@@ -15,6 +16,7 @@ mod index;
 pub mod log;
 mod options;
 mod overlay;
+mod queues;
 mod receipt;
 pub mod record;
 mod room;
@@ -35,9 +37,11 @@ pub use self::change::*;
 pub use self::codes::{CODE_SPACE, Permutation, random_counter};
 pub use self::compact::Compacted;
 use self::disk::{Disk, Folder};
+pub use self::dry_run::DryRun;
 pub use self::engine::{Inspection, StoreEngine};
 pub use self::error::OpenError;
 pub use self::options::StoreOptions;
+pub use self::queues::Submitter;
 pub use self::receipt::{Account, ErrorKind, Idempotency, Receipt, ReceiptRow, ReceiptUsage};
 pub use self::record::{FORMAT_VERSION, LinkRef};
 pub use self::shared::{DiskState, Shared, StoreStatus};
@@ -93,16 +97,26 @@ impl Store {
     /// By then the changes are on disk and every reader sees them, or it gets an error.
     pub fn submit(
         &self,
+        by: Submitter,
         transaction: Transaction,
         done: impl FnOnce(Result<Committed, Unavailable>) + Send + 'static,
     ) {
-        self.writer.submit(transaction, Box::new(done));
+        self.writer.submit(by, transaction, Box::new(done));
+    }
+
+    /// Submits a transaction of the server's own, and waits for the result.
+    pub fn commit(&self, transaction: Transaction) -> Result<Committed, Unavailable> {
+        self.commit_for(Submitter::default(), transaction)
     }
 
     /// Submits, and waits for the result.
-    pub fn commit(&self, transaction: Transaction) -> Result<Committed, Unavailable> {
+    pub fn commit_for(
+        &self,
+        by: Submitter,
+        transaction: Transaction,
+    ) -> Result<Committed, Unavailable> {
         let (sender, result) = bounded(1);
-        self.submit(transaction, move |committed| drop(sender.send(committed)));
+        self.submit(by, transaction, move |committed| drop(sender.send(committed)));
         result.recv().unwrap_or(Err(Unavailable::Stopping))
     }
 

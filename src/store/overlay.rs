@@ -64,6 +64,15 @@ enum SecondaryKey {
     Target(u64),
 }
 
+/// The links that a dry run has decided so far, kept while it does not hold the index.
+pub(super) struct Pending {
+    batch: Batch,
+    by_code: FxHashMap<u64, Vec<usize>>,
+    secondary: BTreeSet<(SecondaryKey, usize)>,
+    lookups_left: Cell<usize>,
+    next_link_id: LinkId,
+}
+
 pub struct Overlay<'a> {
     index: &'a Index,
     permutation: &'a Permutation,
@@ -124,6 +133,44 @@ impl<'a> Overlay<'a> {
     pub fn for_dry_run(&self) -> Self {
         let overlay = Self { counters: None, ..Self::new(self.index, self.permutation, 0..0) };
         self.speculation.into_iter().fold(overlay, Self::for_speculation)
+    }
+
+    /// Returns an overlay for a step of a dry run, with what the steps before it have left.
+    pub(super) fn resume_dry_run(
+        index: &'a Index,
+        permutation: &'a Permutation,
+        pending: Option<Pending>,
+    ) -> Self {
+        let mut new = Self { counters: None, ..Self::new(index, permutation, 0..0) };
+        let Some(Pending { batch, by_code, secondary, lookups_left, next_link_id }) = pending
+        else {
+            new.begin_transaction();
+            return new;
+        };
+        let next_link_id = next_link_id.max(new.next_link_id);
+        Self { batch, by_code, secondary, lookups_left, next_link_id, ..new }
+    }
+
+    pub(super) fn into_pending(self) -> Pending {
+        // Every field is named, so that a new index of pending links cannot be forgotten.
+        let Self {
+            batch,
+            by_code,
+            secondary,
+            lookups_left,
+            next_link_id,
+            index: _,
+            permutation: _,
+            domains_with_links: _,
+            spent: _,
+            receipts: _,
+            receipt_ledger: _,
+            catalog: _,
+            used_codes: _,
+            counters: _,
+            speculation: _,
+        } = self;
+        Pending { batch, by_code, secondary, lookups_left, next_link_id }
     }
 
     pub fn bytes(&self) -> usize {

@@ -2,6 +2,7 @@
 //! takes small steps of compaction and purging.
 
 use std::io;
+use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -9,15 +10,12 @@ use crossbeam::channel::{Receiver, Select, Sender, bounded};
 use parking_lot::{Mutex, RwLock};
 
 use super::engine::PURGE_STEP_LINKS;
+use super::queues::{Callback, Queues, Submitter};
 use super::upstream::{Results, Upstream};
-use super::{Committed, Compacted, StoreEngine, Transaction, Unavailable};
+use super::{Compacted, StoreEngine, Transaction, Unavailable};
 use crate::sys::clock::unix_now;
 use crate::sys::metrics;
 
-/// The capacity of each queue.
-const QUEUE_TRANSACTIONS: usize = 4096;
-/// The most that a group takes from each queue, so that neither can starve the other.
-const GROUP_TRANSACTIONS: usize = 512;
 const COMPACTION_WAITERS: usize = 16;
 const TICK: Duration = Duration::from_millis(500);
 const RECEIPT_SWEEP: Duration = Duration::from_secs(600);
@@ -25,40 +23,26 @@ const RECEIPT_SWEEP: Duration = Duration::from_secs(600);
 const COMPACTION_RETRY: Duration = Duration::from_secs(30);
 const COMPACTION_RETRY_MAX: Duration = Duration::from_secs(3600);
 
-type Callback = Box<dyn FnOnce(Result<Committed, Unavailable>) + Send>;
-type Submission = (Transaction, Callback);
 type CompactionWaiter = Sender<Result<Compacted, Unavailable>>;
 
-struct Senders {
-    changes: Sender<Submission>,
-    spends: Sender<Submission>,
-    compactions: Sender<CompactionWaiter>,
-}
-
 pub struct Writer {
-    /// Locked for writing only to stop.
-    senders: RwLock<Option<Senders>>,
+    queues: Arc<Queues>,
+    /// Locked for writing only to stop, which leaves `None`.
+    compactions: RwLock<Option<Sender<CompactionWaiter>>>,
     thread: Mutex<Option<JoinHandle<Result<(), Unavailable>>>>,
 }
 
 impl Writer {
     pub fn start(engine: StoreEngine, upstream: Option<Box<dyn Upstream>>) -> io::Result<Self> {
-        let (changes, waiting_changes) = bounded(QUEUE_TRANSACTIONS);
-        let (spends, waiting_spends) = bounded(QUEUE_TRANSACTIONS);
+        let queues = Queues::new();
         let (compactions, waiting_compactions) = bounded(COMPACTION_WAITERS);
-        for (name, queue) in
-            [("changes", waiting_changes.clone()), ("spends", waiting_spends.clone())]
-        {
-            metrics::queue(name, QUEUE_TRANSACTIONS, move || queue.len());
-        }
         let completed =
             metrics::counter("compactions_total", "Completed compactions of the log.", &[]);
         let now = Instant::now();
         let state = WriterThread {
             engine,
             upstream,
-            changes: waiting_changes,
-            spends: waiting_spends,
+            queues: Arc::clone(&queues),
             compactions: waiting_compactions,
             waiters: Vec::new(),
             bytes_before: 0,
@@ -70,21 +54,20 @@ impl Writer {
             completed,
         };
         let thread = std::thread::Builder::new().name("writer".into()).spawn(|| state.run())?;
-        let senders = RwLock::new(Some(Senders { changes, spends, compactions }));
-        Ok(Self { senders, thread: Mutex::new(Some(thread)) })
+        let compactions = RwLock::new(Some(compactions));
+        Ok(Self { queues, compactions, thread: Mutex::new(Some(thread)) })
     }
 
     pub fn compact(&self) -> Result<Compacted, Unavailable> {
         let (waiter, result) = bounded(1);
-        let compactions =
-            self.senders.read().as_ref().map(|senders| senders.compactions.try_send(waiter));
+        let compactions = self.compactions.read().as_ref().map(|sender| sender.try_send(waiter));
         compactions.ok_or(Unavailable::Stopping)?.map_err(|_| Unavailable::Busy)?;
         result.recv().unwrap_or(Err(Unavailable::Stopping))
     }
 
     /// Returns whether the log was sealed, to the first caller.
     pub fn stop(&self) -> Result<(), Unavailable> {
-        drop(self.senders.write().take());
+        drop(self.compactions.write().take());
         let mut thread = self.thread.lock();
         // A callback may drop the last handle on the writer thread, which cannot join itself.
         if let Some(thread) =
@@ -95,18 +78,15 @@ impl Writer {
         Ok(())
     }
 
-    pub fn submit(&self, transaction: Transaction, done: Callback) {
-        let senders = self.senders.read();
-        let (done, cause) = match &*senders {
-            Some(senders) => {
-                let queue = if transaction.is_spend() { &senders.spends } else { &senders.changes };
-                let Err(full) = queue.try_send((transaction, done)) else { return };
-                (full.into_inner().1, Unavailable::Busy)
-            }
-            None => (done, Unavailable::Stopping),
-        };
-        drop(senders);
-        done(Err(cause));
+    pub fn submit(&self, by: Submitter, transaction: Transaction, done: Callback) {
+        let running = self.compactions.read();
+        if running.is_none() {
+            drop(running);
+            return done(Err(Unavailable::Stopping));
+        }
+        let refused = self.queues.push(by, transaction, done);
+        drop(running);
+        refused.into_iter().for_each(|refused| (refused.done)(Err(Unavailable::Busy)));
     }
 }
 
@@ -122,8 +102,7 @@ struct WriterThread {
     engine: StoreEngine,
     /// Decides the changes in a cluster.
     upstream: Option<Box<dyn Upstream>>,
-    changes: Receiver<Submission>,
-    spends: Receiver<Submission>,
+    queues: Arc<Queues>,
     compactions: Receiver<CompactionWaiter>,
     waiters: Vec<CompactionWaiter>,
     bytes_before: u64,
@@ -167,16 +146,16 @@ impl WriterThread {
         }
         // Commits the rest, but stops at a failure: a database may take seconds to fail each group.
         while self.commit_group() == Some(true) {}
-        for (_, done) in self.changes.try_iter().chain(self.spends.try_iter()) {
-            done(Err(Unavailable::Stopping));
+        while !self.queues.is_empty() {
+            self.queues.group(false).for_each(|rest| (rest.done)(Err(Unavailable::Stopping)));
         }
         self.engine.seal()
     }
 
     fn wait(&self) {
+        let Some(submitted) = self.queues.wakeup_if_empty() else { return };
         let mut any = Select::new();
-        any.recv(&self.changes);
-        any.recv(&self.spends);
+        any.recv(submitted);
         any.recv(&self.compactions);
         let mut deadline = self.next_tick;
         if let Some((due, sooner)) = self.upstream.as_ref().map(|upstream| upstream.next_follow()) {
@@ -190,14 +169,17 @@ impl WriterThread {
     fn commit_group(&mut self) -> Option<bool> {
         // A group can fill up from one queue, so they take turns to go first.
         self.spends_first = !self.spends_first;
-        let mut queues = [self.changes.clone(), self.spends.clone()];
-        queues.rotate_left(self.spends_first.into());
-        let mut answers = Vec::new();
-        let jobs = queues.iter().flat_map(|queue| queue.try_iter().take(GROUP_TRANSACTIONS));
-        let results = self.commit(jobs.map(|(transaction, done)| {
-            answers.push(done);
-            transaction
+        let queues = Arc::clone(&self.queues);
+        let (mut answers, mut unwanted) = (Vec::new(), Vec::new());
+        let results = self.commit(queues.group(self.spends_first).filter_map(|submission| {
+            if !submission.is_wanted() {
+                unwanted.push(submission.done);
+                return None;
+            }
+            answers.push(submission.done);
+            Some(submission.transaction)
         }));
+        unwanted.into_iter().for_each(|done| done(Err(Unavailable::Unwanted)));
         let any = (!results.is_empty()).then(|| results.iter().any(Result::is_ok));
         answers.into_iter().zip(results).for_each(|(done, result)| done(result));
         any

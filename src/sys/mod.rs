@@ -3,6 +3,7 @@
 pub mod atomic_file;
 pub mod clock;
 pub mod crypto;
+pub mod fair_queue;
 pub mod http_client;
 pub mod memory;
 pub mod metrics;

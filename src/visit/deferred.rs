@@ -10,13 +10,14 @@ use super::context::{Visit, VisitContext};
 use super::password::check_password;
 use super::respond::respond;
 use crate::cluster::{Cluster, ForwardResult, ForwardedFor, slot_of_path};
-use crate::http::{Handled, Reply, Request, Responder};
+use crate::http::{Abandoned, Handled, Reply, Request, Responder};
 use crate::limits::PASSWORD_FORM_MAX_BYTES;
 use crate::link::{Code, DomainId};
 use crate::redirect::{
     Decision, LinkPath, Redirect, Resolver, VisitOutcome, decide, not_found_url,
 };
-use crate::store::{Catalog, Change, Committed, LinkRef, Outcome, Reader, Transaction};
+use crate::store::{Catalog, Change, Committed, LinkRef, Outcome, Reader, Submitter, Transaction};
+use crate::sys::fair_queue::Tenant;
 use crate::sys::task::{self, Suspended};
 
 /// Whether a link that this node lacks may be another shard's, or may have been made on another
@@ -81,7 +82,11 @@ async fn run(
         let domain = match decision {
             Decision::Final(outcome) => break (outcome, view),
             Decision::Guarded(redirect) => {
-                break (pass_guards(context, view.catalog(), visit, redirect, body).await, view);
+                let (catalog, abandoned) = (view.catalog(), responder.abandoned());
+                break (
+                    pass_guards(context, catalog, visit, redirect, body, abandoned).await,
+                    view,
+                );
             }
             Decision::NoLink(domain) => domain,
         };
@@ -121,15 +126,16 @@ async fn pass_guards<'a>(
     visit: &Visit<'_>,
     redirect: Redirect<'a>,
     form: Vec<u8>,
+    abandoned: Abandoned,
 ) -> VisitOutcome<'a> {
     let link = redirect.link;
-    if let Err(refusal) = check_password(context, visit, link, form).await {
+    if let Err(refusal) = check_password(context, visit, link, form, &abandoned).await {
         return refusal;
     }
     if !link.limits().counts_visits() {
         return VisitOutcome::Redirect(redirect);
     }
-    match spend(context, visit, link).await {
+    match spend(context, visit, link, abandoned).await {
         Some(true) => VisitOutcome::Redirect(redirect),
         Some(false) => VisitOutcome::UsedUp(not_found_url(catalog, link.domain(), visit.request)),
         None => VisitOutcome::Unavailable,
@@ -137,7 +143,12 @@ async fn pass_guards<'a>(
 }
 
 /// Returns whether the link had a visit left, or `None` if the store cannot take changes.
-async fn spend(context: &VisitContext, visit: &Visit<'_>, link: LinkRef<'_>) -> Option<bool> {
+async fn spend(
+    context: &VisitContext,
+    visit: &Visit<'_>,
+    link: LinkRef<'_>,
+    abandoned: Abandoned,
+) -> Option<bool> {
     let spend = Change::Spend {
         domain: link.domain(),
         code: Code::from_stored(link.code()),
@@ -145,7 +156,13 @@ async fn spend(context: &VisitContext, visit: &Visit<'_>, link: LinkRef<'_>) -> 
     };
     let transaction = Transaction::new(vec![spend], visit.now.unix_secs());
     let store = context.shortener.store.clone();
-    let submit = move |task: Suspended<_>| store.submit(transaction, |result| task.resume(result));
+    let by = Submitter {
+        tenant: Tenant::address(context.client_address(visit)),
+        held_bytes: 0,
+        is_wanted: Some(Box::new(move || !abandoned.is_set())),
+    };
+    let submit =
+        move |task: Suspended<_>| store.submit(by, transaction, |result| task.resume(result));
     let committed = task::suspend(submit).await.ok()?;
     Some(matches!(committed, Committed::Decided(outcomes) if outcomes == [Outcome::Done]))
 }

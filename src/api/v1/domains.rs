@@ -15,7 +15,7 @@ pub(super) fn routes() -> Vec<Route> {
             .fails(404, "There is no such domain")
     };
     vec![
-        Route::new(Method::Get, "/api/v1/domains", Allow::Auditors, Lane::Read, list)
+        Route::new(Method::Get, "/api/v1/domains", Allow::Auditors, Lane::Slow, list)
             .summary("listDomains", "List the domains")
             .returns::<DomainList>(200, "The domains"),
         named(Route::new(Method::Get, DOMAIN, Allow::Auditors, Lane::Read, show))

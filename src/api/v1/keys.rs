@@ -16,10 +16,10 @@ pub(super) fn routes() -> Vec<Route> {
             .summary("createKey", "Make a key")
             .body::<KeyInput>()
             .returns::<KeyView>(201, "The key, shown this once"),
-        Route::new(Method::Get, "/api/v1/keys", Allow::Auditors, Lane::Read, list)
+        Route::new(Method::Get, "/api/v1/keys", Allow::Auditors, Lane::Slow, list)
             .summary("listKeys", "List the keys that are not revoked")
             .returns::<KeyList>(200, "The keys, without their secrets"),
-        Route::new(Method::Delete, "/api/v1/keys/{id}", Allow::Admin, Lane::Change, revoke)
+        Route::new(Method::Delete, "/api/v1/keys/{id}", Allow::Admin, Lane::Read, revoke)
             .summary("revokeKey", "Revoke a key; its links stay live")
             .parameter::<KeyId>("path", "id", true, "The key's id")
             .returns_nothing(204, "Revoked")
@@ -28,7 +28,7 @@ pub(super) fn routes() -> Vec<Route> {
 }
 
 async fn me(call: Call) -> Answer {
-    Ok(ApiReply::json(200, &call.shortener.me(&call.caller)))
+    Ok(ApiReply::json(200, &call.shortener.me(&call.caller).await?))
 }
 
 async fn create(call: Call) -> Answer {

@@ -25,7 +25,7 @@ pub(super) fn routes() -> Vec<Route> {
             .summary("listLinks", "List and search links")
             .query::<std::num::NonZeroU64>(
                 "limit",
-                "Links a page: 50 by default; more than 1,000 gives 1,000",
+                "Links a page: 50 by default; more than 1,000 gives 1,000; fewer past 4 MiB",
             )
             .query::<String>("cursor", "The `next_cursor` of the page before")
             .returns::<LinkPage>(200, "A page"),

@@ -22,10 +22,10 @@ struct LogSizes {
 
 pub(super) fn routes() -> Vec<Route> {
     vec![
-        Route::new(Method::Post, "/api/v1/compact", Allow::Admin, Lane::Long, compact)
+        Route::new(Method::Post, "/api/v1/compact", Allow::Admin, Lane::Maintenance, compact)
             .summary("compact", "Rewrite the log without deleted and replaced records")
             .returns::<LogSizes>(200, "The compaction has ended"),
-        Route::new(Method::Get, "/api/v1/backup", Allow::Admin, Lane::Long, backup)
+        Route::new(Method::Get, "/api/v1/backup", Allow::Admin, Lane::Maintenance, backup)
             .summary("backup", "Download all data as of one moment, secrets included")
             .returns_raw(200, BACKUP_TYPE, "A file for `shorthop restore`"),
         Route::new(Method::Get, "/-/metrics", Allow::Metrics, Lane::Read, metrics)

@@ -43,7 +43,7 @@ fn decide_all(overlay: &mut Overlay, changes: Vec<Change>, now: UnixSecs) -> Vec
         .collect()
 }
 
-fn decide_one(overlay: &mut Overlay, change: Change, now: UnixSecs) -> ChangeResult {
+pub fn decide_one(overlay: &mut Overlay, change: Change, now: UnixSecs) -> ChangeResult {
     overlay.begin_change();
     match change {
         Change::Create(create) => links::create(overlay, *create, now),

@@ -26,7 +26,8 @@ fn events_of<Work: Future<Output = ()> + Send + 'static>(
     let grant = Grant { owner: "ann".into(), role, rate: None, domains: None };
     let principal = Principal::Key(issue_key(&store, &grant, unix_now()).unwrap().0);
     let time = Time { unix_millis: unix_now() * 1000, steady_millis: 0 };
-    let caller = Caller { principal, address: Ipv4Addr::LOCALHOST.into(), time, held_bytes: 0 };
+    let (address, cancellation) = (Ipv4Addr::LOCALHOST.into(), Cancellation::default());
+    let caller = Caller { principal, address, time, held_bytes: 0, cancellation };
 
     let seen = Arc::new(Mutex::new(Vec::new()));
     let (log, mut settings) =
@@ -106,4 +107,24 @@ fn the_service_checks_the_role_itself() {
         assert_eq!(refusals.map(|error| error.unwrap().kind), [ErrorKind::Forbidden; 5]);
     });
     assert_eq!(events, [""; 0]);
+}
+
+#[test]
+fn a_batch_that_is_running_ends_when_the_pool_stops() {
+    let events = events_of(Role::Writer, async |shortener, mut caller| {
+        caller.cancellation = shortener.cancellation(&caller.principal, || false);
+        let stopping = std::sync::Once::new();
+        let rows = (0..10_000).map(|index| {
+            stopping.call_once(|| {
+                let pool = Arc::clone(&shortener.pool);
+                std::thread::spawn(move || pool.stop());
+                crate::support::wait_until("the stop", || caller.check_wanted().is_err());
+            });
+            assert!(index < 9_999, "the batch ran to its end");
+            Ok(aliased(&format!("a{index}")))
+        });
+        let ended = shortener.batch(&caller, rows, BatchOptions::default(), None).await;
+        assert_eq!(ended.err().map(|error| error.kind), Some(ErrorKind::Unavailable));
+    });
+    assert!(events.is_empty());
 }

@@ -7,6 +7,7 @@ mod dialects;
 mod domains;
 mod edit;
 mod events;
+mod fairness;
 mod follow;
 mod guards;
 mod keys;

@@ -94,7 +94,7 @@ fn flood(store: &Store, changes: impl Iterator<Item = Change>) -> usize {
     for change in changes {
         let sender = sender.clone();
         let done = move |result: Result<_, _>| sender.send(result.is_ok()).unwrap();
-        store.submit(Transaction::new(vec![change], 1), done);
+        store.submit(Default::default(), Transaction::new(vec![change], 1), done);
     }
     drop(sender);
     results.iter().filter(|made| *made).count()

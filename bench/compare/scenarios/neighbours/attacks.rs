@@ -1,6 +1,6 @@
 //! What the hostile key and the hostile address do on a single server.
 
-use std::iter::repeat_n;
+use std::iter::{once, repeat_n};
 use std::net::SocketAddr;
 
 use anyhow::Result;
@@ -29,7 +29,8 @@ pub fn prepare(
     hostile
         .create((0..CHAIN_LINKS).map(|n| forwarding(&format!("c{n}"), &format!("c{}", n + 1))))?;
     let into_chain = json!({"url": format!("http://{HOST}/c0{}", "/x".repeat(750))});
-    hostile.create(repeat_n(into_chain, size(1000)))?;
+    // One at a time, since a batch of them is refused as too much to check.
+    (0..size(1000)).try_for_each(|_| hostile.create(once(into_chain.clone())))?;
     let large = json!({"url": format!("https://example.com/{}", "x".repeat(32_000))});
     hostile.create(repeat_n(large, size(1000)))?;
     let locked =
