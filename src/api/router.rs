@@ -141,7 +141,9 @@ impl Router {
         };
         let (responder, handled) = reply.defer();
         let abandoned = responder.abandoned();
-        let cancellation = self.shortener.cancellation(&principal, move || abandoned.is_set());
+        let cancellation =
+            self.shortener
+                .cancellation(&principal, needs_current_keys(&route), move || abandoned.is_set());
         let address = self.settings.proxies.client_address(request, peer);
         let request = request.to_owned();
         let held_bytes = request.held_bytes();

@@ -17,6 +17,8 @@ pub enum Cancelled {
     HungUp,
     #[error("the key is unknown or revoked")]
     Revoked,
+    #[error("this node has stopped following the cluster, and takes no keys for now")]
+    NotFollowing,
     #[error("the server is stopping")]
     Stopping,
 }

@@ -108,9 +108,11 @@ impl Shortener {
     }
 
     /// Returns what cancels a call: its caller's hanging up, the revocation of its key, or a stop.
+    /// With `needs_current_keys`, so does a node's ceasing to follow its cluster.
     pub fn cancellation(
         self: &Arc<Self>,
         principal: &Principal,
+        needs_current_keys: bool,
         has_hung_up: impl Fn() -> bool + Send + Sync + 'static,
     ) -> Cancellation {
         let (this, key) = (Arc::clone(self), principal.key_id());
@@ -122,6 +124,8 @@ impl Shortener {
                 Err(Cancelled::HungUp)
             } else if !key.is_none_or(works) {
                 Err(Cancelled::Revoked)
+            } else if needs_current_keys && this.check_keys_are_current().is_err() {
+                Err(Cancelled::NotFollowing)
             } else if this.pool.is_stopping() {
                 Err(Cancelled::Stopping)
             } else {

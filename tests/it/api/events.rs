@@ -112,7 +112,7 @@ fn the_service_checks_the_role_itself() {
 #[test]
 fn a_batch_that_is_running_ends_when_the_pool_stops() {
     let events = events_of(Role::Writer, async |shortener, mut caller| {
-        caller.cancellation = shortener.cancellation(&caller.principal, || false);
+        caller.cancellation = shortener.cancellation(&caller.principal, true, || false);
         let stopping = std::sync::Once::new();
         let rows = (0..10_000).map(|index| {
             stopping.call_once(|| {

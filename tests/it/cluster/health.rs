@@ -62,6 +62,25 @@ fn a_node_whose_disk_fails_takes_no_keys_and_is_unready_until_it_has_caught_up()
 }
 
 #[test]
+fn a_running_export_is_cut_off_when_its_node_stops_following() {
+    let Some(postgres) = Postgres::start() else { return };
+    let [sound] = nodes(&postgres.url());
+    // More text than the buffers of a connection hold.
+    let link = json!({"url": format!("https://example.com/{}", "a".repeat(32_000))});
+    let batch = sound.admin("POST", "/api/v1/batch").header("Prefer", "return=minimal");
+    batch.json(&json!({"links": vec![link; 300]})).send().expect(200);
+    let failing = with_failing_disk(node_of(&postgres.url())).start();
+    let mut export = failing.connect();
+    export.write(failing.admin("GET", "/api/v1/export").to_bytes()).unwrap();
+    export.stream().peek(&mut [0]).unwrap();
+
+    set_disk_full(&failing, true);
+    sound.create(aliased("missed"));
+    await_readiness(&failing, 503);
+    assert!(export.read_reply().is_err());
+}
+
+#[test]
 fn a_peer_that_is_not_ready_answers_only_if_no_other_does() {
     let Some(postgres) = Postgres::start() else { return };
     let mut nodes = plan(&postgres.url(), 2, &[0, 1, 1]);
