@@ -7,9 +7,7 @@ use crate::access::{Allow, Buckets};
 use crate::limits::{BATCH_MAX_BYTES, BATCH_MAX_LINKS};
 use crate::link::fields::LinkInput;
 use crate::link::{Code, DomainId, Link};
-use crate::store::{
-    Change, Committed, DryRun, ErrorKind, Outcome, Receipt, ReceiptRow, Transaction,
-};
+use crate::store::{Change, Committed, ErrorKind, Outcome, Receipt, ReceiptRow, Transaction};
 use crate::wire::BatchOptions;
 
 /// Percent-encoding can treble a target, so no batch stores more than this.
@@ -93,21 +91,6 @@ impl Shortener {
             self.emit_all(Origin::Batch(caller), &events.collect::<Vec<_>>());
         }
         Ok(BatchOutcome { rows, replayed: false })
-    }
-
-    /// Decides a transaction in the caller's own share of this lane, and stores nothing.
-    async fn dry_run(&self, caller: &Caller, transaction: Transaction) -> Result<Committed, Error> {
-        // Only the writer can ask the database for the links that a shard lacks.
-        if self.as_shard().is_some() {
-            return self.commit_blocking(caller, transaction);
-        }
-        let mut dry_run = DryRun::new(transaction.changes, transaction.now);
-        loop {
-            match dry_run.step(&self.store) {
-                Some(outcomes) => return Ok(Committed::Decided(outcomes)),
-                None => self.give_way(caller).await?,
-            }
-        }
     }
 
     async fn replay_batch(

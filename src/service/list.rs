@@ -117,13 +117,13 @@ impl Shortener {
 
 /// Divides a scan into steps of about equal work.
 #[derive(Default)]
-struct ScanSteps {
+pub(super) struct ScanSteps {
     bytes: usize,
 }
 
 impl ScanSteps {
     /// Counts a link, and returns whether a step ends with it.
-    fn ends_with(&mut self, link: LinkRef<'_>) -> bool {
+    pub fn ends_with(&mut self, link: LinkRef<'_>) -> bool {
         self.bytes += LINK_BYTES + link.target().len();
         let ends = self.bytes >= STEP_BYTES;
         if ends {

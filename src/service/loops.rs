@@ -13,6 +13,7 @@ use std::ops::ControlFlow;
 
 use parking_lot::MutexGuard;
 
+use super::list::ScanSteps;
 use super::{Caller, Error, Lane, Shortener};
 use crate::cluster::Cluster;
 use crate::link::{Code, DomainId, Host, Link, Spec, Target};
@@ -57,7 +58,11 @@ impl Shortener {
         check: &LoopCheck<'_>,
     ) -> Result<InwardTargets, Error> {
         let (mut inward, mut bytes) = (InwardTargets::default(), [0; 2]);
+        let mut steps = ScanSteps::default();
         self.scan(None, None, |link| {
+            if steps.ends_with(link) && caller.check_wanted().is_err() {
+                return ControlFlow::Break(());
+            }
             if check.points_here(link.target()) {
                 let is_own = link.owner() == caller.principal.owner();
                 let bytes = &mut bytes[usize::from(is_own)];
@@ -69,7 +74,7 @@ impl Shortener {
             }
             ControlFlow::Continue(())
         })?;
-        Ok(inward)
+        caller.check_wanted().map(|()| inward)
     }
 
     /// Moves the task to the lane of loop checks, and returns what the check of this link needs.

@@ -10,7 +10,7 @@ use super::{Caller, Error, Lane, Shortener};
 use crate::access::{Buckets, password};
 use crate::link::fields::{LinkInput, Purpose};
 use crate::link::{DomainId, Host, Link, Spec};
-use crate::store::{Create, ErrorKind, Overwrite, View};
+use crate::store::{Change, Committed, Create, ErrorKind, Outcome, Overwrite, Transaction, View};
 use crate::wire::BatchOptions;
 
 /// Each hash takes tens of milliseconds.
@@ -54,7 +54,38 @@ impl<'a> Planner<'a> {
             planned.push(self.row(row).await.or_else(refuse_row)?);
             self.shortener.give_way(self.caller).await?;
         }
+        self.refuse_foreign_addresses(&mut planned).await?;
         Ok(planned)
+    }
+
+    /// Refuses the rows that point here and that the store would refuse for their addresses. In the
+    /// loop check, such a row would hide the link that really answers there.
+    async fn refuse_foreign_addresses(&self, rows: &mut [PlannedRow]) -> Result<(), Error> {
+        let Self { shortener, caller, .. } = *self;
+        let is_inward = |it: &Create| it.alias.is_some() && shortener.points_here(&it.spec.target);
+        let (mut inward, mut changes) = (Vec::new(), Vec::new());
+        for row in rows {
+            if let PlannedRow::Store(create) = row
+                && is_inward(create)
+            {
+                changes.push(Change::Create(create.clone()));
+                inward.push(row);
+            }
+        }
+        if inward.len() < 2 {
+            return Ok(());
+        }
+        let decided = shortener.dry_run(caller, Transaction::new(changes, caller.now())).await?;
+        let Committed::Decided(outcomes) = decided else { return Ok(()) };
+        for (row, outcome) in inward.into_iter().zip(outcomes) {
+            match outcome {
+                Outcome::Refused(refusal) if refusal.is_about_addresses() => {
+                    *row = PlannedRow::Refused(refusal.into());
+                }
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     async fn row(&mut self, input: Result<LinkInput, Error>) -> Result<PlannedRow, Error> {

@@ -16,7 +16,7 @@ use crate::clicks::Clicks;
 use crate::cluster::Cluster;
 use crate::link::fields::TargetPolicy;
 use crate::link::{Code, DomainId, Link, Schemes, Target};
-use crate::store::{Catalog, Change, Committed, ErrorKind, Outcome, Store, Transaction};
+use crate::store::{Catalog, Change, Committed, DryRun, ErrorKind, Outcome, Store, Transaction};
 use crate::sys::clock::Time;
 use crate::sys::task;
 use crate::wire::LinkView;
@@ -212,6 +212,25 @@ impl Shortener {
         transaction: Transaction,
     ) -> Result<Committed, Error> {
         Ok(self.store.commit_for(caller.submitter(0), transaction)?)
+    }
+
+    /// Decides a transaction in the caller's own share of this lane, and stores nothing.
+    pub(super) async fn dry_run(
+        &self,
+        caller: &Caller,
+        transaction: Transaction,
+    ) -> Result<Committed, Error> {
+        // Only the writer can ask the database for the links that a shard lacks.
+        if self.as_shard().is_some() {
+            return self.commit_blocking(caller, Transaction { dry_run: true, ..transaction });
+        }
+        let mut dry_run = DryRun::new(transaction.changes, transaction.now);
+        loop {
+            match dry_run.step(&self.store) {
+                Some(outcomes) => return Ok(Committed::Decided(outcomes)),
+                None => self.give_way(caller).await?,
+            }
+        }
     }
 
     /// Commits one change, and blocks until that is done.

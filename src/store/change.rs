@@ -207,6 +207,15 @@ pub enum Refusal {
 }
 
 impl Refusal {
+    /// Whether it is about the addresses that a link would answer, beyond its own code.
+    pub fn is_about_addresses(&self) -> bool {
+        use Refusal::*;
+        matches!(
+            self,
+            CaseConflict | AddressTaken | AddressInDoubt | AddressBlocked | AddressReserved
+        )
+    }
+
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::UnknownDomain => ErrorKind::Invalid,

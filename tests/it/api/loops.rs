@@ -49,6 +49,16 @@ fn a_batch_is_checked_with_its_own_rows() {
 }
 
 #[test]
+fn a_row_that_is_refused_for_its_address_hides_no_loop() {
+    let server = Server::with(&BASE_URL);
+    link(&server, "docs", json!({"url": "https://sho.example/m", "forward_path": true}));
+    let row =
+        |alias: &str, to: &str| json!({"alias": alias, "url": format!("https://sho.example/{to}")});
+    let batch = json!({"links": [row("docs/x", "elsewhere"), row("m/x", "docs/x")]});
+    assert_eq!(send_batch(&server, &server.create_key("eve", "writer"), batch), [409, 400]);
+}
+
+#[test]
 fn a_domains_settings_cannot_close_a_loop() {
     let server = Server::with(&BASE_URL);
     let set = |settings| put_domain(&server, "sho.example", settings);
