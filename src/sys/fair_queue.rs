@@ -188,7 +188,8 @@ impl<T> FairQueue<T> {
     fn change<R>(&mut self, tenant: Tenant, change: impl FnOnce(&mut Line<T>) -> R) -> R {
         let line = self.lines.entry(tenant).or_insert_with(|| {
             let (admitted, waiting) = Default::default();
-            Line { admitted, waiting, bytes: 0, running: 0, turn: self.clock }
+            // Just before the clock, which is where a tenant stands that has been served alone.
+            Line { admitted, waiting, bytes: 0, running: 0, turn: self.clock.saturating_sub(1) }
         });
         self.turns.remove(&(line.turn, tenant));
         (self.len, self.bytes) = (self.len - line.waiting.len(), self.bytes - line.bytes);

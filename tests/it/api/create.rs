@@ -13,7 +13,7 @@ fn a_new_link_has_a_generated_code_and_every_default() {
         "title": null, "tags": [], "starts_at": null, "expires_at": null, "max_clicks": null,
         "has_password": false, "active": true, "blocked": false, "redirect_status": 302,
         "forward_query": false, "forward_path": false, "ignore_case": false, "owner": "admin", "key_id": 1,
-        "created_at": made["created_at"], "updated_at": made["created_at"], "clicks": 0,
+        "created_at": made["created_at"], "updated_at": made["created_at"], "clicks": 0, "on_blocklist": false,
     });
     assert_eq!([&made, &read(&server, code)], [&expected; 2]);
 }
