@@ -23,6 +23,8 @@ struct Charge {
     connection: usize,
     client: ClientId,
     bytes: usize,
+    /// Its client had used up its share, but the request was too small to be refused.
+    is_over_share: bool,
 }
 
 /// The requests whose [`Responder`](crate::http::Responder) has not posted its last part yet.
@@ -31,6 +33,8 @@ pub(super) struct OutstandingRequests {
     by_serial: FxHashMap<u64, Charge>,
     bytes_by_client: HashMap<ClientId, usize>,
     bytes: usize,
+    /// The part of `bytes` that is within its clients' shares. The rest takes no other client's room.
+    shared_bytes: usize,
 }
 
 impl OutstandingRequests {
@@ -42,22 +46,33 @@ impl OutstandingRequests {
     /// Whether `client` may add a request of this size. It may while it holds less than is free. So
     /// one client gets about half of the budget, the next half of the rest, and so on.
     pub fn has_room(&self, client: ClientId, bytes: usize) -> bool {
-        let free_bytes = DEFERRED_BUDGET_BYTES.saturating_sub(self.bytes);
+        let free_bytes = self.free_bytes();
         let own_bytes = self.bytes_by_client.get(&client).copied().unwrap_or(0);
         (own_bytes < free_bytes && bytes <= free_bytes) || own_bytes + bytes <= ASSURED_BYTES
+    }
+
+    fn free_bytes(&self) -> usize {
+        DEFERRED_BUDGET_BYTES.saturating_sub(self.shared_bytes)
     }
 
     pub fn add(&mut self, id: RequestId, client: ClientId, head: &Head<'_>) {
         // The connection keeps the head too, for the access log.
         let bytes = OVERHEAD_BYTES + 2 * head.bytes.len() + head.request.body.len();
-        self.by_serial.insert(id.serial, Charge { connection: id.connection, client, bytes });
-        *self.bytes_by_client.entry(client).or_default() += bytes;
+        let free_bytes = self.free_bytes();
+        let own_bytes = self.bytes_by_client.entry(client).or_default();
+        let is_over_share = *own_bytes >= free_bytes;
+        *own_bytes += bytes;
         self.bytes += bytes;
+        self.shared_bytes += if is_over_share { 0 } else { bytes };
+        let charge = Charge { connection: id.connection, client, bytes, is_over_share };
+        self.by_serial.insert(id.serial, charge);
     }
 
     pub fn remove(&mut self, id: RequestId) {
-        let Some(Charge { client, bytes, .. }) = self.by_serial.remove(&id.serial) else { return };
+        let Some(charge) = self.by_serial.remove(&id.serial) else { return };
+        let Charge { client, bytes, is_over_share, .. } = charge;
         self.bytes -= bytes;
+        self.shared_bytes -= if is_over_share { 0 } else { bytes };
         if let Entry::Occupied(mut own_bytes) = self.bytes_by_client.entry(client) {
             *own_bytes.get_mut() -= bytes;
             if *own_bytes.get() == 0 {

@@ -131,6 +131,18 @@ fn a_request_is_abandoned_once_its_client_has_closed() {
 }
 
 #[test]
+fn the_body_of_a_stream_is_abandoned_if_only_its_head_was_asked_for() {
+    on_each_driver(|stage| {
+        let mut connection = stage.connect();
+        connection.write(get("/stream").replace("GET", "HEAD")).unwrap();
+        let responder = stage.next_job().responder;
+        let abandoned = responder.abandoned();
+        let _body = responder.stream(Response::new(200));
+        wait_until("the body to be abandoned", || abandoned.is_set());
+    });
+}
+
+#[test]
 fn a_client_that_half_closes_is_probed_and_still_gets_its_answer() {
     on_each_driver(|stage| {
         let mut connection = stage.connect();

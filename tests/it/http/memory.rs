@@ -130,6 +130,17 @@ fn queued_bodies_count_after_their_connections_are_gone_and_leave_room_for_other
 }
 
 #[test]
+fn small_requests_past_one_clients_share_leave_the_rest_to_others() {
+    let mut rig = Rig::default();
+    let request = get("/later").replace("Host", &format!("A: {}\r\nHost", "a".repeat(8000)));
+    while rig.engine.held_bytes() <= DEFERRED_BUDGET_BYTES {
+        assert_eq!(ask(&mut rig, HOSTILE, &request), None);
+    }
+    assert_eq!(ask(&mut rig, HOSTILE, &upload("/later", BODY_MAX_BYTES)), Some(503));
+    assert_eq!(ask(&mut rig, HONEST, &upload("/later", BODY_MAX_BYTES)), None);
+}
+
+#[test]
 fn many_clients_cannot_queue_more_than_the_budget_or_keep_out_a_small_call() {
     let mut rig = Rig::default();
     // All begin while there is room, and are judged again when they end.

@@ -143,7 +143,8 @@ impl Connection {
         }
         self.output.drain(start..start + deferred.probed_bytes);
         if credits.is_none() || deferred.framing.head_only {
-            deferred.abandoned = None;
+            // After `HEAD`, nobody wants the body of a stream.
+            deferred.abandoned.take_if(|_| credits.is_none());
             self.finish_reply(deferred.framing, context);
         } else {
             deferred.credits = credits;
