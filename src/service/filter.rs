@@ -1,11 +1,8 @@
 //! Which links a list or an export holds.
 
-use percent_encoding::percent_decode_str;
-use regex::bytes::{Regex, RegexBuilder};
-use unicode_normalization::UnicodeNormalization;
-
 use super::error::Error;
 use super::lookup::domain_named;
+use super::search::Search;
 use crate::access::Principal;
 use crate::link::DomainId;
 use crate::store::{Catalog, LinkRef};
@@ -29,7 +26,7 @@ pub(super) struct Filter {
     owner: Option<String>,
     domain: Option<DomainId>,
     tag: Option<String>,
-    search: Option<Regex>,
+    search: Option<Search>,
 }
 
 impl Filter {
@@ -44,18 +41,18 @@ impl Filter {
             owner: owner.map(String::from),
             domain: domain.map(|name| domain_named(catalog, Some(name))).transpose()?,
             tag: tag.map(String::from),
-            search: q.map(searcher).transpose()?,
+            search: q.map(search_for).transpose()?,
         })
     }
 
-    pub fn matches(&self, link: LinkRef<'_>) -> bool {
+    pub fn matches(&mut self, link: LinkRef<'_>) -> bool {
         self.domain.is_none_or(|domain| domain == link.domain())
             && [&self.visible, &self.owner].into_iter().flatten().all(|owner| owner == link.owner())
             && self.tag.as_ref().is_none_or(|wanted| link.tags().any(|tag| tag == wanted))
-            && self.search.as_ref().is_none_or(|search| {
-                search.is_match(link.target())
-                    || search.is_match(link.code())
-                    || link.title().is_some_and(|title| search.is_match(title.as_bytes()))
+            && self.search.as_mut().is_none_or(|search| {
+                search.is_in(link.target())
+                    || search.is_in(link.code())
+                    || link.title().is_some_and(|title| search.is_in(title.as_bytes()))
             })
     }
 
@@ -65,37 +62,9 @@ impl Filter {
     }
 }
 
-/// Titles are kept as they came, codes in NFC, and targets percent-encoded with hosts in punycode,
-/// so the text is looked for in each form.
-fn searcher(text: &str) -> Result<Regex, Error> {
+fn search_for(text: &str) -> Result<Search, Error> {
     if text.len() > SEARCH_MAX_BYTES {
         return Err(Error::field("q", format_args!("is longer than {SEARCH_MAX_BYTES} bytes")));
     }
-    // The text may itself be copied from a URL.
-    let decoded = percent_decode_str(text).decode_utf8().unwrap_or(text.into());
-    let mut forms = vec![regex::escape(text)];
-    forms.extend([text, &decoded].map(|text| text.nfc().map(in_any_spelling).collect::<String>()));
-    let host = (!text.is_ascii()).then(|| idna::domain_to_ascii(text).ok()).flatten();
-    forms.extend(host.filter(|host| !host.is_empty()).as_deref().map(regex::escape));
-    forms.dedup();
-    let built = RegexBuilder::new(&forms.join("|")).case_insensitive(true).build();
-    built.map_err(|cause| Error::field("q", cause))
-}
-
-/// Returns a pattern for a character, or for the escapes of any of its cases. In a URL that is a
-/// parameter of another URL, the escapes are themselves escaped.
-fn in_any_spelling(character: char) -> String {
-    let text = character.to_string();
-    // No encoder escapes these, and leaving them plain keeps a search fast.
-    if character.is_ascii_alphanumeric() {
-        return text;
-    }
-    let escaped = |case: String| case.bytes().map(|byte| format!("%(?:25)*{byte:02x}")).collect();
-    let mut spellings =
-        vec![regex::escape(&text), escaped(text.to_lowercase()), escaped(text.to_uppercase())];
-    spellings.dedup();
-    if character == ' ' {
-        spellings.push(r"\+|%(?:25)*2b".into());
-    }
-    format!("(?:{})", spellings.join("|"))
+    Ok(Search::new(text))
 }

@@ -24,6 +24,7 @@ mod loops;
 mod maintenance;
 mod plan;
 mod pool;
+mod search;
 mod shortener;
 mod stats;
 

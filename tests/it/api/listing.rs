@@ -80,3 +80,13 @@ fn a_search_finds_text_however_a_target_escapes_it() {
     assert_eq!(["ann@mail.example", "ann%2540mail.example", "ann%20lee"].map(found), [4, 4, 1]);
     assert_eq!(found(&"%40".repeat(2048)), 0);
 }
+
+#[test]
+fn the_longest_text_can_be_sought_in_the_longest_targets_that_nearly_have_it() {
+    let server = Server::start();
+    let run = |length| "-".repeat(length);
+    let rows = vec![json!({"url": format!("{TARGET}{}", run(32_000))}); 100];
+    send_batch(&server, &server.key, json!({"links": rows}));
+    link(&server, "found", json!({"url": format!("{TARGET}{}X", run(32_000))}));
+    assert_eq!(page(&server, &server.key, &format!("q={}x", run(2047))).0, ["found"]);
+}
