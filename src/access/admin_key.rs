@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Grant, Role, authenticate, issue_key};
 use crate::link::KeyId;
-use crate::store::{Store, Unavailable};
+use crate::store::{Store, Submitter, Unavailable};
 use crate::sys::atomic_file;
 use crate::sys::clock::UnixSecs;
 
@@ -38,7 +38,7 @@ pub fn ensure_admin_key(
         return Ok(None);
     }
     let grant = Grant { owner: "admin".into(), role: Role::Admin, rate: None, domains: None };
-    let (key, token) = issue_key(store, &grant, now)?;
+    let (key, token) = issue_key(store, Submitter::default, &grant, now)?;
     atomic_file::replace(path, |file| writeln!(file, "{token}")).map_err(file_error)?;
     Ok(Some(key.id))
 }

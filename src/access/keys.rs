@@ -5,7 +5,9 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use crate::link::{DomainId, KeyId};
-use crate::store::{Catalog, Change, Key, Outcome, Role, Store, Unavailable};
+use crate::store::{
+    Catalog, Change, Committed, Key, Outcome, Role, Store, Submitter, Transaction, Unavailable,
+};
 use crate::sys::clock::UnixSecs;
 
 const PREFIX: &str = "shk_";
@@ -18,9 +20,10 @@ pub struct Grant {
     pub domains: Option<Vec<DomainId>>,
 }
 
-/// Stores a new key, and returns it with the text that its holder sends.
+/// Stores a new key, and returns it with the text that its holder sends. `by` names who asks for it.
 pub fn issue_key(
     store: &Store,
+    by: impl Fn() -> Submitter,
     grant: &Grant,
     now: UnixSecs,
 ) -> Result<(Key, String), Unavailable> {
@@ -39,8 +42,9 @@ pub fn issue_key(
             revoked_at: None,
             unknown_fields: Vec::new(),
         };
+        let add = Transaction::new(vec![Change::AddKey(key.clone())], now);
         // A refusal means that a concurrent call took this ID.
-        if store.change(Change::AddKey(key.clone()), now)? == Outcome::Done {
+        if matches!(store.commit_for(by(), add)?, Committed::Decided(it) if it == [Outcome::Done]) {
             return Ok((key, token));
         }
     }

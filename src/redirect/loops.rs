@@ -45,7 +45,7 @@ impl<'a> From<LinkRef<'a>> for Hop<'a> {
 type ByCode<T> = HashMap<(DomainId, Vec<u8>), T>;
 
 /// The links that a shard's view lacks, because other shards hold them.
-pub trait RemoteLinks {
+pub trait RemoteLinks: Sync {
     /// Returns at least the links with one of `codes`, or that ignore case and have one of `folded`.
     fn links(&self, domain: DomainId, codes: &[Vec<u8>], folded: &[Vec<u8>]) -> Option<Vec<Link>>;
 }

@@ -33,7 +33,7 @@ impl Shortener {
         self.enter(Lane::Change, caller).await?;
         let host = Host::parse(name).map_err(|cause| Error::field("host", cause))?;
         let settings = self.patched(&host, DomainSettings::default(), input)?;
-        let (domain, is_new) = self.store_domain(caller, host, settings, None)?;
+        let (domain, is_new) = self.store_domain(caller, host, settings, None).await?;
         Ok((self.domain_view(&domain), is_new))
     }
 
@@ -48,7 +48,7 @@ impl Shortener {
         loop {
             let Domain { host, settings, version, .. } = self.stored_domain(name)?;
             let settings = self.patched(&host, settings, input.clone())?;
-            match self.store_domain(caller, host, settings, Some(version)) {
+            match self.store_domain(caller, host, settings, Some(version)).await {
                 // Another admin's change came first. The next attempt builds on it.
                 Err(Error { kind: ErrorKind::Stale, .. }) => {}
                 stored => return Ok(self.domain_view(&stored?.0)),
@@ -70,14 +70,21 @@ impl Shortener {
     }
 
     /// Returns the domain that has this host, adding it if there is none.
-    pub(super) fn ensure_domain(&self, caller: &Caller, host: Host) -> Result<DomainId, Error> {
-        match self.store.view().catalog().domain_of(host.as_str().as_bytes()) {
+    pub(super) async fn ensure_domain(
+        &self,
+        caller: &Caller,
+        host: Host,
+    ) -> Result<DomainId, Error> {
+        let known = self.store.view().catalog().domain_of(host.as_str().as_bytes());
+        match known {
             Some(domain) => Ok(domain),
-            None => Ok(self.store_domain(caller, host, DomainSettings::default(), None)?.0.id),
+            None => {
+                Ok(self.store_domain(caller, host, DomainSettings::default(), None).await?.0.id)
+            }
         }
     }
 
-    fn store_domain(
+    async fn store_domain(
         &self,
         caller: &Caller,
         host: Host,
@@ -89,7 +96,7 @@ impl Shortener {
         if holder.is_some_and(|id| view.catalog().host_name(id) != host.as_str()) {
             return Err(Refusal::HostTaken(host).into());
         }
-        let loop_lock = self.refuse_domain_loop(caller, &host, &settings)?;
+        let loop_lock = self.refuse_domain_loop(caller, &host, &settings).await?;
         let outcome = self.commit_one(caller, Change::PutDomain { host, settings, version })?;
         drop(loop_lock);
         match outcome {

@@ -54,6 +54,9 @@ impl Shortener {
                     self.emit(caller, Action::Edit, Subject::Link(&link));
                     return Ok(*link);
                 }
+                // An owner can make every attempt fail, and all loop checks share one thread.
+                inward = InwardTargets::default();
+                self.enter(Lane::Change, caller).await?;
             }
             current = self.changeable(caller, name, &precondition)?;
         }

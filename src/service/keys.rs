@@ -58,7 +58,8 @@ impl Shortener {
             rate: rate.map(NonZeroU32::get),
             domains: domains.map(|names| domains_named(view.catalog(), &names)).transpose()?,
         };
-        let (key, token) = access::issue_key(&self.store, &grant, caller.now())?;
+        let (key, token) =
+            access::issue_key(&self.store, || caller.submitter(0), &grant, caller.now())?;
         self.emit(caller, Action::Create, Subject::Key(key.id));
         if key.owner == ANONYMOUS {
             tracing::warn!(key = key.id.0, "{ANONYMOUS_KEY_WARNING}");

@@ -36,32 +36,21 @@ impl Shortener {
         } else {
             self.enter_for_lookup(caller).await?;
         }
-        let filter = Filter::new(&caller.principal, self.store.view().catalog(), query)?;
+        let mut filter = Filter::new(&caller.principal, self.store.view().catalog(), query)?;
+        let owner = filter.owner().map(String::from);
         let (mut links, mut page_bytes, mut more) = (Vec::new(), 0, false);
-        let (mut before, mut steps) = (cursor, ScanSteps::default());
-        loop {
-            let mut paused_at = None;
-            self.scan(filter.owner(), before, |link| {
-                if filter.matches(link) {
-                    more = links.len() == limit.min(PAGE_MAX_LINKS) || page_bytes >= PAGE_MAX_BYTES;
-                    if more {
-                        return ControlFlow::Break(());
-                    }
-                    page_bytes += text_bytes(link);
-                    links.push(link.to_link());
-                }
-                if steps.ends_with(link) && self.must_pause(caller) {
-                    paused_at = Some(link.id());
+        let collect = |link: LinkRef<'_>| {
+            if filter.matches(link) {
+                more = links.len() == limit.min(PAGE_MAX_LINKS) || page_bytes >= PAGE_MAX_BYTES;
+                if more {
                     return ControlFlow::Break(());
                 }
-                ControlFlow::Continue(())
-            })?;
-            if paused_at.is_none() {
-                break;
+                page_bytes += text_bytes(link);
+                links.push(link.to_link());
             }
-            before = paused_at;
-            self.pause(caller).await?;
-        }
+            ControlFlow::Continue(())
+        };
+        self.scan_in_steps(caller, owner.as_deref(), cursor, collect).await?;
         let view = self.store.view();
         Ok(LinkPage {
             next_cursor: links.last().filter(|_| more).map(|last| last.id.to_string()),
@@ -80,7 +69,7 @@ impl Shortener {
         caller.require(Allow::Readers)?;
         self.enter(Lane::Long, caller).await?;
         let (this, snapshot) = (Arc::clone(self), self.store.snapshot());
-        let filter = Filter::new(&caller.principal, snapshot.catalog(), query)?;
+        let mut filter = Filter::new(&caller.principal, snapshot.catalog(), query)?;
         let (is_admin, cancellation) = (caller.principal.is_admin(), caller.cancellation.clone());
         // An import stores the exported clicks. If they cannot be read, say so before the reply begins.
         self.clicks.counted_on_all_nodes(0)?;
@@ -113,17 +102,42 @@ impl Shortener {
             writer.finish()
         })
     }
+
+    /// As [`Self::scan`], but it lets other callers use the thread, and fails once it is cancelled.
+    pub(super) async fn scan_in_steps(
+        &self,
+        caller: &Caller,
+        owner: Option<&str>,
+        mut before: Option<LinkId>,
+        mut visit: impl FnMut(LinkRef<'_>) -> ControlFlow<()>,
+    ) -> Result<(), Error> {
+        let mut steps = ScanSteps::default();
+        loop {
+            self.scan(owner, before.take(), |link| {
+                visit(link)?;
+                if steps.ends_with(link) && self.must_pause(caller) {
+                    before = Some(link.id());
+                    return ControlFlow::Break(());
+                }
+                ControlFlow::Continue(())
+            })?;
+            if before.is_none() {
+                return Ok(());
+            }
+            self.pause(caller).await?;
+        }
+    }
 }
 
 /// Divides a scan into steps of about equal work.
 #[derive(Default)]
-pub(super) struct ScanSteps {
+struct ScanSteps {
     bytes: usize,
 }
 
 impl ScanSteps {
     /// Counts a link, and returns whether a step ends with it.
-    pub fn ends_with(&mut self, link: LinkRef<'_>) -> bool {
+    fn ends_with(&mut self, link: LinkRef<'_>) -> bool {
         self.bytes += LINK_BYTES + link.target().len();
         let ends = self.bytes >= STEP_BYTES;
         if ends {

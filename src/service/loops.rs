@@ -13,12 +13,11 @@ use std::ops::ControlFlow;
 
 use parking_lot::MutexGuard;
 
-use super::list::ScanSteps;
 use super::{Caller, Error, Lane, Shortener};
 use crate::cluster::Cluster;
 use crate::link::{Code, DomainId, Host, Link, Spec, Target};
 use crate::redirect::{LoopCheck, LoopError, RemoteLinks};
-use crate::store::{DomainSettings, View};
+use crate::store::{DomainSettings, LinkRef, View};
 
 /// One request's budgets, in the steps of [`LoopCheck::steps`]. 100,000 take about 20 ms.
 const OWN_STEPS_MAX: usize = 500_000;
@@ -41,6 +40,13 @@ pub(super) struct InwardTargets {
     others: Vec<Target>,
 }
 
+impl InwardTargets {
+    fn held_bytes(&self) -> usize {
+        let bytes = |target: &Target| size_of::<Target>() + target.as_bytes().len();
+        self.own.iter().chain(&self.others).map(bytes).sum()
+    }
+}
+
 impl Shortener {
     pub(super) fn loop_check<'a>(&'a self, view: &'a View) -> LoopCheck<'a> {
         LoopCheck::new(view, &self.settings.ports, self.as_shard().map(|shard| shard as _))
@@ -52,17 +58,14 @@ impl Shortener {
     }
 
     /// Scans all links, as a search does, for the targets that point here according to `check`.
-    pub(super) fn inward_targets(
+    pub(super) async fn inward_targets(
         &self,
         caller: &Caller,
-        check: &LoopCheck<'_>,
+        check: LoopCheck<'_>,
     ) -> Result<InwardTargets, Error> {
-        let (mut inward, mut bytes) = (InwardTargets::default(), [0; 2]);
-        let mut steps = ScanSteps::default();
-        self.scan(None, None, |link| {
-            if steps.ends_with(link) && caller.check_wanted().is_err() {
-                return ControlFlow::Break(());
-            }
+        let (mut found, mut bytes) = (InwardTargets::default(), [0; 2]);
+        let inward = &mut found;
+        let collect = move |link: LinkRef<'_>| {
             if check.points_here(link.target()) {
                 let is_own = link.owner() == caller.principal.owner();
                 let bytes = &mut bytes[usize::from(is_own)];
@@ -73,8 +76,8 @@ impl Shortener {
                 }
             }
             ControlFlow::Continue(())
-        })?;
-        caller.check_wanted().map(|()| inward)
+        };
+        self.scan_in_steps(caller, None, None, collect).await.map(|()| found)
     }
 
     /// Moves the task to the lane of loop checks, and returns what the check of this link needs.
@@ -86,9 +89,12 @@ impl Shortener {
         let mut inward = InwardTargets::default();
         if spec.flags.forward_path {
             self.enter(Lane::Slow, caller).await?;
-            inward = self.inward_targets(caller, &self.loop_check(&self.store.view()))?;
+            let view = self.store.view();
+            inward = self.inward_targets(caller, self.loop_check(&view)).await?;
         }
-        self.enter(Lane::Loop, caller).await.map(|()| inward)
+        // The targets can be thousands of times the size of the request, and they wait with it.
+        let held_bytes = caller.held_bytes + inward.held_bytes();
+        self.enter(Lane::Loop, &Caller { held_bytes, ..caller.clone() }).await.map(|()| inward)
     }
 
     /// Fails if storing the link would make a loop. `code` is `None` if it is yet to be generated.
@@ -105,7 +111,7 @@ impl Shortener {
     }
 
     /// Fails if storing the domain would make a loop.
-    pub(super) fn refuse_domain_loop(
+    pub(super) async fn refuse_domain_loop(
         &self,
         caller: &Caller,
         host: &Host,
@@ -119,7 +125,7 @@ impl Shortener {
         if has_new_name {
             let mut check = self.loop_check(&view);
             check.assume_domain(host, settings);
-            inward = self.inward_targets(caller, &check)?;
+            inward = self.inward_targets(caller, check).await?;
         }
         let mut loop_lock = self.loop_lock.lock();
         let view = self.store.view();

@@ -36,12 +36,15 @@ pub(super) struct Planner<'a> {
     view: Arc<View>,
     passwords: usize,
     new_domains: usize,
+    /// What the loop check needs besides the rows.
+    inward: InwardTargets,
 }
 
 impl<'a> Planner<'a> {
     pub fn new(shortener: &'a Shortener, caller: &'a Caller, options: BatchOptions) -> Self {
         let view = shortener.store.view();
-        Self { shortener, caller, options, view, passwords: 0, new_domains: 0 }
+        let inward = InwardTargets::default();
+        Self { shortener, caller, options, view, passwords: 0, new_domains: 0, inward }
     }
 
     /// Plans each row by itself. [`Self::refuse_loops`] must follow.
@@ -55,6 +58,13 @@ impl<'a> Planner<'a> {
             self.shortener.give_way(self.caller).await?;
         }
         self.refuse_foreign_addresses(&mut planned).await?;
+        let Self { shortener, caller, .. } = *self;
+        let forwards_here = |it: &Spec| it.flags.forward_path && shortener.points_here(&it.target);
+        if planned.iter().any(|row| matches!(row, PlannedRow::Store(it) if forwards_here(&it.spec)))
+        {
+            self.inward =
+                shortener.inward_targets(caller, shortener.loop_check(&self.view)).await?;
+        }
         Ok(planned)
     }
 
@@ -115,7 +125,7 @@ impl<'a> Planner<'a> {
         match new_host {
             // Loops through a domain that is not there yet go unseen.
             Some(_) if options.dry_run => return Ok(PlannedRow::WouldAddDomain),
-            Some(host) => draft.create.domain = self.add_domain(host)?,
+            Some(host) => draft.create.domain = self.add_domain(host).await?,
             None => {}
         }
         let create = if options.dry_run { draft.unhashed() } else { draft.hashed()? };
@@ -141,7 +151,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn add_domain(&mut self, host: Host) -> Result<DomainId, Error> {
+    async fn add_domain(&mut self, host: Host) -> Result<DomainId, Error> {
         self.new_domains += 1;
         if self.new_domains > NEW_DOMAINS_MAX {
             return Err(Error::field(
@@ -149,7 +159,7 @@ impl<'a> Planner<'a> {
                 format!("a batch can add at most {NEW_DOMAINS_MAX}"),
             ));
         }
-        let domain = self.shortener.ensure_domain(self.caller, host)?;
+        let domain = self.shortener.ensure_domain(self.caller, host).await?;
         self.view = self.shortener.store.view();
         Ok(domain)
     }
@@ -219,17 +229,11 @@ impl<'a> Planner<'a> {
         if rows.is_empty() {
             return Ok(None);
         }
-        let forwards =
-            |row: &&mut _| matches!(row, PlannedRow::Store(it) if it.spec.flags.forward_path);
-        let inward = match rows.iter().any(forwards) {
-            true => self.shortener.inward_targets(self.caller, &check)?,
-            false => InwardTargets::default(),
-        };
         // A dry run stores nothing, so it need not keep other changes waiting.
         let mut loop_lock = (!self.options.dry_run).then(|| self.shortener.loop_lock.lock());
         let (view, unlocked) = (self.shortener.store.view(), &mut VecDeque::new());
         let recent = loop_lock.as_deref_mut().unwrap_or(unlocked);
-        let mut pending = PendingLinks::new(self.shortener, &view, &inward, recent);
+        let mut pending = PendingLinks::new(self.shortener, &view, &self.inward, recent);
         for row in rows {
             self.caller.check_wanted()?;
             if let PlannedRow::Store(create) = row

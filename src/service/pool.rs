@@ -64,8 +64,13 @@ impl Lane {
         CURRENT_LANE.get() == Some(self)
     }
 
+    pub fn threads(self) -> usize {
+        self.shared_threads() + self.spare_threads()
+    }
+
     /// How many threads any tenant may take.
-    fn shared_threads(self, cores: usize) -> usize {
+    fn shared_threads(self) -> usize {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         match self {
             Self::Read => (cores / 4).clamp(1, 4),
             Self::Database | Self::Change => 8,
@@ -144,10 +149,10 @@ struct Queue {
 }
 
 impl Queue {
-    fn new(lane: Lane, cores: usize) -> Self {
+    fn new(lane: Lane) -> Self {
         let jobs = FairQueue::new(lane.queue_max_jobs(), QUEUE_MAX_BYTES);
         let backlog = Mutex::new(Backlog { jobs, busy_threads: 0, closed: false });
-        Self { backlog, ready: Condvar::new(), shared_threads: lane.shared_threads(cores) }
+        Self { backlog, ready: Condvar::new(), shared_threads: lane.shared_threads() }
     }
 
     fn has_only_spares(&self, backlog: &Backlog) -> bool {
@@ -207,14 +212,13 @@ pub struct Pool {
 
 impl Pool {
     pub fn start() -> io::Result<Self> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let queues = Lane::ALL.map(|lane| Arc::new(Queue::new(lane, cores)));
+        let queues = Lane::ALL.map(|lane| Arc::new(Queue::new(lane)));
         let pool = Self { queues, threads: Mutex::default(), stopping: AtomicBool::new(false) };
         for lane in Lane::ALL {
             let name = format!("api-{lane:?}").to_lowercase();
             let queue = pool.queue(lane);
             metrics::queue(&name, lane.queue_max_jobs(), move || queue.backlog.lock().jobs.len());
-            for _ in 0..lane.shared_threads(cores) + lane.spare_threads() {
+            for _ in 0..lane.threads() {
                 let (queue, thread) = (pool.queue(lane), std::thread::Builder::new());
                 let thread = thread.name(name.clone()).spawn(move || queue.work(lane))?;
                 pool.threads.lock().extend(lane.is_joined().then_some(thread));

@@ -16,7 +16,7 @@ use shorthop::wire::BatchOptions;
 use super::{TARGET, Value, json};
 
 /// Runs `work` on a new service, and returns the events that it emitted.
-fn events_of<Work: Future<Output = ()> + Send + 'static>(
+pub(super) fn events_of<Work: Future<Output = ()> + Send + 'static>(
     role: Role,
     work: impl FnOnce(Arc<Shortener>, Caller) -> Work,
 ) -> Vec<String> {
@@ -24,7 +24,8 @@ fn events_of<Work: Future<Output = ()> + Send + 'static>(
     let store = Store::open(data.path(), StoreOptions::new(Host::parse("s.example").unwrap()));
     let store = store.unwrap();
     let grant = Grant { owner: "ann".into(), role, rate: None, domains: None };
-    let principal = Principal::Key(issue_key(&store, &grant, unix_now()).unwrap().0);
+    let principal =
+        Principal::Key(issue_key(&store, Default::default, &grant, unix_now()).unwrap().0);
     let time = Time { unix_millis: unix_now() * 1000, steady_millis: 0 };
     let (address, cancellation) = (Ipv4Addr::LOCALHOST.into(), Cancellation::default());
     let caller = Caller { principal, address, time, held_bytes: 0, cancellation };
@@ -53,7 +54,7 @@ fn events_of<Work: Future<Output = ()> + Send + 'static>(
     std::mem::take(&mut seen.lock().unwrap())
 }
 
-fn input<T: serde::de::DeserializeOwned>(fields: Value) -> T {
+pub(super) fn input<T: serde::de::DeserializeOwned>(fields: Value) -> T {
     serde_json::from_value(fields).unwrap()
 }
 

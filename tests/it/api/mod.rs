@@ -17,6 +17,7 @@ mod manual;
 mod mistakes;
 mod races;
 mod rules;
+mod turns;
 
 use serde_json::{Value, json};
 
