@@ -32,6 +32,8 @@ pub const RELATIONSHIP_MAX_BYTES: u64 = 16 * KIB as u64;
 /// Styles, their pieces, defined names and references to parts, all together.
 pub const DEFINITIONS_MAX: usize = 250_000;
 pub const DEFINITIONS_MAX_BYTES: u64 = 64 * MIB as u64;
+/// The memory that the shared strings and the definitions take together.
+pub const HELD_MAX_BYTES: u64 = 768 * MIB as u64;
 
 /// Returns the most XML, and the most text, that a workbook of this size may unpack to. Real ones
 /// grow 5 to 50 times.

@@ -1,6 +1,7 @@
 //! Files past the limits, given to the real binary with 1 GiB of memory and little room to write.
 
 use std::io::{Cursor, Write};
+use std::os::unix::fs::FileExt;
 
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
@@ -23,6 +24,11 @@ fn start() -> Option<Server> {
 #[track_caller]
 fn capped_import(server: &Server, content: impl AsRef<[u8]>, flags: &[&str]) -> Ran {
     std::fs::write(server.path("input"), content).unwrap();
+    import_input(server, flags)
+}
+
+#[track_caller]
+fn import_input(server: &Server, flags: &[&str]) -> Ran {
     let mut command = isolated("prlimit");
     command.args(["--as=1073741824", "--fsize=100000000", BINARY, "import", "input"]).args(flags);
     command.env("SHORTHOP_SERVER", server.url()).env("SHORTHOP_KEY", &server.key);
@@ -125,6 +131,49 @@ fn a_small_workbook_cannot_unpack_to_a_large_one() {
     let entry = memchr::memmem::find(&bomb, b"PK\x01\x02").unwrap();
     bomb[entry + 24..entry + 28].copy_from_slice(&400_000_000_u32.to_le_bytes());
     assert_refused(&server, bomb, "32 MiB of XML");
+}
+
+/// The three records that end a zip64 file, when they start at `at`.
+fn zip64_end(at: u64, parts: u64, directory_start: u64) -> Vec<u8> {
+    let numbers = [parts, parts, at - directory_start, directory_start].map(u64::to_le_bytes);
+    let record = [b"PK\x06\x06", &44_u64.to_le_bytes()[..], &[45, 0, 45, 0], &[0; 8]].concat();
+    let locator = [b"PK\x06\x07", &[0; 4][..], &at.to_le_bytes(), &[1, 0, 0, 0]].concat();
+    let end = [b"PK\x05\x06", &[0; 4][..], &[0xff; 12], &[0; 2]].concat();
+    [record, numbers.concat(), locator, end].concat()
+}
+
+#[test]
+fn a_zip_directory_past_the_limit_is_refused_whether_it_is_real_or_only_stated() {
+    let Some(server) = start() else { return };
+    let cause = "zip directory larger than 4 MiB";
+    let mut workbook = with_rows(format!("<row>{URL_CELL}</row>")).zip();
+    let mut zip = ZipWriter::new_append(Cursor::new(workbook.clone())).unwrap();
+    for part in 0..80 {
+        let name = format!("{part}{}", "a".repeat(60_000));
+        zip.start_file(name, SimpleFileOptions::default()).unwrap();
+    }
+    assert_refused(&server, zip.finish().unwrap().into_inner(), cause);
+
+    let find = |magic: &[u8]| memchr::memmem::find(&workbook, magic).unwrap() as u64;
+    let (directory, end) = (find(b"PK\x01\x02"), find(b"PK\x05\x06"));
+    workbook.truncate(end as usize);
+    let honest = [workbook, zip64_end(end, 7, directory)].concat();
+    assert_says(&capped_import(&server, honest, &[]).expect(0).stdout, "1 created");
+
+    // The file is sparse.
+    let file = std::fs::File::options().write(true).open(server.path("input")).unwrap();
+    file.write_all_at(&zip64_end(1 << 30, 10_000_000, 1 << 29), 1 << 30).unwrap();
+    assert_says(&import_input(&server, &[]).expect(1).stderr, cause);
+}
+
+#[test]
+fn a_file_with_too_many_roots_or_wildcards_is_refused() {
+    let Some(server) = start() else { return };
+    let lines = |line: fn(usize) -> String| (0..=100_000).map(line).collect::<String>();
+    let wildcards = lines(|number| format!("/w{number}/* https://example.com/:splat\n"));
+    assert_refused(&server, wildcards, "more than 100000 wildcard rules");
+    let roots = lines(|number| format!("https://d{number}.test/,https://example.com/\n"));
+    assert_refused(&server, format!("short url,long url\n{roots}"), "more than 100000 domains");
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::cell::Cell;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
 
 use quick_xml::events::Event;
 use zip::{ZipArchive, ZipWriter};
@@ -13,8 +14,8 @@ use crate::transfer::ReadError;
 use crate::transfer::error::quoted;
 use crate::transfer::limits::{
     CELL_MAX_BYTES, DEFINITIONS_MAX, DEFINITIONS_MAX_BYTES, DEPTH_MAX, FORMAT_MAX_BYTES,
-    RELATIONSHIP_MAX_BYTES, SHARED_STRINGS_MAX, SHARED_STRINGS_MAX_BYTES, SHEETS_MAX,
-    ZIP_DIRECTORY_MAX_BYTES, size,
+    HELD_MAX_BYTES, RELATIONSHIP_MAX_BYTES, SHARED_STRINGS_MAX, SHARED_STRINGS_MAX_BYTES,
+    SHEETS_MAX, ZIP_DIRECTORY_MAX_BYTES, size,
 };
 use crate::transfer::temp_copy::in_tmpdir;
 
@@ -57,9 +58,13 @@ impl Seek for MeteredFile<'_> {
 /// Returns a zip file of the parts that reading cells needs, if they are within the limits.
 pub fn checked_copy(file: File, unpacked_max_bytes: u64) -> Result<File, ReadError> {
     let file_bytes = file.metadata()?.len();
+    check_zip64_counts(&file, file_bytes)?;
     let left_bytes = &Cell::new(ZIP_DIRECTORY_MAX_BYTES);
     let file = MeteredFile { file: BufReader::new(file), left_bytes };
-    let mut archive = ZipArchive::new(file).map_err(unreadable)?;
+    let mut archive = ZipArchive::new(file).map_err(|error| match left_bytes.get() {
+        0 => directory_too_large(),
+        _ => unreadable(error),
+    })?;
     // Each part is read twice. Only parts that overlap can need more.
     left_bytes.set(file_bytes.saturating_mul(2) + ZIP_DIRECTORY_MAX_BYTES);
     let mut copy = ZipWriter::new(tempfile::tempfile().map_err(in_tmpdir)?);
@@ -75,6 +80,38 @@ pub fn checked_copy(file: File, unpacked_max_bytes: u64) -> Result<File, ReadErr
         copy.raw_copy_file(part).map_err(|error| in_tmpdir(error.into()))?;
     }
     Ok(copy.finish().map_err(|error| in_tmpdir(error.into()))?)
+}
+
+fn directory_too_large() -> ReadError {
+    past_limit(format!("a zip directory larger than {}", size(ZIP_DIRECTORY_MAX_BYTES)))
+}
+
+/// Checks the number of parts that each zip64 end record states, because the zip reader allocates
+/// for that many before it reads any. An ordinary end record can state no more than 65,535.
+fn check_zip64_counts(file: &File, file_bytes: u64) -> Result<(), ReadError> {
+    /// More than the end records and the longest comment.
+    const TAIL_BYTES: u64 = 66 * 1024;
+    const RECORD_BYTES: usize = 56;
+    const LOCATOR_BYTES: usize = 20;
+    const ENTRY_MIN_BYTES: u64 = 46;
+    let start = file_bytes.saturating_sub(TAIL_BYTES);
+    let mut tail = vec![0; (file_bytes - start) as usize];
+    file.read_exact_at(&mut tail, start)?;
+    let number = |at: usize| u64::from_le_bytes(std::array::from_fn(|byte| tail[at + byte]));
+    let locators = memchr::memmem::find_iter(&tail, b"PK\x05\x06")
+        .filter_map(|end| end.checked_sub(LOCATOR_BYTES))
+        .filter(|locator| tail[*locator..].starts_with(b"PK\x06\x07"));
+    for locator in locators {
+        // The reader would search for a record that is anywhere else.
+        let record = (locator.checked_sub(RECORD_BYTES))
+            .filter(|record| number(locator + 8) == start + *record as u64)
+            .ok_or_else(|| unreadable("its zip64 end record is misplaced"))?;
+        if number(record + 24).max(number(record + 32)) > ZIP_DIRECTORY_MAX_BYTES / ENTRY_MIN_BYTES
+        {
+            return Err(directory_too_large());
+        }
+    }
+    Ok(())
 }
 
 /// Leaves out pictures, pivot caches, a sheet's hyperlinks and the like, which may be of any size.
@@ -140,6 +177,7 @@ struct Totals {
     string_bytes: u64,
     definitions: usize,
     definition_bytes: u64,
+    longest_format_bytes: u64,
     sheets: usize,
 }
 
@@ -211,6 +249,9 @@ impl Totals {
                 self.sheets += usize::from(kind == Held::Sheet);
                 self.definitions += 1;
                 self.definition_bytes += end - element.start;
+                if kind == Held::Format {
+                    self.longest_format_bytes = self.longest_format_bytes.max(end - element.start);
+                }
             }
         }
         let excess = if self.strings > SHARED_STRINGS_MAX {
@@ -223,10 +264,21 @@ impl Totals {
             format!("{DEFINITIONS_MAX} styles and names")
         } else if self.definition_bytes > DEFINITIONS_MAX_BYTES {
             format!("{} of styles and names", size(DEFINITIONS_MAX_BYTES))
+        } else if self.held_bytes() > HELD_MAX_BYTES {
+            format!("{} of shared strings and styles together", size(HELD_MAX_BYTES))
         } else {
             return Ok(());
         };
         Err(past_limit(format!("more than {excess}")))
+    }
+
+    /// Estimates calamine's memory. Each style has its own copy of a font and of a number format.
+    fn held_bytes(&self) -> u64 {
+        const BYTES_PER_STRING: u64 = 48;
+        const BYTES_PER_DEFINITION: u64 = 768;
+        let per_definition = BYTES_PER_DEFINITION + 2 * self.longest_format_bytes;
+        (self.string_bytes + self.strings as u64 * BYTES_PER_STRING)
+            + (self.definition_bytes + self.definitions as u64 * per_definition)
     }
 }
 
@@ -249,5 +301,19 @@ mod tests {
             let error = totals.add_part("a.xml", part).unwrap_err().to_string();
             assert!(error.contains(cause), "{error}");
         }
+    }
+
+    #[test]
+    fn strings_and_styles_share_one_limit() {
+        let add_styles = |string_bytes, font_bytes| {
+            let (unpacked_max_bytes, definitions) = (1 << 20, DEFINITIONS_MAX - 2);
+            let part = format!("<a><font>{}</font><xf/></a>", "a".repeat(font_bytes));
+            Totals { unpacked_max_bytes, definitions, string_bytes, ..Totals::default() }
+                .add_part("a.xml", part.as_bytes())
+        };
+        add_styles(0, 1000).unwrap();
+        add_styles(SHARED_STRINGS_MAX_BYTES, 200).unwrap();
+        let error = add_styles(SHARED_STRINGS_MAX_BYTES, 1000).unwrap_err().to_string();
+        assert!(error.contains("768 MiB of shared strings and styles"), "{error}");
     }
 }
