@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use crossbeam::channel::Receiver;
 use tokio_postgres::Row;
 
-use super::crowds::Crowds;
+use super::crowds::{Crowds, Holder};
 use super::db_client::Param;
 use super::follower::Follower;
 use super::rows::{ReadSet, WriteSet, record_from_row, renumber, renumber_receipt};
@@ -76,15 +76,27 @@ impl Upstream for Follower {
         engine: &mut StoreEngine,
         waiting: &mut dyn Iterator<Item = Transaction>,
     ) -> Results {
-        let (mut group, mut changes) = (Vec::new(), 0);
+        let (mut group, mut changes, mut fitting) = (Vec::new(), 0, Vec::new());
+        let mut room = None;
         while changes < GROUP_CHANGES_MAX {
             let Some(transaction) = waiting.next() else { break };
             changes += transaction.changes.len();
-            group.push(transaction);
+            // What is stored comes back into this node's log, which must then take it.
+            let room = room.get_or_insert_with(|| {
+                engine.room_for_changes(self.disk.free_bytes().unwrap_or(u64::MAX), &self.options)
+            });
+            let left = room.checked_sub(transaction.room_needed());
+            fitting.push(left.is_some());
+            if let Some(left) = left {
+                *room = left;
+                group.push(transaction);
+            }
         }
         // Spent visits commit separately, so that conflicts over one busy link fail no other change.
         let parts = group.chunk_by(|one, next| one.is_spend() == next.is_spend());
-        parts.flat_map(|part| self.commit_group(engine, part)).collect()
+        let mut results = parts.flat_map(|part| self.commit_group(engine, part));
+        let results = fitting.into_iter().map(|fits| fits.then(|| results.next()).flatten());
+        results.map(|result| result.unwrap_or(Err(Unavailable::DiskFull))).collect()
     }
 
     fn follow(&mut self, engine: &mut StoreEngine) {
@@ -148,7 +160,8 @@ impl Follower {
                 counters.clone(),
                 format,
             );
-            if crowds.find_in(&self.db, &speculation.reads)? {
+            let holder = Holder { engine, slots: &self.slots };
+            if crowds.find_in(&self.db, &holder, &speculation.reads)? {
                 continue;
             }
             let proposal = Proposal::of(&speculation);

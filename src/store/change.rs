@@ -30,7 +30,7 @@ impl Transaction {
 
     /// Returns about how many bytes it takes from the disk's room for ordinary changes. Deletes and
     /// revocations take none, as room is kept for them.
-    pub(super) fn room_needed(&self) -> u64 {
+    pub fn room_needed(&self) -> u64 {
         /// More than a record has besides its texts, with its row in a receipt.
         const FIXED_BYTES: usize = 256;
         let link_bytes = |code: Option<&Code>, spec: &Spec| {
@@ -41,7 +41,9 @@ impl Transaction {
         let bytes = self.changes.iter().map(|change| match change {
             Change::Delete { .. } | Change::RevokeKey(_) | Change::DeleteDomain(_) => 0,
             Change::Create(create) => link_bytes(create.alias.as_ref(), &create.spec),
-            Change::Replace(link) => link_bytes(Some(&link.code), &link.spec),
+            Change::Replace(link) | Change::ReplaceOwn(link) => {
+                link_bytes(Some(&link.code), &link.spec)
+            }
             _ => FIXED_BYTES,
         });
         if self.dry_run { 0 } else { bytes.sum::<usize>() as u64 }

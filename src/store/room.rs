@@ -24,15 +24,9 @@ pub struct Room<'a> {
 impl Room<'_> {
     /// Returns how many bytes ordinary changes may write.
     pub fn for_changes(&self) -> u64 {
-        let free = self.free_bytes();
-        if free >= AMPLE_BYTES {
-            return free / 4;
-        }
-        let kept = self.kept_for_compaction().saturating_sub(self.log.unreleased_bytes());
-        // A tombstone is smaller than its link, so deletes start a compaction before they use this.
-        let for_deletes = self.full_disk_garbage_bytes();
-        // What is written needs as much again to be compacted.
-        free.saturating_sub(kept + COMPACTION_MARGIN_BYTES + for_deletes) / 2
+        let passed = self.compaction.map_or(0, Compaction::passed_bytes);
+        let (free, unreleased) = (self.free_bytes(), || self.log.unreleased_bytes());
+        Reserve { index: self.index, options: self.options }.leaves(free, passed, unreleased)
     }
 
     /// Whether compaction can get through the oldest segment. If not, copying would fill the disk
@@ -47,12 +41,38 @@ impl Room<'_> {
     /// Whether the garbage has outgrown the live records, or the room that is left for changes.
     pub fn calls_for_compaction(&self) -> bool {
         let garbage = self.index.garbage_bytes();
+        let reserve = Reserve { index: self.index, options: self.options };
         garbage > self.index.live_bytes.total().max(self.options.compact_min_garbage_bytes)
-            || (garbage > self.full_disk_garbage_bytes() && garbage > self.for_changes())
+            || (garbage > reserve.full_disk_garbage_bytes() && garbage > self.for_changes())
+    }
+
+    fn free_bytes(&self) -> u64 {
+        self.log.free_bytes().unwrap_or(u64::MAX)
+    }
+}
+
+/// The space that a log keeps for compaction and for deletes.
+pub struct Reserve<'a> {
+    pub index: &'a Index,
+    pub options: &'a StoreOptions,
+}
+
+impl Reserve<'_> {
+    /// Returns how many of `free` bytes ordinary changes may write. A running compaction has `passed`
+    /// so many bytes of the oldest segment, and readers still hold `unreleased` ones that it deleted.
+    pub fn leaves(&self, free: u64, passed: u64, unreleased: impl FnOnce() -> u64) -> u64 {
+        if free >= AMPLE_BYTES {
+            return free / 4;
+        }
+        let kept = self.kept_for_compaction(passed).saturating_sub(unreleased());
+        // A tombstone is smaller than its link, so deletes start a compaction before they use this.
+        let for_deletes = self.full_disk_garbage_bytes();
+        // What is written needs as much again to be compacted.
+        free.saturating_sub(kept + COMPACTION_MARGIN_BYTES + for_deletes) / 2
     }
 
     /// Returns the most that a compaction, this one or the next, adds to the folder at any moment.
-    fn kept_for_compaction(&self) -> u64 {
+    fn kept_for_compaction(&self, passed: u64) -> u64 {
         let live = &self.index.live_bytes;
         let (mut most, mut freed) = (0, 0);
         for segment in self.index.segments.all() {
@@ -61,7 +81,6 @@ impl Room<'_> {
         }
         // Afterwards the live records fill whole segments.
         let packed = live.total().min(self.options.segment_bytes as u64);
-        let passed = self.compaction.map_or(0, Compaction::passed_bytes);
         most.max(packed.saturating_sub(passed)) + live.catalog()
     }
 
@@ -70,9 +89,5 @@ impl Room<'_> {
         let part = (live / FULL_DISK_GARBAGE_PARTS).min(self.options.segment_bytes as u64);
         // A compacted log still has headers, which must not call for another compaction.
         part.max(live / 1024).max(DELETES_MIN_BYTES)
-    }
-
-    fn free_bytes(&self) -> u64 {
-        self.log.free_bytes().unwrap_or(u64::MAX)
     }
 }

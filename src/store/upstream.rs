@@ -16,7 +16,8 @@ use super::log::{Batch, Position, batch, segment};
 pub use super::overlay::{Dependency, PROVISIONAL_IDS};
 use super::overlay::{Overlay, SpeculationContext};
 use super::record::{Cursor, Secrets, records};
-use super::{Committed, Permutation, StoreEngine, Transaction, Unavailable, compact};
+use super::room::Reserve;
+use super::{Committed, Permutation, StoreEngine, StoreOptions, Transaction, Unavailable, compact};
 use crate::link::LinkId;
 
 pub type Results = Vec<Result<Committed, Unavailable>>;
@@ -67,6 +68,11 @@ impl StoreEngine {
     pub fn next_id_and_counter(&self) -> (LinkId, u64) {
         let index = self.shared().index();
         (index.next_link_id, index.used_codes.next())
+    }
+
+    /// Returns how many bytes ordinary changes may add to the log, if the disk has `free_bytes`.
+    pub fn room_for_changes(&self, free_bytes: u64, options: &StoreOptions) -> u64 {
+        Reserve { index: &self.shared().index(), options }.leaves(free_bytes, 0, || 0)
     }
 
     /// Decides `transactions` as if the log also had the records in `fetched`. A change that would

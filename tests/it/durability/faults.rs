@@ -73,10 +73,10 @@ fn acknowledged_changes_survive_sigkill_under_load() {
 }
 
 /// A small tmpfs on a server's data folder, in namespaces that last as long as this does.
-struct SmallDisk(Child);
+pub struct SmallDisk(Child);
 
 impl SmallDisk {
-    fn mount(server: &mut Server) -> Option<Self> {
+    pub fn mount(server: &mut Server) -> Option<Self> {
         std::fs::create_dir(server.data()).unwrap();
         let script = "mount -t tmpfs -o size=2m,mode=700 tmpfs \"$0\" && echo mounted && exec cat";
         let mut holder = Command::new("unshare");
@@ -86,7 +86,7 @@ impl SmallDisk {
         let mut disk = Self(holder.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().ok()?);
         BufReader::new(disk.0.stdout.take()?).lines().next()?.ok()?;
         let pid = disk.0.id().to_string();
-        server.settings = Server::builder().wrapper(&[
+        server.settings = server.settings.clone().wrapper(&[
             "nsenter",
             "-t",
             &pid,
@@ -97,7 +97,7 @@ impl SmallDisk {
         Some(disk)
     }
 
-    fn file(&self, server: &Server, name: &str) -> PathBuf {
+    pub fn file(&self, server: &Server, name: &str) -> PathBuf {
         format!("/proc/{}/root{}/{name}", self.0.id(), server.data().display()).into()
     }
 }

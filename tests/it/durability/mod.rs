@@ -4,7 +4,7 @@ mod backups;
 mod crashes;
 mod damage;
 mod disk;
-mod faults;
+pub mod faults;
 mod fence;
 mod formats;
 mod model;

@@ -142,6 +142,16 @@ fn a_small_disk_does_not_jam_under_a_flood_of_edits() {
 }
 
 #[test]
+fn an_owners_edit_needs_room_for_all_that_it_adds() {
+    let (store, _disk) = SizedDisk::open(2 << 20);
+    let small = store.change(Create::new(0, None, spec(&target_of("small"))).into(), 1);
+    let Ok(Outcome::Created(mut link)) = small else { panic!("{small:?}") };
+    let large = (0..200).map_while(|number| create_large(&store, number).ok()).last().unwrap();
+    link.spec = large.spec;
+    assert!(matches!(store.change(Change::ReplaceOwn(link), 1), Err(Unavailable::DiskFull)));
+}
+
+#[test]
 fn a_full_disk_takes_deletes_and_revocations_and_then_recovers_by_itself() {
     let (store, disk) = SizedDisk::open(2 << 20);
     let key = Key {
