@@ -1,22 +1,26 @@
-//! Fills in the `folded` column of rows that an older version wrote without it.
+//! Fills in the `folded` column of rows that an older version wrote without it, or with another hash.
 //!
 //! A node finds similar codes of its own slots in its index, but those of other slots only by that
-//! column. So each shard fills it in for its own links, in the background, whenever it starts.
+//! column. So each shard fills it in for its own records, in the background, whenever it starts.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::rows::{code_key, folded_column};
+use super::rows::{code_key, folded_column, released_folded_column};
 use super::{Cluster, Result};
 use crate::store::Snapshot;
+use crate::store::record::CodeRecord;
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
+const RETRY_DELAY: Duration = Duration::from_secs(5);
+/// The snapshot holds on to the space of compacted segments, so retries must end.
+const RETRIES_MAX: usize = 120;
 const STEP_ROWS: usize = 1000;
 /// Skips locked rows, which a commit is writing anew, and so cannot deadlock with it.
 const FILL: &str = "update shorthop.record r set folded = n.folded
-    from unnest($1::bytea[], $2::bigint[]) n (key, folded)
-    where r.key = n.key and r.key in (
-        select key from shorthop.record where key = any ($1) and folded is null
+    from unnest($1::bytea[], $2::bigint[], $3::bigint[], $4::bigint[]) n (key, old, folded, id)
+    where r.key = n.key and r.id = n.id and r.folded is not distinct from n.old and r.key in (
+        select key from shorthop.record where key = any ($1) and (folded is null or folded = any ($2))
         for update skip locked
     )";
 
@@ -31,14 +35,28 @@ pub fn start(cluster: Arc<Cluster>, links: Snapshot) {
 }
 
 fn fill(cluster: &Cluster, links: &Snapshot) -> Result<()> {
-    let mut rows = links.links().filter(|link| !link.flags().ignore_case).filter_map(|link| {
-        folded_column(link.into()).map(|hash| (code_key(link.domain(), link.code()), hash))
+    // The row of a tombstone that has been replaced has another ID.
+    let records = links.links().map(CodeRecord::from).chain(links.all_tombstones());
+    let mut rows = records.filter_map(|record| {
+        let (old, new) = (released_folded_column(record), folded_column(record)?);
+        (old != Some(new))
+            .then(|| (code_key(record.domain(), record.code()), old, new, record.id() as i64))
     });
+    let mut retries = 0;
     loop {
-        let (keys, hashes): (Vec<_>, Vec<_>) = rows.by_ref().take(STEP_ROWS).unzip();
+        let (keys, old, new, ids): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
+            rows.by_ref().take(STEP_ROWS).collect();
         if keys.is_empty() {
             return Ok(());
         }
-        cluster.scan_db.query(FILL, &[&keys, &hashes], QUERY_TIMEOUT)?;
+        while let Err(error) =
+            cluster.scan_db.query(FILL, &[&keys, &old, &new, &ids], QUERY_TIMEOUT)
+        {
+            if !error.is_transient() || retries == RETRIES_MAX {
+                return Err(error);
+            }
+            retries += 1;
+            std::thread::sleep(RETRY_DELAY);
+        }
     }
 }

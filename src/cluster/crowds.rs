@@ -2,15 +2,20 @@
 //!
 //! `shorthop.write` reads every row of a dependency under the cluster's one lock, and a shard is sent
 //! most of them. So searches that can meet any number of rows are first counted, up to a bound.
+//! Links that have expired or been used up since they were written are then taken out of a search.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::time::Duration;
 
 use super::Result;
 use super::db_client::DbClient;
-use super::rows::{irregular_hash, target_hash};
-use crate::limits::DEPENDENT_ROWS_MAX;
+use super::rows::{dead_target_hash, irregular_hash, target_hash};
+use crate::limits::{DEPENDENT_ROWS_MAX, LOOKUPS_PER_TRANSACTION};
+use crate::store::record::CodeRecord;
 use crate::store::upstream::Dependency;
+use crate::store::{LinkRef, StoreEngine};
+use crate::sys::clock::{UnixSecs, unix_now};
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
 /// Returns the places, from 1, of the searches that meet more than `$3` rows.
@@ -22,38 +27,121 @@ const CROWDED: &str = "select s.place
         offset $3 limit 1
     ) beyond";
 
+/// Returns up to `$2` rows with one of some targets. A row has its body only if the node lacks it,
+/// and only within the first 8 MB.
+const MEMBERS: &str = "
+    select key, seq, id, is_held, case when not is_held
+        and sum(length(body)) filter (where not is_held) over (rows unbounded preceding) < 8000000
+        then body end
+    from (
+        select key, seq, id, body, slot >= $3 and slot < $4 and seq <= $5 as is_held
+        from shorthop.record where target = any ($1) limit $2
+    ) members";
+/// Leaves a row alone if it has been written since, or is being written.
+const RETIRE: &str = "update shorthop.record r set target = n.target
+    from unnest($1::bytea[], $2::bigint[], $3::bigint[]) n (key, seq, target)
+    where r.key = n.key and r.seq = n.seq and r.key in (
+        select key from shorthop.record where key = any ($1) for update skip locked
+    )";
+
+/// The links that a node has in its own log.
+pub struct Holder<'a> {
+    pub engine: &'a StoreEngine,
+    pub slots: &'a Range<u16>,
+}
+
 /// What is known of the searches of one group of changes.
 #[derive(Default)]
 pub struct Crowds {
     counted: HashSet<Dependency>,
+    /// A group retires links only once, which bounds its work. A later group goes on from there.
+    has_retired: bool,
     pub crowded: HashSet<Dependency>,
 }
 
 impl Crowds {
     /// Counts the searches in `reads` that are new, and returns whether any meets too many rows.
-    pub fn find_in(&mut self, db: &DbClient, reads: &HashSet<Dependency>) -> Result<bool> {
-        let (mut searches, mut targets, mut folded) = (Vec::new(), Vec::new(), Vec::new());
-        for read in reads {
-            let columns = match read {
-                Dependency::Target(domain, owner, target) => {
-                    (Some(target_hash(*domain, owner, target)), None)
-                }
-                Dependency::Irregular(domain, stem) => (None, Some(irregular_hash(*domain, stem))),
-                _ => continue,
-            };
-            if self.counted.insert(read.clone()) {
-                searches.push(read);
-                targets.push(columns.0);
-                folded.push(columns.1);
-            }
+    pub fn find_in(
+        &mut self,
+        db: &DbClient,
+        holder: &Holder<'_>,
+        reads: &HashSet<Dependency>,
+    ) -> Result<bool> {
+        let searches = reads.iter().filter_map(Search::of);
+        let new = searches.filter(|search| self.counted.insert(search.read.clone())).collect();
+        let mut crowded = only_crowded(db, new)?;
+        let targets: Vec<_> = crowded.iter().filter_map(|search| search.target).collect();
+        if !targets.is_empty() && !self.has_retired {
+            self.has_retired = true;
+            retire_dead_links(db, holder, &targets)?;
+            crowded = only_crowded(db, crowded)?;
         }
-        if searches.is_empty() {
-            return Ok(false);
-        }
-        let most = DEPENDENT_ROWS_MAX as i64;
-        let rows = db.query(CROWDED, &[&targets, &folded, &most], QUERY_TIMEOUT)?;
-        let places = rows.iter().map(|row| row.get::<_, i64>(0) as usize);
-        self.crowded.extend(places.map(|place| searches[place - 1].clone()));
-        Ok(!rows.is_empty())
+        self.crowded.extend(crowded.iter().map(|search| search.read.clone()));
+        Ok(!crowded.is_empty())
     }
+}
+
+/// A dependency that any number of rows may be part of, and the value of a column that finds them.
+#[derive(Clone, Copy)]
+struct Search<'a> {
+    read: &'a Dependency,
+    target: Option<i64>,
+    folded: Option<i64>,
+}
+
+impl<'a> Search<'a> {
+    fn of(read: &'a Dependency) -> Option<Self> {
+        let (target, folded) = match read {
+            Dependency::Target(domain, owner, target) => {
+                (Some(target_hash(*domain, owner, target)), None)
+            }
+            Dependency::Irregular(domain, stem) => (None, Some(irregular_hash(*domain, stem))),
+            _ => return None,
+        };
+        Some(Self { read, target, folded })
+    }
+}
+
+fn only_crowded<'a>(db: &DbClient, searches: Vec<Search<'a>>) -> Result<Vec<Search<'a>>> {
+    if searches.is_empty() {
+        return Ok(searches);
+    }
+    let (targets, folded): (Vec<_>, Vec<_>) =
+        searches.iter().map(|search| (search.target, search.folded)).unzip();
+    let rows =
+        db.query(CROWDED, &[&targets, &folded, &(DEPENDENT_ROWS_MAX as i64)], QUERY_TIMEOUT)?;
+    Ok(rows.iter().map(|row| searches[row.get::<_, i64>(0) as usize - 1]).collect())
+}
+
+/// Takes links that only an edit can make live out of the searches for `targets`. The rows keep their
+/// sequence numbers, as no node has anything to learn from this. An edit brings a link back.
+fn retire_dead_links(db: &DbClient, holder: &Holder<'_>, targets: &[i64]) -> Result<()> {
+    let (from, to) = (holder.slots.start as i16, holder.slots.end as i16);
+    let seen = holder.engine.cursor().map_or(0, |cursor| cursor.sequence as i64);
+    let most = LOOKUPS_PER_TRANSACTION as i64;
+    let rows = db.query(MEMBERS, &[&targets, &most, &from, &to, &seen], QUERY_TIMEOUT)?;
+    let (links, now) = (holder.engine.shared().snapshot(), unix_now());
+    let (mut keys, mut sequences, mut hashes) = (Vec::new(), Vec::new(), Vec::new());
+    for row in &rows {
+        let link = match row.get(3) {
+            true => links.get(row.get::<_, i64>(2) as u64),
+            false => {
+                row.get::<_, Option<_>>(4).and_then(CodeRecord::parse).and_then(CodeRecord::link)
+            }
+        };
+        if link.is_some_and(|link| is_dead(link, now)) {
+            let key: &[u8] = row.get(0);
+            keys.push(key);
+            sequences.push(row.get::<_, i64>(1));
+            hashes.push(dead_target_hash(key));
+        }
+    }
+    if !keys.is_empty() {
+        db.query(RETIRE, &[&keys, &sequences, &hashes], QUERY_TIMEOUT)?;
+    }
+    Ok(())
+}
+
+fn is_dead(link: LinkRef<'_>, now: UnixSecs) -> bool {
+    !link.can_be_live() || link.limits().expires_at.is_some_and(|end| end <= now)
 }

@@ -167,8 +167,13 @@ fn prefixed_key(kind: u8, name: &[u8]) -> Vec<u8> {
 fn target_column(link: LinkRef<'_>) -> i64 {
     match link.can_be_live() {
         true => target_hash(link.domain(), link.owner(), link.target()),
-        false => xxh3_64(&code_key(link.domain(), link.code())) as i64,
+        false => dead_target_hash(&code_key(link.domain(), link.code())),
     }
+}
+
+/// Returns the `target` column of the row with this key, once only an edit can make its link live.
+pub fn dead_target_hash(key: &[u8]) -> i64 {
+    xxh3_64(key) as i64
 }
 
 /// Returns a record's `folded` column: the one hash by which it is found from other spellings.
@@ -181,6 +186,11 @@ pub fn folded_column(record: CodeRecord<'_>) -> Option<i64> {
     } else {
         record.is_irregular().then(|| irregular_hash(domain, &stem(code)))
     }
+}
+
+/// Returns the `folded` column that version 0.1.0 gives a record.
+pub fn released_folded_column(record: CodeRecord<'_>) -> Option<i64> {
+    record.ignores_case().then(|| folded_hash(record.domain(), &fold(record.code())))
 }
 
 /// Whether a code ends in punctuation other than one slash, so that it cannot be told from its stem.

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::index::Index;
 use super::index::by_id::ById;
-use super::log::{Segments, segment};
+use super::log::{Segments, batch, segment};
+use super::record::{CodeRecord, records};
 use super::{Catalog, LinkRef};
 use crate::link::LinkId;
 
@@ -52,6 +53,17 @@ impl Snapshot {
     /// Returns the links, oldest first.
     pub fn links(&self) -> impl DoubleEndedIterator<Item = LinkRef<'_>> {
         self.by_id.links(&self.segments)
+    }
+
+    /// Reads the whole log for its tombstones, including those that a later record has replaced.
+    pub fn all_tombstones(&self) -> impl Iterator<Item = CodeRecord<'_>> {
+        let batches = self.files().flat_map(|(_, bytes)| {
+            batch::batches(bytes, segment::HEADER_BYTES)
+                .map(move |(_, place)| &bytes[place.start + batch::HEADER_BYTES..place.end])
+        });
+        (batches.flat_map(records))
+            .filter_map(|(_, record)| CodeRecord::parse(record))
+            .filter(|record| record.link().is_none())
     }
 
     /// The names and contents of the log's files.
