@@ -8,6 +8,7 @@ seconds=${1:?give the number of seconds for each target}
 shift
 [ $# -gt 0 ] || set -- http log clicks
 
+.ci/fuzz/prepare.sh
 TMPDIR=$(mktemp -d)
 export TMPDIR
 trap 'rm -rf "$TMPDIR"' EXIT

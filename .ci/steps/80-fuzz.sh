@@ -9,5 +9,6 @@ export PATH="$tools/bin:$PATH"
 [ -x "$tools/bin/cargo-fuzz" ] || cargo install --quiet --locked --debug --root "$tools" cargo-fuzz@0.13.2
 
 rustfmt --edition 2024 --check .ci/fuzz/targets/*.rs
-cargo clippy --locked --manifest-path .ci/fuzz/Cargo.toml --bins -- -D warnings
+.ci/fuzz/prepare.sh
+cargo clippy --manifest-path .ci/fuzz/Cargo.toml --bins -- -D warnings
 .ci/fuzz/run.sh 5
