@@ -1,13 +1,13 @@
 //! Certificates: read from files or issued by ACME, chosen by SNI, and replaced while serving.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use rustls::ServerConfig;
-use rustls::crypto::aws_lc_rs::kx_group;
+use rustls::crypto::aws_lc_rs::kx_group::{SECP256R1, X25519, X25519MLKEM768};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert, ServerSessionMemoryCache};
@@ -22,6 +22,8 @@ use crate::sys::metrics;
 /// For TLS 1.2 clients that resume by session ID. All others carry their session in a ticket.
 const SESSIONS_MAX: usize = 4096;
 const EXPIRY: &str = "certificate_expiry_timestamp_seconds";
+/// How many issued certificates get a series of that metric: those that expire first.
+const REPORTED_HOSTS_MAX: usize = 1000;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use {}: {cause}", path.display())]
@@ -123,6 +125,25 @@ struct Sources {
     from_files: Vec<Certificate>,
     /// By host.
     issued: BTreeMap<String, Certificate>,
+    /// The hosts that have a series.
+    reported: HashSet<String>,
+}
+
+impl Sources {
+    fn report_first_to_expire(&mut self) {
+        let mut first: Vec<_> = self.issued.iter().collect();
+        if first.len() > REPORTED_HOSTS_MAX {
+            first
+                .select_nth_unstable_by_key(REPORTED_HOSTS_MAX, |&(host, it)| (it.not_after, host));
+            first.truncate(REPORTED_HOSTS_MAX);
+        }
+        first.iter().for_each(|(host, certificate)| report_expiry(host, certificate));
+        let reported = first.into_iter().map(|(host, _)| host.clone()).collect();
+        for host in self.reported.difference(&reported) {
+            metrics::unregister(EXPIRY, &[("certificate", host)]);
+        }
+        self.reported = reported;
+    }
 }
 
 /// All of the server's certificates.
@@ -167,14 +188,12 @@ impl Certificates {
     pub fn install(&self, changes: Vec<(String, Option<Certificate>)>) {
         self.change(|sources| {
             for (host, certificate) in changes {
-                if let Some(certificate) = certificate {
-                    report_expiry(&host, &certificate);
-                    sources.issued.insert(host, certificate);
-                } else {
-                    metrics::unregister(EXPIRY, &[("certificate", &host)]);
-                    sources.issued.remove(&host);
-                }
+                match certificate {
+                    Some(certificate) => sources.issued.insert(host, certificate),
+                    None => sources.issued.remove(&host),
+                };
             }
+            sources.report_first_to_expire();
         });
     }
 
@@ -204,8 +223,9 @@ impl Certificates {
             Ok::<_, rustls::Error>(config)
         };
         // P-384 is left out: rustls would prefer it to X25519, and it takes several times the CPU.
-        let groups = [kx_group::X25519MLKEM768, kx_group::X25519, kx_group::SECP256R1];
-        Ok(TlsConfig::new(with(&groups)?, [with(&groups[1..])?, with(&groups[2..])?]))
+        let preferred = with(&[X25519MLKEM768, X25519, SECP256R1])?;
+        // A round trip is worth spending on the hybrid, but not on X25519 in place of P-256.
+        Ok(TlsConfig::new(preferred, Some(with(&[X25519MLKEM768, SECP256R1])?)))
     }
 }
 
@@ -222,5 +242,34 @@ impl ResolvesServerCert for Certificates {
         choices
             .find(|choice| choice.key.choose_scheme(hello.signature_schemes()).is_some())
             .cloned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_certificates_that_expire_first_have_a_series() {
+        let made = rcgen::generate_simple_self_signed(["a.example".to_owned()]).unwrap();
+        let pem = made.cert.pem() + &made.signing_key.serialize_pem();
+        let file = (pem.as_bytes(), Path::new("a.pem"));
+        let sample = Certificate::parse(file, file).unwrap();
+        let issued = |host: usize, not_after: usize| {
+            let certificate = Certificate { not_after: not_after as u64, ..sample.clone() };
+            (format!("{host}.example"), Some(certificate))
+        };
+        let reported = || {
+            let series = format!("shorthop_{EXPIRY}{{certificate=\"");
+            let host = |line: &str| line.strip_prefix(&series)?.split_once('.')?.0.parse().ok();
+            let mut hosts: Vec<usize> = metrics::render().lines().filter_map(host).collect();
+            hosts.sort_unstable();
+            hosts
+        };
+        let certificates = Certificates::open(Vec::new()).unwrap();
+        certificates.install((0..REPORTED_HOSTS_MAX + 9).map(|host| issued(host, host)).collect());
+        assert_eq!(reported(), Vec::from_iter(0..REPORTED_HOSTS_MAX));
+        certificates.install(vec![issued(0, usize::MAX), ("1.example".into(), None)]);
+        assert_eq!(reported(), Vec::from_iter(2..REPORTED_HOSTS_MAX + 2));
     }
 }

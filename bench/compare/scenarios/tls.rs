@@ -18,7 +18,7 @@ use crate::rounds::{Round, Series, interleave, interleave_with, median};
 use crate::subject::Setup;
 
 /// Few connections, so that their first handshakes, which are always full, count for little.
-const HANDSHAKING: &str = "--connections=32 --reconnect";
+const HANDSHAKING: &str = "--connections=32 --reconnect --varied-visitors";
 
 /// A kind of visit.
 struct Visit {

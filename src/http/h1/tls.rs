@@ -16,20 +16,17 @@ const MESSAGE_BUFFER_MAX_BYTES: usize = 64 * 1024;
 /// A listener's TLS settings.
 ///
 /// rustls picks the best group that a client lists, and spends a round trip on asking for a key share
-/// if the client sent none for it. So there may be fallbacks with fewer groups, and the first that can
-/// answer the ClientHello at once takes the connection.
+/// if the client sent none for it. So there may be a fallback with fewer groups, which takes the
+/// connection if it can answer the ClientHello at once.
 #[derive(Clone)]
 pub struct TlsConfig {
     preferred: Arc<ServerConfig>,
-    fallbacks: Arc<[Arc<ServerConfig>]>,
+    fallback: Option<Arc<ServerConfig>>,
 }
 
 impl TlsConfig {
-    pub fn new(preferred: ServerConfig, fallbacks: impl IntoIterator<Item = ServerConfig>) -> Self {
-        Self {
-            preferred: preferred.into(),
-            fallbacks: fallbacks.into_iter().map(Arc::new).collect(),
-        }
+    pub fn new(preferred: ServerConfig, fallback: Option<ServerConfig>) -> Self {
+        Self { preferred: preferred.into(), fallback: fallback.map(Arc::new) }
     }
 }
 
@@ -56,16 +53,17 @@ pub struct TlsSession {
 /// What is needed to give a ClientHello to another configuration.
 struct PendingHello {
     received: Vec<u8>,
-    fallbacks: Arc<[Arc<ServerConfig>]>,
+    fallback: Arc<ServerConfig>,
 }
 
 impl TlsSession {
     pub fn new(config: &TlsConfig) -> Result<Self, rustls::Error> {
-        let hello = PendingHello { received: Vec::new(), fallbacks: Arc::clone(&config.fallbacks) };
-        Ok(Self { hello: Some(hello), ..Self::without_fallbacks(&config.preferred)? })
+        let fallback = config.fallback.clone();
+        let hello = fallback.map(|fallback| PendingHello { received: Vec::new(), fallback });
+        Ok(Self { hello, ..Self::without_fallback(&config.preferred)? })
     }
 
-    fn without_fallbacks(config: &Arc<ServerConfig>) -> Result<Self, rustls::Error> {
+    fn without_fallback(config: &Arc<ServerConfig>) -> Result<Self, rustls::Error> {
         let mut session = ServerConnection::new(Arc::clone(config))?;
         // The engine limits how much it writes, and takes the encrypted bytes out at once.
         session.set_buffer_limit(None);
@@ -96,19 +94,14 @@ impl TlsSession {
             && self.session.negotiated_key_exchange_group().is_none()
     }
 
-    /// Replaces the session, which has sent nothing yet, if a fallback can use the client's key share.
+    /// Replaces the session, which has sent nothing yet, if the fallback can use the client's key share.
     #[cold]
     fn fall_back(&mut self, hello: &PendingHello) {
-        for config in hello.fallbacks.iter() {
-            let Ok(mut other) = Self::without_fallbacks(config) else { return };
-            // The next has still fewer groups, so it would refuse the client too.
-            if other.process(&hello.received, &mut Vec::new()) != TlsState::Open {
-                return;
-            }
-            if !other.asks_for_key_share() {
-                self.session = other.session;
-                return;
-            }
+        if let Ok(mut other) = Self::without_fallback(&hello.fallback)
+            && other.process(&hello.received, &mut Vec::new()) == TlsState::Open
+            && !other.asks_for_key_share()
+        {
+            self.session = other.session;
         }
     }
 
@@ -183,7 +176,7 @@ mod tests {
                 .with_single_cert(vec![made.cert.der().clone()], key)
                 .unwrap()
         };
-        let config = TlsConfig::new(server(&[SECP384R1, X25519]), [server(&[X25519])]);
+        let config = TlsConfig::new(server(&[SECP384R1, X25519]), Some(server(&[X25519])));
         // The client sends a key share for its first group, and rustls prefers P-384.
         for (groups, kind) in [
             (&[X25519, SECP384R1][..], HandshakeKind::Full),

@@ -37,7 +37,7 @@ pub fn self_signed(provider: Arc<CryptoProvider>) -> (TlsConfig, CertificateDer<
                 .with_no_client_auth()
                 .with_single_cert(vec![made.cert.der().clone()], key.into())
         });
-    (TlsConfig::new(server.unwrap(), []), made.cert.der().clone())
+    (TlsConfig::new(server.unwrap(), None), made.cert.der().clone())
 }
 
 /// Runs `test` with a connection of each version of TLS, on each driver.

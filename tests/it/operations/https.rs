@@ -58,17 +58,28 @@ fn the_key_share_that_a_client_sent_is_used_with_no_further_round_trip() {
         (&current[1..], 1),
         (&current[1..], 2),
         (&current[2..], 1),
-        // These list a group that the server would prefer, and send no share for it.
-        (&[X25519, SECP256R1, X25519MLKEM768], 1),
-        (&[SECP256R1, X25519, X25519MLKEM768], 1),
+        // It lists X25519, which the server would prefer, and sends no share for it.
+        (&[SECP256R1, X25519], 1),
     ] {
-        // `get` fails on a HelloRetryRequest.
         let browser = Browser::offering(&authority.root(), groups, shares);
         for resumed in [false, true] {
             let visit = browser.get(https, "a.example", "/poster").unwrap();
             assert_eq!((visit.group, visit.resumed), (Some(groups[0].name()), resumed));
+            assert!(!visit.was_retried);
             assert_eq!(visit.reply.location(), Some(TARGET));
         }
+    }
+}
+
+#[test]
+fn a_client_that_lists_the_hybrid_is_asked_for_its_key_share() {
+    let authority = Authority::new();
+    let (_server, https) = start(&authority);
+    for groups in [[X25519, SECP256R1, X25519MLKEM768], [SECP256R1, X25519, X25519MLKEM768]] {
+        let browser = Browser::offering(&authority.root(), &groups, 1);
+        let visit = browser.get(https, "a.example", "/poster").unwrap();
+        assert_eq!((visit.group, visit.was_retried), (Some(X25519MLKEM768.name()), true));
+        assert_eq!(visit.reply.location(), Some(TARGET));
     }
 }
 

@@ -50,6 +50,8 @@ pub struct Browser(Arc<ClientConfig>);
 pub struct Visit {
     pub reply: Reply,
     pub resumed: bool,
+    /// The server asked for another key share, which cost a round trip.
+    pub was_retried: bool,
     pub group: Option<NamedGroup>,
     pub certificate: Vec<u8>,
 }
@@ -91,12 +93,13 @@ impl Browser {
         let mut connection = Connection::over(StreamOwned::new(tls, socket));
         let reply = connection.send(&Request::new(address, "GET", path).header("Host", host))?;
         let tls = &connection.stream().conn;
-        assert_ne!(tls.handshake_kind(), Some(HandshakeKind::FullWithHelloRetryRequest));
+        let was_retried = tls.handshake_kind() == Some(HandshakeKind::FullWithHelloRetryRequest);
         let resumed = tls.handshake_kind() == Some(HandshakeKind::Resumed);
         let group = tls.negotiated_key_exchange_group().map(|group| group.name());
         Ok(Visit {
             reply,
             resumed,
+            was_retried,
             group,
             certificate: tls.peer_certificates().unwrap()[0].to_vec(),
         })
