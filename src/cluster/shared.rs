@@ -76,6 +76,7 @@ const WRITE_FILE: &str = "
     insert into shorthop.acme_file select $1, $2::text, seq, $3::bigint, $4::bytea from head
     on conflict (authority, name)
     do update set seq = excluded.seq, digest = excluded.digest, body = excluded.body";
+const DELETE_FILES: &str = "delete from shorthop.acme_file where authority = $1 and name = any($2)";
 const READ_FILE: &str = "select body from shorthop.acme_file where authority = $1 and name = $2";
 const LIST_FILES: &str = "
     select origin, f.name, f.seq, f.digest from shorthop.origin() origin left join lateral (
@@ -164,6 +165,11 @@ impl SharedTables {
 
     pub fn write_file(&self, authority: &str, name: &str, digest: u64, body: &[u8]) -> Result<()> {
         self.query(WRITE_FILE, &[&authority, &name, &digest.cast_signed(), &body]).map(drop)
+    }
+
+    /// Deletes files from the database alone: no other node is told.
+    pub fn delete_files(&self, authority: &str, names: &[String]) -> Result<()> {
+        self.query(DELETE_FILES, &[&authority, &names]).map(drop)
     }
 
     pub fn read_file(&self, authority: &str, name: &str) -> Result<Option<Vec<u8>>> {

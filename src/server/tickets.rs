@@ -1,19 +1,19 @@
 //! TLS session tickets, under keys that rotate and that outlive a restart.
 //!
-//! Each hour since 1970 is a *period* with a random key. A ticket is the period's number, a random
-//! nonce, and the session under AES-256-GCM. Whoever has a key can read the sessions that it sealed,
-//! so a key is derived from nothing and is deleted when its last ticket expires.
+//! Each hour since 1970 is a *period* with a random key. A ticket is the period's number, a nonce,
+//! and the session under aws-lc's AES-256-GCM, which chooses that nonce at random. Whoever has a key can
+//! read the sessions that it sealed, so a key is derived from nothing and is deleted when its last
+//! ticket expires.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, fs};
 
 use arc_swap::ArcSwap;
-use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use rustls::server::ProducesTickets;
 
 use crate::cluster::SharedTables;
@@ -28,7 +28,6 @@ const LIFETIME_PERIODS: u32 = 12;
 const ROTATION_CHECK_INTERVAL: Duration = Duration::from_secs(10);
 const PERIOD_BYTES: usize = size_of::<u32>();
 const KEY_BYTES: usize = 32;
-const NONCES_PER_REFILL: usize = 64;
 
 /// Seals and opens tickets for all workers. It issues none until a [`KeyRotation`] gives it keys.
 #[derive(Default)]
@@ -37,7 +36,7 @@ pub struct Ticketer(ArcSwap<ActiveKeys>);
 #[derive(Default)]
 struct ActiveKeys {
     current_period: u32,
-    by_period: BTreeMap<u32, LessSafeKey>,
+    by_period: BTreeMap<u32, RandomizedNonceKey>,
 }
 
 impl fmt::Debug for Ticketer {
@@ -58,14 +57,15 @@ impl ProducesTickets for Ticketer {
     fn encrypt(&self, session: &[u8]) -> Option<Vec<u8>> {
         let keys = self.0.load();
         let key = keys.by_period.get(&keys.current_period)?;
-        let (period, nonce) = (keys.current_period.to_be_bytes(), random_nonce());
+        let period = keys.current_period.to_be_bytes();
         let head_bytes = PERIOD_BYTES + NONCE_LEN;
         let mut ticket = Vec::with_capacity(head_bytes + session.len() + AES_256_GCM.tag_len());
-        for part in [&period[..], &nonce, session] {
+        for part in [&period[..], &[0; NONCE_LEN], session] {
             ticket.extend_from_slice(part);
         }
-        let (nonce, body) = (Nonce::assume_unique_for_key(nonce), &mut ticket[head_bytes..]);
-        let tag = key.seal_in_place_separate_tag(nonce, Aad::from(period), body).ok()?;
+        let (head, body) = ticket.split_at_mut(head_bytes);
+        let (nonce, tag) = key.seal_in_place_separate_tag(Aad::from(period), body).ok()?;
+        head[PERIOD_BYTES..].copy_from_slice(nonce.as_ref());
         ticket.extend_from_slice(tag.as_ref());
         Some(ticket)
     }
@@ -80,21 +80,6 @@ impl ProducesTickets for Ticketer {
         session.truncate(length);
         Some(session)
     }
-}
-
-/// Returns a nonce from a batch that the kernel made. A counter would be no cheaper to speak of, and
-/// would tell an observer when a ticket was issued and how busy the server is.
-fn random_nonce() -> [u8; NONCE_LEN] {
-    thread_local!(static UNUSED: RefCell<Vec<[u8; NONCE_LEN]>> = const { RefCell::new(Vec::new()) });
-    UNUSED.with_borrow_mut(|unused| {
-        loop {
-            match unused.pop() {
-                Some(nonce) => return nonce,
-                None => unused
-                    .extend(random::bytes::<{ NONCES_PER_REFILL * NONCE_LEN }>().as_chunks().0),
-            }
-        }
-    })
 }
 
 type Keys = BTreeMap<u32, [u8; KEY_BYTES]>;
@@ -112,6 +97,10 @@ pub struct KeyRotation {
 impl KeyRotation {
     /// Reads the keys in the data folder. A missing or damaged file costs only resumption.
     pub fn open(ticketer: Arc<Ticketer>, data: &Path, shared: Option<Arc<SharedTables>>) -> Self {
+        // Keys that a crash left in a temporary file would never be deleted.
+        for leftover in atomic_file::temporary_files(data).filter(|path| holds_keys(path)) {
+            let _ = fs::remove_file(leftover);
+        }
         let path = data.join(KEYS_FILE);
         let keys = decode(&fs::read(&path).unwrap_or_default());
         Self { ticketer, path, shared, saved: Some(keys.clone()), keys }
@@ -144,7 +133,7 @@ impl KeyRotation {
             self.keys.extend(agreed);
         }
         let expand = |(&period, key): (&u32, &[u8; KEY_BYTES])| {
-            Some((period, LessSafeKey::new(UnboundKey::new(&AES_256_GCM, key).ok()?)))
+            Some((period, RandomizedNonceKey::new(&AES_256_GCM, key).ok()?))
         };
         let by_period = self.keys.iter().filter_map(expand).collect();
         self.ticketer.0.store(Arc::new(ActiveKeys { current_period, by_period }));
@@ -165,6 +154,12 @@ impl KeyRotation {
             }
         }
     }
+}
+
+fn holds_keys(path: &Path) -> bool {
+    let mut start = [0; FILE_HEADER.len()];
+    fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == FILE_HEADER
 }
 
 fn encode(keys: &Keys) -> Vec<u8> {
@@ -235,7 +230,7 @@ mod tests {
     fn tickets_differ_and_any_change_spoils_one() {
         let data = tempfile::tempdir().unwrap();
         let (ticketer, _) = open(data.path(), NOON);
-        let count = 3 * NONCES_PER_REFILL;
+        let count = 200;
         let tickets: HashSet<_> = (0..count).map(|_| ticketer.encrypt(b"same").unwrap()).collect();
         assert_eq!(tickets.len(), count);
         let ticket = tickets.into_iter().next().unwrap();
@@ -244,6 +239,30 @@ mod tests {
             changed[place] ^= 1;
             assert_eq!(ticketer.decrypt(&changed), None);
             assert_eq!(ticketer.decrypt(&ticket[..place]), None);
+        }
+    }
+
+    #[test]
+    fn keys_that_a_crash_left_behind_are_deleted() {
+        let data = tempfile::tempdir().unwrap();
+        let temporary = |name| data.path().join(format!("{}{name}", atomic_file::TEMPORARY_PREFIX));
+        open(data.path(), NOON);
+        fs::copy(data.path().join(KEYS_FILE), temporary("keys")).unwrap();
+        fs::write(temporary("other"), "something that is still being written").unwrap();
+        open(data.path(), NOON);
+        assert!(!temporary("keys").exists() && temporary("other").exists());
+    }
+
+    #[test]
+    fn tickets_work_after_the_clock_jumps_either_way() {
+        let data = tempfile::tempdir().unwrap();
+        let (ticketer, mut rotation) = open(data.path(), NOON);
+        for now in [NOON + 1000 * PERIOD_SECS, 0, NOON] {
+            let before = ticketer.encrypt(b"session").unwrap();
+            rotation.rotate(now);
+            assert_eq!(ticketer.decrypt(&before), None);
+            assert_eq!(ticketer.decrypt(&ticketer.encrypt(b"new").unwrap()).unwrap(), b"new");
+            assert_eq!(decode(&fs::read(data.path().join(KEYS_FILE)).unwrap()).len(), 2);
         }
     }
 

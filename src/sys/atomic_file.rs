@@ -1,11 +1,19 @@
 //! Files that appear whole or not at all.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
-use std::path::{self, Path};
+use std::path::{self, Path, PathBuf};
 
 /// How the names of temporary files begin. A crash may leave one behind.
 pub const TEMPORARY_PREFIX: &str = ".shorthop-";
+
+/// Returns the temporary files in `folder`: those being written, and those that a crash left.
+pub fn temporary_files(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with(TEMPORARY_PREFIX))
+        .map(|entry| entry.path())
+}
 
 /// Replaces the file at `path` with what `write` writes, durably and with mode 0600.
 ///

@@ -47,6 +47,8 @@ impl AuthorityFolder {
         let path = parent.join(&name);
         (DirBuilder::new().recursive(true).mode(0o700).create(&path))
             .with_context(|| format!("cannot make {}", path.display()))?;
+        // What a crash left half written may hold a private key.
+        atomic_file::temporary_files(&path).for_each(|leftover| drop(fs::remove_file(leftover)));
         let help = "Certificates and other ACME files that wait to be written.";
         let unsaved_count = metrics::gauge("acme_unsaved_files", help, &[]);
         Ok(Self { name, path, unsaved: BTreeMap::new(), unsaved_count })
@@ -83,6 +85,14 @@ impl AuthorityFolder {
     /// Replaces a file for readers at once, and on the disk at the next [`save`](Self::save).
     pub fn write(&mut self, name: &str, bytes: Vec<u8>) {
         self.unsaved.insert(name.into(), UnsavedFile { bytes, failed_at: None });
+    }
+
+    pub fn delete(&mut self, name: &str) -> io::Result<()> {
+        self.unsaved.remove(name);
+        match fs::remove_file(self.path.join(name)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            deleted => deleted,
+        }
     }
 
     /// Writes waiting files to the disk, for one time slice.

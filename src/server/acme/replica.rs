@@ -61,6 +61,15 @@ impl Replica {
         self.unshared.insert(name.into());
     }
 
+    /// Deletes files from the database. Each node deletes its own copies, by the same rule.
+    pub fn delete(&mut self, folder: &AuthorityFolder, names: &[String]) -> Result<(), Error> {
+        self.shared.delete_files(&folder.name, names)?;
+        for name in names {
+            self.digests.remove(name);
+        }
+        Ok(())
+    }
+
     /// Sends local changes to the database, for one time slice.
     pub fn push(&mut self, folder: &AuthorityFolder) -> Result<(), Error> {
         let began = Instant::now();

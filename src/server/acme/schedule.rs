@@ -11,12 +11,14 @@ use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::folder::{
-    ACCOUNT_FILE, AuthorityFolder, CERTIFICATE_SUFFIX, HOST_STATE_SUFFIX, STATE_FILE, host_of_file,
+    ACCOUNT_FILE, AuthorityFolder, CERTIFICATE_SUFFIX, HOST_STATE_SUFFIX, STATE_FILE, TIME_SLICE,
+    host_of_file,
 };
 use super::order::{Authority, Failure};
 use super::replica::Replica;
 use super::timing::{
     AuthorityState, Backoff, CHECK_INTERVAL_SECS, DAY, HostState, Renewal, RenewalAdvice,
+    UNUSED_KEPT_SECS,
 };
 use crate::server::certificates::{Certificate, Certificates};
 use crate::store::Store;
@@ -29,6 +31,8 @@ const TICK: Duration = Duration::from_secs(1);
 const JOBS_MAX: usize = 8;
 /// How long a starting node copies the cluster's certificates before it serves.
 const FIRST_PULL_TIMEOUT: Duration = Duration::from_secs(10);
+/// How often the folder is searched for hosts that no domain has.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 /// With a suffix, a host's name must fit in a file's.
 const HOST_MAX_BYTES: usize = 251;
 
@@ -115,6 +119,9 @@ pub struct Schedule {
     /// Not stored, so that a corrected address is sent at the restart that brings it.
     email_backoff: Backoff,
     is_sending_email: bool,
+    next_sweep: Instant,
+    /// The hosts with files that the present sweep has yet to look at.
+    to_sweep: BTreeSet<String>,
 }
 
 impl Schedule {
@@ -136,6 +143,8 @@ impl Schedule {
             to_install: Vec::new(),
             email_backoff: Backoff::default(),
             is_sending_email: false,
+            next_sweep: Instant::now(),
+            to_sweep: BTreeSet::new(),
         }
     }
 
@@ -144,6 +153,8 @@ impl Schedule {
         self.update_hosts(&store);
         let began = Instant::now();
         while self.pull() && began.elapsed() < FIRST_PULL_TIMEOUT {}
+        // Before the flush, or the database would get back what other nodes have deleted.
+        self.sweep(&store);
         self.flush();
         if self.hosts.states.is_empty() {
             tracing::warn!("no domain needs an automatic certificate yet: is --base-url set?");
@@ -180,6 +191,7 @@ impl Schedule {
             if Instant::now() >= next_tick {
                 self.update_hosts(store);
                 self.pull();
+                self.sweep(store);
                 next_tick = Instant::now() + TICK;
             }
         }
@@ -201,6 +213,7 @@ impl Schedule {
         for name in gone.cloned().collect::<Vec<_>>() {
             self.hosts.remove(&name);
             self.to_install.push((name.to_string(), None));
+            self.to_sweep.insert(name.to_string());
         }
         for name in wanted {
             if !self.hosts.states.contains_key(name) {
@@ -209,11 +222,61 @@ impl Schedule {
         }
     }
 
+    /// Notes when a host with files is first found in no domain, and deletes the files a week later.
+    /// It works for one time slice.
+    fn sweep(&mut self, store: &Store) {
+        if let Err(error) = self.try_sweep(store, unix_now()) {
+            tracing::warn!(%error, "cannot delete the certificates of deleted domains");
+        }
+    }
+
+    fn try_sweep(&mut self, store: &Store, now: UnixSecs) -> anyhow::Result<()> {
+        // A node that is behind may not know of a domain, or that its files are in use again.
+        if self.replica.as_ref().is_some_and(|replica| !replica.is_current()) {
+            return Ok(());
+        }
+        let began = Instant::now();
+        if began >= self.next_sweep {
+            self.next_sweep = began + SWEEP_INTERVAL;
+            let hosts =
+                self.folder.list()?.filter_map(|file| host_of_file(&file).map(String::from));
+            self.to_sweep.extend(hosts.filter(|name| !self.hosts.states.contains_key(&name[..])));
+        }
+        let view = store.view();
+        while began.elapsed() < TIME_SLICE
+            && let Some(name) = self.to_sweep.pop_first()
+        {
+            if view.catalog().domain_of(name.as_bytes()).is_some() {
+                continue;
+            }
+            let files = [CERTIFICATE_SUFFIX, HOST_STATE_SUFFIX].map(|end| format!("{name}{end}"));
+            let host: HostState = self.folder.read_json(&files[1]);
+            // A time in the future was noted while the clock was ahead.
+            match host.unused_since.filter(|&since| since <= now + DAY) {
+                None => {
+                    self.write(&files[1], to_json(&HostState { unused_since: Some(now), ..host }))
+                }
+                Some(since) if now < since + UNUSED_KEPT_SECS => {}
+                Some(_) => {
+                    if let Some(replica) = &mut self.replica {
+                        replica.delete(&self.folder, &files)?;
+                    }
+                    files.iter().try_for_each(|file| self.folder.delete(file))?;
+                    tracing::info!(host = name, "deleted the certificate of a deleted domain");
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Takes a host's certificate and state from its files.
     fn load_host(&mut self, name: &Arc<str>) {
         let (now, file) = (unix_now(), format!("{name}{CERTIFICATE_SUFFIX}"));
         let mut host: HostState = self.folder.read_json(&format!("{name}{HOST_STATE_SUFFIX}"));
         host.backoff.limit_to(now);
+        if host.unused_since.take().is_some() {
+            self.write(&format!("{name}{HOST_STATE_SUFFIX}"), to_json(&host));
+        }
         let stored = self.folder.read(&file).and_then(|pem| {
             let parsed = self.folder.parse_certificate(&file, &pem);
             let warn = |error: &_| tracing::warn!(%error, "replacing a damaged certificate");
@@ -227,7 +290,7 @@ impl Schedule {
             |host: &HostState| host.renewal.as_ref().is_some_and(|it| it.certificate == digest);
         if !is_planned(&host) {
             let renewal = Renewal::new(digest, validity(&certificate), None);
-            host = HostState { renewal: Some(renewal), backoff: Backoff::default() };
+            host = HostState { renewal: Some(renewal), ..HostState::default() };
         }
         if !self.hosts.insert(name, host).is_some_and(|former| is_planned(&former)) {
             self.to_install.push((name.to_string(), Some(certificate)));
@@ -362,7 +425,7 @@ impl Schedule {
         let renewal = Renewal::new(xxh3_64(pem.as_bytes()), validity(&certificate), Some(now));
         self.write(&file, pem.into_bytes());
         if self.hosts.states.contains_key(name) {
-            let fresh = HostState { backoff: Backoff::default(), renewal: Some(renewal) };
+            let fresh = HostState { renewal: Some(renewal), ..HostState::default() };
             self.edit_host(name, |host| *host = fresh);
             self.to_install.push((name.to_string(), Some(certificate)));
         }

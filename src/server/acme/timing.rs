@@ -135,7 +135,13 @@ pub struct HostState {
     pub backoff: Backoff,
     /// `None` while the host has no certificate.
     pub renewal: Option<Renewal>,
+    /// Since when no domain has had this host.
+    pub unused_since: Option<UnixSecs>,
 }
+
+/// How long an unused host's files are kept. By then, the authority's limit on the same certificate
+/// has passed.
+pub const UNUSED_KEPT_SECS: u64 = 7 * DAY;
 
 /// What holds for all hosts.
 #[derive(Default, Deserialize, Serialize)]

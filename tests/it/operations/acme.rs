@@ -424,6 +424,103 @@ fn in_a_cluster_one_node_orders_another_answers_and_all_serve() {
 }
 
 #[test]
+fn a_deleted_domains_key_is_kept_for_a_week_and_then_deleted_everywhere() {
+    let Some(postgres) = Postgres::start() else { return };
+    let Some(mut world) = World::new() else { return skip("pebble is not installed") };
+    world.server.settings.args.extend(["--cluster".into(), postgres.url()]);
+    world.server.launch();
+    add_domain(&world.server, "gone.test");
+    let [kept, issued] = ["sho.test", "gone.test"].map(|host| world.wait_for_certificate(host));
+    let (mut other, _) = world.start_node();
+    let pem = world.stored("gone.test");
+    let others_pem = other.data().join(pem.strip_prefix(world.server.data()).unwrap());
+    let rows = "shorthop.acme_file where name like 'gone.test.%'";
+    let state = || -> serde_json::Value {
+        let sql = format!("select convert_from(body, 'utf8') from {rows} and name like '%.due'");
+        serde_json::from_str(&postgres.sql(&sql)).unwrap()
+    };
+    let delete = |server: &Server| {
+        assert!(server.admin("DELETE", "/api/v1/domains/gone.test").send().status < 300);
+        wait_until("the host to be noted as unused", || state()["unused_since"].is_u64());
+    };
+
+    delete(&world.server);
+    add_domain(&world.server, "gone.test");
+    assert_eq!(world.wait_for_certificate("gone.test"), issued);
+    wait_until("the host to be in use again", || state()["unused_since"].is_null());
+
+    delete(&world.server);
+    world.server.stop();
+    other.stop();
+    assert!(pem.exists() && others_pem.exists());
+    let mut aged = state();
+    aged["unused_since"] = (shorthop::sys::clock::unix_now() - 7 * 86_400).into();
+    postgres.sql(&format!(
+        "update shorthop.acme_file set body = '{aged}', digest = 0 where name = 'gone.test.due'"
+    ));
+    fs::write(others_pem.with_extension("due"), aged.to_string()).unwrap();
+    let leftover = pem.with_file_name(".shorthop-left-by-a-crash");
+    fs::copy(&pem, &leftover).unwrap();
+    for (node, pem) in [(&mut world.server, &pem), (&mut other, &others_pem)] {
+        node.launch();
+        node.wait_for_log("deleted the certificate");
+        assert!(!pem.exists() && !pem.with_extension("due").exists());
+    }
+    assert_eq!(postgres.sql(&format!("select count(*) from {rows}")), "0");
+    assert!(!leftover.exists());
+    assert_eq!(world.certificate("sho.test"), Some(kept));
+}
+
+#[test]
+fn a_released_node_works_beside_the_new_tables() {
+    let Some((postgres, released)) = Postgres::start().zip(released_binary()) else { return };
+    let Some(mut world) = World::new() else { return skip("pebble is not installed") };
+    let args = ["--cluster", &postgres.url(), "--base-url", "https://sho.test"];
+    let mut old = Server::builder().program(&released).args(&args).start();
+    world.server.settings.args.extend(["--cluster".into(), postgres.url()]);
+    world.server.launch();
+    world.wait_for_certificate("sho.test");
+    assert_ne!(postgres.sql("select count(*) from shorthop.ticket_key"), "0");
+    assert_eq!(postgres.schema_version(), "1");
+
+    old.restart();
+    make_poster(&old);
+    add_domain(&old, "other.test");
+    world.wait_for_certificate("other.test");
+    let visit = Browser::trusting(&world.root).get(world.https, "sho.test", "/poster").unwrap();
+    assert_eq!(visit.reply.location(), Some(TARGET));
+    Server::builder().program(&released).args(&args).start().get("/poster").expect(302);
+}
+
+#[test]
+fn another_node_finishes_for_one_that_died_during_an_order() {
+    let Some(postgres) = Postgres::start() else { return };
+    let Some(mut world) = World::with_base_url(NO_HOST) else {
+        return skip("pebble is not installed");
+    };
+    world.server.settings.args.extend(["--cluster".into(), postgres.url()]);
+    let (mut first, _) = world.start_node();
+    first.wait_for_log("this node now orders");
+    world.server.launch();
+    world.relay.intercept(|seen| {
+        seen.path.starts_with(DOWNLOAD).then(|| problem(503, "serverInternal", "wait", Some(500)))
+    });
+    add_domain(&world.server, "sho.test");
+    wait_until("a download", || !world.relay.requests(DOWNLOAD).is_empty());
+    first.kill();
+    world.relay.intercept(|_| None);
+    // The lease and the wait that began with the try are both cut short.
+    postgres.sql(
+        "update shorthop.acme_head set expires = now(), seq = seq + 1;
+        update shorthop.acme_file set body = '{}', digest = 0,
+            seq = (select seq from shorthop.acme_head) where name = 'sho.test.due'",
+    );
+    world.wait_for_certificate("sho.test");
+    assert_eq!(world.relay.orders("sho.test").len(), 2);
+    assert_eq!(world.relay.requests(NEW_ACCOUNT).len(), 1);
+}
+
+#[test]
 fn a_nodes_certificates_follow_it_into_a_cluster_and_outlive_a_restore() {
     let Some(postgres) = Postgres::start() else { return };
     let Some(mut world) = World::new() else { return skip("pebble is not installed") };
