@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::Read;
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::process::Command;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
 use super::node_of;
 use super::postgres::{Postgres, psql};
-use crate::support::{TIMEOUT, find_program, run, skip, wait_for, wait_until};
+use crate::support::{TIMEOUT, find_program, run, skip, wait_for};
 
 /// Its files are in the database's folder. A connection string names that folder `DIR`.
 struct Database(Postgres);
@@ -94,10 +94,7 @@ impl Database {
         let mut node = node.prepare();
         node.spawn();
         wait_for("the node to join or not", || {
-            // A busy machine can make an attempt time out.
-            let is_refusal =
-                |line: &str| line.contains("waiting to join") && !line.contains("no answer");
-            if node.exit_status().is_some() || node.logs().lines().any(is_refusal) {
+            if node.exit_status().is_some() || has_refusal(&node.logs()) {
                 return Some(Err(node.logs()));
             }
             node.data().join("admin.key").exists().then_some(Ok(()))
@@ -128,6 +125,12 @@ impl Database {
         let log = self.join(settings, variables).expect_err(settings);
         assert!(log.contains(cause), "{settings}: {log}");
     }
+}
+
+/// Whether a node has logged why it cannot join. On a busy machine, it may first log that an
+/// attempt has had no answer.
+fn has_refusal(log: &str) -> bool {
+    log.lines().any(|line| line.contains("waiting to join") && !line.contains("no answer"))
 }
 
 const ONLY_TLS: &str = "hostssl all app 127.0.0.1/32 trust";
@@ -240,15 +243,19 @@ fn direct_handshake(
     );
     let mut node = node_of(&db.connection_string(&settings)).prepare();
     node.spawn();
-    let (socket, _): (TcpStream, _) = wait_for("the node to connect", || listener.accept().ok());
-    socket.set_read_timeout(Some(TIMEOUT)).unwrap();
-    let session = rustls::ServerConnection::new(Arc::new(config)).unwrap();
-    let (mut stream, mut startup) = (rustls::StreamOwned::new(session, socket), [0; 8]);
-    if stream.read_exact(&mut startup).is_err() {
-        wait_until("the node's error", || node.logs().contains("waiting to join"));
-        return Err(node.logs());
-    }
-    Ok((stream.conn.alpn_protocol().unwrap_or_default().to_vec(), startup))
+    let config = Arc::new(config);
+    // A node has several connections and logs the fate of one, so each of them is answered.
+    wait_for("the node to start a session or refuse", || {
+        if has_refusal(&node.logs()) {
+            return Some(Err(node.logs()));
+        }
+        let (socket, _) = listener.accept().ok()?;
+        socket.set_read_timeout(Some(TIMEOUT)).unwrap();
+        let session = rustls::ServerConnection::new(config.clone()).unwrap();
+        let (mut stream, mut startup) = (rustls::StreamOwned::new(session, socket), [0; 8]);
+        stream.read_exact(&mut startup).ok()?;
+        Some(Ok((stream.conn.alpn_protocol().unwrap_or_default().to_vec(), startup)))
+    })
 }
 
 #[test]
