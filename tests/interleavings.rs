@@ -89,13 +89,23 @@ fn an_edit_shows_the_old_record_or_the_new_one() {
 fn a_removal_and_a_rebuild_hide_no_other_entry() {
     race(
         |table, records| {
-            table.replace(HASH, FIRST, None);
             table.insert(HASH, records.write(Position(4)), |_| HASH);
-            table.replace(HASH, Position(4), None);
+            table.replace(HASH, FIRST, None);
             let before = table.clone();
             table.insert(HASH, records.write(Position(5)), |_| HASH);
             assert!(!table.is_same(&before));
         },
         |found| assert!(found.contains(&3), "{found:?}"),
+    );
+}
+
+#[test]
+fn a_slot_that_is_used_again_hides_no_other_entry() {
+    race(
+        |table, records| {
+            table.replace(HASH, FIRST, None);
+            table.insert(HASH, records.write(Position(4)), |_| HASH);
+        },
+        |found| assert!(matches!(found, [2 | 4, 3] | [3]), "{found:?}"),
     );
 }
