@@ -67,7 +67,7 @@ fn look_up(criterion: &mut Criterion, folder: &Path) {
         bencher.iter(|| {
             let codes = draw(0..LINKS);
             let hints = codes.map(|code| view.prefetch_slot(domain, &code));
-            hints.into_iter().for_each(|hint| view.prefetch_record(hint));
+            hints.into_iter().for_each(|hint| view.prefetch_record(hint, store.residency()));
             assert!(codes.iter().all(|code| find(code).is_some()));
         });
     });

@@ -69,10 +69,9 @@ fn parse_retention(text: &str) -> Result<Retention, &'static str> {
 }
 
 fn parse_spool_size(text: &str) -> Result<u64, &'static str> {
-    let bytes = [("MiB", 20), ("GiB", 30)].iter().find_map(|(unit, shift)| {
-        Some(u64::from(text.strip_suffix(unit)?.trim_end().parse::<u32>().ok()?) << shift)
-    });
-    bytes.filter(|&bytes| bytes >= SPOOL_MIN_BYTES).ok_or("give MiB or GiB, at least 4MiB")
+    super::size(text)
+        .filter(|&bytes| bytes >= SPOOL_MIN_BYTES)
+        .ok_or("give MiB or GiB, at least 4MiB")
 }
 
 fn parse_key_value(text: &str) -> Result<(String, String), &'static str> {

@@ -239,6 +239,10 @@ pub fn store_options(
 ) -> Result<store::StoreOptions, UsageError> {
     let host = Host::parse(base_url.host_str().unwrap_or_default())
         .map_err(|error| UsageError(format!("invalid value for --base-url: {error}")))?;
-    let purge_expired_after = settings.purge_expired_after;
-    Ok(store::StoreOptions { purge_expired_after, ..store::StoreOptions::new(host) })
+    Ok(store::StoreOptions {
+        purge_expired_after: settings.purge_expired_after,
+        cache_bytes: settings.cache_size,
+        may_use_io_uring: settings.io != crate::server::Io::Epoll,
+        ..store::StoreOptions::new(host)
+    })
 }

@@ -126,7 +126,7 @@ impl Service for Front {
     #[inline]
     fn hinted(&mut self) {
         let view = self.reader.view();
-        self.hints.drain(..).for_each(|hint| view.prefetch_record(hint));
+        self.hints.drain(..).for_each(|hint| self.visits.prefetch_record(view, hint));
     }
 
     #[inline]

@@ -34,3 +34,10 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
     });
     seconds.map(Duration::from_secs).ok_or("give a number and s, m, h, d or w, such as 30d")
 }
+
+/// Parses a number of bytes, such as `512MiB`.
+fn size(text: &str) -> Option<u64> {
+    [("MiB", 20), ("GiB", 30)].iter().find_map(|(unit, shift)| {
+        Some(u64::from(text.strip_suffix(unit)?.trim_end().parse::<u32>().ok()?) << shift)
+    })
+}

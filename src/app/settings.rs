@@ -9,7 +9,7 @@ use ipnet::IpNet;
 use url::Url;
 
 use super::server_info::DEFAULT_DATA;
-use super::{analytics, cluster, duration};
+use super::{analytics, cluster, duration, size};
 use crate::link::Schemes;
 use crate::server::Io;
 
@@ -21,6 +21,9 @@ Examples:
   shorthop serve
   shorthop serve --listen 0.0.0.0:8080 --base-url https://sho.example
   shorthop serve --config /etc/shorthop/shorthop.toml";
+
+/// No log is larger.
+const CACHE_MAX_BYTES: u64 = 4096 << 30;
 
 /// An `Option` that a value can switch off. clap takes a plain one to mean that the flag is absent.
 type Optional<T> = Option<T>;
@@ -49,6 +52,9 @@ pub struct Settings {
     /// How workers wait for sockets
     #[arg(long, value_enum, default_value = "auto")]
     pub io: Io,
+    /// Memory for the links that visitors ask for, such as 64GiB; auto is half of what the indexes leave
+    #[arg(long, value_name = "SIZE", default_value = "auto", value_parser = size_or_auto)]
+    pub cache_size: Optional<u64>,
     /// Delete links this long after they expire, such as 30d
     #[arg(long, value_name = "TIME", default_value = "never", value_parser = duration_or_never)]
     pub purge_expired_after: Optional<Duration>,
@@ -180,6 +186,11 @@ fn rate_or_off(text: &str) -> Result<Option<u32>, &'static str> {
         _ if text == "off" => Ok(None),
         _ => Err("give a whole number from 1, or off"),
     }
+}
+
+fn size_or_auto(text: &str) -> Result<Option<u64>, &'static str> {
+    let bytes = || size(text).filter(|bytes| *bytes <= CACHE_MAX_BYTES);
+    (text != "auto").then(|| bytes().ok_or("give MiB or GiB, up to 4096GiB, or auto")).transpose()
 }
 
 fn duration_or_never(text: &str) -> Result<Option<Duration>, &'static str> {

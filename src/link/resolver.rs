@@ -55,6 +55,11 @@ impl Default for Resolver {
 }
 
 impl Resolver {
+    /// Returns one that allocates only if a path needs it, for a single look-up.
+    pub fn growing() -> Self {
+        Self { escaped: Vec::new(), code: Vec::new(), folded: Vec::new() }
+    }
+
     /// Finds the link for `path`, which is as sent, without its first slash.
     #[inline]
     pub fn search<'p, L: LinkSource>(

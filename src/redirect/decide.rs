@@ -8,7 +8,8 @@ use crate::http::{Method, Request};
 use crate::limits::{PASSWORD_FORM_MAX_BYTES, PERMANENT_CACHE_MAX_SECS};
 use crate::link::{DomainId, host_of};
 use crate::link::{Match, Resolver};
-use crate::store::{Catalog, LinkRef, View};
+use crate::store::log::RecordAddress;
+use crate::store::{Catalog, LinkRef, Lookup};
 use crate::sys::clock::UnixSecs;
 use crate::visitor::preview;
 
@@ -19,22 +20,27 @@ pub enum Decision<'a> {
     Guarded(Redirect<'a>),
     /// This node has no such link. The outcome is a miss, unless another node has one.
     NoLink(DomainId),
+    /// Nothing can be decided until this record has been read from the disk.
+    Cold(RecordAddress<'a>),
 }
 
 /// It is always inlined, so that a plain redirect's outcome never goes through memory.
 #[inline(always)]
 pub fn decide<'a>(
     resolver: &mut Resolver,
-    view: &'a View,
+    links: &Lookup<'a>,
     blocklist: &Blocklist,
     request: &Request<'a>,
     path: LinkPath<'a>,
     now: UnixSecs,
 ) -> Decision<'a> {
+    let view = links.view;
     let domain = domain_of(view.catalog(), request.host);
-    let Some(Match { link, rest }) = resolver.resolve(view, domain, path.path) else {
-        return Decision::NoLink(domain);
-    };
+    let found = resolver.resolve(links, domain, path.path);
+    if let Some(record) = links.cold_record() {
+        return Decision::Cold(record);
+    }
+    let Some(Match { link, rest }) = found else { return Decision::NoLink(domain) };
     if blocklist.blocks(link.target()) {
         return Decision::Final(VisitOutcome::Miss(not_found_url(view.catalog(), domain, request)));
     }

@@ -1,7 +1,7 @@
 //! From a host and a path to the link that they name.
 
 use crate::link::{DomainId, LinkSource, Match, Resolver};
-use crate::store::{Catalog, LinkRef, View};
+use crate::store::{Catalog, LinkRef, Lookup};
 
 const HOST_MAX_BYTES: usize = 255;
 
@@ -23,9 +23,9 @@ fn named_domain(catalog: &Catalog, host: &str) -> Option<DomainId> {
     catalog.domain_of(lower)
 }
 
-struct StoredLinks<'v>(&'v View, DomainId);
+struct StoredLinks<'l, 'v>(&'l Lookup<'v>, DomainId);
 
-impl<'v> LinkSource for StoredLinks<'v> {
+impl<'v> LinkSource for StoredLinks<'_, 'v> {
     type Link = LinkRef<'v>;
 
     #[inline]
@@ -38,7 +38,7 @@ impl<'v> LinkSource for StoredLinks<'v> {
     }
 
     fn has_folded(&self) -> bool {
-        self.0.has_folded()
+        self.0.view.has_folded()
     }
 
     fn forwards_path(link: LinkRef<'v>) -> bool {
@@ -60,10 +60,10 @@ impl Resolver {
     #[inline]
     pub fn resolve<'v, 'p>(
         &mut self,
-        view: &'v View,
+        links: &Lookup<'v>,
         domain: DomainId,
         path: &'p str,
     ) -> Option<Match<'p, LinkRef<'v>>> {
-        self.search(&StoredLinks(view, domain), path)
+        self.search(&StoredLinks(links, domain), path)
     }
 }

@@ -21,6 +21,9 @@ use crate::sys::metrics::WorkerMetrics;
 const RESERVED_DESCRIPTORS: u64 = 128;
 /// Descriptors for each worker's own use: its ring, eventfds and listeners.
 const RESERVED_PER_WORKER: u64 = 8;
+/// Each of the log's segments holds a descriptor. At the unit's limit, this share covers the most
+/// that a log can have.
+const SEGMENTS_SHARE: u64 = 16;
 
 /// The operator's choice of how workers wait for sockets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Deserialize)]
@@ -70,7 +73,8 @@ pub struct WorkerPlan<F> {
 pub(super) fn connections_max(workers: usize) -> usize {
     let workers = workers.max(1) as u64;
     let limit = getrlimit(Resource::Nofile).current.unwrap_or(u32::MAX.into());
-    let reserved = (RESERVED_DESCRIPTORS + RESERVED_PER_WORKER * workers).min(limit / 2);
+    let reserved = (RESERVED_DESCRIPTORS + RESERVED_PER_WORKER * workers + limit / SEGMENTS_SHARE)
+        .min(limit / 2);
     ((limit - reserved) / workers).max(1) as usize
 }
 

@@ -134,6 +134,10 @@ impl StoreEngine {
         }))
     }
 
+    pub fn options(&self) -> &StoreOptions {
+        &self.options
+    }
+
     pub fn shared(&self) -> &Arc<Shared> {
         &self.shared
     }

@@ -5,6 +5,7 @@
 mod catalog;
 mod change;
 mod codes;
+mod cold;
 mod compact;
 mod decide;
 pub mod disk;
@@ -14,6 +15,7 @@ mod error;
 pub mod header;
 mod index;
 pub mod log;
+mod lookup;
 mod options;
 mod overlay;
 mod queues;
@@ -35,11 +37,13 @@ use crossbeam::channel::bounded;
 pub use self::catalog::{Catalog, Domain, DomainSettings, Key, Role};
 pub use self::change::*;
 pub use self::codes::{CODE_SPACE, Permutation, random_counter};
+pub use self::cold::{FetchedRecord, Residency};
 pub use self::compact::Compacted;
 use self::disk::{Disk, Folder};
 pub use self::dry_run::DryRun;
 pub use self::engine::{Inspection, StoreEngine};
 pub use self::error::OpenError;
+pub use self::lookup::{Lookup, RecordBuffer};
 pub use self::options::StoreOptions;
 pub use self::queues::Submitter;
 pub use self::receipt::{Account, ErrorKind, Idempotency, Receipt, ReceiptRow, ReceiptUsage};
@@ -52,11 +56,12 @@ use crate::sys::clock::UnixSecs;
 use crate::sys::metrics;
 
 /// A handle on an open store, cheap to clone. The methods for reading are those of [`Shared`].
-/// A worker uses only [`Shared::reader`], once, and [`Store::submit`]; the rest may block.
+/// A worker uses only [`Shared::reader`], [`Store::residency`] and [`Store::submit`]. The rest may block.
 #[derive(Clone)]
 pub struct Store {
     shared: Arc<Shared>,
     writer: Arc<Writer>,
+    residency: Arc<Residency>,
     disk: Arc<dyn Disk>,
 }
 
@@ -78,15 +83,24 @@ impl Store {
         upstream: Option<Box<dyn upstream::Upstream>>,
     ) -> Result<Self, OpenError> {
         let shared = engine.shared().clone();
+        let weak = Arc::downgrade(&shared);
+        let segments = move || Some(Arc::clone(&weak.upgrade()?.view().segments));
+        let residency = Residency::start(engine.options(), segments).map_err(OpenError::Thread)?;
+        shared.set_residency(&residency);
         let writer = Arc::new(Writer::start(engine, upstream).map_err(OpenError::Thread)?);
         register_metrics(&shared);
-        Ok(Self { shared, writer, disk })
+        Ok(Self { shared, writer, residency, disk })
     }
 
     /// Commits what is waiting, seals the log and ends the writer. Reading goes on working.
     /// An error means that there is no seal, but loses no change.
     pub fn close(&self) -> Result<(), Unavailable> {
         self.writer.stop()
+    }
+
+    /// Returns what gives visits their records without blocking.
+    pub fn residency(&self) -> &Arc<Residency> {
+        &self.residency
     }
 
     pub fn disk(&self) -> &Arc<dyn Disk> {

@@ -19,6 +19,10 @@ pub struct StoreOptions {
     pub shard_bits: u32,
     /// The room for the receipts of all callers.
     pub receipt_room: ReceiptUsage,
+    /// The memory for visitors' records. `None` takes half of what the indexes leave.
+    pub cache_bytes: Option<u64>,
+    /// Without io_uring, cold records are read by a pool of threads.
+    pub may_use_io_uring: bool,
 }
 
 impl StoreOptions {
@@ -36,6 +40,8 @@ impl Default for StoreOptions {
             compact_min_garbage_bytes: 16 << 20,
             shard_bits: 18,
             receipt_room: ReceiptUsage { count: RECEIPTS_MAX, bytes: RECEIPTS_MAX_BYTES },
+            cache_bytes: None,
+            may_use_io_uring: true,
         }
     }
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
+use super::cold::Residency;
 use super::index::Index;
 use super::index::prepare::prepare;
 use super::index::table::Table;
@@ -42,6 +43,8 @@ pub struct Shared {
     retired: Mutex<VecDeque<Arc<View>>>,
     disk: Mutex<DiskState>,
     delete_watchers: Mutex<Vec<DeleteWatcher>>,
+    /// Only once the store serves.
+    residency: OnceLock<Arc<Residency>>,
 }
 
 struct State {
@@ -63,7 +66,12 @@ impl Shared {
             retired: Mutex::default(),
             disk: Mutex::default(),
             delete_watchers: Mutex::default(),
+            residency: OnceLock::new(),
         }
+    }
+
+    pub(super) fn set_residency(&self, residency: &Arc<Residency>) {
+        self.residency.get_or_init(|| Arc::clone(residency));
     }
 
     pub(super) fn index(&self) -> impl std::ops::Deref<Target = Index> {
@@ -75,6 +83,7 @@ impl Shared {
         let seeds = self.index().seeds;
         let entries = prepare(segments.newest(), place.clone(), seeds);
         let entries = entries.expect("the log does not read back as it was written");
+        self.residency.get().inspect(|it| it.admit(&self.index(), segments, &entries));
         let mut deleted = Vec::new();
         let mut state = self.state.write();
         state.index.segments = segments.clone();

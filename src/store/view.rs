@@ -7,10 +7,10 @@
 use std::sync::{Arc, OnceLock};
 
 use super::Catalog;
+use super::cold::Residency;
 use super::index::table::{Seeds, Table};
-use super::log::{Position, Segments};
-use super::record::{CodeRecord, LinkRef, Spent};
-use crate::link::{DomainId, LinkId, fold};
+use super::log::{Position, RecordAddress, Segments};
+use crate::link::DomainId;
 use crate::sys::memory::prefetch;
 
 pub struct View {
@@ -19,7 +19,7 @@ pub struct View {
     pub(super) exact: Table,
     /// The records that ignore case, by their folded code.
     pub(super) folded: Option<Table>,
-    /// The [`Spent`] records that are newer than their link's, by its ID.
+    /// The records of spent visits that are newer than their link's, by its ID.
     pub(super) spent: Option<Table>,
     pub(super) segments: Arc<Segments>,
     pub(super) catalog: Arc<Catalog>,
@@ -36,31 +36,7 @@ impl View {
         &self.catalog
     }
 
-    /// The link with exactly this code, decoded and in NFC, whether or not it is live.
-    #[inline]
-    pub fn find(&self, domain: DomainId, code: &[u8]) -> Option<LinkRef<'_>> {
-        self.find_code(domain, code)?.link()
-    }
-
-    /// The link that ignores case and whose code [`fold`]s to `folded`.
-    pub fn find_folded(&self, domain: DomainId, folded: &[u8]) -> Option<LinkRef<'_>> {
-        self.ignoring_case(domain, folded).find_map(CodeRecord::link)
-    }
-
-    /// As [`View::find_folded`], with the tombstones of such links that were blocked.
-    pub fn ignoring_case(
-        &self,
-        domain: DomainId,
-        folded: &[u8],
-    ) -> impl Iterator<Item = CodeRecord<'_>> {
-        (self.folded.iter())
-            .flat_map(move |table| table.candidates(self.seeds.code(domain, folded)))
-            .filter_map(|position| self.record_at(position))
-            .filter(move |record| record.domain() == domain && folds_to(record.code(), folded))
-            .filter_map(|record| self.with_count(record))
-    }
-
-    /// False if [`View::find_folded`] is sure to find nothing.
+    /// False if no record ignores case.
     #[inline]
     pub fn has_folded(&self) -> bool {
         self.folded.is_some()
@@ -74,72 +50,23 @@ impl View {
         Hint(hash)
     }
 
-    /// Prefetches the three cache lines that hold a typical record's code and target.
+    /// Prefetches the three cache lines that hold a typical record's code and target, or else the
+    /// record's place in the cache.
     #[inline]
-    pub fn prefetch_record(&self, hint: Hint) {
+    pub fn prefetch_record(&self, hint: Hint, residency: &Residency) {
         let position = self.exact.candidates(hint.0).next();
-        if let Some(bytes) = position.and_then(|position| self.segments.from(position)) {
-            bytes.iter().step_by(64).take(3).for_each(prefetch);
+        let Some(address) = position.and_then(|it| self.segments.address(it)) else { return };
+        match address.pinned() {
+            Some(bytes) => bytes.iter().step_by(64).take(3).for_each(prefetch),
+            None => residency.cache.prefetch(address.key()),
         }
-    }
-
-    /// Returns the link with exactly this code, or its tombstone.
-    #[inline]
-    pub fn find_code(&self, domain: DomainId, code: &[u8]) -> Option<CodeRecord<'_>> {
-        self.with_count(self.find_record(domain, code)?)
-    }
-
-    /// Returns a record with the visits that were spent since it was written.
-    #[inline]
-    fn with_count<'a>(&'a self, record: CodeRecord<'a>) -> Option<CodeRecord<'a>> {
-        match record.link() {
-            Some(link) if link.counts_visits() => self.find_again_with_count(link),
-            _ => Some(record),
-        }
-    }
-
-    /// Looks a link up again, with its count. The count is read first, because the writer drops it
-    /// once a newer record of the link has it.
-    #[inline(never)]
-    fn find_again_with_count(&self, link: LinkRef<'_>) -> Option<CodeRecord<'_>> {
-        let visits = self.spent_visits(link.id());
-        let record = self.find_record(link.domain(), link.code())?;
-        Some(record.with_spent(visits.filter(|_| record.id() == link.id()).unwrap_or(0)))
-    }
-
-    fn spent_visits(&self, id: LinkId) -> Option<u64> {
-        let positions = self.spent.as_ref()?.candidates(self.seeds.id(id));
-        let mut records = positions.filter_map(|position| Spent::parse(self.bytes_from(position)?));
-        records.find(|spent| spent.id == id).map(|spent| spent.visits)
-    }
-
-    #[inline]
-    fn find_record(&self, domain: DomainId, code: &[u8]) -> Option<CodeRecord<'_>> {
-        self.exact
-            .candidates(self.seeds.code(domain, code))
-            .find_map(|position| self.record_at(position).filter(|found| found.is(domain, code)))
-    }
-
-    #[inline]
-    fn record_at(&self, position: Position) -> Option<CodeRecord<'_>> {
-        CodeRecord::parse(self.bytes_from(position)?)
     }
 
     /// A slot can already point into a segment that only a later view knows.
-    #[inline]
-    fn bytes_from(&self, position: Position) -> Option<&[u8]> {
-        let mut view = self;
-        loop {
-            match view.segments.from(position) {
-                Some(bytes) => return Some(bytes),
-                None => view = view.next.get()?,
-            }
-        }
+    pub(super) fn address(&self, position: Position) -> Option<RecordAddress<'_>> {
+        let views = std::iter::successors(Some(self), |view| view.next.get().map(|next| &**next));
+        views.filter_map(|view| view.segments.address(position)).next()
     }
-}
-
-pub(super) fn folds_to(code: &[u8], folded: &[u8]) -> bool {
-    if code.is_ascii() { code.eq_ignore_ascii_case(folded) } else { fold(code) == folded }
 }
 
 /// One thread's handle on the current view.

@@ -4,15 +4,19 @@
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::{fs, io, slice};
 
-use memmap2::{Advice, MmapOptions, MmapRaw};
+use memmap2::{Advice, MmapOptions, MmapRaw, UncheckedAdvice};
 
 const HUGE_PAGE_BYTES: usize = 2 << 20;
+/// Locking holds up other changes to the address space, so it goes in steps of this size.
+const PIN_STEP_BYTES: usize = 4 << 20;
 
 /// A file that only grows, mapped once, read-only, at the size that it may reach. Readers see only
 /// its *published* bytes: those that are known to be written.
 pub struct Mapping {
     map: MmapRaw,
     published: AtomicUsize,
+    /// How many of those are locked in memory.
+    pinned: AtomicUsize,
 }
 
 impl Mapping {
@@ -23,7 +27,7 @@ impl Mapping {
     pub(crate) unsafe fn new(file: &fs::File, capacity: usize) -> io::Result<Self> {
         let length = file.metadata()?.len() as usize;
         let map = MmapOptions::new().len(capacity.max(length).max(1)).map_raw_read_only(file)?;
-        Ok(Self { map, published: AtomicUsize::new(length) })
+        Ok(Self { map, published: AtomicUsize::new(length), pinned: AtomicUsize::new(0) })
     }
 
     #[inline]
@@ -32,6 +36,40 @@ impl Mapping {
         // SAFETY: `length` is within the mapping, which lives as long as `self`. The callers of
         // `new` and `publish` promise that those bytes are in the file, and stay as they are.
         unsafe { slice::from_raw_parts(self.map.as_ptr(), length) }
+    }
+
+    /// Returns the first bytes, as far as reading them cannot wait for the disk.
+    #[inline]
+    pub fn pinned(&self) -> &[u8] {
+        let length = self.pinned.load(Ordering::Acquire);
+        // SAFETY: as in `bytes`, since only published bytes are pinned.
+        unsafe { slice::from_raw_parts(self.map.as_ptr(), length) }
+    }
+
+    /// Locks all the published bytes in memory, reading them from the disk if need be. Only one
+    /// thread at a time may pin or unpin.
+    pub(crate) fn pin(&self) -> io::Result<()> {
+        let bytes = self.bytes();
+        let start = self.pinned().len().next_multiple_of(rustix::param::page_size());
+        for step in bytes.get(start..).unwrap_or_default().chunks(PIN_STEP_BYTES) {
+            // SAFETY: the bytes are mapped, and locking does not change them.
+            let locked = unsafe { rustix::mm::mlock(step.as_ptr().cast_mut().cast(), step.len()) };
+            locked.inspect_err(|_| self.unlock())?;
+        }
+        self.pinned.store(bytes.len(), Ordering::Release);
+        Ok(())
+    }
+
+    pub(crate) fn unpin(&self) {
+        if !self.pinned().is_empty() {
+            self.unlock();
+        }
+    }
+
+    fn unlock(&self) {
+        self.pinned.store(0, Ordering::Release);
+        // Unlocking fails only for memory that is not mapped.
+        let _ = self.map.unlock();
     }
 
     /// # Safety
@@ -43,6 +81,7 @@ impl Mapping {
 
     /// Hides the bytes from `length` on, so that they may be cut off.
     pub(crate) fn withdraw(&mut self, length: usize) {
+        self.unpin();
         *self.published.get_mut() = length.min(*self.published.get_mut());
     }
 
@@ -79,6 +118,15 @@ impl Slots {
         let offset = map.as_ptr().align_offset(alignment);
         let _ = map.advise_range(Advice::HugePage, offset, bytes);
         Self { map, offset, count }
+    }
+
+    /// Sets all words to zero, and gives their memory back.
+    pub fn clear(&self) {
+        // SAFETY: the memory stays mapped, and is reached only as atomics, which may change at any time.
+        let cleared = unsafe { self.map.unchecked_advise(UncheckedAdvice::DontNeed) };
+        if cleared.is_err() {
+            self.words().iter().for_each(|word| word.store(0, Ordering::Relaxed));
+        }
     }
 
     #[inline]

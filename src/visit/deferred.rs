@@ -16,9 +16,18 @@ use crate::link::{Code, DomainId};
 use crate::redirect::{
     Decision, LinkPath, Redirect, Resolver, VisitOutcome, decide, not_found_url,
 };
-use crate::store::{Catalog, Change, Committed, LinkRef, Outcome, Reader, Submitter, Transaction};
+use crate::store::log::RecordAddress;
+use crate::store::{
+    Catalog, Change, Committed, FetchedRecord, LinkRef, Lookup, Outcome, Reader, Submitter,
+    Transaction,
+};
 use crate::sys::fair_queue::Tenant;
 use crate::sys::task::{self, Suspended};
+
+/// A path can match a code at each of its slashes, so one visit may need many records. Each counts
+/// as at least `FETCHED_MIN_BYTES`.
+const FETCHED_MAX_BYTES: usize = 1 << 20;
+const FETCHED_MIN_BYTES: usize = 1 << 10;
 
 /// Whether a link that this node lacks may be another shard's, or may have been made on another
 /// node a moment ago.
@@ -74,10 +83,13 @@ async fn run(
 ) {
     let (&Visit { request, path, now, .. }, shortener) = (visit, &context.shortener);
     let (mut has_caught_up, peer_reply) = (false, &mut None);
+    let (mut resolver, mut fetched) = (Resolver::growing(), Vec::new());
     let (outcome, view) = loop {
         let (view, blocklist) = (reader.view(), shortener.blocklist.load());
-        let decision =
-            decide(&mut Resolver::default(), view, &blocklist, request, path, now.unix_secs());
+        let decision = {
+            let links = Lookup::with_fetched(view, &fetched);
+            decide(&mut resolver, &links, &blocklist, request, path, now.unix_secs())
+        };
         drop(blocklist);
         let domain = match decision {
             Decision::Final(outcome) => break (outcome, view),
@@ -87,6 +99,13 @@ async fn run(
                     pass_guards(context, catalog, visit, redirect, body, abandoned).await,
                     view,
                 );
+            }
+            Decision::Cold(record) => {
+                match fetch(context, visit, record, &fetched, held_bytes).await {
+                    Some(record) => fetched.push(record),
+                    None => break (VisitOutcome::Unavailable, view),
+                }
+                continue;
             }
             Decision::NoLink(domain) => domain,
         };
@@ -117,6 +136,22 @@ async fn run(
     let record_click =
         |link: LinkRef<'_>| context.deferred_recorder.lock().record(context, visit, link);
     let _ = respond(outcome, visit, (context, view.catalog()), record_click, responder);
+}
+
+/// Returns one more record for a visit, or `None` if it cannot be had.
+async fn fetch(
+    context: &VisitContext,
+    visit: &Visit<'_>,
+    record: RecordAddress<'_>,
+    fetched: &[FetchedRecord],
+    held_bytes: usize,
+) -> Option<FetchedRecord> {
+    let bytes: usize = fetched.iter().map(|(_, it)| it.len().max(FETCHED_MIN_BYTES)).sum();
+    if bytes > FETCHED_MAX_BYTES {
+        return None;
+    }
+    let tenant = Tenant::address(context.client_address(visit));
+    context.shortener.store.residency().fetch(record, tenant, held_bytes + bytes).await.ok()
 }
 
 /// Checks the link's password and spends one of its visits, as far as it has those.

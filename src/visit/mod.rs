@@ -1,8 +1,8 @@
 //! One visit to a link, from its request to its reply.
 //!
 //! ```text
-//! worker:   rate limits ─► redirect::decide ─► final ───────────────────────────► respond
-//! deferred:                       └► ask a peer, catch up, password, spend ─► final ─┘
+//! worker:   rate limits ─► redirect::decide ─► final ─────────────────────────────────► respond
+//! deferred:                       └► read, ask a peer, catch up, password, spend ─► final ─┘
 //! ```
 //!
 //! Whichever way a visit goes, it ends in one [`VisitOutcome`](crate::redirect::VisitOutcome), and

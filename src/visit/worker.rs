@@ -8,12 +8,14 @@ use super::respond::respond;
 use crate::access::CachedBlocklist;
 use crate::http::{Handled, Reply};
 use crate::redirect::{Decision, Resolver, VisitOutcome, decide, not_found_url};
-use crate::store::{LinkRef, Reader};
+use crate::store::{Hint, LinkRef, Lookup, Reader, RecordBuffer, Residency, View};
 
 /// One worker's state for answering visits.
 pub struct VisitHandler {
     context: Arc<VisitContext>,
     resolver: Resolver,
+    residency: Arc<Residency>,
+    buffer: RecordBuffer,
     recorder: ClickRecorder,
     blocklist: CachedBlocklist,
     has_rates: bool,
@@ -23,6 +25,8 @@ impl VisitHandler {
     pub fn new(context: Arc<VisitContext>) -> Self {
         Self {
             resolver: Resolver::default(),
+            residency: Arc::clone(context.shortener.store.residency()),
+            buffer: RecordBuffer::default(),
             recorder: ClickRecorder::new(&context.shortener),
             blocklist: context.shortener.blocklist.cache(),
             has_rates: context.settings.visit_rate.or(context.settings.miss_rate).is_some(),
@@ -36,19 +40,25 @@ impl VisitHandler {
     }
 
     #[inline]
+    pub fn prefetch_record(&self, view: &View, hint: Hint) {
+        view.prefetch_record(hint, &self.residency);
+    }
+
+    #[inline]
     pub fn handle(&mut self, reader: &mut Reader, visit: &Visit<'_>, reply: impl Reply) -> Handled {
-        let Self { context, resolver, recorder, blocklist, has_rates } = self;
+        let Self { context, resolver, residency, buffer, recorder, blocklist, has_rates } = self;
         let (view, &Visit { request, path, now, .. }) = (reader.view(), visit);
+        let links = Lookup::in_memory(view, residency, buffer);
         let decision = match has_rates.then(|| context.check_rates(visit)) {
             Some(Err(wait)) => Decision::Final(VisitOutcome::TooManyVisits(wait)),
-            _ => decide(resolver, view, blocklist.load(), request, path, now.unix_secs()),
+            _ => decide(resolver, &links, blocklist.load(), request, path, now.unix_secs()),
         };
         let outcome = match decision {
             Decision::Final(outcome) => outcome,
             Decision::NoLink(domain) if !deferred::may_be_elsewhere(context, domain, visit) => {
                 VisitOutcome::Miss(not_found_url(view.catalog(), domain, request))
             }
-            Decision::NoLink(_) | Decision::Guarded(_) => {
+            Decision::NoLink(_) | Decision::Guarded(_) | Decision::Cold(_) => {
                 return deferred::start(context, reader.clone(), visit, reply);
             }
         };

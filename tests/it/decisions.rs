@@ -44,7 +44,17 @@ impl Rig {
     /// The link that a visit to each path finds.
     fn resolve(&self, paths: &[String]) -> Vec<Option<Link>> {
         let (view, mut resolver) = (self.engine.shared().view(), Resolver::default());
-        paths.iter().map(|path| Some(resolver.resolve(&view, 0, path)?.link.to_link())).collect()
+        paths
+            .iter()
+            .map(|path| {
+                Some(
+                    resolver
+                        .resolve(&shorthop::store::Lookup::blocking(&view), 0, path)?
+                        .link
+                        .to_link(),
+                )
+            })
+            .collect()
     }
 }
 

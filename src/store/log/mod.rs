@@ -12,7 +12,9 @@ use std::sync::{Arc, Weak};
 pub use self::batch::Batch;
 use self::recover::{RecoveredLog, Tail, torn_file_prefix};
 use self::segment::SegmentWriter;
-pub use self::segment::{FIRST_SEGMENT, Position, Segment, SegmentHeader, Segments};
+pub use self::segment::{
+    FIRST_SEGMENT, Position, RecordAddress, RecordKey, Segment, SegmentHeader, Segments,
+};
 use super::disk::{Disk, write_whole};
 use super::record::{FORMAT_VERSION, Meta, format_needed};
 use super::{OpenError, Unavailable};

@@ -1,9 +1,12 @@
 //! The files of the log, mapped, and positions in them.
 
-use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::{fs, io};
+
+use rustix::fs::{Advice, fadvise};
 
 use crate::store::OpenError;
 use crate::store::disk::{Disk, File, write_whole};
@@ -35,6 +38,30 @@ impl Position {
 
     pub fn new(segment: u64, offset: usize) -> Self {
         Self(u64::from(segment as u16) << OFFSET_BITS | offset as u64)
+    }
+}
+
+/// Names a record for as long as the process runs. A [`Position`] does not, as segment numbers wrap
+/// round, and a cluster's node may switch to another log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RecordKey(pub u64);
+
+/// A [`Position`] whose segment has been found.
+#[derive(Clone, Copy)]
+pub struct RecordAddress<'a> {
+    pub segment: &'a Arc<Segment>,
+    pub offset: usize,
+}
+
+impl<'a> RecordAddress<'a> {
+    pub fn key(self) -> RecordKey {
+        RecordKey(self.segment.serial << OFFSET_BITS | self.offset as u64)
+    }
+
+    /// Returns the bytes from the record on, if reading them cannot wait for the disk.
+    #[inline]
+    pub fn pinned(self) -> Option<&'a [u8]> {
+        self.segment.mapping.pinned().get(self.offset..).filter(|bytes| !bytes.is_empty())
     }
 }
 
@@ -94,9 +121,24 @@ pub struct Segment {
     /// For messages.
     pub path: PathBuf,
     pub(in crate::store) mapping: Mapping,
+    /// For reads that must not fault. It stays readable after compaction has deleted the file.
+    pub(in crate::store) file: Arc<fs::File>,
+    /// Differs from that of every other segment that this process has opened.
+    serial: u64,
+    is_verified: AtomicBool,
 }
 
 impl Segment {
+    fn new(disk: &dyn Disk, header: SegmentHeader, mapping: Mapping) -> io::Result<Self> {
+        static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
+        let name = file_name(header.number);
+        // Opened apart from the mapping, whose scans need the read-ahead that is turned off here.
+        let file = Arc::new(disk.open(&name)?.contents().try_clone()?);
+        let _ = fadvise(&file, 0, None, Advice::Random);
+        let (path, serial) = (disk.path().join(name), NEXT_SERIAL.fetch_add(1, Relaxed));
+        Ok(Self { header, path, mapping, file, serial, is_verified: AtomicBool::new(true) })
+    }
+
     pub fn open(disk: &dyn Disk, number: u64) -> Result<Self, OpenError> {
         let path = disk.path().join(file_name(number));
         let mapping = map(disk, number).map_err(OpenError::io(&path))?;
@@ -105,7 +147,24 @@ impl Segment {
             let cause = "it is not the segment that its name says";
             return Err(OpenError::Damaged { path, offset: 0, cause });
         }
-        Ok(Self { header, path, mapping })
+        Self::new(disk, header, mapping).map_err(OpenError::io(path))
+    }
+
+    /// Whether its checksums have been verified since the start. Only then is it pinned, since a
+    /// pinned record is served without a check.
+    pub fn is_verified(&self) -> bool {
+        self.is_verified.load(Relaxed)
+    }
+
+    /// Locks it in memory, with read-ahead for whatever must come from the disk.
+    pub(in crate::store) fn pin(&self) -> io::Result<()> {
+        if !self.mapping.pinned().is_empty() {
+            return self.mapping.pin();
+        }
+        self.mapping.expect_scan(true);
+        let pinned = self.mapping.pin();
+        self.mapping.expect_scan(false);
+        pinned
     }
 
     pub fn damaged(&self, offset: usize, cause: &'static str) -> OpenError {
@@ -133,7 +192,7 @@ impl SegmentWriter {
         write_whole(disk, &name, |file| file.write_at(&header.encode(), 0))?;
         let mapping = map(disk, header.number)?;
         mapping.expect_scan(false);
-        Self::open(disk, Arc::new(Segment { header, path: disk.path().join(name), mapping }))
+        Self::open(disk, Arc::new(Segment::new(disk, header, mapping)?))
     }
 
     pub fn open(disk: &dyn Disk, segment: Arc<Segment>) -> io::Result<Self> {
@@ -182,8 +241,14 @@ impl Segments {
     /// Returns the published bytes from `position` to the end of its segment.
     #[inline]
     pub fn from(&self, position: Position) -> Option<&[u8]> {
-        let index = position.segment().wrapping_sub(self.first);
-        self.all.get(usize::from(index))?.bytes().get(position.0 as usize % CAPACITY_BYTES..)
+        let RecordAddress { segment, offset } = self.address(position)?;
+        segment.bytes().get(offset..)
+    }
+
+    #[inline]
+    pub fn address(&self, position: Position) -> Option<RecordAddress<'_>> {
+        let segment = self.all.get(usize::from(position.segment().wrapping_sub(self.first)))?;
+        Some(RecordAddress { segment, offset: position.0 as usize % CAPACITY_BYTES })
     }
 
     /// Returns the link or tombstone at a position that came from an index.

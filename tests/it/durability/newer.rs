@@ -7,7 +7,7 @@ use shorthop::store::disk::Folder;
 use shorthop::store::log::{Batch, SegmentHeader, batch, segment};
 use shorthop::store::record::{CodeRecord, Kind, Meta, encode_link, format_needed};
 use shorthop::store::{
-    Change, FORMAT_VERSION, StoreEngine, StoreOptions, Transaction, Unavailable,
+    Change, FORMAT_VERSION, Lookup, StoreEngine, StoreOptions, Transaction, Unavailable,
 };
 
 use super::backups::back_up;
@@ -58,7 +58,7 @@ fn stored_records(server: &Server) -> [Vec<u8>; 3] {
     let view = open(server).shared().view();
     let key = view.catalog().keys().find(|key| key.owner == "ann").unwrap();
     let domain = view.catalog().domains().find(|it| it.host.as_str() == "go.example").unwrap();
-    let link = view.find_code(0, b"link").unwrap().bytes().into();
+    let link = Lookup::blocking(&view).find_code(0, b"link").unwrap().bytes().into();
     [link, encoded(Meta::Key(key.clone())), encoded(Meta::Domain(domain.clone()))]
 }
 

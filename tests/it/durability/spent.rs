@@ -1,7 +1,7 @@
 //! Spent visits: each is a small record, and the count is exact wherever it is read.
 
 use shorthop::store::record::CodeRecord;
-use shorthop::store::{Store, StoreOptions};
+use shorthop::store::{Lookup, Store, StoreOptions};
 
 use super::backups::back_up;
 use super::*;
@@ -42,7 +42,8 @@ fn the_last_visit_of_a_small_link_is_in_the_links_own_record() {
     server.stop();
     let store = Store::open(&server.data(), StoreOptions::default()).unwrap();
     let view = store.view();
-    let record = CodeRecord::parse(view.find_code(0, b"few").unwrap().bytes()).unwrap();
+    let record =
+        CodeRecord::parse(Lookup::blocking(&view).find_code(0, b"few").unwrap().bytes()).unwrap();
     assert!(!record.link().unwrap().can_be_live());
 }
 

@@ -1,0 +1,174 @@
+//! Finds codes in a view, by reading the records that its tables lead to.
+
+use std::cell::Cell;
+
+use super::View;
+use super::cold::{FetchedRecord, RECORD_MAX_BYTES, RecordCache, Residency};
+use super::log::{Position, RecordAddress};
+use super::record::{CodeRecord, LinkRef, Spent};
+use crate::link::{DomainId, LinkId, fold};
+
+/// Where one visit's look-ups copy the records that they find in the cache.
+pub struct RecordBuffer(Box<[u8]>);
+
+impl Default for RecordBuffer {
+    fn default() -> Self {
+        Self(vec![0; 4 * RECORD_MAX_BYTES].into())
+    }
+}
+
+/// Where a look-up gets the records that are not pinned.
+enum Source<'a> {
+    /// From the mapped log, which may wait for the disk.
+    Log,
+    /// From the cache, into what is left of a buffer.
+    Cache(&'a RecordCache, Cell<&'a mut [u8]>),
+    Fetched(&'a [FetchedRecord]),
+}
+
+/// Some look-ups in one view. Their results hold only if [`Lookup::cold_record`] is `None` afterwards.
+pub struct Lookup<'a> {
+    pub view: &'a View,
+    source: Source<'a>,
+    cold_record: Cell<Option<RecordAddress<'a>>>,
+}
+
+impl<'a> Lookup<'a> {
+    /// Waits for the disk if it must, so that no record is cold. It is not for a worker.
+    pub fn blocking(view: &'a View) -> Self {
+        Self::new(view, Source::Log)
+    }
+
+    /// Uses the pinned records and the cached ones.
+    #[inline]
+    pub fn in_memory(view: &'a View, from: &'a Residency, buffer: &'a mut RecordBuffer) -> Self {
+        Self::new(view, Source::Cache(&from.cache, Cell::new(&mut buffer.0)))
+    }
+
+    /// Uses the pinned records and those that a task has fetched.
+    pub fn with_fetched(view: &'a View, fetched: &'a [FetchedRecord]) -> Self {
+        Self::new(view, Source::Fetched(fetched))
+    }
+
+    #[inline]
+    fn new(view: &'a View, source: Source<'a>) -> Self {
+        Self { view, source, cold_record: Cell::new(None) }
+    }
+
+    /// Returns the first record that a look-up needed and did not have.
+    #[inline]
+    pub fn cold_record(&self) -> Option<RecordAddress<'a>> {
+        self.cold_record.get()
+    }
+
+    /// The link with exactly this code, decoded and in NFC, whether or not it is live.
+    #[inline]
+    pub fn find(&self, domain: DomainId, code: &[u8]) -> Option<LinkRef<'a>> {
+        self.find_code(domain, code)?.link()
+    }
+
+    /// The link that ignores case and whose code [`fold`]s to `folded`.
+    pub fn find_folded(&self, domain: DomainId, folded: &[u8]) -> Option<LinkRef<'a>> {
+        self.ignoring_case(domain, folded).find_map(CodeRecord::link)
+    }
+
+    /// As [`Self::find_folded`], with the tombstones of such links that were blocked.
+    pub fn ignoring_case(
+        &self,
+        domain: DomainId,
+        folded: &[u8],
+    ) -> impl Iterator<Item = CodeRecord<'a>> {
+        (self.view.folded.iter())
+            .flat_map(move |table| table.candidates(self.view.seeds.code(domain, folded)))
+            .filter_map(|position| self.record_at(position))
+            .filter(move |record| record.domain() == domain && folds_to(record.code(), folded))
+            .filter_map(|record| self.with_count(record))
+    }
+
+    /// Returns the link with exactly this code, or its tombstone.
+    #[inline]
+    pub fn find_code(&self, domain: DomainId, code: &[u8]) -> Option<CodeRecord<'a>> {
+        self.with_count(self.find_record(domain, code)?)
+    }
+
+    /// Returns a record with the visits that were spent since it was written.
+    #[inline]
+    fn with_count(&self, record: CodeRecord<'a>) -> Option<CodeRecord<'a>> {
+        match record.link() {
+            Some(link) if link.counts_visits() => self.find_again_with_count(link),
+            _ => Some(record),
+        }
+    }
+
+    /// Looks a link up again, with its count. The count is read first, because the writer drops it
+    /// once a newer record of the link has it.
+    #[inline(never)]
+    fn find_again_with_count(&self, link: LinkRef<'_>) -> Option<CodeRecord<'a>> {
+        let visits = self.spent_visits(link.id());
+        let record = self.find_record(link.domain(), link.code())?;
+        Some(record.with_spent(visits.filter(|_| record.id() == link.id()).unwrap_or(0)))
+    }
+
+    fn spent_visits(&self, id: LinkId) -> Option<u64> {
+        let positions = self.view.spent.as_ref()?.candidates(self.view.seeds.id(id));
+        let mut records = positions.filter_map(|position| Spent::parse(self.bytes_from(position)?));
+        records.find(|spent| spent.id == id).map(|spent| spent.visits)
+    }
+
+    #[inline]
+    fn find_record(&self, domain: DomainId, code: &[u8]) -> Option<CodeRecord<'a>> {
+        (self.view.exact)
+            .candidates(self.view.seeds.code(domain, code))
+            .find_map(|position| self.record_at(position).filter(|found| found.is(domain, code)))
+    }
+
+    #[inline]
+    fn record_at(&self, position: Position) -> Option<CodeRecord<'a>> {
+        CodeRecord::parse(self.bytes_from(position)?)
+    }
+
+    /// Returns bytes that start with the record at `position`.
+    #[inline]
+    fn bytes_from(&self, position: Position) -> Option<&'a [u8]> {
+        let pinned = self.view.segments.address(position).and_then(RecordAddress::pinned);
+        pinned.or_else(|| self.unpinned_from(position))
+    }
+
+    #[inline(never)]
+    fn unpinned_from(&self, position: Position) -> Option<&'a [u8]> {
+        let address = self.view.address(position)?;
+        let found = address.pinned().or_else(|| match &self.source {
+            Source::Log => address.segment.bytes().get(address.offset..),
+            Source::Cache(cache, free) => {
+                let buffer = free.take();
+                let length = cache.get(address.key(), buffer);
+                let (record, rest) = buffer.split_at_mut(length.unwrap_or(0));
+                free.set(rest);
+                length.map(|_| &*record)
+            }
+            Source::Fetched(records) => {
+                records.iter().find(|(key, _)| *key == address.key()).map(|(_, record)| &**record)
+            }
+        });
+        if found.is_none() {
+            self.cold_record.set(self.cold_record().or(Some(address)));
+        }
+        found
+    }
+}
+
+impl View {
+    /// As [`Lookup::find`]. It may wait for the disk.
+    pub fn find(&self, domain: DomainId, code: &[u8]) -> Option<LinkRef<'_>> {
+        Lookup::blocking(self).find(domain, code)
+    }
+
+    /// As [`Lookup::find_folded`]. It may wait for the disk.
+    pub fn find_folded(&self, domain: DomainId, folded: &[u8]) -> Option<LinkRef<'_>> {
+        Lookup::blocking(self).find_folded(domain, folded)
+    }
+}
+
+pub(super) fn folds_to(code: &[u8], folded: &[u8]) -> bool {
+    if code.is_ascii() { code.eq_ignore_ascii_case(folded) } else { fold(code) == folded }
+}
