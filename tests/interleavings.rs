@@ -58,7 +58,7 @@ fn race(write: fn(&mut Table, &Records), check: fn(&[u64])) {
         let records = Arc::new(Records(std::array::from_fn(|_| UnsafeCell::new(()))));
         let mut table = Table::new(2, 0);
         for at in [2, 3] {
-            table.insert(HASH, records.write(Position(at)), |_| HASH);
+            table.insert(HASH, records.write(Position(at)));
         }
         let (view, log) = (table.clone(), records.clone());
         let reader = loom::thread::spawn(move || {
@@ -72,7 +72,7 @@ fn race(write: fn(&mut Table, &Records), check: fn(&[u64])) {
 #[test]
 fn a_new_entry_is_found_only_with_its_record() {
     race(
-        |table, records| table.insert(HASH, records.write(Position(4)), |_| HASH),
+        |table, records| table.insert(HASH, records.write(Position(4))),
         |found| assert!(matches!(found, [2, 3] | [2, 3, 4]), "{found:?}"),
     );
 }
@@ -89,10 +89,10 @@ fn an_edit_shows_the_old_record_or_the_new_one() {
 fn a_removal_and_a_rebuild_hide_no_other_entry() {
     race(
         |table, records| {
-            table.insert(HASH, records.write(Position(4)), |_| HASH);
+            table.insert(HASH, records.write(Position(4)));
             table.replace(HASH, FIRST, None);
             let before = table.clone();
-            table.insert(HASH, records.write(Position(5)), |_| HASH);
+            table.insert(HASH, records.write(Position(5)));
             assert!(!table.is_same(&before));
         },
         |found| assert!(found.contains(&3), "{found:?}"),
@@ -104,7 +104,7 @@ fn a_slot_that_is_used_again_hides_no_other_entry() {
     race(
         |table, records| {
             table.replace(HASH, FIRST, None);
-            table.insert(HASH, records.write(Position(4)), |_| HASH);
+            table.insert(HASH, records.write(Position(4)));
         },
         |found| assert!(matches!(found, [2 | 4, 3] | [3]), "{found:?}"),
     );

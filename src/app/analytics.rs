@@ -143,9 +143,10 @@ impl AnalyticsSettings {
 
 impl LinkLookup for Store {
     fn owners(&self, links: &[u64], each: &mut dyn FnMut(Option<&str>)) {
-        let snapshot = self.snapshot();
         for &link in links {
-            each(snapshot.get(link).map(|link| link.owner()));
+            if self.with_link(link, |link| each(Some(link.owner()))).is_none() {
+                each(None);
+            }
         }
     }
 

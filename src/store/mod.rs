@@ -19,6 +19,7 @@ mod lookup;
 mod options;
 mod overlay;
 mod queues;
+mod read_ahead;
 mod receipt;
 pub mod record;
 mod room;

@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::codes::{Permutation, UsedCodes, random_counter};
 use super::index::by_stem::stem_hash;
-use super::index::{Index, record_at};
+use super::index::{Index, receipt_at, record_at};
 use super::log::Batch;
 use super::lookup::folds_to;
 use super::receipt::ReceiptLedger;
@@ -314,7 +314,8 @@ impl<'a> Overlay<'a> {
 
     pub fn receipt(&self, key: [u8; 16], now: UnixSecs) -> Option<Receipt> {
         self.track_read(|| Dependency::Receipt(key));
-        self.receipts.get(&key).cloned().or_else(|| self.index.receipt(key, now))
+        let stored = || receipt_at(&self.index.segments, self.index.receipt_position(key, now)?);
+        self.receipts.get(&key).cloned().or_else(stored)
     }
 
     pub fn has_room_for_receipt(&self, account: Account) -> bool {

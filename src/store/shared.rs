@@ -1,15 +1,20 @@
 //! The index behind its lock: the writer publishes to it, and threads that may block read it.
+//!
+//! Any record may be on the disk only, so none is read while the lock is needed by another thread.
+//! Other threads copy a position out and read after they have unlocked. The writer, which alone
+//! locks for writing, may read as it likes under the shared lock.
 
 use std::collections::VecDeque;
 use std::ops::{ControlFlow, Range};
 use std::sync::{Arc, OnceLock};
 
+use arc_swap::ArcSwap;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
 use super::cold::Residency;
-use super::index::Index;
 use super::index::prepare::prepare;
 use super::index::table::Table;
+use super::index::{Index, receipt_at};
 use super::log::Segments;
 use super::{LinkRef, Reader, Receipt, Snapshot, View};
 use crate::link::{Link, LinkId};
@@ -39,6 +44,7 @@ type DeleteWatcher = Box<dyn Fn(LinkId) + Send + Sync>;
 
 pub struct Shared {
     state: RwLock<State>,
+    view: ArcSwap<View>,
     /// Replaced views, oldest first, that some reader may still hold.
     retired: Mutex<VecDeque<Arc<View>>>,
     disk: Mutex<DiskState>,
@@ -49,20 +55,17 @@ pub struct Shared {
 
 struct State {
     index: Index,
-    view: Arc<View>,
     /// How much of the newest segment is applied.
     applied_bytes: usize,
 }
 
 impl Shared {
     pub(super) fn new(index: Index) -> Self {
-        let state = State {
-            view: view_of(&index),
-            applied_bytes: index.segments.newest().bytes().len(),
-            index,
-        };
+        let view = ArcSwap::new(view_of(&index));
+        let state = State { applied_bytes: index.segments.newest().bytes().len(), index };
         Self {
             state: RwLock::new(state),
+            view,
             retired: Mutex::default(),
             disk: Mutex::default(),
             delete_watchers: Mutex::default(),
@@ -83,15 +86,17 @@ impl Shared {
         let seeds = self.index().seeds;
         let entries = prepare(segments.newest(), place.clone(), seeds);
         let entries = entries.expect("the log does not read back as it was written");
+        let grown = self.index().preload(&entries, segments);
         self.residency.get().inspect(|it| it.admit(&self.index(), segments, &entries));
         let mut deleted = Vec::new();
         let mut state = self.state.write();
+        state.index.grow(grown);
         state.index.segments = segments.clone();
         state.applied_bytes = place.end;
         // A segment must be reachable before any slot points into it.
-        self.renew_view(&mut state);
+        self.renew_view(&state.index);
         state.index.apply(entries, |id| deleted.push(id));
-        self.renew_view(&mut state);
+        self.renew_view(&state.index);
         drop(state);
         for watcher in self.delete_watchers.lock().iter() {
             deleted.iter().copied().for_each(watcher);
@@ -103,7 +108,7 @@ impl Shared {
         let mut state = self.state.write();
         state.applied_bytes = index.segments.newest().bytes().len();
         let old = std::mem::replace(&mut state.index, index);
-        self.renew_view(&mut state);
+        self.renew_view(&state.index);
         drop(state);
         for link in old.by_id.links(&old.segments) {
             let same =
@@ -114,8 +119,8 @@ impl Shared {
         }
     }
 
-    fn renew_view(&self, state: &mut State) {
-        let (view, index) = (&state.view, &state.index);
+    fn renew_view(&self, index: &Index) {
+        let view = self.view.load();
         let same = |seen: &Option<Table>, table: &Option<Table>| match (seen, table) {
             (Some(seen), Some(table)) => seen.is_same(table),
             (seen, table) => seen.is_none() && table.is_none(),
@@ -127,7 +132,7 @@ impl Shared {
             && same(&view.spent, &index.spent);
         if !(same_parts && same_tables) {
             let next = view.next.get_or_init(|| view_of(index)).clone();
-            self.retired.lock().push_back(std::mem::replace(&mut state.view, next));
+            self.retired.lock().push_back(self.view.swap(next));
         }
     }
 
@@ -137,8 +142,11 @@ impl Shared {
         while retired.pop_front_if(|view| Arc::strong_count(view) == 1).is_some() {}
     }
 
+    /// Goes in steps, as there may be millions.
     pub(super) fn forget_old_receipts(&self, now: UnixSecs) {
-        self.state.write().index.forget_old_receipts(now);
+        for first_byte in 0..=u8::MAX {
+            self.state.write().index.forget_old_receipts(first_byte, now);
+        }
     }
 
     /// Returns the previous state.
@@ -151,9 +159,15 @@ impl Shared {
         Reader::new(self.view())
     }
 
-    /// Returns the current view. Do not keep it long, as it keeps replaced files and shards alive.
+    /// Returns the current view, and takes no lock. Do not keep it long, as it keeps replaced files
+    /// and shards alive.
     pub fn view(&self) -> Arc<View> {
-        self.state.read().view.clone()
+        let mut view = self.view.load_full();
+        // A worker may have seen the next one already.
+        while let Some(next) = view.next.get() {
+            view = Arc::clone(next);
+        }
+        view
     }
 
     /// Returns everything as of this moment. It copies one pointer for each thousand links.
@@ -174,7 +188,16 @@ impl Shared {
     }
 
     pub fn link(&self, id: LinkId) -> Option<Link> {
-        self.index().link(id).map(LinkRef::to_link)
+        self.with_link(id, |link| link.to_link())
+    }
+
+    /// Returns what `read` makes of a link. No lock is held meanwhile.
+    pub fn with_link<T>(&self, id: LinkId, read: impl FnOnce(LinkRef<'_>) -> T) -> Option<T> {
+        let index = self.index();
+        let (position, spent) = (index.by_id.get(id)?, index.by_id.spent(id));
+        let segments = index.segments.clone();
+        drop(index);
+        Some(read(segments.code_record(position).link()?.with_spent(spent.unwrap_or(0))))
     }
 
     pub fn contains(&self, id: LinkId) -> bool {
@@ -216,7 +239,10 @@ impl Shared {
 
     /// Returns the receipt for an idempotency key, unless it has expired.
     pub fn receipt(&self, key: [u8; 16], now: UnixSecs) -> Option<Receipt> {
-        self.index().receipt(key, now)
+        let index = self.index();
+        let (position, segments) = (index.receipt_position(key, now)?, index.segments.clone());
+        drop(index);
+        receipt_at(&segments, position)
     }
 
     /// Returns this store's secret for keyed hashes, such as those of idempotency keys.

@@ -13,7 +13,7 @@ pub mod table;
 #[cfg(test)]
 mod table_tests;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -28,6 +28,7 @@ use self::prepare::{PreparedCode, PreparedRecord};
 use self::table::{Seeds, Table};
 use super::codes::UsedCodes;
 use super::log::{FIRST_SEGMENT, Position, Segments};
+use super::read_ahead::load;
 use super::receipt::{ReceiptLedger, is_unexpired};
 use super::record::{CodeRecord, Cursor, Kind, LinkRef, Meta, Secrets, Spent, framed};
 use super::{Account, Catalog, Receipt, ReceiptUsage, StoreOptions};
@@ -52,7 +53,8 @@ pub struct Index {
     /// Kept only if expired links are purged.
     pub by_expiry: Option<ByExpiry>,
     pub links_by_domain: FxHashMap<DomainId, u64>,
-    pub receipts: HashMap<[u8; 16], ReceiptLocation>,
+    /// A tree, as a hash map of millions would stop everybody while it grows.
+    pub receipts: BTreeMap<[u8; 16], ReceiptLocation>,
     pub receipt_ledger: ReceiptLedger,
     pub receipt_room: ReceiptUsage,
     /// The position and size of each record of an optional kind, by its name.
@@ -68,6 +70,13 @@ pub struct Index {
     pub codes: u64,
     pub live_bytes: LiveBytes,
     shard_bits: u32,
+}
+
+/// The index's tables, with the same entries and room for more.
+pub struct GrownTables {
+    exact: Table,
+    folded: Option<Table>,
+    spent: Option<Table>,
 }
 
 pub struct ReceiptLocation {
@@ -91,7 +100,7 @@ impl Index {
             by_target: ByTarget::with_capacity(codes),
             by_expiry: options.purge_expired_after.map(|_| ByExpiry::default()),
             links_by_domain: FxHashMap::default(),
-            receipts: HashMap::new(),
+            receipts: BTreeMap::new(),
             receipt_ledger: ReceiptLedger::default(),
             receipt_room: options.receipt_room,
             unknown: HashMap::new(),
@@ -108,11 +117,12 @@ impl Index {
     }
 
     /// Applies records that lie in `self.segments`, and calls `deleted` for each link that ends.
+    /// It reads the records that they replace, so call [`Self::preload`] before locking others out.
     pub fn apply(&mut self, prepared: Vec<PreparedRecord>, mut deleted: impl FnMut(LinkId)) {
         let mut placed = Vec::with_capacity(prepared.len());
         for (index, entry) in prepared.iter().enumerate() {
             if let Some(PreparedRecord::Code(ahead)) = prepared.get(index + LOOKAHEAD) {
-                self.exact.prefetch(ahead.code_hash);
+                self.exact.prefetch_for_insert(ahead.code_hash);
                 ahead.link.inspect(|keys| self.by_target.prefetch(keys.target_hash));
             }
             match entry {
@@ -128,6 +138,49 @@ impl Index {
         self.by_id.put_all(&placed);
     }
 
+    /// Does the slow part of applying `prepared`, which lies in `segments`, while others still read:
+    /// brings every record that [`Self::apply`] will read into memory, and splits the shards that
+    /// would fill. Give the result to [`Self::grow`].
+    pub fn preload(&self, prepared: &[PreparedRecord], segments: &Segments) -> GrownTables {
+        let mut reads = Vec::new();
+        let (mut new_codes, mut new_folded, mut new_spent) = (Vec::new(), Vec::new(), Vec::new());
+        for entry in prepared {
+            match entry {
+                PreparedRecord::Code(new) => {
+                    let before = reads.len();
+                    reads.extend(self.exact.candidates(new.code_hash));
+                    new_codes.extend((reads.len() == before).then_some(new.code_hash));
+                    if new.is_folded {
+                        new_folded.push(folded_hash(record_at(segments, new.position), self.seeds));
+                    }
+                }
+                PreparedRecord::Spent { spent, .. } => new_spent.push(self.seeds.id(spent.id)),
+                PreparedRecord::Meta { .. } => {}
+            }
+        }
+        load(segments, &reads);
+        if let Some(spent) = &self.spent {
+            let replaced = reads.iter().map(|at| self.seeds.id(record_at(segments, *at).id()));
+            let ids = replaced.chain(new_spent.iter().copied());
+            load(segments, &Vec::from_iter(ids.flat_map(|hash| spent.candidates(hash))));
+        }
+        let grown = |table: &Table, hashes: &[u64]| {
+            let mut table = table.clone();
+            table.make_room(hashes);
+            table
+        };
+        GrownTables {
+            exact: grown(&self.exact, &new_codes),
+            folded: self.folded.as_ref().map(|table| grown(table, &new_folded)),
+            spent: self.spent.as_ref().map(|table| grown(table, &new_spent)),
+        }
+    }
+
+    /// Takes the tables of a [`Self::preload`]. Nothing may have been applied since.
+    pub fn grow(&mut self, GrownTables { exact, folded, spent }: GrownTables) {
+        (self.exact, self.folded, self.spent) = (exact, folded, spent);
+    }
+
     pub fn link(&self, id: LinkId) -> Option<LinkRef<'_>> {
         self.by_id.link(id, &self.segments)
     }
@@ -141,20 +194,19 @@ impl Index {
         Some(record.with_spent(self.by_id.spent(record.id()).unwrap_or(0)))
     }
 
-    pub fn receipt(&self, key: [u8; 16], now: UnixSecs) -> Option<Receipt> {
-        let kept = self.receipts.get(&key).filter(|kept| is_unexpired(kept.at, now))?;
-        match Meta::decode(framed(self.segments.from(kept.position)?)?)? {
-            Meta::Receipt(receipt) => Some(receipt),
-            _ => None,
-        }
+    /// Returns where the receipt for an idempotency key lies, unless it has expired.
+    pub fn receipt_position(&self, key: [u8; 16], now: UnixSecs) -> Option<Position> {
+        Some(self.receipts.get(&key).filter(|kept| is_unexpired(kept.at, now))?.position)
     }
 
-    pub fn forget_old_receipts(&mut self, now: UnixSecs) {
-        for (_, old) in self.receipts.extract_if(|_, kept| !is_unexpired(kept.at, now)) {
+    /// Forgets the expired receipts among those whose keys begin with `first_byte`.
+    pub fn forget_old_receipts(&mut self, first_byte: u8, now: UnixSecs) {
+        let key = |rest: u8| std::array::from_fn(|at| if at == 0 { first_byte } else { rest });
+        let keys = key(0)..=key(u8::MAX);
+        for (_, old) in self.receipts.extract_if(keys, |_, kept| !is_unexpired(kept.at, now)) {
             self.receipt_ledger.remove(old.account, old.bytes.into());
             self.live_bytes.remove(old.position, old.bytes.into());
         }
-        self.receipts.shrink_to(self.receipts.len() * 2);
     }
 
     /// Returns how much smaller compaction would make the log.
@@ -193,11 +245,7 @@ impl Index {
             self.exact.replace(new.code_hash, old.position, Some(new.position));
             self.live_bytes.remove(old.position, old.bytes.into());
         } else {
-            let (segments, seeds) = (&self.segments, self.seeds);
-            self.exact.insert(new.code_hash, new.position, |position| {
-                let record = record_at(segments, position);
-                seeds.code(record.domain(), record.code())
-            });
+            self.exact.insert(new.code_hash, new.position);
             self.codes += 1;
         }
         self.live_bytes.add(new.position, new.bytes.into());
@@ -237,7 +285,7 @@ impl Index {
         let table = self.spent.get_or_insert_with(|| Table::new(self.shard_bits, 0));
         match find_spent(table, segments, seeds, id) {
             Some(old) => table.replace(seeds.id(id), old, Some(position)),
-            None => table.insert(seeds.id(id), position, |at| seeds.id(spent_at(segments, at).id)),
+            None => table.insert(seeds.id(id), position),
         }
     }
 
@@ -245,15 +293,11 @@ impl Index {
         let if_folded = |entry: &PreparedCode| entry.is_folded.then_some(entry.position);
         let (was, is) = (old.and_then(if_folded), if_folded(new));
         let Some(either) = was.or(is) else { return };
-        let (segments, seeds) = (&self.segments, self.seeds);
-        let hash_of = |position| {
-            let record = record_at(segments, position);
-            seeds.code(record.domain(), &fold(record.code()))
-        };
+        let hash = folded_hash(record_at(&self.segments, either), self.seeds);
         let table = self.folded.get_or_insert_with(|| Table::new(self.shard_bits, 0));
         match was {
-            Some(was) => table.replace(hash_of(either), was, is),
-            None => table.insert(hash_of(either), either, hash_of),
+            Some(was) => table.replace(hash, was, is),
+            None => table.insert(hash, either),
         }
     }
 
@@ -328,6 +372,18 @@ impl Index {
 /// Returns the record at a position that came from an index.
 pub fn record_at(segments: &Segments, position: Position) -> CodeRecord<'_> {
     segments.code_record(position)
+}
+
+/// Returns the receipt at a position that came from an index.
+pub fn receipt_at(segments: &Segments, position: Position) -> Option<Receipt> {
+    match Meta::decode(framed(segments.from(position)?)?)? {
+        Meta::Receipt(receipt) => Some(receipt),
+        _ => None,
+    }
+}
+
+fn folded_hash(record: CodeRecord<'_>, seeds: Seeds) -> u64 {
+    seeds.code(record.domain(), &fold(record.code()))
 }
 
 fn find_spent(table: &Table, segments: &Segments, seeds: Seeds, id: LinkId) -> Option<Position> {

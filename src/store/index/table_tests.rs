@@ -24,7 +24,7 @@ fn agrees_with_a_plain_map_through_splits_and_removals() {
                 old => {
                     match old {
                         Some(old) => table.replace(hash, old, Some(new)),
-                        None => table.insert(hash, new, hash_of),
+                        None => table.insert(hash, new),
                     }
                     model.insert(key, new);
                 }
@@ -37,5 +37,28 @@ fn agrees_with_a_plain_map_through_splits_and_removals() {
                 .collect();
             assert_eq!(found, Vec::from_iter(model.get(&key).copied()), "seed {seed}");
         }
+    }
+}
+
+#[test]
+fn splits_go_on_past_the_bits_that_a_remainder_has() {
+    // These hashes share their top 14 bits, so only their tags can part them.
+    let hash = |key: u64| 0x2aaa << 50 | key << 46 | key;
+    let mut table = Table::new(2, 0);
+    (2..16).for_each(|key| table.insert(hash(key), Position(key)));
+    for key in 2..16 {
+        assert_eq!(table.candidates(hash(key)).collect::<Vec<_>>(), [Position(key)]);
+    }
+}
+
+#[test]
+fn inserts_split_nothing_once_room_is_made_for_them() {
+    let mut table = Table::new(8, 0);
+    for batch in 1..500 {
+        let positions = Vec::from_iter((0..10).map(|key| Position((batch * 10 + key) << 20)));
+        table.make_room(&Vec::from_iter(positions.iter().copied().map(hash_of)));
+        let roomy = table.clone();
+        positions.into_iter().for_each(|position| table.insert(hash_of(position), position));
+        assert!(table.is_same(&roomy), "batch {batch}");
     }
 }
