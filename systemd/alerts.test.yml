@@ -25,6 +25,8 @@ tests:
       - { series: 'shorthop_queue_capacity{queue="changes"}', values: 100x90 }
       - { series: 'shorthop_certificate_expiry_timestamp_seconds{certificate="a"}', values: 86400x90 }
       - { series: shorthop_rollups_failures_total, values: 0+60x90 }
+      - { series: shorthop_log_damaged_segments_total, values: 0x10 1x80 }
+      - { series: shorthop_checkpoint_failures_total, values: 0+1x90 }
       - { series: 'shorthop_sink_failures_total{sink="kafka"}', values: 0+1x90 }
       - { series: shorthop_access_log_dropped_total, values: 0+5x90 }
     promql_expr_test:
@@ -32,6 +34,8 @@ tests:
         eval_time: 80m
         exp_samples:
           - { labels: '{alertname="ShorthopCannotWrite"}', value: 1 }
+          - { labels: '{alertname="ShorthopLogDamaged"}', value: 1 }
+          - { labels: '{alertname="ShorthopCheckpointsFailing"}', value: 1 }
           - { labels: '{alertname="ShorthopServerErrors"}', value: 1 }
           - { labels: '{alertname="ShorthopQueueFull"}', value: 1 }
           - { labels: '{alertname="ShorthopCertificateExpiring"}', value: 1 }

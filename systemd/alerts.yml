@@ -19,6 +19,17 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: Changes are refused, though redirects go on. Make room or delete links, or mend the disk and restart.
+      - alert: ShorthopLogDamaged
+        expr: shorthop_log_damaged_segments_total > 0 or increase(shorthop_cold_read_errors_total[10m]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: Some links cannot be read from the disk, and their visitors get 503. Restore a backup, or run shorthop repair.
+      - alert: ShorthopCheckpointsFailing
+        expr: increase(shorthop_checkpoint_failures_total[5m]) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: No checkpoint can be written, so a restart would take long. The log says why.
       - alert: ShorthopClicksNotSaved
         expr: increase(shorthop_click_flush_failures_total[2m]) > 0
         for: 5m

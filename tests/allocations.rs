@@ -29,6 +29,7 @@ use shorthop::sys::clock::unix_now;
 use shorthop::visit::{VisitContext, VisitSettings};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
+const SMALL_CACHE_BYTES: u64 = 16 << 10;
 const VISITS: [(&str, &str); 6] = [
     ("/plain", "302"),
     ("/plain).", "302"),
@@ -84,8 +85,14 @@ fn add_link(store: &Store, alias: &str, adjust: fn(&mut Spec)) {
 }
 
 /// With everything on that a redirect passes through.
-fn start_app(data: &Path) -> Arc<Shortener> {
-    let store = Store::open(data, StoreOptions::new(Host::parse("localhost").unwrap())).unwrap();
+fn start_app(data: &Path, cache_bytes: Option<u64>) -> Arc<Shortener> {
+    let options =
+        StoreOptions { cache_bytes, ..StoreOptions::new(Host::parse("localhost").unwrap()) };
+    let store = Store::open(data, options.clone()).unwrap();
+    add_link(&store, "large", |spec| {
+        let target = format!("https://example.com/{}", "a".repeat(SMALL_CACHE_BYTES as usize));
+        spec.target = Target::parse(&target, &Schemes::default()).unwrap();
+    });
     add_link(&store, "plain", |_| ());
     add_link(&store, "café", |_| ());
     add_link(&store, "expiring", |spec| {
@@ -96,6 +103,9 @@ fn start_app(data: &Path) -> Arc<Shortener> {
         spec.flags.forward_path = true;
         spec.flags.forward_query = true;
     });
+    // It decides at the start whether the log fits in memory.
+    drop(store);
+    let store = Store::open(data, options).unwrap();
     let clicks = Clicks::open(&store).unwrap();
     let analytics = Analytics::start(AnalyticsConfig::new(data), Arc::new(OneOwner)).unwrap();
     let settings = ShortenerSettings::new("http://localhost".parse().unwrap());
@@ -127,9 +137,13 @@ fn allocations(mut work: impl FnMut()) -> usize {
 }
 
 #[test]
-fn a_redirect_allocates_nothing() {
+fn a_redirect_allocates_nothing_from_the_log_or_from_the_record_cache() {
+    [None, Some(SMALL_CACHE_BYTES)].into_iter().for_each(assert_no_allocations);
+}
+
+fn assert_no_allocations(cache_bytes: Option<u64>) {
     let data = tempfile::tempdir().unwrap();
-    let app = start_app(data.path());
+    let app = start_app(data.path(), cache_bytes);
     for io in [Io::Auto, Io::Epoll] {
         let socket = TcpListener::bind("127.0.0.1:0").unwrap();
         let (address, app) = (socket.local_addr().unwrap(), Arc::clone(&app));

@@ -7,8 +7,8 @@ use loom::sync::Arc;
 use self::store::log::Position;
 use self::table::Table;
 
-#[allow(dead_code, reason = "the model needs only a part of it")]
-#[path = "../src/store/index/table.rs"]
+#[allow(dead_code, unused_imports, reason = "the model needs only a part of it")]
+#[path = "../src/store/index/table/mod.rs"]
 mod table;
 
 // What that file imports, with the mapped slots replaced.

@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 # Fuzzes each named target (by default all) for SECONDS. Needs `cargo install cargo-fuzz`.
-# Usage: .ci/fuzz/run.sh SECONDS [http|log|clicks]...
+# Usage: .ci/fuzz/run.sh SECONDS [http|log|clicks|checkpoint]...
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
 seconds=${1:?give the number of seconds for each target}
 shift
-[ $# -gt 0 ] || set -- http log clicks
+[ $# -gt 0 ] || set -- http log clicks checkpoint
 
 .ci/fuzz/prepare.sh
 TMPDIR=$(mktemp -d)

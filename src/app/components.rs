@@ -100,9 +100,7 @@ impl<'a> Components<'a> {
             StoreSource::Folder(folder, options) => (Store::open_on(folder, options)?, None),
             StoreSource::Cluster(store, cluster) => (store, Some(cluster)),
         };
-        let store = cleanup.add_fallible(store, |store| {
-            store.close().context("the log was not sealed, though no acknowledged change is lost")
-        });
+        let store = cleanup.add_fallible(store, close_store);
         let clicks = cleanup.add_fallible(Clicks::open(&store)?, |clicks| {
             clicks.close().context("cannot write the clicks file, so the latest clicks are lost")
         });
@@ -196,6 +194,12 @@ impl<'a> Components<'a> {
         Ok(cores.into_iter().zip(listeners).map(plan).collect())
     }
 
+    /// Closes a store that is slow to close, so that visitors can be served meanwhile.
+    pub fn close_store_if_large(&self) -> anyhow::Result<()> {
+        let store = &self.shortener.store;
+        if store.is_large() { close_store(store) } else { Ok(()) }
+    }
+
     /// Stops all the parts. Fails if one of them could not save what it held.
     pub fn stop(mut self) -> anyhow::Result<()> {
         let mut cleanup = std::mem::take(&mut self.cleanup);
@@ -233,6 +237,10 @@ impl Drop for Components<'_> {
     }
 }
 
+fn close_store(store: &Store) -> anyhow::Result<()> {
+    store.close().context("the log was not sealed, though no acknowledged change is lost")
+}
+
 pub fn store_options(
     settings: &Settings,
     base_url: &Url,
@@ -242,6 +250,7 @@ pub fn store_options(
     Ok(store::StoreOptions {
         purge_expired_after: settings.purge_expired_after,
         cache_bytes: settings.cache_size,
+        rebuild: settings.rebuild,
         may_use_io_uring: settings.io != crate::server::Io::Epoll,
         ..store::StoreOptions::new(host)
     })

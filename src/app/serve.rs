@@ -81,8 +81,9 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
 
     tracing::info!("stopping");
     systemd::stopping();
+    let closed = components.close_store_if_large();
     workers.drain(DRAIN_TIMEOUT);
-    components.stop()?;
+    components.stop().and(closed)?;
     tracing::info!("stopped");
     Ok(())
 }

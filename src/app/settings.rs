@@ -55,6 +55,9 @@ pub struct Settings {
     /// Memory for the links that visitors ask for, such as 64GiB; auto is half of what the indexes leave
     #[arg(long, value_name = "SIZE", default_value = "auto", value_parser = size_or_auto)]
     pub cache_size: Optional<u64>,
+    /// Ignore the checkpoint, and verify and replay the whole log before serving
+    #[arg(long)]
+    pub rebuild: bool,
     /// Delete links this long after they expire, such as 30d
     #[arg(long, value_name = "TIME", default_value = "never", value_parser = duration_or_never)]
     pub purge_expired_after: Optional<Duration>,

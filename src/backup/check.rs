@@ -5,8 +5,9 @@ use std::path::Path;
 
 use super::BackupError;
 use crate::clicks::totals::ClickTotals;
+use crate::store::checkpoint::CheckpointState;
 use crate::store::disk::{Disk, Folder};
-use crate::store::{StoreEngine, StoreOptions};
+use crate::store::{StoreOptions, inspect};
 use crate::{analytics, clicks};
 
 /// What [`check`] found in a folder with an intact log. Damage to the log is an error instead.
@@ -21,11 +22,15 @@ pub struct CheckReport {
     pub damaged_clicks_bytes: usize,
     pub clicks_missing: bool,
     pub analytics_damage: Option<String>,
+    pub checkpoint: CheckpointState,
 }
 
 impl CheckReport {
     pub fn is_intact(&self) -> bool {
-        self.damaged_clicks_bytes == 0 && !self.clicks_missing && self.analytics_damage.is_none()
+        self.damaged_clicks_bytes == 0
+            && !self.clicks_missing
+            && self.analytics_damage.is_none()
+            && !matches!(self.checkpoint, CheckpointState::Faulty(_))
     }
 }
 
@@ -34,7 +39,7 @@ pub fn check(data: &Path) -> Result<CheckReport, BackupError> {
 }
 
 pub(super) fn check_locked(folder: &Folder) -> Result<CheckReport, BackupError> {
-    let log = StoreEngine::inspect(folder, &StoreOptions::default())?
+    let log = inspect(folder, &StoreOptions::default())?
         .ok_or_else(|| BackupError::NoData(folder.path().into()))?;
     let mut totals = ClickTotals::default();
     let skipped = clicks::file::read(folder, |id, total| {
@@ -60,6 +65,7 @@ pub(super) fn check_locked(folder: &Folder) -> Result<CheckReport, BackupError> 
             + if stopped_cleanly { skipped.torn_bytes } else { 0 },
         clicks_missing: skipped.missing,
         analytics_damage: analytics::check(folder.path()).err().map(|error| error.to_string()),
+        checkpoint: log.checkpoint,
     })
 }
 
@@ -81,6 +87,14 @@ impl fmt::Display for CheckReport {
                 f,
                 "The server did not stop cleanly after its last change. That lost nothing."
             )?;
+        }
+        match &self.checkpoint {
+            CheckpointState::Absent => {}
+            CheckpointState::Sound => writeln!(f, "The checkpoint agrees with the log.")?,
+            CheckpointState::Faulty(cause) => writeln!(
+                f,
+                "The checkpoint is faulty: {cause}. No link is lost. Start once with --rebuild, or run repair."
+            )?,
         }
         if self.damaged_clicks_bytes > 0 {
             writeln!(

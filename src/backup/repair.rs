@@ -14,6 +14,7 @@ use super::check::check_locked;
 use super::{BackupError, CheckReport, Loss, salvage};
 use crate::clicks::file::ClicksFile;
 use crate::link::{DomainId, Host};
+use crate::store::checkpoint::{self, CheckpointState};
 use crate::store::disk::{Disk, Folder};
 use crate::store::log::recover::recover;
 use crate::store::log::{Batch, Log, Segment, segment};
@@ -33,6 +34,7 @@ pub struct RepairReport {
     pub losses: Vec<Loss>,
     /// Placeholder names of the domains whose links were saved but whose own records were not.
     pub nameless_domains: Vec<Host>,
+    pub removed_checkpoint: bool,
     pub rewrote_clicks: bool,
     /// The clicks file was missing, and an empty one was made.
     pub replaced_clicks: bool,
@@ -63,13 +65,26 @@ pub fn repair(data: &Path, now: UnixSecs) -> Result<RepairReport, BackupError> {
         }
         checked => checked?,
     };
+    let removed_checkpoint = matches!(after.checkpoint, CheckpointState::Faulty(_));
+    if removed_checkpoint {
+        folder.remove(checkpoint::FILE_NAME).map_err(OpenError::io(data))?;
+        after.checkpoint = CheckpointState::Absent;
+    }
     let (rewrote_clicks, replaced_clicks) = (after.damaged_clicks_bytes > 0, after.clicks_missing);
     if rewrote_clicks || replaced_clicks {
         let (mut file, totals) = ClicksFile::open(folder.clone(), |_| true)?;
         file.flush(&Mutex::new(totals)).map_err(OpenError::io(data))?;
         after = check_locked(&folder)?;
     }
-    Ok(RepairReport { original, losses, nameless_domains, rewrote_clicks, replaced_clicks, after })
+    Ok(RepairReport {
+        original,
+        losses,
+        nameless_domains,
+        removed_checkpoint,
+        rewrote_clicks,
+        replaced_clicks,
+        after,
+    })
 }
 
 fn copy_intact_records(
@@ -176,6 +191,9 @@ impl fmt::Display for RepairReport {
                 f,
                 "A domain lost its name, and is now {host}. Add its real host to that domain's other_hosts."
             )?;
+        }
+        if self.removed_checkpoint {
+            writeln!(f, "Deleted the faulty checkpoint, so the next start replays the whole log.")?;
         }
         if self.rewrote_clicks {
             writeln!(

@@ -145,6 +145,13 @@ pub fn whole_file(totals: &Mutex<ClickTotals>) -> impl Iterator<Item = Vec<u8>> 
     std::iter::once(format::header()).chain(chunks(pages.into_iter(), all))
 }
 
+/// Fails if the folder's clicks file is from a newer version.
+pub fn check_version(disk: &dyn Disk) -> Result<(), OpenError> {
+    let Ok(file) = FileReader::open(disk, FILE_NAME) else { return Ok(()) };
+    let header = io::Read::take(file, format::header().len() as u64);
+    format::read(header, &disk.path().join(FILE_NAME), |_, _| {}).map(drop)
+}
+
 /// Visits the totals in a folder's clicks file, if it has one.
 pub fn read(disk: &dyn Disk, visit: impl FnMut(LinkId, u64)) -> Result<SkippedBytes, OpenError> {
     let path = disk.path().join(FILE_NAME);

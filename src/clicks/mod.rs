@@ -50,9 +50,12 @@ pub struct UnreadClicks {
 #[derive(Default)]
 struct ClickThreads(Option<Sender<()>>, Vec<JoinHandle<io::Result<()>>>);
 
+#[derive(Default)]
 struct ClickState {
     rings: Mutex<Vec<Consumer<LinkId>>>,
     totals: Mutex<ClickTotals>,
+    /// Until it is set, `totals` has only the clicks since the start.
+    is_loaded: OnceLock<()>,
 }
 
 /// Counts one thread's clicks. It writes only to memory that no other counter touches.
@@ -79,26 +82,26 @@ impl ClickCounter {
 }
 
 impl Clicks {
-    /// Reads the store's clicks file, and starts the collector and the flusher.
+    /// Reads the store's clicks file, and starts the collector and the flusher. A large store's file
+    /// is read by the flusher: clicks are counted at once, but whoever asks for a total waits.
     pub fn open(store: &Store) -> Result<Self, OpenError> {
-        let links = store.snapshot();
-        let (mut file, totals) = ClicksFile::open(store.disk().clone(), |id| links.contains(id))?;
-        let mut reserve = Reserve::new(store.disk().clone());
-        // A full disk must not stop the start. The flusher tries again.
-        if let Err(cause) =
-            file.create_if_absent().and_then(|()| reserve.cover(totals.clicked_links()))
-        {
-            tracing::warn!(%cause, "cannot set room aside for the clicks file");
-        }
-        let state = Arc::new(ClickState { rings: Mutex::default(), totals: Mutex::new(totals) });
+        let state = Arc::<ClickState>::default();
+        file::check_version(store.disk().as_ref())?;
+        let files = (!store.is_large()).then(|| state.load(store)).transpose()?;
         let (stop, stopping) = bounded(0);
         let (collected, collector_stopping) = (state.clone(), stopping.clone());
         let collect = move || {
             every(COLLECT_EVERY, &collector_stopping, || collected.collect());
             Ok(())
         };
-        let flushed = state.clone();
-        let flush = move || run_flusher(file, reserve, &flushed, &stopping);
+        let (flushed, links) = (state.clone(), store.clone());
+        let flush = move || {
+            let files = files.map_or_else(|| flushed.load(&links), Ok);
+            drop(links);
+            // Going on would store totals that are too low. A small store would not have started.
+            let (file, reserve) = files.unwrap_or_else(|error| panic!("{error}"));
+            run_flusher(file, reserve, &flushed, &stopping)
+        };
         let named = |name: &str| std::thread::Builder::new().name(name.into());
         let threads = vec![
             named("collector").spawn(collect).map_err(OpenError::Thread)?,
@@ -119,8 +122,7 @@ impl Clicks {
 
     /// Returns the clicks that this node has counted for a link so far.
     pub fn counted(&self, link: LinkId) -> u64 {
-        self.state.collect();
-        self.state.totals.lock().get(link)
+        self.state.current().lock().get(link)
     }
 
     /// Returns a link's clicks, with imported ones, for display. It is at least the spent visits,
@@ -159,19 +161,18 @@ impl Clicks {
 
     /// See [`ClickTotals::take_unsent_pages`].
     pub fn take_unsent_pages(&self, all: bool) -> Vec<u64> {
-        self.state.collect();
-        self.state.totals.lock().take_unsent_pages(all)
+        self.state.current().lock().take_unsent_pages(all)
     }
 
     /// Visits the totals of one page, by rising ID.
     pub fn visit_page(&self, number: u64, visit: impl FnMut(LinkId, u64)) {
+        self.state.is_loaded.wait();
         self.state.totals.lock().visit_page(number, visit);
     }
 
     /// Returns the bytes of a clicks file with the current totals, for a backup.
     pub fn to_file(&self) -> Vec<u8> {
-        self.state.collect();
-        file::whole_file(&self.state.totals).collect::<Vec<_>>().concat()
+        file::whole_file(self.state.current()).collect::<Vec<_>>().concat()
     }
 
     /// Flushes all that was counted, and ends the threads. After an error, clicks are lost.
@@ -183,6 +184,34 @@ impl Clicks {
 }
 
 impl ClickState {
+    /// Adds the totals in the store's clicks file to those that were counted meanwhile.
+    fn load(&self, store: &Store) -> Result<(ClicksFile, Reserve), OpenError> {
+        let links = store.snapshot();
+        let (mut file, mut totals) =
+            ClicksFile::open(store.disk().clone(), |id| links.contains(id))?;
+        let mut reserve = Reserve::new(store.disk().clone());
+        // A full disk must not stop the start. The flusher tries again.
+        if let Err(cause) =
+            file.create_if_absent().and_then(|()| reserve.cover(totals.clicked_links()))
+        {
+            tracing::warn!(%cause, "cannot set room aside for the clicks file");
+        }
+        let mut counted = self.totals.lock();
+        for page in counted.pages() {
+            counted.visit_page(page, |id, clicks| totals.add(id, clicks));
+        }
+        *counted = totals;
+        self.is_loaded.get_or_init(|| ());
+        Ok((file, reserve))
+    }
+
+    /// Returns the totals with every click so far.
+    fn current(&self) -> &Mutex<ClickTotals> {
+        self.is_loaded.wait();
+        self.collect();
+        &self.totals
+    }
+
     fn collect(&self) {
         self.rings.lock().retain_mut(|ring| {
             let abandoned = ring.is_abandoned();

@@ -16,7 +16,9 @@ use crate::clicks::Clicks;
 use crate::cluster::Cluster;
 use crate::link::fields::TargetPolicy;
 use crate::link::{Code, DomainId, Link, Schemes, Target};
-use crate::store::{Catalog, Change, Committed, DryRun, ErrorKind, Outcome, Store, Transaction};
+use crate::store::{
+    Catalog, Change, Committed, DryRun, ErrorKind, Outcome, Store, Transaction, checked,
+};
 use crate::sys::clock::Time;
 use crate::sys::task;
 use crate::wire::LinkView;
@@ -226,7 +228,7 @@ impl Shortener {
         }
         let mut dry_run = DryRun::new(transaction.changes, transaction.now);
         loop {
-            match dry_run.step(&self.store) {
+            match checked(|| dry_run.step(&self.store))? {
                 Some(outcomes) => return Ok(Committed::Decided(outcomes)),
                 None => self.give_way(caller).await?,
             }

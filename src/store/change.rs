@@ -252,6 +252,8 @@ pub enum Unavailable {
     OldFormat,
     #[error("a record comes from a newer shorthop, and this one cannot store it: upgrade it")]
     NewerRecord,
+    #[error("a record that this needs is damaged on the disk: run shorthop check")]
+    Damaged,
     #[error("its caller no longer waits for the change")]
     Unwanted,
     #[error("the server is stopping")]

@@ -2,20 +2,23 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
+use super::checkpoint::{self, PendingCheckpoint, SavedCheckpoint};
 use super::codes::{Permutation, random_counter};
 use super::compact::Compaction;
 use super::decide::{decide, name_default_domain};
 use super::disk::Disk;
 use super::index::Index;
-use super::index::replay::replay;
-use super::log::recover::{RecoveredLog, missing, recover};
+use super::load::{Loaded, load};
+use super::log::damage::checked;
+use super::log::recover::missing;
 use super::log::{Batch, FIRST_SEGMENT, Log};
 use super::overlay::Overlay;
 use super::record::{Meta, Secrets};
-use super::room::Room;
+use super::room::{Reserve, Room};
 use super::shared::{DiskState, Shared};
-use super::{Change, Committed, OpenError, Snapshot, StoreOptions, Transaction, Unavailable};
+use super::{Change, Committed, OpenError, StoreOptions, Transaction, Unavailable};
 use crate::link::{Code, LinkId};
 use crate::sys::clock::{UnixSecs, unix_now};
 use crate::sys::random;
@@ -25,6 +28,8 @@ const GROUP_BYTES: usize = 1 << 20;
 /// A full disk counts as writable again once the largest link fits.
 const WRITABLE_MIN_BYTES: u64 = 64 << 10;
 pub const PURGE_STEP_LINKS: usize = 1000;
+/// A checkpoint takes less than this for each code.
+const CHECKPOINT_BYTES_PER_CODE: u64 = 40;
 /// 2026-01-01. After a restore, the lowest new link ID is computed from the time since then.
 const LINK_ID_EPOCH: UnixSecs = 1_767_225_600;
 
@@ -42,13 +47,12 @@ pub struct StoreEngine {
     out_of_room: bool,
     /// Whether a torn write was cut off. If it was really damage, its codes and IDs are in use.
     cut_torn_tail: bool,
-}
-
-/// What a folder holds, found without writing to it.
-pub struct Inspection {
-    pub snapshot: Snapshot,
-    pub sealed: bool,
-    pub torn_bytes: usize,
+    /// The folder's checkpoint, if the next start can use it.
+    checkpoint: Option<SavedCheckpoint>,
+    /// What the checkpoint that is being written will be, unless a segment is deleted meanwhile.
+    next_checkpoint: Option<SavedCheckpoint>,
+    /// Whether the index has passed over a damaged record, and so is unfit for a checkpoint.
+    has_met_damage: bool,
 }
 
 impl StoreEngine {
@@ -89,7 +93,7 @@ impl StoreEngine {
         disk: Arc<dyn Disk>,
         options: StoreOptions,
     ) -> Result<Self, OpenError> {
-        let Some((found, index)) = load(disk.as_ref(), &options)? else {
+        let Some(Loaded { found, index, checkpoint }) = load(disk.as_ref(), &options)? else {
             Log::create(disk.as_ref(), FIRST_SEGMENT, 1)?;
             return Self::open_without_setup(disk, options);
         };
@@ -103,6 +107,9 @@ impl StoreEngine {
             compaction: None,
             compaction_lacked_room: false,
             out_of_room: false,
+            checkpoint,
+            next_checkpoint: None,
+            has_met_damage: false,
         };
         if !engine.log.is_sealed() {
             // Even on a full disk redirects must be served. The first change tries again.
@@ -115,23 +122,13 @@ impl StoreEngine {
     /// Opens the log that has replaced this one in the folder. Readers switch at their next look-up.
     pub fn reopen(&mut self, disk: Arc<dyn Disk>) -> Result<(), OpenError> {
         let loaded = load(disk.as_ref(), &self.options)?;
-        let (found, index) = loaded.ok_or_else(|| missing(disk.as_ref(), FIRST_SEGMENT))?;
+        let Loaded { found, index, checkpoint } =
+            loaded.ok_or_else(|| missing(disk.as_ref(), FIRST_SEGMENT))?;
         self.log = Log::resume(disk, found, self.options.segment_bytes)?;
-        self.compaction = None;
+        (self.compaction, self.checkpoint, self.next_checkpoint) = (None, checkpoint, None);
+        self.has_met_damage = false;
         self.shared.replace(index);
         Ok(())
-    }
-
-    /// Verifies the whole log. `None` if the folder has none.
-    pub fn inspect(
-        disk: &dyn Disk,
-        options: &StoreOptions,
-    ) -> Result<Option<Inspection>, OpenError> {
-        Ok(load(disk, options)?.map(|(found, index)| Inspection {
-            snapshot: Snapshot::new(&index, found.tail.last_batch.end),
-            sealed: found.tail.sealed,
-            torn_bytes: found.tail.torn.len(),
-        }))
     }
 
     pub fn options(&self) -> &StoreOptions {
@@ -158,11 +155,12 @@ impl StoreEngine {
         for transaction in waiting {
             let fits = transaction.room_needed() <= room.saturating_sub(overlay.bytes() as u64);
             refused |= !fits;
-            results.push(if fits {
-                decide(&mut overlay, transaction)
-            } else {
-                Err(Unavailable::DiskFull)
-            });
+            let decided = checked(|| fits.then(|| decide(&mut overlay, transaction)));
+            let Ok(result) = decided else {
+                // Its records are in the batch already, so none of the group can be stored.
+                return vec![Err(Unavailable::Damaged); results.len() + 1];
+            };
+            results.push(result.unwrap_or(Err(Unavailable::DiskFull)));
             if overlay.bytes() >= GROUP_BYTES {
                 break;
             }
@@ -253,6 +251,10 @@ impl StoreEngine {
         let (batch, emptied) = compaction.step(&oldest, &self.shared.index())?;
         self.append(batch)?;
         if emptied {
+            self.next_checkpoint = None;
+            if self.checkpoint.take().is_some() {
+                checkpoint::remove(&**self.log.disk());
+            }
             let removed = self.log.remove_oldest();
             let end = self.log.segments().newest().bytes().len();
             self.shared.publish(self.log.segments(), end..end);
@@ -260,6 +262,49 @@ impl StoreEngine {
         }
         self.compaction = Some(compaction);
         Ok(())
+    }
+
+    pub fn log_bytes(&self) -> u64 {
+        self.log.segments().total_bytes()
+    }
+
+    /// Returns how much of the log a start would replay now.
+    pub fn tail_bytes(&self) -> u64 {
+        let usable = self.checkpoint.as_ref().filter(|saved| !saved.is_damaged.load(Relaxed));
+        self.log_bytes() - usable.map_or(0, |saved| saved.log_bytes)
+    }
+
+    /// Whether the log is large enough for a checkpoint, and has more than a seal after its last one.
+    pub fn lacks_checkpoint(&self) -> bool {
+        self.log_bytes() >= self.options.checkpoint_min_log_bytes
+            && self.tail_bytes() > Batch::of([Meta::Seal]).bytes().len() as u64
+    }
+
+    /// Returns the index as it is now, for any thread to write. Then call [`Self::checkpoint_written`].
+    pub fn begin_checkpoint(&mut self) -> Result<PendingCheckpoint, Unavailable> {
+        if self.has_met_damage {
+            return Err(Unavailable::Damaged);
+        }
+        let index = self.shared.index();
+        let bytes = index.codes * CHECKPOINT_BYTES_PER_CODE;
+        let free_after = self.log.free_bytes().unwrap_or(u64::MAX).saturating_sub(bytes);
+        let reserve = Reserve { index: &index, options: &self.options };
+        if reserve.leaves(free_after, 0, || 0) <= bytes / 8 {
+            return Err(Unavailable::DiskFull);
+        }
+        let unfinished =
+            || Unavailable::Write("a new segment was begun, and is still empty".into());
+        let log = self.log.as_prefix().ok_or_else(unfinished)?;
+        let next = SavedCheckpoint { log_bytes: log.bytes(), is_damaged: Arc::default() };
+        self.next_checkpoint = Some(next);
+        Ok(PendingCheckpoint::new(Arc::clone(self.log.disk()), log, &index))
+    }
+
+    pub fn checkpoint_written(&mut self) {
+        self.checkpoint = self.next_checkpoint.take();
+        if self.checkpoint.is_none() {
+            checkpoint::remove(&**self.log.disk());
+        }
     }
 
     fn check_room(&mut self) -> Result<(), Unavailable> {
@@ -314,7 +359,7 @@ impl StoreEngine {
         let garbage = self.shared.index().garbage_bytes();
         let appended = self.log.append(&mut batch, codes);
         let place = self.track_disk_state(appended)?;
-        self.shared.publish(self.log.segments(), place);
+        self.has_met_damage |= checked(|| self.shared.publish(self.log.segments(), place)).is_err();
         // A step of compaction has taken `self.compaction` out, and so is not charged.
         if let Some(compaction) = &mut self.compaction {
             compaction.charge(self.shared.index().garbage_bytes().saturating_sub(garbage));
@@ -343,16 +388,4 @@ impl StoreEngine {
         }
         result
     }
-}
-
-fn load(
-    disk: &dyn Disk,
-    options: &StoreOptions,
-) -> Result<Option<(RecoveredLog, Index)>, OpenError> {
-    let Some(found) = recover(disk)? else { return Ok(None) };
-    let index = replay(&found.segments, options)?;
-    if found.segments.oldest().header.number > index.log_start {
-        return Err(missing(disk, index.log_start));
-    }
-    Ok(Some((found, index)))
 }

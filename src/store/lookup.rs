@@ -3,7 +3,8 @@
 use std::cell::Cell;
 
 use super::View;
-use super::cold::{FetchedRecord, RECORD_MAX_BYTES, RecordCache, Residency};
+use super::cold::{Cold, FetchedRecord, RECORD_MAX_BYTES, RecordCache, Residency};
+use super::index::table::{Table, TableShard};
 use super::log::{Position, RecordAddress};
 use super::record::{CodeRecord, LinkRef, Spent};
 use crate::link::{DomainId, LinkId, fold};
@@ -26,11 +27,11 @@ enum Source<'a> {
     Fetched(&'a [FetchedRecord]),
 }
 
-/// Some look-ups in one view. Their results hold only if [`Lookup::cold_record`] is `None` afterwards.
+/// Some look-ups in one view. Their results hold only if [`Lookup::cold`] is `None` afterwards.
 pub struct Lookup<'a> {
     pub view: &'a View,
     source: Source<'a>,
-    cold_record: Cell<Option<RecordAddress<'a>>>,
+    cold: Cell<Option<Cold<'a>>>,
 }
 
 impl<'a> Lookup<'a> {
@@ -52,13 +53,13 @@ impl<'a> Lookup<'a> {
 
     #[inline]
     fn new(view: &'a View, source: Source<'a>) -> Self {
-        Self { view, source, cold_record: Cell::new(None) }
+        Self { view, source, cold: Cell::new(None) }
     }
 
-    /// Returns the first record that a look-up needed and did not have.
+    /// Returns the first thing that a look-up needed and did not have.
     #[inline]
-    pub fn cold_record(&self) -> Option<RecordAddress<'a>> {
-        self.cold_record.get()
+    pub fn cold(&self) -> Option<Cold<'a>> {
+        self.cold.get()
     }
 
     /// The link with exactly this code, decoded and in NFC, whether or not it is live.
@@ -78,8 +79,10 @@ impl<'a> Lookup<'a> {
         domain: DomainId,
         folded: &[u8],
     ) -> impl Iterator<Item = CodeRecord<'a>> {
+        let hash = self.view.seeds.code(domain, folded);
         (self.view.folded.iter())
-            .flat_map(move |table| table.candidates(self.view.seeds.code(domain, folded)))
+            .filter_map(move |table| self.shard(table, hash))
+            .flat_map(move |shard| shard.candidates(hash))
             .filter_map(|position| self.record_at(position))
             .filter(move |record| record.domain() == domain && folds_to(record.code(), folded))
             .filter_map(|record| self.with_count(record))
@@ -110,16 +113,28 @@ impl<'a> Lookup<'a> {
     }
 
     fn spent_visits(&self, id: LinkId) -> Option<u64> {
-        let positions = self.view.spent.as_ref()?.candidates(self.view.seeds.id(id));
+        let hash = self.view.seeds.id(id);
+        let positions = self.shard(self.view.spent.as_ref()?, hash)?.candidates(hash);
         let mut records = positions.filter_map(|position| Spent::parse(self.bytes_from(position)?));
         records.find(|spent| spent.id == id).map(|spent| spent.visits)
     }
 
     #[inline]
     fn find_record(&self, domain: DomainId, code: &[u8]) -> Option<CodeRecord<'a>> {
-        (self.view.exact)
-            .candidates(self.view.seeds.code(domain, code))
+        let hash = self.view.seeds.code(domain, code);
+        (self.shard(&self.view.exact, hash)?.candidates(hash))
             .find_map(|position| self.record_at(position).filter(|found| found.is(domain, code)))
+    }
+
+    /// Returns the shard for a hash, unless it is still in the checkpoint and this must not wait.
+    #[inline]
+    fn shard(&self, table: &'a Table, hash: u64) -> Option<&'a TableShard> {
+        let shard = table.shard(hash);
+        if shard.is_loaded() || matches!(self.source, Source::Log) {
+            return Some(shard);
+        }
+        self.cold.set(self.cold().or(Some(Cold::Shard(shard))));
+        None
     }
 
     #[inline]
@@ -138,7 +153,7 @@ impl<'a> Lookup<'a> {
     fn unpinned_from(&self, position: Position) -> Option<&'a [u8]> {
         let address = self.view.address(position)?;
         let found = address.pinned().or_else(|| match &self.source {
-            Source::Log => address.segment.bytes().get(address.offset..),
+            Source::Log => address.record(),
             Source::Cache(cache, free) => {
                 let buffer = free.take();
                 let length = cache.get(address.key(), buffer);
@@ -151,7 +166,7 @@ impl<'a> Lookup<'a> {
             }
         });
         if found.is_none() {
-            self.cold_record.set(self.cold_record().or(Some(address)));
+            self.cold.set(self.cold().or(Some(Cold::Record(address))));
         }
         found
     }

@@ -4,6 +4,8 @@
 
 mod catalog;
 mod change;
+pub mod checkpoint;
+mod checkpointer;
 mod codes;
 mod cold;
 mod compact;
@@ -14,6 +16,7 @@ mod engine;
 mod error;
 pub mod header;
 mod index;
+mod load;
 pub mod log;
 mod lookup;
 mod options;
@@ -38,12 +41,14 @@ use crossbeam::channel::bounded;
 pub use self::catalog::{Catalog, Domain, DomainSettings, Key, Role};
 pub use self::change::*;
 pub use self::codes::{CODE_SPACE, Permutation, random_counter};
-pub use self::cold::{FetchedRecord, Residency};
+pub use self::cold::{Cold, FetchedRecord, Residency, Unreadable};
 pub use self::compact::Compacted;
 use self::disk::{Disk, Folder};
 pub use self::dry_run::DryRun;
-pub use self::engine::{Inspection, StoreEngine};
+pub use self::engine::StoreEngine;
 pub use self::error::OpenError;
+pub use self::load::{Inspection, inspect};
+pub use self::log::damage::checked;
 pub use self::lookup::{Lookup, RecordBuffer};
 pub use self::options::StoreOptions;
 pub use self::queues::Submitter;
@@ -64,10 +69,11 @@ pub struct Store {
     writer: Arc<Writer>,
     residency: Arc<Residency>,
     disk: Arc<dyn Disk>,
+    large_log_bytes: u64,
 }
 
 impl Store {
-    /// Makes the folder if it is absent, locks it, rebuilds the table and starts the writer.
+    /// Makes the folder if it is absent, locks it, makes the indexes and starts the writer.
     pub fn open(folder: &Path, options: StoreOptions) -> Result<Self, OpenError> {
         Self::open_on(Arc::new(Folder::create_and_lock(folder)?), options)
     }
@@ -88,13 +94,24 @@ impl Store {
         let segments = move || Some(Arc::clone(&weak.upgrade()?.view().segments));
         let residency = Residency::start(engine.options(), segments).map_err(OpenError::Thread)?;
         shared.set_residency(&residency);
+        let view = shared.view();
+        let segments = Arc::clone(&view.segments);
+        // Visitors need the tables more than the disk is needed for this.
+        log::verify::in_background(&segments, move || view.load_tables())
+            .map_err(OpenError::Thread)?;
+        let large_log_bytes = engine.options().checkpoint_min_log_bytes;
         let writer = Arc::new(Writer::start(engine, upstream).map_err(OpenError::Thread)?);
         register_metrics(&shared);
-        Ok(Self { shared, writer, residency, disk })
+        Ok(Self { shared, writer, residency, disk, large_log_bytes })
     }
 
-    /// Commits what is waiting, seals the log and ends the writer. Reading goes on working.
-    /// An error means that there is no seal, but loses no change.
+    /// Whether the log has checkpoints. Its indexes are then slow to load, and it is slow to close.
+    pub fn is_large(&self) -> bool {
+        self.view().segments.total_bytes() >= self.large_log_bytes
+    }
+
+    /// Commits what is waiting, seals the log, writes a checkpoint and ends the writer. Reading goes
+    /// on working. An error means that there is no seal, but loses no change.
     pub fn close(&self) -> Result<(), Unavailable> {
         self.writer.stop()
     }

@@ -23,6 +23,10 @@ pub struct StoreOptions {
     pub cache_bytes: Option<u64>,
     /// Without io_uring, cold records are read by a pool of threads.
     pub may_use_io_uring: bool,
+    /// A smaller log has no checkpoint, and is verified and replayed whole at each start.
+    pub checkpoint_min_log_bytes: u64,
+    /// Whether to replay the whole log even if there is a checkpoint.
+    pub rebuild: bool,
 }
 
 impl StoreOptions {
@@ -42,6 +46,8 @@ impl Default for StoreOptions {
             receipt_room: ReceiptUsage { count: RECEIPTS_MAX, bytes: RECEIPTS_MAX_BYTES },
             cache_bytes: None,
             may_use_io_uring: true,
+            checkpoint_min_log_bytes: 256 << 20,
+            rebuild: false,
         }
     }
 }

@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::codes::{Permutation, UsedCodes, random_counter};
 use super::index::by_stem::stem_hash;
-use super::index::{Index, receipt_at, record_at};
+use super::index::{Index, receipt_at};
 use super::log::Batch;
 use super::lookup::folds_to;
 use super::receipt::ReceiptLedger;
@@ -219,7 +219,7 @@ impl<'a> Overlay<'a> {
         self.track_read(|| Dependency::Folded(domain, folded.into()));
         let hash = self.index.seeds.code(domain, folded);
         let stored = self.index.folded.iter().flat_map(|table| table.candidates(hash));
-        let stored = stored.map(|position| record_at(&self.index.segments, position));
+        let stored = stored.filter_map(|position| self.index.segments.code_record(position));
         (self.current(SecondaryKey::Folded(hash), stored))
             .filter(|it| it.domain() == domain && it.ignores_case() && folds_to(it.code(), folded))
             .collect()
@@ -236,7 +236,7 @@ impl<'a> Overlay<'a> {
         let hash = self.index.seeds.code(domain, &stem);
         self.track_read(|| Dependency::Forwarders(domain, stem));
         let stored = self.index.by_stem.forwarders(hash);
-        let stored = stored.map(|position| record_at(&self.index.segments, position));
+        let stored = stored.filter_map(|position| self.index.segments.code_record(position));
         let mut found = Vec::new();
         for record in self.current(SecondaryKey::Forwarder(hash), stored) {
             self.check_budget()?;
@@ -319,7 +319,7 @@ impl<'a> Overlay<'a> {
     }
 
     pub fn has_room_for_receipt(&self, account: Account) -> bool {
-        let (stored, pending) = (&self.index.receipt_ledger, &self.receipt_ledger);
+        let (stored, pending) = (&self.index.receipts.ledger, &self.receipt_ledger);
         let own = stored.of(account) + pending.of(account);
         account.has_room(own, stored.all + pending.all, self.index.receipt_room)
     }

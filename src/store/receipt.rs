@@ -5,6 +5,8 @@
 
 use std::collections::HashMap;
 
+use borsh::{BorshDeserialize, BorshSerialize};
+
 use crate::limits::{RECEIPT_DETAILS_MAX_BYTES, RECEIPT_LIFE_SECS};
 use crate::link::{Code, DomainId, LinkId};
 use crate::sys::clock::UnixSecs;
@@ -21,7 +23,7 @@ pub struct Idempotency {
 
 /// Whose share of the room a receipt uses: a hash of an owner, or of an anonymous caller's address.
 /// The receipts of version 0.1.0 name none, and have the default.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, BorshDeserialize, BorshSerialize)]
 pub struct Account(pub(super) u64);
 
 impl Account {
@@ -63,7 +65,7 @@ impl std::ops::Add for ReceiptUsage {
 }
 
 /// What some receipts use, in all and by account.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ReceiptLedger {
     pub all: ReceiptUsage,
     by_account: HashMap<Account, ReceiptUsage>,

@@ -20,6 +20,8 @@ use super::{LinkRef, Reader, Receipt, Snapshot, View};
 use crate::link::{Link, LinkId};
 use crate::sys::clock::UnixSecs;
 
+const RECEIPTS_PER_STEP: usize = 1000;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DiskState {
     #[default]
@@ -144,8 +146,12 @@ impl Shared {
 
     /// Goes in steps, as there may be millions.
     pub(super) fn forget_old_receipts(&self, now: UnixSecs) {
-        for first_byte in 0..=u8::MAX {
-            self.state.write().index.forget_old_receipts(first_byte, now);
+        let expired = self.index().receipts.expired(now);
+        for keys in expired.chunks(RECEIPTS_PER_STEP) {
+            self.index().wait_for_secondary();
+            let index = &mut self.state.write().index;
+            index.forget_receipts(keys);
+            index.receipts_swept_at = now.max(index.receipts_swept_at);
         }
     }
 
@@ -180,7 +186,7 @@ impl Shared {
         let disk = *self.disk.lock();
         let index = self.index();
         StoreStatus {
-            links: index.by_id.len(),
+            links: index.links_by_domain.values().sum(),
             log_bytes: index.segments.total_bytes(),
             live_bytes: index.live_bytes.total(),
             disk,
@@ -197,7 +203,7 @@ impl Shared {
         let (position, spent) = (index.by_id.get(id)?, index.by_id.spent(id));
         let segments = index.segments.clone();
         drop(index);
-        Some(read(segments.code_record(position).link()?.with_spent(spent.unwrap_or(0))))
+        Some(read(segments.code_record(position)?.link()?.with_spent(spent.unwrap_or(0))))
     }
 
     pub fn contains(&self, id: LinkId) -> bool {

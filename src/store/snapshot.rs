@@ -72,6 +72,7 @@ impl Snapshot {
         self.segments.all().iter().map(move |segment| {
             let (number, bytes) = (segment.header.number, segment.bytes());
             let length = if number == newest { self.newest_bytes } else { bytes.len() };
+            segment.mapping.read_ahead(segment.mapping.pinned().len(), length);
             (segment::file_name(number), &bytes[..length])
         })
     }

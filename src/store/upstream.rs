@@ -12,12 +12,16 @@ use std::time::Instant;
 use crossbeam::channel::Receiver;
 
 use super::decide::decide;
+use super::log::damage::checked;
+use super::log::verify::verify;
 use super::log::{Batch, Position, batch, segment};
 pub use super::overlay::{Dependency, PROVISIONAL_IDS};
 use super::overlay::{Overlay, SpeculationContext};
 use super::record::{Cursor, Secrets, records};
 use super::room::Reserve;
-use super::{Committed, Permutation, StoreEngine, StoreOptions, Transaction, Unavailable, compact};
+use super::{
+    Committed, OpenError, Permutation, StoreEngine, StoreOptions, Transaction, Unavailable, compact,
+};
 use crate::link::LinkId;
 
 pub type Results = Vec<Result<Committed, Unavailable>>;
@@ -92,9 +96,15 @@ impl StoreEngine {
         let speculation =
             SpeculationContext { fetched, crowded, format, reads: RefCell::default() };
         let mut overlay =
-            Overlay::new(&index, &permutation, counters).for_speculation(&speculation);
+            Overlay::new(&index, &permutation, counters.clone()).for_speculation(&speculation);
         let fetched_bytes = overlay.bytes();
-        let results = transactions.iter().map(|each| decide(&mut overlay, each.clone())).collect();
+        let decide_all =
+            || transactions.iter().map(|it| decide(&mut overlay, it.clone())).collect();
+        let Ok(results) = checked(decide_all) else {
+            let (results, reads) =
+                (vec![Err(Unavailable::Damaged); transactions.len()], HashSet::new());
+            return Speculation { results, reads, records: Vec::new(), new_links: 0, counters };
+        };
         let new_links = overlay.next_link_id() - PROVISIONAL_IDS;
         let (mut batch, counters) = overlay.finish();
         let records = batch.out().split_off(fetched_bytes);
@@ -102,12 +112,16 @@ impl StoreEngine {
     }
 
     /// Visits the records that compaction would keep, until `visit` fails.
-    pub fn visit_live<E>(&self, mut visit: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
+    pub fn visit_live<E: From<OpenError>>(
+        &self,
+        mut visit: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
         let index = self.shared().index();
         let metadata = Batch::of(index.metadata_records());
         metadata.records().try_for_each(&mut visit)?;
         let mut live = Vec::new();
         for segment in index.segments.all() {
+            verify(segment)?;
             for (_, place) in batch::batches(segment.bytes(), segment::HEADER_BYTES) {
                 let start = place.start + batch::HEADER_BYTES;
                 for (offset, record) in records(&segment.bytes()[start..place.end]) {

@@ -46,7 +46,7 @@ impl View {
     #[inline]
     pub fn prefetch_slot(&self, domain: DomainId, code: &[u8]) -> Hint {
         let hash = self.seeds.code(domain, code);
-        self.exact.prefetch(hash);
+        self.exact.shard(hash).prefetch(hash);
         Hint(hash)
     }
 
@@ -54,12 +54,19 @@ impl View {
     /// record's place in the cache.
     #[inline]
     pub fn prefetch_record(&self, hint: Hint, residency: &Residency) {
-        let position = self.exact.candidates(hint.0).next();
+        let shard = Some(self.exact.shard(hint.0)).filter(|shard| shard.is_loaded());
+        let position = shard.and_then(|shard| shard.candidates(hint.0).next());
         let Some(address) = position.and_then(|it| self.segments.address(it)) else { return };
         match address.pinned() {
             Some(bytes) => bytes.iter().step_by(64).take(3).for_each(prefetch),
             None => residency.cache.prefetch(address.key()),
         }
+    }
+
+    /// Returns once the tables are loaded from the checkpoint, and helps with that.
+    pub(super) fn load_tables(&self) {
+        let tables = [&self.exact].into_iter().chain(&self.folded).chain(&self.spent);
+        tables.flat_map(Table::shards).for_each(|shard| shard.load());
     }
 
     /// A slot can already point into a segment that only a later view knows.

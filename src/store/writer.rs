@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use crossbeam::channel::{Receiver, Select, Sender, bounded};
 use parking_lot::{Mutex, RwLock};
 
+use super::checkpointer::Checkpointer;
 use super::engine::PURGE_STEP_LINKS;
 use super::queues::{Callback, Queues, Submitter};
 use super::upstream::{Results, Upstream};
@@ -52,6 +53,7 @@ impl Writer {
             compaction_retry: COMPACTION_RETRY,
             spends_first: false,
             completed,
+            checkpointer: Checkpointer::new(),
         };
         let thread = std::thread::Builder::new().name("writer".into()).spawn(|| state.run())?;
         let compactions = RwLock::new(Some(compactions));
@@ -112,6 +114,7 @@ struct WriterThread {
     compaction_retry: Duration,
     spends_first: bool,
     completed: metrics::Counter,
+    checkpointer: Checkpointer,
 }
 
 impl WriterThread {
@@ -149,7 +152,9 @@ impl WriterThread {
         while !self.queues.is_empty() {
             self.queues.group(false).for_each(|rest| (rest.done)(Err(Unavailable::Stopping)));
         }
-        self.engine.seal()
+        let sealed = self.engine.seal();
+        self.checkpointer.stop(&mut self.engine);
+        sealed
     }
 
     fn wait(&self) {
@@ -203,6 +208,7 @@ impl WriterThread {
             self.next_sweep = now + RECEIPT_SWEEP;
             self.engine.shared().forget_old_receipts(unix_now());
         }
+        self.checkpointer.tick(&mut self.engine);
     }
 
     /// Starts a compaction if one is requested. Returns false once the store is closing.

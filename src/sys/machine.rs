@@ -1,7 +1,23 @@
-//! How much memory the process may use.
+//! The process's share of the machine: how much memory it may use, and which threads yield the CPU.
 
-use std::fs;
 use std::path::Path;
+use std::thread::{Builder, JoinHandle};
+use std::{fs, io};
+
+/// At this much more niceness, a thread gets a tenth of a core that another one wants.
+const BACKGROUND_NICENESS: i32 = 10;
+
+/// Starts a thread for long work that matters less than a visit.
+pub fn spawn_in_background<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<JoinHandle<T>> {
+    Builder::new().name(name.into()).spawn(|| {
+        // On Linux this concerns only the thread. If it is forbidden, the work is done all the same.
+        let _ = rustix::process::nice(BACKGROUND_NICENESS);
+        work()
+    })
+}
 
 /// Returns the machine's memory, or the least limit of the process's cgroups if that is less.
 pub fn memory_bytes() -> u64 {

@@ -7,6 +7,8 @@ use std::{fs, io, slice};
 use memmap2::{Advice, MmapOptions, MmapRaw, UncheckedAdvice};
 
 const HUGE_PAGE_BYTES: usize = 2 << 20;
+/// The kernel may read no more than this ahead for one call.
+const READ_AHEAD_STEP_BYTES: usize = 128 << 10;
 /// Locking holds up other changes to the address space, so it goes in steps of this size.
 const PIN_STEP_BYTES: usize = 4 << 20;
 
@@ -93,8 +95,11 @@ impl Mapping {
 
     /// Starts reading some bytes from the disk, without waiting for them.
     pub(crate) fn read_ahead(&self, offset: usize, length: usize) {
-        let length = length.min(self.bytes().len().saturating_sub(offset));
-        let _ = self.map.advise_range(Advice::WillNeed, offset, length);
+        let end = self.bytes().len().min(offset + length);
+        for start in (offset..end).step_by(READ_AHEAD_STEP_BYTES) {
+            let length = READ_AHEAD_STEP_BYTES.min(end - start);
+            let _ = self.map.advise_range(Advice::WillNeed, start, length);
+        }
     }
 }
 

@@ -16,10 +16,9 @@ use crate::link::{Code, DomainId};
 use crate::redirect::{
     Decision, LinkPath, Redirect, Resolver, VisitOutcome, decide, not_found_url,
 };
-use crate::store::log::RecordAddress;
 use crate::store::{
-    Catalog, Change, Committed, FetchedRecord, LinkRef, Lookup, Outcome, Reader, Submitter,
-    Transaction,
+    Catalog, Change, Cold, Committed, FetchedRecord, LinkRef, Lookup, Outcome, Reader, Submitter,
+    Transaction, Unreadable,
 };
 use crate::sys::fair_queue::Tenant;
 use crate::sys::task::{self, Suspended};
@@ -100,10 +99,10 @@ async fn run(
                     view,
                 );
             }
-            Decision::Cold(record) => {
-                match fetch(context, visit, record, &fetched, held_bytes).await {
-                    Some(record) => fetched.push(record),
-                    None => break (VisitOutcome::Unavailable, view),
+            Decision::Cold(cold) => {
+                match fetch(context, visit, cold, &fetched, held_bytes).await {
+                    Ok(record) => fetched.extend(record),
+                    Err(Unreadable) => break (VisitOutcome::Unavailable, view),
                 }
                 continue;
             }
@@ -138,20 +137,20 @@ async fn run(
     let _ = respond(outcome, visit, (context, view.catalog()), record_click, responder);
 }
 
-/// Returns one more record for a visit, or `None` if it cannot be had.
+/// Reads one more record for a visit, or a shard of the table.
 async fn fetch(
     context: &VisitContext,
     visit: &Visit<'_>,
-    record: RecordAddress<'_>,
+    cold: Cold<'_>,
     fetched: &[FetchedRecord],
     held_bytes: usize,
-) -> Option<FetchedRecord> {
+) -> Result<Option<FetchedRecord>, Unreadable> {
     let bytes: usize = fetched.iter().map(|(_, it)| it.len().max(FETCHED_MIN_BYTES)).sum();
     if bytes > FETCHED_MAX_BYTES {
-        return None;
+        return Err(Unreadable);
     }
     let tenant = Tenant::address(context.client_address(visit));
-    context.shortener.store.residency().fetch(record, tenant, held_bytes + bytes).await.ok()
+    context.shortener.store.residency().fetch(cold, tenant, held_bytes + bytes).await
 }
 
 /// Checks the link's password and spends one of its visits, as far as it has those.

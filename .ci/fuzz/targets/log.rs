@@ -9,7 +9,7 @@ use shorthop::link::{Code, Host, Link, Schemes, Spec, Target};
 use shorthop::store::disk::{Disk, Folder};
 use shorthop::store::log::{Batch, SegmentHeader, segment};
 use shorthop::store::record::{self, FRAME_BYTES, Meta, Spent, encode_link, encode_tombstone};
-use shorthop::store::{FORMAT_VERSION, StoreEngine, StoreOptions};
+use shorthop::store::{FORMAT_VERSION, StoreOptions, inspect};
 
 const SALT: u64 = 0x5eed_5a17_0f1e_55ed;
 /// The IDs of the live links before the first batch of [`history`], and after each.
@@ -68,7 +68,7 @@ fn live_ids(log: &[u8]) -> Option<Vec<u64>> {
     FOLDER.create(&name).unwrap().write_at(log, 0).unwrap();
     let options =
         StoreOptions { shard_bits: 6, ..StoreOptions::new(Host::parse("localhost").unwrap()) };
-    let found = StoreEngine::inspect(&*FOLDER, &options).ok().flatten();
+    let found = inspect(&*FOLDER, &options).ok().flatten();
     let ids = found.map(|found| found.snapshot.links().map(|link| link.to_link().id).collect());
     FOLDER.remove(&name).unwrap();
     ids

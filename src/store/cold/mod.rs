@@ -16,13 +16,13 @@ use std::time::Duration;
 
 pub use self::cache::{RECORD_MAX_BYTES, RecordCache};
 use self::pins::Pins;
-use self::reads::RecordReads;
-pub use self::reads::Unreadable;
+pub use self::reads::{FetchedRecord, Unreadable};
+use self::reads::{RecordReads, Wanted};
 use super::StoreOptions;
 use super::index::Index;
 use super::index::prepare::PreparedRecord;
-use super::log::{Position, RecordAddress, RecordKey, Segments};
-use super::record::framed;
+use super::index::table::TableShard;
+use super::log::{Position, RecordAddress, Segments};
 use crate::sys::fair_queue::Tenant;
 use crate::sys::{machine, metrics, task};
 
@@ -31,8 +31,13 @@ const ADJUST_INTERVAL: Duration = Duration::from_millis(200);
 /// About what the indexes take for each link.
 const INDEX_BYTES_PER_LINK: u64 = 48;
 
-/// A record that was read for one visit.
-pub type FetchedRecord = (RecordKey, Arc<[u8]>);
+/// What a visit needs from the disk.
+#[derive(Clone, Copy)]
+pub enum Cold<'a> {
+    Record(RecordAddress<'a>),
+    /// A shard of a table that is still in the checkpoint, just after a start.
+    Shard(&'a Arc<TableShard>),
+}
 
 pub struct Residency {
     pub(super) cache: Arc<RecordCache>,
@@ -86,7 +91,7 @@ impl Residency {
             return;
         }
         let key = |position: Position| segments.address(position).map(RecordAddress::key);
-        let record = |position| key(position).zip(segments.from(position).and_then(framed));
+        let record = |position| key(position).zip(segments.record(position));
         for entry in new {
             match entry {
                 PreparedRecord::Code(code) => {
@@ -103,22 +108,25 @@ impl Residency {
         }
     }
 
-    /// Returns a record from the cache or else from the disk, for a task that holds `held_bytes`.
-    /// The task goes on in whichever thread has the record.
+    /// Loads a shard, or returns a record from the cache or else from the disk, for a task that holds
+    /// `held_bytes`. The task goes on in whichever thread has done that.
     pub async fn fetch(
         self: &Arc<Self>,
-        address: RecordAddress<'_>,
+        cold: Cold<'_>,
         tenant: Tenant,
         held_bytes: usize,
-    ) -> Result<FetchedRecord, Unreadable> {
-        let key = address.key();
-        if let Some(record) = self.cache.get_owned(key) {
-            return Ok((key, record));
-        }
-        let (this, place) = (Arc::clone(self), (Arc::clone(address.segment), address.offset));
+    ) -> Result<Option<FetchedRecord>, Unreadable> {
+        let wanted = match cold {
+            Cold::Record(address) => match self.cache.get_owned(address.key()) {
+                Some(record) => return Ok(Some((address.key(), record))),
+                None => Wanted::Record(Arc::clone(address.segment), address.offset),
+            },
+            Cold::Shard(shard) => Wanted::Shard(Arc::clone(shard)),
+        };
+        let this = Arc::clone(self);
         let read = task::suspend(move |task: task::Suspended<_>| {
-            this.reads.submit(place, (tenant, held_bytes), Box::new(|read| task.resume(read)));
+            this.reads.submit(wanted, (tenant, held_bytes), Box::new(|read| task.resume(read)));
         });
-        Ok((key, read.await?))
+        read.await
     }
 }

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::cache::{RECORD_MAX_BYTES, RecordCache};
+use crate::store::index::table::TableShard;
 use crate::store::log::{RecordAddress, RecordKey, Segment};
 use crate::store::record::{FRAME_BYTES, is_intact, u32_at};
 use crate::sys::fair_queue::{FairQueue, Tenant};
@@ -31,11 +32,19 @@ const ERROR_LOG_INTERVAL: Duration = Duration::from_secs(10);
 #[derive(Clone, Copy, Debug)]
 pub struct Unreadable;
 
-type Callback = Box<dyn FnOnce(Result<Arc<[u8]>, Unreadable>) + Send>;
+/// A record that was read for one visit.
+pub type FetchedRecord = (RecordKey, Arc<[u8]>);
+
+type Callback = Box<dyn FnOnce(Result<Option<FetchedRecord>, Unreadable>) + Send>;
+
+pub enum Wanted {
+    /// The record at this offset.
+    Record(Arc<Segment>, usize),
+    Shard(Arc<TableShard>),
+}
 
 struct Request {
-    segment: Arc<Segment>,
-    offset: usize,
+    wanted: Wanted,
     done: Callback,
 }
 
@@ -77,15 +86,14 @@ impl RecordReads {
 
     /// Queues a read for a visit that holds `held_bytes`, and never blocks. `done` runs once, on any
     /// thread, and must be quick.
-    pub fn submit(
-        &self,
-        (segment, offset): (Arc<Segment>, usize),
-        (tenant, held_bytes): (Tenant, usize),
-        done: Callback,
-    ) {
-        let queue = &self.queues[offset / PAGE_BYTES % self.queues.len()];
+    pub fn submit(&self, wanted: Wanted, (tenant, held_bytes): (Tenant, usize), done: Callback) {
+        let spread = match &wanted {
+            Wanted::Record(_, offset) => offset / PAGE_BYTES,
+            Wanted::Shard(_) => fastrand::usize(..),
+        };
+        let queue = &self.queues[spread % self.queues.len()];
         let mut backlog = queue.backlog.lock();
-        let refused = backlog.requests.push(tenant, Request { segment, offset, done }, held_bytes);
+        let refused = backlog.requests.push(tenant, Request { wanted, done }, held_bytes);
         let must_wake = std::mem::take(&mut backlog.wants_more);
         drop(backlog);
         if must_wake {
@@ -106,7 +114,8 @@ impl Drop for RecordReads {
 
 /// A read in flight, and the visits that wait for it.
 struct Pending {
-    first: Request,
+    segment: Arc<Segment>,
+    first: Callback,
     others: Vec<Callback>,
 }
 
@@ -152,32 +161,41 @@ impl ReadThread {
                 return;
             }
             drop(backlog);
-            taken.drain(..).for_each(|request| self.begin(request));
+            for Request { wanted, done } in taken.drain(..) {
+                match wanted {
+                    Wanted::Record(segment, offset) => self.begin(segment, offset, done),
+                    Wanted::Shard(shard) => {
+                        shard.load();
+                        done(Ok(None));
+                        // Its place is free again, though no read will complete.
+                        queue.waker.wake();
+                    }
+                }
+            }
             self.files.wait(&mut completed);
             completed.drain(..).for_each(|completed| self.advance(completed));
         }
     }
 
-    fn begin(&mut self, request: Request) {
+    fn begin(&mut self, segment: Arc<Segment>, offset: usize, done: Callback) {
         self.visits += 1;
-        let Request { segment, offset, .. } = &request;
-        let key = RecordAddress { segment, offset: *offset }.key();
+        let key = RecordAddress { segment: &segment, offset }.key();
         if let Some(pending) = self.pending.get_mut(&key) {
-            return pending.others.push(request.done);
+            return pending.others.push(done);
         }
         self.reads.increment();
         let end = (offset + FIRST_READ_MIN_BYTES).next_multiple_of(PAGE_BYTES);
         let mut buffer = self.spare_buffers.pop().unwrap_or_default();
-        buffer.resize(end.min(segment.bytes().len()).saturating_sub(*offset), 0);
-        let (file, offset) = (Arc::clone(&segment.file), *offset as u64);
+        buffer.resize(end.min(segment.bytes().len()).saturating_sub(offset), 0);
+        let (file, offset) = (Arc::clone(&segment.file), offset as u64);
         self.files.start(FileRead { token: key.0, file, offset, buffer, filled: 0 });
-        self.pending.insert(key, Pending { first: request, others: Vec::new() });
+        self.pending.insert(key, Pending { segment, first: done, others: Vec::new() });
     }
 
     /// Answers the visits that wait for a record, or reads the rest of it.
     fn advance(&mut self, (mut read, count): Completed) {
         let key = RecordKey(read.token);
-        let salt = self.pending[&key].first.segment.header.salt;
+        let salt = self.pending[&key].segment.header.salt;
         let length = count.and_then(|count| {
             read.filled += count;
             if count > 0 { record_length(&read) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
@@ -191,19 +209,20 @@ impl ReadThread {
             Ok(_) => Err(io::Error::other("the record fails its checksum")),
             Err(error) => Err(error),
         };
-        let Pending { first, others } = self.pending.remove(&key).expect("the read was pending");
+        let Pending { segment, first, others } =
+            self.pending.remove(&key).expect("the read was pending");
         self.visits -= 1 + others.len();
         match &record {
             Ok(record) if others.is_empty() => self.cache.offer(key, record),
             Ok(record) => self.cache.insert(key, record),
-            Err(error) => self.report(&first, error),
+            Err(error) => self.report(&segment, read.offset, error),
         }
-        let record = record.map(Arc::from).map_err(|_| Unreadable);
+        let record = record.map(|record| Some((key, record.into()))).map_err(|_| Unreadable);
         self.spare_buffers.push(read.buffer);
-        [first.done].into_iter().chain(others).for_each(|done| done(record.clone()));
+        [first].into_iter().chain(others).for_each(|done| done(record.clone()));
     }
 
-    fn report(&mut self, Request { segment, offset, .. }: &Request, error: &io::Error) {
+    fn report(&mut self, segment: &Segment, offset: u64, error: &io::Error) {
         self.errors.increment();
         if self.error_logged_at.is_none_or(|at| at.elapsed() >= ERROR_LOG_INTERVAL) {
             self.error_logged_at = Some(Instant::now());

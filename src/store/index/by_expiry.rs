@@ -1,7 +1,10 @@
 //! Link IDs by the time of their expiry, so that a purge looks only at the links that are due.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::tree::TreeSet;
 use crate::link::LinkId;
 use crate::sys::clock::UnixSecs;
 
@@ -9,8 +12,8 @@ const BUCKET_BITS: u32 = 16;
 const ID_BITS: u32 = 64 - BUCKET_BITS;
 
 /// Buckets of about 18 hours. Each word packs the second within its bucket and a link ID.
-#[derive(Default)]
-pub struct ByExpiry(BTreeMap<u64, BTreeSet<u64>>);
+#[derive(Clone, Default, PartialEq, BorshDeserialize, BorshSerialize)]
+pub struct ByExpiry(BTreeMap<u64, TreeSet<u64>>);
 
 impl ByExpiry {
     pub fn insert(&mut self, expiry: UnixSecs, id: LinkId) {

@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use borsh::{BorshDeserialize, BorshSerialize};
+
 use crate::link::LinkId;
 use crate::store::log::{Position, Segments};
+use crate::store::read_ahead::start_reading;
 use crate::store::record::LinkRef;
 
 const PAGE_BITS: u32 = 10;
 const PAGE_MASK: u64 = (1 << PAGE_BITS) - 1;
 
 /// The links whose IDs differ only in the low bits.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, BorshDeserialize, BorshSerialize)]
 pub struct Page {
     /// Each packs the low bits of an ID and a position.
     words: Vec<u64>,
@@ -19,7 +22,7 @@ pub struct Page {
     spent: BTreeMap<LinkId, u64>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, BorshDeserialize, BorshSerialize)]
 pub struct ById {
     pages: BTreeMap<u64, Arc<Page>>,
     len: u64,
@@ -107,11 +110,12 @@ impl Page {
         &'a self,
         segments: &'a Segments,
     ) -> impl DoubleEndedIterator<Item = LinkRef<'a>> {
+        start_reading(segments, self.words.iter().copied().map(position_of));
         self.words.iter().filter_map(|word| self.link(*word, segments))
     }
 
     fn link<'a>(&self, word: u64, segments: &'a Segments) -> Option<LinkRef<'a>> {
-        let link = segments.code_record(position_of(word)).link()?;
+        let link = segments.code_record(position_of(word))?.link()?;
         Some(self.spent.get(&link.id()).map_or(link, |visits| link.with_spent(*visits)))
     }
 

@@ -1,17 +1,18 @@
 //! For each owner, the pages of the ID index that have held a link of theirs, so that a list can skip
-//! other pages. Entries stay until the next start; a stale one only costs reading a page.
+//! other pages. Entries stay until the next rebuild; a stale one only costs reading a page.
 
-use std::collections::BTreeSet;
+use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::by_id::page_start;
+use super::tree::TreeSet;
 use crate::link::LinkId;
 
 /// An owner's hash and a page's lowest ID.
 type OwnerPage = (u32, LinkId);
 
-#[derive(Default)]
+#[derive(Clone, Default, BorshDeserialize, BorshSerialize)]
 pub struct ByOwner {
-    entries: BTreeSet<OwnerPage>,
+    entries: TreeSet<OwnerPage>,
     /// The latest entry. Links come in runs of one owner, so this saves most searches.
     latest: Option<OwnerPage>,
 }
@@ -23,6 +24,11 @@ impl ByOwner {
         if self.latest.replace(entry) != Some(entry) {
             self.entries.insert(entry);
         }
+    }
+
+    /// Whether it has all that `rebuilt` has.
+    pub fn covers(&self, rebuilt: &Self) -> bool {
+        rebuilt.entries.iter().all(|entry| self.entries.contains(entry))
     }
 
     /// The lowest ID of the owner's last page that can hold an ID below `before`.

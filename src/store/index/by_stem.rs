@@ -1,9 +1,10 @@
 //! Finds records from a code that differs from theirs in case or in trailing punctuation. Only the
 //! writer needs this, to tell whose addresses a change would take.
 
-use std::collections::BTreeSet;
+use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::table::Seeds;
+use super::tree::TreeSet;
 use crate::link::stem;
 use crate::store::log::Position;
 use crate::store::record::CodeRecord;
@@ -13,12 +14,12 @@ const NO_OWNER: u32 = 0;
 /// Several owners, or a blocked link.
 const CLOSED: u32 = 1;
 
-#[derive(Default)]
+#[derive(Clone, Default, BorshDeserialize, BorshSerialize)]
 pub struct ByStem {
     /// The positions of the [forwarders](CodeRecord::is_forwarder), by the hash of their stem.
-    forwarders: BTreeSet<(u64, u64)>,
+    forwarders: TreeSet<(u64, u64)>,
     /// A sketch of who owns the [irregular](CodeRecord::is_irregular) records, which are plain links
-    /// and so may cost no memory each. Every stem has two cells. Nothing is ever taken out.
+    /// and so may cost no memory each. Every stem has two cells. Only a rebuild takes any out.
     irregular_owners: Vec<u32>,
 }
 
@@ -43,6 +44,16 @@ impl ByStem {
 
     pub fn forwarders(&self, hash: u64) -> impl Iterator<Item = Position> {
         self.forwarders.range((hash, 0)..=(hash, u64::MAX)).map(|(_, at)| Position(*at))
+    }
+
+    /// Whether it has the same forwarders as `rebuilt`, and a sketch that rules out no more.
+    pub fn covers(&self, rebuilt: &Self) -> bool {
+        let covers = |(cell, owner): (usize, &u32)| {
+            let own = self.irregular_owners.get(cell).copied().unwrap_or(NO_OWNER);
+            *owner == NO_OWNER || [*owner, CLOSED].contains(&own)
+        };
+        self.forwarders == rebuilt.forwarders
+            && rebuilt.irregular_owners.iter().enumerate().all(covers)
     }
 
     /// False if every irregular record with this stem is sure to be an unblocked one of `owner`.

@@ -2,10 +2,15 @@
 //!
 //! Plain lists, not an open-addressed table: any number of links may share a target, and adding one
 //! more must still take constant time. At 100 million links, a list is scanned in microseconds.
-//! Many links to one target move to a [`Crowd`], so that no caller can make a list long.
+//! Many links to one target move to a [`Crowd`], so that no caller can make a list long. Both keep
+//! their entries in pages, which a clone shares.
 
-use std::hash::Hash;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Read, Write};
+use std::num::Wrapping;
+use std::sync::Arc;
 
+use borsh::{BorshDeserialize, BorshSerialize};
 use rustc_hash::FxHashMap;
 
 use crate::link::LinkId;
@@ -42,6 +47,7 @@ impl Lifetime {
     }
 }
 
+#[derive(Clone, BorshDeserialize, BorshSerialize)]
 pub struct ByTarget {
     lasting: Lists<()>,
     /// Kept with their expiry, so that expired links are passed over without being read.
@@ -60,8 +66,14 @@ impl ByTarget {
         self.lasting.candidates(hash, ()).chain(self.limited.candidates(hash, now + 1))
     }
 
+    /// Whether both have the same links, however they keep them.
+    pub fn has_same_links(&self, other: &Self) -> bool {
+        self.lasting.digest() == other.lasting.digest()
+            && self.limited.digest() == other.limited.digest()
+    }
+
     pub fn prefetch(&self, hash: u64) {
-        self.lasting.lists[hash as usize % LISTS].entries.last().into_iter().for_each(prefetch);
+        self.lasting.lists[hash as usize % LISTS].newest.last().into_iter().for_each(prefetch);
     }
 
     pub fn insert(&mut self, hash: u64, id: LinkId, lifetime: Lifetime) {
@@ -94,31 +106,42 @@ fn crowd_key(hash: u64) -> u64 {
     word(hash, hash % LISTS as u64)
 }
 
-struct Lists<End> {
+#[derive(Clone)]
+struct Lists<End: Copy> {
     lists: Vec<List<End>>,
     /// By [`crowd_key`]. A key that has a crowd has no entry in a list.
     crowds: FxHashMap<u64, Crowd<End>>,
 }
 
-struct List<End> {
-    entries: Vec<Entry<End>>,
+#[derive(Clone, BorshDeserialize, BorshSerialize)]
+struct List<End: Copy> {
+    /// Each has [`PAGE_LINKS`] entries.
+    pages: Vec<Arc<[Entry<End>]>>,
+    newest: Vec<Entry<End>>,
     /// Entries to take out at the next sweep, which costs as much for many as for one.
     removed: Vec<Entry<End>>,
+    /// The length at which it is next searched for crowds.
+    search_at: usize,
 }
 
 impl<End: Copy + Ord + Hash> Lists<End> {
     fn with_capacity(links: usize) -> Self {
-        // Three standard deviations above the mean, as a list that grows leaves a hole in the heap.
+        // Three standard deviations above the mean, so that few lists are searched during a rebuild.
         let entries = links / LISTS + 3 * (links / LISTS).isqrt();
-        let list = |_| List { entries: Vec::with_capacity(entries), removed: Vec::new() };
+        let list = |_| List {
+            pages: Vec::new(),
+            newest: Vec::with_capacity(entries.min(PAGE_LINKS)),
+            removed: Vec::new(),
+            search_at: entries.max(CROWD_MIN_LINKS),
+        };
         Self { lists: (0..LISTS).map(list).collect(), crowds: FxHashMap::default() }
     }
 
     fn candidates(&self, hash: u64, min_end: End) -> impl Iterator<Item = LinkId> {
-        let listed = (self.lists[hash as usize % LISTS].entries.iter().rev())
+        let listed = (self.lists[hash as usize % LISTS].entries().rev())
             .filter(move |(end, word)| (word ^ hash) & !ID_MASK == 0 && *end >= min_end);
         let crowd = (self.crowds.get(&crowd_key(hash)).into_iter())
-            .flat_map(|crowd| crowd.0.iter().flatten().rev())
+            .flat_map(|crowd| crowd.entries().rev())
             .take_while(move |(end, _)| *end >= min_end);
         crowd.chain(listed).map(|(_, word)| word & ID_MASK)
     }
@@ -128,13 +151,10 @@ impl<End: Copy + Ord + Hash> Lists<End> {
             return crowd.insert(entry);
         }
         let number = hash as usize % LISTS;
-        let entries = &mut self.lists[number].entries;
-        entries.push(entry);
-        if entries.len() == entries.capacity() {
+        let list = &mut self.lists[number];
+        list.push(entry);
+        if list.len() >= list.search_at {
             self.move_crowds_out(number);
-            // Doubling would leave up to half of the index unused.
-            let entries = &mut self.lists[number].entries;
-            entries.reserve_exact(entries.len() / 4 + 8);
         }
     }
 
@@ -148,64 +168,132 @@ impl<End: Copy + Ord + Hash> Lists<End> {
         }
         let list = &mut self.lists[hash as usize % LISTS];
         list.removed.push(entry);
-        if list.removed.len() > UNSWEPT_MAX.min(list.entries.len() / 8) {
+        if list.removed.len() > UNSWEPT_MAX.min(list.len() / 8) {
             list.sweep();
         }
     }
 
     fn move_crowds_out(&mut self, number: usize) {
         let list = &mut self.lists[number];
-        if list.entries.len() < CROWD_MIN_LINKS {
-            return;
-        }
         list.sweep();
         let key_of = |entry: &Entry<End>| word(entry.1, number as u64);
         let mut counts: FxHashMap<u64, usize> = FxHashMap::default();
-        list.entries.iter().for_each(|entry| *counts.entry(key_of(entry)).or_default() += 1);
+        list.entries().for_each(|entry| *counts.entry(key_of(entry)).or_default() += 1);
         counts.retain(|_, count| *count >= CROWD_MIN_LINKS);
-        for entry in list.entries.extract_if(.., |entry| counts.contains_key(&key_of(entry))) {
-            self.crowds.entry(key_of(&entry)).or_insert(Crowd(Vec::new())).insert(entry);
+        if !counts.is_empty() {
+            list.retain(|entry| {
+                let is_crowded = counts.contains_key(&key_of(entry));
+                if is_crowded {
+                    self.crowds.entry(key_of(entry)).or_insert(Crowd(Vec::new())).insert(*entry);
+                }
+                !is_crowded
+            });
         }
+        list.search_at = (list.len() + list.len() / 4).max(CROWD_MIN_LINKS) + 8;
+    }
+
+    /// Returns a sum over the entries, which depends neither on their order nor on sweeps.
+    fn digest(&self) -> u64 {
+        let hash = |number: usize, entry: &Entry<End>| {
+            let mut hasher = DefaultHasher::new();
+            (number, entry).hash(&mut hasher);
+            Wrapping(hasher.finish())
+        };
+        let mut sum = Wrapping(0);
+        for (number, list) in self.lists.iter().enumerate() {
+            list.entries().for_each(|entry| sum += hash(number, entry));
+            list.removed.iter().for_each(|entry| sum -= hash(number, entry));
+        }
+        for (key, crowd) in &self.crowds {
+            crowd.entries().for_each(|entry| sum += hash(*key as usize % LISTS, entry));
+        }
+        sum.0
+    }
+}
+
+/// Only the lists that have entries are written, each with its number.
+impl<End: Copy + Ord + Hash + BorshSerialize> BorshSerialize for Lists<End> {
+    fn serialize<W: Write>(&self, out: &mut W) -> io::Result<()> {
+        let used = self.lists.iter().enumerate().filter(|(_, list)| list.len() > 0);
+        (Vec::from_iter(used), &self.crowds).serialize(out)
+    }
+}
+
+impl<End: Copy + Ord + Hash + BorshDeserialize> BorshDeserialize for Lists<End> {
+    fn deserialize_reader<R: Read>(input: &mut R) -> io::Result<Self> {
+        let (used, crowds): (Vec<(usize, _)>, _) = BorshDeserialize::deserialize_reader(input)?;
+        let mut lists = Self::with_capacity(0).lists;
+        used.into_iter().for_each(|(number, list)| lists[number % LISTS] = list);
+        Ok(Self { lists, crowds })
     }
 }
 
 impl<End: Copy + Eq + Hash> List<End> {
+    fn len(&self) -> usize {
+        self.pages.len() * PAGE_LINKS + self.newest.len()
+    }
+
+    fn entries(&self) -> impl DoubleEndedIterator<Item = &Entry<End>> {
+        self.pages.iter().flat_map(|page| page.iter()).chain(&self.newest)
+    }
+
+    fn push(&mut self, entry: Entry<End>) {
+        self.newest.push(entry);
+        if self.newest.len() == PAGE_LINKS {
+            self.pages.push(self.newest[..].into());
+            self.newest.clear();
+        }
+    }
+
+    fn retain(&mut self, keep: impl FnMut(&Entry<End>) -> bool) {
+        let (pages, newest) = (std::mem::take(&mut self.pages), self.newest.split_off(0));
+        let entries = pages.iter().flat_map(|page| page.iter()).chain(&newest);
+        entries.copied().filter(keep).for_each(|entry| self.push(entry));
+    }
+
     /// Drops one entry for each removal: a link that returned to a target is listed twice.
     fn sweep(&mut self) {
         let mut due: FxHashMap<Entry<End>, usize> = FxHashMap::default();
         for entry in std::mem::take(&mut self.removed) {
             *due.entry(entry).or_default() += 1;
         }
-        self.entries.retain(|entry| {
-            due.get_mut(entry).filter(|count| **count > 0).map(|count| *count -= 1).is_none()
-        });
+        if !due.is_empty() {
+            self.retain(|entry| {
+                due.get_mut(entry).filter(|count| **count > 0).map(|count| *count -= 1).is_none()
+            });
+        }
     }
 }
 
 /// The entries of one target in order, in pages that are never empty. A B-tree would take twice the
 /// memory.
-struct Crowd<End>(Vec<Vec<Entry<End>>>);
+#[derive(Clone, BorshDeserialize, BorshSerialize)]
+struct Crowd<End: Copy>(Vec<Arc<Vec<Entry<End>>>>);
 
 impl<End: Copy + Ord> Crowd<End> {
+    fn entries(&self) -> impl DoubleEndedIterator<Item = &Entry<End>> {
+        self.0.iter().flat_map(|page| page.iter())
+    }
+
     fn insert(&mut self, entry: Entry<End>) {
         let number = self.page_of(entry);
-        let Some(page) = self.0.get_mut(number) else { return self.0.push(vec![entry]) };
+        let Some(page) = self.0.get_mut(number) else { return self.0.push(vec![entry].into()) };
         let place = page.partition_point(|other| *other < entry);
         if page.len() < PAGE_LINKS {
-            page.insert(place, entry);
+            Arc::make_mut(page).insert(place, entry);
         } else if place == PAGE_LINKS {
             // IDs rise, so this is the usual case, and it leaves the pages full.
-            self.0.push(vec![entry]);
+            self.0.push(vec![entry].into());
         } else {
-            let upper = page.split_off(PAGE_LINKS / 2);
-            self.0.insert(number + 1, upper);
+            let upper = Arc::make_mut(page).split_off(PAGE_LINKS / 2);
+            self.0.insert(number + 1, upper.into());
             self.insert(entry);
         }
     }
 
     fn remove(&mut self, entry: Entry<End>) {
         let number = self.page_of(entry);
-        self.0[number].retain(|other| *other != entry);
+        Arc::make_mut(&mut self.0[number]).retain(|other| *other != entry);
         if self.0[number].is_empty() {
             self.0.remove(number);
         }
@@ -239,7 +327,7 @@ mod tests {
         index.insert(7 | 1 << 60, 9999, Until(5000));
         (1..=3000).for_each(|id| index.insert(7, id, Until(end_of(id))));
         (1..=3000).step_by(2).for_each(|id| index.remove(7, id, Until(end_of(id))));
-        assert_eq!(index.limited.lists[7].entries.len(), 1);
+        assert_eq!(index.limited.lists[7].len(), 1);
         let mut found: Vec<_> = index.candidates(7, 2000).collect();
         found.sort_unstable();
         assert!(found.into_iter().eq((2..=3000).step_by(2).filter(|id| end_of(*id) > 2000)));

@@ -1,16 +1,21 @@
 //! The size of what compaction would write again.
 
-use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+
+use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::store::log::{Position, Segment};
 use crate::store::record::Kind;
+use rustc_hash::FxHashMap;
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq, BorshDeserialize, BorshSerialize)]
 pub struct LiveBytes {
     total: u64,
+    /// Only the segments that have any.
     by_segment: FxHashMap<u16, u64>,
     catalog: u64,
-    by_catalog_entry: FxHashMap<(u8, u32), u64>,
+    /// The position and size of the latest record of each key and domain.
+    by_catalog_entry: BTreeMap<(u8, u32), (Position, u64)>,
 }
 
 impl LiveBytes {
@@ -28,6 +33,10 @@ impl LiveBytes {
         self.catalog
     }
 
+    pub fn catalog_positions(&self) -> impl Iterator<Item = Position> {
+        self.by_catalog_entry.values().map(|(position, _)| *position)
+    }
+
     pub fn add(&mut self, position: Position, bytes: u64) {
         self.total += bytes;
         *self.by_segment.entry(position.segment()).or_default() += bytes;
@@ -35,12 +44,16 @@ impl LiveBytes {
 
     pub fn remove(&mut self, position: Position, bytes: u64) {
         self.total -= bytes;
-        *self.by_segment.entry(position.segment()).or_default() -= bytes;
+        let left = self.by_segment.entry(position.segment()).or_default();
+        *left -= bytes;
+        if *left == 0 {
+            self.by_segment.remove(&position.segment());
+        }
     }
 
     /// Counts the latest record of a key or a domain.
-    pub fn put_catalog_entry(&mut self, kind: Kind, id: u32, bytes: u64) {
-        self.catalog += bytes;
-        self.catalog -= self.by_catalog_entry.insert((kind as u8, id), bytes).unwrap_or(0);
+    pub fn put_catalog_entry(&mut self, kind: Kind, id: u32, position: Position, bytes: u64) {
+        let old = self.by_catalog_entry.insert((kind as u8, id), (position, bytes));
+        self.catalog = self.catalog + bytes - old.map_or(0, |(_, bytes)| bytes);
     }
 }

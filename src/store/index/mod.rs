@@ -1,21 +1,24 @@
 //! All that is known from the log, in memory. [`Index::apply`] is the one way in which it changes,
 //! for replay, commits and compaction alike.
 
-mod by_expiry;
+pub mod by_expiry;
 pub mod by_id;
-mod by_owner;
+pub mod by_owner;
 pub mod by_stem;
 mod by_target;
-mod live_bytes;
+pub mod live_bytes;
 pub mod prepare;
+pub mod receipts;
 pub mod replay;
 pub mod table;
 #[cfg(test)]
 mod table_tests;
+mod tree;
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
 
+use borsh::{BorshDeserialize, BorshSerialize};
 use rustc_hash::FxHashMap;
 
 use self::by_expiry::ByExpiry;
@@ -25,18 +28,22 @@ use self::by_stem::ByStem;
 use self::by_target::ByTarget;
 use self::live_bytes::LiveBytes;
 use self::prepare::{PreparedCode, PreparedRecord};
+use self::receipts::{ReceiptKey, ReceiptLocation, Receipts};
 use self::table::{Seeds, Table};
 use super::codes::UsedCodes;
 use super::log::{FIRST_SEGMENT, Position, Segments};
-use super::read_ahead::load;
-use super::receipt::{ReceiptLedger, is_unexpired};
-use super::record::{CodeRecord, Cursor, Kind, LinkRef, Meta, Secrets, Spent, framed};
-use super::{Account, Catalog, Receipt, ReceiptUsage, StoreOptions};
+use super::read_ahead::{load, start_reading};
+use super::receipt::is_unexpired;
+use super::record::{CodeRecord, Cursor, Kind, LinkRef, Meta, Secrets, Spent};
+use super::{Catalog, Receipt, ReceiptUsage, StoreOptions};
 use crate::link::{DomainId, LinkId, fold};
 use crate::sys::clock::UnixSecs;
 
 /// How many records ahead of the current one their table slots are prefetched.
 const LOOKAHEAD: usize = 16;
+
+/// A part of the index that may still be loading from a checkpoint. Its first use waits for that.
+pub type Lazy<T> = LazyLock<T, Box<dyn FnOnce() -> T + Send>>;
 
 pub struct Index {
     pub seeds: Seeds,
@@ -46,17 +53,17 @@ pub struct Index {
     /// The latest [`Spent`] record of each link, by its ID, unless the link's own record is newer.
     /// It gives workers the counts that `by_id` has.
     pub spent: Option<Table>,
-    pub by_id: ById,
-    pub by_owner: ByOwner,
-    pub by_stem: ByStem,
-    pub by_target: ByTarget,
+    pub by_id: Lazy<ById>,
+    pub by_owner: Lazy<ByOwner>,
+    pub by_stem: Lazy<ByStem>,
+    pub by_target: Lazy<ByTarget>,
     /// Kept only if expired links are purged.
-    pub by_expiry: Option<ByExpiry>,
+    pub by_expiry: Option<Lazy<ByExpiry>>,
     pub links_by_domain: FxHashMap<DomainId, u64>,
-    /// A tree, as a hash map of millions would stop everybody while it grows.
-    pub receipts: BTreeMap<[u8; 16], ReceiptLocation>,
-    pub receipt_ledger: ReceiptLedger,
+    pub receipts: Lazy<Receipts>,
     pub receipt_room: ReceiptUsage,
+    /// The latest time for which expired receipts were forgotten.
+    pub receipts_swept_at: UnixSecs,
     /// The position and size of each record of an optional kind, by its name.
     pub unknown: HashMap<Vec<u8>, (Position, u64)>,
     pub catalog: Arc<Catalog>,
@@ -69,7 +76,32 @@ pub struct Index {
     /// How many links and tombstones there are.
     pub codes: u64,
     pub live_bytes: LiveBytes,
-    shard_bits: u32,
+    pub shard_bits: u32,
+}
+
+/// What two indexes of one log must share for the parts of one to fit the other.
+#[derive(Clone, Copy, BorshDeserialize, BorshSerialize)]
+pub struct IndexLayout {
+    pub seeds: Seeds,
+    pub shard_bits: u32,
+    pub has_expiries: bool,
+}
+
+impl IndexLayout {
+    fn new(options: &StoreOptions) -> Self {
+        let has_expiries = options.purge_expired_after.is_some();
+        Self { seeds: Seeds::random(), shard_bits: options.shard_bits, has_expiries }
+    }
+}
+
+/// The large parts other than the tables.
+pub struct SecondaryIndexes {
+    pub by_id: ById,
+    pub by_owner: ByOwner,
+    pub by_stem: ByStem,
+    pub by_target: ByTarget,
+    pub by_expiry: Option<ByExpiry>,
+    pub receipts: Receipts,
 }
 
 /// The index's tables, with the same entries and room for more.
@@ -79,30 +111,27 @@ pub struct GrownTables {
     spent: Option<Table>,
 }
 
-pub struct ReceiptLocation {
-    pub position: Position,
-    account: Account,
-    at: UnixSecs,
-    bytes: u32,
-}
-
 impl Index {
-    fn new(segments: Arc<Segments>, codes: usize, options: &StoreOptions) -> Self {
+    /// Returns an empty index with room for about `codes`.
+    pub fn new(segments: &Arc<Segments>, layout: IndexLayout, codes: usize) -> Self {
+        fn empty<T: Default + 'static>() -> Lazy<T> {
+            Lazy::new(Box::new(T::default))
+        }
         Self {
-            seeds: Seeds::random(),
-            segments,
-            exact: Table::new(options.shard_bits, codes),
+            seeds: layout.seeds,
+            segments: Arc::clone(segments),
+            exact: Table::new(layout.shard_bits, codes),
             folded: None,
             spent: None,
-            by_id: ById::default(),
-            by_owner: ByOwner::default(),
-            by_stem: ByStem::default(),
-            by_target: ByTarget::with_capacity(codes),
-            by_expiry: options.purge_expired_after.map(|_| ByExpiry::default()),
+            by_id: empty(),
+            by_owner: empty(),
+            by_stem: empty(),
+            by_target: Lazy::new(Box::new(move || ByTarget::with_capacity(codes))),
+            by_expiry: layout.has_expiries.then(empty),
             links_by_domain: FxHashMap::default(),
-            receipts: BTreeMap::new(),
-            receipt_ledger: ReceiptLedger::default(),
-            receipt_room: options.receipt_room,
+            receipts: empty(),
+            receipt_room: ReceiptUsage::default(),
+            receipts_swept_at: 0,
             unknown: HashMap::new(),
             catalog: Arc::default(),
             secrets: None,
@@ -112,8 +141,36 @@ impl Index {
             cursor: None,
             codes: 0,
             live_bytes: LiveBytes::default(),
-            shard_bits: options.shard_bits,
+            shard_bits: layout.shard_bits,
         }
+    }
+
+    pub fn layout(&self) -> IndexLayout {
+        let has_expiries = self.by_expiry.is_some();
+        IndexLayout { seeds: self.seeds, shard_bits: self.shard_bits, has_expiries }
+    }
+
+    pub fn tables(&self) -> [Option<&Table>; 3] {
+        [Some(&self.exact), self.folded.as_ref(), self.spent.as_ref()]
+    }
+
+    /// The clones share nearly all their memory with the index, until that changes.
+    pub fn clone_secondary(&self) -> SecondaryIndexes {
+        SecondaryIndexes {
+            by_id: self.by_id.clone(),
+            by_owner: self.by_owner.clone(),
+            by_stem: self.by_stem.clone(),
+            by_target: self.by_target.clone(),
+            by_expiry: self.by_expiry.as_deref().cloned(),
+            receipts: self.receipts.clone(),
+        }
+    }
+
+    /// Returns once the parts other than the tables are loaded. Call it before asking for the lock
+    /// to write, as that would keep everybody waiting meanwhile.
+    pub fn wait_for_secondary(&self) {
+        let _ = (&*self.by_id, &*self.by_owner, &*self.by_stem, &*self.by_target, &*self.receipts);
+        let _ = self.by_expiry.as_deref();
     }
 
     /// Applies records that lie in `self.segments`, and calls `deleted` for each link that ends.
@@ -122,7 +179,7 @@ impl Index {
         let mut placed = Vec::with_capacity(prepared.len());
         for (index, entry) in prepared.iter().enumerate() {
             if let Some(PreparedRecord::Code(ahead)) = prepared.get(index + LOOKAHEAD) {
-                self.exact.prefetch_for_insert(ahead.code_hash);
+                self.exact.shard(ahead.code_hash).prefetch_for_insert(ahead.code_hash);
                 ahead.link.inspect(|keys| self.by_target.prefetch(keys.target_hash));
             }
             match entry {
@@ -135,13 +192,26 @@ impl Index {
                 PreparedRecord::Meta { at, bytes, meta } => self.apply_meta(meta, *at, *bytes),
             }
         }
-        self.by_id.put_all(&placed);
+        if !placed.is_empty() {
+            self.by_id.put_all(&placed);
+        }
+    }
+
+    /// Asks the disk for the records that `prepared` replaces, and does not wait for them.
+    pub fn read_ahead(&self, prepared: &[PreparedRecord]) {
+        let hashes = prepared.iter().filter_map(|entry| match entry {
+            PreparedRecord::Code(new) => Some(new.code_hash),
+            _ => None,
+        });
+        hashes.clone().for_each(|hash| self.exact.shard(hash).prefetch(hash));
+        start_reading(&self.segments, hashes.flat_map(|hash| self.exact.candidates(hash)));
     }
 
     /// Does the slow part of applying `prepared`, which lies in `segments`, while others still read:
     /// brings every record that [`Self::apply`] will read into memory, and splits the shards that
     /// would fill. Give the result to [`Self::grow`].
     pub fn preload(&self, prepared: &[PreparedRecord], segments: &Segments) -> GrownTables {
+        self.wait_for_secondary();
         let mut reads = Vec::new();
         let (mut new_codes, mut new_folded, mut new_spent) = (Vec::new(), Vec::new(), Vec::new());
         for entry in prepared {
@@ -151,7 +221,7 @@ impl Index {
                     reads.extend(self.exact.candidates(new.code_hash));
                     new_codes.extend((reads.len() == before).then_some(new.code_hash));
                     if new.is_folded {
-                        new_folded.push(folded_hash(record_at(segments, new.position), self.seeds));
+                        new_folded.extend(folded_hash(segments, new.position, self.seeds));
                     }
                 }
                 PreparedRecord::Spent { spent, .. } => new_spent.push(self.seeds.id(spent.id)),
@@ -160,8 +230,8 @@ impl Index {
         }
         load(segments, &reads);
         if let Some(spent) = &self.spent {
-            let replaced = reads.iter().map(|at| self.seeds.id(record_at(segments, *at).id()));
-            let ids = replaced.chain(new_spent.iter().copied());
+            let replaced = reads.iter().filter_map(|at| segments.code_record(*at));
+            let ids = replaced.map(|old| self.seeds.id(old.id())).chain(new_spent.iter().copied());
             load(segments, &Vec::from_iter(ids.flat_map(|hash| spent.candidates(hash))));
         }
         let grown = |table: &Table, hashes: &[u64]| {
@@ -189,7 +259,7 @@ impl Index {
     pub fn find(&self, domain: DomainId, code: &[u8]) -> Option<CodeRecord<'_>> {
         let positions = self.exact.candidates(self.seeds.code(domain, code));
         let record = positions
-            .map(|at| record_at(&self.segments, at))
+            .filter_map(|at| self.segments.code_record(at))
             .find(|record| record.is(domain, code))?;
         Some(record.with_spent(self.by_id.spent(record.id()).unwrap_or(0)))
     }
@@ -199,12 +269,8 @@ impl Index {
         Some(self.receipts.get(&key).filter(|kept| is_unexpired(kept.at, now))?.position)
     }
 
-    /// Forgets the expired receipts among those whose keys begin with `first_byte`.
-    pub fn forget_old_receipts(&mut self, first_byte: u8, now: UnixSecs) {
-        let key = |rest: u8| std::array::from_fn(|at| if at == 0 { first_byte } else { rest });
-        let keys = key(0)..=key(u8::MAX);
-        for (_, old) in self.receipts.extract_if(keys, |_, kept| !is_unexpired(kept.at, now)) {
-            self.receipt_ledger.remove(old.account, old.bytes.into());
+    pub fn forget_receipts(&mut self, keys: &[ReceiptKey]) {
+        for old in keys.iter().filter_map(|key| self.receipts.remove(key)) {
             self.live_bytes.remove(old.position, old.bytes.into());
         }
     }
@@ -217,14 +283,16 @@ impl Index {
 
     /// Returns records that rebuild the secrets, the catalog, the counters and the cursor.
     pub fn metadata_records(&self) -> impl Iterator<Item = Meta> {
-        let catalog = &self.catalog;
-        (self.secrets.map(Meta::Secrets).into_iter())
-            .chain(catalog.keys().cloned().map(Meta::Key))
-            .chain(catalog.domains_with_deleted().cloned().map(Meta::Domain))
-            .chain([
-                Meta::DefaultDomain(catalog.default_domain()),
-                Meta::LinkIdFloor(self.next_link_id),
-            ])
+        let keys = self.catalog.keys().cloned().map(Meta::Key);
+        let domains = self.catalog.domains_with_deleted().cloned().map(Meta::Domain);
+        let secrets = self.secrets.map(Meta::Secrets).into_iter();
+        secrets.chain(keys).chain(domains).chain(self.counter_records())
+    }
+
+    /// Returns the records of [`Self::metadata_records`] that follow the keys and domains.
+    pub fn counter_records(&self) -> impl Iterator<Item = Meta> {
+        [Meta::DefaultDomain(self.catalog.default_domain()), Meta::LinkIdFloor(self.next_link_id)]
+            .into_iter()
             .chain(self.used_codes.blocks().map(Meta::CodeBlock))
             .chain(self.cursor.is_some().then(|| Meta::Cursor(self.cursor.clone())))
     }
@@ -238,7 +306,7 @@ impl Index {
     ) {
         let old = self.exact.candidates(new.code_hash).find_map(|position| {
             let (old, new) =
-                (record_at(&self.segments, position), record_at(&self.segments, new.position));
+                (self.segments.code_record(position)?, self.segments.code_record(new.position)?);
             old.is(new.domain(), new.code()).then(|| PreparedCode::of(old, position, self.seeds))
         });
         if let Some(old) = &old {
@@ -293,7 +361,7 @@ impl Index {
         let if_folded = |entry: &PreparedCode| entry.is_folded.then_some(entry.position);
         let (was, is) = (old.and_then(if_folded), if_folded(new));
         let Some(either) = was.or(is) else { return };
-        let hash = folded_hash(record_at(&self.segments, either), self.seeds);
+        let Some(hash) = folded_hash(&self.segments, either, self.seeds) else { return };
         let table = self.folded.get_or_insert_with(|| Table::new(self.shard_bits, 0));
         match was {
             Some(was) => table.replace(hash, was, is),
@@ -302,11 +370,15 @@ impl Index {
     }
 
     fn apply_stem(&mut self, old: Option<&PreparedCode>, new: &PreparedCode) {
-        if let Some(old) = old.filter(|old| old.has_stem_entry) {
-            self.by_stem.remove(record_at(&self.segments, old.position), old.position, self.seeds);
+        let with_stem = |entry: &PreparedCode| {
+            let position = entry.has_stem_entry.then_some(entry.position)?;
+            Some((self.segments.code_record(position)?, position))
+        };
+        if let Some((record, position)) = old.and_then(with_stem) {
+            self.by_stem.remove(record, position, self.seeds);
         }
-        if new.has_stem_entry {
-            self.by_stem.insert(record_at(&self.segments, new.position), new.position, self.seeds);
+        if let Some((record, position)) = with_stem(new) {
+            self.by_stem.insert(record, position, self.seeds);
         }
     }
 
@@ -327,17 +399,16 @@ impl Index {
         }
     }
 
-    fn apply_meta(&mut self, meta: &Meta, position: Position, bytes: usize) {
+    pub fn apply_meta(&mut self, meta: &Meta, position: Position, bytes: usize) {
         match meta {
-            Meta::Key(key) => self.live_bytes.put_catalog_entry(Kind::Key, key.id.0, bytes as u64),
-            Meta::Domain(it) => {
-                self.live_bytes.put_catalog_entry(Kind::Domain, it.id, bytes as u64)
+            Meta::Key(key) => {
+                self.live_bytes.put_catalog_entry(Kind::Key, key.id.0, position, bytes as u64);
+                Arc::make_mut(&mut self.catalog).put_key(key.clone());
             }
-            _ => {}
-        }
-        match meta {
-            Meta::Key(key) => Arc::make_mut(&mut self.catalog).put_key(key.clone()),
-            Meta::Domain(domain) => Arc::make_mut(&mut self.catalog).put_domain(domain.clone()),
+            Meta::Domain(domain) => {
+                self.live_bytes.put_catalog_entry(Kind::Domain, domain.id, position, bytes as u64);
+                Arc::make_mut(&mut self.catalog).put_domain(domain.clone());
+            }
             Meta::DefaultDomain(id) => Arc::make_mut(&mut self.catalog).default_domain = *id,
             Meta::Secrets(secrets) => self.secrets = Some(*secrets),
             Meta::CodeBlock(block) => self.used_codes.add(block.clone()),
@@ -347,10 +418,8 @@ impl Index {
                 let kept =
                     ReceiptLocation { position, account, at: receipt.at, bytes: bytes as u32 };
                 self.live_bytes.add(position, bytes as u64);
-                self.receipt_ledger.add(account, bytes as u64);
                 if let Some(old) = self.receipts.insert(receipt.request.key, kept) {
                     self.live_bytes.remove(old.position, old.bytes.into());
-                    self.receipt_ledger.remove(old.account, old.bytes.into());
                 }
             }
             Meta::Unknown { name, is_deletion, .. } => {
@@ -369,28 +438,19 @@ impl Index {
     }
 }
 
-/// Returns the record at a position that came from an index.
-pub fn record_at(segments: &Segments, position: Position) -> CodeRecord<'_> {
-    segments.code_record(position)
-}
-
 /// Returns the receipt at a position that came from an index.
 pub fn receipt_at(segments: &Segments, position: Position) -> Option<Receipt> {
-    match Meta::decode(framed(segments.from(position)?)?)? {
+    match Meta::decode(segments.record(position)?)? {
         Meta::Receipt(receipt) => Some(receipt),
         _ => None,
     }
 }
 
-fn folded_hash(record: CodeRecord<'_>, seeds: Seeds) -> u64 {
-    seeds.code(record.domain(), &fold(record.code()))
+fn folded_hash(segments: &Segments, position: Position, seeds: Seeds) -> Option<u64> {
+    segments.code_record(position).map(|record| seeds.code(record.domain(), &fold(record.code())))
 }
 
 fn find_spent(table: &Table, segments: &Segments, seeds: Seeds, id: LinkId) -> Option<Position> {
-    table.candidates(seeds.id(id)).find(|position| spent_at(segments, *position).id == id)
-}
-
-fn spent_at(segments: &Segments, position: Position) -> Spent {
-    let spent = segments.from(position).and_then(Spent::parse);
-    spent.expect("the log has changed on disk under the running server: run shorthop check")
+    let spent_at = |position| segments.record(position).and_then(Spent::parse);
+    table.candidates(seeds.id(id)).find(|at| spent_at(*at).is_some_and(|spent| spent.id == id))
 }

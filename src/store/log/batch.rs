@@ -11,6 +11,7 @@ const LENGTH_AT: usize = 16;
 const HEADER_CHECKSUM_AT: usize = 20;
 const CHECKSUM_AT: usize = 24;
 pub const HEADER_BYTES: usize = 32;
+pub const BAD_HEADER: &str = "a batch is missing or has a damaged header";
 pub const BAD_CHECKSUM: &str = "a batch fails its checksum";
 
 /// A batch that is being filled.

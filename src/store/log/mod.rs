@@ -1,19 +1,23 @@
 //! The append-only log: the only truth about links, keys, domains and secrets.
 
 pub mod batch;
+pub mod damage;
+pub mod prefix;
 pub mod recover;
 pub mod segment;
 pub mod stopped;
+pub mod verify;
 
 use std::io;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 pub use self::batch::Batch;
+use self::prefix::LogPrefix;
 use self::recover::{RecoveredLog, Tail, torn_file_prefix};
 use self::segment::SegmentWriter;
 pub use self::segment::{
-    FIRST_SEGMENT, Position, RecordAddress, RecordKey, Segment, SegmentHeader, Segments,
+    FIRST_SEGMENT, LogOffset, Position, RecordAddress, RecordKey, Segment, SegmentHeader, Segments,
 };
 use super::disk::{Disk, write_whole};
 use super::record::{FORMAT_VERSION, Meta, format_needed};
@@ -28,6 +32,8 @@ pub struct Log {
     /// Deleted segments and their sizes. One keeps its space for as long as a reader maps it.
     removed: Vec<(Weak<Segment>, u64)>,
     next_sequence: u64,
+    /// In the newest segment. It is empty if that has no batch.
+    last_batch: Range<usize>,
     segment_bytes: usize,
     /// What [`Log::sync_tail`] must still do before anything is appended.
     unsynced_tail: Option<Tail>,
@@ -58,6 +64,7 @@ impl Log {
             segments: found.segments,
             removed: Vec::new(),
             next_sequence: found.next_sequence,
+            last_batch: found.tail.last_batch.clone(),
             segment_bytes,
             sealed: found.tail.sealed && found.tail.torn.is_empty(),
             unsynced_tail: Some(found.tail),
@@ -67,6 +74,15 @@ impl Log {
 
     pub fn segments(&self) -> &Arc<Segments> {
         &self.segments
+    }
+
+    pub fn disk(&self) -> &Arc<dyn Disk> {
+        &self.disk
+    }
+
+    /// Names all that it holds now. `None` just after a new segment was begun.
+    pub fn as_prefix(&self) -> Option<LogPrefix> {
+        LogPrefix::new(&self.segments, self.last_batch.clone())
     }
 
     pub fn is_sealed(&self) -> bool {
@@ -128,7 +144,7 @@ impl Log {
         let next = SegmentWriter::create(&*self.disk, header).map_err(write_error)?;
         self.sync_folder()?;
         self.write(&mut Batch::of([Meta::Continued]))?;
-        self.newest = next;
+        (self.newest, self.last_batch) = (next, 0..0);
         self.segments = Segments::new(
             self.segments.all().iter().chain([&self.newest.segment]).cloned().collect(),
         );
@@ -194,6 +210,7 @@ impl Log {
         self.sealed = false;
         self.sync()?;
         self.next_sequence += 1;
+        self.last_batch = place.clone();
         Ok(place)
     }
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::batch::{self, BatchHeader};
+use super::prefix::LogPrefix;
 use super::segment::{self, FIRST_SEGMENT, Segment, Segments};
 use super::stopped;
 use crate::store::OpenError;
@@ -44,15 +45,40 @@ struct Chain {
 
 /// Opens the segments and finds the end of the log. `None` if the folder has no log.
 pub fn recover(disk: &dyn Disk) -> Result<Option<RecoveredLog>, OpenError> {
-    let mut segments = open_segments(disk)?;
+    find_end(disk, open_segments(disk)?, None)
+}
+
+/// As [`recover`], but it reads only what follows `prefix`, and marks the segments of that as not
+/// verified. `None` if the log does not begin with it.
+pub fn recover_after(
+    disk: &dyn Disk,
+    prefix: &LogPrefix,
+) -> Result<Option<RecoveredLog>, OpenError> {
+    let segments = open_segments(disk)?;
+    if !prefix.is_prefix_of(&segments) {
+        return Ok(None);
+    }
+    let unread = segments.iter().take_while(|it| it.header.number <= prefix.end().segment);
+    unread.for_each(|segment| segment.set_verified(false));
+    // The prefix's last batch may have been cut off as torn.
+    let found = find_end(disk, segments, Some(prefix))?;
+    Ok(found.filter(|found| prefix.is_prefix_of(found.segments.all())))
+}
+
+fn find_end(
+    disk: &dyn Disk,
+    mut segments: Vec<Segment>,
+    known: Option<&LogPrefix>,
+) -> Result<Option<RecoveredLog>, OpenError> {
     let unused_next =
         matches!(&segments[..], [_, .., last] if last.bytes().len() == segment::HEADER_BYTES);
     segments.truncate(segments.len() - usize::from(unused_next));
-    for pair in segments.windows(2) {
-        check_continued(&pair[0], &pair[1])?;
+    let first_to_read = known.map_or(0, |prefix| prefix.end().segment);
+    for pair in segments.windows(2).filter(|pair| pair[0].header.number >= first_to_read) {
+        check_continued(&pair[0], Chain::of(&pair[0], known), &pair[1])?;
     }
     let Some(newest) = segments.last_mut() else { return check_never_used(disk).map(|()| None) };
-    let (tail, next_sequence) = find_tail(disk, newest, unused_next)?;
+    let (tail, next_sequence) = find_tail(disk, newest, Chain::of(newest, known), unused_next)?;
     if next_sequence.saturating_add(unused_next.into())
         < stopped::reached(disk, newest.header.salt)?
     {
@@ -100,13 +126,11 @@ fn open_segments(disk: &dyn Disk) -> Result<Vec<Segment>, OpenError> {
     }
 }
 
-fn check_continued(segment: &Segment, next: &Segment) -> Result<(), OpenError> {
-    let chain = Chain::of(segment);
+fn check_continued(segment: &Segment, chain: Chain, next: &Segment) -> Result<(), OpenError> {
     if chain.last.end != segment.bytes().len()
         || last_kind(segment, &chain) != Some(Kind::Continued)
     {
-        let cause = "a batch is missing or has a damaged header";
-        return Err(segment.damaged(chain.last.end, cause));
+        return Err(segment.damaged(chain.last.end, batch::BAD_HEADER));
     }
     if (next.header.salt, next.header.first_sequence) != (segment.header.salt, chain.next_sequence)
     {
@@ -118,10 +142,10 @@ fn check_continued(segment: &Segment, next: &Segment) -> Result<(), OpenError> {
 fn find_tail(
     disk: &dyn Disk,
     segment: &Segment,
+    mut chain: Chain,
     unused_next: bool,
 ) -> Result<(Tail, u64), OpenError> {
     let bytes = segment.bytes();
-    let mut chain = Chain::of(segment);
     if !chain.last.is_empty() && !batch::is_intact(&bytes[chain.last.clone()]) {
         chain.drop_last();
     }
@@ -152,12 +176,16 @@ fn last_kind(segment: &Segment, chain: &Chain) -> Option<Kind> {
 }
 
 impl Chain {
-    fn of(segment: &Segment) -> Self {
-        let start = segment::HEADER_BYTES..segment::HEADER_BYTES;
-        let next_sequence = segment.header.first_sequence;
-        let mut chain = Self { last: start.clone(), before_last: start, next_sequence };
+    /// If `known` ends in this segment, the chain is followed from its last batch.
+    fn of(segment: &Segment, known: Option<&LogPrefix>) -> Self {
+        let known = known.filter(|prefix| prefix.end().segment == segment.header.number);
+        let (start, next_sequence) = match known.and_then(LogPrefix::last_batch) {
+            Some((start, header)) => (start, header.sequence),
+            None => (segment::HEADER_BYTES, segment.header.first_sequence),
+        };
+        let mut chain = Self { last: start..start, before_last: start..start, next_sequence };
         segment.mapping.expect_scan(true);
-        for (header, range) in batch::batches(segment.bytes(), segment::HEADER_BYTES) {
+        for (header, range) in batch::batches(segment.bytes(), start) {
             if (header.salt, header.sequence) != (segment.header.salt, chain.next_sequence) {
                 break;
             }

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::{fs, io};
 
+use borsh::{BorshDeserialize, BorshSerialize};
 use rustix::fs::{Advice, fadvise};
 
+use super::damage::damaged;
 use crate::store::OpenError;
 use crate::store::disk::{Disk, File, write_whole};
 use crate::store::header::FileFormat;
-use crate::store::record::{CodeRecord, FORMAT_VERSION};
+use crate::store::record::{CodeRecord, FORMAT_VERSION, framed, is_intact};
 use crate::sys::memory::Mapping;
 
 pub const FIRST_SEGMENT: u64 = 1;
@@ -24,7 +26,7 @@ pub const CAPACITY_BYTES: usize = 1 << OFFSET_BITS;
 pub const SEGMENTS_MAX: usize = 1 << 16;
 
 /// Where a record lies, in 44 bits. Never 0 or 1, as a header lies there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, BorshDeserialize, BorshSerialize)]
 pub struct Position(pub u64);
 
 impl Position {
@@ -39,6 +41,19 @@ impl Position {
     pub fn new(segment: u64, offset: usize) -> Self {
         Self(u64::from(segment as u16) << OFFSET_BITS | offset as u64)
     }
+}
+
+/// A place between two batches.
+#[derive(Clone, Copy, PartialEq)]
+pub struct LogOffset {
+    pub segment: u64,
+    pub offset: usize,
+}
+
+impl LogOffset {
+    /// Before every segment, and after.
+    pub const START: Self = Self { segment: 0, offset: HEADER_BYTES };
+    pub const END: Self = Self { segment: u64::MAX, offset: 0 };
 }
 
 /// Names a record for as long as the process runs. A [`Position`] does not, as segment numbers wrap
@@ -56,6 +71,14 @@ pub struct RecordAddress<'a> {
 impl<'a> RecordAddress<'a> {
     pub fn key(self) -> RecordKey {
         RecordKey(self.segment.serial << OFFSET_BITS | self.offset as u64)
+    }
+
+    /// Returns the record, which may wait for the disk, or `None` if it is [damaged](super::damage).
+    #[inline]
+    pub fn record(self) -> Option<&'a [u8]> {
+        let Self { segment, offset } = self;
+        let is_sound = |it: &&[u8]| segment.is_verified() || is_intact(it, segment.header.salt);
+        segment.bytes().get(offset..).and_then(framed).filter(is_sound).or_else(damaged)
     }
 
     /// Returns the bytes from the record on, if reading them cannot wait for the disk.
@@ -142,6 +165,7 @@ impl Segment {
     pub fn open(disk: &dyn Disk, number: u64) -> Result<Self, OpenError> {
         let path = disk.path().join(file_name(number));
         let mapping = map(disk, number).map_err(OpenError::io(&path))?;
+        mapping.expect_scan(false);
         let header = SegmentHeader::decode(mapping.bytes(), &path)?;
         if header.number != number || mapping.bytes().len() > CAPACITY_BYTES {
             let cause = "it is not the segment that its name says";
@@ -154,6 +178,10 @@ impl Segment {
     /// pinned record is served without a check.
     pub fn is_verified(&self) -> bool {
         self.is_verified.load(Relaxed)
+    }
+
+    pub(super) fn set_verified(&self, is_verified: bool) {
+        self.is_verified.store(is_verified, Relaxed);
     }
 
     /// Locks it in memory, with read-ahead for whatever must come from the disk.
@@ -238,11 +266,10 @@ impl Segments {
         Arc::new(Self { first: all[0].header.number as u16, all, older_bytes })
     }
 
-    /// Returns the published bytes from `position` to the end of its segment.
+    /// See [`RecordAddress::record`].
     #[inline]
-    pub fn from(&self, position: Position) -> Option<&[u8]> {
-        let RecordAddress { segment, offset } = self.address(position)?;
-        segment.bytes().get(offset..)
+    pub fn record(&self, position: Position) -> Option<&[u8]> {
+        self.address(position).or_else(damaged)?.record()
     }
 
     #[inline]
@@ -251,10 +278,10 @@ impl Segments {
         Some(RecordAddress { segment, offset: position.0 as usize % CAPACITY_BYTES })
     }
 
-    /// Returns the link or tombstone at a position that came from an index.
-    pub fn code_record(&self, position: Position) -> CodeRecord<'_> {
-        let record = self.from(position).and_then(CodeRecord::parse);
-        record.expect("the log has changed on disk under the running server: run shorthop check")
+    /// Returns the link or tombstone at a position that came from an index, unless it is damaged.
+    #[inline]
+    pub fn code_record(&self, position: Position) -> Option<CodeRecord<'_>> {
+        CodeRecord::parse(self.record(position)?).or_else(damaged)
     }
 
     pub fn all(&self) -> &[Arc<Segment>] {

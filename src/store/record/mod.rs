@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub use self::link::{CodeRecord, LinkRef, encode_link, encode_tombstone, set_id};
 pub use self::meta::{Cursor, Meta, Secrets, Spent};
-pub use self::version::{FORMAT_VERSION, format_needed};
+pub use self::version::{FORMAT_VERSION, VOCABULARY, format_needed};
 
 const CHECKSUM_AT: usize = 4;
 const KIND_AT: usize = 8;

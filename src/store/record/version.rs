@@ -11,6 +11,9 @@ use crate::store::catalog::Role;
 
 /// The newest format of the log and of backups that this program reads and writes.
 pub const FORMAT_VERSION: u32 = 2;
+/// Raise it whenever this program learns a required kind, tag or value, even within one format. An
+/// older program then ignores its checkpoints, and so meets the records that it must refuse.
+pub const VOCABULARY: u32 = 1;
 const NEWER: u32 = FORMAT_VERSION + 1;
 
 /// Returns the oldest format that may hold this record. That is more than [`FORMAT_VERSION`] if

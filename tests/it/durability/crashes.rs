@@ -10,7 +10,7 @@ use shorthop::store::{Committed, Create, Outcome, StoreEngine, StoreOptions, Tra
 use super::disk::{Fault, SimulatedDisk};
 use super::model::{Model, options, spec};
 
-const STEPS: usize = 40;
+const STEPS: usize = 48;
 const FAULTS: [Fault; 4] = [Fault::PowerCut, Fault::Kill, Fault::NoSpace, Fault::IoError];
 
 /// Runs one process's life. Only a planned fault may keep it from opening.
@@ -71,6 +71,19 @@ fn the_simulated_workloads_change_format_on_the_way() {
         assert_eq!(running.engine.shared().snapshot().format(), 1);
         model.work(&mut running, STEPS).unwrap();
         assert_eq!(running.engine.shared().snapshot().format(), 2, "seed {seed}");
+    }
+}
+
+#[test]
+fn many_simulated_recoveries_start_from_a_checkpoint() {
+    for seed in 0..2 {
+        let resumes = |steps: &usize| {
+            let (disk, mut model) = (SimulatedDisk::new(seed), Model::new(seed));
+            live(&mut model, &disk, *steps).unwrap();
+            live(&mut model, &disk, 0).unwrap();
+            model.resumptions > 0
+        };
+        assert!((0..STEPS).filter(resumes).count() > STEPS / 8, "seed {seed}");
     }
 }
 

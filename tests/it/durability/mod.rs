@@ -1,12 +1,15 @@
 //! Nothing acknowledged is lost: on a simulated disk, and on the real binary.
 
 mod backups;
+mod checkpoints;
+mod cold;
 mod crashes;
 mod damage;
 mod disk;
 pub mod faults;
 mod fence;
 mod formats;
+mod large;
 mod model;
 mod newer;
 mod receipts;
@@ -15,6 +18,7 @@ mod spent;
 mod store;
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -37,6 +41,23 @@ fn assert_serves(server: &Server, alias: &str) {
 
 fn show(server: &Server, code: &str) -> Value {
     server.admin("GET", &format!("/api/v1/links/{code}")).send().expect(200).json()
+}
+
+/// A metric without labels, named without its `shorthop_`.
+fn metric(server: &Server, name: &str) -> f64 {
+    let text = server.admin("GET", "/-/metrics").send().expect(200).text();
+    let value = text.lines().find_map(|line| line.strip_prefix(&format!("shorthop_{name} ")));
+    value.unwrap_or_else(|| panic!("no metric {name}")).parse().unwrap()
+}
+
+/// Changes one byte of the log in place, where it holds `text`.
+fn damage_log(server: &Server, text: &str) {
+    let paths = std::fs::read_dir(server.data()).unwrap().map(|entry| entry.unwrap().path());
+    let mut logs = paths.filter(|path| path.extension().is_some_and(|it| it == "log"));
+    let place = |path: PathBuf| Some((find(&std::fs::read(&path).unwrap(), text)?, path));
+    let (at, path) = logs.find_map(place).unwrap();
+    let file = std::fs::File::options().write(true).open(path).unwrap();
+    file.write_all_at(b"#", at as u64).unwrap();
 }
 
 /// Runs a command on a stopped server's folder.

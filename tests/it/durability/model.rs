@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use shorthop::clicks::file::ClicksFile;
 use shorthop::clicks::totals::ClickTotals;
 use shorthop::link::{Code, Host, KeyId, Link, Schemes, Spec, Target, fold};
+use shorthop::store::checkpoint::{CheckpointState, PendingCheckpoint};
 use shorthop::store::*;
 
 use super::disk::SimulatedDisk;
@@ -34,6 +35,8 @@ pub struct Model {
     /// By link ID: the clicks that were flushed, and those that were counted.
     clicks: BTreeMap<u64, (u64, u64)>,
     names: u32,
+    /// How many recoveries replayed only a tail.
+    pub resumptions: usize,
 }
 
 pub struct Running {
@@ -41,6 +44,7 @@ pub struct Running {
     file: ClicksFile,
     totals: Mutex<ClickTotals>,
     disk: SimulatedDisk,
+    checkpoint: Option<PendingCheckpoint>,
 }
 
 macro_rules! require {
@@ -55,6 +59,7 @@ pub fn options() -> StoreOptions {
     StoreOptions {
         segment_bytes: 700,
         shard_bits: 3,
+        checkpoint_min_log_bytes: 0,
         ..StoreOptions::new(Host::parse("s.example").unwrap())
     }
 }
@@ -63,6 +68,17 @@ pub fn spec(target: &str) -> Spec {
     Spec {
         key_id: Some(KeyId(1)),
         ..Spec::new(Target::parse(target, &Schemes::default()).unwrap(), "ann", NOW)
+    }
+}
+
+impl Running {
+    /// Begins a checkpoint, or writes the one that was begun some steps ago.
+    fn advance_checkpoint(&mut self) {
+        match self.checkpoint.take().map(|pending| pending.write(&false.into())) {
+            None => self.checkpoint = self.engine.begin_checkpoint().ok(),
+            Some(Ok(())) => self.engine.checkpoint_written(),
+            Some(Err(_)) => {}
+        }
     }
 }
 
@@ -75,16 +91,23 @@ impl Model {
             seen: BTreeMap::new(),
             clicks: BTreeMap::new(),
             names: 0,
+            resumptions: 0,
         }
     }
 
     /// Opens the store and compares it with the model. `None` if a planned fault stopped that.
     pub fn recover(&mut self, disk: &SimulatedDisk) -> Result<Option<Running>, String> {
+        if let Ok(Some(Inspection { checkpoint: CheckpointState::Faulty(cause), .. })) =
+            inspect(disk, &options())
+        {
+            return Err(format!("the checkpoint is faulty: {cause}"));
+        }
         let engine = match StoreEngine::open(Arc::new(disk.clone()), options()) {
             Ok(engine) => engine,
             Err(OpenError::Io { .. } | OpenError::Setup(_)) => return Ok(None),
             Err(error) => return Err(error.to_string()),
         };
+        self.resumptions += usize::from(engine.tail_bytes() < engine.log_bytes());
         let found = self.contents(&engine)?;
         require!(
             found == self.acknowledged || Some(&found) == self.in_doubt.as_ref(),
@@ -113,12 +136,18 @@ impl Model {
                 "link {id} has {total} clicks, not {flushed} to {counted}"
             );
         }
-        Ok(Some(Running { engine, file, totals: Mutex::new(totals), disk: disk.clone() }))
+        Ok(Some(Running {
+            engine,
+            file,
+            totals: Mutex::new(totals),
+            disk: disk.clone(),
+            checkpoint: None,
+        }))
     }
 
     pub fn work(&mut self, running: &mut Running, steps: usize) -> Result<(), String> {
         for _ in 0..steps {
-            match self.random.u8(..16) {
+            match self.random.u8(..20) {
                 _ if running.disk.is_stopped() => return Ok(()),
                 0 => drop(running.engine.begin_compaction(NOW)),
                 1..=4 if running.engine.is_compacting() => {
@@ -126,6 +155,7 @@ impl Model {
                 }
                 5..=7 => self.click(running),
                 8 if self.random.bool() => drop(running.engine.seal()),
+                16.. => running.advance_checkpoint(),
                 _ => self.commit(running)?,
             }
         }

@@ -87,7 +87,7 @@ pub fn live_count(server: &Server, text: &str) -> usize {
     let mut count = 0;
     let visit = |record: &[u8]| {
         count += memchr::memmem::find_iter(record, text).count();
-        Ok::<(), ()>(())
+        Ok::<(), shorthop::store::OpenError>(())
     };
     open(server).visit_live(visit).unwrap();
     count
