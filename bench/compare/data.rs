@@ -5,9 +5,10 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use rustix::fs::{Advice, fadvise};
 
 use crate::bench::Bench;
-use crate::fill::fill;
+use crate::fill::{HOST, fill};
 use crate::sample::{self, Targets};
 
 #[derive(Clone, Copy)]
@@ -24,6 +25,12 @@ impl Links {
     /// What most scenarios use.
     pub fn million(bench: &Bench) -> Self {
         Self::new(bench.size(1_000_000))
+    }
+
+    /// A visit to the first link.
+    pub fn visit(self) -> Vec<u8> {
+        let mut targets = Targets::new(self.target_bytes);
+        format!("GET /{} HTTP/1.1\r\nHost: {HOST}\r\n\r\n", targets.link(0).0).into()
     }
 
     /// A text file with `header`, then a line for each link.
@@ -88,6 +95,16 @@ pub fn files(folder: &Path) -> Result<Vec<PathBuf>> {
         if path.is_dir() { found.extend(files(&path)?) } else { found.push(path) }
     }
     Ok(found)
+}
+
+/// Takes a folder's files out of the page cache, as far as no process has them mapped.
+pub fn evict(folder: &Path) -> Result<()> {
+    for path in files(folder)? {
+        let file = File::open(path)?;
+        file.sync_data()?;
+        fadvise(&file, 0, None, Advice::DontNeed)?;
+    }
+    Ok(())
 }
 
 /// Synced, so that writing it back does not disturb the measurement that follows.

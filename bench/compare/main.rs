@@ -39,7 +39,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Measures Shorthop and its peers over loopback. Needs two idle cores, nginx and HAProxy.
 #[derive(Parser)]
 struct Args {
-    /// What to measure [default: all but `huge` and `baseline`]
+    /// What to measure [default: all but `huge`, `restart` and `baseline`]
     scenarios: Vec<Scenario>,
     /// Where data folders are kept between runs, and results are written
     #[arg(long, value_name = "DIR", default_value = "target/compare")]
@@ -68,7 +68,8 @@ fn main() -> Result<()> {
     let mut args = Args::parse();
     ensure!(args.smoke || !cfg!(debug_assertions), "measure with --release, or pass --smoke");
     if args.scenarios.is_empty() {
-        let is_default = |it: &&Scenario| !matches!(it, Scenario::Huge | Scenario::Baseline);
+        let is_default =
+            |it: &&Scenario| !matches!(it, Scenario::Huge | Scenario::Restart | Scenario::Baseline);
         args.scenarios.extend(Scenario::value_variants().iter().filter(is_default));
     }
     let bench = Bench::new(&args)?;

@@ -78,6 +78,24 @@ impl Server {
         Ok(time.tv_sec as f64 + time.tv_nsec as f64 / 1e9)
     }
 
+    /// Stops it cleanly. Returns how long it went on answering `probe`, and how long it then took to end.
+    pub fn stop(&mut self, probe: &[u8]) -> Result<[Duration; 2]> {
+        let signalled = Instant::now();
+        kill_process(self.pid(), Signal::TERM)?;
+        let mut last_answer = signalled;
+        while ask(self.address, probe).is_ok() {
+            last_answer = Instant::now();
+            std::thread::sleep(PROBE_INTERVAL);
+        }
+        ensure!(self.child.wait()?.success(), "{} failed: {}", self.name, self.output()?);
+        Ok([last_answer - signalled, last_answer.elapsed()])
+    }
+
+    pub fn kill(mut self) -> Result<()> {
+        self.child.kill()?;
+        Ok(self.child.wait().map(drop)?)
+    }
+
     pub fn pid(&self) -> Pid {
         Pid::from_child(&self.child)
     }

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
@@ -14,6 +14,8 @@ use crate::peers::Certificate;
 use crate::process::{Server, free_address};
 
 const READY: &[u8] = b"GET /-/ready HTTP/1.1\r\nHost: localhost\r\n\r\n";
+
+const SETTLING_INTERVAL: Duration = Duration::from_millis(500);
 
 pub struct Setup<'a> {
     /// In place of this build's.
@@ -54,14 +56,25 @@ impl Setup<'_> {
         let scratch = bench.scratch()?;
         let data = scratch.path().join("data");
         links.copy_to(bench, &data)?;
-        self.launch(bench, &data, scratch)
+        self.launch(bench, &data, READY, scratch).map(Shorthop::settled)
     }
 
     pub fn start_in(&self, bench: &Bench, data: &Path) -> Result<Shorthop> {
-        self.launch(bench, data, bench.scratch()?)
+        self.start_until(bench, data, READY).map(Shorthop::settled)
     }
 
-    fn launch(&self, bench: &Bench, data: &Path, scratch: TempDir) -> Result<Shorthop> {
+    /// Returns as soon as `probe` is answered, whatever the server still does in the background.
+    pub fn start_until(&self, bench: &Bench, data: &Path, probe: &[u8]) -> Result<Shorthop> {
+        self.launch(bench, data, probe, bench.scratch()?)
+    }
+
+    fn launch(
+        &self,
+        bench: &Bench,
+        data: &Path,
+        probe: &[u8],
+        scratch: TempDir,
+    ) -> Result<Shorthop> {
         let (address, tls_address) = (free_address()?, free_address()?);
         let binary = self.binary.clone().unwrap_or_else(|| bench.binary("shorthop"));
         let mut command = bench.command(&binary, self.cores);
@@ -79,7 +92,7 @@ impl Setup<'_> {
         if let Some(cgroup) = self.cgroup {
             command = cgroup.confine(&command);
         }
-        let mut server = Server::start("Shorthop", command, address, READY, scratch)?;
+        let mut server = Server::start("Shorthop", command, address, probe, scratch)?;
         let key = fs::read_to_string(data.join("admin.key"))?.trim().to_owned();
         server.load_args.push(format!("--key={key}"));
         self.certificate.inspect(|certificate| certificate.aim(&mut server, tls_address));
@@ -88,6 +101,21 @@ impl Setup<'_> {
 }
 
 impl Shorthop {
+    /// Returns once a server that started from a checkpoint has verified its log, and pinned what it will.
+    pub fn settled(self) -> Self {
+        // An older build has neither metric.
+        let state = || ["log_unverified_bytes", "log_pinned_bytes"].map(|it| self.metric(it).ok());
+        let mut before = state();
+        while before[0].is_some() && self.data.join("checkpoint").exists() {
+            std::thread::sleep(SETTLING_INTERVAL);
+            let now = state();
+            if std::mem::replace(&mut before, now) == now && now[0] == Some(0.0) {
+                break;
+            }
+        }
+        self
+    }
+
     pub fn get(&self, path: &str) -> Result<String> {
         let agent: ureq::Agent =
             ureq::Agent::config_builder().proxy(None).max_redirects(0).build().into();

@@ -20,8 +20,8 @@ pub const LATENCY_COLUMNS: &str = "Redirects | p50, µs | p99, µs | p99.9, µs"
 const CREATES: &str = "--create-rate=1000";
 const CASES: [&str; 6] = [
     "nginx",
-    "while another process syncs 1,000 times a second",
     "Shorthop",
+    "while another process syncs 1,000 times a second",
     "with 1,000 creates a second",
     "with those, while the table grows",
     "with those, compacting without pause",
@@ -70,11 +70,12 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
 }
 
 fn judge(title: &str, medians: [Latency; CASES.len()], report: &mut Report) {
-    let [nginx, _, quiet, ..] = medians;
+    let [nginx, quiet, beside_syncs, ..] = medians;
     report.goal(&format!("{title}: p99, × nginx"), quiet.p99 / nginx.p99, AtMost(1.0));
     report.goal(&format!("{title}: p99.9, × nginx"), quiet.p999 / nginx.p999, AtMost(1.0));
     for (name, busy) in CASES.into_iter().zip(medians).skip(3) {
-        report.goal(&format!("{title}: p99 {name}, × quiet"), busy.p99 / quiet.p99, AtMost(2.0));
+        let goal = format!("{title}: p99 {name}, × beside that process");
+        report.goal(&goal, busy.p99 / beside_syncs.p99, AtMost(1.0));
     }
 }
 
@@ -87,8 +88,8 @@ fn round(
     let busy = load.with(CREATES);
     Ok([
         latency(bench, nginx, load)?,
-        during_syncs(bench, nginx, load)?,
         latency(bench, &shorthop.server, load)?,
+        during_syncs(bench, &shorthop.server, load)?,
         latency(bench, &shorthop.server, &busy)?,
         during_growth(bench, busy.clone())?,
         during_compaction(bench, shorthop, &busy)?,
@@ -132,10 +133,10 @@ fn during_syncs(bench: &Bench, server: &Server, load: &Load) -> Result<Latency> 
     while_repeating(sync, || latency(bench, server, load))
 }
 
-fn while_repeating(
+pub fn while_repeating<T>(
     mut work: impl FnMut() -> Result<()> + Send,
-    measure: impl FnOnce() -> Result<Latency>,
-) -> Result<Latency> {
+    measure: impl FnOnce() -> Result<T>,
+) -> Result<T> {
     let finished = AtomicBool::new(false);
     std::thread::scope(|scope| {
         let working = scope.spawn(|| {
@@ -144,9 +145,9 @@ fn while_repeating(
             }
             anyhow::Ok(())
         });
-        let latency = measure();
+        let measured = measure();
         finished.store(true, Relaxed);
         working.join().expect("the work does not panic")?;
-        latency
+        measured
     })
 }

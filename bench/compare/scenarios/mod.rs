@@ -9,6 +9,7 @@ mod import;
 mod latency;
 mod neighbours;
 mod redirects;
+mod restart;
 mod scale;
 mod sharing;
 mod stats;
@@ -38,7 +39,9 @@ pub enum Scenario {
     Scale,
     /// The same at 100 million links; needs 20 GB of memory and of disk
     Huge,
-    /// A log four times as large as the memory allowed; needs a memory cgroup
+    /// Restarts at 1, 10 and 100 million links, clean and after a kill; needs as much as `huge`
+    Restart,
+    /// Links that are only on the disk, and a log four times the memory allowed; needs fio and a cgroup
     Cold,
     /// Two cores counting clicks on one link
     Sharing,
@@ -71,6 +74,7 @@ impl Scenario {
             Self::Latency => latency::run,
             Self::Scale => scale::run,
             Self::Huge => scale::run_huge,
+            Self::Restart => restart::run,
             Self::Cold => cold::run,
             Self::Sharing => sharing::run,
             Self::Tls => tls::run,

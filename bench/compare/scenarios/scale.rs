@@ -12,11 +12,11 @@ use crate::report::{Cell, MIB, Report, row};
 use crate::rounds::{Round, interleave, median_of, settle};
 use crate::subject::{Setup, Shorthop};
 
-const HUGE_TARGET_BYTES: usize = 40;
+pub const HUGE_TARGET_BYTES: usize = 40;
 const MEMORY_COLUMNS: &str =
     "Links | Log, bytes a link | Private, MiB | Private, bytes a link | Resident, MiB";
 const START_COLUMNS: &str =
-    "Links | Start on one core, s | On two, s | Search, s | A second worker, MiB";
+    "Links | Rebuild on one core, s | On two, s | Search, s | A second worker, MiB";
 
 pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let (small, large) = (Links::million(bench), Links::new(bench.size(10_000_000)));
@@ -131,8 +131,12 @@ impl Start {
     fn measure(bench: &Bench, links: Links, data: &Path, times: usize) -> Result<Self> {
         let start =
             |cores, workers| Setup { cores, workers, ..Setup::default() }.start_in(bench, data);
-        let seconds =
-            |cores| median_of(times, || Ok(start(cores, 1)?.server.start_time.as_secs_f64()));
+        let rebuild = |cores| Setup { cores, args: vec!["--rebuild".into()], ..Setup::default() };
+        let seconds = |cores| {
+            median_of(times, || {
+                Ok(rebuild(cores).start_in(bench, data)?.server.start_time.as_secs_f64())
+            })
+        };
         let (one_core, two_cores) = (seconds(Cores::Server)?, seconds(Cores::Both)?);
         let private_after_traffic = |shorthop: &Shorthop| {
             Load::new(links, bench.seconds(2), PIPELINED).run(bench, &shorthop.server)?;
