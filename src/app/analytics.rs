@@ -145,7 +145,8 @@ impl LinkLookup for Store {
     fn owners(&self, links: &[u64], each: &mut dyn FnMut(Option<&str>)) {
         for &link in links {
             if self.with_link(link, |link| each(Some(link.owner()))).is_none() {
-                each(None);
+                // A link whose record is damaged must not lose its stats.
+                each(self.contains(link).then_some(""));
             }
         }
     }

@@ -194,10 +194,11 @@ impl<'a> Components<'a> {
         Ok(cores.into_iter().zip(listeners).map(plan).collect())
     }
 
-    /// Closes a store that is slow to close, so that visitors can be served meanwhile.
+    /// Closes a store that is slow to close, so that visitors can be served meanwhile. A cluster's
+    /// node would serve them stale links, and has other nodes to stand in for it.
     pub fn close_store_if_large(&self) -> anyhow::Result<()> {
-        let store = &self.shortener.store;
-        if store.is_large() { close_store(store) } else { Ok(()) }
+        let Shortener { store, cluster, .. } = &*self.shortener;
+        if store.is_large() && cluster.is_none() { close_store(store) } else { Ok(()) }
     }
 
     /// Stops all the parts. Fails if one of them could not save what it held.

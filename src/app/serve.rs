@@ -17,6 +17,7 @@ use crate::server::listeners::{self, Inherited, Kind};
 use crate::server::signals::{self, Signal};
 use crate::server::{Workers, systemd};
 use crate::store::disk::Folder;
+use crate::sys::machine::raise_descriptor_limit;
 
 /// How long open requests may take to finish at a stop. During a restart, new connections wait as long.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -26,7 +27,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     let inherited = Inherited::take()?;
     let signals = signals::catch().context("cannot catch signals")?;
     warn_of_unknown_variables();
-    machine::raise_descriptor_limit();
+    raise_descriptor_limit();
 
     // Mistakes in the settings are found before the data folder is touched.
     let wanted = ListenAddresses::new(&settings, &inherited)?;

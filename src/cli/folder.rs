@@ -9,10 +9,11 @@ use super::local::FolderFlags;
 use super::output::print;
 use crate::backup;
 use crate::sys::clock::unix_now;
+use crate::sys::machine::raise_descriptor_limit;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Verify the log, clicks and rollups in a stopped server's data folder, changing nothing
+    /// Verify the log, checkpoint, clicks and rollups in a stopped server's data folder, changing nothing
     #[command(after_help = "Example:\n  shorthop check --data /var/lib/shorthop")]
     Check(FolderFlags),
     /// Save what can be saved of a damaged data folder, keeping the original
@@ -29,6 +30,7 @@ pub enum Command {
 }
 
 pub fn run(command: Command) -> anyhow::Result<()> {
+    raise_descriptor_limit();
     match command {
         Command::Check(local) => {
             let folder = local.folder()?;

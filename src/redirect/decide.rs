@@ -8,7 +8,7 @@ use crate::http::{Method, Request};
 use crate::limits::{PASSWORD_FORM_MAX_BYTES, PERMANENT_CACHE_MAX_SECS};
 use crate::link::{DomainId, host_of};
 use crate::link::{Match, Resolver};
-use crate::store::{Catalog, Cold, LinkRef, Lookup};
+use crate::store::{Catalog, LinkRef, Lookup};
 use crate::sys::clock::UnixSecs;
 use crate::visitor::preview;
 
@@ -19,8 +19,8 @@ pub enum Decision<'a> {
     Guarded(Redirect<'a>),
     /// This node has no such link. The outcome is a miss, unless another node has one.
     NoLink(DomainId),
-    /// Nothing can be decided until this has been read from the disk.
-    Cold(Cold<'a>),
+    /// Nothing can be decided until something has been read from the disk.
+    Cold,
 }
 
 /// It is always inlined, so that a plain redirect's outcome never goes through memory.
@@ -36,8 +36,8 @@ pub fn decide<'a>(
     let view = links.view;
     let domain = domain_of(view.catalog(), request.host);
     let found = resolver.resolve(links, domain, path.path);
-    if let Some(cold) = links.cold() {
-        return Decision::Cold(cold);
+    if links.is_cold() {
+        return Decision::Cold;
     }
     let Some(Match { link, rest }) = found else { return Decision::NoLink(domain) };
     if blocklist.blocks(link.target()) {

@@ -10,7 +10,7 @@ use crate::access::Allow;
 use crate::cluster::ScanOrder;
 use crate::limits::{PAGE_DEFAULT_LINKS, PAGE_MAX_BYTES, PAGE_MAX_LINKS};
 use crate::link::LinkId;
-use crate::store::{LinkRef, checked};
+use crate::store::{LinkRef, unless_damaged};
 use crate::wire::LinkPage;
 use crate::wire::export::{ExportFormat, ExportWriter, ExportedLink};
 
@@ -97,7 +97,8 @@ impl Shortener {
                 });
                 scanned.map_err(io::Error::other).and(written)?;
             } else {
-                checked(|| snapshot.links().try_for_each(write)).map_err(io::Error::other)??;
+                unless_damaged(|| snapshot.links().try_for_each(write))
+                    .map_err(io::Error::other)??;
             }
             writer.finish()
         })

@@ -6,7 +6,7 @@ use super::{Caller, Error, Shortener};
 use crate::access::{Allow, Principal};
 use crate::cluster::{Cluster, ScanOrder};
 use crate::link::{Code, DomainId, Host, Link, LinkId};
-use crate::store::{Catalog, ErrorKind, LinkRef, View, checked};
+use crate::store::{Catalog, ErrorKind, LinkRef, View, unless_damaged};
 
 /// A link as a caller names it.
 #[derive(Clone, Copy, Debug)]
@@ -51,12 +51,12 @@ impl Shortener {
         let code = code.as_bytes();
         match self.as_shard().filter(|shard| !shard.holds_code(domain, code)) {
             Some(shard) => Ok(shard.fetch_by_code(domain, code)?),
-            None => Ok(checked(|| view.find(domain, code).map(LinkRef::to_link))?),
+            None => Ok(unless_damaged(|| view.find(domain, code).map(LinkRef::to_link))?),
         }
     }
 
     pub(super) fn find_by_id(&self, id: LinkId) -> Result<Option<Link>, Error> {
-        match (checked(|| self.store.link(id))?, self.as_shard()) {
+        match (unless_damaged(|| self.store.link(id))?, self.as_shard()) {
             (None, Some(shard)) => Ok(shard.fetch_by_id(id)?),
             (found, _) => Ok(found),
         }
@@ -72,7 +72,7 @@ impl Shortener {
     ) -> Result<(), Error> {
         match self.as_shard() {
             Some(shard) => shard.scan(ScanOrder::NewestFirst(before), visit)?,
-            None => checked(|| self.store.scan_for(owner, before, visit))?,
+            None => unless_damaged(|| self.store.scan_for(owner, before, visit))?,
         }
         Ok(())
     }

@@ -17,7 +17,7 @@ use crate::cluster::Cluster;
 use crate::link::fields::TargetPolicy;
 use crate::link::{Code, DomainId, Link, Schemes, Target};
 use crate::store::{
-    Catalog, Change, Committed, DryRun, ErrorKind, Outcome, Store, Transaction, checked,
+    Catalog, Change, Committed, DryRun, ErrorKind, Outcome, Store, Transaction, unless_damaged,
 };
 use crate::sys::clock::Time;
 use crate::sys::task;
@@ -228,7 +228,7 @@ impl Shortener {
         }
         let mut dry_run = DryRun::new(transaction.changes, transaction.now);
         loop {
-            match checked(|| dry_run.step(&self.store))? {
+            match unless_damaged(|| dry_run.step(&self.store))? {
                 Some(outcomes) => return Ok(Committed::Decided(outcomes)),
                 None => self.give_way(caller).await?,
             }

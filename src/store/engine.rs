@@ -11,7 +11,7 @@ use super::decide::{decide, name_default_domain};
 use super::disk::Disk;
 use super::index::Index;
 use super::load::{Loaded, load};
-use super::log::damage::checked;
+use super::log::damage::unless_damaged;
 use super::log::recover::missing;
 use super::log::{Batch, FIRST_SEGMENT, Log};
 use super::overlay::Overlay;
@@ -93,7 +93,7 @@ impl StoreEngine {
         disk: Arc<dyn Disk>,
         options: StoreOptions,
     ) -> Result<Self, OpenError> {
-        let Some(Loaded { found, index, checkpoint }) = load(disk.as_ref(), &options)? else {
+        let Some(Loaded { found, index, checkpoint }) = load(&disk, &options)? else {
             Log::create(disk.as_ref(), FIRST_SEGMENT, 1)?;
             return Self::open_without_setup(disk, options);
         };
@@ -121,7 +121,7 @@ impl StoreEngine {
 
     /// Opens the log that has replaced this one in the folder. Readers switch at their next look-up.
     pub fn reopen(&mut self, disk: Arc<dyn Disk>) -> Result<(), OpenError> {
-        let loaded = load(disk.as_ref(), &self.options)?;
+        let loaded = load(&disk, &self.options)?;
         let Loaded { found, index, checkpoint } =
             loaded.ok_or_else(|| missing(disk.as_ref(), FIRST_SEGMENT))?;
         self.log = Log::resume(disk, found, self.options.segment_bytes)?;
@@ -150,22 +150,29 @@ impl StoreEngine {
         }
         let index = self.shared.index();
         let mut overlay = Overlay::new(&index, &self.permutation, self.counters.clone());
-        let mut results = Vec::new();
+        let (mut results, mut sound_bytes) = (Vec::new(), None);
         let (room, mut refused) = (self.room(&index).for_changes(), false);
         for transaction in waiting {
             let fits = transaction.room_needed() <= room.saturating_sub(overlay.bytes() as u64);
             refused |= !fits;
-            let decided = checked(|| fits.then(|| decide(&mut overlay, transaction)));
-            let Ok(result) = decided else {
-                // Its records are in the batch already, so none of the group can be stored.
-                return vec![Err(Unavailable::Damaged); results.len() + 1];
+            let bytes_before = overlay.bytes();
+            let Ok(result) = unless_damaged(|| fits.then(|| decide(&mut overlay, transaction)))
+            else {
+                results.push(Err(Unavailable::Damaged));
+                sound_bytes = Some(bytes_before);
+                break;
             };
             results.push(result.unwrap_or(Err(Unavailable::DiskFull)));
             if overlay.bytes() >= GROUP_BYTES {
                 break;
             }
         }
-        let (batch, counters) = overlay.finish();
+        let (mut batch, mut counters) = overlay.finish();
+        if let Some(bytes) = sound_bytes {
+            // What is cut off may have reserved the counters.
+            batch.out().truncate(bytes);
+            counters = 0..0;
+        }
         drop(index);
         if refused && self.shared.status().disk == DiskState::Writable {
             self.out_of_room = true;
@@ -359,7 +366,8 @@ impl StoreEngine {
         let garbage = self.shared.index().garbage_bytes();
         let appended = self.log.append(&mut batch, codes);
         let place = self.track_disk_state(appended)?;
-        self.has_met_damage |= checked(|| self.shared.publish(self.log.segments(), place)).is_err();
+        self.has_met_damage |=
+            unless_damaged(|| self.shared.publish(self.log.segments(), place)).is_err();
         // A step of compaction has taken `self.compaction` out, and so is not charged.
         if let Some(compaction) = &mut self.compaction {
             compaction.charge(self.shared.index().garbage_bytes().saturating_sub(garbage));

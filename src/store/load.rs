@@ -1,6 +1,8 @@
 //! Finds a folder's log and makes its index: from the checkpoint if that can be trusted, or else by a
 //! replay of the whole log.
 
+use std::sync::Arc;
+
 use super::checkpoint::{self, CheckpointState, SavedCheckpoint};
 use super::disk::Disk;
 use super::index::Index;
@@ -23,8 +25,9 @@ pub struct Inspection {
 }
 
 /// Returns `None` if the folder has no log. It deletes a checkpoint that it does not use.
-pub fn load(disk: &dyn Disk, options: &StoreOptions) -> Result<Option<Loaded>, OpenError> {
+pub fn load(disk: &Arc<dyn Disk>, options: &StoreOptions) -> Result<Option<Loaded>, OpenError> {
     let resumed = if options.rebuild { Ok(None) } else { checkpoint::resume(disk, options) };
+    let disk = &**disk;
     let resumed = resumed.unwrap_or_else(|cause| {
         tracing::warn!(%cause, "the checkpoint is not used, so the whole log is replayed");
         None

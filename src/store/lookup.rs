@@ -1,11 +1,14 @@
 //! Finds codes in a view, by reading the records that its tables lead to.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use super::View;
-use super::cold::{Cold, FetchedRecord, RECORD_MAX_BYTES, RecordCache, Residency};
+use super::cold::{Cold, RECORD_MAX_BYTES, RecordCache, Residency};
 use super::index::table::{Table, TableShard};
-use super::log::{Position, RecordAddress};
+use super::log::{Position, RecordAddress, RecordKey};
 use super::record::{CodeRecord, LinkRef, Spent};
 use crate::link::{DomainId, LinkId, fold};
 
@@ -18,48 +21,69 @@ impl Default for RecordBuffer {
     }
 }
 
+/// The records that have been read for one visit.
+pub type FetchedRecords = FxHashMap<RecordKey, Arc<[u8]>>;
+
 /// Where a look-up gets the records that are not pinned.
-enum Source<'a> {
+enum RecordSource<'a> {
     /// From the mapped log, which may wait for the disk.
     Log,
     /// From the cache, into what is left of a buffer.
     Cache(&'a RecordCache, Cell<&'a mut [u8]>),
-    Fetched(&'a [FetchedRecord]),
+    /// From those of a task, which also wants to know all that they lack.
+    Fetched(&'a FetchedRecords, RefCell<Vec<Cold<'a>>>),
 }
 
-/// Some look-ups in one view. Their results hold only if [`Lookup::cold`] is `None` afterwards.
+/// Some look-ups in one view. Their results hold only if [`Lookup::is_cold`] is false afterwards.
 pub struct Lookup<'a> {
     pub view: &'a View,
-    source: Source<'a>,
-    cold: Cell<Option<Cold<'a>>>,
+    source: RecordSource<'a>,
+    is_cold: Cell<bool>,
 }
 
 impl<'a> Lookup<'a> {
     /// Waits for the disk if it must, so that no record is cold. It is not for a worker.
     pub fn blocking(view: &'a View) -> Self {
-        Self::new(view, Source::Log)
+        Self::new(view, RecordSource::Log)
     }
 
     /// Uses the pinned records and the cached ones.
     #[inline]
     pub fn in_memory(view: &'a View, from: &'a Residency, buffer: &'a mut RecordBuffer) -> Self {
-        Self::new(view, Source::Cache(&from.cache, Cell::new(&mut buffer.0)))
+        Self::new(view, RecordSource::Cache(&from.cache, Cell::new(&mut buffer.0)))
     }
 
     /// Uses the pinned records and those that a task has fetched.
-    pub fn with_fetched(view: &'a View, fetched: &'a [FetchedRecord]) -> Self {
-        Self::new(view, Source::Fetched(fetched))
+    pub fn with_fetched(view: &'a View, fetched: &'a FetchedRecords) -> Self {
+        Self::new(view, RecordSource::Fetched(fetched, RefCell::default()))
     }
 
     #[inline]
-    fn new(view: &'a View, source: Source<'a>) -> Self {
-        Self { view, source, cold: Cell::new(None) }
+    fn new(view: &'a View, source: RecordSource<'a>) -> Self {
+        Self { view, source, is_cold: Cell::new(false) }
     }
 
-    /// Returns the first thing that a look-up needed and did not have.
+    /// Whether a look-up needed something that it did not have.
     #[inline]
-    pub fn cold(&self) -> Option<Cold<'a>> {
-        self.cold.get()
+    pub fn is_cold(&self) -> bool {
+        self.is_cold.get()
+    }
+
+    /// Returns what the fetched records lacked, in the order in which it was needed. Only the first is
+    /// sure to matter.
+    pub fn into_cold(self) -> Vec<Cold<'a>> {
+        match self.source {
+            RecordSource::Fetched(_, cold) => cold.into_inner(),
+            RecordSource::Log | RecordSource::Cache(..) => Vec::new(),
+        }
+    }
+
+    #[cold]
+    fn note_cold(&self, lacking: Cold<'a>) {
+        self.is_cold.set(true);
+        if let RecordSource::Fetched(_, cold) = &self.source {
+            cold.borrow_mut().push(lacking);
+        }
     }
 
     /// The link with exactly this code, decoded and in NFC, whether or not it is live.
@@ -130,10 +154,10 @@ impl<'a> Lookup<'a> {
     #[inline]
     fn shard(&self, table: &'a Table, hash: u64) -> Option<&'a TableShard> {
         let shard = table.shard(hash);
-        if shard.is_loaded() || matches!(self.source, Source::Log) {
+        if shard.is_loaded() || matches!(self.source, RecordSource::Log) {
             return Some(shard);
         }
-        self.cold.set(self.cold().or(Some(Cold::Shard(shard))));
+        self.note_cold(Cold::Shard(shard));
         None
     }
 
@@ -153,20 +177,20 @@ impl<'a> Lookup<'a> {
     fn unpinned_from(&self, position: Position) -> Option<&'a [u8]> {
         let address = self.view.address(position)?;
         let found = address.pinned().or_else(|| match &self.source {
-            Source::Log => address.record(),
-            Source::Cache(cache, free) => {
+            RecordSource::Log => address.record(),
+            RecordSource::Cache(cache, free) => {
                 let buffer = free.take();
                 let length = cache.get(address.key(), buffer);
                 let (record, rest) = buffer.split_at_mut(length.unwrap_or(0));
                 free.set(rest);
                 length.map(|_| &*record)
             }
-            Source::Fetched(records) => {
-                records.iter().find(|(key, _)| *key == address.key()).map(|(_, record)| &**record)
+            RecordSource::Fetched(records, _) => {
+                records.get(&address.key()).map(|record| &**record)
             }
         });
         if found.is_none() {
-            self.cold.set(self.cold().or(Some(Cold::Record(address))));
+            self.note_cold(Cold::Record(address));
         }
         found
     }

@@ -24,7 +24,7 @@ pub fn start_reading(segments: &Segments, positions: impl Iterator<Item = Positi
 }
 
 /// Returns once the records at these positions are in memory.
-pub fn load(segments: &Segments, positions: &[Position]) {
+pub fn bring_into_memory(segments: &Segments, positions: &[Position]) {
     if positions.len() > 1 {
         start_reading(segments, positions.iter().copied());
     }

@@ -2,7 +2,8 @@
 //!
 //! Any record may be on the disk only, so none is read while the lock is needed by another thread.
 //! Other threads copy a position out and read after they have unlocked. The writer, which alone
-//! locks for writing, may read as it likes under the shared lock.
+//! locks for writing, may read as it likes under the shared lock. So does a dry run, for one change
+//! at a time, which delays the writer no more than deciding that change for real would.
 
 use std::collections::VecDeque;
 use std::ops::{ControlFlow, Range};

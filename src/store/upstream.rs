@@ -12,7 +12,7 @@ use std::time::Instant;
 use crossbeam::channel::Receiver;
 
 use super::decide::decide;
-use super::log::damage::checked;
+use super::log::damage::unless_damaged;
 use super::log::verify::verify;
 use super::log::{Batch, Position, batch, segment};
 pub use super::overlay::{Dependency, PROVISIONAL_IDS};
@@ -100,7 +100,7 @@ impl StoreEngine {
         let fetched_bytes = overlay.bytes();
         let decide_all =
             || transactions.iter().map(|it| decide(&mut overlay, it.clone())).collect();
-        let Ok(results) = checked(decide_all) else {
+        let Ok(results) = unless_damaged(decide_all) else {
             let (results, reads) =
                 (vec![Err(Unavailable::Damaged); transactions.len()], HashSet::new());
             return Speculation { results, reads, records: Vec::new(), new_links: 0, counters };

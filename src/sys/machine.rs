@@ -1,8 +1,10 @@
-//! The process's share of the machine: how much memory it may use, and which threads yield the CPU.
+//! The process's share of the machine: its memory, its open files, and which threads yield the CPU.
 
 use std::path::Path;
 use std::thread::{Builder, JoinHandle};
 use std::{fs, io};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// At this much more niceness, a thread gets a tenth of a core that another one wants.
 const BACKGROUND_NICENESS: i32 = 10;
@@ -17,6 +19,15 @@ pub fn spawn_in_background<T: Send + 'static>(
         let _ = rustix::process::nice(BACKGROUND_NICENESS);
         work()
     })
+}
+
+/// Raises the limit on open files to its maximum. The usual soft limit of 1024 exists for
+/// `select`, which nothing here calls. Each file of the log takes one.
+pub fn raise_descriptor_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
 }
 
 /// Returns the machine's memory, or the least limit of the process's cgroups if that is less.

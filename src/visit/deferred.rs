@@ -17,8 +17,8 @@ use crate::redirect::{
     Decision, LinkPath, Redirect, Resolver, VisitOutcome, decide, not_found_url,
 };
 use crate::store::{
-    Catalog, Change, Cold, Committed, FetchedRecord, LinkRef, Lookup, Outcome, Reader, Submitter,
-    Transaction, Unreadable,
+    Catalog, Change, Cold, Committed, FetchedRecord, FetchedRecords, LinkRef, Lookup, Outcome,
+    Reader, Submitter, Transaction, Unreadable,
 };
 use crate::sys::fair_queue::Tenant;
 use crate::sys::task::{self, Suspended};
@@ -82,12 +82,14 @@ async fn run(
 ) {
     let (&Visit { request, path, now, .. }, shortener) = (visit, &context.shortener);
     let (mut has_caught_up, peer_reply) = (false, &mut None);
-    let (mut resolver, mut fetched) = (Resolver::growing(), Vec::new());
+    let (mut resolver, mut fetched) = (Resolver::growing(), FetchedRecords::default());
     let (outcome, view) = loop {
         let (view, blocklist) = (reader.view(), shortener.blocklist.load());
-        let decision = {
+        let (decision, cold) = {
             let links = Lookup::with_fetched(view, &fetched);
-            decide(&mut resolver, &links, &blocklist, request, path, now.unix_secs())
+            let decision =
+                decide(&mut resolver, &links, &blocklist, request, path, now.unix_secs());
+            (decision, links.into_cold())
         };
         drop(blocklist);
         let domain = match decision {
@@ -99,9 +101,9 @@ async fn run(
                     view,
                 );
             }
-            Decision::Cold(cold) => {
+            Decision::Cold => {
                 match fetch(context, visit, cold, &fetched, held_bytes).await {
-                    Ok(record) => fetched.extend(record),
+                    Ok(more) => fetched.extend(more),
                     Err(Unreadable) => break (VisitOutcome::Unavailable, view),
                 }
                 continue;
@@ -137,20 +139,32 @@ async fn run(
     let _ = respond(outcome, visit, (context, view.catalog()), record_click, responder);
 }
 
-/// Reads one more record for a visit, or a shard of the table.
+/// Reads the first of what a visit lacks. It reads as many more as the visit has already, so that one
+/// that needs hundreds of records is not decided hundreds of times.
 async fn fetch(
     context: &VisitContext,
     visit: &Visit<'_>,
-    cold: Cold<'_>,
-    fetched: &[FetchedRecord],
+    cold: Vec<Cold<'_>>,
+    fetched: &FetchedRecords,
     held_bytes: usize,
-) -> Result<Option<FetchedRecord>, Unreadable> {
-    let bytes: usize = fetched.iter().map(|(_, it)| it.len().max(FETCHED_MIN_BYTES)).sum();
-    if bytes > FETCHED_MAX_BYTES {
-        return Err(Unreadable);
-    }
+) -> Result<Vec<FetchedRecord>, Unreadable> {
+    let weight = |record: &Arc<[u8]>| record.len().max(FETCHED_MIN_BYTES);
+    let (mut bytes, mut more) = (fetched.values().map(weight).sum::<usize>(), Vec::new());
     let tenant = Tenant::address(context.client_address(visit));
-    context.shortener.store.residency().fetch(cold, tenant, held_bytes + bytes).await
+    let residency = context.shortener.store.residency();
+    for (number, cold) in cold.into_iter().take(fetched.len().max(1)).enumerate() {
+        let read = match bytes <= FETCHED_MAX_BYTES {
+            true => residency.fetch(cold, tenant, held_bytes + bytes).await,
+            false => Err(Unreadable),
+        };
+        match read {
+            Ok(record) => more.extend(record.inspect(|(_, record)| bytes += weight(record))),
+            Err(Unreadable) if number == 0 => return Err(Unreadable),
+            // The visit may not need this one.
+            Err(Unreadable) => break,
+        }
+    }
+    Ok(more)
 }
 
 /// Checks the link's password and spends one of its visits, as far as it has those.

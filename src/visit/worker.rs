@@ -58,7 +58,7 @@ impl VisitHandler {
             Decision::NoLink(domain) if !deferred::may_be_elsewhere(context, domain, visit) => {
                 VisitOutcome::Miss(not_found_url(view.catalog(), domain, request))
             }
-            Decision::NoLink(_) | Decision::Guarded(_) | Decision::Cold(_) => {
+            Decision::NoLink(_) | Decision::Guarded(_) | Decision::Cold => {
                 return deferred::start(context, reader.clone(), visit, reply);
             }
         };

@@ -4,18 +4,18 @@
 use std::io;
 use std::num::NonZero;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use borsh::BorshDeserialize;
 
-use super::file::{Section, Sections};
+use super::file::{FILE_NAME, Section, Sections};
 use super::head::{Head, shards_of};
 use crate::store::StoreOptions;
 use crate::store::disk::Disk;
 use crate::store::index::replay::replay;
 use crate::store::index::table::{FrozenShard, ShardImage, Table, TableShard};
 use crate::store::index::{Index, IndexLayout, Lazy};
-use crate::store::log::damage::checked;
+use crate::store::log::damage::unless_damaged;
 use crate::store::log::recover::{RecoveredLog, recover_after};
 use crate::store::log::{LogOffset, Segments};
 use crate::sys::machine::spawn_in_background;
@@ -33,15 +33,15 @@ pub struct SavedCheckpoint {
 /// Returns the log and its whole index, or `None` if there is no checkpoint to use. After an error,
 /// too, the log must be replayed.
 pub fn resume(
-    disk: &dyn Disk,
+    disk: &Arc<dyn Disk>,
     options: &StoreOptions,
 ) -> io::Result<Option<(RecoveredLog, Index, SavedCheckpoint)>> {
-    let Some((head, sections)) = Head::read(disk)? else { return Ok(None) };
+    let Some((head, sections)) = Head::read(&**disk)? else { return Ok(None) };
     let has_expiries = options.purge_expired_after.is_some();
     if has_expiries && !head.layout.has_expiries {
         return Err(io::Error::other("it was made without --purge-expired-after"));
     }
-    let found = recover_after(disk, &head.log).map_err(io::Error::other)?;
+    let found = recover_after(&**disk, &head.log).map_err(io::Error::other)?;
     let found = found.ok_or_else(|| io::Error::other("the log has been compacted or replaced"))?;
     if found.segments.total_bytes() < options.checkpoint_min_log_bytes {
         return Ok(None);
@@ -49,16 +49,23 @@ pub fn resume(
     let layout = IndexLayout { has_expiries, ..head.layout };
     let saved = SavedCheckpoint { log_bytes: head.log.bytes(), is_damaged: Arc::default() };
     let (segments, is_damaged) = (Arc::clone(&found.segments), Arc::clone(&saved.is_damaged));
-    let source =
-        Arc::new(Source { head, sections, segments, is_damaged, rebuilt: OnceLock::new() });
-    let mut index = source.index(layout)?;
-    let replayed = checked(|| replay(&mut index, source.head.log.end()..LogOffset::END));
+    let open = Arc::new(OpenCheckpoint {
+        disk: Arc::downgrade(disk),
+        head,
+        sections,
+        segments,
+        is_damaged,
+        rebuilt: OnceLock::new(),
+    });
+    let mut index = open.index(layout)?;
+    let replayed = unless_damaged(|| replay(&mut index, open.head.log.end()..LogOffset::END));
     replayed.map_err(io::Error::other)?.map_err(io::Error::other)?;
     Ok(Some((found, index, saved)))
 }
 
 /// Where the parts come from. It lives until all are loaded.
-struct Source {
+struct OpenCheckpoint {
+    disk: Weak<dyn Disk>,
     head: Head,
     sections: Sections,
     segments: Arc<Segments>,
@@ -67,7 +74,7 @@ struct Source {
     rebuilt: OnceLock<Index>,
 }
 
-impl Source {
+impl OpenCheckpoint {
     fn index(self: &Arc<Self>, layout: IndexLayout) -> io::Result<Index> {
         let Head { summary, parts, receipts_swept_at, .. } = &self.head;
         let mut index = Index::new(&self.segments, layout, 0);
@@ -123,7 +130,11 @@ impl Source {
                 tracing::error!(%error, "cannot read the checkpoint, so the log is replayed");
                 self.is_damaged.store(true, Relaxed);
                 let rebuilt = self.head.rebuild(&self.segments);
-                let mut rebuilt = rebuilt.unwrap_or_else(|error| panic!("{error}"));
+                let mut rebuilt = rebuilt.unwrap_or_else(|error| {
+                    // So that the next start refuses the log, as it does without a checkpoint.
+                    self.disk.upgrade().inspect(|disk| drop(disk.remove(FILE_NAME)));
+                    panic!("{error}")
+                });
                 rebuilt.forget_receipts(&rebuilt.receipts.expired(self.head.receipts_swept_at));
                 rebuilt
             }))

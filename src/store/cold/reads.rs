@@ -61,6 +61,7 @@ struct Queue {
 }
 
 pub struct RecordReads {
+    /// The first is for shards, as loading one blocks its thread.
     queues: Vec<Arc<Queue>>,
 }
 
@@ -68,7 +69,7 @@ impl RecordReads {
     pub fn start(cache: &Arc<RecordCache>, may_use_io_uring: bool) -> io::Result<Self> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let mut reads = Self { queues: Vec::new() };
-        for _ in 0..cores.div_ceil(2).min(THREADS_MAX) {
+        for _ in 0..=cores.div_ceil(2).min(THREADS_MAX) {
             let requests = FairQueue::new(QUEUE_VISITS, QUEUE_MAX_BYTES);
             let backlog = Mutex::new(Backlog { requests, wants_more: false, closed: false });
             let queue = Arc::new(Queue { backlog, waker: Waker::new()? });
@@ -78,7 +79,7 @@ impl RecordReads {
             std::thread::Builder::new().name("cold-reads".into()).spawn(work)?;
         }
         let queues = reads.queues.clone();
-        metrics::queue("reads", queues.len() * QUEUE_VISITS, move || {
+        metrics::queue("reads", (queues.len() - 1) * QUEUE_VISITS, move || {
             queues.iter().map(|queue| queue.backlog.lock().requests.len()).sum()
         });
         Ok(reads)
@@ -87,11 +88,10 @@ impl RecordReads {
     /// Queues a read for a visit that holds `held_bytes`, and never blocks. `done` runs once, on any
     /// thread, and must be quick.
     pub fn submit(&self, wanted: Wanted, (tenant, held_bytes): (Tenant, usize), done: Callback) {
-        let spread = match &wanted {
-            Wanted::Record(_, offset) => offset / PAGE_BYTES,
-            Wanted::Shard(_) => fastrand::usize(..),
+        let queue = match &wanted {
+            Wanted::Shard(_) => &self.queues[0],
+            Wanted::Record(_, at) => &self.queues[1 + at / PAGE_BYTES % (self.queues.len() - 1)],
         };
-        let queue = &self.queues[spread % self.queues.len()];
         let mut backlog = queue.backlog.lock();
         let refused = backlog.requests.push(tenant, Request { wanted, done }, held_bytes);
         let must_wake = std::mem::take(&mut backlog.wants_more);
@@ -113,7 +113,7 @@ impl Drop for RecordReads {
 }
 
 /// A read in flight, and the visits that wait for it.
-struct Pending {
+struct ReadInFlight {
     segment: Arc<Segment>,
     first: Callback,
     others: Vec<Callback>,
@@ -122,7 +122,7 @@ struct Pending {
 struct ReadThread {
     files: FileReads,
     cache: Arc<RecordCache>,
-    pending: FxHashMap<RecordKey, Pending>,
+    pending: FxHashMap<RecordKey, ReadInFlight>,
     /// How many visits are in `pending`.
     visits: usize,
     spare_buffers: Vec<Vec<u8>>,
@@ -189,7 +189,7 @@ impl ReadThread {
         buffer.resize(end.min(segment.bytes().len()).saturating_sub(offset), 0);
         let (file, offset) = (Arc::clone(&segment.file), offset as u64);
         self.files.start(FileRead { token: key.0, file, offset, buffer, filled: 0 });
-        self.pending.insert(key, Pending { segment, first: done, others: Vec::new() });
+        self.pending.insert(key, ReadInFlight { segment, first: done, others: Vec::new() });
     }
 
     /// Answers the visits that wait for a record, or reads the rest of it.
@@ -209,7 +209,7 @@ impl ReadThread {
             Ok(_) => Err(io::Error::other("the record fails its checksum")),
             Err(error) => Err(error),
         };
-        let Pending { segment, first, others } =
+        let ReadInFlight { segment, first, others } =
             self.pending.remove(&key).expect("the read was pending");
         self.visits -= 1 + others.len();
         match &record {

@@ -32,7 +32,7 @@ use self::receipts::{ReceiptKey, ReceiptLocation, Receipts};
 use self::table::{Seeds, Table};
 use super::codes::UsedCodes;
 use super::log::{FIRST_SEGMENT, Position, Segments};
-use super::read_ahead::{load, start_reading};
+use super::read_ahead::{bring_into_memory, start_reading};
 use super::receipt::is_unexpired;
 use super::record::{CodeRecord, Cursor, Kind, LinkRef, Meta, Secrets, Spent};
 use super::{Catalog, Receipt, ReceiptUsage, StoreOptions};
@@ -228,11 +228,14 @@ impl Index {
                 PreparedRecord::Meta { .. } => {}
             }
         }
-        load(segments, &reads);
+        bring_into_memory(segments, &reads);
         if let Some(spent) = &self.spent {
             let replaced = reads.iter().filter_map(|at| segments.code_record(*at));
             let ids = replaced.map(|old| self.seeds.id(old.id())).chain(new_spent.iter().copied());
-            load(segments, &Vec::from_iter(ids.flat_map(|hash| spent.candidates(hash))));
+            bring_into_memory(
+                segments,
+                &Vec::from_iter(ids.flat_map(|hash| spent.candidates(hash))),
+            );
         }
         let grown = |table: &Table, hashes: &[u64]| {
             let mut table = table.clone();

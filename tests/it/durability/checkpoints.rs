@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use shorthop::link::fields::IfExists;
-use shorthop::link::{Code, Host, Link, Spec, Target, fold};
+use shorthop::link::{Code, Host, Link, Spec, fold};
 use shorthop::store::checkpoint::{CheckpointState, FILE_NAME};
 use shorthop::store::disk::{Disk, read_whole};
 use shorthop::store::*;
@@ -256,13 +256,10 @@ fn no_change_is_decided_on_a_damaged_record_that_a_start_did_not_read() {
     rig.disk.open(name).unwrap().write_at(b"#", at as u64).unwrap();
     rig.reopen();
     rig.now += 2 * DAY;
-    assert!(checked(|| rig.find("taken")).is_err());
-    let stolen = rig.commit(create("taken", "https://example.com/other"));
-    assert!(matches!(stolen, Err(Unavailable::Damaged)), "{stolen:?}");
-    rig.commit(create("free", "https://example.com/other")).unwrap();
-    assert_eq!(rig.find("free").unwrap().spec.target, target("https://example.com/other"));
-}
-
-fn target(url: &str) -> Target {
-    spec(url).target
+    assert!(unless_damaged(|| rig.find("taken")).is_err());
+    let group =
+        ["free", "taken"].map(|it| Transaction::new(create(it, "https://example.com/"), NOW));
+    let results = rig.engine.commit(group.into_iter());
+    assert!(matches!(results[..], [Ok(_), Err(Unavailable::Damaged)]), "{results:?}");
+    assert!(rig.find("free").is_some() && rig.find("taken").is_none());
 }

@@ -2,6 +2,7 @@
 
 use super::*;
 
+const FIRST_LOG: &str = "links-00000001.log";
 const NO_CACHE: [&str; 2] = ["--cache-size", "0MiB"];
 
 fn on_each_driver(args: &[&str], test: impl Fn(Server)) {
@@ -83,7 +84,18 @@ fn a_record_that_cannot_be_read_is_a_503_for_its_visits_alone() {
     });
 }
 
-const FIRST_LOG: &str = "links-00000001.log";
+#[test]
+fn a_path_that_meets_a_link_at_each_of_its_slashes_finds_the_one_that_forwards() {
+    let server = Server::with(&NO_CACHE);
+    server.create(json!({"alias": "a", "url": target_of("a"), "forward_path": true}));
+    let link =
+        |depth| json!({"alias": "a".to_owned() + &"/a".repeat(depth), "url": target_of("no")});
+    let links = json!({"links": Vec::from_iter((1..300).map(link))});
+    server.admin("POST", "/api/v1/batch").json(&links).send().expect(200);
+    let rest = "/a".repeat(299) + "/x";
+    assert_eq!(server.get(&format!("/a{rest}")).location().unwrap(), target_of("a") + &rest);
+    assert_eq!(metric(&server, "cold_reads_total"), 300.0);
+}
 
 #[test]
 fn many_visitors_at_once_all_get_their_links() {
