@@ -256,6 +256,8 @@ impl StoreEngine {
         }
         let Some(mut compaction) = self.compaction.take() else { return Ok(()) };
         let (batch, emptied) = compaction.step(&oldest, &self.shared.index())?;
+        // A worker may want this core.
+        std::thread::yield_now();
         self.append(batch)?;
         if emptied {
             self.next_checkpoint = None;

@@ -87,7 +87,7 @@ impl<'a> Lookup<'a> {
     }
 
     /// The link with exactly this code, decoded and in NFC, whether or not it is live.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, domain: DomainId, code: &[u8]) -> Option<LinkRef<'a>> {
         self.find_code(domain, code)?.link()
     }
@@ -113,13 +113,13 @@ impl<'a> Lookup<'a> {
     }
 
     /// Returns the link with exactly this code, or its tombstone.
-    #[inline]
+    #[inline(always)]
     pub fn find_code(&self, domain: DomainId, code: &[u8]) -> Option<CodeRecord<'a>> {
         self.with_count(self.find_record(domain, code)?)
     }
 
     /// Returns a record with the visits that were spent since it was written.
-    #[inline]
+    #[inline(always)]
     fn with_count(&self, record: CodeRecord<'a>) -> Option<CodeRecord<'a>> {
         match record.link() {
             Some(link) if link.counts_visits() => self.find_again_with_count(link),
@@ -143,11 +143,16 @@ impl<'a> Lookup<'a> {
         records.find(|spent| spent.id == id).map(|spent| spent.visits)
     }
 
-    #[inline]
+    #[inline(always)]
     fn find_record(&self, domain: DomainId, code: &[u8]) -> Option<CodeRecord<'a>> {
         let hash = self.view.seeds.code(domain, code);
-        (self.shard(&self.view.exact, hash)?.candidates(hash))
-            .find_map(|position| self.record_at(position).filter(|found| found.is(domain, code)))
+        // A loop, as the compiler leaves `find_map` as a call, which a redirect would notice.
+        for position in self.shard(&self.view.exact, hash)?.candidates(hash) {
+            if let Some(found) = self.record_at(position).filter(|it| it.is(domain, code)) {
+                return Some(found);
+            }
+        }
+        None
     }
 
     /// Returns the shard for a hash, unless it is still in the checkpoint and this must not wait.
@@ -161,13 +166,13 @@ impl<'a> Lookup<'a> {
         None
     }
 
-    #[inline]
+    #[inline(always)]
     fn record_at(&self, position: Position) -> Option<CodeRecord<'a>> {
         CodeRecord::parse(self.bytes_from(position)?)
     }
 
     /// Returns bytes that start with the record at `position`.
-    #[inline]
+    #[inline(always)]
     fn bytes_from(&self, position: Position) -> Option<&'a [u8]> {
         let pinned = self.view.segments.address(position).and_then(RecordAddress::pinned);
         pinned.or_else(|| self.unpinned_from(position))

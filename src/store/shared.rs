@@ -20,8 +20,12 @@ use super::log::Segments;
 use super::{LinkRef, Reader, Receipt, Snapshot, View};
 use crate::link::{Link, LinkId};
 use crate::sys::clock::UnixSecs;
+use crate::sys::machine::spawn_in_background;
 
 const RECEIPTS_PER_STEP: usize = 1000;
+const LARGE_BATCH_BYTES: usize = 64 << 10;
+/// Unmapping a segment of this size takes milliseconds.
+const LARGE_SEGMENT_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DiskState {
@@ -86,11 +90,15 @@ impl Shared {
 
     /// Applies the durable batch at `place` in the newest of `segments`, and shows it to readers.
     pub(super) fn publish(&self, segments: &Arc<Segments>, place: Range<usize>) {
+        // Each stage of a large batch takes as long as many redirects, so workers may come between.
+        let give_way = || (place.len() >= LARGE_BATCH_BYTES).then(std::thread::yield_now);
         let seeds = self.index().seeds;
         let entries = prepare(segments.newest(), place.clone(), seeds);
         let entries = entries.expect("the log does not read back as it was written");
+        give_way();
         let grown = self.index().preload(&entries, segments);
         self.residency.get().inspect(|it| it.admit(&self.index(), segments, &entries));
+        give_way();
         let mut deleted = Vec::new();
         let mut state = self.state.write();
         state.index.grow(grown);
@@ -104,6 +112,7 @@ impl Shared {
         for watcher in self.delete_watchers.lock().iter() {
             deleted.iter().copied().for_each(watcher);
         }
+        give_way();
     }
 
     /// Switches readers to the index of another log. A link that it lacks counts as deleted.
@@ -142,7 +151,14 @@ impl Shared {
     /// Frees the views that no reader holds any more, so that no worker has to unmap them.
     pub(super) fn free_old_views(&self) {
         let mut retired = self.retired.lock();
-        while retired.pop_front_if(|view| Arc::strong_count(view) == 1).is_some() {}
+        while let Some(view) = retired.pop_front_if(|view| Arc::strong_count(view) == 1) {
+            let oldest = Arc::clone(view.segments.oldest());
+            drop(view);
+            if Arc::strong_count(&oldest) == 1 && oldest.bytes().len() >= LARGE_SEGMENT_BYTES {
+                // If no thread can be had, it is dropped here.
+                let _ = spawn_in_background("unmap", || drop(oldest));
+            }
+        }
     }
 
     /// Goes in steps, as there may be millions.

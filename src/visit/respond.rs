@@ -56,7 +56,7 @@ pub fn send_domain_url_or(url: Option<&[u8]>, page: &HtmlPage, reply: impl Reply
     }
 }
 
-#[inline]
+#[inline(always)]
 fn send_redirect(
     redirect: Redirect<'_>,
     context: &VisitContext,

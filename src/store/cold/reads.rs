@@ -19,6 +19,8 @@ use crate::sys::metrics::{self, Counter};
 
 /// How many visits a thread serves at a time, and how many more may wait for it.
 const DEPTH: usize = 128;
+/// How many it begins, or answers, before it lets a worker have the core.
+const STEP_VISITS: usize = 32;
 const QUEUE_VISITS: usize = 8192;
 const QUEUE_MAX_BYTES: usize = 32 << 20;
 const THREADS_MAX: usize = 16;
@@ -151,12 +153,15 @@ impl ReadThread {
         loop {
             let mut backlog = queue.backlog.lock();
             while self.visits + taken.len() < DEPTH
+                && taken.len() < STEP_VISITS
                 && let Some((tenant, request)) = backlog.requests.start(false)
             {
                 backlog.requests.finish(tenant, 1);
                 taken.push(request);
             }
-            backlog.wants_more = self.visits + taken.len() < DEPTH;
+            let has_room = self.visits + taken.len() < DEPTH;
+            let must_go_on = has_room && !backlog.requests.is_empty();
+            backlog.wants_more = has_room && !must_go_on;
             if backlog.closed && self.visits + taken.len() == 0 {
                 return;
             }
@@ -172,8 +177,19 @@ impl ReadThread {
                     }
                 }
             }
+            if must_go_on {
+                queue.waker.wake();
+            }
             self.files.wait(&mut completed);
-            completed.drain(..).for_each(|completed| self.advance(completed));
+            for (number, completed) in (1..).zip(completed.drain(..)) {
+                self.advance(completed);
+                if number % STEP_VISITS == 0 {
+                    std::thread::yield_now();
+                }
+            }
+            if must_go_on {
+                std::thread::yield_now();
+            }
         }
     }
 

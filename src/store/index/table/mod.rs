@@ -19,6 +19,9 @@ use crate::store::log::Position;
 use crate::sys::metrics::{self, Counter};
 use crate::sys::random;
 
+/// After this many entries, a split lets a worker have the core.
+const SPLIT_STEP_ENTRIES: usize = 8192;
+
 static GROWTHS: LazyLock<Counter> = LazyLock::new(|| {
     metrics::counter("table_growths_total", "Shards of the table that were split.", &[])
 });
@@ -140,7 +143,10 @@ impl Table {
         let part_depth = old.depth + (parts - 1) as u32;
         let new: Vec<_> =
             (0..parts).map(|_| Arc::new(TableShard::new(old.bits(), part_depth))).collect();
-        for (hash, position) in old.entries() {
+        for (number, (hash, position)) in old.entries().enumerate() {
+            if number % SPLIT_STEP_ENTRIES == SPLIT_STEP_ENTRIES - 1 {
+                std::thread::yield_now();
+            }
             new[top_bits(hash, part_depth) & (parts - 1)].insert(hash, position);
         }
         let depth = self.depth.max(part_depth);

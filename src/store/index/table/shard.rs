@@ -119,11 +119,20 @@ impl TableShard {
     #[inline]
     pub fn candidates(&self, hash: u64) -> impl Iterator<Item = Position> {
         self.load();
-        self.probe(hash)
-            .map(|(_, slot)| slot.load(Acquire))
-            .take_while(|word| *word != EMPTY)
-            .filter(move |word| word & !POSITION_MASK == tag(hash))
-            .map(|word| Position(word & POSITION_MASK))
+        let (words, mut index) = (self.slots.words(), hash as usize);
+        std::iter::from_fn(move || {
+            // It ends, as a shard always has empty slots.
+            loop {
+                let word = words[index & (words.len() - 1)].load(Acquire);
+                if word == EMPTY {
+                    return None;
+                }
+                index = index.wrapping_add(1);
+                if word & !POSITION_MASK == tag(hash) {
+                    return Some(Position(word & POSITION_MASK));
+                }
+            }
+        })
     }
 
     #[inline]
