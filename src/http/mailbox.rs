@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use crossbeam::channel::{Receiver, Sender, unbounded};
 
 use super::{Abandoned, Response};
+use crate::sys::task;
 
 /// Identifies a deferred request. Connection IDs are reused, but a worker's serial numbers are not.
 #[derive(Clone, Copy, Debug, Default)]
@@ -54,9 +55,10 @@ struct Inbox {
 }
 
 impl Inbox {
-    fn wake_once(&self) {
+    fn wake_once(self: &Arc<Self>) {
         if !self.woken.swap(true, Ordering::AcqRel) {
-            (self.wake)();
+            let this = Arc::clone(self);
+            task::wake_soon(move || (this.wake)());
         }
     }
 }

@@ -14,6 +14,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::sys::fair_queue::{FairQueue, Tenant};
 use crate::sys::metrics;
+use crate::sys::scheduler::{Priority, lower_priority};
 use crate::sys::task::{self, Suspended};
 
 /// Request bodies that may wait in one lane.
@@ -64,6 +65,11 @@ impl Lane {
         CURRENT_LANE.get() == Some(self)
     }
 
+    /// Whether its jobs compute. Such lanes give way to the workers, whose cores they share.
+    fn is_heavy(self) -> bool {
+        !matches!(self, Self::Read | Self::Database | Self::Change)
+    }
+
     pub fn threads(self) -> usize {
         self.shared_threads() + self.spare_threads()
     }
@@ -98,11 +104,6 @@ impl Lane {
             Self::Slow | Self::Password | Self::Guess | Self::Costly => 128,
             Self::Long | Self::Maintenance => 8,
         }
-    }
-
-    /// The threads' nice value. Lanes that compute give way to the workers, whose cores they share.
-    fn niceness(self) -> i32 {
-        if matches!(self, Self::Read | Self::Database | Self::Change) { 0 } else { 3 }
     }
 
     /// Whether a stop waits for the lane's running jobs. It does not for those that may be blocked
@@ -178,8 +179,9 @@ impl Queue {
 
     fn work(&self, lane: Lane) {
         CURRENT_LANE.set(Some(lane));
-        // On Linux this sets the calling thread alone. Where it is forbidden, the work still runs.
-        let _ = rustix::process::nice(lane.niceness());
+        if lane.is_heavy() {
+            lower_priority(Priority::Low);
+        }
         let mut backlog = self.backlog.lock();
         loop {
             let idle_only = self.has_only_spares(&backlog);

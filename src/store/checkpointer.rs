@@ -7,8 +7,8 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::StoreEngine;
-use crate::sys::machine::spawn_in_background;
 use crate::sys::metrics::{self, Counter, Gauge};
+use crate::sys::scheduler::spawn_in_background;
 
 /// A checkpoint is due when the log's tail is this fraction of the log.
 const TAIL_FRACTION: u64 = 16;

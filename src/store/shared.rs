@@ -20,7 +20,7 @@ use super::log::Segments;
 use super::{LinkRef, Reader, Receipt, Snapshot, View};
 use crate::link::{Link, LinkId};
 use crate::sys::clock::UnixSecs;
-use crate::sys::machine::spawn_in_background;
+use crate::sys::scheduler::spawn_in_background;
 
 const RECEIPTS_PER_STEP: usize = 1000;
 const LARGE_BATCH_BYTES: usize = 64 << 10;

@@ -15,7 +15,7 @@ use super::queues::{Callback, Queues, Submitter};
 use super::upstream::{Results, Upstream};
 use super::{Compacted, StoreEngine, Transaction, Unavailable};
 use crate::sys::clock::unix_now;
-use crate::sys::metrics;
+use crate::sys::{metrics, task};
 
 const COMPACTION_WAITERS: usize = 16;
 const TICK: Duration = Duration::from_millis(500);
@@ -186,7 +186,7 @@ impl WriterThread {
         }));
         unwanted.into_iter().for_each(|done| done(Err(Unavailable::Unwanted)));
         let any = (!results.is_empty()).then(|| results.iter().any(Result::is_ok));
-        answers.into_iter().zip(results).for_each(|(done, result)| done(result));
+        task::together(|| answers.into_iter().zip(results).for_each(|(done, result)| done(result)));
         any
     }
 

@@ -1,25 +1,9 @@
-//! The process's share of the machine: its memory, its open files, and which threads yield the CPU.
+//! The process's share of the machine: its memory and its open files.
 
+use std::fs;
 use std::path::Path;
-use std::thread::{Builder, JoinHandle};
-use std::{fs, io};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-
-/// At this much more niceness, a thread gets a tenth of a core that another one wants.
-const BACKGROUND_NICENESS: i32 = 10;
-
-/// Starts a thread for long work that matters less than a visit.
-pub fn spawn_in_background<T: Send + 'static>(
-    name: &str,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> io::Result<JoinHandle<T>> {
-    Builder::new().name(name.into()).spawn(|| {
-        // On Linux this concerns only the thread. If it is forbidden, the work is done all the same.
-        let _ = rustix::process::nice(BACKGROUND_NICENESS);
-        work()
-    })
-}
 
 /// Raises the limit on open files to its maximum. The usual soft limit of 1024 exists for
 /// `select`, which nothing here calls. Each file of the log takes one.

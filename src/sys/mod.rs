@@ -11,6 +11,7 @@ pub mod machine;
 pub mod memory;
 pub mod metrics;
 pub mod random;
+pub mod scheduler;
 pub mod task;
 pub mod terminal;
 pub mod varint;

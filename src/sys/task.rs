@@ -5,7 +5,7 @@
 //! their own thread. Dropping a suspended task cancels it. A task may await only futures that are
 //! built from [`suspend`].
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -14,11 +14,34 @@ use std::task::{Context, Poll, Waker};
 use crossbeam::atomic::AtomicCell;
 
 type Task = Pin<Box<dyn Future<Output = ()> + Send>>;
+type Wakeup = Box<dyn FnOnce()>;
 type HandOver = Box<dyn FnOnce(Task)>;
 
 thread_local! {
     /// Where the task that has just been suspended on this thread is to go.
     static HAND_OVER: Cell<Option<HandOver>> = const { Cell::new(None) };
+    /// The wake-ups that wait for the end of [`together`], while that runs.
+    static HELD_WAKEUPS: RefCell<Option<Vec<Wakeup>>> = const { RefCell::new(None) };
+}
+
+/// Runs `resume`, which resumes many tasks, and only then wakes the threads that they have work for.
+/// A thread that was woken at once could take this core for each task in turn.
+pub fn together(resume: impl FnOnce()) {
+    let outer = HELD_WAKEUPS.replace(Some(Vec::new()));
+    resume();
+    HELD_WAKEUPS.replace(outer).into_iter().flatten().for_each(|wake| wake());
+}
+
+/// Calls `wake` now, or at the end of [`together`].
+pub fn wake_soon(wake: impl FnOnce() + 'static) {
+    let wake = HELD_WAKEUPS.with_borrow_mut(|held| match held {
+        Some(held) => {
+            held.push(Box::new(wake));
+            None
+        }
+        None => Some(wake),
+    });
+    wake.into_iter().for_each(|wake| wake());
 }
 
 /// Runs `work` on this thread until it ends or is suspended.

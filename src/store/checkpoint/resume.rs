@@ -18,7 +18,7 @@ use crate::store::index::{Index, IndexLayout, Lazy};
 use crate::store::log::damage::unless_damaged;
 use crate::store::log::recover::{RecoveredLog, recover_after};
 use crate::store::log::{LogOffset, Segments};
-use crate::sys::machine::spawn_in_background;
+use crate::sys::scheduler::spawn_in_background;
 
 const SHARD_THREADS_MAX: usize = 16;
 

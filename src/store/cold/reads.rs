@@ -16,11 +16,13 @@ use crate::store::record::{FRAME_BYTES, is_intact, u32_at};
 use crate::sys::fair_queue::{FairQueue, Tenant};
 use crate::sys::file_reads::{Completed, FileRead, FileReads, Waker};
 use crate::sys::metrics::{self, Counter};
+use crate::sys::scheduler::{Priority, lower_priority};
+use crate::sys::task;
 
 /// How many visits a thread serves at a time, and how many more may wait for it.
 const DEPTH: usize = 128;
 /// How many it begins, or answers, before it lets a worker have the core.
-const STEP_VISITS: usize = 32;
+const STEP_VISITS: usize = 64;
 const QUEUE_VISITS: usize = 8192;
 const QUEUE_MAX_BYTES: usize = 32 << 20;
 const THREADS_MAX: usize = 16;
@@ -149,6 +151,7 @@ impl ReadThread {
     }
 
     fn run(mut self, queue: &Queue) {
+        lower_priority(Priority::Equal);
         let (mut taken, mut completed) = (Vec::new(), Vec::new());
         loop {
             let mut backlog = queue.backlog.lock();
@@ -181,13 +184,10 @@ impl ReadThread {
                 queue.waker.wake();
             }
             self.files.wait(&mut completed);
-            for (number, completed) in (1..).zip(completed.drain(..)) {
-                self.advance(completed);
-                if number % STEP_VISITS == 0 {
-                    std::thread::yield_now();
-                }
-            }
-            if must_go_on {
+            let mut completed = completed.drain(..);
+            while completed.len() > 0 {
+                let step = completed.by_ref().take(STEP_VISITS);
+                task::together(|| step.for_each(|completed| self.advance(completed)));
                 std::thread::yield_now();
             }
         }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use super::batch::{self, BatchHeader};
 use super::segment::{self, Segment, Segments};
 use crate::store::OpenError;
-use crate::sys::{machine, metrics};
+use crate::sys::{metrics, scheduler};
 
 const READ_BYTES: usize = 1 << 20;
 
@@ -43,7 +43,7 @@ pub fn in_background(
         }
         tracing::info!(is_sound, "verified the log");
     };
-    machine::spawn_in_background("verify", work).map(drop)
+    scheduler::spawn_in_background("verify", work).map(drop)
 }
 
 /// Verifies the chain and the checksums of a segment's batches, and marks it if all hold. It reads
