@@ -19,6 +19,8 @@ pub struct Load {
     pub links: Links,
     pub duration: Duration,
     flags: String,
+    /// A client that never sleeps costs no server a wake-up, as one on another machine would not.
+    pub spins: bool,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -58,7 +60,7 @@ impl Successes {
 
 impl Load {
     pub fn new(links: Links, duration: Duration, flags: &str) -> Self {
-        Self { links, duration, flags: flags.into() }
+        Self { links, duration, flags: flags.into(), spins: true }
     }
 
     /// An open loop. The time in which its connections open is left out of the latencies.
@@ -67,7 +69,7 @@ impl Load {
     }
 
     pub fn with(&self, flags: &str) -> Self {
-        Self::new(self.links, self.duration, &format!("{} {flags}", self.flags))
+        Self { flags: format!("{} {flags}", self.flags), ..*self }
     }
 
     /// Fails if a single reply is wrong or missing.
@@ -79,8 +81,8 @@ impl Load {
             format!("--target-bytes={}", self.links.target_bytes),
             format!("--duration={}ms", self.duration.as_millis()),
         ]);
-        // A client that never sleeps costs no server a wake-up, as one on another machine would not.
-        let output = command.args(["--spin", "--timeout=60s", "--json"]).output()?;
+        command.args(self.spins.then_some("--spin"));
+        let output = command.args(["--timeout=60s", "--json"]).output()?;
         let said = String::from_utf8_lossy;
         ensure!(
             output.status.success(),

@@ -35,22 +35,27 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
 fn uniform(bench: &Bench, links: Links, data: &Path, report: &mut Report) -> Result<()> {
     let setup = Setup { args: vec!["--cache-size=1MiB".into()], ..Setup::default() };
     let shorthop = setup.start_in(bench, data)?;
-    let load = Load::new(links, bench.seconds(1), KEPT_ALIVE);
+    let load = sparing_the_disk(Load::new(links, bench.seconds(1), KEPT_ALIVE));
     let rounds = timings(bench.rounds(10), || {
         evict(data)?;
-        let reads = fio_reads_per_second(bench, data, load.duration)?;
+        let [reads, p99] = fio(bench, data, load.duration)?;
+        evict(data)?;
+        let spin = || bench.pin_this_thread(Cores::Client);
+        let [busy_reads, busy_p99] = while_repeating(spin, || fio(bench, data, load.duration))?;
         evict(data)?;
         let rate = load.run(bench, &shorthop.server)?.redirects.per_second;
         evict(data)?;
         let [cached, cold] = waits_us(bench, &shorthop, &load)?;
-        Ok([reads, rate, cached, cold])
+        Ok([reads, rate, cached, cold, p99, busy_reads, busy_p99])
     })?;
-    let [reads, rate, cached, cold] =
+    let [reads, rate, cached, cold, p99, busy_reads, busy_p99] =
         std::array::from_fn(|figure| median(rounds.iter().map(|round| round[figure])));
+    let disk = vec![row!["idle", reads, p99], row!["busy", busy_reads, busy_p99]];
+    report.table("fio", "The client's core | Reads a second | p99, µs", disk);
     report.table(
         "Uniform visits to a log that is out of the page cache",
-        "fio, reads a second | Redirects a second | A cached link's wait, µs | A cold one's, µs",
-        vec![row![reads, rate, cached, cold]],
+        "Redirects a second | A cached link's wait, µs | A cold one's, µs",
+        vec![row![rate, cached, cold]],
     );
     let ratio = |one: usize, other: usize| median(rounds.iter().map(|it| it[one] / it[other]));
     report.goal("Cold redirects, × fio's reads", ratio(1, 0), AtLeast(0.5));
@@ -58,8 +63,14 @@ fn uniform(bench: &Bench, links: Links, data: &Path, report: &mut Report) -> Res
     report.keep("uniform", &rounds)
 }
 
-/// Buffered random reads of 4 KiB, 64 deep, on the server's core.
-fn fio_reads_per_second(bench: &Bench, data: &Path, duration: Duration) -> Result<f64> {
+/// A virtual machine's disk needs CPU time too, which a client that spins would take from it.
+fn sparing_the_disk(mut load: Load) -> Load {
+    load.spins = false;
+    load
+}
+
+/// Returns the rate and the p99 in µs of buffered random reads of 4 KiB, 64 deep, on the server's core.
+fn fio(bench: &Bench, data: &Path, duration: Duration) -> Result<[f64; 2]> {
     let paths = files(data)?.into_iter().filter(|path| path.extension() == Some("log".as_ref()));
     let names = Vec::from_iter(paths.map(|path| path.display().to_string()));
     let mut fio = bench.command(&installed("fio", "fio")?, Cores::Server);
@@ -69,7 +80,9 @@ fn fio_reads_per_second(bench: &Bench, data: &Path, duration: Duration) -> Resul
     let output = fio.arg(format!("--filename={}", names.join(":"))).output()?;
     ensure!(output.status.success(), "fio: {}", String::from_utf8_lossy(&output.stderr));
     let result: serde_json::Value = serde_json::from_slice(&output.stdout)?;
-    result["jobs"][0]["read"]["iops"].as_f64().context("fio gave no rate")
+    let read = &result["jobs"][0]["read"];
+    let figures = read["iops"].as_f64().zip(read["clat_ns"]["percentile"]["99.000000"].as_f64());
+    figures.map(|(rate, p99)| [rate, p99 / 1e3]).context("fio gave no figures")
 }
 
 /// Returns the median wait of a visitor who asks for one link again and again, and of the load's.
@@ -101,13 +114,14 @@ fn zipf(bench: &Bench, links: Links, data: &Path, report: &mut Report) -> Result
     let warm_up = Load::new(links, bench.seconds(25), KEPT_ALIVE).with("--traffic=zipf");
     warm_up.run(bench, &limited.server)?;
     let closed = Load::new(links, bench.seconds(1), KEPT_ALIVE).with("--traffic=zipf");
-    let both = |load| {
-        interleave(bench, bench.rounds(8), [(&limited.server, load), (&cached.server, load)])
+    let both = |ours, theirs| {
+        interleave(bench, bench.rounds(8), [(&limited.server, ours), (&cached.server, theirs)])
     };
-    let peaks = both(&closed)?;
+    let sparing = sparing_the_disk(closed.clone());
+    let peaks = both(&sparing, &closed)?;
     let rate = peaks[0].median(Round::per_second);
     let open = Load::at_rate(links, closed.duration, rate / 2.0).with("--traffic=zipf");
-    let halves = both(&open)?;
+    let halves = both(&open, &open)?;
 
     let sizes = row![
         links.count,
