@@ -177,12 +177,14 @@ impl<End: Copy + Ord + Hash> Lists<End> {
         let list = &mut self.lists[number];
         list.sweep();
         let key_of = |entry: &Entry<End>| word(entry.1, number as u64);
+        // The map's hash would not tell keys apart that differ only in their top bits.
+        let top_bits = |entry: &Entry<End>| entry.1 >> ID_MASK.count_ones();
         let mut counts: FxHashMap<u64, usize> = FxHashMap::default();
-        list.entries().for_each(|entry| *counts.entry(key_of(entry)).or_default() += 1);
+        list.entries().for_each(|entry| *counts.entry(top_bits(entry)).or_default() += 1);
         counts.retain(|_, count| *count >= CROWD_MIN_LINKS);
         if !counts.is_empty() {
             list.retain(|entry| {
-                let is_crowded = counts.contains_key(&key_of(entry));
+                let is_crowded = counts.contains_key(&top_bits(entry));
                 if is_crowded {
                     self.crowds.entry(key_of(entry)).or_insert(Crowd(Vec::new())).insert(*entry);
                 }
