@@ -198,7 +198,12 @@ impl<'a> Components<'a> {
     /// node would serve them stale links, and has other nodes to stand in for it.
     pub fn close_store_if_large(&self) -> anyhow::Result<()> {
         let Shortener { store, cluster, .. } = &*self.shortener;
-        if store.is_large() && cluster.is_none() { close_store(store) } else { Ok(()) }
+        if !store.is_large() || cluster.is_some() {
+            return Ok(());
+        }
+        let closed = close_store(store);
+        store.release_memory();
+        closed
     }
 
     /// Stops all the parts. Fails if one of them could not save what it held.

@@ -116,6 +116,12 @@ impl Store {
         self.writer.stop()
     }
 
+    /// Gives up the log's locked pages, which takes a second for ten gigabytes. Visits go on meanwhile,
+    /// as they would not if that were left to the end of the process.
+    pub fn release_memory(&self) {
+        self.residency.release_pins(&self.view().segments);
+    }
+
     /// Returns what gives visits their records without blocking.
     pub fn residency(&self) -> &Arc<Residency> {
         &self.residency

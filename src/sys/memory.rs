@@ -72,6 +72,8 @@ impl Mapping {
         self.pinned.store(0, Ordering::Release);
         // Unlocking fails only for memory that is not mapped.
         let _ = self.map.unlock();
+        // SAFETY: the mapping is shared and read-only, so its pages come back with the same bytes.
+        let _ = unsafe { self.map.unchecked_advise(UncheckedAdvice::DontNeed) };
     }
 
     /// # Safety

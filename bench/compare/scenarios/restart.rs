@@ -54,11 +54,7 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
         let ratio = median(starts.iter().map(|[resumed, rebuilt]| resumed / rebuilt));
         let [resumed, rebuilt] = [0, 1].map(|way| median(starts.iter().map(|round| round[way])));
         killed.push(row![links.count, resumed, rebuilt, ratio]);
-        report.goal(
-            &format!("After a kill at {name} links, × a rebuild"),
-            ratio,
-            AtMost(1.0 / 3.0),
-        );
+        report.goal(&format!("After a kill at {name} links, × a rebuild"), ratio, AtMost(0.333));
     }
     report.table("A clean restart after visits and creates", CLEAN_COLUMNS, clean);
     report.table("A start after a kill, with a cold cache", KILLED_COLUMNS, killed);

@@ -84,6 +84,10 @@ impl Residency {
         Ok(residency)
     }
 
+    pub(super) fn release_pins(&self, segments: &Segments) {
+        self.pins.release(segments);
+    }
+
     /// Brings new records into memory as far as those that they replace were there. So a link stays
     /// hot through an edit or a compaction. Call it before `index` leads to them.
     pub(super) fn admit(&self, index: &Index, segments: &Segments, new: &[PreparedRecord]) {

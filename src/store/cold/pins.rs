@@ -45,6 +45,12 @@ impl Pins {
         state.is_pinning && verified().count() == segments.all().len()
     }
 
+    /// Unpins the log for good.
+    pub fn release(&self, segments: &Segments) {
+        self.0.lock().limit_bytes = 0;
+        self.adjust(segments);
+    }
+
     /// Pins what has just been appended, and returns whether it could. It never waits for
     /// [`Self::adjust`], which will catch up.
     pub fn extend(&self, newest: &Segment) -> bool {
