@@ -31,7 +31,7 @@ write() {
 # A dependency is taken if the code names it outside of its unit tests.
 code=$(
   find "${modules[@]/#/../../src/}" ../../src/sys ../../tests/it/http/rig.rs targets -name '*.rs' |
-    grep -Ev "/sys/($left_out_of_sys)\b" | xargs sed -s '/^mod tests {/,$d'
+    grep -Ev "/sys/($left_out_of_sys)\b" | xargs sed -s "/^mod tests {/,\$d"
 )
 {
   cat package.toml
