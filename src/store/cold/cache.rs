@@ -146,20 +146,26 @@ struct Ring {
     /// How many words have ever been written, and how many of those have been given up.
     head: u64,
     tail: u64,
-    /// Fingerprints of the records that were turned away lately.
-    offered: Vec<u16>,
+    /// Fingerprints of the records that were turned away lately, the newest first in each bucket.
+    /// With a single place each, two records that are visited in turn would keep each other out.
+    offered: Vec<[u16; BUCKET_SLOTS]>,
     /// Holds an entry while it moves.
     moving: Vec<u64>,
 }
 
 impl Ring {
     fn is_offered_again(&mut self, key: RecordKey) -> bool {
-        let (hash, places) = (hash(key), self.offered.len());
+        let (hash, buckets) = (hash(key), self.offered.len());
         let fingerprint = (hash >> 48) as u16 | 1;
-        let earlier = &mut self.offered[scale(hash as u32, places)];
-        let is_again = *earlier == fingerprint;
-        *earlier = if is_again { 0 } else { fingerprint };
-        is_again
+        let bucket = &mut self.offered[scale(hash as u32, buckets)];
+        let Some(place) = bucket.iter().position(|earlier| *earlier == fingerprint) else {
+            bucket.rotate_right(1);
+            bucket[0] = fingerprint;
+            return false;
+        };
+        bucket[place] = 0;
+        bucket[place..].rotate_left(1);
+        true
     }
 }
 
@@ -167,7 +173,8 @@ impl Shard {
     fn new(bytes: usize) -> Self {
         let slots = (bytes / BYTES_PER_SLOT).max(1).next_multiple_of(BUCKET_SLOTS);
         let entry_bytes = bytes.saturating_sub(slots * (size_of::<Slot>() + size_of::<u16>()));
-        let ring = Ring { head: 0, tail: 0, offered: vec![0; slots], moving: Vec::new() };
+        let offered = vec![[0; BUCKET_SLOTS]; slots / BUCKET_SLOTS];
+        let ring = Ring { head: 0, tail: 0, offered, moving: Vec::new() };
         let entries = Slots::new((entry_bytes / 8).max(1));
         Self { index: Slots::new(slots), entries, ring: Mutex::new(ring) }
     }
