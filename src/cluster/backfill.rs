@@ -17,12 +17,16 @@ const RETRY_DELAY: Duration = Duration::from_secs(5);
 const RETRIES_MAX: usize = 120;
 const STEP_ROWS: usize = 1000;
 /// Skips locked rows, which a commit is writing anew, and so cannot deadlock with it.
-const FILL: &str = "update shorthop.record r set folded = n.folded
-    from unnest($1::bytea[], $2::bigint[], $3::bigint[], $4::bigint[]) n (key, old, folded, id)
-    where r.key = n.key and r.id = n.id and r.folded is not distinct from n.old and r.key in (
-        select key from shorthop.record where key = any ($1) and (folded is null or folded = any ($2))
-        for update skip locked
-    )";
+/// `array` runs its subquery once, whatever the plan.
+const FILL: &str = "
+    update shorthop.record set folded = ($3::bigint[])[array_position($1::bytea[], key)]
+    where key = any (array(
+        select n.key from unnest($1::bytea[], $2::bigint[], $4::bigint[]) n (key, old, id), lateral (
+            select from shorthop.record r
+            where r.key = n.key and r.id = n.id and r.folded is not distinct from n.old
+            for update skip locked
+        ) locked
+    ))";
 
 pub fn start(cluster: Arc<Cluster>, links: Snapshot) {
     let warn = |error: &dyn std::fmt::Display| {

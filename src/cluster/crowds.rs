@@ -4,7 +4,7 @@
 //! most of them. So searches that can meet any number of rows are first counted, up to a bound.
 //! Links that have expired or been used up since they were written are then taken out of a search.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -37,12 +37,14 @@ const MEMBERS: &str = "
         select key, seq, id, body, slot >= $3 and slot < $4 and seq <= $5 as is_held
         from shorthop.record where target = any ($1) limit $2
     ) members";
-/// Leaves a row alone if it has been written since, or is being written.
-const RETIRE: &str = "update shorthop.record r set target = n.target
-    from unnest($1::bytea[], $2::bigint[], $3::bigint[]) n (key, seq, target)
-    where r.key = n.key and r.seq = n.seq and r.key in (
-        select key from shorthop.record where key = any ($1) for update skip locked
-    )";
+/// Gives the rows with the sorted sequence numbers `$1` the targets `$2`. Leaves a row alone if it has
+/// been written since, or is being written. It has no join, as a plan for a small table would run
+/// the subquery again for each row. `width_bucket` is a binary search.
+const RETIRE: &str = "
+    update shorthop.record set target = ($2::bigint[])[width_bucket(seq, $1::bigint[])]
+    where seq = any (array(
+        select seq from shorthop.record where seq = any ($1) for update skip locked
+    ))";
 
 /// The links that a node has in its own log.
 pub struct Holder<'a> {
@@ -121,7 +123,7 @@ fn retire_dead_links(db: &DbClient, holder: &Holder<'_>, targets: &[i64]) -> Res
     let most = LOOKUPS_PER_TRANSACTION as i64;
     let rows = db.query(MEMBERS, &[&targets, &most, &from, &to, &seen], QUERY_TIMEOUT)?;
     let (links, now) = (holder.engine.shared().snapshot(), unix_now());
-    let (mut keys, mut sequences, mut hashes) = (Vec::new(), Vec::new(), Vec::new());
+    let mut dead = BTreeMap::new();
     for row in &rows {
         let link = match row.get(3) {
             true => links.get(row.get::<_, i64>(2) as u64),
@@ -130,14 +132,12 @@ fn retire_dead_links(db: &DbClient, holder: &Holder<'_>, targets: &[i64]) -> Res
             }
         };
         if link.is_some_and(|link| is_dead(link, now)) {
-            let key: &[u8] = row.get(0);
-            keys.push(key);
-            sequences.push(row.get::<_, i64>(1));
-            hashes.push(dead_target_hash(key));
+            dead.insert(row.get::<_, i64>(1), dead_target_hash(row.get(0)));
         }
     }
-    if !keys.is_empty() {
-        db.query(RETIRE, &[&keys, &sequences, &hashes], QUERY_TIMEOUT)?;
+    if !dead.is_empty() {
+        let (sequences, hashes): (Vec<_>, Vec<_>) = dead.into_iter().unzip();
+        db.query(RETIRE, &[&sequences, &hashes], QUERY_TIMEOUT)?;
     }
     Ok(())
 }
