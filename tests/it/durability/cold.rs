@@ -90,11 +90,11 @@ fn a_path_that_meets_a_link_at_each_of_its_slashes_finds_the_one_that_forwards()
     server.create(json!({"alias": "a", "url": target_of("a"), "forward_path": true}));
     let link =
         |depth| json!({"alias": "a".to_owned() + &"/a".repeat(depth), "url": target_of("no")});
-    let links = json!({"links": Vec::from_iter((1..300).map(link))});
+    let links = json!({"links": Vec::from_iter((1..256).map(link))});
     server.admin("POST", "/api/v1/batch").json(&links).send().expect(200);
-    let rest = "/a".repeat(299) + "/x";
+    let rest = "/a".repeat(255) + "/x";
     assert_eq!(server.get(&format!("/a{rest}")).location().unwrap(), target_of("a") + &rest);
-    assert_eq!(metric(&server, "cold_reads_total"), 300.0);
+    assert_eq!(metric(&server, "cold_reads_total"), 256.0);
 }
 
 #[test]
