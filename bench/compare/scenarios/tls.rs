@@ -18,7 +18,7 @@ use crate::rounds::{Round, Series, interleave, interleave_with, median};
 use crate::subject::Setup;
 
 /// Few connections, so that their first handshakes, which are always full, count for little.
-const HANDSHAKING: &str = "--connections=32 --reconnect --varied-visitors";
+const HANDSHAKING: &str = "--connections=32 --reconnect";
 
 /// A kind of visit.
 struct Visit {
@@ -75,7 +75,8 @@ impl Visit {
         let (offered, group) = self.key_exchange;
         let handshake = if self.resumes { "resumed" } else { "full" };
         let load = Load::new(entrants.links, bench.seconds(1), HANDSHAKING)
-            .with(&format!("--key-exchange={offered} --handshake={handshake}"));
+            .with(&format!("--varied-visitors --key-exchange={offered} --handshake={handshake}"));
+        // The floor counts requests by their length, so its visitors must all be alike.
         let plain = Load::new(entrants.links, load.duration / 4, HANDSHAKING);
         let mut turns = vec![(&entrants.floor, &plain), (&entrants.shorthop, &load)];
         let mut probe = load.clone();
