@@ -61,19 +61,19 @@ impl Resolver {
     }
 
     /// Finds the link for `path`, which is as sent, without its first slash.
-    #[inline]
+    #[inline(always)]
     pub fn search<'p, L: LinkSource>(
         &mut self,
         links: &L,
         path: &'p str,
     ) -> Option<Match<'p, L::Link>> {
         // Codes are stored in NFC, so a path that equals one needs no normalising.
-        let undecoded =
-            (!path.bytes().any(|byte| byte == b'%')).then(|| links.exact(path.as_bytes()));
-        match undecoded.flatten() {
-            Some(link) => Some(Match { link, rest: "" }),
-            None => self.inexact(links, path),
+        if !path.bytes().any(|byte| byte == b'%')
+            && let Some(link) = links.exact(path.as_bytes())
+        {
+            return Some(Match { link, rest: "" });
         }
+        self.inexact(links, path)
     }
 
     #[inline(never)]

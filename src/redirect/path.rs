@@ -18,7 +18,7 @@ pub struct LinkPath<'a> {
 }
 
 impl<'a> PathKind<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn of(path: &'a str) -> Self {
         let Some(rest) = path.strip_prefix('/') else { return Self::Api };
         match rest {

@@ -28,7 +28,7 @@ struct StoredLinks<'l, 'v>(&'l Lookup<'v>, DomainId);
 impl<'v> LinkSource for StoredLinks<'_, 'v> {
     type Link = LinkRef<'v>;
 
-    #[inline]
+    #[inline(always)]
     fn exact(&self, code: &[u8]) -> Option<LinkRef<'v>> {
         self.0.find(self.1, code)
     }
@@ -57,7 +57,7 @@ impl<'v> LinkSource for StoredLinks<'_, 'v> {
 
 impl Resolver {
     /// As [`Resolver::search`], among a domain's stored links.
-    #[inline]
+    #[inline(always)]
     pub fn resolve<'v, 'p>(
         &mut self,
         links: &Lookup<'v>,

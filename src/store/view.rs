@@ -13,6 +13,9 @@ use super::log::{Position, RecordAddress, Segments};
 use crate::link::DomainId;
 use crate::sys::memory::prefetch;
 
+/// A byte in each cache line of a record's first 160 bytes, wherever in a line the record starts.
+const PREFETCHED_OFFSETS: [usize; 4] = [0, 64, 128, 159];
+
 pub struct View {
     pub(super) seeds: Seeds,
     /// Every code that is or was a link.
@@ -50,15 +53,17 @@ impl View {
         Hint(hash)
     }
 
-    /// Prefetches the three cache lines that hold a typical record's code and target, or else the
-    /// record's place in the cache.
+    /// Prefetches the cache lines that hold a typical record's code and target, or else the record's
+    /// place in the cache.
     #[inline]
     pub fn prefetch_record(&self, hint: Hint, residency: &Residency) {
         let shard = Some(self.exact.shard(hint.0)).filter(|shard| shard.is_loaded());
         let position = shard.and_then(|shard| shard.candidates(hint.0).next());
         let Some(address) = position.and_then(|it| self.segments.address(it)) else { return };
         match address.pinned() {
-            Some(bytes) => bytes.iter().step_by(64).take(3).for_each(prefetch),
+            Some(bytes) => {
+                PREFETCHED_OFFSETS.iter().flat_map(|&at| bytes.get(at)).for_each(prefetch)
+            }
             None => residency.cache.prefetch(address.key()),
         }
     }

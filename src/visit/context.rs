@@ -98,10 +98,21 @@ impl ClickRecorder {
         Self { counter: shortener.clicks.counter(), events }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn record(&mut self, context: &VisitContext, visit: &Visit<'_>, link: LinkRef<'_>) {
         self.counter.count(link.id());
-        let Some(events) = &mut self.events else { return };
+        if let Some(events) = &mut self.events {
+            Self::record_event(events, context, visit, link);
+        }
+    }
+
+    #[inline(never)]
+    fn record_event(
+        events: &mut Producer,
+        context: &VisitContext,
+        visit: &Visit<'_>,
+        link: LinkRef<'_>,
+    ) {
         let Visit { request, peer, .. } = visit;
         let is_trusted = |_: &&str| context.settings.proxies.is_proxied(request, peer);
         let country =

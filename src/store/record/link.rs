@@ -198,7 +198,7 @@ impl<'a> LinkRef<'a> {
     }
 
     /// Returns the target, which is printable ASCII.
-    #[inline]
+    #[inline(always)]
     pub fn target(self) -> &'a [u8] {
         &self.record[self.target_at()..self.fields_at()]
     }
