@@ -289,22 +289,21 @@ fn decode_query(query: &str, route: &Route) -> Result<Vec<(String, String)>, Err
 mod tests {
     use super::*;
     use crate::access::TrustedProxies;
-    use crate::http::{ListenerKind, OwnedRequest};
+    use crate::http::{Headers, ListenerKind, OwnedRequest};
     use crate::service::Lane;
 
     #[test]
     fn with_tls_on_a_key_from_afar_is_not_even_looked_up_in_the_clear() {
         let route =
             Route::new(Method::Get, "/", Allow::Admin, Lane::Read, async |_| unreachable!());
+        let authorization = (::http::header::AUTHORIZATION, "bearer unknown".parse().unwrap());
         let request = OwnedRequest {
             method: Method::Get,
             path: "/".into(),
             query: None,
             host: String::new(),
             prefetch: false,
-            headers: [(::http::header::AUTHORIZATION, "bearer unknown".parse().unwrap())]
-                .into_iter()
-                .collect(),
+            headers: Headers::from(&::http::HeaderMap::from_iter([authorization])).to_owned(),
             body: Vec::new(),
         };
         let mut settings = RouterSettings::default();

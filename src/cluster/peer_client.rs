@@ -124,7 +124,8 @@ fn build_request(origin: &str, visit: &OwnedRequest) -> http::Result<HttpRequest
     let host = if visit.host.is_empty() { "none.invalid" } else { &visit.host };
     let request = http::Request::builder().method(visit.method.as_str());
     let request = request.uri(origin.to_owned() + &target).header("host", host);
-    let passed = visit.headers.iter().filter(|(name, _)| !NOT_PASSED.contains(&name.as_str()));
+    let is_passed = |name: &str| !NOT_PASSED.iter().any(|it| it.eq_ignore_ascii_case(name));
+    let passed = visit.headers.as_headers().iter().filter(|(name, _)| is_passed(name));
     let request = passed.fold(request, |request, (name, value)| request.header(name, value));
     request.body(visit.body.clone().into())
 }

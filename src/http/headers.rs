@@ -47,11 +47,29 @@ impl<'a> Headers<'a> {
         in_text.chain(in_map.map(|(name, value)| (name.as_str(), value.as_bytes())))
     }
 
-    /// An owned copy. `http` accepts every name and value that `httparse` does, so none is lost.
-    pub fn to_map(self) -> HeaderMap {
-        let owned = |(name, value): (&str, &[u8])| {
-            Some((HeaderName::try_from(name).ok()?, HeaderValue::from_bytes(value).ok()?))
+    /// A copy in the same form, as building a table would cost more than the few look-ups in it.
+    pub fn to_owned(self) -> OwnedHeaders {
+        OwnedHeaders { text: self.text.into(), map: self.map.cloned().map(Box::new) }
+    }
+}
+
+/// [`Headers`] that own their bytes.
+#[derive(Clone, Debug)]
+pub struct OwnedHeaders {
+    text: Box<[u8]>,
+    map: Option<Box<HeaderMap>>,
+}
+
+impl OwnedHeaders {
+    pub fn as_headers(&self) -> Headers<'_> {
+        Headers { text: &self.text, map: self.map.as_deref() }
+    }
+
+    /// About how much memory they hold.
+    pub fn held_bytes(&self) -> usize {
+        let entry_bytes = |(name, value): (&HeaderName, &HeaderValue)| {
+            size_of::<(HeaderName, HeaderValue)>() + name.as_str().len() + value.len()
         };
-        self.iter().filter_map(owned).collect()
+        self.text.len() + self.map.as_deref().into_iter().flatten().map(entry_bytes).sum::<usize>()
     }
 }

@@ -19,7 +19,7 @@ mod service;
 
 pub use abandoned::Abandoned;
 pub use client_id::ClientId;
-pub use headers::Headers;
+pub use headers::{Headers, OwnedHeaders};
 pub use mailbox::Mailbox;
 pub use peer::{ListenerKind, Peer};
 pub use reply::{Handled, Reply, ReplyHead};

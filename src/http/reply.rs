@@ -88,7 +88,13 @@ impl ReplyHead for DeferredHead {
     fn header_with(self, name: &'static str, write: impl FnOnce(&mut Vec<u8>)) -> Self {
         let mut value = Vec::new();
         write(&mut value);
-        Self(self.0, self.1.with_header(name, String::from_utf8_lossy(&value).into_owned()))
+        let value = String::from_utf8(value)
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+        Self(self.0, self.1.with_header(name, value))
+    }
+
+    fn no_store(self) -> Self {
+        Self(self.0, self.1.with_header("Cache-Control", "no-store"))
     }
 
     fn finish(self, body: &[u8]) -> Handled {

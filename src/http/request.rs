@@ -1,8 +1,6 @@
 //! A request, borrowed from the bytes that it arrived in, and its owned copy.
 
-use ::http::{HeaderMap, HeaderName, HeaderValue};
-
-use super::headers::Headers;
+use super::headers::{Headers, OwnedHeaders};
 
 /// A request's method. Those that no route uses are all `Other`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -84,7 +82,7 @@ impl<'a> Request<'a> {
             query: self.query.map(str::to_owned),
             host: self.host.to_owned(),
             prefetch: self.prefetch,
-            headers: self.headers.to_map(),
+            headers: self.headers.to_owned(),
             body: self.body.to_vec(),
         }
     }
@@ -98,13 +96,13 @@ pub struct OwnedRequest {
     pub query: Option<String>,
     pub host: String,
     pub prefetch: bool,
-    pub headers: HeaderMap,
+    pub headers: OwnedHeaders,
     pub body: Vec<u8>,
 }
 
 impl OwnedRequest {
     pub fn as_request(&self) -> Request<'_> {
-        let headers = Headers::from(&self.headers);
+        let headers = self.headers.as_headers();
         let last = |name| headers.get_all(name).next_back().unwrap_or_default();
         Request {
             method: self.method,
@@ -121,9 +119,7 @@ impl OwnedRequest {
 
     /// About how much memory it holds, for queues that are bounded in bytes.
     pub fn held_bytes(&self) -> usize {
-        let table = self.headers.capacity() * size_of::<(HeaderName, HeaderValue)>();
-        let headers = self.headers.iter().map(|(name, value)| name.as_str().len() + value.len());
         let target = self.host.len() + self.path.len() + self.query.as_ref().map_or(0, String::len);
-        table + headers.sum::<usize>() + target + self.body.len()
+        self.headers.held_bytes() + target + self.body.len()
     }
 }

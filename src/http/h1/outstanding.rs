@@ -16,7 +16,7 @@ pub const DEFERRED_BUDGET_BYTES: usize = 48 * 1024 * 1024;
 /// A client may always have this much, so that others cannot keep it from making a small call. The
 /// number of such calls is bounded by the queues that they wait in.
 const ASSURED_BYTES: usize = 16 * 1024;
-/// About how much a request's task and its table of headers take.
+/// About how much a request's task takes.
 const OVERHEAD_BYTES: usize = 2 * 1024;
 
 struct Charge {

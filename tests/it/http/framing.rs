@@ -242,7 +242,11 @@ fn a_copy_keeps_every_header_that_the_parser_accepts() {
         for line in [[b'a', byte, b':', b'v', b'v'], [b'a', b':', b'v', byte, b'v']] {
             let text = [b"GET /a:b HTTP/1.0\r\n", &line[..], b"\r\n\r\n"].concat();
             if let Ok(Some(head)) = parse_head(&text) {
-                assert_eq!(head.request.to_owned().headers.len(), 1, "{line:?}");
+                // This is how a copy's headers go on to a peer.
+                let copy = head.request.to_owned();
+                let passed = (copy.headers.as_headers().iter())
+                    .fold(http::Request::builder(), |to, (name, value)| to.header(name, value));
+                assert_eq!(passed.body(()).unwrap().headers().len(), 1, "{line:?}");
             }
         }
     }

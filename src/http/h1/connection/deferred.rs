@@ -127,7 +127,8 @@ impl Connection {
         let Phase::Deferred(mut deferred) = mem::replace(&mut self.phase, Phase::Ready) else {
             unreachable!("only a deferred request is answered");
         };
-        let request = reparse_head(&deferred.head).map(|head| head.request);
+        let head = context.log.as_ref().and_then(|_| reparse_head(&deferred.head));
+        let request = head.map(|head| head.request);
         context.record_reply(response.status, request.as_ref(), &self.peer);
         context.buffers.reclaim(&mut deferred.head);
 
