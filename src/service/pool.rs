@@ -124,12 +124,14 @@ thread_local! {
     static SLICE_END: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
-/// Whether the calling job has used up a time slice. If so, its next slice begins.
+/// Whether the calling job has used up a time slice. If so, other threads get the core first, and
+/// then its next slice begins.
 pub(super) fn slice_is_over() -> bool {
-    let now = Instant::now();
-    let is_over = SLICE_END.get().is_none_or(|end| now >= end);
+    let is_over = SLICE_END.get().is_none_or(|end| Instant::now() >= end);
     if is_over {
-        SLICE_END.set(Some(now + TIME_SLICE));
+        // Otherwise a thread that waits for this core may get it only at the kernel's next tick.
+        std::thread::yield_now();
+        SLICE_END.set(Some(Instant::now() + TIME_SLICE));
     }
     is_over
 }
