@@ -67,9 +67,8 @@ impl OwnedHeaders {
 
     /// About how much memory they hold.
     pub fn held_bytes(&self) -> usize {
-        let entry_bytes = |(name, value): (&HeaderName, &HeaderValue)| {
-            size_of::<(HeaderName, HeaderValue)>() + name.as_str().len() + value.len()
-        };
-        self.text.len() + self.map.as_deref().into_iter().flatten().map(entry_bytes).sum::<usize>()
+        let Some(map) = &self.map else { return self.text.len() };
+        let table = map.capacity() * size_of::<(HeaderName, HeaderValue)>();
+        table + map.iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>()
     }
 }
