@@ -3,13 +3,13 @@
 //! Both start alike, with all that a plain redirect needs in the first bytes. Tagged fields follow
 //! the target, and those that affect a visit come first.
 
-use super::fields::{FieldReader, FieldValue, FieldWriter};
 use super::{FRAME_BYTES, KIND_AT, Kind, frame, framed, u16_at, u32_at, u64_at};
 use crate::link::{
     ANONYMOUS, Code, DomainId, Flags, KeyId, Limits, Link, LinkId, RedirectStatus, Spec, Target,
     has_irregular_case, split_punctuation,
 };
 use crate::sys::clock::UnixSecs;
+use crate::sys::tagged::{FieldReader, FieldValue, FieldWriter};
 
 const FLAGS_AT: usize = FRAME_BYTES;
 const CODE_LENGTH_AT: usize = 10;

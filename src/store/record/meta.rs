@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use super::fields::{FIRST_OPTIONAL, FieldReader, FieldValue, FieldWriter};
 use super::{FRAME_BYTES, KIND_AT, Kind, frame, framed};
 use crate::link::{Code, DomainId, Host, KeyId, LinkId, Target};
 use crate::store::{
     Account, Domain, DomainSettings, ErrorKind, Idempotency, Key, Receipt, ReceiptRow, Role,
 };
+use crate::sys::tagged::{FIRST_OPTIONAL, FieldReader, FieldValue, FieldWriter};
 
 /// The store's random keys, made once when it is first opened.
 #[derive(Clone, Copy, PartialEq, Eq)]

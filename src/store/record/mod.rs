@@ -1,6 +1,5 @@
 //! The records of the log. Each starts with a frame: its length, a short checksum and its kind.
 
-mod fields;
 mod link;
 mod meta;
 mod version;
@@ -10,6 +9,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 pub use self::link::{CodeRecord, LinkRef, encode_link, encode_tombstone, set_id};
 pub use self::meta::{Cursor, Meta, Secrets, Spent};
 pub use self::version::{FORMAT_VERSION, VOCABULARY, format_needed};
+use crate::sys::tagged::FieldReader;
 
 const CHECKSUM_AT: usize = 4;
 const KIND_AT: usize = 8;
@@ -91,7 +91,7 @@ pub fn records(bytes: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
 
 /// Whether a [`framed`] record could be one of any version. A new kind is made of fields alone.
 pub fn is_plausible(record: &[u8]) -> bool {
-    Kind::of(record).is_some() || fields::FieldReader::new(&record[FRAME_BYTES..]).is_whole()
+    Kind::of(record).is_some() || FieldReader::new(&record[FRAME_BYTES..]).is_whole()
 }
 
 /// Fills in the checksum of each record. The salt keeps text inside a link from passing for a

@@ -3,11 +3,11 @@
 //! Record kinds and field tags from 128 up are optional: a program that does not know one ignores
 //! it, but keeps it. Those below are required: a program that does not know one refuses the data.
 
-use super::fields::{FIRST_OPTIONAL, FieldReader};
 use super::link::CodeRecord;
 use super::meta::Meta;
 use super::{FRAME_BYTES, KINDS, Kind};
 use crate::store::catalog::Role;
+use crate::sys::tagged::{FIRST_OPTIONAL, FieldReader};
 
 /// The newest format of the log and of backups that this program reads and writes.
 pub const FORMAT_VERSION: u32 = 2;

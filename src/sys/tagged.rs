@@ -1,6 +1,6 @@
 //! Tagged fields: an even tag is followed by a number, and an odd one by a length and bytes.
 
-use crate::sys::varint;
+use super::varint;
 
 /// Tags and record kinds from this one up may be ignored by a program that does not know them.
 pub const FIRST_OPTIONAL: u8 = 128;
