@@ -18,6 +18,7 @@ pub mod console;
 pub mod http;
 pub mod limits;
 pub mod link;
+pub mod pattern;
 pub mod redirect;
 pub mod server;
 pub mod service;

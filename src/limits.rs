@@ -26,8 +26,8 @@ pub const PASSWORD_MAX_BYTES: usize = KIB;
 pub const PASSWORD_FORM_MAX_BYTES: usize = "password=".len() + 3 * PASSWORD_MAX_BYTES;
 /// Click totals and limits stay exact in JSON numbers and in 48 bits.
 pub const CLICKS_MAX: u64 = (1 << 48) - 1;
-/// The longest that a browser may keep a 301 or 308.
-pub const PERMANENT_CACHE_MAX_SECS: u64 = 90;
+/// The longest that a browser may keep a 301 or 308, unless its domain has `cache_seconds`.
+pub const PERMANENT_CACHE_MAX_SECS: u32 = 90;
 /// How many of an owner's latest links to a target `if_exists: reuse` considers.
 pub const REUSE_CANDIDATES_MAX: usize = 1000;
 /// How many records the writer may look at for one request, besides those for each of its changes.
@@ -37,11 +37,42 @@ pub const LOOKUPS_PER_CHANGE: usize = 128;
 pub const SIMILAR_FORWARDERS_MAX: usize = 64;
 /// How many rows of a cluster's database one search by target or by spelling may depend on.
 pub const DEPENDENT_ROWS_MAX: usize = 2000;
+/// The shortest and the longest generated code.
+pub const CODE_LENGTHS: std::ops::RangeInclusive<u8> = 7..=22;
+/// The name of a synced list, or an import key.
+pub const LABEL_MAX_BYTES: usize = 128;
+
+// Rules on a link.
+pub const RULES_MAX: usize = 64;
+/// All of a link's rules, as they are stored.
+pub const RULES_MAX_BYTES: usize = 24 * KIB;
+pub const SPLIT_TARGETS_MAX: usize = 64;
+pub const WEIGHT_MAX: u32 = 1_000_000;
+/// How many parameters one rule or pattern may ask for.
+pub const QUERY_CONDITIONS_MAX: usize = 16;
+/// How many of a request's parameters are looked at. All are forwarded.
+pub const QUERY_PARAMETERS_MAX: usize = 100;
+
+// Patterns and files on a domain.
+pub const PATTERNS_MAX: usize = 10_000;
+pub const PATTERNS_MAX_BYTES: usize = 4 * MIB;
+/// The text of one `path` or `regex`.
+pub const PATTERN_MAX_BYTES: usize = 4 * KIB;
+/// The size of one compiled pattern, and of all of a domain's. A literal byte takes one state.
+pub const PATTERN_STATES_MAX: usize = 5000;
+pub const PATTERNS_STATES_MAX: usize = 1_000_000;
+/// For one request: the states of the patterns that are tried, times the bytes of the path.
+pub const MATCH_STEPS_MAX: usize = 16 << 20;
+pub const PLACEHOLDERS_MAX: usize = 16;
+pub const FILE_MAX_BYTES: usize = 128 * KIB;
+pub const FILES_MAX: usize = 64;
+pub const FILES_MAX_BYTES: usize = MIB;
+pub const CACHE_SECONDS_MAX: u32 = 365 * 24 * 60 * 60;
 
 // Listing.
 pub const PAGE_DEFAULT_LINKS: usize = 50;
 pub const PAGE_MAX_LINKS: usize = 1000;
-/// A page takes no further link once its targets, titles and tags are this large.
+/// A page takes no further link once its links are this large as stored.
 pub const PAGE_MAX_BYTES: usize = 4 * MIB;
 
 // Idempotency keys.

@@ -15,12 +15,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use serde_json::json;
 use shorthop::access::{Blocklist, Rate};
 use shorthop::analytics::{Analytics, AnalyticsConfig, LinkLookup};
 use shorthop::api::{self, Router, RouterSettings};
 use shorthop::app::Front;
 use shorthop::clicks::Clicks;
-use shorthop::link::{Code, Host, KeyId, RedirectStatus, Schemes, Spec, Target};
+use shorthop::link::rules::Rule;
+use shorthop::link::{AnyServer, Code, Host, KeyId, RedirectStatus, Schemes, Spec, Target};
+use shorthop::pattern::CompiledPattern;
 use shorthop::server::{Io, Listener, WorkerPlan, Workers};
 use shorthop::service::{Shortener, ShortenerSettings};
 use shorthop::store::disk::Folder;
@@ -30,12 +33,15 @@ use shorthop::visit::{VisitContext, VisitSettings};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const SMALL_CACHE_BYTES: u64 = 16 << 10;
-const VISITS: [(&str, &str); 6] = [
+const VISITS: [(&str, &str); 9] = [
     ("/plain", "302"),
     ("/plain).", "302"),
     ("/caf%C3%A9", "302"),
     ("/expiring", "301"),
     ("/docs/more?x=1", "302"),
+    ("/ruled?b=2", "302"),
+    ("/page?utm_id=3&b=2&a=1", "302"),
+    ("/pattern/caf%C3%A9", "302"),
     ("/missing", "404"),
 ];
 
@@ -81,7 +87,9 @@ fn add_link(store: &Store, alias: &str, adjust: fn(&mut Spec)) {
     let mut spec = Spec::new(target, "owner", unix_now());
     adjust(&mut spec);
     let domain = shorthop::redirect::domain_of(store.view().catalog(), "localhost");
-    store.change(Create::new(domain, Code::parse(alias).ok(), spec).into(), unix_now()).unwrap();
+    store
+        .change(Create::new(domain, Code::parse_any(alias).ok(), spec).into(), unix_now())
+        .unwrap();
 }
 
 /// With everything on that a redirect passes through.
@@ -103,6 +111,20 @@ fn start_app(data: &Path, cache_bytes: Option<u64>) -> Arc<Shortener> {
         spec.flags.forward_path = true;
         spec.flags.forward_query = true;
     });
+    add_link(&store, "page?a=1&b=2", |_| ());
+    add_link(&store, "ruled", |spec| {
+        let conditions =
+            [json!({"device": ["ios"]}), json!({"language": ["de"]}), json!({"query": {"b": "2"}})];
+        let rules =
+            conditions.map(|it| json!({"if": it, "split": [{"url": "https://example.com/"}]}));
+        let rules: Vec<_> = serde_json::from_value(json!(rules)).unwrap();
+        spec.rules = Rule::parse_all(&rules, &AnyServer).unwrap();
+    });
+    let pattern = json!({"path": "/pattern/:name", "url": "https://example.com/:name"});
+    let pattern =
+        CompiledPattern::parse(serde_json::from_value(pattern).unwrap(), &AnyServer).unwrap();
+    let patterns = Change::PutPatterns { domain: 0, patterns: vec![pattern.pattern], version: 0 };
+    store.change(patterns, unix_now()).unwrap();
     // It decides at the start whether the log fits in memory.
     drop(store);
     let store = Store::open(data, options).unwrap();

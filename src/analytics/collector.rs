@@ -10,7 +10,7 @@ use super::ring::{ClickEvent, Consumer, TEXT_SLOTS};
 use super::sinks::{ClickRow, Exporter};
 use super::writer::{Barrier, WriterMessage};
 use crate::sys::metrics::{self, Counter};
-use crate::visitor::{Agent, AgentClassifier, AgentKind, Country, Geoip, referrer_host};
+use crate::visitor::{Agent, AgentClassifier, AgentKind, Country, GeoipCache, referrer_host};
 
 /// The collector polls, since waking it would cost a worker a system call.
 const BUSY_POLL: Duration = Duration::from_millis(10);
@@ -43,7 +43,7 @@ struct Referer {
 
 pub struct Collector {
     agents: AgentClassifier,
-    geoip: Option<Geoip>,
+    geoip: Option<GeoipCache>,
     batch: ClickBatch,
     batch_number: u64,
     writer: Sender<WriterMessage>,
@@ -54,7 +54,7 @@ pub struct Collector {
 
 impl Collector {
     pub fn new(
-        geoip: Option<Geoip>,
+        geoip: Option<GeoipCache>,
         writer: Sender<WriterMessage>,
         exporter: Option<Exporter>,
     ) -> Self {

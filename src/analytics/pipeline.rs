@@ -13,8 +13,8 @@ use super::ring::{NeededFields, Producer, ring};
 use super::rollups::{delete, file, query};
 use super::sinks::{self, AddressDetail, ClickSink, Exporter};
 use super::writer::{Barrier, RollupState, RollupWriter};
-use super::{Error, LinkLookup, OtherNodes, Result, Stats, StatsQuery, spawn};
-use crate::visitor::Geoip;
+use super::{LinkLookup, OtherNodes, Result, Stats, StatsQuery, spawn};
+use crate::visitor::{Geoip, GeoipCache};
 
 /// Holds about 190,000 typical events, as the collector may wait a long time for a core.
 const RING_BYTES: usize = 4 << 20;
@@ -28,8 +28,7 @@ pub struct AnalyticsConfig {
     pub data: PathBuf,
     /// `None` keeps rollups forever.
     pub retention_days: Option<u64>,
-    pub geoip: Option<PathBuf>,
-    pub country_header: Option<String>,
+    pub geoip: Option<Geoip>,
     pub sinks: Vec<Box<dyn ClickSink>>,
     pub addresses: AddressDetail,
     pub spool_max_bytes: u64,
@@ -62,11 +61,10 @@ impl Analytics {
     /// full disk or damage.
     pub fn start(config: AnalyticsConfig, lookup: Arc<dyn LinkLookup>) -> Result<Self> {
         let AnalyticsConfig { data, retention_days, sinks, addresses, .. } = config;
-        let geoip = config.geoip.as_deref().map(Geoip::open).transpose().map_err(Error::Invalid)?;
+        let geoip = config.geoip.map(GeoipCache::new);
         let needed = NeededFields {
             address: geoip.is_some() || (!sinks.is_empty() && addresses != AddressDetail::None),
             raw: !sinks.is_empty(),
-            country_header: config.country_header.map(|name| name.to_lowercase().into()),
         };
         let state = Arc::new(RollupState { data, retention_days, ..RollupState::default() });
         let writer = RollupWriter::open(state.clone(), lookup.clone())?;

@@ -39,7 +39,7 @@ pub struct Click<'a> {
     pub address: Option<IpAddr>,
     pub user_agent: &'a [u8],
     pub referer: &'a [u8],
-    /// The value of [`Producer::country_header`], if a trusted proxy sent it.
+    /// The value of `--country-header`, if a trusted proxy sent it.
     pub country: &'a [u8],
     pub prefetch: bool,
 }
@@ -50,7 +50,6 @@ pub(super) struct NeededFields {
     pub address: bool,
     /// The code and the whole referrer, which only sinks receive.
     pub raw: bool,
-    pub country_header: Option<Arc<str>>,
 }
 
 /// A worker's end of its ring.
@@ -90,11 +89,6 @@ impl Producer {
     /// Returns false if nothing reads addresses, so the worker can skip the system call for one.
     pub fn wants_address(&self) -> bool {
         self.needed.address
-    }
-
-    /// Returns the header, in lower case, in which a trusted proxy names the visitor's country.
-    pub fn country_header(&self) -> Option<&str> {
-        self.needed.country_header.as_deref()
     }
 
     /// Queues the event, or drops and counts it if the ring is full. Never waits or allocates.
@@ -261,7 +255,7 @@ mod tests {
 
     #[test]
     fn full_ring_drops_and_counts_and_the_text_tables_stay_in_step() {
-        let needed = NeededFields { address: true, raw: true, country_header: None };
+        let needed = NeededFields { address: true, raw: true };
         let (mut producer, mut consumer) = ring(100_000, needed);
         let agent_of = |link: u64| format!("agent {}", link % 1500).repeat(link as usize % 5);
         let mut table = vec![Vec::new(); TEXT_SLOTS];
@@ -293,7 +287,7 @@ mod tests {
 
     #[test]
     fn largest_event_fits_the_buffer_made_at_the_start() {
-        let needed = NeededFields { address: true, raw: true, country_header: None };
+        let needed = NeededFields { address: true, raw: true };
         let (mut producer, _consumer) = ring(4096, needed);
         let long = &[b'x'; 9000][..];
         let address = Some(Ipv6Addr::LOCALHOST.into());

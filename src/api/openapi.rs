@@ -96,6 +96,9 @@ fn operation(route: &Route, schemas: &mut Schemas) -> Value {
         operation["requestBody"] =
             json!({"required": !description.body_is_optional, "content": content});
     }
+    for media_type in description.raw_body {
+        operation["requestBody"]["content"][media_type] = json!({});
+    }
     operation
 }
 
@@ -115,7 +118,11 @@ fn responses(route: &Route, generator: &mut SchemaGenerator) -> Value {
         (400, "A field or parameter is wrong", true),
         (401, "The key is missing, unknown or revoked", keyed),
         (403, "The key may not do this", keyed),
-        (413, "The body is too large", route.description.body.is_some()),
+        (
+            413,
+            "The body is too large",
+            route.description.body.is_some() || !route.description.raw_body.is_empty(),
+        ),
         (414, "The path and query are too long", !route.description.parameters.is_empty()),
         (503, "The server is too busy, or cannot write; see Retry-After", true),
     ];

@@ -36,6 +36,8 @@ pub(super) struct Description {
     pub parameters: Vec<Parameter>,
     pub body: Option<MakeSchema>,
     pub body_is_optional: bool,
+    /// The media types of a body that is not the API's JSON.
+    pub raw_body: &'static [&'static str],
     pub replies: Vec<ReplyDescription>,
 }
 
@@ -53,8 +55,8 @@ pub struct Route {
 }
 
 impl Route {
-    /// `path` may have one segment in braces, which becomes [`Call::segment`]. A `GET` route also
-    /// answers `HEAD`. The handler starts in `lane`.
+    /// `path` may have one segment in braces, which becomes [`Call::segment`], and end in a second,
+    /// which becomes [`Call::tail`]. A `GET` route also answers `HEAD`. The handler starts in `lane`.
     pub fn new<Answering: Future<Output = Answer> + Send + 'static>(
         method: Method,
         path: &'static str,
@@ -102,6 +104,17 @@ impl Route {
             .fails(404, "There is no such link, or it is another owner's")
     }
 
+    /// Declares the `{host}` in the path.
+    pub fn domain_in_path(self) -> Self {
+        self.parameter::<String>("path", "host", true, "The domain's name, in Unicode or punycode")
+            .fails(404, "There is no such domain")
+    }
+
+    /// Declares what [`Call::precondition_holds`] reads.
+    pub fn conditional(self) -> Self {
+        self.header("If-Match", "Only if it still has this ETag").fails(412, "It has another ETag")
+    }
+
     pub fn body<T: JsonSchema>(mut self) -> Self {
         self.description.body = Some(SchemaGenerator::subschema_for::<T>);
         self
@@ -110,6 +123,11 @@ impl Route {
     pub fn optional_body<T: JsonSchema>(mut self) -> Self {
         self.description.body_is_optional = true;
         self.body::<T>()
+    }
+
+    pub fn raw_body(mut self, media_types: &'static [&'static str]) -> Self {
+        self.description.raw_body = media_types;
+        self
     }
 
     pub fn returns<T: JsonSchema>(self, status: u16, about: &'static str) -> Self {
@@ -151,13 +169,18 @@ impl Route {
         self
     }
 
-    /// If `path` is this route's, returns its segment in braces as sent, or "" if it has none.
-    pub(super) fn segment<'a>(&self, path: &'a str) -> Option<&'a str> {
+    /// If `path` is this route's, returns its two parts in braces as sent, with "" for one that it lacks.
+    pub(super) fn segments<'a>(&self, path: &'a str) -> Option<[&'a str; 2]> {
         let Some((before, rest)) = self.path.split_once('{') else {
-            return (path == self.path).then_some("");
+            return (path == self.path).then_some([""; 2]);
         };
-        let segment = path.strip_prefix(before)?.strip_suffix(rest.split_once('}')?.1)?;
-        (!segment.is_empty() && !segment.contains('/')).then_some(segment)
+        let (path, after) = (path.strip_prefix(before)?, rest.split_once('}')?.1);
+        let (segment, rest) = path.split_at(path.find('/').unwrap_or(path.len()));
+        let tail = match after.split_once('{') {
+            Some((between, _)) => rest.strip_prefix(between).filter(|tail| !tail.is_empty())?,
+            None => (rest == after).then_some("")?,
+        };
+        (!segment.is_empty()).then_some([segment, tail])
     }
 
     pub(super) fn answers(&self, method: Method) -> bool {

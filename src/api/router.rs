@@ -132,10 +132,16 @@ impl Router {
             return reply.send(&Problem::from(error).response(route.errors));
         }
         let decoded = admit(&self.settings, catalog, &route, request, peer).and_then(|principal| {
-            let segment = decode_segment(route.segment(request.path).unwrap_or_default())?;
-            Ok((principal, segment, decode_query(request.query.unwrap_or_default(), &route)?))
+            let [segment, tail] =
+                route.segments(request.path).unwrap_or_default().map(decode_segment);
+            Ok((
+                principal,
+                segment?,
+                tail?,
+                decode_query(request.query.unwrap_or_default(), &route)?,
+            ))
         });
-        let (principal, segment, query) = match decoded {
+        let (principal, segment, tail, query) = match decoded {
             Ok(decoded) => decoded,
             Err(problem) => return reply.send(&problem.response(route.errors)),
         };
@@ -148,7 +154,8 @@ impl Router {
         let request = request.to_owned();
         let held_bytes = request.held_bytes();
         let caller = Caller { principal, address, time, held_bytes, cancellation };
-        let call = Call { shortener: Arc::clone(&self.shortener), caller, request, segment, query };
+        let call =
+            Call { shortener: Arc::clone(&self.shortener), caller, request, segment, tail, query };
         task::spawn(serve(route, call, responder));
         handled
     }
@@ -160,7 +167,7 @@ impl Router {
     fn at_path(&self, path: &str, peer: &Peer) -> impl Iterator<Item = &Arc<Route>> {
         let all = self.serves_api(peer);
         let served = self.routes.iter().filter(move |route| all || route.on_every_listener);
-        served.filter(move |route| route.segment(path).is_some())
+        served.filter(move |route| route.segments(path).is_some())
     }
 
     /// Returns one of the console's files, a 405 or a 404.

@@ -10,6 +10,7 @@ use crate::analytics::{
     self, AddressDetail, Analytics, AnalyticsConfig, ClickHouse, ClickSink, LinkLookup,
 };
 use crate::store::Store;
+use crate::visitor::{Countries, Geoip};
 
 const SPOOL_MIN_BYTES: u64 = 4 << 20;
 
@@ -22,7 +23,7 @@ pub struct AnalyticsSettings {
     /// How long stats are kept, such as 90d, or forever
     #[arg(long, value_name = "TIME", default_value = "400d", value_parser = parse_retention)]
     analytics_retention: Retention,
-    /// A MaxMind-format database, to find visitors' countries
+    /// A MaxMind-format database, to find visitors' countries for stats and rules
     #[arg(long, value_name = "FILE")]
     geoip: Option<PathBuf>,
     /// The header in which a trusted proxy names the country, such as CF-IPCountry
@@ -84,6 +85,7 @@ pub fn start(
     args: &AnalyticsSettings,
     data: &Path,
     store: &Store,
+    countries: &Countries,
 ) -> anyhow::Result<Option<Analytics>> {
     if args.analytics == OnOff::Off {
         if args.clickhouse.is_some() || !args.kafka.is_empty() {
@@ -96,7 +98,7 @@ pub fn start(
         return Ok(None);
     }
     let lookup = Arc::new(store.clone());
-    let started = args.config(data).and_then(|config| Analytics::start(config, lookup));
+    let started = args.config(data, countries).and_then(|config| Analytics::start(config, lookup));
     let analytics = started.map_err(|error| match error {
         analytics::Error::Invalid(cause) => anyhow::Error::from(UsageError(cause)),
         other => other.into(),
@@ -112,7 +114,17 @@ impl AnalyticsSettings {
         self.country_header.is_some()
     }
 
-    fn config(&self, data: &Path) -> Result<AnalyticsConfig, analytics::Error> {
+    /// Opens the sources of visitors' countries, which rules use even with analytics off.
+    pub fn countries(&self) -> Result<Countries, UsageError> {
+        let geoip = self.geoip.as_deref().map(Geoip::open).transpose().map_err(UsageError)?;
+        Ok(Countries { geoip, header: self.country_header.as_ref().map(ToString::to_string) })
+    }
+
+    fn config(
+        &self,
+        data: &Path,
+        countries: &Countries,
+    ) -> Result<AnalyticsConfig, analytics::Error> {
         let mut sinks: Vec<Box<dyn ClickSink>> = Vec::new();
         if let Some(url) = &self.clickhouse {
             sinks.push(Box::new(ClickHouse::new(url)?));
@@ -132,8 +144,7 @@ impl AnalyticsSettings {
         Ok(AnalyticsConfig {
             data: data.to_owned(),
             retention_days: self.analytics_retention.0,
-            geoip: self.geoip.clone(),
-            country_header: self.country_header.as_ref().map(ToString::to_string),
+            geoip: countries.geoip.clone(),
             sinks,
             addresses: self.sink_addresses,
             spool_max_bytes: self.spool_size,

@@ -108,7 +108,8 @@ impl<'a> Components<'a> {
             // The node has caught up already, on deletes too.
             crate::analytics::remove_swept_marker(&data);
         }
-        let analytics = analytics::start(&settings.analytics, &data, &store)?;
+        let countries = settings.analytics.countries()?;
+        let analytics = analytics::start(&settings.analytics, &data, &store, &countries)?;
         let analytics = analytics.map(|analytics| cleanup.add(analytics, |it| it.stop()));
         if let Some(cluster) = &cluster {
             cleanup
@@ -129,6 +130,7 @@ impl<'a> Components<'a> {
             ports: addresses.0.iter().map(|(_, address)| address.port()).collect(),
             anonymous_rate: guards.anonymous.then_some(guards.anonymous_rate),
             schemes: Schemes::with(&guards.allow_scheme)?,
+            countries,
             subscribers: vec![Box::new(audit::log)],
         };
         let shortener = Shortener::start(
@@ -145,10 +147,12 @@ impl<'a> Components<'a> {
         }
         let [visit_rate, miss_rate] = [guards.redirect_rate, guards.miss_rate]
             .map(|rate| Some(Rate::per_second(rate?.into())));
-        let visits = VisitSettings { visit_rate, miss_rate, proxies: proxies.clone() };
+        let admin_listener = addresses.first(Kind::Admin).is_some();
+        let visits =
+            VisitSettings { visit_rate, miss_rate, admin_listener, proxies: proxies.clone() };
         let router = RouterSettings {
             anonymous: guards.anonymous,
-            admin_listener: addresses.first(Kind::Admin).is_some(),
+            admin_listener,
             tls: addresses.first(Kind::Tls).is_some(),
             proxies,
         };
@@ -255,6 +259,7 @@ pub fn store_options(
         .map_err(|error| UsageError(format!("invalid value for --base-url: {error}")))?;
     Ok(store::StoreOptions {
         purge_expired_after: settings.purge_expired_after,
+        history: settings.history,
         cache_bytes: settings.cache_size,
         rebuild: settings.rebuild,
         may_use_io_uring: settings.io != crate::server::Io::Epoll,

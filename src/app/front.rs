@@ -7,10 +7,11 @@ use crate::cluster::{Cluster, FOLLOWING_HEADER, MAY_DECLINE_HEADER, MISDIRECTED}
 use crate::http::{
     ClientId, HINTS_MAX, Handled, Peer, Reply, ReplyHead, Request, Response, Service,
 };
-use crate::redirect::{PathKind, domain_of};
+use crate::limits::CODE_MAX_BYTES;
+use crate::redirect::{LinkPath, PathKind, domain_of};
 use crate::store::{Hint, Reader, Store};
 use crate::sys::clock::Time;
-use crate::visit::{Proxies, Visit, VisitContext, VisitHandler, pages, send_domain_url_or};
+use crate::visit::{Proxies, Visit, VisitContext, VisitHandler, pages, send_file};
 
 const TEXT: &str = "text/plain; charset=utf-8";
 
@@ -20,6 +21,7 @@ pub struct Front {
     reader: Reader,
     visits: VisitHandler,
     hints: Vec<Hint>,
+    hinted_code: Vec<u8>,
     now: Time,
     cluster: Option<Arc<Cluster>>,
     /// As of this round.
@@ -36,12 +38,27 @@ impl Front {
             cluster: visits.cluster(),
             is_ready: true,
             visits: VisitHandler::new(visits),
-            hints: Vec::with_capacity(HINTS_MAX),
+            hints: Vec::with_capacity(2 * HINTS_MAX),
+            hinted_code: Vec::with_capacity(CODE_MAX_BYTES),
             now: Time::default(),
         }
     }
 
-    /// Answers a request for one of the server's own paths.
+    #[inline(always)]
+    fn handle_visit(
+        &mut self,
+        path: LinkPath<'_>,
+        request: &Request<'_>,
+        peer: &Peer,
+        reply: impl Reply,
+    ) -> Handled {
+        if !self.is_ready && request.header(MAY_DECLINE_HEADER).is_some() {
+            return reply.status(MISDIRECTED).no_store().empty();
+        }
+        self.visits.handle(&mut self.reader, &Visit { request, peer, path, now: self.now }, reply)
+    }
+
+    /// Answers a request for a path that is, or may be, the server's own or a domain's.
     #[inline(never)]
     fn handle_own(
         &mut self,
@@ -50,21 +67,30 @@ impl Front {
         peer: &Peer,
         reply: impl Reply,
     ) -> Handled {
-        let catalog = self.reader.view().catalog();
+        let view = self.reader.view();
+        let catalog = view.catalog();
         if kind == PathKind::Api && !matches!(request.path, "/-/healthy" | "/-/ready") {
             return self.router.handle(catalog, self.now, request, peer, reply);
+        }
+        let file = catalog.file(domain_of(catalog, request.host), &request.path[1..]);
+        let link_path = match kind {
+            PathKind::File(path) if file.is_none() => Some(path),
+            PathKind::Root if self.visits.may_redirect_root(view, request) => Some(LinkPath::ROOT),
+            _ => None,
+        };
+        if let Some(path) = link_path {
+            return self.handle_visit(path, request, peer, reply);
         }
         if let Some(refusal) = api::wrong_method(request.method) {
             return reply.send(&refusal);
         }
+        if let Some(file) = file {
+            return send_file(file, reply);
+        }
         match kind {
             PathKind::Root => {
-                let domain = catalog.domain(domain_of(catalog, request.host));
-                let url =
-                    domain.and_then(|domain| Some(domain.settings.root_url.as_ref()?.as_bytes()));
-                let has_console = self.router.serves_api(peer);
-                let page = if has_console { &pages::HOME_WITH_CONSOLE } else { &pages::HOME };
-                send_domain_url_or(url, page, reply)
+                let visit = Visit { request, peer, path: LinkPath::ROOT, now: self.now };
+                self.visits.send_home(catalog, &visit, reply)
             }
             PathKind::Robots => reply.status(200).body(TEXT, pages::ROBOTS.as_bytes()),
             _ if request.path == "/-/ready" => self.send_readiness(reply),
@@ -117,10 +143,21 @@ impl Service for Front {
     }
 
     #[inline]
-    fn hint(&mut self, host: &str, path: &str) {
+    fn hint(&mut self, Request { host, path, query, .. }: &Request<'_>) {
         let view = self.reader.view();
-        let code = path.as_bytes().get(1..).unwrap_or_default();
-        self.hints.push(view.prefetch_slot(domain_of(view.catalog(), host), code));
+        let (domain, code) =
+            (domain_of(view.catalog(), host), path.as_bytes().get(1..).unwrap_or_default());
+        self.hints.push(view.prefetch_slot(domain, code));
+        // Most visitors of a link with `match_query` spell it as its code does.
+        if let Some(query) =
+            query.filter(|it| view.has_queries() && code.len() + it.len() < CODE_MAX_BYTES)
+        {
+            self.hinted_code.clear();
+            [code, b"?", query.as_bytes()]
+                .iter()
+                .for_each(|it| self.hinted_code.extend_from_slice(it));
+            self.hints.push(view.prefetch_slot(domain, &self.hinted_code));
+        }
     }
 
     #[inline]
@@ -132,14 +169,7 @@ impl Service for Front {
     #[inline]
     fn handle(&mut self, request: &Request<'_>, peer: &Peer, reply: impl Reply) -> Handled {
         match PathKind::of(request.path) {
-            PathKind::Link(_) if !self.is_ready && request.header(MAY_DECLINE_HEADER).is_some() => {
-                reply.status(MISDIRECTED).no_store().empty()
-            }
-            PathKind::Link(path) => self.visits.handle(
-                &mut self.reader,
-                &Visit { request, peer, path, now: self.now },
-                reply,
-            ),
+            PathKind::Link(path) => self.handle_visit(path, request, peer, reply),
             own => self.handle_own(own, request, peer, reply),
         }
     }

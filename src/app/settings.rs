@@ -61,6 +61,9 @@ pub struct Settings {
     /// Delete links this long after they expire, such as 30d
     #[arg(long, value_name = "TIME", default_value = "never", value_parser = duration_or_never)]
     pub purge_expired_after: Optional<Duration>,
+    /// How long a link stays in the trash before it is deleted
+    #[arg(long, value_name = "TIME", default_value = "90d", value_parser = duration)]
+    pub history: Duration,
 
     #[command(flatten, next_help_heading = "Guards")]
     pub guards: GuardSettings,

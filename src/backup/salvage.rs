@@ -193,6 +193,8 @@ fn describe(record: &[u8]) -> Option<String> {
         Kind::Tombstone => "the deletion of a link",
         Kind::Key => "a key or its revocation",
         Kind::Domain | Kind::DefaultDomain => "a change to a domain",
+        Kind::Patterns => "a domain's patterns",
+        Kind::Files => "a domain's files",
         Kind::Secrets => "the key for generating codes (a new one is made)",
         Kind::Spent => "a spent visit",
         Kind::Receipt => "an idempotency key",

@@ -34,7 +34,7 @@ enum Action {
         domain: DomainFlags,
         /// Unset a setting; repeat it for more
         #[arg(long, value_name = "SETTING")]
-        #[arg(value_parser = ["root-url", "not-found-url", "other-hosts"])]
+        #[arg(value_parser = ["root-url", "not-found-url", "other-hosts", "cache-seconds"])]
         clear: Vec<String>,
     },
     /// Remove a domain that has no links
@@ -54,7 +54,10 @@ struct DomainFlags {
     /// Where unknown and ended links lead, instead of a 404
     #[arg(long, value_name = "URL")]
     not_found_url: Option<String>,
-    /// Another host name that serves the same links; repeat it for more
+    /// For how long anyone may cache its 301s and 308s [default: only browsers, for 90]
+    #[arg(long, value_name = "N")]
+    cache_seconds: Option<u32>,
+    /// Another host name that serves the same links, or *.example.com; repeat it for more
     #[arg(long = "other-host", value_name = "HOST")]
     other_hosts: Vec<String>,
 }
@@ -65,6 +68,7 @@ impl DomainFlags {
             root_url: self.root_url.into(),
             not_found_url: self.not_found_url.into(),
             other_hosts: non_empty(self.other_hosts).into(),
+            cache_seconds: self.cache_seconds.into(),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The flags that choose links, shared by `list` and `export`.
 
 use crate::client::ApiRequest;
+use crate::link::LinkState;
 
 #[derive(clap::Args)]
 pub struct FilterFlags {
@@ -19,6 +20,12 @@ pub struct FilterFlags {
     /// Only this domain's links
     #[arg(long, value_name = "HOST")]
     domain: Option<String>,
+    /// Only links in the synced list of this name
+    #[arg(long, value_name = "NAME")]
+    sync: Option<String>,
+    /// Only links in this state [default: all but the trashed]
+    #[arg(long)]
+    state: Option<LinkState>,
 }
 
 impl FilterFlags {
@@ -28,5 +35,7 @@ impl FilterFlags {
             .query_if("tag", self.tag.as_ref())
             .query_if("owner", self.owner.as_ref())
             .query_if("domain", self.domain.as_ref())
+            .query_if("sync", self.sync.as_ref())
+            .query_if("state", self.state.map(LinkState::name))
     }
 }

@@ -7,7 +7,9 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::app::{UsageError, duration};
+use crate::link::QueryMerge;
 use crate::link::fields::{JsonTime, LinkInput, Patch};
+use crate::link::rules::RuleJson;
 
 #[derive(clap::Args)]
 pub struct LinkFlags {
@@ -35,7 +37,7 @@ pub struct LinkFlags {
     /// Read the password from the first line of standard input
     #[arg(long, conflicts_with = "password")]
     password_stdin: bool,
-    /// 301, 302, 307 or 308
+    /// 301, 302, 303, 307 or 308; or 410, which needs no URL
     #[arg(long, value_name = "STATUS", alias = "status")]
     redirect_status: Option<u16>,
     /// Whether it redirects at all
@@ -44,12 +46,21 @@ pub struct LinkFlags {
     /// Add the visitor's query to the target's
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     forward_query: Option<bool>,
+    /// With --forward-query: whose value wins for a name in both queries [default: append]
+    #[arg(long, value_name = "WHO")]
+    query_merge: Option<QueryMerge>,
     /// Add what follows the code to the target's path
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     forward_path: Option<bool>,
     /// Match the code in any case
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     ignore_case: Option<bool>,
+    /// Match no path with punctuation added, and forward every slash
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    exact_path: Option<bool>,
+    /// A rule as JSON; repeat it for more. In an edit, these replace the link's rules
+    #[arg(long = "rule", value_name = "JSON", value_parser = |json: &str| serde_json::from_str::<RuleJson>(json))]
+    rules: Vec<RuleJson>,
     /// Whose link it is (admins only)
     #[arg(long, value_name = "NAME")]
     owner: Option<String>,
@@ -73,11 +84,16 @@ impl LinkFlags {
             forward_query: self.forward_query.into(),
             forward_path: self.forward_path.into(),
             ignore_case: self.ignore_case.into(),
+            query_merge: self.query_merge.into(),
+            exact_path: self.exact_path.into(),
+            rules: non_empty(self.rules).into(),
             owner: self.owner,
             // Only one of `add` and `edit` has a flag for these.
             alias: None,
             domain: None,
             if_exists: None,
+            match_query: None,
+            code_length: None,
             blocked: Patch::Absent,
             // These have no flag.
             ttl_days: None,
@@ -86,12 +102,15 @@ impl LinkFlags {
             created_at: None,
             updated_at: None,
             clicks: None,
+            sync: Patch::Absent,
+            import_key: Patch::Absent,
+            trashed_at: Patch::Absent,
         })
     }
 }
 
 /// Returns the values of a repeatable flag, or `None` if it was not given.
-pub fn non_empty(values: Vec<String>) -> Option<Vec<String>> {
+pub fn non_empty<T>(values: Vec<T>) -> Option<Vec<T>> {
     (!values.is_empty()).then_some(values)
 }
 

@@ -1,4 +1,4 @@
-//! `add`, `show`, `edit` and `remove`.
+//! `add`, `show`, `edit`, `remove` and `untrash`.
 
 use anyhow::{Context, bail};
 use percent_encoding::percent_decode_str;
@@ -26,8 +26,16 @@ impl LinkArg {
     /// Starts a request for the link's route, or for the one at `suffix` below it.
     pub fn request<'a>(&self, client: &'a Client, method: &str, suffix: &str) -> ApiRequest<'a> {
         let (code, host) = split_short_url(&self.link);
-        let request = client.request(method, &(link_path(&code) + suffix));
-        request.query_if("domain", self.domain.clone().or(host))
+        let at = |method, code: &str, suffix| {
+            let request = client.request(method, &(link_path(code) + suffix));
+            request.query_if("domain", self.domain.as_ref().or(host.as_ref()))
+        };
+        // As for a visitor, a short URL's query counts only if a link matches it.
+        let query = host.as_ref().and_then(|_| self.link.split('#').next()?.split_once('?'));
+        let is_there =
+            |code: &String| !at("GET", code, "").send().is_err_and(|it| it.status() == Some(404));
+        let with_query = query.map(|(_, query)| format!("{code}?{query}")).filter(is_there);
+        at(method, &with_query.unwrap_or(code), suffix)
     }
 }
 
@@ -47,13 +55,22 @@ fn split_short_url(text: &str) -> (String, Option<String>) {
 #[command(after_help = "Examples:
   shorthop add https://example.com/a/long/address
   shorthop add https://example.com/spring --alias sale --tag print --ttl 30d
-  shorthop add https://example.com/docs --alias docs --forward-path --json")]
+  shorthop add https://example.com/docs --alias docs --forward-path --json
+  shorthop add https://example.com --rule '{\"if\":{\"device\":[\"ios\"]},\"url\":\"https://ios.example\"}'
+  shorthop add https://example.com/news --alias 'index.php?id=12' --match-query")]
 pub struct Add {
     /// Where the link leads
-    url: String,
+    #[arg(required_unless_present = "redirect_status")]
+    url: Option<String>,
     /// The code to use instead of a generated one
     #[arg(long, value_name = "CODE")]
     alias: Option<String>,
+    /// The alias ends in a query, which a visitor's must equal
+    #[arg(long, requires = "alias")]
+    match_query: bool,
+    /// How many characters the generated code has, from 7 to 22
+    #[arg(long, value_name = "N", conflicts_with = "alias")]
+    code_length: Option<u8>,
     /// The domain to make it on [default: the server's default one]
     #[arg(long, value_name = "HOST")]
     domain: Option<String>,
@@ -70,10 +87,22 @@ pub struct Add {
 }
 
 pub fn add(args: Add) -> anyhow::Result<()> {
-    let Add { url, alias, domain, if_exists, idempotency_key, fields, flags } = args;
+    let Add {
+        url,
+        alias,
+        match_query,
+        code_length,
+        domain,
+        if_exists,
+        idempotency_key,
+        fields,
+        flags,
+    } = args;
     let if_exists = serde_json::from_value(if_exists.into())?;
     let client = flags.remote.connect()?;
-    let link = LinkInput { alias, domain, if_exists, ..fields.into_input(Some(url))? };
+    let match_query = match_query.then_some(true);
+    let link =
+        LinkInput { alias, match_query, code_length, domain, if_exists, ..fields.into_input(url)? };
     let mut request = client.post("/api/v1/links").json(&link);
     if let Some(key) = &idempotency_key {
         request = request.header("Idempotency-Key", key);
@@ -99,7 +128,8 @@ pub fn show(args: Show) -> anyhow::Result<()> {
     args.flags.report(&link, output::print_fields)
 }
 
-const CLEARABLE: [&str; 6] = ["title", "tags", "starts-at", "expires-at", "max-clicks", "password"];
+const CLEARABLE: [&str; 9] =
+    ["title", "tags", "starts-at", "expires-at", "max-clicks", "password", "rules", "url", "sync"];
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -135,6 +165,7 @@ pub fn edit(args: Edit) -> anyhow::Result<()> {
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   shorthop remove sale
+  shorthop remove docs --trash
 
 To stop a link but keep it and its clicks, use `shorthop edit CODE --active=false`.")]
 pub struct Remove {
@@ -144,6 +175,9 @@ pub struct Remove {
     /// The codes' domain [default: the server's default one]
     #[arg(long, value_name = "HOST")]
     domain: Option<String>,
+    /// Move them to the trash, from which `untrash` brings them back with their clicks
+    #[arg(long)]
+    trash: bool,
     #[command(flatten)]
     flags: ClientFlags,
 }
@@ -155,7 +189,11 @@ pub fn remove(args: Remove) -> anyhow::Result<()> {
     for link in &args.links {
         let link_arg = LinkArg { link: link.clone(), domain: args.domain.clone() };
         let name = printable(link);
-        match link_arg.request(&client, "DELETE", "").send() {
+        match link_arg
+            .request(&client, "DELETE", "")
+            .query_if("trash", args.trash.then_some("true"))
+            .send()
+        {
             Ok(_) => {
                 note(&format!("Removed {name}"));
                 removed.push(Value::from(link.as_str()));
@@ -171,6 +209,23 @@ pub fn remove(args: Remove) -> anyhow::Result<()> {
         bail!("removed only {} of {} links", removed.len(), args.links.len());
     }
     Ok(())
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  shorthop list --state trashed
+  shorthop untrash docs")]
+pub struct Untrash {
+    #[command(flatten)]
+    link: LinkArg,
+    #[command(flatten)]
+    flags: ClientFlags,
+}
+
+pub fn untrash(args: Untrash) -> anyhow::Result<()> {
+    let client = args.flags.remote.connect()?;
+    let link = args.link.request(&client, "POST", "/restore").read_json()?;
+    args.flags.report(&link, output::print_fields)
 }
 
 #[cfg(test)]

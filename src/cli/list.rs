@@ -87,7 +87,7 @@ fn print_rows(links: &[Value], first: bool) -> io::Result<()> {
         let (clicks, state) = (link.clicks.to_string(), link.state(unix_now()).into());
         let StoredFields { created_at, url, title, .. } = link.fields;
         let day = cell(&json!(created_at)).split('T').take(1).collect();
-        table.row(vec![link.short_url, clicks, state, day, url, cell(&title.into())]);
+        table.row(vec![link.short_url, clicks, state, day, cell(&url.into()), cell(&title.into())]);
     }
     table.print()
 }

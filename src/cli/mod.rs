@@ -1,6 +1,7 @@
 //! The command line: the tree of commands, and the exit status of each outcome.
 
 mod domains;
+mod explain;
 mod export;
 mod filters;
 mod folder;
@@ -14,6 +15,7 @@ mod maintenance;
 mod output;
 mod qr;
 mod remote;
+mod site;
 mod stats;
 
 use std::io::{self, ErrorKind, Write};
@@ -54,10 +56,18 @@ enum Command {
     /// Delete links, with their clicks
     #[command(aliases = ["rm", "delete"])]
     Remove(links::Remove),
+    /// Take a link out of the trash
+    Untrash(links::Untrash),
+    /// Say what a visitor of an address would get, and why
+    Explain(explain::Args),
     /// List, make and revoke API keys
     Keys(keys::Args),
     /// List, add, change and remove domains
     Domains(domains::Args),
+    /// List or replace a domain's patterns
+    Patterns(site::Patterns),
+    /// List, put and remove a domain's files, such as those for app links
+    Files(site::Files),
     /// Save the running server's data to one file
     Backup(maintenance::Backup),
     /// Rewrite the log without deleted links and old versions
@@ -116,6 +126,10 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::List(args) => list::run(args),
         Command::Edit(args) => links::edit(args),
         Command::Remove(args) => links::remove(args),
+        Command::Untrash(args) => links::untrash(args),
+        Command::Explain(args) => explain::run(args),
+        Command::Patterns(args) => site::patterns(args),
+        Command::Files(args) => site::files(args),
         Command::Keys(args) => keys::run(args),
         Command::Domains(args) => domains::run(args),
         Command::Backup(args) => maintenance::backup(args),

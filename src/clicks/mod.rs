@@ -128,8 +128,12 @@ impl Clicks {
     /// Returns a link's clicks, with imported ones, for display. It is at least the spent visits,
     /// which survive a crash. If the other nodes' clicks cannot be read, it has their last value.
     pub fn total(&self, link: &Link) -> u64 {
-        let elsewhere = self.counted_elsewhere(link.id).unwrap_or_else(|unread| unread.last_read);
-        total_of(link, self.counted(link.id) + elsewhere)
+        total_of(link, self.counted_for_display(link.id))
+    }
+
+    /// Returns what all nodes have counted for a link or a pattern, as far as that can be read.
+    pub fn counted_for_display(&self, id: LinkId) -> u64 {
+        self.counted(id) + self.counted_elsewhere(id).unwrap_or_else(|unread| unread.last_read)
     }
 
     /// As [`Clicks::total`], for a value that will be stored: it fails rather than fall short.
@@ -187,8 +191,7 @@ impl ClickState {
     /// Adds the totals in the store's clicks file to those that were counted meanwhile.
     fn load(&self, store: &Store) -> Result<(ClicksFile, Reserve), OpenError> {
         let links = store.snapshot();
-        let (mut file, mut totals) =
-            ClicksFile::open(store.disk().clone(), |id| links.contains(id))?;
+        let (mut file, mut totals) = ClicksFile::open(store.disk().clone(), links.has_clicks())?;
         let mut reserve = Reserve::new(store.disk().clone());
         // A full disk must not stop the start. The flusher tries again.
         if let Err(cause) =

@@ -125,9 +125,13 @@ impl ApiRequest<'_> {
         self
     }
 
-    pub fn json(mut self, body: &impl Serialize) -> Self {
-        self.body = Some(serde_json::to_vec(body).expect("request bodies have only string keys"));
-        self.header("Content-Type", "application/json")
+    pub fn body(self, body: Vec<u8>) -> Self {
+        Self { body: Some(body), ..self }
+    }
+
+    pub fn json(self, body: &impl Serialize) -> Self {
+        let body = serde_json::to_vec(body).expect("request bodies have only string keys");
+        self.body(body).header("Content-Type", "application/json")
     }
 
     /// Waits for the response however long the server takes.
@@ -138,6 +142,10 @@ impl ApiRequest<'_> {
 
     /// Returns the body, not yet read. Any status but a 2xx is a [`ClientError::Refused`].
     pub fn send(self) -> Result<ureq::Body, ClientError> {
+        self.respond().map(http::Response::into_body)
+    }
+
+    fn respond(self) -> Result<http::Response<ureq::Body>, ClientError> {
         let Client { agent, server, key } = self.client;
         let head = self.head.uri(&self.url);
         let sent = match &self.body {
@@ -148,20 +156,36 @@ impl ApiRequest<'_> {
         if !response.status().is_success() {
             return Err(ClientError::refused(server, response, key.is_some()));
         }
-        Ok(response.into_body())
+        Ok(response)
     }
 
     /// Sends the request, and returns the whole body.
     pub fn read_bytes(self) -> Result<Vec<u8>, ClientError> {
-        let server = &self.client.server;
-        let body = self.send()?.into_with_config().limit(RESPONSE_MAX_BYTES);
-        body.read_to_vec().map_err(|error| ClientError::unreachable(server, error))
+        Ok(self.read_whole()?.into_body())
     }
 
     pub fn read_json<T: DeserializeOwned>(self) -> Result<T, ClientError> {
-        let server = &self.client.server;
-        serde_json::from_slice(&self.read_bytes()?)
-            .map_err(|cause| ClientError::InvalidJson { server: server.clone(), cause })
+        Ok(self.read_json_and_etag()?.0)
+    }
+
+    /// The ETag is empty if the response has none.
+    pub fn read_json_and_etag<T: DeserializeOwned>(self) -> Result<(T, String), ClientError> {
+        let (server, response) = (&self.client.server, self.read_whole()?);
+        let etag = response.headers().get("etag").and_then(|etag| etag.to_str().ok());
+        let invalid = |cause| ClientError::InvalidJson { server: server.clone(), cause };
+        Ok((
+            serde_json::from_slice(response.body()).map_err(invalid)?,
+            etag.unwrap_or_default().into(),
+        ))
+    }
+
+    fn read_whole(self) -> Result<http::Response<Vec<u8>>, ClientError> {
+        let (server, (head, body)) = (&self.client.server, self.respond()?.into_parts());
+        let body = body.into_with_config().limit(RESPONSE_MAX_BYTES).read_to_vec();
+        Ok(http::Response::from_parts(
+            head,
+            body.map_err(|error| ClientError::unreachable(server, error))?,
+        ))
     }
 }
 

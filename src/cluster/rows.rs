@@ -9,11 +9,12 @@ use super::db_client::Param;
 use super::slot::slot_of_code;
 use super::{Error, Result};
 use crate::link::{DomainId, LinkId, fold, split_punctuation, stem};
+use crate::pattern::PatternSet;
 use crate::store::record::{
     CodeRecord, LinkRef, Meta, Spent, format_needed, framed, records, set_id,
 };
 use crate::store::upstream::{Dependency, PROVISIONAL_IDS, Speculation};
-use crate::store::{FORMAT_VERSION, Receipt, ReceiptRow};
+use crate::store::{DomainPatterns, FORMAT_VERSION, Receipt, ReceiptRow};
 
 /// The slots of records that are not links. Every node holds them.
 const CATALOG_SLOT: i16 = -1;
@@ -139,6 +140,10 @@ fn key_and_slot(record: &[u8]) -> Option<(Vec<u8>, i16)> {
     Some(match Meta::decode(record)? {
         Meta::Key(key) => (prefixed_key(b'K', &key.id.0.to_be_bytes()), CATALOG_SLOT),
         Meta::Domain(domain) => (prefixed_key(b'D', &domain.id.to_be_bytes()), CATALOG_SLOT),
+        Meta::Patterns(patterns) => {
+            (prefixed_key(b'P', &patterns.domain.to_be_bytes()), CATALOG_SLOT)
+        }
+        Meta::Files(files) => (prefixed_key(b'F', &files.domain.to_be_bytes()), CATALOG_SLOT),
         Meta::DefaultDomain(_) => (b"B".into(), CATALOG_SLOT),
         Meta::Secrets(_) => (SECRETS_KEY.into(), CATALOG_SLOT),
         Meta::Receipt(receipt) => (prefixed_key(b'R', &receipt.request.key), RECEIPT_SLOT),
@@ -234,11 +239,20 @@ pub fn record_from_row(row: &Row, id_column: usize, body_column: usize) -> Resul
     }
     if CodeRecord::parse(&record).is_some() {
         set_id(&mut record, id);
-    } else if let Meta::Receipt(mut receipt) = Meta::decode(&record).ok_or_else(unreadable)? {
-        renumber_receipt(&mut receipt, id);
-        record.clear();
-        Meta::Receipt(receipt).encode(&mut record);
+        return Ok(record);
     }
+    let mut meta = Meta::decode(&record).ok_or_else(unreadable)?;
+    match &mut meta {
+        Meta::Receipt(receipt) => renumber_receipt(receipt, id),
+        Meta::Patterns(DomainPatterns { set, .. }) => {
+            let mut patterns = set.patterns().to_vec();
+            patterns.iter_mut().for_each(|pattern| renumber(&mut pattern.id, id));
+            *set = PatternSet::new(patterns).into();
+        }
+        _ => return Ok(record),
+    }
+    record.clear();
+    meta.encode(&mut record);
     Ok(record)
 }
 

@@ -14,9 +14,10 @@ const SLOTS: u16 = 4096;
 const TRAILING_PUNCTUATION: &[u8] = b".,;:!)]>'\"";
 
 /// Returns a code's slot. It depends only on what all spellings that can match a link share: the
-/// first segment, folded and without trailing punctuation.
+/// first segment, folded and without a query or trailing punctuation.
 pub fn slot_of_code(domain: DomainId, code: &[u8]) -> u16 {
-    let mut segment = fold(code.split(|byte| *byte == b'/').next().unwrap_or_default());
+    let mut segment =
+        fold(code.split(|byte| matches!(byte, b'/' | b'?')).next().unwrap_or_default());
     while segment.pop_if(|last| TRAILING_PUNCTUATION.contains(last)).is_some() {}
     (xxh3_64(&[&domain.to_le_bytes(), &segment[..]].concat()) % u64::from(SLOTS)) as u16
 }
@@ -71,6 +72,8 @@ mod tests {
         for (code, paths) in [
             ("Café", &["caf%C3%A9", "CAFE%CC%81", "Café).", "café/more/%FF", "caf%C3%A9%2F"][..]),
             ("Straße/a!", &["STRASSE/A!", "strasse%2Fa!", "Stra%C3%9Fe/a!/b"]),
+            ("index.php?id=1", &["index.php", "INDEX.PHP"]),
+            ("?p=1", &[""]),
             ("end.", &["end.", "end.%CD%BE", "END./"]),
         ] {
             for path in paths {

@@ -35,7 +35,7 @@ pub trait Service {
 
     /// Announces a request that will probably be handled soon, so that the service can prefetch its
     /// data. A request may be handled without a hint, and a hinted one may never be handled.
-    fn hint(&mut self, _host: &str, _path: &str) {}
+    fn hint(&mut self, _request: &Request<'_>) {}
 
     /// Ends a group of hints. Its requests are handled next.
     fn hinted(&mut self) {}

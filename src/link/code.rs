@@ -6,6 +6,7 @@ use caseless::Caseless;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use unicode_normalization::UnicodeNormalization;
 
+use super::query;
 use crate::limits::CODE_MAX_BYTES;
 
 const OWN_PATHS: [&str; 4] = ["api/shorten", "api/info", "urls", "robots.txt"];
@@ -23,7 +24,8 @@ const ESCAPED_IN_PATH: &AsciiSet = &{
     set
 };
 
-/// A valid code: UTF-8 in NFC, not percent-encoded.
+/// A valid code: UTF-8 in NFC, not percent-encoded. That of a link with `match_query` goes on with `?`
+/// and a [canonical](query::write_canonical) query, and may have nothing before it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Code(String);
 
@@ -46,6 +48,10 @@ pub enum CodeError {
     DotSegment,
     #[error("is reserved: it is one of the server's own paths")]
     Reserved,
+    #[error("must not hold the character ?, unless match_query is set")]
+    Query,
+    #[error("must end in a query with a parameter besides utm_*, fbclid, gclid and msclkid")]
+    NoQuery,
 }
 
 impl Code {
@@ -58,6 +64,36 @@ impl Code {
             return Err(CodeError::Reserved);
         }
         Ok(Self(code))
+    }
+
+    /// Validates the alias of a link with `match_query`. Its query is as in a URL.
+    pub fn parse_with_query(text: &str) -> Result<Self, CodeError> {
+        let (path, query) = text.split_once('?').ok_or(CodeError::NoQuery)?;
+        if query.contains('#') {
+            return Err(CodeError::Character('#'));
+        }
+        let mut code = if path.is_empty() { Vec::new() } else { Self::parse(path)?.0.into_bytes() };
+        code.push(b'?');
+        query::write_canonical(query, &mut code);
+        match code.len() {
+            _ if code.ends_with(b"?") => Err(CodeError::NoQuery),
+            bytes if bytes > CODE_MAX_BYTES => Err(CodeError::TooLong(bytes)),
+            _ => Ok(Self::from_stored(&code)),
+        }
+    }
+
+    /// Validates the name of a link of either kind.
+    pub fn parse_any(text: &str) -> Result<Self, CodeError> {
+        if text.contains('?') { Self::parse_with_query(text) } else { Self::parse(text) }
+    }
+
+    pub fn has_query(&self) -> bool {
+        self.0.contains('?')
+    }
+
+    /// Returns the code without its query.
+    pub fn path(&self) -> &str {
+        self.0.split_once('?').map_or(&self.0, |(path, _)| path)
     }
 
     /// Wraps a code from the store, which holds only valid ones.
@@ -79,7 +115,8 @@ impl Code {
 
     /// Returns the code as it is written in a short URL: percent-encoded, with its slashes.
     pub fn url_path(&self) -> impl fmt::Display + '_ {
-        utf8_percent_encode(&self.0, ESCAPED_IN_PATH)
+        let (path, query) = self.0.split_at(self.path().len());
+        fmt::from_fn(move |f| write!(f, "{}{query}", utf8_percent_encode(path, ESCAPED_IN_PATH)))
     }
 }
 
@@ -96,7 +133,9 @@ fn check_characters(code: &str) -> Result<(), CodeError> {
         Err(CodeError::TooLong(code.len()))
     } else if code.contains(char::is_control) {
         Err(CodeError::Control)
-    } else if let Some(found) = code.chars().find(|c| matches!(c, '?' | '#' | '\\')) {
+    } else if code.contains('?') {
+        Err(CodeError::Query)
+    } else if let Some(found) = code.chars().find(|c| matches!(c, '#' | '\\')) {
         Err(CodeError::Character(found))
     } else if code.trim() != code {
         Err(CodeError::WhiteSpace)
@@ -154,7 +193,7 @@ mod tests {
             (long.as_str(), TooLong(514)),
             ("a\nb", Control),
             ("a\u{85}b", Control),
-            ("a?b=1", Character('?')),
+            ("a?b=1", Query),
             ("a#b", Character('#')),
             ("a\\b", Character('\\')),
             (" a", WhiteSpace),
@@ -177,6 +216,15 @@ mod tests {
     fn url_path_escapes_what_a_browser_would_misread() {
         let code = Code::parse("café 100%/a+b\"").unwrap();
         assert_eq!(code.url_path().to_string(), "caf%C3%A9%20100%25/a+b%22");
+    }
+
+    #[test]
+    fn a_query_is_part_of_a_code_in_one_spelling() {
+        let code = Code::parse_any("é.php?t=a/b&utm_x=1&id=12").unwrap();
+        assert_eq!(code.url_path().to_string(), "%C3%A9.php?id=12&t=a%2Fb");
+        assert_eq!(Code::parse_any("?p=1").unwrap().path(), "");
+        assert_eq!(Code::parse_any("a?utm_x=1"), Err(CodeError::NoQuery));
+        assert_eq!(Code::parse_any("urls?a"), Err(CodeError::Reserved));
     }
 
     #[test]

@@ -3,18 +3,31 @@
 mod code;
 pub mod fields;
 mod host;
+mod policy;
+pub mod query;
 mod resolver;
+pub mod rules;
 mod spelling;
+mod state;
+mod status;
 mod target;
 mod text;
+mod time;
 
 pub use code::{Code, CodeError, fold, fold_into};
 pub use host::{Host, HostError};
+pub use policy::{AnyServer, TargetPolicy};
+pub use query::QueryMerge;
 pub use resolver::{LinkSource, Match, Resolver};
-pub use spelling::{case_variants, has_irregular_case, split_punctuation, stem};
+pub use spelling::{
+    TRAILING_PUNCTUATION, case_variants, has_irregular_case, split_punctuation, stem,
+};
+pub use state::LinkState;
+pub use status::RedirectStatus;
 pub use target::{SchemeError, Schemes, Target, TargetError, host_of};
-pub use text::{TextError, check_owner, check_tags, check_title};
+pub use text::{TextError, check_label, check_owner, check_tags, check_title};
 
+use self::rules::Rule;
 use crate::sys::clock::UnixSecs;
 
 /// A link's identity: below 2^48, rising in order of creation, and never reused.
@@ -56,7 +69,10 @@ pub struct Link {
 /// Everything about a link except its identity. A create asks for this, and an edit replaces it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Spec {
+    /// Only with the status 410 may it be [`Target::none`].
     pub target: Target,
+    /// Tried in order, before `target`.
+    pub rules: Vec<Rule>,
     pub owner: String,
     /// The key that made it.
     pub key_id: Option<KeyId>,
@@ -70,6 +86,10 @@ pub struct Spec {
     /// Clicks from before the link came here. Its total is these plus the counted ones.
     pub imported_clicks: u64,
     pub flags: Flags,
+    /// The name of its owner's synced list that it belongs to.
+    pub sync: Option<String>,
+    /// What a repeated import finds it by. A generated code is derived from it.
+    pub import_key: Option<String>,
 }
 
 impl Spec {
@@ -77,6 +97,7 @@ impl Spec {
     pub fn new(target: Target, owner: impl Into<String>, now: UnixSecs) -> Self {
         Self {
             target,
+            rules: Vec::new(),
             owner: owner.into(),
             key_id: None,
             title: None,
@@ -87,12 +108,29 @@ impl Spec {
             password_hash: None,
             imported_clicks: 0,
             flags: Flags::default(),
+            sync: None,
+            import_key: None,
         }
     }
 
     /// Every default, with nothing in the fields that have none. It must not be stored.
     fn blank() -> Self {
-        Self::new(Target::from_stored(b""), "", 0)
+        Self::new(Target::none(), "", 0)
+    }
+
+    /// Returns every place that the link can lead to.
+    pub fn targets(&self) -> impl Iterator<Item = &[u8]> {
+        let own =
+            Some(self.target.as_bytes()).filter(|_| self.flags.status != RedirectStatus::Gone);
+        own.into_iter().chain(self.rules.iter().flat_map(|rule| rule.as_ref().targets()))
+    }
+
+    /// Returns the size of the fields that can be long.
+    pub fn text_bytes(&self) -> usize {
+        let labels = self.sync.iter().chain(&self.import_key).chain([&self.owner]);
+        let texts = self.title.iter().chain(&self.tags).chain(labels).map(String::len);
+        let rules = self.rules.iter().map(|rule| rule.as_ref().0.len());
+        self.target.as_bytes().len() + texts.chain(rules).sum::<usize>()
     }
 
     pub fn is_live(&self, now: UnixSecs) -> bool {
@@ -102,6 +140,8 @@ impl Spec {
     /// Whether the target is kept from some or all visitors, for any reason but an expiry.
     pub fn withholds_target(&self, now: UnixSecs) -> bool {
         !self.flags.is_enabled()
+            || self.limits.trashed_at.is_some()
+            || !self.rules.is_empty()
             || self.password_hash.is_some()
             || self.limits.counts_visits()
             || self.limits.starts_at.is_some_and(|start| now < start)
@@ -117,12 +157,15 @@ pub struct Limits {
     pub max_clicks: Option<u64>,
     /// Visits that count against `max_clicks`. The store never lets it fall.
     pub spent: u64,
+    /// When it was moved to the trash. There it answers no visit, but keeps its addresses.
+    pub trashed_at: Option<UnixSecs>,
 }
 
 impl Limits {
     #[inline]
     pub fn allow(&self, now: UnixSecs) -> bool {
-        self.starts_at.is_none_or(|start| start <= now)
+        self.trashed_at.is_none()
+            && self.starts_at.is_none_or(|start| start <= now)
             && self.expires_at.is_none_or(|end| now < end)
             && self.max_clicks.is_none_or(|most| self.spent < most)
     }
@@ -140,7 +183,7 @@ impl Limits {
 
     /// Whether a link with these limits serves as well as one with the limits `asked`.
     pub fn can_stand_for(&self, asked: &Self) -> bool {
-        let Self { starts_at, expires_at: _, max_clicks, spent: _ } = *asked;
+        let Self { starts_at, expires_at: _, max_clicks, spent: _, trashed_at: _ } = *asked;
         starts_at.is_none_or(|start| self.starts_at == Some(start))
             && self.secs_left(0) >= asked.secs_left(0)
             && max_clicks.or(self.max_clicks).is_none()
@@ -160,6 +203,9 @@ pub struct Flags {
     pub forward_query: bool,
     pub forward_path: bool,
     pub ignore_case: bool,
+    pub query_merge: QueryMerge,
+    /// The path counts to its last character: no punctuation is trimmed, and no slash is dropped.
+    pub exact_path: bool,
 }
 
 impl Flags {
@@ -178,40 +224,8 @@ impl Default for Flags {
             forward_query: false,
             forward_path: false,
             ignore_case: false,
+            query_merge: QueryMerge::Append,
+            exact_path: false,
         }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RedirectStatus {
-    MovedPermanently,
-    Found,
-    Temporary,
-    Permanent,
-}
-
-impl RedirectStatus {
-    pub fn from_number(number: u16) -> Option<Self> {
-        [Self::MovedPermanently, Self::Found, Self::Temporary, Self::Permanent]
-            .into_iter()
-            .find(|status| status.number() == number)
-    }
-
-    pub fn number(self) -> u16 {
-        match self {
-            Self::MovedPermanently => 301,
-            Self::Found => 302,
-            Self::Temporary => 307,
-            Self::Permanent => 308,
-        }
-    }
-
-    /// Whether a client repeats its method and body at the target.
-    pub fn keeps_method(self) -> bool {
-        matches!(self, Self::Temporary | Self::Permanent)
-    }
-
-    pub fn is_permanent(self) -> bool {
-        matches!(self, Self::MovedPermanently | Self::Permanent)
     }
 }

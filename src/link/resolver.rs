@@ -4,6 +4,7 @@ use percent_encoding::percent_decode_str;
 use unicode_normalization::UnicodeNormalization;
 
 use super::code::fold_into;
+use super::query;
 use super::spelling::split_punctuation;
 use crate::limits::CODE_MAX_BYTES;
 
@@ -17,7 +18,14 @@ pub trait LinkSource {
     fn exact(&self, code: &[u8]) -> Option<Self::Link>;
     fn folded(&self, folded: &[u8]) -> Option<Self::Link>;
     fn has_folded(&self) -> bool;
+    /// False if no link has `match_query`.
+    fn has_queries(&self) -> bool;
     fn forwards_path(link: Self::Link) -> bool;
+
+    /// Whether a link matches no path with punctuation added.
+    fn has_exact_path(_link: Self::Link) -> bool {
+        false
+    }
 
     /// Whether `code` is a deleted link whose visitors must not be sent to `fallback` instead. With
     /// `below`, it asks about the visitors of the paths below that code.
@@ -25,9 +33,9 @@ pub trait LinkSource {
         false
     }
 
-    /// Whether a link that ignored case, and had this folded code, was deleted while it was blocked.
-    /// `below` is as for [`LinkSource::blocks_fallback`].
-    fn blocks_any_case(&self, _folded: &[u8], _below: bool) -> bool {
+    /// As [`LinkSource::blocks_fallback`], for a link that ignored case and had this folded code. Such
+    /// a link is remembered only if it was blocked, or is in the trash.
+    fn blocks_any_case(&self, _folded: &[u8], _below: bool, _heir: Self::Link) -> bool {
         false
     }
 }
@@ -60,6 +68,54 @@ impl Resolver {
         Self { escaped: Vec::new(), code: Vec::new(), folded: Vec::new() }
     }
 
+    /// As [`Self::search`], but a link that matches the query too comes first.
+    #[inline(always)]
+    pub fn search_with_query<'p, L: LinkSource>(
+        &mut self,
+        links: &L,
+        path: &'p str,
+        query: Option<&str>,
+    ) -> Option<Match<'p, L::Link>> {
+        match query {
+            Some(query) if links.has_queries() => self.query_first(links, path, query),
+            _ => self.search(links, path),
+        }
+    }
+
+    #[inline(never)]
+    fn query_first<'p, L: LinkSource>(
+        &mut self,
+        links: &L,
+        path: &'p str,
+        query: &str,
+    ) -> Option<Match<'p, L::Link>> {
+        if self.spell_with_query(path, query, links.has_folded()).is_none() {
+            return self.search(links, path);
+        }
+        if let Some(link) = links.exact(&self.code) {
+            return Some(Match { link, rest: "" });
+        }
+        let in_any_case = links.folded(&self.folded).map(|link| Match { link, rest: "" });
+        let found = in_any_case.or_else(|| self.search(links, path))?;
+        self.spell_with_query(path, query, links.has_folded());
+        let is_withheld = links.blocks_fallback(&self.code, false, found.link)
+            || (in_any_case.is_none() && links.blocks_any_case(&self.folded, false, found.link));
+        (!is_withheld).then_some(found)
+    }
+
+    /// Sets the buffers to the code that a path and a query would have, if a link could have it.
+    fn spell_with_query(&mut self, path: &str, query: &str, fold: bool) -> Option<()> {
+        self.clear();
+        self.push(path, fold)?;
+        let start = self.code.len();
+        self.code.push(b'?');
+        query::write_canonical(query, &mut self.code);
+        if fold {
+            fold_into(&self.code[start..], &mut self.folded);
+        }
+        (start + 2..=SPELLING_MAX_BYTES).contains(&self.code.len()).then_some(())
+    }
+
     /// Finds the link for `path`, which is as sent, without its first slash.
     #[inline(always)]
     pub fn search<'p, L: LinkSource>(
@@ -82,7 +138,7 @@ impl Resolver {
         links: &L,
         path: &'p str,
     ) -> Option<Match<'p, L::Link>> {
-        let whole = self.try_whole_path(links, path, |this| this.look_up(links, |_| true));
+        let whole = self.try_whole_path(links, path, |this, accept| this.look_up(links, accept));
         let whole = whole.map(|link| Match { link, rest: "" });
         let found = whole.or_else(|| {
             let mut longest = None;
@@ -102,11 +158,11 @@ impl Resolver {
         path: &str,
         found: Match<'_, L::Link>,
     ) -> bool {
-        let whole = self.try_whole_path(links, path, |this| {
+        let whole = self.try_whole_path(links, path, |this, accept| {
             match links.blocks_fallback(&this.code, false, found.link) {
                 true => Some(true),
-                false if this.look_up(links, |_| true).is_some() => Some(false),
-                false => links.blocks_any_case(&this.folded, false).then_some(true),
+                false if this.look_up(links, accept).is_some() => Some(false),
+                false => links.blocks_any_case(&this.folded, false, found.link).then_some(true),
             }
         });
         whole.unwrap_or_else(|| {
@@ -114,27 +170,29 @@ impl Resolver {
             self.for_each_prefix(links, path, |this, rest| {
                 blocked |= rest.len() <= found.rest.len()
                     && links.blocks_fallback(&this.code, true, found.link);
-                in_any_case = (in_any_case || links.blocks_any_case(&this.folded, true))
+                in_any_case = (in_any_case
+                    || links.blocks_any_case(&this.folded, true, found.link))
                     && this.look_up(links, L::forwards_path).is_none();
             });
             blocked || in_any_case
         })
     }
 
-    /// Tries the whole path, and then that without its trailing punctuation.
-    fn try_whole_path<T>(
+    /// Tries the whole path, and then that without its trailing punctuation. Each attempt is also
+    /// told which links may match that way.
+    fn try_whole_path<L: LinkSource, T>(
         &mut self,
-        links: &impl LinkSource,
+        links: &L,
         path: &str,
-        attempt: impl Fn(&Self) -> Option<T>,
+        attempt: impl Fn(&Self, fn(L::Link) -> bool) -> Option<T>,
     ) -> Option<T> {
         self.clear();
         self.push(path, links.has_folded())?;
-        attempt(self).or_else(|| {
+        attempt(self, |_| true).or_else(|| {
             let trailing = split_punctuation(&self.code).1.len();
             self.code.truncate(self.code.len() - trailing);
             self.folded.truncate(self.folded.len().saturating_sub(trailing));
-            (trailing > 0).then(|| attempt(self))?
+            (trailing > 0).then(|| attempt(self, |link| !L::has_exact_path(link)))?
         })
     }
 
@@ -180,7 +238,8 @@ impl Resolver {
         let start = self.code.len();
         self.escaped.clear();
         self.escaped.extend(percent_decode_str(piece).take(SPELLING_MAX_BYTES + 1));
-        if start + self.escaped.len() > SPELLING_MAX_BYTES {
+        // An escaped `?` must not pass for the start of a code's query.
+        if start + self.escaped.len() > SPELLING_MAX_BYTES || self.escaped.contains(&b'?') {
             return None;
         }
         if self.escaped.is_ascii() {

@@ -3,7 +3,7 @@
 use super::code::fold;
 
 /// Punctuation that ends up in a URL when it is copied out of a sentence.
-const TRAILING_PUNCTUATION: &[u8] = b"/.,;:!)]>'\"";
+pub const TRAILING_PUNCTUATION: &[u8] = b"/.,;:!)]>'\"";
 /// As many as a generated code can have.
 const LISTED_LETTERS_MAX: usize = 7;
 

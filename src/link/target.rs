@@ -54,6 +54,15 @@ impl Target {
         Ok(Self(url.into()))
     }
 
+    /// Returns the empty target of a link that is gone.
+    pub fn none() -> Self {
+        Self(String::new())
+    }
+
+    pub fn is_none(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Wraps a target from the store, which holds only valid ones.
     pub(crate) fn from_stored(bytes: &[u8]) -> Self {
         Self(String::from_utf8_lossy(bytes).into_owned())

@@ -1,6 +1,6 @@
-//! The free text on a link: title, tags and owner.
+//! The free text on a link: title, tags, owner and labels.
 
-use crate::limits::{OWNER_MAX_BYTES, TAG_MAX_BYTES, TAGS_MAX, TITLE_MAX_BYTES};
+use crate::limits::{LABEL_MAX_BYTES, OWNER_MAX_BYTES, TAG_MAX_BYTES, TAGS_MAX, TITLE_MAX_BYTES};
 
 /// Each message is worded to follow a field's name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -33,6 +33,11 @@ pub fn check_tags<S: AsRef<str>>(tags: &[S]) -> Result<(), TextError> {
 
 pub fn check_owner(owner: &str) -> Result<(), TextError> {
     check_name(owner, OWNER_MAX_BYTES)
+}
+
+/// Checks the name of a synced list, or an import key.
+pub fn check_label(label: &str) -> Result<(), TextError> {
+    check_name(label, LABEL_MAX_BYTES)
 }
 
 fn check_name(name: &str, limit: usize) -> Result<(), TextError> {

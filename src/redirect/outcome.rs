@@ -3,16 +3,21 @@
 use super::location::{Forward, write_location};
 use crate::access::Wait;
 use crate::http::Response;
+use crate::pattern::CompiledPattern;
 use crate::store::LinkRef;
 
 #[derive(Clone, Copy)]
 pub enum VisitOutcome<'a> {
     Redirect(Redirect<'a>),
+    /// A link or a pattern has the status 410.
+    Gone(Source<'a>),
     /// There is no live link. The visitor gets the domain's `not_found_url`, or else a 404.
     Miss(Option<&'a [u8]>),
     /// Another visitor took the link's last visit first. It is answered as a miss, but is no guess
     /// at a code, and so does not count against the miss rate.
     UsedUp(Option<&'a [u8]>),
+    /// The visitor of `/` gets the domain's `root_url`, or else a small page.
+    Home(Option<&'a [u8]>),
     /// A page without the target, for a preview of a link that counts its visits.
     Withheld,
     AskPassword,
@@ -20,6 +25,8 @@ pub enum VisitOutcome<'a> {
     WrongMethod {
         allow: &'static str,
     },
+    /// The path is too long to be matched against the domain's patterns.
+    TooLong,
     TooManyGuesses(Wait),
     TooManyVisits(Wait),
     /// Something that the visit depends on is busy or down.
@@ -30,13 +37,26 @@ pub enum VisitOutcome<'a> {
     Misdirected,
 }
 
-/// A redirect to a link's target.
+/// What answers a visit, and counts it.
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    Link(LinkRef<'a>),
+    Pattern(&'a CompiledPattern),
+}
+
+/// Who may keep a redirect, and for how many seconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caching {
+    Nobody,
+    Browser(u32),
+    Anyone(u32),
+}
+
 #[derive(Clone, Copy)]
 pub struct Redirect<'a> {
-    pub link: LinkRef<'a>,
+    pub source: Source<'a>,
     pub status: u16,
-    /// For how long a browser may keep it. `None` if it must not be stored.
-    pub max_age_secs: Option<u64>,
+    pub caching: Caching,
     /// Whether the reply's body names the short URL, as `GET /urls/{code}` promises.
     pub names_short_url: bool,
     pub(super) target: &'a [u8],

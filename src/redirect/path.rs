@@ -3,6 +3,8 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PathKind<'a> {
     Link(LinkPath<'a>),
+    /// A path at which a domain may have a file. Without one, it is a link's.
+    File(LinkPath<'a>),
     Root,
     Robots,
     /// The API, the console and the health checks.
@@ -15,6 +17,11 @@ pub struct LinkPath<'a> {
     pub path: &'a str,
     /// Whether `/urls/` came before it.
     pub is_under_urls: bool,
+}
+
+impl LinkPath<'_> {
+    /// The path `/`, which only a link with `match_query` can have.
+    pub const ROOT: Self = Self { path: "", is_under_urls: false };
 }
 
 impl<'a> PathKind<'a> {
@@ -30,6 +37,9 @@ impl<'a> PathKind<'a> {
                 || rest.starts_with(".well-known/acme-challenge/") =>
             {
                 Self::Api
+            }
+            _ if rest == "favicon.ico" || rest.starts_with(".well-known/") => {
+                Self::File(LinkPath { path: rest, is_under_urls: false })
             }
             _ => Self::Link(match rest.strip_prefix("urls/") {
                 Some(path) => LinkPath { path, is_under_urls: true },
@@ -50,9 +60,9 @@ mod tests {
         let near = "- api api/v1 api/info/x urls2 robots.txt/ .well-known/security.txt favicon.ico";
         for alias in own.split(' ').chain(near.split(' ')) {
             let path = format!("/{alias}");
+            let as_link = LinkPath { path: alias, is_under_urls: false };
             assert_eq!(
-                PathKind::of(&path)
-                    == PathKind::Link(LinkPath { path: alias, is_under_urls: false }),
+                [PathKind::Link(as_link), PathKind::File(as_link)].contains(&PathKind::of(&path)),
                 Code::parse(alias).is_ok(),
                 "{alias}"
             );

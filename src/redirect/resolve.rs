@@ -8,11 +8,11 @@ const HOST_MAX_BYTES: usize = 255;
 /// Returns the domain that a `Host` header names, or else the default domain.
 #[inline]
 pub fn domain_of(catalog: &Catalog, host: &str) -> DomainId {
-    let named = catalog.has_many_domains().then(|| named_domain(catalog, host));
+    let named = catalog.has_many_domains().then(|| domain_named_by(catalog, host));
     named.flatten().unwrap_or(catalog.default_domain())
 }
 
-fn named_domain(catalog: &Catalog, host: &str) -> Option<DomainId> {
+pub(super) fn domain_named_by(catalog: &Catalog, host: &str) -> Option<DomainId> {
     let name =
         host.rsplit_once(':').filter(|_| !host.ends_with(']')).map_or(host, |(name, _)| name);
     let name = name.trim_end_matches('.');
@@ -20,7 +20,7 @@ fn named_domain(catalog: &Catalog, host: &str) -> Option<DomainId> {
     let lower = buffer.get_mut(..name.len())?;
     lower.copy_from_slice(name.as_bytes());
     lower.make_ascii_lowercase();
-    catalog.domain_of(lower)
+    catalog.domain_serving(lower)
 }
 
 struct StoredLinks<'l, 'v>(&'l Lookup<'v>, DomainId);
@@ -41,29 +41,42 @@ impl<'v> LinkSource for StoredLinks<'_, 'v> {
         self.0.view.has_folded()
     }
 
+    #[inline]
+    fn has_queries(&self) -> bool {
+        self.0.view.has_queries()
+    }
+
     fn forwards_path(link: LinkRef<'v>) -> bool {
         link.forwards_path()
     }
 
-    fn blocks_fallback(&self, code: &[u8], below: bool, fallback: LinkRef<'v>) -> bool {
-        self.0.find_code(self.1, code).is_some_and(|it| it.withholds_from(fallback.owner(), below))
+    fn has_exact_path(link: LinkRef<'v>) -> bool {
+        link.flags().exact_path
     }
 
-    fn blocks_any_case(&self, folded: &[u8], below: bool) -> bool {
-        let mut records = self.0.ignoring_case(self.1, folded);
-        records.any(|record| record.link().is_none() && (!below || record.forwards_path()))
+    fn blocks_fallback(&self, code: &[u8], below: bool, heir: LinkRef<'v>) -> bool {
+        self.0
+            .find_code(self.1, code)
+            .is_some_and(|it| it.withholds_from(heir.owner(), heir.code(), below))
+    }
+
+    fn blocks_any_case(&self, folded: &[u8], below: bool, heir: LinkRef<'v>) -> bool {
+        self.0
+            .ignoring_case(self.1, folded)
+            .any(|it| it.withholds_from(heir.owner(), heir.code(), below))
     }
 }
 
 impl Resolver {
-    /// As [`Resolver::search`], among a domain's stored links.
+    /// As [`Resolver::search_with_query`], among a domain's stored links.
     #[inline(always)]
     pub fn resolve<'v, 'p>(
         &mut self,
         links: &Lookup<'v>,
         domain: DomainId,
         path: &'p str,
+        query: Option<&str>,
     ) -> Option<Match<'p, LinkRef<'v>>> {
-        self.search(&StoredLinks(links, domain), path)
+        self.search_with_query(&StoredLinks(links, domain), path, query)
     }
 }

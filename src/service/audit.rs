@@ -39,6 +39,14 @@ fn log_call(caller: &Caller, event: &Event<'_>, catalog: &Catalog) {
             let domain = host.as_str();
             info!(target: "audit", action, domain, owner, key_id, %client, "domain changed");
         }
+        Subject::Patterns(host) => {
+            let domain = host.as_str();
+            info!(target: "audit", action, domain, owner, key_id, %client, "patterns changed");
+        }
+        Subject::File(host, path) => {
+            let domain = host.as_str();
+            info!(target: "audit", action, domain, path, owner, key_id, %client, "file changed");
+        }
     }
 }
 
@@ -66,6 +74,8 @@ fn name(action: Action) -> &'static str {
         Action::Create => "create",
         Action::Edit => "edit",
         Action::Overwrite => "overwrite",
+        Action::Trash => "trash",
+        Action::Restore => "restore",
         Action::Delete => "delete",
         Action::Revoke => "revoke",
     }

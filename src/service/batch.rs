@@ -104,7 +104,7 @@ impl Shortener {
         // Edits since then can have made the targets far longer than the request.
         let mut target_bytes = 0;
         let mut bounded = |link: Link| {
-            target_bytes += link.spec.target.as_bytes().len();
+            target_bytes += link.spec.targets().map(<[u8]>::len).sum::<usize>();
             match target_bytes > REPLAYED_TARGETS_MAX_BYTES {
                 true => RowLink::Named(link.domain, link.code),
                 false => RowLink::Whole(Box::new(link)),

@@ -82,7 +82,7 @@ impl Shortener {
             idempotency,
             ..Transaction::new(vec![create.into()], caller.now())
         };
-        if !self.points_here(&create.spec.target) {
+        if !self.points_here(&create.spec) {
             return self.commit(caller, transaction(create)).await;
         }
         let inward = self.enter_loop_lane(caller, &create.spec).await?;

@@ -1,10 +1,11 @@
 //! Domains: their other hosts, and where their root and their misses lead.
 
+use super::optimistic::{require_unchanged, until_not_stale};
 use super::{Action, Caller, Error, Lane, Shortener, Subject};
 use crate::access::Allow;
-use crate::link::fields::TargetPolicy;
-use crate::link::{DomainId, Host, Target};
-use crate::store::{Change, Domain, DomainSettings, ErrorKind, Outcome, Refusal};
+use crate::limits::CACHE_SECONDS_MAX;
+use crate::link::{DomainId, Host, Target, TargetPolicy};
+use crate::store::{Change, Domain, DomainSettings, Outcome, Refusal};
 use crate::wire::{DomainInput, DomainList, DomainView};
 
 const OTHER_HOSTS_MAX: usize = 100;
@@ -13,60 +14,65 @@ impl Shortener {
     pub fn domains(&self, caller: &Caller) -> Result<DomainList, Error> {
         caller.require(Allow::Auditors)?;
         let view = self.store.view();
-        let domains = view.catalog().domains().map(|domain| self.domain_view(domain)).collect();
+        let domains = view.catalog().domains().map(|domain| self.show_domain(domain)).collect();
         Ok(DomainList { domains })
     }
 
-    pub fn domain(&self, caller: &Caller, name: &str) -> Result<DomainView, Error> {
+    pub fn domain(&self, caller: &Caller, name: &str) -> Result<Domain, Error> {
         caller.require(Allow::Auditors)?;
-        Ok(self.domain_view(&self.stored_domain(name)?))
+        self.stored_domain(name)
     }
 
-    /// Adds a domain, or replaces its settings. Returns it, and whether it is new.
+    /// Adds a domain, or replaces its settings. Returns it, and whether it is new. Fails as
+    /// stale unless `precondition` holds for the domain as it is, or for its absence.
     pub async fn put_domain(
         &self,
         caller: &Caller,
         name: &str,
         input: DomainInput,
-    ) -> Result<(DomainView, bool), Error> {
+        precondition: impl Fn(Option<&Domain>) -> bool,
+    ) -> Result<(Domain, bool), Error> {
         caller.require(Allow::Admin)?;
         self.enter(Lane::Change, caller).await?;
         let host = Host::parse(name).map_err(|cause| Error::field("host", cause))?;
         let settings = self.patched(&host, DomainSettings::default(), input)?;
-        let (domain, is_new) = self.store_domain(caller, host, settings, None).await?;
-        Ok((self.domain_view(&domain), is_new))
+        self.change_domain(caller, &host, precondition, |_| Ok(settings.clone())).await
     }
 
+    /// `precondition` is as for [`Self::put_domain`].
     pub async fn edit_domain(
         &self,
         caller: &Caller,
         name: &str,
         input: DomainInput,
-    ) -> Result<DomainView, Error> {
+        precondition: impl Fn(Option<&Domain>) -> bool,
+    ) -> Result<Domain, Error> {
         caller.require(Allow::Admin)?;
         self.enter(Lane::Change, caller).await?;
-        loop {
-            let Domain { host, settings, version, .. } = self.stored_domain(name)?;
-            let settings = self.patched(&host, settings, input.clone())?;
-            match self.store_domain(caller, host, settings, Some(version)).await {
-                // Another admin's change came first. The next attempt builds on it.
-                Err(Error { kind: ErrorKind::Stale, .. }) => {}
-                stored => return Ok(self.domain_view(&stored?.0)),
-            }
-        }
+        let Domain { host, .. } = self.stored_domain(name)?;
+        let patch = |old: Option<Domain>| {
+            self.patched(&host, old.ok_or_else(no_domain)?.settings, input.clone())
+        };
+        Ok(self.change_domain(caller, &host, precondition, patch).await?.0)
     }
 
-    pub async fn delete_domain(&self, caller: &Caller, name: &str) -> Result<(), Error> {
+    /// `precondition` is as for [`Self::put_domain`].
+    pub async fn delete_domain(
+        &self,
+        caller: &Caller,
+        name: &str,
+        precondition: impl Fn(Option<&Domain>) -> bool,
+    ) -> Result<(), Error> {
         caller.require(Allow::Admin)?;
         self.enter(Lane::Change, caller).await?;
-        let domain = self.stored_domain(name)?;
-        if let Outcome::Refused(refusal) =
-            self.commit_one(caller, Change::DeleteDomain(domain.id))?
-        {
-            return Err(refusal.into());
-        }
-        self.emit(caller, Action::Delete, Subject::Domain(&domain.host));
-        Ok(())
+        until_not_stale(|| async {
+            let domain = self.stored_domain(name)?;
+            require_unchanged(precondition(Some(&domain)))?;
+            let Domain { id, version, host, .. } = domain;
+            let outcome = self.commit_unless_stale(caller, Change::DeleteDomain { id, version })?;
+            Ok(outcome.map(|_| self.emit(caller, Action::Delete, Subject::Domain(&host))))
+        })
+        .await
     }
 
     /// Returns the domain that has this host, adding it if there is none.
@@ -76,44 +82,47 @@ impl Shortener {
         host: Host,
     ) -> Result<DomainId, Error> {
         let known = self.store.view().catalog().domain_of(host.as_str().as_bytes());
+        let keep = |old: Option<Domain>| Ok(old.map(|old| old.settings).unwrap_or_default());
         match known {
             Some(domain) => Ok(domain),
-            None => {
-                Ok(self.store_domain(caller, host, DomainSettings::default(), None).await?.0.id)
-            }
+            None => Ok(self.change_domain(caller, &host, |_| true, keep).await?.0.id),
         }
     }
 
-    async fn store_domain(
+    /// Stores the settings that `change` makes of the domain as it is.
+    async fn change_domain(
         &self,
         caller: &Caller,
-        host: Host,
-        settings: DomainSettings,
-        version: Option<u64>,
+        host: &Host,
+        precondition: impl Fn(Option<&Domain>) -> bool,
+        change: impl Fn(Option<Domain>) -> Result<DomainSettings, Error>,
     ) -> Result<(Domain, bool), Error> {
-        let view = self.store.view();
-        let holder = view.catalog().domain_of(host.as_str().as_bytes());
-        if holder.is_some_and(|id| view.catalog().host_name(id) != host.as_str()) {
-            return Err(Refusal::HostTaken(host).into());
-        }
-        let loop_lock = self.refuse_domain_loop(caller, &host, &settings).await?;
-        let outcome = self.commit_one(caller, Change::PutDomain { host, settings, version })?;
-        drop(loop_lock);
-        match outcome {
-            Outcome::Domain { domain, created } => {
-                let action = if created { Action::Create } else { Action::Edit };
-                self.emit(caller, action, Subject::Domain(&domain.host));
-                Ok((domain, created))
+        until_not_stale(|| async {
+            let view = self.store.view();
+            let old = view.catalog().domain_named(host);
+            if old.is_none() && view.catalog().domain_of(host.as_str().as_bytes()).is_some() {
+                return Err(Refusal::HostTaken(host.to_string()).into());
             }
-            Outcome::Refused(refusal) => Err(refusal.into()),
-            _ => unreachable!("a domain is stored or refused"),
-        }
+            require_unchanged(precondition(old))?;
+            let (version, settings) =
+                (Some(old.map_or(0, |old| old.version)), change(old.cloned())?);
+            let _loop_lock = self.refuse_domain_loop(caller, host, &settings).await?;
+            let put = Change::PutDomain { host: host.clone(), settings, version };
+            let Some(Outcome::Domain { domain, created }) =
+                self.commit_unless_stale(caller, put)?
+            else {
+                return Ok(None);
+            };
+            let action = if created { Action::Create } else { Action::Edit };
+            self.emit(caller, action, Subject::Domain(host));
+            Ok(Some((domain, created)))
+        })
+        .await
     }
 
-    fn stored_domain(&self, name: &str) -> Result<Domain, Error> {
+    pub(super) fn stored_domain(&self, name: &str) -> Result<Domain, Error> {
         let (view, host) = (self.store.view(), Host::parse(name).ok());
-        let domain = host.and_then(|host| view.catalog().domain_named(&host));
-        domain.cloned().ok_or_else(|| Error::not_found("there is no domain with this name"))
+        host.and_then(|host| view.catalog().domain_named(&host).cloned()).ok_or_else(no_domain)
     }
 
     fn patched(
@@ -122,7 +131,7 @@ impl Shortener {
         mut settings: DomainSettings,
         input: DomainInput,
     ) -> Result<DomainSettings, Error> {
-        let DomainInput { root_url, not_found_url, other_hosts } = input;
+        let DomainInput { root_url, not_found_url, other_hosts, cache_seconds } = input;
         let target = |field| {
             move |url: String| {
                 self.target(&url).map(Some).map_err(|cause| Error::field(field, cause))
@@ -130,33 +139,50 @@ impl Shortener {
         };
         root_url.apply(&mut settings.root_url, target("root_url"))?;
         not_found_url.apply(&mut settings.not_found_url, target("not_found_url"))?;
-        other_hosts.apply(&mut settings.other_hosts, |names| parse_other_hosts(host, &names))?;
+        if !other_hosts.is_absent() {
+            let names = other_hosts.value().map_or(&[][..], Vec::as_slice);
+            [settings.other_hosts, settings.wildcard_hosts] = parse_other_hosts(host, names)?;
+        }
+        cache_seconds.apply(&mut settings.cache_seconds, |secs| match secs {
+            ..=CACHE_SECONDS_MAX => Ok(Some(secs)),
+            _ => Err(Error::field("cache_seconds", format!("can be at most {CACHE_SECONDS_MAX}"))),
+        })?;
         Ok(settings)
     }
 
-    fn domain_view(&self, domain: &Domain) -> DomainView {
-        let DomainSettings { root_url, not_found_url, other_hosts } = &domain.settings;
+    pub fn show_domain(&self, domain: &Domain) -> DomainView {
+        let DomainSettings { root_url, not_found_url, other_hosts, wildcard_hosts, cache_seconds } =
+            &domain.settings;
+        let wildcards = wildcard_hosts.iter().map(|host| format!("*.{host}"));
         DomainView {
             host: domain.host.to_string(),
             default: domain.id == self.store.view().catalog().default_domain(),
             root_url: root_url.as_ref().map(Target::to_string),
             not_found_url: not_found_url.as_ref().map(Target::to_string),
-            other_hosts: other_hosts.iter().map(Host::to_string).collect(),
+            other_hosts: other_hosts.iter().map(Host::to_string).chain(wildcards).collect(),
+            cache_seconds: *cache_seconds,
         }
     }
 }
 
-fn parse_other_hosts(own: &Host, names: &[String]) -> Result<Vec<Host>, Error> {
+fn no_domain() -> Error {
+    Error::not_found("there is no domain with this name")
+}
+
+/// Returns the hosts that are given by name, and those that come after `*.`.
+fn parse_other_hosts(own: &Host, names: &[String]) -> Result<[Vec<Host>; 2], Error> {
     if names.len() > OTHER_HOSTS_MAX {
         return Err(Error::field("other_hosts", format!("can be at most {OTHER_HOSTS_MAX}")));
     }
-    let mut hosts = Vec::new();
+    let (mut named, mut wildcards) = (Vec::new(), Vec::new());
     for name in names {
-        let host = Host::parse(name)
+        let parent = name.strip_prefix("*.");
+        let host = Host::parse(parent.unwrap_or(name))
             .map_err(|cause| Error::field("other_hosts", format_args!("{name:?} {cause}")))?;
-        if host != *own && !hosts.contains(&host) {
+        let hosts = if parent.is_some() { &mut wildcards } else { &mut named };
+        if (parent.is_some() || host != *own) && !hosts.contains(&host) {
             hosts.push(host);
         }
     }
-    Ok(hosts)
+    Ok([named, wildcards])
 }

@@ -4,9 +4,9 @@ use std::mem;
 
 use super::{Caller, Error, Shortener};
 use crate::access::{Principal, password};
-use crate::limits::{CLICKS_MAX, PASSWORD_MAX_BYTES};
+use crate::limits::{CLICKS_MAX, CODE_LENGTHS, PASSWORD_MAX_BYTES};
 use crate::link::fields::{Given, InputOnlyFields, JsonTime, LinkInput, Patch, SetBy};
-use crate::link::{Code, DomainId, Link, Spec};
+use crate::link::{Code, DomainId, Link, RedirectStatus, Spec};
 use crate::store::{Catalog, Create};
 use crate::sys::clock::UnixSecs;
 
@@ -47,7 +47,8 @@ impl Shortener {
     ) -> Result<Draft, Error> {
         check_rights(principal, &input)?;
         let password = take_password(&mut input)?;
-        let (alias, if_exists) = (input.alias.take(), input.if_exists.unwrap_or_default());
+        let (alias, if_exists) = (parse_alias(&input), input.if_exists.unwrap_or_default());
+        let code_length = input.code_length;
         let (has_key_id, checks) =
             (!input.key_id.is_absent(), FinalChecks::new(principal, &input, now));
         input.updated_at = input.updated_at.or(input.created_at);
@@ -55,12 +56,21 @@ impl Shortener {
         if !has_key_id {
             spec.key_id = principal.key_id();
         }
-        let alias = alias.as_deref().map(Code::parse).transpose();
-        let alias = alias.map_err(|cause| Error::field("alias", cause))?;
         checks.apply(rest, &mut spec)?;
-        let admin = principal.is_admin();
+        let (alias, admin) = (alias?, principal.is_admin());
+        check_placement(alias.as_ref(), &spec)?;
+        let code_length = match code_length {
+            Some(_) if alias.is_some() => {
+                return Err(Error::field("code_length", "cannot be given with alias"));
+            }
+            Some(length) if !CODE_LENGTHS.contains(&length) => {
+                let (least, most) = CODE_LENGTHS.into_inner();
+                return Err(Error::field("code_length", format!("must be from {least} to {most}")));
+            }
+            length => length.unwrap_or(*CODE_LENGTHS.start()),
+        };
         Ok(Draft {
-            create: Create { if_exists, admin, ..Create::new(domain, alias, spec) },
+            create: Create { if_exists, admin, code_length, ..Create::new(domain, alias, spec) },
             password,
         })
     }
@@ -77,11 +87,32 @@ impl Shortener {
             ..FinalChecks::new(&caller.principal, &input, caller.now())
         };
         link.spec.updated_at = caller.now();
+        // A list belongs to one owner, and the new owner may have another of the same name.
+        if input.owner.as_ref().is_some_and(|owner| *owner != link.spec.owner) {
+            link.spec.sync = None;
+        }
         let rest = input.apply(&mut link.spec, self)?;
+        check_placement(Some(&link.code), &link.spec)?;
         if rest.clicks.is_some() || (link.spec.limits.counts_visits() && !checks.was_limited) {
             checks.counted = self.clicks.counted_on_all_nodes(link.id)?;
         }
         checks.apply(rest, &mut link.spec).map(|()| link)
+    }
+}
+
+pub(super) fn parse_alias(input: &LinkInput) -> Result<Option<Code>, Error> {
+    let parsed = match (input.alias.as_deref(), input.match_query) {
+        (None, Some(true)) => return Err(Error::field("match_query", "needs an alias")),
+        (alias, Some(true)) => alias.map(Code::parse_with_query),
+        (alias, _) => alias.map(Code::parse),
+    };
+    parsed.transpose().map_err(|cause| Error::field("alias", cause))
+}
+
+fn check_placement(code: Option<&Code>, spec: &Spec) -> Result<(), Error> {
+    match spec.flags.forward_path && code.is_some_and(Code::has_query) {
+        true => Err(Error::field("forward_path", "cannot be set with match_query")),
+        false => Ok(()),
     }
 }
 
@@ -167,17 +198,27 @@ impl FinalChecks {
     }
 
     fn apply(self, rest: InputOnlyFields, spec: &mut Spec) -> Result<(), Error> {
-        // The fields marked `_` were taken out of the input beforehand.
+        // The fields marked `_` have been dealt with beforehand.
         let InputOnlyFields {
             alias: _,
             domain: _,
             if_exists: _,
+            match_query: _,
+            code_length: _,
             password: _,
             ttl_days,
             ttl_seconds,
             password_hash,
             clicks,
         } = rest;
+        match spec.flags.status {
+            RedirectStatus::Gone if !spec.rules.is_empty() => {
+                return Err(Error::field("rules", "cannot be given with redirect_status 410"));
+            }
+            RedirectStatus::Gone => {}
+            _ if spec.target.is_none() => return Err(Error::field("url", "is required")),
+            _ => {}
+        }
         password_hash.apply(&mut spec.password_hash, |hash| match password::check_hash(&hash) {
             Ok(()) => Ok(Some(hash)),
             Err(cause) => Err(Error::field("password_hash", cause)),

@@ -1,16 +1,14 @@
-//! Edits and deletes a link: reads it, and commits on the condition that it is still that version.
+//! Edits, trashes, restores and deletes a link: reads it, and commits on the condition that it is still that version.
 
 use super::draft::{check_rights, hash, take_password};
 use super::lookup::{LinkName, no_link};
 use super::loops::InwardTargets;
+use super::optimistic::{ATTEMPTS_MAX, require_unchanged, too_contended};
 use super::{Action, Caller, Error, Lane, Shortener, Subject};
 use crate::access::Allow;
 use crate::link::Link;
-use crate::link::fields::{LinkInput, Patch, Purpose};
+use crate::link::fields::{LinkInput, Patch, Purpose, StoredFields};
 use crate::store::{Change, ErrorKind, Outcome, Refusal};
-
-/// How often to start again because another change to the link was committed first.
-const ATTEMPTS_MAX: usize = 1000;
 
 impl Shortener {
     /// Returns the edited link. Fails as [`ErrorKind::Stale`] if `precondition` does not hold for the
@@ -23,7 +21,7 @@ impl Shortener {
         precondition: impl Fn(&Link) -> bool,
     ) -> Result<Link, Error> {
         self.enter(Lane::Change, caller).await?;
-        let mut current = self.changeable(caller, name, &precondition)?;
+        let current = self.changeable(caller, name, &precondition)?;
         if let Some((field, _)) = input.given().find(|(it, _)| it.purpose == Purpose::Placement) {
             return Err(Error::field(field.name, "cannot be edited: create another link"));
         }
@@ -33,12 +31,63 @@ impl Shortener {
             input.password_hash = Patch::Set(hash(&password)?);
             self.enter(Lane::Change, caller).await?;
         }
-        // Other edits are not checked for loops: a link that is part of one must stay open to blocking.
         let reroutes = input.given().any(|(field, _)| field.reroutes);
+        let change = |link| self.edited(caller, link, input.clone());
+        self.replace(caller, (name, current), precondition, Action::Edit, reroutes, change).await
+    }
+
+    /// Moves a link to the trash. One that is there already keeps its time.
+    pub async fn trash(
+        &self,
+        caller: &Caller,
+        name: LinkName<'_>,
+        precondition: impl Fn(&Link) -> bool,
+    ) -> Result<Link, Error> {
+        self.enter(Lane::Change, caller).await?;
+        let current = self.changeable(caller, name, &precondition)?;
+        let change = |mut link: Link| {
+            link.spec.limits.trashed_at.get_or_insert(caller.now());
+            link.spec.updated_at = caller.now();
+            Ok(link)
+        };
+        self.replace(caller, (name, current), precondition, Action::Trash, false, change).await
+    }
+
+    /// Takes a link out of the trash, if its targets would be accepted today.
+    pub async fn restore(
+        &self,
+        caller: &Caller,
+        name: LinkName<'_>,
+        precondition: impl Fn(&Link) -> bool,
+    ) -> Result<Link, Error> {
+        self.enter(Lane::Change, caller).await?;
+        let current = self.changeable(caller, name, &precondition)?;
+        let change = |link: Link| {
+            if link.spec.limits.trashed_at.is_none() {
+                return Err(Error::new(ErrorKind::Conflict, "the link is not in the trash"));
+            }
+            let StoredFields { url, rules, .. } = link.spec.clone().into();
+            let (url, rules, trashed_at) = (url.into(), Patch::Set(rules), Patch::Null);
+            self.edited(caller, link, LinkInput { url, rules, trashed_at, ..LinkInput::default() })
+        };
+        self.replace(caller, (name, current), precondition, Action::Restore, true, change).await
+    }
+
+    /// Stores what `change` makes of the link, and starts again if another change came first. Only
+    /// a change that `reroutes` is checked for loops: a link in one must stay open to blocking.
+    async fn replace(
+        &self,
+        caller: &Caller,
+        (name, mut current): (LinkName<'_>, Link),
+        precondition: impl Fn(&Link) -> bool,
+        action: Action,
+        reroutes: bool,
+        change: impl Fn(Link) -> Result<Link, Error>,
+    ) -> Result<Link, Error> {
         let mut inward = InwardTargets::default();
         for _ in 0..ATTEMPTS_MAX {
-            let link = self.edited(caller, current, input.clone())?;
-            let may_loop = reroutes && self.points_here(&link.spec.target);
+            let link = change(current)?;
+            let may_loop = reroutes && self.points_here(&link.spec);
             if may_loop && !Lane::Loop.is_current() {
                 // The link may change, or be clicked, during this wait, so it is read again after.
                 inward = self.enter_loop_lane(caller, &link.spec).await?;
@@ -51,7 +100,7 @@ impl Shortener {
                 let outcome = self.attempt(caller, replace(link.into()))?;
                 drop(loop_lock);
                 if let Some(Outcome::Replaced(link)) = outcome {
-                    self.emit(caller, Action::Edit, Subject::Link(&link));
+                    self.emit(caller, action, Subject::Link(&link));
                     return Ok(*link);
                 }
                 // An owner can make every attempt fail, and all loop checks share one thread.
@@ -95,22 +144,14 @@ impl Shortener {
             link if link.spec.flags.blocked && !caller.principal.is_admin() => {
                 Err(Refusal::Blocked.into())
             }
-            link if precondition(&link) => Ok(link),
-            _ => Err(Error::new(ErrorKind::Stale, "the link has changed since it was read")),
+            link => require_unchanged(precondition(&link)).map(|()| link),
         }
     }
 
     /// Commits a change to a link. Returns `None` if another change to it came first.
     fn attempt(&self, caller: &Caller, change: Change) -> Result<Option<Outcome>, Error> {
-        match self.commit_one(caller, change)? {
-            Outcome::Refused(Refusal::Stale) => Ok(None),
-            Outcome::Refused(Refusal::NotFound) => Err(no_link()),
-            Outcome::Refused(refusal) => Err(refusal.into()),
-            outcome => Ok(Some(outcome)),
-        }
+        let is_gone = |error: &Error| error.kind == ErrorKind::NotFound;
+        self.commit_unless_stale(caller, change)
+            .map_err(|it| if is_gone(&it) { no_link() } else { it })
     }
-}
-
-fn too_contended() -> Error {
-    Error::unavailable("the link is being changed too often; try again")
 }

@@ -103,6 +103,10 @@ impl From<Refusal> for Error {
             | Refusal::AddressTaken
             | Refusal::AddressInDoubt
             | Refusal::AddressBlocked
+            | Refusal::AliasTrashed
+            | Refusal::AddressOfPattern
+            | Refusal::AddressOfFile
+            | Refusal::AddressForAdmins
             | Refusal::AddressReserved => Some("alias"),
             Refusal::TargetExists(_) => Some("url"),
             Refusal::UnknownDomain => Some("domain"),

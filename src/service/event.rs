@@ -16,6 +16,8 @@ pub enum Action {
     Create,
     Edit,
     Overwrite,
+    Trash,
+    Restore,
     Delete,
     Revoke,
 }
@@ -26,6 +28,9 @@ pub enum Subject<'a> {
     Link(&'a Link),
     Key(KeyId),
     Domain(&'a Host),
+    Patterns(&'a Host),
+    /// A domain, and the path of one of its files.
+    File(&'a Host, &'a str),
 }
 
 /// What caused some events.

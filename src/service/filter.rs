@@ -1,11 +1,13 @@
 //! Which links a list or an export holds.
 
+use super::caller::Caller;
 use super::error::Error;
 use super::lookup::domain_named;
 use super::search::Search;
-use crate::access::Principal;
 use crate::link::DomainId;
+use crate::link::LinkState;
 use crate::store::{Catalog, LinkRef};
+use crate::sys::clock::UnixSecs;
 
 const SEARCH_MAX_BYTES: usize = 2048;
 
@@ -17,6 +19,10 @@ pub struct LinkQuery<'a> {
     pub tag: Option<&'a str>,
     pub owner: Option<&'a str>,
     pub domain: Option<&'a str>,
+    /// The name of a synced list.
+    pub sync: Option<&'a str>,
+    /// Without it, all links match but those in the trash.
+    pub state: Option<LinkState>,
 }
 
 /// A query, narrowed to what its caller may see.
@@ -26,31 +32,37 @@ pub(super) struct Filter {
     owner: Option<String>,
     domain: Option<DomainId>,
     tag: Option<String>,
+    sync: Option<String>,
+    state: Option<LinkState>,
+    now: UnixSecs,
     search: Option<Search>,
 }
 
 impl Filter {
-    pub fn new(
-        principal: &Principal,
-        catalog: &Catalog,
-        query: LinkQuery<'_>,
-    ) -> Result<Self, Error> {
-        let LinkQuery { q, tag, owner, domain } = query;
+    pub fn new(caller: &Caller, catalog: &Catalog, query: LinkQuery<'_>) -> Result<Self, Error> {
+        let LinkQuery { q, tag, owner, domain, sync, state } = query;
         Ok(Self {
-            visible: principal.only_owner().map(String::from),
+            visible: caller.principal.only_owner().map(String::from),
             owner: owner.map(String::from),
             domain: domain.map(|name| domain_named(catalog, Some(name))).transpose()?,
             tag: tag.map(String::from),
+            sync: sync.map(String::from),
+            state,
+            now: caller.now(),
             search: q.map(search_for).transpose()?,
         })
     }
 
     pub fn matches(&mut self, link: LinkRef<'_>) -> bool {
-        self.domain.is_none_or(|domain| domain == link.domain())
+        let state = LinkState::of(link.flags(), link.limits(), self.now);
+        self.state.map_or(state != LinkState::Trashed, |wanted| state == wanted)
+            && self.domain.is_none_or(|domain| domain == link.domain())
+            && self.sync.as_deref().is_none_or(|name| link.sync() == Some(name))
             && [&self.visible, &self.owner].into_iter().flatten().all(|owner| owner == link.owner())
             && self.tag.as_ref().is_none_or(|wanted| link.tags().any(|tag| tag == wanted))
             && self.search.as_mut().is_none_or(|search| {
                 search.is_in(link.target())
+                    || link.rules().flat_map(|rule| rule.targets()).any(|it| search.is_in(it))
                     || search.is_in(link.code())
                     || link.title().is_some_and(|title| search.is_in(title.as_bytes()))
             })

@@ -36,7 +36,7 @@ impl Shortener {
         } else {
             self.enter_for_lookup(caller).await?;
         }
-        let mut filter = Filter::new(&caller.principal, self.store.view().catalog(), query)?;
+        let mut filter = Filter::new(caller, self.store.view().catalog(), query)?;
         let owner = filter.owner().map(String::from);
         let (mut links, mut page_bytes, mut more) = (Vec::new(), 0, false);
         let collect = |link: LinkRef<'_>| {
@@ -45,7 +45,7 @@ impl Shortener {
                 if more {
                     return ControlFlow::Break(());
                 }
-                page_bytes += text_bytes(link);
+                page_bytes += link.stored_bytes();
                 links.push(link.to_link());
             }
             ControlFlow::Continue(())
@@ -69,7 +69,7 @@ impl Shortener {
         caller.require(Allow::Readers)?;
         self.enter(Lane::Long, caller).await?;
         let (this, snapshot) = (Arc::clone(self), self.store.snapshot());
-        let mut filter = Filter::new(&caller.principal, snapshot.catalog(), query)?;
+        let mut filter = Filter::new(caller, snapshot.catalog(), query)?;
         let (is_admin, cancellation) = (caller.principal.is_admin(), caller.cancellation.clone());
         // An import stores the exported clicks. If they cannot be read, say so before the reply begins.
         self.clicks.counted_on_all_nodes(0)?;
@@ -139,18 +139,11 @@ struct ScanSteps {
 impl ScanSteps {
     /// Counts a link, and returns whether a step ends with it.
     fn ends_with(&mut self, link: LinkRef<'_>) -> bool {
-        self.bytes += LINK_BYTES + link.target().len();
+        self.bytes += LINK_BYTES + link.stored_bytes();
         let ends = self.bytes >= STEP_BYTES;
         if ends {
             self.bytes = 0;
         }
         ends
     }
-}
-
-/// Returns the size of a link's long fields.
-fn text_bytes(link: LinkRef<'_>) -> usize {
-    link.target().len()
-        + link.title().map_or(0, str::len)
-        + link.tags().map(str::len).sum::<usize>()
 }

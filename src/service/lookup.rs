@@ -23,7 +23,7 @@ impl Shortener {
         let view = self.store.view();
         let domain = domain_named(view.catalog(), name.domain)
             .map_err(|unknown| Error { kind: ErrorKind::NotFound, ..unknown })?;
-        let code = Code::parse(name.code).map_err(|_| no_link())?;
+        let code = Code::parse_any(name.code).map_err(|_| no_link())?;
         let visible = |Link { spec, .. }: &Link| {
             // Without a key, anyone may be asking: show no target that a visit would withhold.
             let is_public = || {

@@ -16,8 +16,9 @@ use parking_lot::MutexGuard;
 use super::{Caller, Error, Lane, Shortener};
 use crate::cluster::Cluster;
 use crate::link::{Code, DomainId, Host, Link, Spec, Target};
+use crate::pattern::PatternSet;
 use crate::redirect::{LoopCheck, LoopError, RemoteLinks};
-use crate::store::{DomainSettings, LinkRef, View};
+use crate::store::{DomainPatterns, DomainSettings, LinkRef, View};
 
 /// One request's budgets, in the steps of [`LoopCheck::steps`]. 100,000 take about 20 ms.
 const OWN_STEPS_MAX: usize = 500_000;
@@ -52,28 +53,33 @@ impl Shortener {
         LoopCheck::new(view, &self.settings.ports, self.as_shard().map(|shard| shard as _))
     }
 
-    /// Whether the target has one of this server's hosts.
-    pub(super) fn points_here(&self, target: &Target) -> bool {
-        self.loop_check(&self.store.view()).points_here(target.as_bytes())
+    /// Whether one of a link's targets has one of this server's hosts.
+    pub(super) fn points_here(&self, spec: &Spec) -> bool {
+        let view = self.store.view();
+        spec.targets().any(|target| self.loop_check(&view).points_here(target))
     }
 
-    /// Scans all links, as a search does, for the targets that point here according to `check`.
+    /// Scans all links, as a search does, for the targets that point here according to `check`. A URL
+    /// stands in for each pattern that does.
     pub(super) async fn inward_targets(
         &self,
         caller: &Caller,
         check: LoopCheck<'_>,
     ) -> Result<InwardTargets, Error> {
         let (mut found, mut bytes) = (InwardTargets::default(), [0; 2]);
-        let inward = &mut found;
+        let mut add = |is_own: bool, target: &[u8]| {
+            let bytes = &mut bytes[usize::from(is_own)];
+            *bytes += target.len();
+            let targets = if is_own { &mut found.own } else { &mut found.others };
+            targets.extend((*bytes <= INWARD_MAX_BYTES).then(|| Target::from_stored(target)));
+        };
+        for DomainPatterns { domain, set, .. } in self.store.view().catalog().all_patterns() {
+            let probes = set.compile().iter().filter_map(|pattern| check.probe(*domain, pattern));
+            probes.for_each(|url| add(caller.principal.is_admin(), &url));
+        }
         let collect = move |link: LinkRef<'_>| {
-            if check.points_here(link.target()) {
-                let is_own = link.owner() == caller.principal.owner();
-                let bytes = &mut bytes[usize::from(is_own)];
-                *bytes += link.target().len();
-                if *bytes <= INWARD_MAX_BYTES {
-                    let targets = if is_own { &mut inward.own } else { &mut inward.others };
-                    targets.push(Target::from_stored(link.target()));
-                }
+            for target in link.targets().filter(|target| check.points_here(target)) {
+                add(link.owner() == caller.principal.owner(), target);
             }
             ControlFlow::Continue(())
         };
@@ -117,11 +123,14 @@ impl Shortener {
         host: &Host,
         settings: &DomainSettings,
     ) -> Result<LoopLock<'_>, Error> {
-        let DomainSettings { root_url, not_found_url, other_hosts } = settings;
+        let DomainSettings { root_url, not_found_url, other_hosts, wildcard_hosts, .. } = settings;
         let (view, mut inward) = (self.store.view(), InwardTargets::default());
         // A new name turns links that led away into links that lead here.
         let is_new = |host: &Host| view.catalog().domain_of(host.as_str().as_bytes()).is_none();
-        let has_new_name = other_hosts.iter().chain([host]).any(is_new);
+        let is_new_wildcard =
+            |host: &Host| view.catalog().domain_with_wildcard(host.as_str().as_bytes()).is_none();
+        let has_new_name = other_hosts.iter().chain([host]).any(is_new)
+            || wildcard_hosts.iter().any(is_new_wildcard);
         if has_new_name {
             let mut check = self.loop_check(&view);
             check.assume_domain(host, settings);
@@ -140,6 +149,37 @@ impl Shortener {
         }
         Ok(loop_lock)
     }
+
+    /// Fails if a domain's new patterns would make a loop, as far as probing finds one.
+    pub(super) async fn refuse_pattern_loop(
+        &self,
+        caller: &Caller,
+        domain: DomainId,
+        patterns: &PatternSet,
+    ) -> Result<Option<LoopLock<'_>>, Error> {
+        let view = self.store.view();
+        let probe = |(position, pattern)| {
+            Some((position, Target::from_stored(&self.loop_check(&view).probe(domain, pattern)?)))
+        };
+        let probes: Vec<_> = patterns.compile().iter().enumerate().filter_map(probe).collect();
+        if probes.is_empty() {
+            return Ok(None);
+        }
+        let inward = self.inward_targets(caller, self.loop_check(&view)).await?;
+        self.enter(Lane::Loop, caller).await?;
+        let mut loop_lock = self.loop_lock.lock();
+        let view = self.store.view();
+        let mut pending = PendingLinks::new(self, &view, &inward, &mut loop_lock);
+        pending.check.assume_patterns(domain, patterns);
+        for (position, url) in probes {
+            if pending.has_own_steps_left() {
+                pending.follow(&url).map_err(blame(&format!("patterns[{position}]")))?;
+                pending.links += 1;
+            }
+        }
+        pending.follow_other_links().map_err(blame("patterns"))?;
+        Ok(Some(loop_lock))
+    }
 }
 
 /// The links of one request that point here. Each is checked together with those before it.
@@ -151,6 +191,8 @@ pub(super) struct PendingLinks<'a> {
     recent: &'a mut VecDeque<Target>,
     /// The targets of the links that have been added.
     added: Vec<Target>,
+    /// How many links or patterns have been checked.
+    links: usize,
     /// The part of the work that went into other owners' links.
     others_steps: usize,
 }
@@ -163,7 +205,7 @@ impl<'a> PendingLinks<'a> {
         recent: &'a mut VecDeque<Target>,
     ) -> Self {
         let (check, before) = (shortener.loop_check(view), shortener.loop_check(view));
-        Self { check, before, inward, recent, added: Vec::new(), others_steps: 0 }
+        Self { check, before, inward, recent, added: Vec::new(), links: 0, others_steps: 0 }
     }
 
     pub fn has(&self, domain: DomainId, code: &Code) -> bool {
@@ -177,18 +219,25 @@ impl<'a> PendingLinks<'a> {
         }
         // Nothing can point at a code that is yet to be generated.
         code.inspect(|code| self.check.assume_link(domain, code, spec));
-        let mut checked = self.check.follow(spec.target.as_bytes());
+        let inward = spec.targets().filter(|target| self.check.points_here(target));
+        let (inward, mut field) = (Vec::from_iter(inward.map(Target::from_stored)), "url");
+        let mut checked = inward.iter().try_for_each(|target| {
+            field = if *target == spec.target { "url" } else { "rules" };
+            self.has_own_steps_left().then_some(()).ok_or(LoopError::TooComplex)?;
+            self.check.follow(target.as_bytes())
+        });
         // A loop may also come through this link with a path that another link supplies.
         if code.is_some() && spec.flags.forward_path {
             checked = checked.and_then(|()| self.follow_other_links());
         }
         if let Err(error) = checked {
             code.inspect(|code| self.check.forget_link(domain, code));
-            return Err(blame("url")(error));
+            return Err(blame(field)(error));
         }
-        self.added.push(spec.target.clone());
-        self.recent.truncate(RECENT_TARGETS - 1);
-        self.recent.push_front(spec.target.clone());
+        inward.iter().for_each(|target| self.recent.push_front(target.clone()));
+        self.recent.truncate(RECENT_TARGETS);
+        self.added.extend(inward);
+        self.links += 1;
         Ok(())
     }
 
@@ -204,7 +253,7 @@ impl<'a> PendingLinks<'a> {
         followed
     }
 
-    /// A loop that was there before is not this change's fault.
+    /// A loop that was there before is not this change's fault, and neither is a maze.
     fn follow(&self, target: &Target) -> Result<(), LoopError> {
         match self.check.follow(target.as_bytes()) {
             Err(LoopError::Found)
@@ -212,6 +261,7 @@ impl<'a> PendingLinks<'a> {
             {
                 Ok(())
             }
+            Err(LoopError::TooComplex) => Ok(()),
             followed => followed,
         }
     }
@@ -221,14 +271,17 @@ impl<'a> PendingLinks<'a> {
     }
 
     fn has_own_steps_left(&self) -> bool {
-        self.steps() - self.others_steps < OWN_STEPS_MAX + STEPS_PER_LINK * self.added.len()
+        self.steps() - self.others_steps < OWN_STEPS_MAX + STEPS_PER_LINK * self.links
     }
 }
 
-fn blame(field: &'static str) -> impl Fn(LoopError) -> Error {
+fn blame(field: &str) -> impl Fn(LoopError) -> Error {
     move |error| match error {
         LoopError::Found => {
             Error::field(field, "makes a redirect loop through this server's own links")
+        }
+        LoopError::TooComplex => {
+            Error::field(field, "leads through too many of this server's rules to check for loops")
         }
         LoopError::Unreadable => Error::unavailable("the cluster's database cannot be reached"),
     }

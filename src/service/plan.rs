@@ -3,14 +3,16 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::draft::{Draft, check_domain};
+use super::draft::{Draft, check_domain, check_rights, parse_alias, take_password};
 use super::lookup::domain_named;
 use super::loops::{InwardTargets, LoopLock, PendingLinks};
 use super::{Caller, Error, Lane, Shortener};
 use crate::access::{Buckets, password};
-use crate::link::fields::{LinkInput, Purpose};
+use crate::link::fields::{LinkInput, Patch, Purpose};
 use crate::link::{DomainId, Host, Link, Spec};
-use crate::store::{Change, Committed, Create, ErrorKind, Outcome, Overwrite, Transaction, View};
+use crate::store::{
+    Change, Committed, Create, ErrorKind, Outcome, Overwrite, Refusal, Transaction, View,
+};
 use crate::wire::BatchOptions;
 
 /// Each hash takes tens of milliseconds.
@@ -59,7 +61,7 @@ impl<'a> Planner<'a> {
         }
         self.refuse_foreign_addresses(&mut planned).await?;
         let Self { shortener, caller, .. } = *self;
-        let forwards_here = |it: &Spec| it.flags.forward_path && shortener.points_here(&it.target);
+        let forwards_here = |it: &Spec| it.flags.forward_path && shortener.points_here(it);
         if planned.iter().any(|row| matches!(row, PlannedRow::Store(it) if forwards_here(&it.spec)))
         {
             self.inward =
@@ -72,7 +74,7 @@ impl<'a> Planner<'a> {
     /// loop check, such a row would hide the link that really answers there.
     async fn refuse_foreign_addresses(&self, rows: &mut [PlannedRow]) -> Result<(), Error> {
         let Self { shortener, caller, .. } = *self;
-        let is_inward = |it: &Create| it.alias.is_some() && shortener.points_here(&it.spec.target);
+        let is_inward = |it: &Create| it.alias.is_some() && shortener.points_here(&it.spec);
         let (mut inward, mut changes) = (Vec::new(), Vec::new());
         for row in rows {
             if let PlannedRow::Store(create) = row
@@ -106,9 +108,16 @@ impl<'a> Planner<'a> {
             keep_owner: input.owner.is_none(),
             keep_created_at: input.created_at.is_none(),
             keep_blocked: input.blocked.is_absent(),
+            based_on: None,
         };
-        let mut draft = shortener.draft(&caller.principal, domain, input, caller.now())?;
-        draft.create.overwrite = options.overwrite.then_some(overwrite);
+        let mut draft = match self.link_to_merge_into(domain, &input)? {
+            Some(stored) => self.merged(stored, input, overwrite)?,
+            None => {
+                let mut draft = shortener.draft(&caller.principal, domain, input, caller.now())?;
+                draft.create.overwrite = options.overwrite.then_some(overwrite);
+                draft
+            }
+        };
         self.passwords += usize::from(draft.password.is_some());
         if draft.password.is_some() && self.passwords > PASSWORDS_MAX {
             return Err(Error::field(
@@ -130,6 +139,53 @@ impl<'a> Planner<'a> {
         }
         let create = if options.dry_run { draft.unhashed() } else { draft.hashed()? };
         Ok(PlannedRow::Store(Box::new(create)))
+    }
+
+    /// With `merge`, returns the stored link that the row is to edit.
+    fn link_to_merge_into(&self, domain: DomainId, row: &LinkInput) -> Result<Option<Link>, Error> {
+        let (true, Ok(Some(alias))) = (self.options.merge, parse_alias(row)) else {
+            return Ok(None);
+        };
+        let principal = &self.caller.principal;
+        let is_in_list = |spec: &Spec| {
+            spec.owner == principal.owner()
+                && spec.sync.is_some()
+                && spec.sync.as_ref() == row.sync.value()
+        };
+        let may_edit = |Link { spec, .. }: &Link| {
+            is_in_list(spec) || (self.options.overwrite && principal.sees(&spec.owner))
+        };
+        Ok(self.shortener.find(&self.view, domain, &alias)?.filter(may_edit))
+    }
+
+    /// Returns the stored link with the row's settings, and out of the trash. Its past stays as it is.
+    fn merged(&self, stored: Link, row: LinkInput, how: Overwrite) -> Result<Draft, Error> {
+        let principal = &self.caller.principal;
+        let mut row = LinkInput {
+            clicks: None,
+            created_at: None,
+            updated_at: None,
+            key_id: Patch::Absent,
+            ..row
+        };
+        check_rights(principal, &row)?;
+        let password = take_password(&mut row)?;
+        row.trashed_at = Patch::Null;
+        // A list has only links of its own owner.
+        row.owner = row.owner.or(row.sync.value().map(|_| principal.owner().into()));
+        // The link may have expired since the file first gave this time.
+        if row.expires_at.value().map(|end| end.0) == stored.spec.limits.expires_at {
+            row.expires_at = Patch::Absent;
+        }
+        let based_on = Some((stored.id, stored.version));
+        let overwrite = Some(Overwrite { keep_owner: false, based_on, ..how });
+        let Link { domain, code, spec, .. } = self.shortener.edited(self.caller, stored, row)?;
+        let create = Create {
+            overwrite,
+            admin: principal.is_admin(),
+            ..Create::new(domain, Some(code), spec)
+        };
+        Ok(Draft { create, password })
     }
 
     /// Returns the row's domain, and its host if it must be added. That waits until the row is valid.
@@ -167,7 +223,7 @@ impl<'a> Planner<'a> {
     /// Compares the row with the link that has its alias, if the batch's options ask for that.
     /// Returns that link if the row is to be skipped.
     async fn compare_with_stored(&self, draft: &mut Draft) -> Result<Option<Link>, Error> {
-        let BatchOptions { skip_same, overwrite, .. } = self.options;
+        let (skip_same, overwrite) = (self.options.skip_same, draft.create.overwrite.is_some());
         let Some(alias) = draft.create.alias.as_ref().filter(|_| skip_same || overwrite) else {
             return Ok(None);
         };
@@ -180,6 +236,16 @@ impl<'a> Planner<'a> {
             let Some(field) = self.first_difference(draft, &stored.spec).await? else {
                 return Ok(Some(stored));
             };
+            if !overwrite && stored.spec.limits.trashed_at.is_some() {
+                return Err(Refusal::AliasTrashed.into());
+            }
+            if !overwrite && field == "sync" {
+                return Err(Error::new(
+                    ErrorKind::Conflict,
+                    "is taken by a link that is not in this list",
+                )
+                .at("alias"));
+            }
             if !overwrite {
                 let detail = format!("is taken by a link with another {field}");
                 return Err(Error::new(ErrorKind::Conflict, detail).at("alias"));
@@ -199,6 +265,9 @@ impl<'a> Planner<'a> {
         stored: &Spec,
     ) -> Result<Option<&'static str>, Error> {
         let new = &draft.create.spec;
+        if new.sync.is_some() && (&new.sync, &new.owner) != (&stored.sync, &stored.owner) {
+            return Ok(Some("sync"));
+        }
         if let Some(field) = new.differences(stored).find(|it| it.purpose == Purpose::Setting) {
             return Ok(Some(field.name));
         }
@@ -222,7 +291,7 @@ impl<'a> Planner<'a> {
     pub fn refuse_loops(&self, rows: &mut [PlannedRow]) -> Result<Option<LoopLock<'a>>, Error> {
         let check = self.shortener.loop_check(&self.view);
         let points_here = |row: &&mut PlannedRow| match row {
-            PlannedRow::Store(create) => check.points_here(create.spec.target.as_bytes()),
+            PlannedRow::Store(create) => create.spec.targets().any(|it| check.points_here(it)),
             _ => false,
         };
         let rows: Vec<_> = rows.iter_mut().filter(points_here).collect();
@@ -259,7 +328,7 @@ impl<'a> Planner<'a> {
             return Ok(self.options.overwrite || !pending.has(create.domain, alias));
         };
         let own = self.caller.principal.sees(&spec.owner) && !spec.flags.blocked;
-        Ok(self.options.overwrite && (create.admin || own))
+        Ok(create.overwrite.is_some() && (create.admin || own))
     }
 }
 

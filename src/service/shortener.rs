@@ -14,13 +14,13 @@ use crate::access::{BucketKey, Buckets, Principal, Rate, SharedBlocklist, Wait};
 use crate::analytics::Analytics;
 use crate::clicks::Clicks;
 use crate::cluster::Cluster;
-use crate::link::fields::TargetPolicy;
-use crate::link::{Code, DomainId, Link, Schemes, Target};
+use crate::link::{Code, DomainId, Link, Schemes, Target, TargetPolicy};
 use crate::store::{
     Catalog, Change, Committed, DryRun, ErrorKind, Outcome, Store, Transaction, unless_damaged,
 };
 use crate::sys::clock::Time;
 use crate::sys::task;
+use crate::visitor::Countries;
 use crate::wire::LinkView;
 
 pub struct ShortenerSettings {
@@ -30,14 +30,15 @@ pub struct ShortenerSettings {
     /// Links a minute for each address without a key; `None` if a key is needed.
     pub anonymous_rate: Option<u32>,
     pub schemes: Schemes,
+    pub countries: Countries,
     pub subscribers: Vec<Subscriber>,
 }
 
 impl ShortenerSettings {
     /// Returns the defaults.
     pub fn new(base_url: Url) -> Self {
-        let (ports, subscribers) = (Vec::new(), Vec::new());
-        Self { base_url, ports, anonymous_rate: None, schemes: Schemes::default(), subscribers }
+        let (ports, schemes, countries, subscribers) = Default::default();
+        Self { base_url, ports, anonymous_rate: None, schemes, countries, subscribers }
     }
 }
 
@@ -98,11 +99,14 @@ impl Shortener {
     }
 
     pub fn show_with_clicks(&self, catalog: &Catalog, clicks: u64, link: Link) -> LinkView {
+        let blocklist = self.blocklist.load();
+        let on_blocklist = link.spec.targets().any(|target| blocklist.blocks(target));
         LinkView {
             short_url: self.short_url(catalog, link.domain, &link.code),
             domain: catalog.host_name(link.domain).into(),
             has_password: link.spec.password_hash.is_some(),
-            on_blocklist: self.blocklist.load().blocks(link.spec.target.as_bytes()),
+            on_blocklist,
+            match_query: link.code.has_query(),
             clicks,
             code: link.code.to_string(),
             fields: link.spec.into(),
@@ -288,5 +292,9 @@ impl TargetPolicy for Shortener {
             return Err("has a host that is on this server's blocklist".into());
         }
         Ok(target)
+    }
+
+    fn knows_countries(&self) -> bool {
+        self.settings.countries.are_known()
     }
 }

@@ -1,4 +1,4 @@
-//! API keys and domains, all held in memory.
+//! API keys and domains, with their patterns and files, all held in memory.
 //!
 //! Each change makes a new catalog for the next view. The maps are persistent, so the new one shares
 //! nearly all of the old one, and a change costs about the same at any size.
@@ -9,7 +9,9 @@ use imbl::shared_ptr::DefaultSharedPtr;
 use imbl::{GenericHashMap, OrdMap};
 use rustc_hash::FxBuildHasher;
 
+use super::site::{DomainFile, DomainFiles, DomainPatterns};
 use crate::link::{DomainId, Host, KeyId, Target};
+use crate::pattern::PatternSet;
 use crate::sys::clock::UnixSecs;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +63,10 @@ pub struct DomainSettings {
     pub root_url: Option<Target>,
     pub not_found_url: Option<Target>,
     pub other_hosts: Vec<Host>,
+    /// It also serves the subdomains of these, at any depth, that no domain has by name.
+    pub wildcard_hosts: Vec<Host>,
+    /// For how long anyone may cache its permanent redirects.
+    pub cache_seconds: Option<u32>,
 }
 
 impl Domain {
@@ -74,12 +80,17 @@ impl Domain {
     }
 }
 
+/// Only admins add to it, so a fast, unkeyed hash is safe.
+type ByHost = GenericHashMap<Arc<[u8]>, DomainId, FxBuildHasher, DefaultSharedPtr>;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Catalog {
     keys: OrdMap<KeyId, Arc<Key>>,
     domains: OrdMap<DomainId, Arc<Domain>>,
-    /// Only admins add to it, so a fast, unkeyed hash is safe.
-    by_host: GenericHashMap<Arc<[u8]>, DomainId, FxBuildHasher, DefaultSharedPtr>,
+    by_host: ByHost,
+    by_wildcard_host: ByHost,
+    patterns: OrdMap<DomainId, DomainPatterns>,
+    files: OrdMap<DomainId, Arc<DomainFiles>>,
     /// The last names of the deleted domains.
     deleted: OrdMap<Host, DomainId>,
     pub(super) default_domain: DomainId,
@@ -120,6 +131,46 @@ impl Catalog {
         self.by_host.get(host).copied()
     }
 
+    /// As [`Self::domain_of`], or else the domain with the longest wildcard that covers the host.
+    #[inline]
+    pub fn domain_serving(&self, host: &[u8]) -> Option<DomainId> {
+        self.domain_of(host).or_else(|| {
+            let dots =
+                memchr::memchr_iter(b'.', host).filter(|_| !self.by_wildcard_host.is_empty());
+            dots.map(|dot| &host[dot + 1..]).find_map(|parent| self.domain_with_wildcard(parent))
+        })
+    }
+
+    /// Returns the domain that has `*.` and this host among its others.
+    pub fn domain_with_wildcard(&self, host: &[u8]) -> Option<DomainId> {
+        self.by_wildcard_host.get(host).copied()
+    }
+
+    /// Returns a domain's patterns, if it has any.
+    pub fn patterns(&self, domain: DomainId) -> Option<&PatternSet> {
+        self.patterns.get(&domain).map(|it| &*it.set).filter(|set| !set.patterns().is_empty())
+    }
+
+    pub fn patterns_version(&self, domain: DomainId) -> u64 {
+        self.patterns.get(&domain).map_or(0, |patterns| patterns.version)
+    }
+
+    pub fn all_patterns(&self) -> impl Iterator<Item = &DomainPatterns> {
+        self.patterns.values()
+    }
+
+    pub fn file(&self, domain: DomainId, path: &str) -> Option<&DomainFile> {
+        self.files.get(&domain)?.by_path.get(path)
+    }
+
+    pub fn files(&self, domain: DomainId) -> impl Iterator<Item = (&String, &DomainFile)> {
+        self.files.get(&domain).into_iter().flat_map(|files| &files.by_path)
+    }
+
+    pub(super) fn all_files(&self) -> impl Iterator<Item = &DomainFiles> {
+        self.files.values().map(Arc::as_ref)
+    }
+
     #[inline]
     pub fn default_domain(&self) -> DomainId {
         self.default_domain
@@ -143,21 +194,44 @@ impl Catalog {
         self.keys.insert(key.id, Arc::new(key));
     }
 
+    pub(super) fn put_patterns(&mut self, patterns: DomainPatterns) {
+        self.patterns.insert(patterns.domain, patterns);
+    }
+
+    pub(super) fn put_files(&mut self, files: DomainFiles) {
+        self.files.insert(files.domain, Arc::new(files));
+    }
+
     pub(super) fn put_domain(&mut self, domain: Domain) {
-        for host in self.domains.get(&domain.id).into_iter().flat_map(|old| old.hosts()) {
-            if self.by_host.get(host.as_str().as_bytes()) == Some(&domain.id) {
-                self.by_host.remove(host.as_str().as_bytes());
-            }
-        }
-        if let Some(old) = self.domains.get(&domain.id).filter(|old| old.deleted) {
+        let old = self.domains.get(&domain.id).map(Arc::as_ref);
+        let new = Some(&domain).filter(|domain| !domain.deleted);
+        replace_hosts(
+            &mut self.by_host,
+            domain.id,
+            [old, new].map(|it| it.into_iter().flat_map(Domain::hosts)),
+        );
+        let wildcards =
+            [old, new].map(|it| it.into_iter().flat_map(|it| &it.settings.wildcard_hosts));
+        replace_hosts(&mut self.by_wildcard_host, domain.id, wildcards);
+        if let Some(old) = old.filter(|old| old.deleted) {
             self.deleted.remove(&old.host);
         }
         if domain.deleted {
             self.deleted.insert(domain.host.clone(), domain.id);
         }
-        for host in domain.hosts().filter(|_| !domain.deleted) {
-            self.by_host.insert(host.as_str().as_bytes().into(), domain.id);
-        }
         self.domains.insert(domain.id, Arc::new(domain));
     }
+}
+
+fn replace_hosts<'a>(
+    map: &mut ByHost,
+    id: DomainId,
+    [old, new]: [impl Iterator<Item = &'a Host>; 2],
+) {
+    for host in old.map(|host| host.as_str().as_bytes()) {
+        if map.get(host) == Some(&id) {
+            map.remove(host);
+        }
+    }
+    map.extend(new.map(|host| (Arc::<[u8]>::from(host.as_str().as_bytes()), id)));
 }

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use super::receipt::{ErrorKind, Idempotency, Receipt, ReceiptRow};
-use super::{Domain, DomainSettings, Key};
+use super::{Domain, DomainFile, DomainSettings, Key};
+use crate::limits::{CODE_LENGTHS, FILES_MAX, FILES_MAX_BYTES};
 use crate::link::fields::IfExists;
 use crate::link::{Code, DomainId, Host, KeyId, Link, LinkId, Spec};
+use crate::pattern::Pattern;
 use crate::sys::clock::UnixSecs;
 
 /// Changes that reach the disk together. Each is decided alone, seeing those before it.
@@ -34,16 +36,19 @@ impl Transaction {
         /// More than a record has besides its texts, with its row in a receipt.
         const FIXED_BYTES: usize = 256;
         let link_bytes = |code: Option<&Code>, spec: &Spec| {
-            let texts = spec.title.iter().chain(&spec.tags).chain([&spec.owner]).map(String::len);
             let code = code.map_or(0, |code| code.as_bytes().len());
-            FIXED_BYTES + 2 * code + spec.target.as_bytes().len() + texts.sum::<usize>()
+            FIXED_BYTES + 2 * code + spec.text_bytes()
         };
         let bytes = self.changes.iter().map(|change| match change {
-            Change::Delete { .. } | Change::RevokeKey(_) | Change::DeleteDomain(_) => 0,
+            Change::Delete { .. } | Change::RevokeKey(_) | Change::DeleteDomain { .. } => 0,
             Change::Create(create) => link_bytes(create.alias.as_ref(), &create.spec),
             Change::Replace(link) | Change::ReplaceOwn(link) => {
                 link_bytes(Some(&link.code), &link.spec)
             }
+            Change::PutPatterns { patterns, .. } => {
+                patterns.iter().map(Pattern::stored_bytes).sum()
+            }
+            Change::PutFile { .. } => FILES_MAX_BYTES,
             _ => FIXED_BYTES,
         });
         if self.dry_run { 0 } else { bytes.sum::<usize>() as u64 }
@@ -84,14 +89,31 @@ pub enum Change {
     /// Stores a key, if its ID was never used.
     AddKey(Key),
     RevokeKey(KeyId),
-    /// Makes a domain or replaces its settings; with `version`, only if it has that one.
+    /// Makes a domain or replaces its settings; with `version`, only if it has that one. A domain that
+    /// does not exist has version 0.
     PutDomain {
         host: Host,
         settings: DomainSettings,
         version: Option<u64>,
     },
-    /// Deletes a domain, if it has no links and is not the default.
-    DeleteDomain(DomainId),
+    /// Deletes a domain with its patterns and files, if it still has this version, has no links and
+    /// is not the default.
+    DeleteDomain {
+        id: DomainId,
+        version: u64,
+    },
+    /// Replaces a domain's patterns, if they still have this version. It gives them their IDs.
+    PutPatterns {
+        domain: DomainId,
+        patterns: Vec<Pattern>,
+        version: u64,
+    },
+    /// Stores one of a domain's files, or with `None` deletes it.
+    PutFile {
+        domain: DomainId,
+        path: String,
+        file: Option<DomainFile>,
+    },
     /// Makes this host the name of the default domain, as a new base URL does.
     NameDefault(Host),
 }
@@ -100,6 +122,8 @@ pub enum Change {
 pub struct Create {
     pub domain: DomainId,
     pub alias: Option<Code>,
+    /// The length of the code, if it is generated.
+    pub code_length: u8,
     pub spec: Spec,
     pub if_exists: IfExists,
     /// Replace the link that has the alias, keeping its ID and clicks.
@@ -110,7 +134,8 @@ pub struct Create {
 
 impl Create {
     pub fn new(domain: DomainId, alias: Option<Code>, spec: Spec) -> Self {
-        Self { domain, alias, spec, if_exists: IfExists::Create, overwrite: None, admin: false }
+        let (code_length, if_exists) = (*CODE_LENGTHS.start(), IfExists::Create);
+        Self { domain, alias, code_length, spec, if_exists, overwrite: None, admin: false }
     }
 }
 
@@ -126,6 +151,8 @@ pub struct Overwrite {
     pub keep_owner: bool,
     pub keep_created_at: bool,
     pub keep_blocked: bool,
+    /// The ID and version that the link must still have, if the new one was derived from it.
+    pub based_on: Option<(LinkId, u64)>,
 }
 
 pub(super) type ChangeResult = Result<Outcome, Refusal>;
@@ -140,7 +167,10 @@ pub enum Outcome {
         domain: Domain,
         created: bool,
     },
-    /// A delete, spend or change of keys took effect.
+    File {
+        created: bool,
+    },
+    /// A delete, a spend, or a change of keys or patterns took effect.
     Done,
     /// The result that a [`Change::Skip`] brought.
     Skipped(ReceiptRow),
@@ -157,7 +187,7 @@ impl Outcome {
                 domain: link.domain,
                 code: link.code.clone(),
             },
-            Self::Domain { .. } | Self::Done => ReceiptRow::Unchanged,
+            Self::Domain { .. } | Self::File { .. } | Self::Done => ReceiptRow::Unchanged,
             Self::Skipped(row) => row.clone(),
             Self::Refused(why) => ReceiptRow::Failed { kind: why.kind(), detail: why.to_string() },
         }
@@ -168,6 +198,8 @@ impl Outcome {
 pub enum Refusal {
     #[error("alias is taken")]
     AliasTaken,
+    #[error("alias is taken by a link in the trash: restore or delete that link")]
+    AliasTrashed,
     #[error("alias is taken: it belonged to a deleted link of another owner")]
     AliasRetired,
     #[error("alias is taken: another link that ignores case differs from it only in case")]
@@ -179,6 +211,12 @@ pub enum Refusal {
          at its end, or turn off ignore_case"
     )]
     AddressInDoubt,
+    #[error("alias would take addresses from one of the domain's patterns")]
+    AddressOfPattern,
+    #[error("alias would take the address of one of the domain's files")]
+    AddressOfFile,
+    #[error("only an admin can give match_query an alias without a path, or ignore_case")]
+    AddressForAdmins,
     #[error("alias would take addresses from a link that was blocked by an admin")]
     AddressBlocked,
     #[error("alias cannot be favicon.ico or lie under .well-known for the owner anonymous")]
@@ -199,13 +237,15 @@ pub enum Refusal {
     #[error("domain is not known")]
     UnknownDomain,
     #[error("the host {0} already belongs to another domain")]
-    HostTaken(Host),
+    HostTaken(String),
     #[error("the domain still has links: delete them first")]
     DomainInUse,
     #[error("the default domain cannot be deleted: change --base-url first")]
     DefaultDomain,
     #[error("the key's ID is taken")]
     KeyTaken,
+    #[error("a domain has at most {FILES_MAX} files, of {FILES_MAX_BYTES} bytes in all")]
+    TooManyFiles,
 }
 
 impl Refusal {
@@ -214,14 +254,24 @@ impl Refusal {
         use Refusal::*;
         matches!(
             self,
-            CaseConflict | AddressTaken | AddressInDoubt | AddressBlocked | AddressReserved
+            CaseConflict
+                | AddressTaken
+                | AddressInDoubt
+                | AddressBlocked
+                | AddressReserved
+                | AddressOfPattern
+                | AddressOfFile
+                | AddressForAdmins
         )
     }
 
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::UnknownDomain => ErrorKind::Invalid,
-            Self::Blocked | Self::AddressBlocked | Self::AddressReserved => ErrorKind::Forbidden,
+            Self::Blocked
+            | Self::AddressBlocked
+            | Self::AddressReserved
+            | Self::AddressForAdmins => ErrorKind::Forbidden,
             Self::NotFound => ErrorKind::NotFound,
             Self::Stale => ErrorKind::Stale,
             _ => ErrorKind::Conflict,

@@ -1,9 +1,11 @@
-//! Generated codes: a counter, reserved in blocks, put through a keyed permutation.
+//! Generated codes: a counter, reserved in blocks, put through a keyed permutation. Longer
+//! codes are random, and those of import keys are derived from them.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use aes::Aes256;
+use aws_lc_rs::hmac;
 use fpe::ff1::{FF1, FlexibleNumeralString};
 
 use crate::link::Code;
@@ -85,6 +87,25 @@ impl UsedCodes {
         self.add(block.clone());
         block
     }
+}
+
+/// Returns a code of at most 22 characters, which 128 random bits are spread over.
+pub fn random_code(length: u8) -> Code {
+    spell(random::bytes(), length)
+}
+
+/// Returns a code that only the holder of `secret` can tell from a random one.
+pub fn derived_code(secret: &[u8; 32], names: [&str; 2], attempt: u32, length: u8) -> Code {
+    // No name holds a control character.
+    let message = format!("code\0{}\0{}\0{attempt}", names[0], names[1]);
+    let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret), message.as_bytes());
+    spell(*tag.as_ref().first_chunk().expect("the tag has 32 bytes"), length)
+}
+
+fn spell(bits: [u8; 16], length: u8) -> Code {
+    let rests = std::iter::successors(Some(u128::from_le_bytes(bits)), |rest| Some(rest / 62));
+    let digits = rests.take(length.into()).map(|rest| DIGITS[(rest % 62) as usize]);
+    Code::from_stored(&digits.collect::<Vec<_>>())
 }
 
 pub fn random_counter() -> u64 {

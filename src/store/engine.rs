@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::checkpoint::{self, PendingCheckpoint, SavedCheckpoint};
 use super::codes::{Permutation, random_counter};
@@ -189,11 +190,14 @@ impl StoreEngine {
         results
     }
 
-    /// Returns a transaction that deletes some of the links that expired long enough ago.
+    /// Returns a transaction that deletes some of the links that expired, or were trashed, long enough ago.
     pub fn next_purge(&self, now: UnixSecs) -> Option<Transaction> {
-        let cutoff = now.saturating_sub(self.options.purge_expired_after?.as_secs());
         let index = self.shared.index();
-        let due = index.by_expiry.as_ref()?.due(cutoff).filter_map(|id| index.link(id));
+        let cutoff = |kept: Duration| now.saturating_sub(kept.as_secs());
+        let expired = self.options.purge_expired_after.zip(index.by_expiry.as_ref());
+        let expired = expired.into_iter().flat_map(|(kept, links)| links.due(cutoff(kept)));
+        let due = index.trash.due(cutoff(self.options.history)).chain(expired);
+        let due = due.filter_map(|id| index.link(id));
         let deletes = due.take(PURGE_STEP_LINKS).map(|link| {
             let (id, version, code) = (link.id(), link.version(), Code::from_stored(link.code()));
             Change::Delete { domain: link.domain(), code, id, version }

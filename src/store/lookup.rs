@@ -86,15 +86,15 @@ impl<'a> Lookup<'a> {
         }
     }
 
-    /// The link with exactly this code, decoded and in NFC, whether or not it is live.
+    /// The link with exactly this code, decoded and in NFC, if a visit ends there. It may not be live.
     #[inline(always)]
     pub fn find(&self, domain: DomainId, code: &[u8]) -> Option<LinkRef<'a>> {
-        self.find_code(domain, code)?.link()
+        self.find_code(domain, code)?.link_for_visits()
     }
 
     /// The link that ignores case and whose code [`fold`]s to `folded`.
     pub fn find_folded(&self, domain: DomainId, folded: &[u8]) -> Option<LinkRef<'a>> {
-        self.ignoring_case(domain, folded).find_map(CodeRecord::link)
+        self.ignoring_case(domain, folded).find_map(CodeRecord::link_for_visits)
     }
 
     /// As [`Self::find_folded`], with the tombstones of such links that were blocked.
@@ -202,9 +202,9 @@ impl<'a> Lookup<'a> {
 }
 
 impl View {
-    /// As [`Lookup::find`]. It may wait for the disk.
+    /// As [`Lookup::find`], in the trash too. It may wait for the disk.
     pub fn find(&self, domain: DomainId, code: &[u8]) -> Option<LinkRef<'_>> {
-        Lookup::blocking(self).find(domain, code)
+        Lookup::blocking(self).find_code(domain, code)?.link()
     }
 
     /// As [`Lookup::find_folded`]. It may wait for the disk.

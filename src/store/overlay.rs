@@ -213,7 +213,7 @@ impl<'a> Overlay<'a> {
         self.speculation.is_none_or(|speculation| format <= speculation.format)
     }
 
-    /// The records that ignore case and have this folded code: one link at most, and tombstones.
+    /// The records that ignore case and have this folded code. At most one is a link outside the trash.
     pub fn ignoring_case(&self, domain: DomainId, folded: &[u8]) -> Vec<CodeRecord<'_>> {
         self.charge(1 + folded.len() / CODE_BYTES_PER_LOOKUP);
         self.track_read(|| Dependency::Folded(domain, folded.into()));
@@ -336,6 +336,10 @@ impl<'a> Overlay<'a> {
         self.permutation.code(counter)
     }
 
+    pub fn hash_secret(&self) -> [u8; 32] {
+        self.index.secrets.expect("an open store has its secrets").hashes
+    }
+
     pub fn next_link_id(&mut self) -> LinkId {
         self.next_link_id += 1;
         self.next_link_id - 1
@@ -371,6 +375,8 @@ impl<'a> Overlay<'a> {
             }
             Meta::Key(key) => self.catalog.to_mut().put_key(key),
             Meta::Domain(domain) => self.catalog.to_mut().put_domain(domain),
+            Meta::Patterns(patterns) => self.catalog.to_mut().put_patterns(patterns),
+            Meta::Files(files) => self.catalog.to_mut().put_files(files),
             Meta::DefaultDomain(id) => self.catalog.to_mut().default_domain = id,
             _ => {}
         }
@@ -402,7 +408,7 @@ impl<'a> Overlay<'a> {
         Ok(())
     }
 
-    fn charge(&self, lookups: usize) {
+    pub fn charge(&self, lookups: usize) {
         self.lookups_left.update(|left| left.saturating_sub(lookups));
     }
 

@@ -189,7 +189,7 @@ mod tests {
         let queues = Queues::new();
         let push = |owner, rows, held_bytes| {
             let by = Submitter { tenant: Tenant::Owner(owner), held_bytes, is_wanted: None };
-            let changes = vec![Change::DeleteDomain(0); rows];
+            let changes = vec![Change::DeleteDomain { id: 0, version: 1 }; rows];
             queues.push(by, Transaction::new(changes, owner), Box::new(drop)).len()
         };
         let owners = || queues.group(false).map(|it| it.transaction.now).collect::<Vec<_>>();

@@ -68,6 +68,7 @@ struct State {
 
 impl Shared {
     pub(super) fn new(index: Index) -> Self {
+        compile_patterns(&index);
         let view = ArcSwap::new(view_of(&index));
         let state = State { applied_bytes: index.segments.newest().bytes().len(), index };
         Self {
@@ -117,6 +118,7 @@ impl Shared {
 
     /// Switches readers to the index of another log. A link that it lacks counts as deleted.
     pub(super) fn replace(&self, index: Index) {
+        compile_patterns(&index);
         let mut state = self.state.write();
         state.applied_bytes = index.segments.newest().bytes().len();
         let old = std::mem::replace(&mut state.index, index);
@@ -141,7 +143,8 @@ impl Shared {
             && Arc::ptr_eq(&view.catalog, &index.catalog);
         let same_tables = view.exact.is_same(&index.exact)
             && same(&view.folded, &index.folded)
-            && same(&view.spent, &index.spent);
+            && same(&view.spent, &index.spent)
+            && view.has_queries == index.has_queries;
         if !(same_parts && same_tables) {
             let next = view.next.get_or_init(|| view_of(index)).clone();
             self.retired.lock().push_back(self.view.swap(next));
@@ -287,12 +290,20 @@ impl Drop for Shared {
     }
 }
 
+/// No worker may have to do that. A replay has compiled none, as most are replaced by later ones.
+fn compile_patterns(index: &Index) {
+    for patterns in index.catalog.all_patterns() {
+        patterns.set.compile();
+    }
+}
+
 fn view_of(index: &Index) -> Arc<View> {
     Arc::new(View {
         seeds: index.seeds,
         exact: index.exact.clone(),
         folded: index.folded.clone(),
         spent: index.spent.clone(),
+        has_queries: index.has_queries,
         segments: index.segments.clone(),
         catalog: index.catalog.clone(),
         next: OnceLock::new(),

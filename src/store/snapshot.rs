@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
+
 use super::index::Index;
 use super::index::by_id::ById;
 use super::log::{Segments, batch, segment};
@@ -44,6 +46,13 @@ impl Snapshot {
 
     pub fn contains(&self, id: LinkId) -> bool {
         self.by_id.get(id).is_some()
+    }
+
+    /// Returns a test of whether an ID is a link's or a pattern's, whose clicks are to be kept.
+    pub fn has_clicks(&self) -> impl Fn(LinkId) -> bool {
+        let patterns = self.catalog.all_patterns().flat_map(|it| it.set.patterns());
+        let pattern_ids: FxHashSet<_> = patterns.map(|pattern| pattern.id).collect();
+        move |id| self.contains(id) || pattern_ids.contains(&id)
     }
 
     pub fn get(&self, id: LinkId) -> Option<LinkRef<'_>> {

@@ -24,6 +24,7 @@ pub struct View {
     pub(super) folded: Option<Table>,
     /// The records of spent visits that are newer than their link's, by its ID.
     pub(super) spent: Option<Table>,
+    pub(super) has_queries: bool,
     pub(super) segments: Arc<Segments>,
     pub(super) catalog: Arc<Catalog>,
     pub(super) next: OnceLock<Arc<View>>,
@@ -43,6 +44,12 @@ impl View {
     #[inline]
     pub fn has_folded(&self) -> bool {
         self.folded.is_some()
+    }
+
+    /// False if no link has `match_query`.
+    #[inline]
+    pub fn has_queries(&self) -> bool {
+        self.has_queries
     }
 
     /// Prefetches a look-up's slot. Call it for many codes before [`View::prefetch_record`].

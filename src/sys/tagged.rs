@@ -26,6 +26,13 @@ impl FieldWriter<'_> {
         varint::put_bytes(self.0, bytes.as_ref());
     }
 
+    /// Writes a field whose value is itself made of fields.
+    pub fn nested(&mut self, tag: u8, write: impl FnOnce(&mut FieldWriter<'_>)) {
+        let mut inner = Vec::new();
+        write(&mut FieldWriter(&mut inner));
+        self.bytes(tag, inner);
+    }
+
     pub fn each<B: AsRef<[u8]>>(&mut self, tag: u8, values: impl IntoIterator<Item = B>) {
         values.into_iter().for_each(|value| self.bytes(tag, value));
     }
@@ -45,6 +52,11 @@ impl<'a> FieldValue<'a> {
 
     pub fn bytes(self) -> &'a [u8] {
         self.bytes
+    }
+
+    /// Reads what [`FieldWriter::nested`] wrote.
+    pub fn nested(self) -> FieldReader<'a> {
+        FieldReader(self.bytes)
     }
 
     pub fn text(self) -> &'a str {
@@ -67,16 +79,22 @@ impl<'a> FieldReader<'a> {
         std::iter::from_fn(|| (!rest.0.is_empty()).then(|| rest.next())).all(|it| it.is_some())
     }
 
-    /// Returns the optional fields, encoded, for a rewrite to carry over. This version knows none
-    /// of them; one that it learns must be left out here.
-    pub fn unknown(&self) -> Vec<u8> {
+    /// Returns the optional fields other than the `known` ones, encoded, for a rewrite to carry over.
+    pub fn unknown(&self, known: &[u8]) -> Vec<u8> {
         let mut out = Vec::new();
-        for (tag, value) in self.clone().filter(|(tag, _)| *tag >= FIRST_OPTIONAL) {
+        let is_unknown = |tag: &u8| *tag >= FIRST_OPTIONAL && !known.contains(tag);
+        for (tag, value) in self.clone().filter(|(tag, _)| is_unknown(tag)) {
             out.push(tag);
             varint::put(&mut out, value.number);
             out.extend_from_slice(value.bytes);
         }
         out
+    }
+
+    /// Whether `test` holds for the tag and value of every field.
+    #[inline]
+    pub fn all_fields(&self, mut test: impl FnMut(u8, FieldValue<'a>) -> bool) -> bool {
+        Iterator::all(&mut self.clone(), |(tag, value)| test(tag, value))
     }
 
     pub fn all(&self, tag: u8) -> impl Iterator<Item = FieldValue<'a>> + use<'a> {
@@ -89,6 +107,10 @@ impl<'a> FieldReader<'a> {
 
     pub fn number(&self, tag: u8) -> Option<u64> {
         self.get(tag).map(FieldValue::number)
+    }
+
+    pub fn text(&self, tag: u8) -> Option<&'a str> {
+        self.get(tag).map(FieldValue::text)
     }
 
     pub fn narrow<T: TryFrom<u64>>(&self, tag: u8) -> Option<T> {

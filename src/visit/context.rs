@@ -11,10 +11,11 @@ use crate::analytics::{Analytics, Click, Producer};
 use crate::clicks::ClickCounter;
 use crate::cluster::Cluster;
 use crate::http::{Peer, Request};
-use crate::redirect::LinkPath;
+use crate::redirect::{LinkPath, Source};
 use crate::service::Shortener;
 use crate::store::LinkRef;
-use crate::sys::clock::Time;
+use crate::sys::clock::{Time, UnixSecs};
+use crate::visitor::{Circumstances, Country};
 
 pub struct Visit<'a> {
     pub request: &'a Request<'a>,
@@ -29,6 +30,8 @@ pub struct VisitSettings {
     pub visit_rate: Option<Rate>,
     /// Misses for each address.
     pub miss_rate: Option<Rate>,
+    /// There is an admin listener, so the others do not serve the console.
+    pub admin_listener: bool,
     pub proxies: Proxies,
 }
 
@@ -68,6 +71,13 @@ impl VisitContext {
         self.settings.proxies.client_address(visit.request, visit.peer)
     }
 
+    /// Returns the country that a trusted proxy names, or nothing.
+    fn country_header<'a>(&self, Visit { request, peer, .. }: &Visit<'a>) -> &'a [u8] {
+        let name = self.shortener.settings.countries.header.as_deref();
+        let name = name.filter(|_| self.settings.proxies.is_proxied(request, peer));
+        name.and_then(|name| request.header(name)).unwrap_or_default()
+    }
+
     /// Fails if the visitor has used up its visits or its misses.
     #[inline(never)]
     pub(super) fn check_rates(&self, visit: &Visit<'_>) -> Result<(), Wait> {
@@ -86,6 +96,27 @@ impl VisitContext {
     }
 }
 
+/// A visit, as rules and patterns may ask about it.
+pub(super) struct VisitCircumstances<'a>(pub &'a VisitContext, pub &'a Visit<'a>);
+
+impl Circumstances for VisitCircumstances<'_> {
+    #[inline]
+    fn now(&self) -> UnixSecs {
+        self.1.now.unix_secs()
+    }
+
+    fn address(&self) -> Option<IpAddr> {
+        Some(self.0.client_address(self.1))
+    }
+
+    fn country(&self) -> Option<Country> {
+        let named = self.0.country_header(self.1).try_into().ok().and_then(Country::from_code);
+        named.or_else(|| {
+            self.0.shortener.settings.countries.geoip.as_ref()?.country(self.address()?)
+        })
+    }
+}
+
 /// One thread's ends of the click counter and of the analytics ring.
 pub(super) struct ClickRecorder {
     counter: ClickCounter,
@@ -99,7 +130,11 @@ impl ClickRecorder {
     }
 
     #[inline(always)]
-    pub fn record(&mut self, context: &VisitContext, visit: &Visit<'_>, link: LinkRef<'_>) {
+    pub fn record(&mut self, context: &VisitContext, visit: &Visit<'_>, source: Source<'_>) {
+        let link = match source {
+            Source::Link(link) => link,
+            Source::Pattern(found) => return self.counter.count(found.pattern.id),
+        };
         self.counter.count(link.id());
         if let Some(events) = &mut self.events {
             Self::record_event(events, context, visit, link);
@@ -113,10 +148,7 @@ impl ClickRecorder {
         visit: &Visit<'_>,
         link: LinkRef<'_>,
     ) {
-        let Visit { request, peer, .. } = visit;
-        let is_trusted = |_: &&str| context.settings.proxies.is_proxied(request, peer);
-        let country =
-            events.country_header().filter(is_trusted).and_then(|name| request.header(name));
+        let request = visit.request;
         events.record(&Click {
             link: link.id(),
             domain: link.domain(),
@@ -125,7 +157,7 @@ impl ClickRecorder {
             address: events.wants_address().then(|| context.client_address(visit)),
             user_agent: request.user_agent,
             referer: request.referer,
-            country: country.unwrap_or_default(),
+            country: context.country_header(visit),
             prefetch: request.prefetch,
         });
     }

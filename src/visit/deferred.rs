@@ -6,15 +6,16 @@
 use std::mem;
 use std::sync::Arc;
 
-use super::context::{Visit, VisitContext};
+use super::context::{Visit, VisitCircumstances, VisitContext};
 use super::password::check_password;
 use super::respond::respond;
 use crate::cluster::{Cluster, ForwardResult, ForwardedFor, slot_of_path};
 use crate::http::{Abandoned, Handled, Reply, Request, Responder};
 use crate::limits::PASSWORD_FORM_MAX_BYTES;
 use crate::link::{Code, DomainId};
+use crate::pattern::MatchScratch;
 use crate::redirect::{
-    Decision, LinkPath, Redirect, Resolver, VisitOutcome, decide, not_found_url,
+    Decision, Inquiry, LinkPath, Redirect, Resolver, Source, VisitOutcome, not_found_url,
 };
 use crate::store::{
     Catalog, Change, Cold, Committed, FetchedRecord, FetchedRecords, LinkRef, Lookup, Outcome,
@@ -80,24 +81,26 @@ async fn run(
     held_bytes: usize,
     responder: Responder,
 ) {
-    let (&Visit { request, path, now, .. }, shortener) = (visit, &context.shortener);
+    let (&Visit { request, path, .. }, shortener) = (visit, &context.shortener);
     let (mut has_caught_up, peer_reply) = (false, &mut None);
     let (mut resolver, mut fetched) = (Resolver::growing(), FetchedRecords::default());
+    let (circumstances, scratch) =
+        (&VisitCircumstances(context, visit), &mut MatchScratch::default());
     let (outcome, view) = loop {
-        let (view, blocklist) = (reader.view(), shortener.blocklist.load());
+        let view = reader.view();
+        let catalog = view.catalog();
         let (decision, cold) = {
-            let links = Lookup::with_fetched(view, &fetched);
-            let decision =
-                decide(&mut resolver, &links, &blocklist, request, path, now.unix_secs());
-            (decision, links.into_cold())
+            let (links, blocklist) =
+                (Lookup::with_fetched(view, &fetched), &shortener.blocklist.load());
+            let inquiry = Inquiry { catalog, blocklist, request, path, circumstances };
+            (inquiry.decide(&mut resolver, &links), links.into_cold())
         };
-        drop(blocklist);
         let domain = match decision {
             Decision::Final(outcome) => break (outcome, view),
-            Decision::Guarded(redirect) => {
-                let (catalog, abandoned) = (view.catalog(), responder.abandoned());
+            Decision::Guarded(link, redirect) => {
+                let abandoned = responder.abandoned();
                 break (
-                    pass_guards(context, catalog, visit, redirect, body, abandoned).await,
+                    pass_guards(context, catalog, visit, link, redirect, body, abandoned).await,
                     view,
                 );
             }
@@ -128,14 +131,16 @@ async fn run(
             _ if !has_caught_up => {}
             Some(_) => break (VisitOutcome::Misdirected, view),
             None => {
-                break (VisitOutcome::Miss(not_found_url(view.catalog(), domain, request)), view);
+                let blocklist = &shortener.blocklist.load();
+                let inquiry = Inquiry { catalog, blocklist, request, path, circumstances };
+                break (inquiry.without_link(domain, scratch), view);
             }
         }
         shortener.catch_up(context.client_address(visit), held_bytes).await;
         has_caught_up = true;
     };
     let record_click =
-        |link: LinkRef<'_>| context.deferred_recorder.lock().record(context, visit, link);
+        |source: Source<'_>| context.deferred_recorder.lock().record(context, visit, source);
     let _ = respond(outcome, visit, (context, view.catalog()), record_click, responder);
 }
 
@@ -172,11 +177,11 @@ async fn pass_guards<'a>(
     context: &VisitContext,
     catalog: &'a Catalog,
     visit: &Visit<'_>,
+    link: LinkRef<'_>,
     redirect: Redirect<'a>,
     form: Vec<u8>,
     abandoned: Abandoned,
 ) -> VisitOutcome<'a> {
-    let link = redirect.link;
     if let Err(refusal) = check_password(context, visit, link, form, &abandoned).await {
         return refusal;
     }

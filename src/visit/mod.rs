@@ -1,7 +1,7 @@
 //! One visit to a link, from its request to its reply.
 //!
 //! ```text
-//! worker:   rate limits ─► redirect::decide ─► final ─────────────────────────────────► respond
+//! worker:   rate limits ─► Inquiry::decide ──► final ─────────────────────────────────► respond
 //! deferred:                       └► read, ask a peer, catch up, password, spend ─► final ─┘
 //! ```
 //!
@@ -18,5 +18,5 @@ mod worker;
 
 pub use self::context::{Visit, VisitContext, VisitSettings};
 pub use self::proxies::Proxies;
-pub use self::respond::send_domain_url_or;
+pub use self::respond::send_file;
 pub use self::worker::VisitHandler;

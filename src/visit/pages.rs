@@ -44,6 +44,8 @@ pub const NOT_FOUND: HtmlPage = page!(
     "Link not found",
     "<p>Check the address for a typing mistake. The link may also have ended."
 );
+pub const GONE: HtmlPage = page!(410, "Gone", "<p>What was at this address has been removed.");
+pub const TOO_LONG: HtmlPage = page!(414, "Address too long", "<p>Check the address.");
 pub const HOME: HtmlPage = page!(200, "Shorthop", "<p>This server redirects short links.");
 pub const HOME_WITH_CONSOLE: HtmlPage = page!(
     200,

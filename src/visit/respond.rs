@@ -5,8 +5,8 @@ use super::pages::{self, HtmlPage};
 use crate::cluster::MISDIRECTED;
 use crate::http::{Handled, Method, Reply, ReplyHead};
 use crate::link::Code;
-use crate::redirect::{Redirect, VisitOutcome};
-use crate::store::{Catalog, LinkRef};
+use crate::redirect::{Caching, Redirect, Source, VisitOutcome};
+use crate::store::{Catalog, DomainFile};
 use crate::wire::{self, ShortUrl};
 
 #[inline]
@@ -14,16 +14,27 @@ pub(super) fn respond(
     outcome: VisitOutcome<'_>,
     visit: &Visit<'_>,
     (context, catalog): (&VisitContext, &Catalog),
-    record_click: impl FnOnce(LinkRef<'_>),
+    record_click: impl FnOnce(Source<'_>),
     reply: impl Reply,
 ) -> Handled {
     let (page, header) = match outcome {
-        VisitOutcome::Redirect(redirect) => {
+        VisitOutcome::Redirect(Redirect { source, .. }) | VisitOutcome::Gone(source) => {
             if visit.request.method != Method::Head {
-                record_click(redirect.link);
+                record_click(source);
             }
-            return send_redirect(redirect, context, catalog, reply);
+            // Otherwise a domain with `/*` would let its codes be guessed at any rate.
+            if matches!(source, Source::Pattern(pattern) if pattern.is_catch_all) {
+                context.count_miss(visit);
+            }
+            match outcome {
+                VisitOutcome::Redirect(redirect) => {
+                    return send_redirect(redirect, context, catalog, reply);
+                }
+                _ => (&pages::GONE, PageHeader::None),
+            }
         }
+        VisitOutcome::Home(root_url) => return send_home(root_url, context, visit, reply),
+        VisitOutcome::TooLong => (&pages::TOO_LONG, PageHeader::None),
         VisitOutcome::Miss(not_found_url) | VisitOutcome::UsedUp(not_found_url) => {
             if matches!(outcome, VisitOutcome::Miss(_)) {
                 context.count_miss(visit);
@@ -47,9 +58,29 @@ pub(super) fn respond(
     send_page(page, header, reply)
 }
 
+#[inline(never)]
+pub(super) fn send_home(
+    root_url: Option<&[u8]>,
+    context: &VisitContext,
+    visit: &Visit<'_>,
+    reply: impl Reply,
+) -> Handled {
+    let has_console = visit.peer.is_admin() || !context.settings.admin_listener;
+    let page = if has_console { &pages::HOME_WITH_CONSOLE } else { &pages::HOME };
+    send_domain_url_or(root_url, page, reply)
+}
+
+/// Sends one of a domain's files, in such a way that no browser runs it.
+pub fn send_file(file: &DomainFile, reply: impl Reply) -> Handled {
+    (reply.status(200).header("Cache-Control", "public, max-age=300"))
+        .header("X-Content-Type-Options", "nosniff")
+        .header("Content-Security-Policy", "sandbox; default-src 'none'")
+        .body(file.file_type.content_type(), &file.body)
+}
+
 /// Redirects to one of a domain's own URLs or, if it has none, sends `page`.
 #[inline(never)]
-pub fn send_domain_url_or(url: Option<&[u8]>, page: &HtmlPage, reply: impl Reply) -> Handled {
+fn send_domain_url_or(url: Option<&[u8]>, page: &HtmlPage, reply: impl Reply) -> Handled {
     match url {
         Some(url) => reply.status(302).header("Location", url).no_store().empty(),
         None => send_page(page, PageHeader::None, reply),
@@ -65,17 +96,24 @@ fn send_redirect(
 ) -> Handled {
     let head =
         reply.status(redirect.status).header_with("Location", |out| redirect.write_location(out));
-    let head = match redirect.max_age_secs {
-        None => head.no_store(),
-        Some(secs) => head.header_with("Cache-Control", |out| {
-            out.extend_from_slice(b"private, max-age=");
-            out.extend_from_slice(itoa::Buffer::new().format(secs).as_bytes());
-        }),
+    let head = match redirect.caching {
+        Caching::Nobody => head.no_store(),
+        Caching::Browser(secs) | Caching::Anyone(secs) => {
+            head.header_with("Cache-Control", |out| {
+                let is_public = matches!(redirect.caching, Caching::Anyone(_));
+                out.extend_from_slice(if is_public {
+                    b"public, max-age="
+                } else {
+                    b"private, max-age="
+                });
+                out.extend_from_slice(itoa::Buffer::new().format(secs).as_bytes());
+            })
+        }
     };
-    if !redirect.names_short_url {
+    let (true, Source::Link(link)) = (redirect.names_short_url, redirect.source) else {
         return head.empty();
-    }
-    let (domain, code) = (redirect.link.domain(), Code::from_stored(redirect.link.code()));
+    };
+    let (domain, code) = (link.domain(), Code::from_stored(link.code()));
     let short_url = context.shortener.short_url(catalog, domain, &code);
     head.body("application/json", &wire::to_json(&ShortUrl { short_url }))
 }

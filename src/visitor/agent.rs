@@ -7,27 +7,9 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::UNKNOWN;
 use super::preview::LowercaseAgent;
+use crate::link::rules::BROWSERS;
 
-// The rollups store positions in these three lists: add at the end, and never reorder.
-pub const BROWSERS: [&str; 17] = [
-    UNKNOWN,
-    "Chrome",
-    "Safari",
-    "Firefox",
-    "Edge",
-    "Opera",
-    "Samsung Internet",
-    "Internet Explorer",
-    "Vivaldi",
-    "Yandex Browser",
-    "Google Search App",
-    "Webview",
-    "Facebook",
-    "Instagram",
-    "WeChat",
-    "UC Browser",
-    "DuckDuckGo",
-];
+// The rollups store positions in these lists, and in `BROWSERS`: add at the end, and never reorder.
 pub const SYSTEMS: [&str; 8] =
     [UNKNOWN, "Windows", "macOS", "Linux", "Android", "iOS", "ChromeOS", "BSD"];
 pub const DEVICES: [&str; 5] = [UNKNOWN, "desktop", "mobile", "tablet", "appliance"];
@@ -114,13 +96,23 @@ fn classify(text: &str) -> Agent {
     if matches!(parsed.category, "crawler" | "misc") {
         return Agent::default();
     }
-    let position = |names: &[&str], name| names.iter().position(|n| *n == name).unwrap_or(0) as u8;
     Agent {
         kind: AgentKind::Human,
         browser: position(&BROWSERS, browser(text, parsed.name)),
         system: position(&SYSTEMS, system(parsed.os)),
         device: position(&DEVICES, device(text, parsed.os, parsed.category)),
     }
+}
+
+/// Returns a position in [`BROWSERS`], without asking whether the agent is a bot.
+pub(super) fn browser_of(user_agent: &[u8]) -> u8 {
+    let text = String::from_utf8_lossy(user_agent);
+    let parsed = woothee::parser::Parser::new().parse(&text).unwrap_or_default();
+    position(&BROWSERS, browser(&text, parsed.name))
+}
+
+fn position(names: &[&str], name: &str) -> u8 {
+    names.iter().position(|known| *known == name).unwrap_or(0) as u8
 }
 
 fn browser<'a>(text: &str, name: &'a str) -> &'a str {

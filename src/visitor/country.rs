@@ -2,9 +2,9 @@
 
 use std::net::IpAddr;
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
-use maxminddb::{PathElement::Key, Reader};
+use maxminddb::{LookupResult, PathElement::Key, Reader};
 use rustc_hash::FxHashMap;
 
 use super::UNKNOWN;
@@ -26,6 +26,11 @@ impl Country {
         known.then(|| Self(1 + u16::from(code[0] - b'A') * 26 + u16::from(code[1] - b'A')))
     }
 
+    /// Returns the ISO 3166 code, if it is known.
+    pub fn code(self) -> Option<[u8; 2]> {
+        self.0.checked_sub(1).map(|number| [number / 26, number % 26].map(|it| b'A' + it as u8))
+    }
+
     /// Returns the ISO 3166 code, or `(unknown)`.
     pub fn name(self) -> &'static str {
         static CODES: LazyLock<Vec<String>> = LazyLock::new(|| {
@@ -35,12 +40,23 @@ impl Country {
     }
 }
 
-/// A MaxMind-format file, read whole so that an updater may overwrite it.
-pub struct Geoip {
-    reader: Reader<Vec<u8>>,
-    /// Countries by the offset of their record, which many networks share.
-    cache: FxHashMap<usize, Country>,
+/// Where a server learns its visitors' countries.
+#[derive(Clone, Default)]
+pub struct Countries {
+    /// The header in which a trusted proxy names it, in lower case. It comes first.
+    pub header: Option<String>,
+    pub geoip: Option<Geoip>,
 }
+
+impl Countries {
+    pub fn are_known(&self) -> bool {
+        self.header.is_some() || self.geoip.is_some()
+    }
+}
+
+/// A MaxMind-format file, read whole so that an updater may overwrite it. Clones share it.
+#[derive(Clone)]
+pub struct Geoip(Arc<Reader<Vec<u8>>>);
 
 impl Geoip {
     pub fn open(path: &Path) -> Result<Self, String> {
@@ -48,21 +64,43 @@ impl Geoip {
             let path = path.display();
             format!("--geoip: cannot read {path} as a MaxMind database: {cause}")
         })?;
-        Ok(Self { reader, cache: FxHashMap::default() })
+        Ok(Self(Arc::new(reader)))
+    }
+
+    pub fn country(&self, address: IpAddr) -> Option<Country> {
+        country_in(&self.0.lookup(address).ok()?)
+    }
+}
+
+/// As [`Geoip`], for a thread that looks up every click.
+pub struct GeoipCache {
+    geoip: Geoip,
+    /// Countries by the offset of their record, which many networks share.
+    cache: FxHashMap<usize, Country>,
+}
+
+impl GeoipCache {
+    pub fn new(geoip: Geoip) -> Self {
+        Self { geoip, cache: FxHashMap::default() }
     }
 
     pub fn country(&mut self, address: IpAddr) -> Option<Country> {
-        let found = self.reader.lookup(address).ok()?;
+        let found = self.geoip.0.lookup(address).ok()?;
         if self.cache.len() >= CACHE_MAX_RECORDS {
             self.cache.clear();
         }
-        Some(*self.cache.entry(found.offset()?).or_insert_with(|| {
-            // MaxMind's and DB-IP's layout, then the flat ones of other publishers.
-            let paths =
-                [&[Key("country"), Key("iso_code")][..], &[Key("country_code")], &[Key("country")]];
-            let code = paths.iter().find_map(|path| found.decode_path::<&str>(path).ok()?);
-            code.and_then(|code| Country::from_code(code.as_bytes().try_into().ok()?))
-                .unwrap_or_default()
-        }))
+        Some(
+            *self
+                .cache
+                .entry(found.offset()?)
+                .or_insert_with(|| country_in(&found).unwrap_or_default()),
+        )
     }
+}
+
+fn country_in(record: &LookupResult<'_, Vec<u8>>) -> Option<Country> {
+    // MaxMind's and DB-IP's layout, then the flat ones of other publishers.
+    let paths = [&[Key("country"), Key("iso_code")][..], &[Key("country_code")], &[Key("country")]];
+    let code = paths.iter().find_map(|path| record.decode_path::<&str>(path).ok()?)?;
+    Country::from_code(code.as_bytes().try_into().ok()?)
 }

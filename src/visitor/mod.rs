@@ -4,10 +4,14 @@ mod agent;
 mod country;
 pub mod preview;
 mod referrer;
+mod sender;
 
-pub use agent::{Agent, AgentClassifier, AgentKind, BROWSERS, DEVICES, SYSTEMS};
-pub use country::{Country, Geoip};
+pub use agent::{Agent, AgentClassifier, AgentKind, DEVICES, SYSTEMS};
+pub use country::{Countries, Country, Geoip, GeoipCache};
 pub use referrer::referrer_host;
+pub use sender::{Circumstances, Sender};
+
+pub use crate::link::rules::BROWSERS;
 
 /// Names for clicks that have no value of their own. No host or product can be spelled so.
 pub const UNKNOWN: &str = "(unknown)";

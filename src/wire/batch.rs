@@ -15,6 +15,10 @@ pub struct BatchOptions {
     pub overwrite: bool,
     /// Answer 200, and store nothing, for a row that equals the link with its alias.
     pub skip_same: bool,
+    /// A row edits the link that has its alias, as a `PATCH` would, and takes it out of the trash.
+    /// That needs `overwrite`, unless the link is the caller's and has the row's `sync` name.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub merge: bool,
     /// Admin only: add the domains that rows name and the server does not know.
     pub create_domains: bool,
 }

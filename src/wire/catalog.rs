@@ -66,9 +66,12 @@ pub struct DomainInput {
     /// Where a path leads that is no live link.
     #[serde(skip_serializing_if = "Patch::is_absent")]
     pub not_found_url: Patch<String>,
-    /// More hosts that serve the same links.
+    /// More hosts that serve the same links. `*.example.com` stands for all below that one.
     #[serde(skip_serializing_if = "Patch::is_absent")]
     pub other_hosts: Patch<Vec<String>>,
+    /// For how long anyone may cache its 301s and 308s.
+    #[serde(skip_serializing_if = "Patch::is_absent")]
+    pub cache_seconds: Patch<u32>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -80,6 +83,7 @@ pub struct DomainView {
     pub root_url: Option<String>,
     pub not_found_url: Option<String>,
     pub other_hosts: Vec<String>,
+    pub cache_seconds: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -67,7 +67,8 @@ enum ExportOutput<W: Write> {
 impl<W: Write> ExportWriter<W> {
     pub fn new(format: ExportFormat, mut out: W) -> io::Result<Self> {
         let others = StoredFields::NAMES.iter().filter(|name| !FIRST_COLUMNS.contains(name));
-        let columns: Vec<_> = FIRST_COLUMNS.iter().chain(others).copied().collect();
+        let columns: Vec<_> =
+            FIRST_COLUMNS.iter().chain(others).copied().chain(["match_query"]).collect();
         let output = match format {
             ExportFormat::Jsonl => ExportOutput::Jsonl(BufWriter::with_capacity(BUFFER_BYTES, out)),
             ExportFormat::Csv => {

@@ -18,7 +18,10 @@ pub struct LinkView {
     pub fields: StoredFields,
     pub domain: String,
     pub has_password: bool,
-    /// The target's host is on the server's blocklist, so the link does not redirect.
+    /// The code ends in a query, which a visitor's must equal.
+    #[serde(default)]
+    pub match_query: bool,
+    /// The host of a target is on the server's blocklist, so the link does not redirect there.
     #[serde(default)]
     pub on_blocklist: bool,
     /// Every counted visit, bots included.
@@ -28,7 +31,7 @@ pub struct LinkView {
 impl LinkView {
     /// Returns why the link does not redirect, or `live`.
     pub fn state(&self, now: UnixSecs) -> &'static str {
-        if self.on_blocklist { "blocklisted" } else { self.fields.state(self.clicks, now) }
+        if self.on_blocklist { "blocklisted" } else { self.fields.state(self.clicks, now).name() }
     }
 }
 
@@ -57,10 +60,7 @@ impl JsonSchema for NewLink {
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        let mut schema = input_schema(generator, "The fields of a new link.", |_| true);
-        let required = FIELDS.iter().filter(|field| field.required).map(|field| field.name);
-        schema.insert("required".into(), required.collect());
-        schema
+        input_schema(generator, "The fields of a new link.", |_| true)
     }
 }
 

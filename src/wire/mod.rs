@@ -6,6 +6,7 @@ mod batch;
 mod catalog;
 pub mod export;
 mod link;
+mod site;
 pub mod spreadsheet;
 
 pub use self::batch::{BatchOptions, BatchResult, BatchResults, ResultLink};
@@ -13,6 +14,7 @@ pub use self::catalog::{
     ANONYMOUS_KEY_WARNING, DomainInput, DomainList, DomainView, KeyInput, KeyList, KeyView, Me,
 };
 pub use self::link::{LinkPage, LinkPatch, LinkView, NewLink, ShortUrl};
+pub use self::site::{ExplainedBy, Explanation, FileList, FileView, PatternList};
 
 pub fn to_json(body: &impl serde::Serialize) -> Vec<u8> {
     serde_json::to_vec(body).expect("these types have only text keys, and memory takes every write")

@@ -47,9 +47,11 @@ impl Rig {
         paths
             .iter()
             .map(|path| {
+                let (path, query) =
+                    path.split_once('?').map_or((&**path, None), |it| (it.0, Some(it.1)));
                 Some(
                     resolver
-                        .resolve(&shorthop::store::Lookup::blocking(&view), 0, path)?
+                        .resolve(&shorthop::store::Lookup::blocking(&view), 0, path, query)?
                         .link
                         .to_link(),
                 )
@@ -61,7 +63,7 @@ impl Rig {
 fn create(owner: &str, alias: Option<&str>) -> Create {
     let target = Target::parse("https://example.com/", &Schemes::default()).unwrap();
     let spec = Spec { key_id: Some(KeyId(1)), ..Spec::new(target, owner, NOW) };
-    Create::new(0, alias.map(|alias| Code::parse(alias).unwrap()), spec)
+    Create::new(0, alias.map(|alias| Code::parse_any(alias).unwrap()), spec)
 }
 
 fn delete(link: Link) -> Change {
@@ -85,17 +87,18 @@ fn no_owner_moves_a_foreign_address_or_revives_a_blocked_one() {
     let (mut rig, mut accepted, mut refused) = (Rig::new(), 0, 0);
     for round in 0..rounds {
         let mut random = Rng::with_seed(round);
-        let mut codes = spellings(round, &["", "", "/", "!"]);
+        let mut codes = spellings(round, &["", "", "/", "!", "?q"]);
         random.shuffle(&mut codes);
         codes.truncate(8);
-        let paths = spellings(round, &["", "/", "!", "!/", "/,", ",", "/z", "!/z"]);
+        let paths =
+            spellings(round, &["", "/", "!", "!/", "/,", ",", "/z", "!/z", "?q", "?Q", "!?q"]);
         let (mut before, mut closed) = (rig.resolve(&paths), HashSet::new());
         let mut history = Vec::new();
         for step in 0..30 {
             let owner = random.choice(["ann", "ann", "bob", "bob", ANONYMOUS]).unwrap();
             let mut new = create(owner, Some(random.choice(&codes).unwrap()));
             (new.spec.flags.forward_path, new.spec.flags.ignore_case) =
-                (random.bool(), random.bool());
+                (random.bool() && !new.alias.as_ref().unwrap().has_query(), random.bool());
             let (code, flags) = (new.alias.clone().unwrap(), new.spec.flags);
             let is_early = step < round % 4;
             let (by, change) = match (rig.link(&code), random.u8(..8)) {
@@ -108,6 +111,11 @@ fn no_owner_moves_a_foreign_address_or_revives_a_blocked_one() {
                     link.spec.flags.blocked = true;
                     ("admin".into(), Change::Replace(link.into()))
                 }
+                (Some(mut link), 4) => {
+                    let trashed_at = &mut link.spec.limits.trashed_at;
+                    *trashed_at = trashed_at.xor(Some(NOW));
+                    (link.spec.owner.clone(), Change::ReplaceOwn(link.into()))
+                }
                 (Some(link), 1..4) => (link.spec.owner.clone(), delete(link)),
                 (Some(mut link), _) => {
                     link.spec.flags = flags;
@@ -119,8 +127,12 @@ fn no_owner_moves_a_foreign_address_or_revives_a_blocked_one() {
                 continue;
             }
             accepted += 1;
-            let now = rig.link(&code).map(|link| (link.spec.owner, link.spec.flags));
-            history.push(format!("{by}: {code} {now:?}"));
+            let now = rig.link(&code).map(|link| {
+                let Flags { blocked, forward_path, ignore_case, .. } = link.spec.flags;
+                let trashed = link.spec.limits.trashed_at.is_some();
+                format!("of {}, {blocked} blocked, {forward_path} below, {ignore_case} any case, {trashed} trashed", link.spec.owner)
+            });
+            history.push(format!("{by}: {code} {}", now.unwrap_or_default()));
             let after = rig.resolve(&paths);
             for (path, (was, is)) in paths.iter().zip(before.iter().zip(&after)) {
                 let is_blocked = |link: &Link| link.spec.flags.blocked;

@@ -36,6 +36,10 @@ struct BatchRequest<'a> {
     /// Answer 200, and store nothing, for a row that equals the link with its alias.
     #[serde(default)]
     skip_same: bool,
+    /// A row edits the link that has its alias, as a `PATCH` would, and takes it out of the trash.
+    /// That needs `overwrite`, unless the link is the caller's and has the row's `sync` name.
+    #[serde(default)]
+    merge: bool,
     /// Admin only: add the domains that rows name and the server does not know.
     #[serde(default)]
     create_domains: bool,
@@ -53,8 +57,9 @@ pub(super) fn routes() -> Vec<Route> {
 }
 
 async fn batch(call: Call) -> Answer {
-    let BatchRequest { links, dry_run, overwrite, skip_same, create_domains } = call.json()?;
-    let options = BatchOptions { dry_run, overwrite, skip_same, create_domains };
+    let BatchRequest { links, dry_run, overwrite, skip_same, merge, create_domains } =
+        call.json()?;
+    let options = BatchOptions { dry_run, overwrite, skip_same, merge, create_domains };
     let rows = (0..links.len()).map(|row| parse_row(links[row].get()));
     let outcome = call.shortener.batch(&call.caller, rows, options, retry::of(&call)).await?;
 

@@ -1,23 +1,24 @@
-//! Creates, reads, edits and deletes one link.
+//! Creates, reads, edits, deletes and restores one link.
 
 use super::retry;
 use crate::access::Allow;
+use crate::api::call::blame_if_match;
 use crate::api::{Answer, ApiReply, Call, Route};
 use crate::http::Method;
 use crate::link::Link;
-use crate::service::{CreateOptions, Created, Error, Lane};
-use crate::store::ErrorKind;
+use crate::service::{CreateOptions, Created, Lane};
 use crate::wire::{LinkPatch, LinkView, NewLink};
 
 const LINK: &str = "/api/v1/links/{code}";
+const RESTORE: &str = "/api/v1/links/{code}/restore";
+
+/// It has no fields.
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Restore {}
 
 pub(super) fn routes() -> Vec<Route> {
-    let conditional = |route: Route| {
-        route
-            .link_in_path()
-            .header("If-Match", "Only if the link still has this ETag")
-            .fails(412, "The link has another ETag")
-    };
+    let conditional = |route: Route| route.link_in_path().conditional();
     let create =
         Route::new(Method::Post, "/api/v1/links", Allow::WritersOrAnonymous, Lane::Read, create);
     vec![
@@ -47,7 +48,16 @@ pub(super) fn routes() -> Vec<Route> {
             ),
         conditional(Route::new(Method::Delete, LINK, Allow::Writers, Lane::Change, delete))
             .summary("deleteLink", "Delete a link")
+            .query::<bool>("trash", "Move it to the trash, from which it can be restored")
             .returns_nothing(204, "Deleted"),
+        conditional(Route::new(Method::Post, RESTORE, Allow::Writers, Lane::Change, restore))
+            .summary("restoreLink", "Take a link out of the trash")
+            .optional_body::<Restore>()
+            .returns::<LinkView>(200, "The link, with its new ETag")
+            .fails(
+                409,
+                "It is not in the trash, or another link that ignores case has the same letters",
+            ),
     ]
 }
 
@@ -72,14 +82,25 @@ async fn show(call: Call) -> Answer {
 
 async fn edit(call: Call) -> Answer {
     let edited = call.shortener.edit(&call.caller, call.link_name(), call.json()?, if_match(&call));
-    let link = edited.await.map_err(blame_if_match)?;
+    let link = edited.await.map_err(blame_if_match("the link has"))?;
     Ok(link_reply(&call, 200, call.shortener.clicks.total(&link), link))
 }
 
 async fn delete(call: Call) -> Answer {
-    let deleted = call.shortener.delete(&call.caller, call.link_name(), if_match(&call));
-    deleted.await.map_err(blame_if_match)?;
+    let Call { shortener, caller, .. } = &call;
+    let deleted = match call.switch("trash")? {
+        true => shortener.trash(caller, call.link_name(), if_match(&call)).await.map(drop),
+        false => shortener.delete(caller, call.link_name(), if_match(&call)).await,
+    };
+    deleted.map_err(blame_if_match("the link has"))?;
     Ok(ApiReply::empty(204))
+}
+
+async fn restore(call: Call) -> Answer {
+    let Restore {} = if call.request.body.is_empty() { Restore {} } else { call.json()? };
+    let restored = call.shortener.restore(&call.caller, call.link_name(), if_match(&call));
+    let link = restored.await.map_err(blame_if_match("the link has"))?;
+    Ok(link_reply(&call, 200, call.shortener.clicks.total(&link), link))
 }
 
 fn link_reply(call: &Call, status: u16, clicks: u64, link: Link) -> ApiReply {
@@ -93,23 +114,6 @@ fn etag(link: &Link) -> String {
     format!("\"{}-{}\"", link.id, link.version)
 }
 
-/// Returns the test that `If-Match` asks for. Without that header, every link passes.
 fn if_match(call: &Call) -> impl Fn(&Link) -> bool {
-    |link| {
-        let request = call.request.as_request();
-        let lists = request.headers("if-match");
-        let mut tags = lists.flat_map(|list| list.split(|&byte| byte == b',')).peekable();
-        let current = etag(link);
-        tags.peek().is_none()
-            || tags.any(|tag| [b"*", current.as_bytes()].contains(&tag.trim_ascii()))
-    }
-}
-
-fn blame_if_match(error: Error) -> Error {
-    match error.kind {
-        ErrorKind::Stale => {
-            Error::new(error.kind, "the link has changed since that ETag was read").at("If-Match")
-        }
-        _ => error,
-    }
+    |link| call.precondition_holds(Some(&etag(link)))
 }

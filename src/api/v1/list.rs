@@ -8,6 +8,7 @@ use crate::access::Allow;
 use crate::api::{Answer, ApiReply, Call, Route};
 use crate::http::Method;
 use crate::limits::PAGE_DEFAULT_LINKS;
+use crate::link::LinkState;
 use crate::service::{Error, Lane, LinkQuery};
 use crate::wire::LinkPage;
 use crate::wire::export::ExportFormat;
@@ -19,6 +20,11 @@ pub(super) fn routes() -> Vec<Route> {
             .query::<String>("tag", "Only links with this tag")
             .query::<String>("owner", "Only this owner's links")
             .query::<String>("domain", "Only links on this domain")
+            .query::<String>("sync", "Only links in the synced list of this name")
+            .query::<LinkState>(
+                "state",
+                "Only links in this state; without it, all but the trashed",
+            )
     };
     vec![
         filtered(Route::new(Method::Get, "/api/v1/links", Allow::Readers, Lane::Read, list))
@@ -45,18 +51,19 @@ async fn list(call: Call) -> Answer {
     let limit = limit.map_or(PAGE_DEFAULT_LINKS, NonZeroUsize::get);
     let cursor = call.query("cursor").map(str::parse).transpose();
     let cursor = cursor.map_err(|_| Error::field("cursor", "is not the next_cursor of a page"))?;
-    Ok(ApiReply::json(200, &call.shortener.list(&call.caller, query(&call), cursor, limit).await?))
+    Ok(ApiReply::json(200, &call.shortener.list(&call.caller, query(&call)?, cursor, limit).await?))
 }
 
 async fn export(call: Call) -> Answer {
     let format = ExportFormat::from_str(call.query("format").unwrap_or("jsonl"), true);
     let format = format.map_err(|_| Error::field("format", "must be jsonl or csv"))?;
-    let write = call.shortener.export(&call.caller, query(&call), format).await?;
+    let write = call.shortener.export(&call.caller, query(&call)?, format).await?;
     let disposition = format!("attachment; filename=\"links.{}\"", format.name());
     Ok(ApiReply::stream(format.content_type(), write).header("Content-Disposition", disposition))
 }
 
-fn query(call: &Call) -> LinkQuery<'_> {
-    let [q, tag, owner, domain] = ["q", "tag", "owner", "domain"].map(|name| call.query(name));
-    LinkQuery { q, tag, owner, domain }
+fn query(call: &Call) -> Result<LinkQuery<'_>, Error> {
+    let [q, tag, owner, domain, sync] =
+        ["q", "tag", "owner", "domain", "sync"].map(|name| call.query(name));
+    Ok(LinkQuery { q, tag, owner, domain, sync, state: call.typed_query("state")? })
 }

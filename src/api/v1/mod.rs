@@ -2,12 +2,14 @@
 
 mod batch;
 mod domains;
+mod explain;
 mod keys;
 mod links;
 mod list;
 mod maintenance;
 pub(super) mod qr;
 mod retry;
+mod site;
 mod stats;
 
 use super::route::Route;
@@ -21,6 +23,8 @@ pub(super) fn routes() -> Vec<Route> {
         qr::routes(),
         keys::routes(),
         domains::routes(),
+        site::routes(),
+        explain::routes(),
         maintenance::routes(),
     ];
     topics.into_iter().flatten().collect()

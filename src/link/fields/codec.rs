@@ -1,23 +1,34 @@
 //! How each kind of field is validated on its way into a link, and shown on its way out.
 
-use super::time::JsonTime;
 use crate::limits::CLICKS_MAX;
-use crate::link::{KeyId, RedirectStatus, Target, check_owner, check_tags, check_title};
+use crate::link::rules::{Rule, RuleJson};
+use crate::link::time::JsonTime;
+use crate::link::{
+    KeyId, QueryMerge, RedirectStatus, Target, TargetPolicy, check_label, check_owner, check_tags,
+    check_title,
+};
 use crate::sys::clock::UnixSecs;
-
-/// Decides which targets a server accepts.
-pub trait TargetPolicy {
-    /// Returns the target, or the cause of its refusal.
-    fn target(&self, url: &str) -> Result<Target, String>;
-}
 
 pub(super) struct Codec<Input, Stored, Shown> {
     pub read: fn(Input, &dyn TargetPolicy) -> Result<Stored, String>,
     pub show: fn(Stored) -> Shown,
 }
 
-pub(super) const URL: Codec<String, Target, String> =
-    Codec { read: |url, policy| policy.target(&url), show: Target::into_string };
+pub(super) const URL: Codec<String, Target, Option<String>> = Codec {
+    read: |url, policy| policy.target(&url),
+    show: |target| (!target.is_none()).then(|| target.into_string()),
+};
+
+pub(super) const RULES: Codec<Vec<RuleJson>, Vec<Rule>, Vec<RuleJson>> = Codec {
+    read: |rules, policy| Rule::parse_all(&rules, policy),
+    show: |rules| rules.iter().map(|rule| rule.as_ref().to_json()).collect(),
+};
+
+pub(super) const LABEL: Codec<String, Option<String>, Option<String>> =
+    Codec { read: |label, _| checked(check_label(&label), Some(label)), show: |label| label };
+
+pub(super) const QUERY_MERGE: Codec<QueryMerge, QueryMerge, QueryMerge> =
+    Codec { read: |merge, _| Ok(merge), show: |merge| merge };
 
 pub(super) const TITLE: Codec<String, Option<String>, Option<String>> = Codec {
     read: |title, _| checked(check_title(&title), Some(title).filter(|title| !title.is_empty())),
@@ -38,10 +49,8 @@ pub(super) const COUNT: Codec<u64, Option<u64>, Option<u64>> = Codec {
     show: |count| count,
 };
 
-pub(super) const STATUS: Codec<u16, RedirectStatus, u16> = Codec {
-    read: |number, _| Ok(RedirectStatus::from_number(number).ok_or("must be 301, 302, 307 or 308")?),
-    show: RedirectStatus::number,
-};
+pub(super) const STATUS: Codec<u16, RedirectStatus, u16> =
+    Codec { read: |number, _| RedirectStatus::parse(number), show: RedirectStatus::number };
 
 pub(super) const TIME: Codec<JsonTime, UnixSecs, JsonTime> =
     Codec { read: |time, _| Ok(time.0), show: JsonTime };

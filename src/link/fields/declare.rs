@@ -1,7 +1,5 @@
 //! What a row of the field table says, and the macro that turns the table into code.
 
-use std::fmt::Display;
-
 /// What the table says about one field.
 #[derive(Clone, Copy, Debug)]
 pub struct Field {
@@ -9,21 +7,14 @@ pub struct Field {
     pub name: &'static str,
     pub set_by: SetBy,
     pub purpose: Purpose,
-    /// A create must give it, and an edit cannot remove it.
-    pub required: bool,
     /// Changing it can change where a path leads, so the change is checked for redirect loops.
     pub reroutes: bool,
 }
 
 impl Field {
     /// What a row means where it says nothing. A new field is thus closed to anonymous callers.
-    pub const DEFAULT: Self = Self {
-        name: "",
-        set_by: SetBy::KeyHolder,
-        purpose: Purpose::Setting,
-        required: false,
-        reroutes: false,
-    };
+    pub const DEFAULT: Self =
+        Self { name: "", set_by: SetBy::KeyHolder, purpose: Purpose::Setting, reroutes: false };
 }
 
 /// Who may give a field.
@@ -41,6 +32,8 @@ pub enum SetBy {
 pub enum Purpose {
     /// It says how the link behaves. Two links are the same if all their settings are.
     Setting,
+    /// It says which import or synced list made the link.
+    Label,
     /// It records the link's past.
     History,
     /// It says where a create puts the link, and so cannot be edited.
@@ -61,12 +54,6 @@ pub enum Given {
 pub struct FieldError {
     pub field: &'static str,
     pub cause: String,
-}
-
-impl FieldError {
-    pub fn new(field: &'static str, cause: impl Display) -> Self {
-        Self { field, cause: cause.to_string() }
-    }
 }
 
 macro_rules! link_fields {
@@ -171,16 +158,14 @@ macro_rules! link_fields {
                 spec: &mut Spec,
                 policy: &dyn TargetPolicy,
             ) -> Result<InputOnlyFields, FieldError> {
-                let (Spec $parts, mut fields) = (spec, FIELDS.iter());
+                let Spec $parts = spec;
                 $(
-                    let Some(&Field { name, required, .. }) = fields.next() else { unreachable!() };
                     match Patch::from(self.$name) {
                         Patch::Absent => {}
-                        Patch::Null if required => return Err(FieldError::new(name, "cannot be removed")),
                         Patch::Null => *$name = { let Spec $parts = Spec::blank(); $name },
                         Patch::Set(value) => {
                             let read = ($codec.read)(value, policy);
-                            *$name = read.map_err(|cause| FieldError { field: name, cause })?;
+                            *$name = read.map_err(|cause| FieldError { field: stringify!($name), cause })?;
                         }
                     }
                 )*
@@ -194,15 +179,8 @@ macro_rules! link_fields {
                 now: crate::sys::clock::UnixSecs,
                 policy: &dyn TargetPolicy,
             ) -> Result<(Spec, InputOnlyFields), FieldError> {
-                use patch::Member;
-                let is_set = [$(matches!(self.$name.as_patch(), Patch::Set(_))),*];
-                match FIELDS.iter().zip(is_set).find(|(field, is_set)| field.required && !is_set) {
-                    Some((missing, _)) => Err(FieldError::new(missing.name, "is required")),
-                    None => {
-                        let mut spec = Spec::new(Spec::blank().target, owner, now);
-                        self.apply(&mut spec, policy).map(|rest| (spec, rest))
-                    }
-                }
+                let mut spec = Spec::new(crate::link::Target::none(), owner, now);
+                self.apply(&mut spec, policy).map(|rest| (spec, rest))
             }
         }
     };

@@ -6,35 +6,37 @@
 mod codec;
 mod declare;
 mod patch;
-mod time;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::codec::TargetPolicy;
 use self::codec::*;
 pub use self::declare::{Field, FieldError, Given, Purpose, SetBy};
 use self::declare::{Purpose::*, SetBy::*, link_fields};
 pub use self::patch::Patch;
-pub use self::time::JsonTime;
-use super::{Flags, KeyId, Limits, Spec};
+use super::rules::RuleJson;
+pub use super::time::JsonTime;
+use super::{Flags, KeyId, Limits, LinkState, QueryMerge, Spec, TargetPolicy};
 use crate::sys::clock::UnixSecs;
 
 link_fields! {
     // Binds each part of a link to the name of its row. A part that is missing here, or that has no
     // row, does not compile. The service itself fills in the three that are marked `_`.
     Spec {
-        target: url, title, tags, owner, key_id, created_at, updated_at,
-        limits: Limits { starts_at, expires_at, max_clicks, spent: _ },
-        flags: Flags { active, blocked, status: redirect_status, forward_query, forward_path, ignore_case },
+        target: url, rules, title, tags, owner, key_id, created_at, updated_at, sync, import_key,
+        limits: Limits { starts_at, expires_at, max_clicks, trashed_at, spent: _ },
+        flags: Flags {
+            active, blocked, status: redirect_status, forward_query, forward_path, ignore_case,
+            query_merge, exact_path,
+        },
         password_hash: _, imported_clicks: _,
     }
 
     // name: type in a request => type in a reply = codec { how it differs from `Field::DEFAULT` };
     stored {
-        /// Where the link leads.
-        #[schemars(with = "String", example = &"https://example.com/")]
-        url: Patch<String> => String = URL, { set_by: Anyone, required: true, reroutes: true };
+        /// Where the link leads. It is required unless `redirect_status` is 410.
+        #[schemars(example = &"https://example.com/")]
+        url: Patch<String> => Option<String> = URL, { set_by: Anyone, reroutes: true };
         title: Patch<String> => Option<String> = TITLE, {};
         tags: Patch<Vec<String>> => Vec<String> = TAGS, {};
         starts_at: Patch<JsonTime> => Option<JsonTime> = OPTIONAL_TIME, {};
@@ -43,9 +45,9 @@ link_fields! {
         max_clicks: Patch<u64> => Option<u64> = COUNT, {};
         active: Patch<bool> => bool = SWITCH, {};
         blocked: Patch<bool> => bool = SWITCH, { set_by: AdminUnlessDefault };
-        #[schemars(extend("enum" = [301, 302, 307, 308, null]))]
-        redirect_status: Patch<u16> => u16 = STATUS, {};
-        forward_query: Patch<bool> => bool = SWITCH, {};
+        #[schemars(extend("enum" = [301, 302, 303, 307, 308, 410, null]))]
+        redirect_status: Patch<u16> => u16 = STATUS, { reroutes: true };
+        forward_query: Patch<bool> => bool = SWITCH, { reroutes: true };
         forward_path: Patch<bool> => bool = SWITCH, { reroutes: true };
         ignore_case: Patch<bool> => bool = SWITCH, { reroutes: true };
         owner: Option<String> => String = OWNER, { set_by: Admin, purpose: History };
@@ -53,6 +55,18 @@ link_fields! {
         key_id: Patch<KeyId> => Option<KeyId> = KEY_ID, { set_by: Admin, purpose: History };
         created_at: Option<JsonTime> => JsonTime = TIME, { set_by: Admin, purpose: History };
         updated_at: Option<JsonTime> => JsonTime = TIME, { set_by: Admin, purpose: History };
+        /// Tried in order, before `url`.
+        rules: Patch<Vec<RuleJson>> => Vec<RuleJson> = RULES, { reroutes: true };
+        /// With `forward_query`: whose value wins for a name in both queries.
+        query_merge: Patch<QueryMerge> => QueryMerge = QUERY_MERGE, { reroutes: true };
+        /// No punctuation is trimmed from the path, and `forward_path` keeps every slash.
+        exact_path: Patch<bool> => bool = SWITCH, { reroutes: true };
+        /// The name of the owner's synced list that the link belongs to.
+        sync: Patch<String> => Option<String> = LABEL, { purpose: Label };
+        /// Without an alias, a create returns the owner's link that was made with the same key.
+        import_key: Patch<String> => Option<String> = LABEL, { purpose: Label };
+        /// When the link was moved to the trash.
+        trashed_at: Patch<JsonTime> => Option<JsonTime> = OPTIONAL_TIME, { set_by: Admin, reroutes: true };
     }
 
     // These are not stored as they are sent. They reach the service as `InputOnlyFields`.
@@ -60,6 +74,11 @@ link_fields! {
         /// The code to use in place of a generated one.
         alias: Option<String>, { set_by: Anyone, purpose: Placement };
         domain: Option<String>, { purpose: Placement };
+        /// The alias ends in a query, which a visitor's must equal.
+        match_query: Option<bool>, { purpose: Placement };
+        /// How many characters a generated code has.
+        #[schemars(range(min = 7, max = 22))]
+        code_length: Option<u8>, { purpose: Placement };
         /// What to do if the owner has a live link to this URL on this domain.
         if_exists: Option<IfExists>, { purpose: Placement };
         /// In place of `expires_at`.
@@ -77,16 +96,22 @@ link_fields! {
 }
 
 impl StoredFields {
-    /// Returns why a link with this many clicks does not redirect, or `live`.
-    pub fn state(&self, clicks: u64, now: UnixSecs) -> &'static str {
-        match *self {
-            Self { blocked: true, .. } => "blocked",
-            Self { active: false, .. } => "inactive",
-            Self { expires_at: Some(end), .. } if end.0 <= now => "expired",
-            Self { max_clicks: Some(limit), .. } if clicks >= limit => "spent",
-            Self { starts_at: Some(start), .. } if start.0 > now => "scheduled",
-            _ => "live",
-        }
+    /// Returns the state of a link with this many clicks.
+    pub fn state(&self, clicks: u64, now: UnixSecs) -> LinkState {
+        let [starts_at, expires_at, trashed_at] =
+            [self.starts_at, self.expires_at, self.trashed_at].map(|time| time.map(|it| it.0));
+        let limits = Limits {
+            starts_at,
+            expires_at,
+            trashed_at,
+            max_clicks: self.max_clicks,
+            spent: clicks,
+        };
+        LinkState::of(
+            Flags { active: self.active, blocked: self.blocked, ..Flags::default() },
+            limits,
+            now,
+        )
     }
 }
 

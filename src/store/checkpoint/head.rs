@@ -11,6 +11,7 @@ use super::file::{Section, Sections};
 use crate::link::DomainId;
 use crate::store::OpenError;
 use crate::store::disk::Disk;
+use crate::store::index::by_expiry::ByExpiry;
 use crate::store::index::live_bytes::LiveBytes;
 use crate::store::index::replay::replay;
 use crate::store::index::{Index, IndexLayout};
@@ -40,6 +41,8 @@ pub struct Summary {
     pub unknown: Vec<Position>,
     pub links_by_domain: BTreeMap<DomainId, u64>,
     pub codes: u64,
+    pub has_queries: bool,
+    pub trash: ByExpiry,
     pub log_start: u64,
     pub live_bytes: LiveBytes,
 }
@@ -70,6 +73,8 @@ impl Summary {
             unknown,
             links_by_domain: domains.filter(|(_, links)| *links > 0).collect(),
             codes: index.codes,
+            has_queries: index.has_queries,
+            trash: index.trash.clone(),
             log_start: index.log_start,
             live_bytes: index.live_bytes.clone(),
         }
@@ -92,6 +97,7 @@ impl Summary {
         }
         index.links_by_domain.extend(&self.links_by_domain);
         (index.codes, index.log_start) = (self.codes, self.log_start);
+        (index.has_queries, index.trash) = (self.has_queries, self.trash.clone());
         index.live_bytes.clone_from(&self.live_bytes);
         Some(())
     }

@@ -1,16 +1,22 @@
-//! Decides whether a link would take an address from a blocked link or from another owner's.
+//! Decides whether a link would take an address from a blocked link, from another owner's, or from its
+//! domain's patterns and files.
 //!
 //! A link matches endlessly many addresses, but a few *probes* stand for them all: if it takes any
 //! address from a link, it takes one of these. Each probe goes through the visitors' own resolver,
 //! without the change and with it.
 
+use super::holders::{Holder, Holders, OnlyLink};
 use crate::link::{
-    ANONYMOUS, Code, DomainId, LinkSource, Resolver, Spec, case_variants, fold, split_punctuation,
-    stem,
+    ANONYMOUS, Code, DomainId, Flags, LinkSource, Resolver, Spec, case_variants, fold,
+    split_punctuation, stem,
 };
+use crate::pattern::Addresses;
 use crate::store::Refusal;
 use crate::store::overlay::Overlay;
 use crate::store::record::CodeRecord;
+
+/// Following this many states of patterns takes about as long as one look-up.
+const PATTERN_STEPS_PER_LOOKUP: usize = 16;
 
 /// A link as it would be stored.
 #[derive(Clone, Copy)]
@@ -18,6 +24,8 @@ pub struct Claim<'a> {
     pub domain: DomainId,
     pub code: &'a Code,
     pub spec: &'a Spec,
+    /// The link is leaving the trash.
+    is_restored: bool,
 }
 
 /// An address, decoded.
@@ -34,9 +42,104 @@ impl Probe {
 }
 
 impl<'a> Claim<'a> {
+    pub fn new(domain: DomainId, code: &'a Code, spec: &'a Spec) -> Self {
+        Self { domain, code, spec, is_restored: false }
+    }
+
+    /// Checks a link that leaves the trash. Meanwhile only its owner's other links can have answered
+    /// at its addresses, so it fails only if one of those has been blocked.
+    pub fn check_restored(self, overlay: &Overlay) -> Result<(), Refusal> {
+        match (Self { is_restored: true, ..self }).check_links(overlay) {
+            Err(refusal @ (Refusal::AddressBlocked | Refusal::TooManyLookups)) => Err(refusal),
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns the domain's holders as they are without the change.
+    fn holders(self, overlay: &'a Overlay<'a>) -> Holders<'a> {
+        let absent = self.is_restored.then_some(self.code.as_bytes());
+        Holders::new(overlay, self.domain, absent)
+    }
+
     /// Fails unless every address that the link would win is free, or already its owner's.
     pub fn check(self, overlay: &Overlay) -> Result<(), Refusal> {
+        self.check_links(overlay).and_then(|()| self.check_site(overlay))
+    }
+
+    /// Whether the link would ignore case, and so clash with another that does.
+    pub fn has_case_conflict(self, overlay: &Overlay) -> bool {
+        let code = self.code.as_bytes();
+        self.spec.flags.ignore_case
+            && (overlay.ignoring_case(self.domain, &fold(code)).into_iter()).any(|other| {
+                other.link().is_some_and(|it| !it.is_trashed()) && other.code() != code
+            })
+    }
+
+    /// The part of [`Self::check`] that is about the domain's files and patterns.
+    pub fn check_site(self, overlay: &Overlay) -> Result<(), Refusal> {
+        let (catalog, mut resolver) = (overlay.catalog(), Resolver::growing());
+        // Every file's path has a dot in its first segment, so few codes come near one.
+        let files = catalog.files(self.domain).filter(|_| self.code.path().contains('.'));
+        let mut paths = files.map(|(path, _)| path).inspect(|_| overlay.charge(1));
+        if paths.any(|path| resolver.search(&OnlyLink(self.code, self.spec), path).is_some()) {
+            return Err(Refusal::AddressOfFile);
+        }
+        let Some(patterns) = catalog.patterns(self.domain) else { return Ok(()) };
+        let exact_path = self.spec.flags.exact_path || self.code.has_query();
+        let addresses = Addresses::new(self.code.path(), Flags { exact_path, ..self.spec.flags });
+        let mut steps = 0;
+        for pattern in patterns.near(&addresses).into_iter().filter(|it| !it.is_catch_all) {
+            if pattern.matcher.overlaps(&addresses, &mut steps) {
+                let is_free = self.is_below_a_link(overlay, &mut resolver);
+                return if is_free { Ok(()) } else { Err(Refusal::AddressOfPattern) };
+            }
+            overlay.charge(steps / PATTERN_STEPS_PER_LOOKUP);
+            steps %= PATTERN_STEPS_PER_LOOKUP;
+            overlay.check_budget()?;
+        }
+        Ok(())
+    }
+
+    /// Whether a forwarder has all of the link's addresses now, so that no pattern has any.
+    fn is_below_a_link(self, overlay: &Overlay, resolver: &mut Resolver) -> bool {
+        let links = self.holders(overlay);
+        let path = self.code.path().replace('%', "%25");
+        !self.spec.flags.ignore_case
+            && resolver.search(&links, &path).is_some_and(|it| !it.rest.is_empty())
+    }
+
+    /// A link with `match_query` has few addresses, and takes them from the link of its bare path.
+    fn check_with_query(self, overlay: &Overlay) -> Result<(), Refusal> {
+        // Those would take the domain's own page, or addresses of links that no look-up can find.
+        if (self.code.path().is_empty() || self.spec.flags.ignore_case) && !self.is_restored {
+            return Err(Refusal::AddressForAdmins);
+        }
+        let links = self.holders(overlay);
+        let bare = Resolver::growing()
+            .search(&links, &self.code.path().replace('%', "%25"))
+            .map(|it| it.link);
+        let loser = links.folded(&fold(self.code.as_bytes())).or(bare);
+        let deleted = overlay.find(self.domain, self.code.path().as_bytes());
+        overlay.check_budget()?;
+        match loser.filter(|loser| self.is_foreign(*loser)) {
+            Some(loser) if loser.is_blocked => Err(Refusal::AddressBlocked),
+            Some(_) => Err(Refusal::AddressTaken),
+            None if deleted.is_some_and(|it| {
+                it.withholds_from(&self.spec.owner, self.code.as_bytes(), false)
+            }) =>
+            {
+                Err(Refusal::AliasRetired)
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The part of [`Self::check`] that is about other links.
+    pub fn check_links(self, overlay: &Overlay) -> Result<(), Refusal> {
         self.check_reserved()?;
+        if self.code.has_query() {
+            return self.check_with_query(overlay);
+        }
         let (code, flags) = (self.code.as_bytes(), self.spec.flags);
         let similar = overlay.forwarders(self.domain, code)?;
         let has_punctuation = !split_punctuation(code).1.is_empty();
@@ -67,7 +170,7 @@ impl<'a> Claim<'a> {
         if self.owner().is_some() {
             return Ok(());
         }
-        let code = self.code.as_bytes();
+        let code = self.code.path().as_bytes();
         let code = if self.spec.flags.ignore_case { fold(code) } else { code.into() };
         let first_segment = code.split(|byte| *byte == b'/').next();
         match code == b"favicon.ico" || first_segment == Some(b".well-known") {
@@ -82,8 +185,13 @@ impl<'a> Claim<'a> {
     }
 
     fn is_foreign(self, other: Holder<'_>) -> bool {
+        let is_own = Some(other.owner) == self.owner();
         other.code != self.code.as_bytes()
-            && (other.is_blocked || Some(other.owner) != self.owner())
+            && if self.is_restored {
+                other.is_blocked && is_own
+            } else {
+                other.is_blocked || !is_own
+            }
     }
 
     /// Returns the addresses to try. `similar` are the forwarders with the code's own stem.
@@ -152,23 +260,35 @@ impl<'a> Claim<'a> {
         'a: 'o,
     {
         let path = String::from_utf8_lossy(&probe.path).replace('%', "%25");
-        let mut holder = |claim| {
-            let Probe { spelled_bytes, .. } = *probe;
-            let links = Holders { overlay, domain: self.domain, claim, spelled_bytes };
-            let found = resolver.search(&links, &path).map(|found| found.link);
-            overlay.check_budget().map(|()| found)
-        };
-        let Some(before) = holder(None)?.filter(|before| self.is_foreign(*before)) else {
-            return Ok(None);
-        };
-        let keeps_it = holder(Some(self))?.is_some_and(|after| after.code == before.code);
-        Ok((!keeps_it).then_some(before))
+        let mut links = self.holders(overlay);
+        links.spelled_bytes = probe.spelled_bytes;
+        // A link in the trash keeps its addresses, while its owner's other links may answer at them.
+        for skips_trash in [false, true] {
+            let mut holder = |claim| {
+                (links.claim, links.skips_trash) = (claim, skips_trash);
+                let found = resolver.search(&links, &path).map(|found| found.link);
+                overlay.check_budget().map(|()| found)
+            };
+            if let Some(before) = holder(None)?.filter(|before| self.is_foreign(*before))
+                && holder(Some((self.code, self.spec)))?
+                    .is_none_or(|after| after.code != before.code)
+            {
+                return Ok(Some(before));
+            }
+            if !links.has_met_trash.get() {
+                break;
+            }
+        }
+        Ok(None)
     }
 }
 
 /// Whether the tombstone of this link, if it kept `forward_path`, would close addresses that the link
 /// never had. A forwarder `docs/` comes before `docs`, but yields to its tombstone.
-pub fn tombstone_would_overreach(overlay: &Overlay, Claim { domain, code, spec }: Claim) -> bool {
+pub fn tombstone_would_overreach(
+    overlay: &Overlay,
+    Claim { domain, code, spec, .. }: Claim,
+) -> bool {
     if !spec.flags.forward_path || code.as_str().ends_with('/') {
         return false;
     }
@@ -178,98 +298,8 @@ pub fn tombstone_would_overreach(overlay: &Overlay, Claim { domain, code, spec }
     if !(spec.flags.blocked && spec.flags.ignore_case) {
         others.extend(overlay.find(domain, &longer));
     }
-    (others.into_iter().filter_map(CodeRecord::link).filter(|other| other.forwards_path()))
+    // Nor for the sake of a link in the trash.
+    let as_link = if spec.flags.blocked { CodeRecord::link_for_visits } else { CodeRecord::link };
+    (others.into_iter().filter_map(as_link).filter(|other| other.forwards_path()))
         .any(|other| spec.flags.blocked || other.owner() != spec.owner || spec.owner == ANONYMOUS)
-}
-
-/// A link, or the tombstone of a blocked one.
-#[derive(Clone, Copy)]
-struct Holder<'a> {
-    code: &'a [u8],
-    owner: &'a str,
-    is_blocked: bool,
-    forwards_path: bool,
-}
-
-impl<'a> Holder<'a> {
-    fn of(record: CodeRecord<'a>) -> Self {
-        Self {
-            code: record.code(),
-            owner: record.owner(),
-            is_blocked: record.is_blocked(),
-            forwards_path: record.forwards_path(),
-        }
-    }
-
-    fn of_claim(Claim { code, spec, .. }: Claim<'a>) -> Self {
-        Self {
-            code: code.as_bytes(),
-            owner: &spec.owner,
-            is_blocked: spec.flags.blocked,
-            forwards_path: spec.flags.forward_path,
-        }
-    }
-}
-
-/// A domain's holders as one probe meets them. It finds nothing once the budget is spent.
-struct Holders<'a> {
-    overlay: &'a Overlay<'a>,
-    domain: DomainId,
-    /// Takes the place of the record with its code.
-    claim: Option<Claim<'a>>,
-    spelled_bytes: usize,
-}
-
-impl<'a> Holders<'a> {
-    fn is_spelled(&self, code: &[u8]) -> bool {
-        let rest = String::from_utf8_lossy(code.get(self.spelled_bytes..).unwrap_or_default());
-        rest.chars().all(|character| character.to_lowercase().eq(character.to_uppercase()))
-    }
-
-    fn is_claimed(&self, code: &[u8]) -> bool {
-        self.claim.is_some_and(|claim| claim.code.as_bytes() == code)
-    }
-
-    fn stored(&self, code: &[u8]) -> Option<CodeRecord<'a>> {
-        self.overlay.check_budget().ok()?;
-        self.overlay
-            .find(self.domain, code)
-            .filter(|_| self.is_spelled(code) && !self.is_claimed(code))
-    }
-}
-
-impl<'a> LinkSource for Holders<'a> {
-    type Link = Holder<'a>;
-
-    fn exact(&self, code: &[u8]) -> Option<Holder<'a>> {
-        match self.claim {
-            Some(claim) if self.is_claimed(code) && self.is_spelled(code) => {
-                Some(Holder::of_claim(claim))
-            }
-            _ => self.stored(code).filter(|record| record.holds_addresses()).map(Holder::of),
-        }
-    }
-
-    fn folded(&self, folded: &[u8]) -> Option<Holder<'a>> {
-        self.overlay.check_budget().ok()?;
-        let claim = self.claim.filter(|claim| claim.spec.flags.ignore_case);
-        if let Some(claim) = claim.filter(|claim| fold(claim.code.as_bytes()) == folded) {
-            return Some(Holder::of_claim(claim));
-        }
-        let stored = self.overlay.ignoring_case(self.domain, folded).into_iter();
-        let stored = stored.filter(|record| !self.is_claimed(record.code()));
-        stored.max_by_key(|it| (it.link().is_some(), it.forwards_path())).map(Holder::of)
-    }
-
-    fn has_folded(&self) -> bool {
-        true
-    }
-
-    fn forwards_path(holder: Holder<'a>) -> bool {
-        holder.forwards_path
-    }
-
-    fn blocks_fallback(&self, code: &[u8], below: bool, heir: Holder<'a>) -> bool {
-        self.stored(code).is_some_and(|it| !it.is_blocked() && it.withholds_from(heir.owner, below))
-    }
 }

@@ -1,5 +1,6 @@
 //! Deciding changes to keys and domains.
 
+use super::site;
 use crate::link::{DomainId, Host, KeyId};
 use crate::store::overlay::Overlay;
 use crate::store::record::Meta;
@@ -29,27 +30,37 @@ pub fn put_domain(
 ) -> ChangeResult {
     let catalog = overlay.catalog();
     let old = catalog.domain_named(&host);
-    if version.is_some_and(|version| old.is_none_or(|old| old.version != version)) {
+    if version.is_some_and(|version| old.map_or(0, |old| old.version) != version) {
         return Err(if old.is_some() { Refusal::Stale } else { Refusal::NotFound });
     }
     let created = old.is_none();
     let domain = Domain { settings, ..old.map_or_else(|| new_domain(catalog, host), next_version) };
     let is_taken = |host: &&Host| domain_with_host(catalog, host).is_some_and(|id| id != domain.id);
     if let Some(taken) = domain.hosts().find(is_taken) {
-        return Err(Refusal::HostTaken(taken.clone()));
+        return Err(Refusal::HostTaken(taken.to_string()));
+    }
+    let holder = |host: &Host| catalog.domain_with_wildcard(host.as_str().as_bytes());
+    let mut wildcards = domain.settings.wildcard_hosts.iter();
+    if let Some(taken) = wildcards.find(|host| holder(host).is_some_and(|id| id != domain.id)) {
+        return Err(Refusal::HostTaken(format!("*.{taken}")));
     }
     overlay.put(Meta::Domain(domain.clone()));
     Ok(Outcome::Domain { domain, created })
 }
 
-pub fn delete_domain(overlay: &mut Overlay, id: DomainId) -> ChangeResult {
-    let domain = next_version(overlay.catalog().domain(id).ok_or(Refusal::NotFound)?);
+pub fn delete_domain(overlay: &mut Overlay, id: DomainId, version: u64) -> ChangeResult {
+    let domain = overlay.catalog().domain(id).ok_or(Refusal::NotFound)?;
+    if domain.version != version {
+        return Err(Refusal::Stale);
+    }
+    let domain = next_version(domain);
     if overlay.has_links(id) {
         return Err(Refusal::DomainInUse);
     }
     if id == overlay.catalog().default_domain() {
         return Err(Refusal::DefaultDomain);
     }
+    site::clear(overlay, id);
     let Domain { version, host, .. } = domain;
     overlay.put(Meta::Domain(Domain { version, deleted: true, ..Domain::new(id, host) }));
     Ok(Outcome::Done)

@@ -1,9 +1,10 @@
 //! Deciding changes to links.
 
 use super::addresses::{Claim, tombstone_would_overreach};
-use crate::limits::REUSE_CANDIDATES_MAX;
+use super::generate::{Generated, generate};
+use crate::limits::{CODE_LENGTHS, REUSE_CANDIDATES_MAX};
 use crate::link::fields::IfExists;
-use crate::link::{ANONYMOUS, Code, DomainId, Link, LinkId, Spec, fold};
+use crate::link::{ANONYMOUS, Code, DomainId, Link, LinkId, Spec};
 use crate::store::overlay::Overlay;
 use crate::store::{ChangeResult, Create, LinkRef, Outcome, Overwrite, Refusal};
 use crate::sys::clock::UnixSecs;
@@ -16,13 +17,19 @@ pub fn create(overlay: &mut Overlay, create: Create, now: UnixSecs) -> ChangeRes
     let code = match &create.alias {
         Some(alias) => match claim_alias(overlay, alias, &create)? {
             Some((old, how)) => return overwrite(overlay, old, create.spec, how, create.admin),
+            None if create.overwrite.is_some_and(|how| how.based_on.is_some()) => {
+                return Err(Refusal::Stale);
+            }
             None => {
-                let claim = Claim { domain: create.domain, code: alias, spec: &create.spec };
+                let claim = Claim::new(create.domain, alias, &create.spec);
                 check_claim(overlay, claim, create.admin)?;
                 alias.clone()
             }
         },
-        None => generate_unused_code(overlay, &create)?,
+        None => match generate(overlay, &create)? {
+            Generated::Free(code) => code,
+            Generated::Existing(link) => return Ok(Outcome::Reused(link)),
+        },
     };
     let Create { domain, spec, .. } = create;
     let link = Link { id: overlay.next_link_id(), version: 1, domain, code, spec };
@@ -49,7 +56,7 @@ pub fn delete(
     if link.version != version {
         return Err(Refusal::Stale);
     }
-    if tombstone_would_overreach(overlay, Claim { domain, code, spec: &link.spec }) {
+    if tombstone_would_overreach(overlay, Claim::new(domain, code, &link.spec)) {
         link.spec.flags.forward_path = false;
     }
     overlay.put_tombstone(&link);
@@ -76,7 +83,11 @@ fn link_to_reuse(
         },
         IfExists::Reuse if spec.password_hash.is_some() || spec.limits.counts_visits() => Ok(None),
         IfExists::Reuse => {
-            let suits = |link: LinkRef<'_>| can_be_reused(link, spec);
+            // A short code must not stand in for one that is to be hard to guess.
+            let is_long = create.alias.is_none() && create.code_length > *CODE_LENGTHS.start();
+            let shortest = if is_long { create.code_length.into() } else { 0 };
+            let suits =
+                |link: LinkRef<'_>| link.code().len() >= shortest && can_be_reused(link, spec);
             let found = match &create.alias {
                 Some(alias) => overlay
                     .find(domain, alias.as_bytes())
@@ -94,6 +105,9 @@ fn can_be_reused(link: LinkRef<'_>, asked: &Spec) -> bool {
     // Every field is named, so that a new one cannot be forgotten.
     let Spec {
         target,
+        rules,
+        sync,
+        import_key,
         owner,
         title,
         tags,
@@ -107,6 +121,9 @@ fn can_be_reused(link: LinkRef<'_>, asked: &Spec) -> bool {
     } = asked;
     link.flags() == *flags
         && link.target() == target.as_bytes()
+        && link.rules_are(rules)
+        && sync.as_deref().is_none_or(|name| link.sync() == Some(name))
+        && import_key.as_deref().is_none_or(|key| link.import_key() == Some(key))
         && link.owner() == owner
         && title.as_deref().is_none_or(|title| link.title() == Some(title))
         && tags.iter().all(|tag| link.tags().any(|has| has == tag))
@@ -132,39 +149,19 @@ fn claim_alias(
         (None, _) if entitled => Ok(None),
         (None, _) => Err(Refusal::AliasRetired),
         (Some(link), Some(how)) if entitled => Ok(Some((link.to_link(), how))),
+        (Some(link), _) if entitled && link.is_trashed() => Err(Refusal::AliasTrashed),
         (Some(_), _) => Err(Refusal::AliasTaken),
-    }
-}
-
-/// Returns the next code that takes no address from a foreign link, even for an admin.
-fn generate_unused_code(overlay: &mut Overlay, create: &Create) -> Result<Code, Refusal> {
-    loop {
-        overlay.check_budget()?;
-        let code = overlay.next_code();
-        let claim = Claim { domain: create.domain, code: &code, spec: &create.spec };
-        if overlay.find(create.domain, code.as_bytes()).is_none()
-            && check_claim(overlay, claim, false).is_ok()
-        {
-            return Ok(code);
-        }
     }
 }
 
 /// Checks that a link may have the addresses that it matches. With `may_take`, any link's will do.
 fn check_claim(overlay: &Overlay, claim: Claim<'_>, may_take: bool) -> Result<(), Refusal> {
     match if may_take { Ok(()) } else { claim.check(overlay) } {
-        Ok(()) | Err(Refusal::AddressTaken) if has_case_conflict(overlay, claim) => {
+        Ok(()) | Err(Refusal::AddressTaken) if claim.has_case_conflict(overlay) => {
             Err(Refusal::CaseConflict)
         }
         verdict => verdict,
     }
-}
-
-/// Whether the link would ignore case, and so clash with another that does.
-fn has_case_conflict(overlay: &Overlay, Claim { domain, code, spec }: Claim<'_>) -> bool {
-    spec.flags.ignore_case
-        && (overlay.ignoring_case(domain, &fold(code.as_bytes())).into_iter())
-            .any(|other| other.link().is_some() && other.code() != code.as_bytes())
 }
 
 fn overwrite(
@@ -174,6 +171,9 @@ fn overwrite(
     how: Overwrite,
     admin: bool,
 ) -> ChangeResult {
+    if how.based_on.is_some_and(|base| base != (old.id, old.version)) {
+        return Err(Refusal::Stale);
+    }
     spec.imported_clicks = old.spec.imported_clicks;
     spec.key_id = old.spec.key_id;
     if how.keep_owner {
@@ -188,8 +188,17 @@ fn overwrite(
 
 fn put_next_version(overlay: &mut Overlay, old: Link, mut spec: Spec, admin: bool) -> ChangeResult {
     let (was, is) = (old.spec.flags, spec.flags);
+    let claim = Claim::new(old.domain, &old.code, &spec);
     if (is.forward_path && !was.forward_path) || (is.ignore_case && !was.ignore_case) {
-        check_claim(overlay, Claim { domain: old.domain, code: &old.code, spec: &spec }, admin)?;
+        check_claim(overlay, claim, admin)?;
+    } else if was.exact_path && !is.exact_path && !admin {
+        claim.check_site(overlay)?;
+    }
+    let leaves_trash = old.spec.limits.trashed_at.is_some() && spec.limits.trashed_at.is_none();
+    if leaves_trash && claim.has_case_conflict(overlay) {
+        return Err(Refusal::CaseConflict);
+    } else if leaves_trash && !admin {
+        claim.check_restored(overlay)?;
     }
     // Visits may have been spent since the editor read the link.
     spec.limits.spent = spec.limits.spent.max(old.spec.limits.spent);

@@ -2,7 +2,10 @@
 
 mod addresses;
 mod catalog;
+mod generate;
+mod holders;
 mod links;
+mod site;
 mod spend;
 
 pub use self::catalog::name_default_domain;
@@ -59,7 +62,11 @@ pub fn decide_one(overlay: &mut Overlay, change: Change, now: UnixSecs) -> Chang
         Change::PutDomain { host, settings, version } => {
             catalog::put_domain(overlay, host, settings, version)
         }
-        Change::DeleteDomain(id) => catalog::delete_domain(overlay, id),
+        Change::DeleteDomain { id, version } => catalog::delete_domain(overlay, id, version),
+        Change::PutPatterns { domain, patterns, version } => {
+            site::put_patterns(overlay, domain, patterns, version)
+        }
+        Change::PutFile { domain, path, file } => site::put_file(overlay, domain, path, file),
         Change::NameDefault(host) => {
             let records = name_default_domain(overlay.catalog(), &host);
             records.into_iter().for_each(|meta| overlay.put(meta));

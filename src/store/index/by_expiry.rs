@@ -1,4 +1,4 @@
-//! Link IDs by the time of their expiry, so that a purge looks only at the links that are due.
+//! Link IDs by the time at which they expired or were trashed, so that a purge looks only at the links that are due.
 
 use std::collections::BTreeMap;
 

@@ -35,7 +35,7 @@ use super::log::{FIRST_SEGMENT, Position, Segments};
 use super::read_ahead::{bring_into_memory, start_reading};
 use super::receipt::is_unexpired;
 use super::record::{CodeRecord, Cursor, Kind, LinkRef, Meta, Secrets, Spent};
-use super::{Catalog, Receipt, ReceiptUsage, StoreOptions};
+use super::{Catalog, DomainPatterns, Receipt, ReceiptUsage, StoreOptions};
 use crate::link::{DomainId, LinkId, fold};
 use crate::sys::clock::UnixSecs;
 
@@ -59,6 +59,10 @@ pub struct Index {
     pub by_target: Lazy<ByTarget>,
     /// Kept only if expired links are purged.
     pub by_expiry: Option<Lazy<ByExpiry>>,
+    /// The links in the trash, by when they were put there.
+    pub trash: ByExpiry,
+    /// Whether any code is or was that of a link with `match_query`.
+    pub has_queries: bool,
     pub links_by_domain: FxHashMap<DomainId, u64>,
     pub receipts: Lazy<Receipts>,
     pub receipt_room: ReceiptUsage,
@@ -128,6 +132,8 @@ impl Index {
             by_stem: empty(),
             by_target: Lazy::new(Box::new(move || ByTarget::with_capacity(codes))),
             by_expiry: layout.has_expiries.then(empty),
+            trash: ByExpiry::default(),
+            has_queries: false,
             links_by_domain: FxHashMap::default(),
             receipts: empty(),
             receipt_room: ReceiptUsage::default(),
@@ -208,8 +214,8 @@ impl Index {
     }
 
     /// Does the slow part of applying `prepared`, which lies in `segments`, while others still read:
-    /// brings every record that [`Self::apply`] will read into memory, and splits the shards that
-    /// would fill. Give the result to [`Self::grow`].
+    /// brings every record that [`Self::apply`] will read into memory, compiles patterns, and splits
+    /// the shards that would fill. Give the result to [`Self::grow`].
     pub fn preload(&self, prepared: &[PreparedRecord], segments: &Segments) -> GrownTables {
         self.wait_for_secondary();
         let mut reads = Vec::new();
@@ -225,7 +231,11 @@ impl Index {
                     }
                 }
                 PreparedRecord::Spent { spent, .. } => new_spent.push(self.seeds.id(spent.id)),
-                PreparedRecord::Meta { .. } => {}
+                PreparedRecord::Meta { meta, .. } => {
+                    if let Meta::Patterns(patterns) = &**meta {
+                        patterns.set.compile();
+                    }
+                }
             }
         }
         bring_into_memory(segments, &reads);
@@ -289,7 +299,14 @@ impl Index {
         let keys = self.catalog.keys().cloned().map(Meta::Key);
         let domains = self.catalog.domains_with_deleted().cloned().map(Meta::Domain);
         let secrets = self.secrets.map(Meta::Secrets).into_iter();
-        secrets.chain(keys).chain(domains).chain(self.counter_records())
+        let patterns = self.catalog.all_patterns().cloned().map(Meta::Patterns);
+        let files = self.catalog.all_files().cloned().map(Meta::Files);
+        secrets
+            .chain(keys)
+            .chain(domains)
+            .chain(patterns)
+            .chain(files)
+            .chain(self.counter_records())
     }
 
     /// Returns the records of [`Self::metadata_records`] that follow the keys and domains.
@@ -321,6 +338,7 @@ impl Index {
         }
         self.live_bytes.add(new.position, new.bytes.into());
         self.next_link_id = self.next_link_id.max(new.id + 1);
+        self.has_queries |= new.has_query;
 
         self.apply_folded(old.as_ref(), new);
         self.apply_stem(old.as_ref(), new);
@@ -385,7 +403,7 @@ impl Index {
         }
     }
 
-    /// Moves a link within the indexes by target and by expiry.
+    /// Moves a link within the indexes by target, by expiry and of the trash.
     fn apply_secondary(&mut self, old: Option<&PreparedCode>, new: &PreparedCode) {
         let target = |entry: &PreparedCode| {
             entry.link.map(|keys| (keys.target_hash, entry.id, keys.lifetime))
@@ -395,6 +413,9 @@ impl Index {
             was.inspect(|&(hash, id, lifetime)| self.by_target.remove(hash, id, lifetime));
             is.inspect(|&(hash, id, lifetime)| self.by_target.insert(hash, id, lifetime));
         }
+        let trashed = |entry: &PreparedCode| Some((entry.link?.trashed_at?, entry.id));
+        old.and_then(trashed).inspect(|(at, id)| self.trash.remove(*at, *id));
+        trashed(new).inspect(|(at, id)| self.trash.insert(*at, *id));
         if let Some(by_expiry) = &mut self.by_expiry {
             let expiry = |entry: &PreparedCode| Some((entry.link?.expiry?, entry.id));
             old.and_then(expiry).inspect(|(at, id)| by_expiry.remove(*at, *id));
@@ -411,6 +432,22 @@ impl Index {
             Meta::Domain(domain) => {
                 self.live_bytes.put_catalog_entry(Kind::Domain, domain.id, position, bytes as u64);
                 Arc::make_mut(&mut self.catalog).put_domain(domain.clone());
+            }
+            Meta::Patterns(patterns) => {
+                let DomainPatterns { domain, set, .. } = patterns;
+                self.live_bytes.put_catalog_entry(Kind::Patterns, *domain, position, bytes as u64);
+                let ends = set.patterns().iter().map(|pattern| pattern.id + 1);
+                self.next_link_id = ends.fold(self.next_link_id, u64::max);
+                Arc::make_mut(&mut self.catalog).put_patterns(patterns.clone());
+            }
+            Meta::Files(files) => {
+                self.live_bytes.put_catalog_entry(
+                    Kind::Files,
+                    files.domain,
+                    position,
+                    bytes as u64,
+                );
+                Arc::make_mut(&mut self.catalog).put_files(files.clone());
             }
             Meta::DefaultDomain(id) => Arc::make_mut(&mut self.catalog).default_domain = *id,
             Meta::Secrets(secrets) => self.secrets = Some(*secrets),

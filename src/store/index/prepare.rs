@@ -25,6 +25,7 @@ pub struct PreparedCode {
     pub domain: DomainId,
     pub bytes: u32,
     pub is_folded: bool,
+    pub has_query: bool,
     /// Whether the index by stem takes it.
     pub has_stem_entry: bool,
     /// `None` for a tombstone.
@@ -37,6 +38,7 @@ pub struct SecondaryKeys {
     pub owner_hash: u32,
     pub target_hash: u64,
     pub expiry: Option<u64>,
+    pub trashed_at: Option<u64>,
     pub lifetime: Lifetime,
 }
 
@@ -50,13 +52,15 @@ impl PreparedCode {
             domain: record.domain(),
             bytes: record.bytes().len() as u32,
             is_folded: record.ignores_case(),
+            has_query: record.has_query(),
             has_stem_entry: record.is_forwarder() || record.is_irregular(),
             link: record.link().map(|link| {
-                let owner = link.owner_bytes();
+                let (owner, limits) = (link.owner_bytes(), link.limits());
                 SecondaryKeys {
                     owner_hash: seeds.owner(owner) as u32,
                     target_hash: seeds.target(link.domain(), owner, link.target()),
-                    expiry: link.limits().expires_at,
+                    expiry: limits.expires_at,
+                    trashed_at: limits.trashed_at,
                     lifetime: Lifetime::of(link),
                 }
             }),

@@ -4,9 +4,10 @@
 //! the target, and those that affect a visit come first.
 
 use super::{FRAME_BYTES, KIND_AT, Kind, frame, framed, u16_at, u32_at, u64_at};
+use crate::link::rules::{Rule, RuleRef};
 use crate::link::{
-    ANONYMOUS, Code, DomainId, Flags, KeyId, Limits, Link, LinkId, RedirectStatus, Spec, Target,
-    has_irregular_case, split_punctuation,
+    ANONYMOUS, Code, DomainId, Flags, KeyId, Limits, Link, LinkId, QueryMerge, RedirectStatus,
+    Spec, Target, fold, has_irregular_case, split_punctuation,
 };
 use crate::sys::clock::UnixSecs;
 use crate::sys::tagged::{FieldReader, FieldValue, FieldWriter};
@@ -39,6 +40,14 @@ const EXPIRES_AT: u8 = 4;
 const MAX_CLICKS: u8 = 6;
 const SPENT: u8 = 8;
 const PASSWORD_HASH: u8 = 9;
+/// A status that the flags have no number for.
+const STATUS: u8 = 10;
+const RULE: u8 = 11;
+const QUERY_MERGE: u8 = 12;
+/// The code itself tells as much. The field makes an older program refuse the record.
+const MATCH_QUERY: u8 = 14;
+const TRASHED_AT: u8 = 16;
+const EXACT_PATH: u8 = 18;
 /// Fields up to this tag decide how a visit is answered, and come first.
 const LAST_VISIT_TAG: u8 = 31;
 const OWNER: u8 = 33;
@@ -49,6 +58,22 @@ const KEY_ID: u8 = 40;
 const IMPORTED_CLICKS: u8 = 42;
 const TITLE: u8 = 43;
 const TAG: u8 = 45;
+const SYNC: u8 = 129;
+const IMPORT_KEY: u8 = 131;
+
+/// Whether this version knows a link's required field that format 1 does not have.
+pub(super) fn is_known_in_format_2(tag: u8, value: FieldValue<'_>) -> bool {
+    match tag {
+        STATUS => status_of(value).is_some(),
+        RULE => RuleRef(value.bytes()).is_known(),
+        QUERY_MERGE => value.number() < QueryMerge::ALL.len() as u64,
+        _ => [MATCH_QUERY, TRASHED_AT, EXACT_PATH].contains(&tag),
+    }
+}
+
+fn status_of(value: FieldValue<'_>) -> Option<RedirectStatus> {
+    RedirectStatus::from_number(value.number().try_into().ok()?)
+}
 
 /// What the table holds for a code: a link, or the tombstone of one.
 #[derive(Clone, Copy, Debug)]
@@ -100,7 +125,7 @@ impl<'a> CodeRecord<'a> {
     }
 
     pub fn is_blocked(self) -> bool {
-        self.0.flags().blocked
+        self.0.has_flag(BLOCKED)
     }
 
     pub fn forwards_path(self) -> bool {
@@ -110,7 +135,19 @@ impl<'a> CodeRecord<'a> {
     /// True of a tombstone only if its link was blocked.
     #[inline]
     pub fn ignores_case(self) -> bool {
-        self.0.flags().ignore_case
+        self.0.has_flag(IGNORE_CASE)
+    }
+
+    /// Whether it is or was a link with `match_query`.
+    #[inline]
+    pub fn has_query(self) -> bool {
+        self.code().contains(&b'?')
+    }
+
+    /// Returns the link, unless visitors are to find it as they would a deleted one.
+    #[inline(always)]
+    pub fn link_for_visits(self) -> Option<LinkRef<'a>> {
+        self.link().filter(|link| !link.has_flag(HAS_VISIT_FIELDS) || !link.makes_way())
     }
 
     /// Whether it is a link, or the tombstone of a blocked one, whose addresses stay closed.
@@ -133,14 +170,18 @@ impl<'a> CodeRecord<'a> {
             && self.holds_addresses()
             && !(self.ignores_case() || self.forwards_path())
             && split_punctuation(self.code()).1.is_empty()
+            && !self.has_query()
     }
 
-    /// Whether it is a tombstone whose visitors must not be sent to a link of `owner`; with `below`,
-    /// the visitors of paths below its code. Otherwise a stranger could take over a deleted link
+    /// Whether it is a tombstone, or in the trash, and its visitors must not be sent to the link with
+    /// this `owner` and `code`; with `below`, the visitors of paths below its code. Otherwise a stranger could take over a deleted link
     /// with a similar code, or an owner could evade a block.
-    pub fn withholds_from(self, owner: &str, below: bool) -> bool {
-        self.link().is_none()
-            && (!below || self.forwards_path())
+    pub fn withholds_from(self, owner: &str, code: &[u8], below: bool) -> bool {
+        // A forwarder `docs/` comes before `docs`. A tombstone is written with that in mind.
+        let is_just_below =
+            || code.strip_suffix(b"/").is_some_and(|it| fold(it) == fold(self.code()));
+        self.link_for_visits().is_none()
+            && (!below || (self.forwards_path() && !(self.link().is_some() && is_just_below())))
             && (self.is_blocked() || self.owner() != owner || owner == ANONYMOUS)
     }
 
@@ -156,6 +197,22 @@ impl<'a> CodeRecord<'a> {
 impl<'a> From<LinkRef<'a>> for CodeRecord<'a> {
     fn from(link: LinkRef<'a>) -> Self {
         Self(link)
+    }
+}
+
+/// What decides a visit to a link, besides its targets.
+#[derive(Clone, Copy)]
+pub struct LinkSettings<'a> {
+    pub flags: Flags,
+    pub limits: Limits,
+    pub password_hash: Option<&'a str>,
+    pub has_rules: bool,
+}
+
+impl LinkSettings<'_> {
+    #[inline]
+    pub fn is_live(&self, now: UnixSecs) -> bool {
+        self.flags.is_enabled() && self.limits.allow(now)
     }
 }
 
@@ -178,7 +235,7 @@ impl<'a> LinkRef<'a> {
     /// Whether the link has `max_clicks`. Only such a link has [`Spent`](super::Spent) records.
     #[inline]
     pub fn counts_visits(self) -> bool {
-        self.visit_fields().any(|(tag, _)| tag == MAX_CLICKS)
+        self.settings_fields().any(|(tag, _)| tag == MAX_CLICKS)
     }
 
     #[inline]
@@ -205,15 +262,77 @@ impl<'a> LinkRef<'a> {
 
     #[inline]
     pub fn flags(self) -> Flags {
-        let flags = self.record[FLAGS_AT];
-        Flags {
-            status: STATUSES[usize::from(flags & STATUS_MASK)],
-            active: flags & INACTIVE == 0,
-            blocked: flags & BLOCKED != 0,
-            forward_query: flags & FORWARD_QUERY != 0,
-            forward_path: flags & FORWARD_PATH != 0,
-            ignore_case: flags & IGNORE_CASE != 0,
+        self.settings().flags
+    }
+
+    /// Returns all that decides a visit besides the targets, in one pass over the fields.
+    #[inline]
+    pub fn settings(self) -> LinkSettings<'a> {
+        let mut flags = Flags {
+            status: STATUSES[usize::from(self.record[FLAGS_AT] & STATUS_MASK)],
+            active: !self.has_flag(INACTIVE),
+            blocked: self.has_flag(BLOCKED),
+            forward_query: self.has_flag(FORWARD_QUERY),
+            forward_path: self.has_flag(FORWARD_PATH),
+            ignore_case: self.has_flag(IGNORE_CASE),
+            query_merge: QueryMerge::Append,
+            exact_path: false,
+        };
+        let mut limits = Limits { spent: self.spent, ..Limits::default() };
+        let (mut password_hash, mut has_rules) = (None, false);
+        for (tag, value) in self.visit_fields() {
+            match tag {
+                STARTS_AT => limits.starts_at = Some(value.number()),
+                EXPIRES_AT => limits.expires_at = Some(value.number()),
+                MAX_CLICKS => limits.max_clicks = Some(value.number()),
+                SPENT => limits.spent = limits.spent.max(value.number()),
+                TRASHED_AT => limits.trashed_at = Some(value.number()),
+                PASSWORD_HASH => password_hash = Some(value.text()),
+                STATUS => flags.status = status_of(value).unwrap_or_default(),
+                QUERY_MERGE => {
+                    let known = QueryMerge::ALL.get(value.number() as usize);
+                    flags.query_merge = known.copied().unwrap_or_default();
+                }
+                EXACT_PATH => flags.exact_path = true,
+                RULE => {
+                    has_rules = true;
+                    break;
+                }
+                _ => {}
+            }
         }
+        LinkSettings { flags, limits, password_hash, has_rules }
+    }
+
+    #[inline]
+    pub fn rules(self) -> impl Iterator<Item = RuleRef<'a>> {
+        self.visit_fields().filter(|(tag, _)| *tag == RULE).map(|(_, value)| RuleRef(value.bytes()))
+    }
+
+    /// As [`Spec::targets`].
+    pub fn targets(self) -> impl Iterator<Item = &'a [u8]> {
+        let own = Some(self.target()).filter(|_| self.flags().status != RedirectStatus::Gone);
+        own.into_iter().chain(self.rules().flat_map(RuleRef::targets))
+    }
+
+    pub fn is_trashed(self) -> bool {
+        self.limits().trashed_at.is_some()
+    }
+
+    /// Whether it is in the trash, and does not keep its addresses closed as a blocked link does.
+    #[inline]
+    fn makes_way(self) -> bool {
+        self.settings_fields().any(|(tag, _)| tag == TRASHED_AT) && !self.has_flag(BLOCKED)
+    }
+
+    #[inline(always)]
+    fn has_flag(self, flag: u8) -> bool {
+        self.record[FLAGS_AT] & flag != 0
+    }
+
+    /// Returns the size of its record.
+    pub fn stored_bytes(self) -> usize {
+        self.record.len()
     }
 
     /// Whether the link is active, with default flags, no limit and no password, so that a 302 to its
@@ -225,34 +344,26 @@ impl<'a> LinkRef<'a> {
 
     #[inline]
     pub fn limits(self) -> Limits {
-        let mut limits = Limits { spent: self.spent, ..Limits::default() };
-        for (tag, value) in self.visit_fields() {
-            match tag {
-                STARTS_AT => limits.starts_at = Some(value.number()),
-                EXPIRES_AT => limits.expires_at = Some(value.number()),
-                MAX_CLICKS => limits.max_clicks = Some(value.number()),
-                SPENT => limits.spent = limits.spent.max(value.number()),
-                _ => {}
-            }
-        }
-        limits
+        self.settings().limits
     }
 
     #[inline]
     pub fn password_hash(self) -> Option<&'a str> {
-        self.visit_fields().find(|(tag, _)| *tag == PASSWORD_HASH).map(|(_, value)| value.text())
+        self.settings().password_hash
     }
 
     #[inline]
     pub fn is_live(self, now: UnixSecs) -> bool {
-        self.flags().is_enabled() && self.limits().allow(now)
+        self.settings().is_live(now)
     }
 
     /// False if only an edit can make the link live, whatever the time.
     #[inline]
     pub fn can_be_live(self) -> bool {
-        let Limits { max_clicks, spent, .. } = self.limits();
-        self.flags().is_enabled() && max_clicks.is_none_or(|most| spent < most)
+        let LinkSettings { flags, limits, .. } = self.settings();
+        flags.is_enabled()
+            && limits.trashed_at.is_none()
+            && limits.max_clicks.is_none_or(|most| limits.spent < most)
     }
 
     pub fn owner(self) -> &'a str {
@@ -266,7 +377,19 @@ impl<'a> LinkRef<'a> {
     }
 
     pub fn forwards_path(self) -> bool {
-        self.flags().forward_path
+        self.has_flag(FORWARD_PATH)
+    }
+
+    pub fn sync(self) -> Option<&'a str> {
+        self.fields().text(SYNC)
+    }
+
+    pub fn import_key(self) -> Option<&'a str> {
+        self.fields().text(IMPORT_KEY)
+    }
+
+    pub fn rules_are(self, rules: &[Rule]) -> bool {
+        self.rules().eq(rules.iter().map(Rule::as_ref))
     }
 
     pub fn title(self) -> Option<&'a str> {
@@ -286,6 +409,7 @@ impl<'a> LinkRef<'a> {
         let created_at = fields.number(CREATED_AT).unwrap_or(0);
         let spec = Spec {
             target: Target::from_stored(self.target()),
+            rules: self.rules().map(RuleRef::to_owned).collect(),
             owner: self.owner().into(),
             key_id: fields.number(KEY_ID).map(|id| KeyId(id as u32)),
             title: self.title().map(String::from),
@@ -296,6 +420,8 @@ impl<'a> LinkRef<'a> {
             password_hash: self.password_hash().map(String::from),
             imported_clicks: fields.number(IMPORTED_CLICKS).unwrap_or(0),
             flags: self.flags(),
+            sync: self.sync().map(String::from),
+            import_key: self.import_key().map(String::from),
         };
         let code = Code::from_stored(self.code());
         Link { id: self.id(), version: self.version(), domain: self.domain(), code, spec }
@@ -315,6 +441,12 @@ impl<'a> LinkRef<'a> {
         FieldReader::new(&self.record[self.fields_at()..])
     }
 
+    /// Returns the visit's fields up to the rules, which come last among them.
+    #[inline]
+    fn settings_fields(self) -> impl Iterator<Item = (u8, FieldValue<'a>)> {
+        self.visit_fields().take_while(|(tag, _)| *tag != RULE)
+    }
+
     #[inline]
     fn visit_fields(self) -> impl Iterator<Item = (u8, FieldValue<'a>)> {
         let has_any = self.record[FLAGS_AT] & HAS_VISIT_FIELDS != 0;
@@ -328,6 +460,7 @@ impl<'a> LinkRef<'a> {
 pub fn encode_link(link: &Link, earlier: Option<LinkRef<'_>>, out: &mut Vec<u8>) {
     let Spec {
         target,
+        rules,
         owner,
         key_id,
         title,
@@ -338,8 +471,10 @@ pub fn encode_link(link: &Link, earlier: Option<LinkRef<'_>>, out: &mut Vec<u8>)
         password_hash,
         imported_clicks,
         flags,
+        sync,
+        import_key,
     } = &link.spec;
-    let Limits { starts_at, expires_at, max_clicks, spent } = *limits;
+    let Limits { starts_at, expires_at, max_clicks, spent, trashed_at } = *limits;
     frame(Kind::Link, out, |out| {
         let flags_at = out.len();
         encode_head(link, flag_bits(*flags), target.as_bytes(), out);
@@ -350,6 +485,13 @@ pub fn encode_link(link: &Link, earlier: Option<LinkRef<'_>>, out: &mut Vec<u8>)
         fields.number(MAX_CLICKS, max_clicks);
         fields.number_unless(SPENT, spent, 0);
         fields.each(PASSWORD_HASH, password_hash);
+        let has_bits = STATUSES.contains(&flags.status);
+        fields.number(STATUS, (!has_bits).then_some(flags.status.number().into()));
+        fields.number_unless(QUERY_MERGE, flags.query_merge as u64, 0);
+        fields.number_unless(MATCH_QUERY, link.code.has_query().into(), 0);
+        fields.number(TRASHED_AT, trashed_at);
+        fields.number_unless(EXACT_PATH, flags.exact_path.into(), 0);
+        fields.each(RULE, rules.iter().map(|rule| rule.as_ref().0));
         if fields.0.len() > fields_at {
             fields.0[flags_at] |= HAS_VISIT_FIELDS;
         }
@@ -361,7 +503,10 @@ pub fn encode_link(link: &Link, earlier: Option<LinkRef<'_>>, out: &mut Vec<u8>)
         fields.number_unless(IMPORTED_CLICKS, *imported_clicks, 0);
         fields.each(TITLE, title);
         fields.each(TAG, tags);
-        out.extend(earlier.map(|earlier| earlier.fields().unknown()).unwrap_or_default());
+        fields.each(SYNC, sync);
+        fields.each(IMPORT_KEY, import_key);
+        let unknown = earlier.map(|earlier| earlier.fields().unknown(&[SYNC, IMPORT_KEY]));
+        out.extend(unknown.unwrap_or_default());
     });
 }
 
@@ -391,13 +536,18 @@ fn encode_head(link: &Link, flags: u8, target: &[u8], out: &mut Vec<u8>) {
 }
 
 fn flag_bits(flags: Flags) -> u8 {
-    let Flags { status, active, blocked, forward_query, forward_path, ignore_case } = flags;
-    let status = match status {
-        RedirectStatus::Found => 0,
-        RedirectStatus::MovedPermanently => 1,
-        RedirectStatus::Temporary => 2,
-        RedirectStatus::Permanent => 3,
-    };
+    // The last two are tagged fields.
+    let Flags {
+        status,
+        active,
+        blocked,
+        forward_query,
+        forward_path,
+        ignore_case,
+        query_merge: _,
+        exact_path: _,
+    } = flags;
+    let status = STATUSES.iter().position(|known| *known == status).unwrap_or(0) as u8;
     [
         (!active, INACTIVE),
         (blocked, BLOCKED),

@@ -2,12 +2,18 @@
 
 use std::ops::Range;
 
+use super::site::{decode_files, decode_patterns, encode_files, encode_patterns};
 use super::{FRAME_BYTES, KIND_AT, Kind, frame, framed};
 use crate::link::{Code, DomainId, Host, KeyId, LinkId, Target};
 use crate::store::{
-    Account, Domain, DomainSettings, ErrorKind, Idempotency, Key, Receipt, ReceiptRow, Role,
+    Account, Domain, DomainFiles, DomainPatterns, DomainSettings, ErrorKind, Idempotency, Key,
+    Receipt, ReceiptRow, Role,
 };
 use crate::sys::tagged::{FIRST_OPTIONAL, FieldReader, FieldValue, FieldWriter};
+
+/// A domain's field: a host whose subdomains it serves.
+pub(super) const WILDCARD_HOST: u8 = 11;
+const CACHE_SECONDS: u8 = 128;
 
 /// The store's random keys, made once when it is first opened.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,6 +55,8 @@ impl Spent {
 pub enum Meta {
     Key(Key),
     Domain(Domain),
+    Patterns(DomainPatterns),
+    Files(DomainFiles),
     DefaultDomain(DomainId),
     Secrets(Secrets),
     /// Counter values that are reserved for codes. The next block starts at the end of the latest.
@@ -80,6 +88,8 @@ impl Meta {
         match self {
             Self::Key(key) => put(Kind::Key, &|f| encode_key(key, f)),
             Self::Domain(domain) => put(Kind::Domain, &|f| encode_domain(domain, f)),
+            Self::Patterns(patterns) => put(Kind::Patterns, &|f| encode_patterns(patterns, f)),
+            Self::Files(files) => put(Kind::Files, &|f| encode_files(files, f)),
             Self::DefaultDomain(id) => put(Kind::DefaultDomain, &|f| f.number(2, u64::from(*id))),
             Self::Secrets(secrets) => put(Kind::Secrets, &|f| {
                 f.bytes(1, secrets.codes);
@@ -120,6 +130,8 @@ impl Meta {
             Kind::Link | Kind::Tombstone => return None,
             Kind::Key => Self::Key(decode_key(&f)?),
             Kind::Domain => Self::Domain(decode_domain(&f)?),
+            Kind::Patterns => Self::Patterns(decode_patterns(&f)?),
+            Kind::Files => Self::Files(decode_files(&f)?),
             Kind::DefaultDomain => Self::DefaultDomain(f.narrow(2)?),
             Kind::Secrets => Self::Secrets(Secrets { codes: f.array(1)?, hashes: f.array(3)? }),
             Kind::CodeBlock => Self::CodeBlock(f.number(2)?..f.number(4)?),
@@ -174,7 +186,7 @@ fn decode_key(f: &FieldReader<'_>) -> Option<Key> {
         domains: f.get(10).map(|_| f.all(12).map(|id| id.number() as DomainId).collect()),
         created_at: f.number(14)?,
         revoked_at: f.number(16),
-        unknown_fields: f.unknown(),
+        unknown_fields: f.unknown(&[]),
     })
 }
 
@@ -187,19 +199,27 @@ fn encode_domain(domain: &Domain, f: &mut FieldWriter<'_>) {
     f.each(7, settings.not_found_url.as_ref().map(Target::as_str));
     f.each(9, settings.other_hosts.iter().map(Host::as_str));
     f.number_unless(10, domain.deleted.into(), 0);
+    f.each(WILDCARD_HOST, settings.wildcard_hosts.iter().map(Host::as_str));
+    f.number(CACHE_SECONDS, settings.cache_seconds.map(u64::from));
     f.0.extend_from_slice(&domain.unknown_fields);
 }
 
 fn decode_domain(f: &FieldReader<'_>) -> Option<Domain> {
     let target = |tag| f.get(tag).map(FieldValue::bytes).map(Target::from_stored);
-    let other_hosts = f.all(9).map(FieldValue::bytes).map(Host::from_stored).collect();
+    let hosts = |tag| f.all(tag).map(FieldValue::bytes).map(Host::from_stored).collect();
     Some(Domain {
         id: f.narrow(2)?,
         host: Host::from_stored(f.get(3)?.bytes()),
         version: f.number(4)?,
-        settings: DomainSettings { root_url: target(5), not_found_url: target(7), other_hosts },
+        settings: DomainSettings {
+            root_url: target(5),
+            not_found_url: target(7),
+            other_hosts: hosts(9),
+            wildcard_hosts: hosts(WILDCARD_HOST),
+            cache_seconds: f.narrow(CACHE_SECONDS),
+        },
         deleted: f.get(10).is_some(),
-        unknown_fields: f.unknown(),
+        unknown_fields: f.unknown(&[CACHE_SECONDS]),
     })
 }
 

@@ -2,11 +2,12 @@
 
 mod link;
 mod meta;
+mod site;
 mod version;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-pub use self::link::{CodeRecord, LinkRef, encode_link, encode_tombstone, set_id};
+pub use self::link::{CodeRecord, LinkRef, LinkSettings, encode_link, encode_tombstone, set_id};
 pub use self::meta::{Cursor, Meta, Secrets, Spent};
 pub use self::version::{FORMAT_VERSION, VOCABULARY, format_needed};
 use crate::sys::tagged::FieldReader;
@@ -35,10 +36,14 @@ pub enum Kind {
     Cursor = 13,
     /// How many visits of a link are spent. It needs format 2.
     Spent = 14,
+    /// All of a domain's patterns. It needs format 2.
+    Patterns = 18,
+    /// All of a domain's files. It needs format 2.
+    Files = 19,
 }
 
 /// Each kind, with the tags that it has in the first format that holds it. These lists never grow.
-const KINDS: [(Kind, &[u8]); 14] = [
+const KINDS: [(Kind, &[u8]); 16] = [
     (Kind::Link, &[2, 4, 6, 8, 9, 33, 34, 36, 38, 40, 42, 43, 45]),
     (Kind::Tombstone, &[33]),
     (Kind::Key, &[2, 3, 5, 6, 8, 10, 12, 14, 16]),
@@ -53,6 +58,8 @@ const KINDS: [(Kind, &[u8]); 14] = [
     (Kind::Continued, &[]),
     (Kind::Cursor, &[1, 2, 3, 4, 6]),
     (Kind::Spent, &[2, 4]),
+    (Kind::Patterns, &[2, 4, 5]),
+    (Kind::Files, &[2, 5]),
 ];
 
 impl Kind {

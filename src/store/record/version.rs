@@ -3,8 +3,9 @@
 //! Record kinds and field tags from 128 up are optional: a program that does not know one ignores
 //! it, but keeps it. Those below are required: a program that does not know one refuses the data.
 
-use super::link::CodeRecord;
-use super::meta::Meta;
+use super::link::{CodeRecord, is_known_in_format_2};
+use super::meta::{Meta, WILDCARD_HOST};
+use super::site::{ITEM, decode_file, decode_pattern};
 use super::{FRAME_BYTES, KINDS, Kind};
 use crate::store::catalog::Role;
 use crate::sys::tagged::{FIRST_OPTIONAL, FieldReader};
@@ -13,7 +14,7 @@ use crate::sys::tagged::{FIRST_OPTIONAL, FieldReader};
 pub const FORMAT_VERSION: u32 = 2;
 /// Raise it whenever this program learns a required kind, tag or value, even within one format. An
 /// older program then ignores its checkpoints, and so meets the records that it must refuse.
-pub const VOCABULARY: u32 = 1;
+pub const VOCABULARY: u32 = 2;
 const NEWER: u32 = FORMAT_VERSION + 1;
 
 /// Returns the oldest format that may hold this record. That is more than [`FORMAT_VERSION`] if
@@ -26,14 +27,18 @@ pub fn format_needed(record: &[u8]) -> u32 {
         Kind::Link | Kind::Tombstone => CodeRecord::parse(record).map(CodeRecord::fields),
         _ => Some(FieldReader::new(&record[FRAME_BYTES..])),
     };
-    let first_format = if kind == Kind::Spent { 2 } else { 1 };
+    let first_format = if kind as u8 >= Kind::Spent as u8 { 2 } else { 1 };
     let first_tags = KINDS.iter().find(|row| row.0 == kind).map_or(&[][..], |row| row.1);
     // The other kinds are merged or rebuilt when written again, so they cannot keep a field.
     let keeps_optional_fields =
         matches!(kind, Kind::Link | Kind::Tombstone | Kind::Key | Kind::Domain);
     let formats = fields.into_iter().flatten().map(|(tag, value)| match tag {
         6 if kind == Kind::Key && value.number() >= Role::ALL.len() as u64 => NEWER,
+        ITEM if kind == Kind::Patterns && decode_pattern(value).is_none() => NEWER,
+        ITEM if kind == Kind::Files && decode_file(value).is_none() => NEWER,
         _ if first_tags.contains(&tag) => first_format,
+        _ if kind == Kind::Link && is_known_in_format_2(tag, value) => 2,
+        WILDCARD_HOST if kind == Kind::Domain => 2,
         FIRST_OPTIONAL.. if keeps_optional_fields => 2,
         _ => NEWER,
     });

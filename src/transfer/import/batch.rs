@@ -110,7 +110,8 @@ impl RowBatch {
         dry_run: bool,
     ) -> Result<BatchResults<AnsweredLink>, ClientError> {
         let (overwrite, create_domains) = (to.overwrite, to.is_admin);
-        let options = BatchOptions { dry_run, overwrite, skip_same: true, create_domains };
+        let options =
+            BatchOptions { dry_run, overwrite, skip_same: true, merge: false, create_domains };
         let body = BatchBody { options, links: rows.iter().map(|row| &*self.rows[*row]).collect() };
         let request = to.client.post("/api/v1/batch").header("Prefer", "return=minimal");
         request.json(&body).without_read_timeout().read_json()

@@ -142,6 +142,7 @@ impl Interpreter<'_> {
             alias: None,
             domain: None,
             if_exists: None,
+            ..LinkInput::default()
         };
         self.read_status(row, &mut link)?;
         self.read_password(row, &mut link)?;

@@ -6,7 +6,7 @@ mod kafka;
 mod nodes;
 mod previews;
 mod rollups;
-mod stats;
+pub mod stats;
 
 use serde_json::{Value, json};
 use shorthop::analytics::LinkLookup;

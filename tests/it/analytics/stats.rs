@@ -8,7 +8,7 @@ fn shares(pairs: &[(&str, u64)]) -> Value {
 }
 
 /// A MaxMind-format file that puts 192.0.0.0/2 in Norway and knows nothing else.
-fn tiny_geoip() -> Vec<u8> {
+pub fn tiny_geoip() -> Vec<u8> {
     let text = |text: &str| [&[0x40 | text.len() as u8], text.as_bytes()].concat();
     let map = |entries: &[(&str, Vec<u8>)]| {
         let pairs = entries.iter().flat_map(|(key, value)| [text(key), value.clone()].concat());

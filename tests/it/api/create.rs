@@ -14,6 +14,8 @@ fn a_new_link_has_a_generated_code_and_every_default() {
         "has_password": false, "active": true, "blocked": false, "redirect_status": 302,
         "forward_query": false, "forward_path": false, "ignore_case": false, "owner": "admin", "key_id": 1,
         "created_at": made["created_at"], "updated_at": made["created_at"], "clicks": 0, "on_blocklist": false,
+        "rules": [], "query_merge": "append", "exact_path": false, "match_query": false,
+        "sync": null, "import_key": null, "trashed_at": null,
     });
     assert_eq!([&made, &read(&server, code)], [&expected; 2]);
 }
@@ -40,7 +42,7 @@ fn bad_input_is_named_and_changes_nothing() {
         ("max_clicks", json!(-1), 400),
         ("password", json!(""), 400),
         ("active", json!("yes"), 400),
-        ("redirect_status", json!(303), 400),
+        ("redirect_status", json!(304), 400),
         ("if_exists", json!("skip"), 400),
         ("colour", json!("red"), 400),
         ("blocked", json!(true), 403),

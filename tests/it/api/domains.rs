@@ -50,7 +50,7 @@ fn a_domain_is_patched_and_deleted_only_when_empty() {
         .expect(201);
     let patched =
         on("PATCH", "b.example").json(&json!({"root_url": null, "not_found_url": TARGET})).send();
-    let expected = json!({"host": "b.example", "default": false, "root_url": null, "not_found_url": TARGET, "other_hosts": ["c.example"]});
+    let expected = json!({"host": "b.example", "default": false, "root_url": null, "not_found_url": TARGET, "other_hosts": ["c.example"], "cache_seconds": null});
     assert_eq!(patched.expect(200).json(), expected);
     refused(put_domain(&server, "c.example", json!({})), 409, "c.example");
     refused(

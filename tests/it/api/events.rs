@@ -37,7 +37,9 @@ pub(super) fn events_of<Work: Future<Output = ()> + Send + 'static>(
         log.lock().unwrap().extend(events.iter().map(|Event { action, subject }| match subject {
             Subject::Link(link) => format!("{action:?} link {}", link.code),
             Subject::Key(id) => format!("{action:?} key {}", id.0),
-            Subject::Domain(host) => format!("{action:?} domain {host}"),
+            Subject::Domain(host) | Subject::Patterns(host) | Subject::File(host, _) => {
+                format!("{action:?} domain {host}")
+            }
         }));
     }));
     let clicks = Clicks::open(&store).unwrap();
@@ -85,9 +87,12 @@ fn each_change_emits_one_event_and_nothing_else_does() {
         service.delete(&admin, name, |_| true).await.unwrap();
         let key = service.create_key(&admin, input(json!({"owner": "bo"}))).await.unwrap();
         service.revoke_key(&admin, Some(key.id)).await.unwrap();
-        service.put_domain(&admin, "d.example", input(json!({}))).await.unwrap();
-        service.edit_domain(&admin, "d.example", input(json!({"root_url": TARGET}))).await.unwrap();
-        service.delete_domain(&admin, "d.example").await.unwrap();
+        service.put_domain(&admin, "d.example", input(json!({})), |_| true).await.unwrap();
+        service
+            .edit_domain(&admin, "d.example", input(json!({"root_url": TARGET})), |_| true)
+            .await
+            .unwrap();
+        service.delete_domain(&admin, "d.example", |_| true).await.unwrap();
     });
     let expected = "Create link a, Edit link a, Overwrite link a, Create link b, Delete link a, \
         Create key 2, Revoke key 2, Create domain d.example, Edit domain d.example, \

@@ -7,7 +7,9 @@ mod dialects;
 mod domains;
 mod edit;
 mod events;
+mod explain;
 mod fairness;
+mod files;
 mod follow;
 mod guards;
 mod keys;
@@ -15,8 +17,12 @@ mod listing;
 mod loops;
 mod manual;
 mod mistakes;
+mod patterns;
+mod queries;
 mod races;
+mod restrictions;
 mod rules;
+mod trash;
 mod turns;
 
 use serde_json::{Value, json};
@@ -24,6 +30,7 @@ use serde_json::{Value, json};
 use crate::support::{Reply, Server, wait_until};
 
 const LINKS: &str = "/api/v1/links";
+const PATTERNS: &str = "/api/v1/domains/sho.example/patterns";
 const TARGET: &str = "https://example.com/";
 const BASE_URL: [&str; 2] = ["--base-url", "https://sho.example"];
 
@@ -42,6 +49,11 @@ fn read(server: &Server, code: &str) -> Value {
 
 fn put_domain(server: &Server, host: &str, settings: Value) -> Reply {
     server.admin("PUT", &format!("/api/v1/domains/{host}")).json(&settings).send()
+}
+
+/// Replaces the patterns of the domain in [`BASE_URL`].
+fn put_patterns(server: &Server, patterns: Value) -> Reply {
+    server.admin("PUT", PATTERNS).json(&json!({"patterns": patterns})).send()
 }
 
 /// The status of each row.

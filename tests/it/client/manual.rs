@@ -43,7 +43,9 @@ fn the_examples_on_other_pages_work() {
 fn the_examples_in_help_work() {
     let server = Server::start();
     let key = server.cli(&["keys", "add", "spare", "--json"]).expect(0).json();
-    for command in "add show list edit qr remove keys domains backup compact".split(' ') {
+    for command in
+        "add show list edit qr remove untrash explain keys domains backup compact".split(' ')
+    {
         let help = server.cli(&[command, "--help"]).expect(0).stdout;
         let examples: Vec<&str> =
             help.lines().filter(|line| line.starts_with("  shorthop ")).collect();

@@ -15,6 +15,7 @@ pub mod postgres;
 mod reads;
 mod replicas;
 mod shards;
+mod site;
 mod space;
 mod tls;
 mod upgrading;

@@ -225,11 +225,17 @@ fn a_required_part_is_neither_stored_nor_served_nor_repaired_away() {
     new_role[find(&key, "ann").unwrap() + 4] = 5;
     let (path, original) = (newest_segment(&server), files(&server.data()));
     for record in [
-        with_field(link.clone(), 11, "rules"),
+        with_field(link.clone(), 31, "for a visit"),
+        with_field(link.clone(), 11, "\x01\x02\x7e\x00"),
+        with_field(
+            with_field(record_of_kind(Kind::Patterns as u8, "")[..9].into(), 5, "\x7e\x00"),
+            5,
+            "",
+        ),
         with_field(link, 127, "required"),
         with_field(key, 17, "required"),
         new_role,
-        with_field(domain, 11, "required"),
+        with_field(domain, 13, "required"),
         with_field(encoded(Meta::LinkIdFloor(1)), OPTIONAL, "cannot be kept"),
         record_of_kind(Kind::Spent as u8 + 1, "name"),
         record_of_kind(127, "name"),

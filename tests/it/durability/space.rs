@@ -101,7 +101,8 @@ fn flood(store: &Store, changes: impl Iterator<Item = Change>) -> usize {
 }
 
 fn overwrite(link: &Link) -> Change {
-    let how = Overwrite { keep_owner: true, keep_created_at: true, keep_blocked: true };
+    let how =
+        Overwrite { keep_owner: true, keep_created_at: true, keep_blocked: true, based_on: None };
     let create = Create::new(0, Some(link.code.clone()), link.spec.clone());
     Create { overwrite: Some(how), ..create }.into()
 }

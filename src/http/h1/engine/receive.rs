@@ -55,7 +55,7 @@ impl<S: Service> Engine<S> {
     fn handle_group(&mut self, group: &[Option<Received<'_>>]) {
         // Give all the hints together: a prefetch that misses the TLB stalls the code after it.
         for Head { request, .. } in group.iter().flatten().filter_map(|item| item.head.as_ref()) {
-            self.context.service.hint(request.host, request.path);
+            self.context.service.hint(request);
         }
         self.context.service.hinted();
         for item in group.iter().flatten() {
