@@ -9,10 +9,12 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 use url::Host;
 
-use crate::link::host_of;
+use crate::link::{self, host_of};
 
 /// DNS cannot resolve a longer name, so none needs to be on the list.
 const NAME_MAX_BYTES: usize = 255;
+/// What a hosts file says of the machine itself.
+const LOCAL_NAMES: [&str; 4] = ["localhost", "localhost.localdomain", "local", "broadcasthost"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum BlocklistError {
@@ -32,30 +34,60 @@ pub struct Blocklist {
 
 impl Blocklist {
     pub fn read(path: &Path) -> Result<Self, BlocklistError> {
-        let text = std::fs::read_to_string(path);
-        Self::parse(&text.map_err(|error| BlocklistError::Read(path.into(), error))?)
+        let bytes =
+            std::fs::read(path).map_err(|error| BlocklistError::Read(path.into(), error))?;
+        Self::parse(&encoding_rs::UTF_8.decode(&bytes).0)
     }
 
     pub fn parse(text: &str) -> Result<Self, BlocklistError> {
         let mut list = Self::default();
-        for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
-            let entry = line.split('#').next().unwrap_or_default().trim();
-            if !entry.is_empty() && list.add(entry).is_none() {
-                return Err(BlocklistError::Line { line: index + 1, text: entry.into() });
+        for (index, line) in text.lines().flat_map(|line| line.split('\r')).enumerate() {
+            let entry = line.split('#').next().unwrap_or_default().trim_matches(is_blank);
+            if list.add_line(entry).is_none() {
+                return Err(BlocklistError::Line {
+                    line: index + 1,
+                    text: entry.chars().take(100).collect(),
+                });
             }
         }
         Ok(list)
     }
 
-    fn add(&mut self, entry: &str) -> Option<bool> {
-        if let Ok(address) = entry.parse::<IpAddr>() {
-            return Some(self.addresses.insert(address.to_canonical()));
+    /// A line has one host or, as in a hosts file, an address and then the names that it stands for.
+    fn add_line(&mut self, line: &str) -> Option<()> {
+        let words = Vec::from_iter(line.split(is_blank).filter(|word| !word.is_empty()));
+        let is_address =
+            |word: &str| word.split('%').next().is_some_and(|it| it.parse::<IpAddr>().is_ok());
+        let is_local = |name: &str| {
+            LOCAL_NAMES.contains(&name) || name.starts_with("ip6-") || name == "0.0.0.0"
+        };
+        match words[..] {
+            [] => Some(()),
+            // As it is left by a spreadsheet, or by a list in a program.
+            [host] => self.add(host.trim_end_matches([',', ';']).trim_matches(['"', '\''])),
+            [address, ref names @ ..]
+                if is_address(address)
+                    && !names.iter().any(|it| is_address(it) && !is_local(it)) =>
+            {
+                names.iter().filter(|name| !is_local(name)).try_for_each(|name| self.add(name))
+            }
+            _ => None,
         }
-        Some(match Host::parse(entry.trim_start_matches("*.").trim_matches('.')).ok()? {
-            Host::Domain(name) => self.names.insert(name.into_bytes().into()),
-            Host::Ipv4(address) => self.addresses.insert(address.into()),
-            Host::Ipv6(address) => self.addresses.insert(address.to_canonical()),
-        })
+    }
+
+    /// Takes only what a target's host can be, since anything else would silently block nothing.
+    fn add(&mut self, entry: &str) -> Option<()> {
+        let host = match entry.parse::<IpAddr>() {
+            Ok(address) => address.to_string(),
+            Err(_) => link::Host::parse(entry.trim_start_matches("*.").trim_matches('.'))
+                .ok()?
+                .to_string(),
+        };
+        match host.trim_matches(['[', ']']).parse::<IpAddr>() {
+            Ok(address) => self.addresses.insert(address.to_canonical()),
+            Err(_) => self.names.insert(host.into_bytes().into()),
+        };
+        Some(())
     }
 
     pub fn host_count(&self) -> usize {
@@ -95,6 +127,10 @@ impl Blocklist {
         let mut parents = memchr::memchr_iter(b'.', lower).map(|dot| &lower[dot + 1..]);
         self.names.contains(&*lower) || parents.any(|parent| self.names.contains(parent))
     }
+}
+
+fn is_blank(character: char) -> bool {
+    character.is_whitespace() || matches!(character, '\u{feff}' | '\u{200b}')
 }
 
 /// The blocklist in force, which a reload replaces while it is being read.
@@ -152,8 +188,33 @@ mod tests {
     }
 
     #[test]
-    fn a_bad_line_is_named() {
-        let error = Blocklist::parse("a.example\nhttps://b.example/").unwrap_err();
-        assert!(error.to_string().starts_with("line 2 "));
+    fn lists_are_read_as_people_save_and_publish_them() {
+        for text in [
+            "# my list\rads.example\rtrack.example\r",
+            "\u{feff}ads.example,\r\n\"track.example\"\r\n",
+            "127.0.0.1 localhost\nfe80::1%lo0 localhost\n0.0.0.0 0.0.0.0\n0.0.0.0\tads.example track.example # two",
+        ] {
+            let list = Blocklist::parse(text).unwrap();
+            assert!(
+                list.blocks(b"http://ads.example") && list.blocks(b"http://track.example"),
+                "{text}"
+            );
+            assert_eq!(list.host_count(), 2, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_line_that_would_block_nothing_is_named() {
+        for line in [
+            "https://b.example/",
+            "*b.example",
+            "a.example b.example",
+            "a.example,b.example",
+            "192.0.2.1 192.0.2.2",
+            "b\0",
+        ] {
+            let error = Blocklist::parse(&format!("a.example\r\n{line}")).unwrap_err();
+            assert!(error.to_string().starts_with("line 2 "), "{line}");
+        }
     }
 }

@@ -76,8 +76,12 @@ enum Command {
     Stats(stats::Args),
     /// Make a link's QR code
     Qr(qr::Args),
-    /// Import links from another shortener's export, or from any table
+    /// Import another shortener's export, a site's redirects, or any table
+    #[command(after_help = import::IMPORT_EXAMPLES)]
     Import(import::Args),
+    /// Make a named list of links and patterns equal to a file
+    #[command(after_help = import::SYNC_EXAMPLES)]
+    Sync(import::SyncArgs),
     /// Export links
     Export(export::Args),
     #[command(flatten)]
@@ -136,7 +140,8 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Compact(args) => maintenance::compact(args),
         Command::Stats(args) => stats::run(args),
         Command::Qr(args) => qr::run(args),
-        Command::Import(args) => import::run(args),
+        Command::Import(args) => import::import(args),
+        Command::Sync(args) => import::sync(args),
         Command::Export(args) => export::run(args),
         Command::Folder(command) => folder::run(command),
         Command::Completions { shell } => {

@@ -15,8 +15,8 @@ use crate::link::rules::Conditions;
 use crate::link::{AnyServer, TargetPolicy, query};
 
 /// The usual ways to write `/*` as a regex, without their anchors.
-const CATCH_ALL_REGEXES: [&str; 9] =
-    ["", "/", ".*", "(.*)", "/.*", "/(.*)", "(/.*)", "/?(.*)", "(/.*)?"];
+const CATCH_ALL_REGEXES: [&str; 10] =
+    ["", "/", ".*", "(.*)", "/.*", "/(.*)", "(/.*)", "/?(.*)", "(/.*)?", "(?:/(.*))?"];
 
 /// The path is too long for the patterns that would have to be tried.
 #[derive(Debug)]

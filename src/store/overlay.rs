@@ -213,7 +213,7 @@ impl<'a> Overlay<'a> {
         self.speculation.is_none_or(|speculation| format <= speculation.format)
     }
 
-    /// The records that ignore case and have this folded code. At most one is a link outside the trash.
+    /// The records that ignore case and have this folded code: one link at most, and tombstones.
     pub fn ignoring_case(&self, domain: DomainId, folded: &[u8]) -> Vec<CodeRecord<'_>> {
         self.charge(1 + folded.len() / CODE_BYTES_PER_LOOKUP);
         self.track_read(|| Dependency::Folded(domain, folded.into()));

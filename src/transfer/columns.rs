@@ -1,7 +1,8 @@
 //! Which column, or JSON key, holds what. Names match whatever their case, spacing and order.
 
+use super::dialect::FileDialect;
 use super::error::quoted;
-use super::raw_row::{Column, FileDialect, RawRow};
+use super::raw_row::{Column, RawRow};
 use super::{ReadOptions, values};
 use crate::wire::spreadsheet::unguard;
 
@@ -26,18 +27,43 @@ const NAMES: &[(Column, &str)] = &[
     (Column::ExpiresAt, "expiresat expireat expirein expires expiry expirytime expirydate expiration \
                         expirationdate validuntil metavaliduntil"),
     (Column::Status, "redirectstatus statuscode httpstatus httpcode redirectcode redirecttype status"),
-    (Column::Active, "active enabled isactive"),
-    (Column::Blocked, "blocked banned"),
+    (Column::Permanent, "permanent ispermanent"),
+    (Column::Active, "active enabled isactive isenabled"),
+    (Column::Disabled, "isdisabled disabled disabledat inactive isdeleted deleted deletedat paused"),
+    (Column::Secret, "secretkey secret private isprivate"),
+    (Column::Blocked, "blocked banned isblocked isbanned"),
     (Column::ForwardQuery, "forwardquery preservequerystring"),
     (Column::ForwardPath, "forwardpath"),
-    (Column::IgnoreCase, "ignorecase"),
+    (Column::QueryMerge, "querymerge"),
+    (Column::ExactPath, "exactpath"),
+    (Column::IgnoreCase, "ignorecase caseinsensitive"),
+    (Column::CaseSensitive, "casesensitive"),
     (Column::Regex, "regex isregex"),
+    (Column::Subpaths, "subpathmatching"),
+    (Column::KeepsPathSuffix, "preservepathsuffix"),
+    (Column::Subdomains, "includesubdomains"),
+    (Column::Rules, "rules"),
+    (Column::IosUrl, "ios iosurl"),
+    (Column::AndroidUrl, "android androidurl"),
+    (Column::CountryUrls, "geo"),
+    (Column::TrashedAt, "trashedat"),
+    (Column::Sync, "sync"),
+    (Column::ImportKey, "importkey"),
     (Column::Password, "password"),
     (Column::HasPassword, "haspassword"),
     (Column::PasswordHash, "passwordhash"),
     (Column::Owner, "owner"),
     (Column::KeyId, "keyid"),
 ];
+
+/// Names of columns that decide what a visitor gets, in ways that no link can. A row with a value in
+/// one is bad.
+const UNKEPT_NAMES: &[&str] =
+    &["has", "missing", "conditions", "hasredirectrules", "testvariants", "expiredurl", "rewrite"];
+/// Columns that only our own export has. In another table, such a name may mean anything.
+const OWN_COLUMNS: [Column; 3] = [Column::TrashedAt, Column::Sync, Column::ImportKey];
+/// Columns that count only in the product that has them.
+const DUB_COLUMNS: [Column; 3] = [Column::IosUrl, Column::AndroidUrl, Column::CountryUrls];
 
 /// Names that mean the target if no other column does, and otherwise the short URL.
 const VAGUE_URL_NAMES: &[&str] = &["url", "link", "urls", "links", "href"];
@@ -86,6 +112,8 @@ fn same_name(chosen: &str, name: &str) -> bool {
 #[derive(Clone, Debug)]
 pub(super) struct ColumnMap {
     meanings: Vec<Option<Column>>,
+    pub names: Vec<String>,
+    keeps_cells: bool,
     pub dialect: FileDialect,
     /// Names that were left out, or that may have been misunderstood.
     pub warnings: Vec<String>,
@@ -98,30 +126,45 @@ impl ColumnMap {
             ColumnMatcher { names, normalized: &normalized, meanings: vec![None; names.len()] };
         matcher.assign_chosen(options.url_column.as_deref(), Column::Url, "--url-column")?;
         matcher.assign_chosen(options.code_column.as_deref(), Column::Code, "--code-column")?;
+        let dialect = FileDialect::of_columns(&normalized);
         for (column, _) in NAMES {
-            if !(*column == Column::ShortUrl && options.code_column.is_some()) {
+            let is_left_out = (*column == Column::ShortUrl && options.code_column.is_some())
+                || (OWN_COLUMNS.contains(column) && dialect != FileDialect::Shorthop)
+                || (DUB_COLUMNS.contains(column) && dialect != FileDialect::Dub);
+            if !is_left_out {
                 matcher.assign_known(*column)?;
             }
         }
         matcher.assign_vague(options)?;
-        let dialect = dialect(&normalized);
+        for (meaning, name) in matcher.meanings.iter_mut().zip(&normalized) {
+            *meaning = meaning.or(UNKEPT_NAMES.contains(&&**name).then_some(Column::Unkept));
+        }
         Ok(Self {
             warnings: matcher.warnings(dialect, options),
             meanings: matcher.meanings,
+            names: names.iter().map(ToString::to_string).collect(),
+            keeps_cells: options.keeps_cells || options.distinct,
             dialect,
         })
     }
 
     /// Sorts a row's cells by meaning. Only in CSV can a leading apostrophe be a formula guard.
     pub fn raw_row<'a>(
-        &self,
+        &'a self,
         line: u64,
         cells: impl Iterator<Item = &'a str>,
         is_csv: bool,
     ) -> RawRow<'a> {
         let mut raw_row = RawRow::new(line, self.dialect);
-        for (column, cell) in self.meanings.iter().zip(cells) {
+        for ((column, name), cell) in self.meanings.iter().zip(&self.names).zip(cells) {
+            raw_row.named_cells.extend(self.keeps_cells.then_some((name.as_str(), cell)));
             let Some(column) = column else { continue };
+            if *column == Column::Unkept {
+                if values::is_set(values::trim(cell)) {
+                    raw_row.set(Column::Unkept, name);
+                }
+                continue;
+            }
             let cell = match (self.dialect, is_csv) {
                 (FileDialect::Shorthop, true) => unguard(cell),
                 (FileDialect::Shorthop, false) => cell,
@@ -131,22 +174,6 @@ impl ColumnMap {
             raw_row.set(*column, cell);
         }
         raw_row
-    }
-}
-
-fn dialect(normalized: &[String]) -> FileDialect {
-    let has_all =
-        |names: &[&str]| names.iter().all(|name| normalized.iter().any(|own| own == name));
-    if has_all(&["code", "url", "redirectstatus", "forwardpath", "keyid"]) {
-        FileDialect::Shorthop
-    } else if has_all(&["shortcode", "shorturl", "longurl"]) {
-        FileDialect::Shlink
-    } else if has_all(&["source", "target", "hits"]) && !has_all(&["regex"]) {
-        FileDialect::Yourls
-    } else if has_all(&["shortlink", "destinationurl"]) || has_all(&["shortlink", "url"]) {
-        FileDialect::Dub
-    } else {
-        FileDialect::Plain
     }
 }
 
@@ -270,6 +297,11 @@ impl ColumnMatcher<'_> {
                 "Shlink's CSV has no expiry or visit limit, so links that had ended come back";
             warnings.push(text.into());
         }
+        if dialect == FileDialect::Yourls && options.status.is_none() {
+            warnings.push(
+                "YOURLS redirects with 301, but these links get 302; give --status 301".into(),
+            );
+        }
         warnings
     }
 }
@@ -285,7 +317,8 @@ mod tests {
 
     #[test]
     fn every_exported_field_has_a_column() {
-        let columns = ColumnMap::from_names(StoredFields::NAMES, &ReadOptions::default()).unwrap();
+        let names = [&["code"], StoredFields::NAMES].concat();
+        let columns = ColumnMap::from_names(&names, &ReadOptions::default()).unwrap();
         assert!(!columns.meanings.contains(&None), "{columns:?}");
     }
 }

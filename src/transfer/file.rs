@@ -1,11 +1,11 @@
 //! A file whose encoding and format are known, ready to be read as often as needed.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::FileExt;
 
+use super::facts::FileFacts;
 use super::formats::{FormatReader, workbook};
 use super::interpret::{DateOrders, DateReader, Interpreter};
 use super::raw_row::RowHandler;
@@ -20,6 +20,7 @@ pub struct ImportFile {
     options: ReadOptions,
     is_workbook: bool,
     date_orders: OnceCell<DateOrders>,
+    facts: OnceCell<FileFacts>,
 }
 
 impl ImportFile {
@@ -46,7 +47,14 @@ impl ImportFile {
         if text.has_more_lines_than(limit.max_rows)? {
             format.read(&text, &options, &mut limit)?;
         }
-        Ok(Self { text, format, options, is_workbook, date_orders: OnceCell::new() })
+        Ok(Self {
+            text,
+            format,
+            options,
+            is_workbook,
+            date_orders: OnceCell::new(),
+            facts: OnceCell::new(),
+        })
     }
 
     /// Copies the stream to a temporary file first, since a pipe can be read only once.
@@ -73,9 +81,8 @@ impl ImportFile {
         let Self { options, is_workbook, .. } = self;
         let scan_file = |rows: &mut dyn RowHandler| self.format.read(&self.text, options, rows);
         let dates = DateReader { options, orders: &self.date_orders, scan_file: &scan_file };
-        let (hosts, limit) = (HashMap::new(), RowLimit::new(options));
-        let mut rows =
-            Interpreter { options, is_workbook: *is_workbook, dates, handler, hosts, limit };
-        scan_file(&mut rows)
+        let mut rows = Interpreter::new(options, *is_workbook, dates, &self.facts, handler);
+        scan_file(&mut rows)?;
+        rows.finish()
     }
 }

@@ -16,7 +16,20 @@ pub const JSON_KEYS_MAX: usize = 1000;
 pub const JSON_KEYS_MAX_BYTES: usize = 64 * KIB;
 pub const SHORT_URLS_PER_ROW_MAX: usize = 1000;
 pub const ROOTS_MAX: usize = 100_000;
+/// Rows that match more than one path.
 pub const WILDCARDS_MAX: usize = 100_000;
+/// What all of them together may compile to.
+pub const PATTERN_STATES_MAX: usize = 5_000_000;
+/// `netlify.toml` and `vercel.json`, which are read whole.
+pub const DOCUMENT_MAX_BYTES: u64 = 16 * MIB as u64;
+/// What is kept of an nginx or Apache configuration, besides the plain entries of its maps.
+pub const CONFIGURATION_MAX_BYTES: usize = 128 * MIB;
+/// How many times the maps of an nginx configuration are used in redirects.
+pub const MAP_USES_MAX: usize = 100;
+/// The hosts that a Netlify or Vercel file names.
+pub const NAMED_HOSTS_MAX: usize = 1000;
+/// The links of a synced list.
+pub const SYNCED_LINKS_MAX: usize = 1_000_000;
 
 // Workbooks.
 pub const ZIP_DIRECTORY_MAX_BYTES: u64 = 4 * MIB as u64;

@@ -4,11 +4,14 @@
 //! ImportFile ─► TextFile ─► FormatReader ─► RawRow ─► Interpreter ─► FileItem ─► import
 //! ```
 //!
-//! To read one more product, add its column names to `columns`, or a reader to `formats`.
+//! To read one more product, add its column names to `columns` and its habits to `dialect`, or a
+//! reader to `formats`.
 //! The server judges every row, so that an import obeys the same rules as the API.
 
 mod columns;
+mod dialect;
 mod error;
+mod facts;
 mod file;
 mod formats;
 pub mod import;
@@ -24,5 +27,5 @@ mod values;
 
 pub use error::ReadError;
 pub use file::ImportFile;
-pub use item::{FileItem, ItemHandler};
+pub use item::{BadAddress, Corrected, FileItem, FilePattern, ItemHandler, Origin};
 pub use options::{DateOrder, FileFormat, ReadOptions};

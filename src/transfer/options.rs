@@ -21,10 +21,15 @@ pub enum FileFormat {
     Json,
     /// Cloudflare Bulk Redirects
     Cloudflare,
-    /// An nginx map
+    /// An nginx configuration, or a map's entries
     Nginx,
-    /// Netlify's _redirects
+    /// Netlify's _redirects or netlify.toml
     Netlify,
+    /// vercel.json
+    Vercel,
+    /// An Apache configuration or .htaccess
+    #[value(alias = "htaccess")]
+    Apache,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -41,7 +46,17 @@ pub struct ReadOptions {
     #[arg(long, value_name = "HOST", value_parser = host)]
     pub domain: Option<String>,
 
-    /// The redirect status: 301, 302, 307 or 308
+    /// Add this tag to every link; repeat it for more
+    #[arg(long = "tag", value_name = "TAG")]
+    pub tags: Vec<String>,
+    /// How many characters the generated codes have, from 7 to 22
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(7..=22))]
+    pub code_length: Option<u8>,
+    /// Give each row without a code a link of its own, even if targets are equal; safe to run again
+    #[arg(long)]
+    pub distinct: bool,
+
+    /// The redirect status: 301, 302, 303, 307, 308 or 410
     #[arg(long, value_name = "N", value_parser = status, help_heading = FILLING)]
     pub status: Option<u16>,
     /// Add the visitor's query to the target
@@ -82,15 +97,24 @@ pub struct ReadOptions {
     /// Leave out clicks, dates, owners and password hashes, which only an admin may set.
     #[arg(skip)]
     pub no_history: bool,
+    /// Hand on each row's own columns.
+    #[arg(skip)]
+    pub keeps_cells: bool,
+    /// Make each row the whole truth about its link, as part of the synced list of this name.
+    #[arg(skip)]
+    pub sync: Option<String>,
+    /// The name of the server's default domain.
+    #[arg(skip)]
+    pub default_domain: Option<String>,
 }
 
 fn host(text: &str) -> Result<String, String> {
     Host::parse(text).map(|host| host.to_string()).map_err(|cause| cause.to_string())
 }
 
-fn status(text: &str) -> Result<u16, &'static str> {
+fn status(text: &str) -> Result<u16, String> {
     let status = text.parse().ok().and_then(RedirectStatus::from_number);
-    status.map(RedirectStatus::number).ok_or("give 301, 302, 307 or 308")
+    status.map(RedirectStatus::number).ok_or_else(|| format!("give {}", RedirectStatus::CHOICES))
 }
 
 fn zone(text: &str) -> Result<TimeZone, &'static str> {

@@ -32,6 +32,4 @@ impl RowHandler for RowLimit {
     fn bad(&mut self, _: u64, _: String) -> Result<(), ReadError> {
         self.count_row()
     }
-
-    fn warn(&mut self, _: Option<u64>, _: &str) {}
 }

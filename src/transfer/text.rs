@@ -9,7 +9,7 @@ use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_12
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::ReadError;
-use super::limits::{COPY_MAX_BYTES, LINE_MAX_BYTES};
+use super::limits::{COPY_MAX_BYTES, DOCUMENT_MAX_BYTES, LINE_MAX_BYTES, size};
 use super::temp_copy::TempCopy;
 
 /// How much of a file is looked at to recognise its format.
@@ -74,6 +74,14 @@ impl TextFile {
             head.truncate(memchr::memrchr(b'\n', &head).unwrap_or(head.len()));
         }
         Ok(String::from_utf8_lossy(&head).into_owned())
+    }
+
+    /// Returns the whole text, for a format that cannot be read row by row.
+    pub fn whole(&self) -> Result<String, ReadError> {
+        if self.end > DOCUMENT_MAX_BYTES {
+            return Err(ReadError::file(format!("larger than {}", size(DOCUMENT_MAX_BYTES))));
+        }
+        Ok(io::read_to_string(self.reader())?)
     }
 
     /// Calls `take` with each line, trimmed, and its number.
@@ -181,5 +189,27 @@ impl Read for TextReader<'_> {
         self.offset += count as u64;
         self.text.position.store(self.offset, Relaxed);
         Ok(count)
+    }
+}
+
+/// Finds the lines of places in a text, quickly if they are asked for in order.
+pub(super) struct LineCounter<'a> {
+    text: &'a [u8],
+    offset: usize,
+    line: u64,
+}
+
+impl<'a> LineCounter<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self { text: text.as_bytes(), offset: 0, line: 1 }
+    }
+
+    pub fn line_at(&mut self, offset: usize) -> u64 {
+        if offset < self.offset {
+            (self.offset, self.line) = (0, 1);
+        }
+        self.line += memchr::memchr_iter(b'\n', &self.text[self.offset..offset]).count() as u64;
+        self.offset = offset;
+        self.line
     }
 }

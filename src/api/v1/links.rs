@@ -54,10 +54,7 @@ pub(super) fn routes() -> Vec<Route> {
             .summary("restoreLink", "Take a link out of the trash")
             .optional_body::<Restore>()
             .returns::<LinkView>(200, "The link, with its new ETag")
-            .fails(
-                409,
-                "It is not in the trash, or another link that ignores case has the same letters",
-            ),
+            .fails(409, "It is not in the trash"),
     ]
 }
 

@@ -1,5 +1,6 @@
-//! `shorthop import`: checks a whole file against the server, and only then sends it.
+//! `import` and `sync`: each checks a whole file against the server, and only then sends it.
 
+mod output;
 mod report;
 
 use std::fs::{self, File};
@@ -8,23 +9,41 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Context, bail, ensure};
-use report::{ImportReport, create_output};
+use anyhow::{Context, bail};
+use output::OutputFile;
+use report::ImportReport;
 
 use super::output::note;
 use super::remote::ServerFlags;
 use crate::app::UsageError;
+use crate::link::check_label;
 use crate::sys::terminal::printable;
 use crate::transfer::import::{Destination, ImportPlan, Pass, run_pass};
 use crate::transfer::{ImportFile, ReadOptions};
 
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
+pub const IMPORT_EXAMPLES: &str = "Examples:
   shorthop import bitly.csv --dry-run
   shorthop import redirects.map --status 301 --skip-bad
-  shorthop import urls.txt --output short.csv")]
+  shorthop import people.csv --distinct --code-length 16 --tag spring --output short.csv";
+pub const SYNC_EXAMPLES: &str = "Examples:
+  shorthop sync _redirects --name site --dry-run
+  shorthop sync links.csv --name go --overwrite";
+
+#[derive(clap::Args)]
+pub struct SyncArgs {
+    /// The list's name. A sync changes and removes only what has it
+    #[arg(long, value_parser = |name: &str| check_label(name).map(|()| name.to_owned()))]
+    name: String,
+    /// Go on even if that removes more than half of the list, or a bad row may be a removed link's
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    import: Args,
+}
+
+#[derive(clap::Args)]
 pub struct Args {
-    /// A shortener's export, an nginx map, _redirects, a table or a list of URLs; - for standard input
+    /// A shortener's export, a site's redirects, a table or a list of URLs; - for standard input
     file: PathBuf,
     /// Check and report, but import nothing
     #[arg(long)]
@@ -35,7 +54,7 @@ pub struct Args {
     /// Replace links that exist with another target or other options; their clicks are kept
     #[arg(long)]
     overwrite: bool,
-    /// Write each row's short URL to this CSV file
+    /// Write each row's short URL, and its own columns, to this CSV file
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Print the summary as JSON
@@ -47,32 +66,41 @@ pub struct Args {
     remote: ServerFlags,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub fn import(args: Args) -> anyhow::Result<()> {
+    run(args, false)
+}
+
+pub fn sync(SyncArgs { name, force, mut import }: SyncArgs) -> anyhow::Result<()> {
+    import.options.sync = Some(name);
+    run(import, force)
+}
+
+fn run(args: Args, force: bool) -> anyhow::Result<()> {
     let name = printable(&args.file.display().to_string());
     check_output_is_not_input(&args)?;
-    let destination = Destination::fetch(args.remote.connect()?, args.overwrite)?;
+    let destination = Destination::fetch(args.remote.connect()?, args.overwrite, &args.options)?;
     let before = size_and_mtime(&args.file);
     let file = open(&args, &destination).with_context(|| format!("cannot import {name}"))?;
     note(&format!("reading {name} as {}", file.format_name()));
 
-    let (mut plan, mut report) = (ImportPlan::new(&destination), ImportReport::new("checking"));
+    let mut plan = ImportPlan::new(&destination)?;
+    let mut report = ImportReport::for_check(destination.sync.is_some(), args.dry_run);
     run_pass(Pass::Check, &file, &mut plan, &mut report)
         .with_context(|| format!("nothing was imported from {name}"))?;
     report.finish_check();
-    let is_refused = report.rows.bad > 0 && !args.skip_bad;
-    if is_refused || args.dry_run {
+    let refusal = match report.rows.bad > 0 && !args.skip_bad {
+        true => Some("mend the bad rows, or leave them out with --skip-bad".into()),
+        false => doubtful_removal(&plan).filter(|_| !force),
+    };
+    if refusal.is_some() || args.dry_run {
         report.print(true, args.json)?;
-        ensure!(
-            !is_refused,
-            "nothing was imported: mend the bad rows, or leave them out with --skip-bad"
-        );
-        return Ok(());
+        return refusal.map_or(Ok(()), |cause| bail!("nothing was imported: {cause}"));
     }
     if size_and_mtime(&args.file) != before {
         bail!("nothing was imported: {name} changed while it was being checked");
     }
 
-    let output = args.output.as_deref().map(create_output).transpose()?;
+    let output = args.output.as_deref().map(OutputFile::create).transpose()?;
     let pass = Pass::Write { with_urls: output.is_some() };
     let mut report = report.for_writing(output);
     let written = run_pass(pass, &file, &mut plan, &mut report).and(report.finish_writing());
@@ -84,8 +112,26 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Returns why a sync's removals need `--force`, if they do.
+fn doubtful_removal(plan: &ImportPlan<'_>) -> Option<String> {
+    match (plan.removals(), plan.unreadable_line()) {
+        ((removed, all), _) if 2 * removed > all => Some(format!(
+            "it would remove {removed} of the list's {all}, which is more than half; --force does it"
+        )),
+        ((1.., _), Some(line)) => Some(format!(
+            "the bad line {line} may be one that would be removed; --force removes it even so"
+        )),
+        _ => None,
+    }
+}
+
 fn open(args: &Args, destination: &Destination) -> anyhow::Result<ImportFile> {
-    let options = ReadOptions { no_history: !destination.is_admin, ..args.options.clone() };
+    let options = ReadOptions {
+        no_history: !destination.is_admin,
+        keeps_cells: args.output.is_some(),
+        default_domain: Some(destination.default_domain.clone()),
+        ..args.options.clone()
+    };
     Ok(if args.file == Path::new("-") {
         ImportFile::from_stream(io::stdin().lock(), options)?
     } else {

@@ -70,9 +70,8 @@ impl<'a> Claim<'a> {
     pub fn has_case_conflict(self, overlay: &Overlay) -> bool {
         let code = self.code.as_bytes();
         self.spec.flags.ignore_case
-            && (overlay.ignoring_case(self.domain, &fold(code)).into_iter()).any(|other| {
-                other.link().is_some_and(|it| !it.is_trashed()) && other.code() != code
-            })
+            && (overlay.ignoring_case(self.domain, &fold(code)).into_iter())
+                .any(|other| other.link().is_some() && other.code() != code)
     }
 
     /// The part of [`Self::check`] that is about the domain's files and patterns.

@@ -141,11 +141,7 @@ impl<'a> LinkSource for Holders<'a> {
         let stored = self.overlay.ignoring_case(self.domain, folded).into_iter();
         let stored =
             stored.filter(|record| !self.is_hidden(record.code()) && self.holds_addresses(*record));
-        stored
-            .max_by_key(|it| {
-                (it.link_for_visits().is_some(), it.link().is_some(), it.forwards_path())
-            })
-            .map(Holder::of)
+        stored.max_by_key(|it| (it.link().is_some(), it.forwards_path())).map(Holder::of)
     }
 
     fn has_folded(&self) -> bool {

@@ -195,9 +195,7 @@ fn put_next_version(overlay: &mut Overlay, old: Link, mut spec: Spec, admin: boo
         claim.check_site(overlay)?;
     }
     let leaves_trash = old.spec.limits.trashed_at.is_some() && spec.limits.trashed_at.is_none();
-    if leaves_trash && claim.has_case_conflict(overlay) {
-        return Err(Refusal::CaseConflict);
-    } else if leaves_trash && !admin {
+    if leaves_trash && !admin {
         claim.check_restored(overlay)?;
     }
     // Visits may have been spent since the editor read the link.

@@ -3,7 +3,9 @@
 use super::delimited::{self, WHOLE_LINE};
 use super::table::{TableHeader, TableKind, TableLayout};
 use crate::transfer::columns::{ColumnMap, header_score};
-use crate::transfer::raw_row::{Column, FIRST_URL_IS_SHORT};
+use crate::transfer::dialect::FileDialect;
+use crate::transfer::raw_row::Column::{self, Regex, ShortUrl, Status, Url};
+use crate::transfer::raw_row::FIRST_URL_IS_SHORT;
 use crate::transfer::text::TextFile;
 use crate::transfer::values::address::{is_host, is_path_or_url, is_url, split_short};
 use crate::transfer::{FileFormat, ReadError, ReadOptions};
@@ -104,7 +106,7 @@ impl TableSample {
             {
                 Some(FIRST_URL_IS_SHORT)
             }
-            TableKind::Fixed([Column::Url, ..])
+            TableKind::Fixed([Column::Url, ..], _)
                 if self.separator != b'\t' && self.most_rows(may_be_cut) =>
             {
                 Some(
@@ -139,7 +141,9 @@ pub fn find(text: &TextFile, head: &str, options: &ReadOptions) -> Result<TableL
             return Ok(sample.table(source_first(sample, options)?));
         }
         if sample.most_rows(|cells| cells.len() == 2) && all_pairs(text, sample)? {
-            return Ok(sample.table(TableKind::Fixed(&[Column::Url, Column::Code])));
+            return Ok(
+                sample.table(TableKind::Fixed(&[Column::Url, Column::Code], FileDialect::Plain))
+            );
         }
     }
     let has_columns = |sample: &TableSample| {
@@ -183,7 +187,7 @@ fn with_header(
         let text = "the rows have one more cell than the header; it is empty, and left out";
         warnings.push(text.into());
     }
-    let kind = TableKind::Header(TableHeader { columns, names: row.cells.clone(), width });
+    let kind = TableKind::Header(TableHeader { columns, width });
     Ok(TableLayout { separator: sample.separator, first_line: row.line + 1, kind, warnings })
 }
 
@@ -208,7 +212,12 @@ fn source_first(sample: &TableSample, options: &ReadOptions) -> Result<TableKind
         ));
     }
     if !sample.most_rows(|cells| has_host(cells) || is_host(&cells[0])) {
-        return Ok(TableKind::Fixed(&[Column::ShortUrl, Column::Url, Column::Status]));
+        return Ok(
+            match sample.most_rows(|cells| cells.get(2).is_some_and(|it| it == "0" || it == "1")) {
+                true => TableKind::Fixed(&[ShortUrl, Url, Regex, Status], FileDialect::WordPress),
+                false => TableKind::Fixed(&[ShortUrl, Url, Status], FileDialect::Plain),
+            },
+        );
     }
     // `menu.pdf` has the shape of a host, so it takes more evidence to choose Cloudflare.
     if sample.body().iter().any(|row| has_host(&row.cells) || row.cells.len() > 3) {

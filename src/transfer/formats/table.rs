@@ -3,7 +3,8 @@
 use super::cloudflare;
 use super::delimited::{self, CsvRow, too_many_cells};
 use crate::transfer::columns::ColumnMap;
-use crate::transfer::raw_row::{Column, FileDialect, RawRow, RowHandler};
+use crate::transfer::dialect::FileDialect;
+use crate::transfer::raw_row::{Column, RawRow, RowHandler};
 use crate::transfer::text::TextFile;
 use crate::transfer::{ReadError, values};
 
@@ -18,14 +19,13 @@ pub struct TableLayout {
 pub enum TableKind {
     Header(TableHeader),
     /// There is no header, and the cells' values show that the columns are these.
-    Fixed(&'static [Column]),
+    Fixed(&'static [Column], FileDialect),
     Cloudflare,
     List,
 }
 
 pub struct TableHeader {
     pub columns: ColumnMap,
-    pub names: Vec<String>,
     /// How many cells a row may have, counting empty ones at its end.
     pub width: usize,
 }
@@ -33,14 +33,10 @@ pub struct TableHeader {
 impl TableLayout {
     pub fn name(&self) -> &'static str {
         match &self.kind {
-            TableKind::Header(header) => match header.columns.dialect {
-                FileDialect::Shorthop => "a Shorthop export",
-                FileDialect::Shlink => "a Shlink export",
-                FileDialect::Yourls => "a YOURLS export",
-                _ => "a table",
-            },
-            TableKind::Fixed(_) => "a table without a header",
-            TableKind::Cloudflare => "Cloudflare Bulk Redirects",
+            TableKind::Header(header) => header.columns.dialect.table_name(),
+            TableKind::Fixed(_, FileDialect::Plain) => "a table without a header",
+            TableKind::Fixed(_, dialect) => dialect.table_name(),
+            TableKind::Cloudflare => FileDialect::Cloudflare.table_name(),
             TableKind::List => "a list of URLs",
         }
     }
@@ -60,7 +56,7 @@ impl TableLayout {
     }
 
     fn raw_row<'a>(
-        &self,
+        &'a self,
         row: &CsvRow<'a>,
         handler: &mut dyn RowHandler,
     ) -> Result<Option<RawRow<'a>>, String> {
@@ -71,11 +67,11 @@ impl TableLayout {
         match &self.kind {
             TableKind::Header(header) => header.raw_row(row, handler),
             _ if row.is_comment() => Ok(None),
-            TableKind::Fixed(columns) if row.filled_len() > columns.len() => {
+            TableKind::Fixed(columns, _) if row.filled_len() > columns.len() => {
                 Err(too_many_cells(row.filled_len(), columns.len(), "a table without a header"))
             }
-            TableKind::Fixed(columns) => {
-                let mut raw_row = RawRow::new(row.line, FileDialect::Plain);
+            TableKind::Fixed(columns, dialect) => {
+                let mut raw_row = RawRow::new(row.line, *dialect);
                 columns
                     .iter()
                     .zip(row.cells())
@@ -90,19 +86,19 @@ impl TableLayout {
 
 impl TableHeader {
     fn raw_row<'a>(
-        &self,
+        &'a self,
         row: &CsvRow<'a>,
         handler: &mut dyn RowHandler,
     ) -> Result<Option<RawRow<'a>>, String> {
         // An empty cell counts too: an unquoted comma moves the last, empty one past the header.
-        if row.len() > self.width || row.filled_len() > self.names.len() {
-            return Err(too_many_cells(row.len(), self.names.len(), "the header"));
+        if row.len() > self.width || row.filled_len() > self.columns.names.len() {
+            return Err(too_many_cells(row.len(), self.columns.names.len(), "the header"));
         }
         // Pages of an export that were joined repeat the header.
-        if row.cells().map(values::trim).take(self.names.len()).eq(&self.names) {
+        if row.cells().map(values::trim).take(self.columns.names.len()).eq(&self.columns.names) {
             return Ok(None);
         }
-        if row.len() < self.names.len() {
+        if row.len() < self.columns.names.len() {
             handler.warn(Some(row.line), "fewer cells than the header; the rest count as empty");
         }
         Ok(Some(self.columns.raw_row(row.line, row.cells(), true)))

@@ -9,6 +9,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::destination::{Destination, RowResult};
 use crate::client::ClientError::{self, Refused};
 use crate::link::fields::LinkInput;
+use crate::transfer::Corrected;
 use crate::wire::{BatchOptions, BatchResult, BatchResults};
 
 /// Enough to share one sync among many links, and few enough to stay in the processor's cache.
@@ -25,6 +26,7 @@ pub type RowAnswer = (RowResult, Option<String>);
 #[derive(Default)]
 pub struct RowBatch {
     rows: Vec<Box<RawValue>>,
+    corrected: Vec<Corrected>,
     bytes: usize,
     passwords: usize,
     domains: Vec<String>,
@@ -44,10 +46,11 @@ struct AnsweredLink {
 }
 
 impl RowBatch {
-    pub fn push(&mut self, link: &LinkInput) {
+    pub fn push(&mut self, link: &LinkInput, corrected: Corrected) {
         let json = to_raw_value(link).expect("a link that was read has only valid times");
         self.bytes += json.get().len();
         self.rows.push(json);
+        self.corrected.push(corrected);
         self.passwords += usize::from(!link.password.is_absent());
         let new_domain = link.domain.as_ref().filter(|host| !self.domains.contains(host));
         self.domains.extend(new_domain.cloned());
@@ -64,8 +67,39 @@ impl RowBatch {
         rows_read >= FULL_ROWS || self.bytes >= FULL_BYTES || costly >= FULL_COSTLY_ROWS
     }
 
-    /// Returns one answer for each row. Rows that meet a rate limit or a full queue are sent again.
+    /// Returns one answer for each row.
     pub fn send(&self, to: &Destination, dry_run: bool) -> anyhow::Result<Vec<RowAnswer>> {
+        let mut answers = self.send_until_answered(to, dry_run)?;
+        // Version 0.1.0 knew the right defaults of some versions of an export, but never the new fields.
+        let only_new_fields =
+            |it: Corrected| Corrected { new_fields: it.new_fields, ..Corrected::default() };
+        let readings: [fn(Corrected) -> Corrected; 2] = [|all| all, only_new_fields];
+        for reading in readings.into_iter().filter(|_| to.sync.is_none()) {
+            let (mut as_before, mut rows) = (Self::default(), Vec::new());
+            for (row, (result, _)) in answers.iter().enumerate() {
+                let corrected = reading(self.corrected[row]);
+                if matches!(result, RowResult::Taken(_)) && corrected != Corrected::default() {
+                    let mut link = serde_json::from_str(self.rows[row].get())?;
+                    corrected.undo(&mut link, to.status);
+                    as_before.push(&link, Corrected::default());
+                    rows.push(row);
+                }
+            }
+            for (row, answer) in rows.into_iter().zip(as_before.send_until_answered(to, true)?) {
+                if let (RowResult::Unchanged, short_url) = answer {
+                    answers[row] = (RowResult::AsBefore, short_url);
+                }
+            }
+        }
+        Ok(answers)
+    }
+
+    /// Rows that meet a rate limit, a full queue or another change are sent again.
+    fn send_until_answered(
+        &self,
+        to: &Destination,
+        dry_run: bool,
+    ) -> anyhow::Result<Vec<RowAnswer>> {
         let mut answers: Vec<Option<RowAnswer>> = self.rows.iter().map(|_| None).collect();
         let mut waiting: Vec<usize> = (0..self.rows.len()).collect();
         let (mut rows_per_request, mut retries) = (waiting.len(), 0);
@@ -76,7 +110,7 @@ impl RowBatch {
                 Ok(BatchResults { results }) => {
                     ensure!(results.len() == rows.len(), "the server did not answer for every row");
                     for (row, result) in rows.iter().zip(results) {
-                        if matches!(result.status, 429 | 503) {
+                        if matches!(result.status, 412 | 429 | 503) {
                             busy_cause = result.detail.or(Some("the server is busy".into()));
                         } else {
                             (answers[*row], retries) = (Some(answer(result, to.overwrite)), 0);
@@ -110,8 +144,13 @@ impl RowBatch {
         dry_run: bool,
     ) -> Result<BatchResults<AnsweredLink>, ClientError> {
         let (overwrite, create_domains) = (to.overwrite, to.is_admin);
-        let options =
-            BatchOptions { dry_run, overwrite, skip_same: true, merge: false, create_domains };
+        let options = BatchOptions {
+            dry_run,
+            overwrite,
+            skip_same: true,
+            merge: to.sync.is_some(),
+            create_domains,
+        };
         let body = BatchBody { options, links: rows.iter().map(|row| &*self.rows[*row]).collect() };
         let request = to.client.post("/api/v1/batch").header("Prefer", "return=minimal");
         request.json(&body).without_read_timeout().read_json()
@@ -125,7 +164,7 @@ fn answer(result: BatchResult<AnsweredLink>, overwrite: bool) -> RowAnswer {
         201 => RowResult::Created,
         200 if updated == Some(true) => RowResult::Updated,
         200 => RowResult::Unchanged,
-        409 if !overwrite => RowResult::Bad(detail() + " (--overwrite replaces a link)"),
+        409 if !overwrite => RowResult::Taken(detail() + " (--overwrite replaces a link)"),
         _ => RowResult::Bad(detail()),
     };
     (result, link.map(|link| link.short_url))

@@ -74,7 +74,8 @@ impl Duplicates {
 
     fn hash_content(&self, link: &LinkInput) -> u64 {
         let mut hasher = Xxh3Default::new();
-        (self.seed, &link.alias).hash(&mut hasher);
+        (self.seed, &link.alias, &link.import_key.value().filter(|_| link.alias.is_none()))
+            .hash(&mut hasher);
         link.hash_settings(&mut hasher);
         hasher.finish()
     }

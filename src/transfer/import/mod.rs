@@ -3,9 +3,14 @@
 mod batch;
 mod destination;
 mod duplicates;
+mod hosts;
+mod patterns;
 mod pipeline;
 mod plan;
+mod report;
+mod synced;
 
 pub use destination::{Destination, RowResult};
-pub use pipeline::{Reporter, run_pass};
-pub use plan::{ImportPlan, Pass, RowReport};
+pub use pipeline::run_pass;
+pub use plan::{ImportPlan, Pass};
+pub use report::{Action, Difference, Reporter, RowReport};

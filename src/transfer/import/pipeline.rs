@@ -7,20 +7,11 @@ use std::thread::{self, Scope, ScopedJoinHandle};
 use anyhow::anyhow;
 
 use super::batch::{RowAnswer, RowBatch};
-use super::plan::{ImportPlan, Pass, PendingRow, RowReport};
-use crate::transfer::{FileItem, ImportFile, ItemHandler, ReadError};
+use super::plan::{ImportPlan, Pass, PendingRow};
+use super::report::Reporter;
+use crate::transfer::{FileItem, ImportFile, ItemHandler, Origin, ReadError};
 
 const BATCHES_IN_FLIGHT: usize = 3;
-
-/// Receives what a pass finds, in the order of the file.
-pub trait Reporter {
-    /// An error ends the pass.
-    fn row(&mut self, row: RowReport) -> anyhow::Result<()>;
-    /// Only the check gives warnings.
-    fn warn(&mut self, line: Option<u64>, text: &str);
-    /// Takes the bytes that have been read, and the bytes in all.
-    fn progress(&mut self, bytes: (u64, u64));
-}
 
 /// Reads the whole file once. The check fills in `plan`, and the write follows it.
 pub fn run_pass(
@@ -38,7 +29,8 @@ pub fn run_pass(
             // The rows above an unreadable line are still reported.
             read => pipeline.send_batch(0).and(read.map_err(Into::into)),
         }
-    })
+    })?;
+    plan.finish(pass, reporter)
 }
 
 type SenderThread<'scope> = ScopedJoinHandle<'scope, anyhow::Result<Vec<RowAnswer>>>;
@@ -65,7 +57,7 @@ impl Pipeline<'_, '_, '_> {
         for (rows, sender) in self.in_flight.drain(..self.in_flight.len().saturating_sub(keep)) {
             let mut answers = sender.join().map_err(|_| anyhow!("a sender failed"))??.into_iter();
             for row in rows {
-                self.reporter.row(self.plan.finish_row(self.pass, row, &mut answers))?;
+                self.plan.finish_row(self.pass, row, &mut answers, self.reporter)?;
             }
         }
         self.reporter.progress(self.file.progress());
@@ -74,8 +66,8 @@ impl Pipeline<'_, '_, '_> {
 }
 
 impl ItemHandler for Pipeline<'_, '_, '_> {
-    fn item(&mut self, line: u64, item: FileItem<'_>) -> Result<(), ReadError> {
-        self.pending.push(self.plan.start_row(self.pass, line, item, &mut self.batch)?);
+    fn item(&mut self, origin: Origin<'_>, item: FileItem<'_>) -> Result<(), ReadError> {
+        self.pending.extend(self.plan.start_row(self.pass, origin, item, &mut self.batch)?);
         if self.batch.is_full(self.pending.len()) {
             self.send_batch(BATCHES_IN_FLIGHT - 1)?;
         }

@@ -6,12 +6,16 @@ use anyhow::ensure;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::batch::{RowAnswer, RowBatch};
-use super::destination::RowResult::{self, Bad, Skipped, Unchanged};
+use super::destination::RowResult::{self, AsBefore, Bad, Skipped, Unchanged};
 use super::destination::{Destination, target_of};
 use super::duplicates::{Duplicates, EarlierRow, LinkIdentity};
+use super::hosts::OtherHosts;
+use super::patterns::{self, FilePatterns};
+use super::report::{Difference, Reporter, RowReport};
+use super::synced::SyncedLinks;
 use crate::link::fields::LinkInput;
-use crate::transfer::FileItem;
 use crate::transfer::limits::ROOTS_MAX;
+use crate::transfer::{Corrected, FileItem, FilePattern, Origin};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pass {
@@ -19,13 +23,6 @@ pub enum Pass {
     Check,
     /// Stores the rows that passed the check. `with_urls` fills in the URLs of each [`RowReport`].
     Write { with_urls: bool },
-}
-
-pub struct RowReport {
-    pub line: u64,
-    pub result: RowResult,
-    pub url: Option<String>,
-    pub short_url: Option<String>,
 }
 
 /// What the check found out, so that the write need not ask or report it again.
@@ -40,6 +37,10 @@ pub struct ImportPlan<'a> {
     refused: HashSet<LinkIdentity>,
     /// For each host, the line that first gave its root URL, and the hash of that URL.
     roots: HashMap<String, (u64, u128)>,
+    hosts: OtherHosts,
+    patterns: FilePatterns,
+    /// Only in a sync.
+    synced: Option<SyncedLinks>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,6 +58,9 @@ pub(super) struct PendingRow {
     line: u64,
     identity: Option<LinkIdentity>,
     url: Option<String>,
+    cells: Vec<(String, String)>,
+    /// What a sync would change, unless the server says that it would not.
+    difference: Option<Difference>,
     state: RowState,
 }
 
@@ -64,6 +68,8 @@ enum RowState {
     Sent,
     /// A root URL, sent as a link only to validate it. If it is valid, this is its result.
     SentRoot(RowResult),
+    /// A pattern's target, sent as a link only to validate it.
+    SentPattern(Box<FilePattern>),
     Repeat {
         first_line: u64,
     },
@@ -71,44 +77,134 @@ enum RowState {
 }
 
 impl<'a> ImportPlan<'a> {
-    pub fn new(destination: &'a Destination) -> Self {
-        let (steps, repeated, refused, roots) = Default::default();
+    pub fn new(destination: &'a Destination) -> anyhow::Result<Self> {
+        let (steps, repeated, refused, roots, hosts, patterns) = Default::default();
         let duplicates = Duplicates::with_random_seed();
-        Self { destination, steps, duplicates, repeated, refused, roots }
+        let synced = destination
+            .sync
+            .as_ref()
+            .map(|name| SyncedLinks::fetch(destination, name))
+            .transpose()?;
+        Ok(Self {
+            destination,
+            steps,
+            duplicates,
+            repeated,
+            refused,
+            roots,
+            hosts,
+            patterns,
+            synced,
+        })
     }
 
-    /// Adds the row to `batch` if the server must see it.
+    /// Returns how many links and patterns a sync would remove, and how many its list has now.
+    pub fn removals(&self) -> (usize, usize) {
+        let links = self.synced.as_ref().map_or((0, 0), SyncedLinks::removals);
+        (links.0 + self.patterns.removals().0, links.1 + self.patterns.removals().1)
+    }
+
+    /// Returns the line of a bad row that may have been meant as any of a synced list's links.
+    pub fn unreadable_line(&self) -> Option<u64> {
+        self.synced.as_ref()?.unreadable_line
+    }
+
+    /// Adds the row to `batch` if the server must see it. Returns `None` for an item that waits for
+    /// [`Self::finish`].
     pub(super) fn start_row(
         &mut self,
         pass: Pass,
-        line: u64,
+        Origin { line, cells }: Origin<'_>,
+        item: FileItem<'_>,
+        batch: &mut RowBatch,
+    ) -> anyhow::Result<Option<PendingRow>> {
+        let with_urls = pass == Pass::Write { with_urls: true };
+        let state = RowState::Decided(Unchanged);
+        let mut row = PendingRow {
+            line,
+            identity: None,
+            url: None,
+            cells: Vec::new(),
+            difference: None,
+            state,
+        };
+        let has_root = |link| {
+            self.destination
+                .domain(self.destination.domain_of(link))
+                .is_some_and(|it| it.root_url.is_some())
+        };
+        let pattern = match item {
+            FileItem::Host { domain, host } => {
+                (pass == Pass::Check).then(|| self.hosts.add(self.destination, line, domain, host));
+                return Ok(None);
+            }
+            FileItem::Pattern(pattern) => pattern.clone(),
+            FileItem::Root(link, Some(pattern)) if !has_root(link) => {
+                FilePattern { domain: link.domain.clone(), pattern: pattern.clone(), code: None }
+            }
+            _ => {
+                row.cells.extend(
+                    cells.iter().filter(|_| with_urls).map(|it| (it.0.into(), it.1.into())),
+                );
+                batch.add_waiting_bytes(
+                    row.cells.iter().map(|it| 64 + it.0.len() + it.1.len()).sum(),
+                );
+                return self.start_link(pass, row, item, batch).map(Some);
+            }
+        };
+        if pass != Pass::Check {
+            return Ok(None);
+        }
+        batch.push(&patterns::probe(&pattern.pattern), Corrected::default());
+        Ok(Some(PendingRow { state: RowState::SentPattern(pattern.into()), ..row }))
+    }
+
+    fn start_link(
+        &mut self,
+        pass: Pass,
+        mut row: PendingRow,
         item: FileItem<'_>,
         batch: &mut RowBatch,
     ) -> anyhow::Result<PendingRow> {
         let step = (pass != Pass::Check).then(|| self.steps.pop_front().unwrap_or(PlanStep::Write));
         let with_urls = pass == Pass::Write { with_urls: true };
-        let link = match item {
-            FileItem::Link(link) | FileItem::Root(link) => Some(link),
-            FileItem::Bad(_) => None,
+        let (link, corrected) = match &item {
+            FileItem::Link(link, corrected) => (*link, *corrected),
+            FileItem::Root(link, _) => (*link, Corrected::default()),
+            FileItem::Bad(cause, address) => {
+                self.synced.iter_mut().for_each(|it| it.keep(self.destination, row.line, *address));
+                let result = if step.is_some() { Skipped } else { Bad(cause.clone()) };
+                return Ok(PendingRow { state: RowState::Decided(result), ..row });
+            }
+            FileItem::Pattern(_) | FileItem::Host { .. } => unreachable!("those wait for the end"),
         };
-        let (identity, state) = match (item, step) {
+        let is_root = matches!(item, FileItem::Root(..));
+        let listed = self
+            .synced
+            .as_mut()
+            .filter(|_| !is_root)
+            .map(|it| it.claim(self.destination, link))
+            .transpose()?;
+        let (listed, difference) = listed.unzip();
+        let link = listed.as_ref().unwrap_or(link);
+        (row.identity, row.state) = match (is_root, step) {
             (_, Some(PlanStep::Skip)) => (None, RowState::Decided(Skipped)),
-            (FileItem::Bad(cause), _) => (None, RowState::Decided(Bad(cause))),
-            (FileItem::Link(link), None) => self.check_link(line, link),
-            (FileItem::Root(link), None) => (None, self.check_root(line, link)?),
-            (FileItem::Link(link), Some(step)) => self.write_link(step, link, with_urls),
-            (FileItem::Root(link), Some(PlanStep::Write)) => {
+            (false, None) => self.check_link(row.line, link),
+            (true, None) => {
+                (None, self.check_root(row.line, link, matches!(item, FileItem::Root(_, Some(_))))?)
+            }
+            (false, Some(step)) => self.write_link(step, link, with_urls),
+            (true, Some(PlanStep::Write)) => {
                 (None, RowState::Decided(self.destination.set_root(link)?))
             }
-            (FileItem::Root(_), Some(_)) => (None, RowState::Decided(Unchanged)),
+            (true, Some(_)) => (None, RowState::Decided(Unchanged)),
         };
-        if let (RowState::Sent | RowState::SentRoot(_), Some(link)) = (&state, link) {
-            batch.push(link);
+        if let RowState::Sent | RowState::SentRoot(_) = row.state {
+            batch.push(link, corrected);
         } else if with_urls {
-            batch.add_waiting_bytes(link.map_or(0, |link| target_of(link).len()));
+            batch.add_waiting_bytes(target_of(link).len());
         }
-        let url = link.filter(|_| with_urls).map(|link| target_of(link).into());
-        Ok(PendingRow { line, identity, url, state })
+        Ok(PendingRow { url: with_urls.then(|| target_of(link).into()), difference, ..row })
     }
 
     fn check_link(&mut self, line: u64, link: &LinkInput) -> (Option<LinkIdentity>, RowState) {
@@ -127,7 +223,13 @@ impl<'a> ImportPlan<'a> {
         (Some(identity), state)
     }
 
-    fn check_root(&mut self, line: u64, link: &LinkInput) -> anyhow::Result<RowState> {
+    /// `needs_more` if a pattern would be more exact, which the domain's root URL is in the way of.
+    fn check_root(
+        &mut self,
+        line: u64,
+        link: &LinkInput,
+        needs_more: bool,
+    ) -> anyhow::Result<RowState> {
         let (host, url) = (self.destination.domain_of(link), xxh3_128(target_of(link).as_bytes()));
         Ok(match self.roots.get(host) {
             Some((_, first_url)) if *first_url == url => RowState::Decided(Unchanged),
@@ -140,7 +242,10 @@ impl<'a> ImportPlan<'a> {
                     "line {line}: more than {ROOTS_MAX} domains get a root; split the file"
                 );
                 self.roots.insert(host.into(), (line, url));
-                RowState::SentRoot(self.destination.root_result(link))
+                RowState::SentRoot(match self.destination.root_result(link) {
+                    Unchanged if needs_more => AsBefore,
+                    result => result,
+                })
             }
         })
     }
@@ -160,13 +265,14 @@ impl<'a> ImportPlan<'a> {
         )
     }
 
-    /// Takes the next of `answers` if the row was sent.
+    /// Takes the next of `answers` if the row was sent, and reports the row.
     pub(super) fn finish_row(
         &mut self,
         pass: Pass,
-        PendingRow { line, identity, url, state }: PendingRow,
+        PendingRow { line, identity, url, cells, difference, state }: PendingRow,
         answers: &mut impl Iterator<Item = RowAnswer>,
-    ) -> RowReport {
+        reporter: &mut dyn Reporter,
+    ) -> anyhow::Result<()> {
         let mut answer = || answers.next().expect("a batch has one answer for each of its rows");
         let was_sent = matches!(state, RowState::Sent);
         let is_repeat = matches!(state, RowState::Repeat { .. });
@@ -177,6 +283,10 @@ impl<'a> ImportPlan<'a> {
                 (Bad(cause), _) => (Bad(cause), None),
                 _ => (if_valid, None),
             },
+            RowState::SentPattern(pattern) => {
+                self.patterns.add(self.destination, line, *pattern, answer().0);
+                return Ok(());
+            }
             RowState::Repeat { first_line } if identity.is_some_and(is_refused) => {
                 (Bad(format!("the same as line {first_line}, which is bad")), None)
             }
@@ -184,18 +294,42 @@ impl<'a> ImportPlan<'a> {
             RowState::Decided(result) => (result, None),
         };
         if pass == Pass::Check {
-            self.refused.extend(identity.filter(|_| was_sent && matches!(result, Bad(_))));
+            self.refused.extend(identity.filter(|_| was_sent && result.cause().is_some()));
             self.steps.push_back(match result {
-                Bad(_) => PlanStep::Skip,
+                _ if result.cause().is_some() => PlanStep::Skip,
                 _ if is_repeat => PlanStep::Repeat,
-                Unchanged => PlanStep::Unchanged,
+                Unchanged | AsBefore => PlanStep::Unchanged,
                 _ => PlanStep::Write,
             });
+            if matches!(result, AsBefore) {
+                let text = "is as an earlier import left it, without all that the row implies; --overwrite corrects a link";
+                reporter.warn(Some(line), text);
+            }
+            if let (RowResult::Created | RowResult::Updated, Some(difference)) =
+                (&result, difference)
+            {
+                reporter.difference(difference);
+            }
         } else if let Some(known) = identity.and_then(|identity| self.repeated.get_mut(&identity)) {
             // A repeat is not sent, so it takes the short URL of the link's first row.
             short_url = short_url.or(known.take());
             known.clone_from(&short_url);
         }
-        RowReport { line, result, url, short_url }
+        reporter.row(RowReport { line, result, url, short_url, cells })
+    }
+
+    /// Ends a pass with the hosts, the patterns and the removals. A link goes last, so that its
+    /// visitors are never without the pattern that takes its place.
+    pub(super) fn finish(&mut self, pass: Pass, reporter: &mut dyn Reporter) -> anyhow::Result<()> {
+        let to = self.destination;
+        if pass == Pass::Check {
+            self.hosts.check(to, reporter);
+            self.patterns.check(to, reporter)?;
+            self.synced.iter().for_each(|links| links.report_removals(to, reporter));
+            return Ok(());
+        }
+        self.hosts.write(to, reporter)?;
+        self.patterns.write(to, reporter)?;
+        self.synced.iter().try_for_each(|links| links.remove(to, reporter))
     }
 }

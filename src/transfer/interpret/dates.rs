@@ -26,12 +26,6 @@ impl RowHandler for DateOrders {
         }
         Ok(())
     }
-
-    fn bad(&mut self, _: u64, _: String) -> Result<(), ReadError> {
-        Ok(())
-    }
-
-    fn warn(&mut self, _: Option<u64>, _: &str) {}
 }
 
 pub struct DateReader<'a> {

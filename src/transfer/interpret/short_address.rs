@@ -5,9 +5,10 @@ use std::collections::HashMap;
 
 use crate::link::fields::{LinkInput, Patch};
 use crate::link::{Code, Host};
+use crate::transfer::dialect::FileDialect;
 use crate::transfer::error::quoted;
 use crate::transfer::limits::SHORT_URLS_PER_ROW_MAX;
-use crate::transfer::raw_row::{Column, FileDialect, RawRow};
+use crate::transfer::raw_row::{Column, RawRow};
 use crate::transfer::values::{self, address};
 
 const HOST_CACHE_MAX: usize = 1024;
@@ -28,8 +29,11 @@ impl ShortAddress<'_> {
             _ if self.is_root => None,
             Some(code) if row.dialect == FileDialect::Shorthop => differing_path(row, code)
                 .map(|_| "the code is taken as it stands, though short_url has another"),
-            None => row.has_code_column.then_some("has no code, so it gets a generated one"),
-            Some(code) if code.ends_with('/') && row.dialect == FileDialect::Plain => {
+            None => row.has_code_column().then_some("has no code, so it gets a generated one"),
+            Some(code)
+                if code.ends_with('/')
+                    && matches!(row.dialect, FileDialect::Plain | FileDialect::WordPress) =>
+            {
                 Some("the code ends in a slash, so its URL works only with that slash")
             }
             Some(code) if code.contains("E+") && code.replace(',', ".").parse::<f64>().is_ok() => {
@@ -87,7 +91,7 @@ fn code_has_host(row: &RawRow<'_>) -> bool {
 /// Returns the path of an exported row's short URL, if it is not the row's code.
 fn differing_path<'a>(row: &RawRow<'a>, code: &str) -> Option<Cow<'a, str>> {
     let path = address::decode(address::split_short(row.get(Column::ShortUrl)).1).ok()?;
-    (!path.is_empty() && path != code).then_some(path)
+    (!path.is_empty() && path != code && !code.contains('?')).then_some(path)
 }
 
 /// Catches an export that was saved from a spreadsheet: it has `7` for `007`, but not in `short_url`.
@@ -135,7 +139,7 @@ fn reconcile<'a>(
     link: &mut LinkInput,
 ) -> Result<ShortAddress<'a>, String> {
     let path = short.code.as_ref().map_or("", Code::as_str);
-    let parsed = Code::parse(&address::decode(code.trim_start_matches('/'))?).ok();
+    let parsed = Code::parse_any(&address::decode(code.trim_start_matches('/'))?).ok();
     let folder = parsed.as_ref().and_then(|parsed| {
         path.trim_end_matches('/').strip_suffix(parsed.as_str().trim_end_matches('/'))
     });
@@ -149,7 +153,7 @@ fn reconcile<'a>(
 }
 
 fn from_short_url<'a>(row: &RawRow<'a>, short: &'a str) -> Result<ShortAddress<'a>, String> {
-    if short.contains('*') && row.dialect != FileDialect::Nginx {
+    if short.contains('*') {
         return Err(format!("{} has a wildcard, which a code cannot be", quoted(short)));
     }
     let (host, path) = address::split_short(short);
@@ -161,21 +165,25 @@ fn from_path<'a>(
     host: Option<&'a str>,
     path: &str,
 ) -> Result<ShortAddress<'a>, String> {
+    let (path, query) = path.split_at(path.find('?').unwrap_or(path.len()));
     let path = match row.dialect {
-        FileDialect::Nginx => Cow::Borrowed(path),
         FileDialect::Yourls => address::decode(path.trim_end_matches('/'))?,
         FileDialect::Dub if path == "_root" => Cow::Borrowed(""),
         _ => address::decode(path)?,
     };
+    if path.contains('?') {
+        return Err(format!("the code {} must not hold an escaped ?", quoted(&path)));
+    }
+    let path = if query.is_empty() { path } else { path + query };
     let code = (!path.is_empty()).then(|| parse_code(&path)).transpose()?;
     Ok(ShortAddress { host: host.or(domain(row)), is_root: code.is_none(), code })
 }
 
 fn parse_code(code: &str) -> Result<Code, String> {
-    Code::parse(code).map_err(|cause| format!("the code {} {cause}", quoted(code)))
+    Code::parse_any(code).map_err(|cause| format!("the code {} {cause}", quoted(code)))
 }
 
-fn domain<'a>(row: &RawRow<'a>) -> Option<&'a str> {
+pub fn domain<'a>(row: &RawRow<'a>) -> Option<&'a str> {
     let cell = row.get(Column::Domain);
     // Shlink writes DEFAULT for its default domain.
     let is_default = values::is_null(cell) || cell == "DEFAULT";

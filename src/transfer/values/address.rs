@@ -62,7 +62,7 @@ pub fn absolute(target: &str, base: Option<&Url>) -> Result<String, String> {
     }
     let shown = quoted(target);
     let Some(base) = base else {
-        return Err(format!("the target {shown} is relative; give --target-base URL"));
+        return Err(relative_error(target));
     };
     if is_host(first) {
         return Err(format!(
@@ -70,4 +70,20 @@ pub fn absolute(target: &str, base: Option<&Url>) -> Result<String, String> {
         ));
     }
     base.join(target).map(String::from).map_err(|error| format!("the target {shown}: {error}"))
+}
+
+/// As [`absolute`], for a pattern's target, whose placeholders must not be escaped.
+pub fn absolute_template(target: &str, base: Option<&Url>) -> Result<String, String> {
+    let Some(start) = target.find(['$', ':']).filter(|_| target.starts_with(['/', '$', ':']))
+    else {
+        return absolute(target, base);
+    };
+    let (literal, rest) = target.split_at(start);
+    let origin = absolute(if start == 0 { "/" } else { literal }, base)
+        .map_err(|_| relative_error(target))?;
+    Ok(origin[..origin.len() - usize::from(start == 0)].to_owned() + rest)
+}
+
+fn relative_error(target: &str) -> String {
+    format!("the target {} is relative; give --target-base URL", quoted(target))
 }

@@ -39,6 +39,11 @@ pub(super) fn flag(cell: &str) -> Result<Option<bool>, String> {
     }
 }
 
+/// Returns true for any value but an empty one or a false one, such as a date or a key.
+pub(super) fn is_set(cell: &str) -> bool {
+    !matches!(cell, "[]" | "{}") && !matches!(flag(cell), Ok(None | Some(false)))
+}
+
 /// Parses a whole number. A point before three digits groups thousands, just as a comma does.
 pub(super) fn count(cell: &str) -> Result<u64, String> {
     let parsed = cell.parse().ok().or_else(|| {

@@ -61,9 +61,19 @@ fn its_visitors_go_on_as_a_deleted_links_do() {
         ["/docs/bobs", "/SALE"].map(|path| leads(&server, path)),
         ["https://pattern.example/"; 2]
     );
-    link(&server, "sale", json!({"ignore_case": true}));
-    assert_eq!(leads(&server, "/Sale"), TARGET);
-    refused(restore(&server, &server.key, "Sale"), 409, "ignores case");
+    let similar = json!({"alias": "sale", "ignore_case": true, "url": TARGET});
+    refused(post(&server, &server.key, similar), 409, "ignores case");
+}
+
+#[test]
+fn a_restore_reopens_no_address_that_was_blocked_meanwhile() {
+    let server = Server::start();
+    let ann = server.create_key("ann", "writer");
+    link(&server, "docs", json!({"forward_path": true, "owner": "ann"}));
+    link(&server, "docs/a", json!({"owner": "ann"}));
+    trash(&server, &ann, "docs%2Fa").expect(204);
+    patch(&server, "docs", json!({"blocked": true})).expect(200);
+    refused(restore(&server, &ann, "docs%2Fa"), 403, "blocked");
 }
 
 #[test]

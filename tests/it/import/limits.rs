@@ -170,7 +170,8 @@ fn a_zip_directory_past_the_limit_is_refused_whether_it_is_real_or_only_stated()
 fn a_file_with_too_many_roots_or_wildcards_is_refused() {
     let Some(server) = start() else { return };
     let lines = |line: fn(usize) -> String| (0..=100_000).map(line).collect::<String>();
-    let wildcards = lines(|number| format!("/w{number}/* https://example.com/:splat\n"));
+    let wildcards =
+        lines(|number| format!("https://d{}.test/w{number}/* https://example.com/\n", number % 20));
     assert_refused(&server, wildcards, "more than 100000 wildcard rules");
     let roots = lines(|number| format!("https://d{number}.test/,https://example.com/\n"));
     assert_refused(&server, format!("short url,long url\n{roots}"), "more than 100000 domains");

@@ -144,17 +144,3 @@ fn a_closed_row_does_not_open_a_root() {
         &[(2, "root")],
     );
 }
-
-#[test]
-fn a_netlify_wildcard_hides_later_rules_even_if_it_is_bad() {
-    let rules = "/a/* https://example.com/\n/a/b https://example.com/b\n\
-                 /c/* https://example.com/ 302 Country=nz\n/c/d https://example.com/d\n";
-    assert_bad(rules, &[(1, "wildcard"), (2, "line 1 matches first"), (3, "condition")]);
-}
-
-#[test]
-fn nginx_redirects_to_a_path_are_not_passed_over() {
-    let config = "map $uri $to { /a https://example.com/; }\nserver {\nrewrite ^/b /c permanent;\n\
-                  location /d { return 301 /e; }\nrewrite ^ /index.php last;\nreturn 301 $to;\n}\n";
-    assert_bad(config, &[(3, "rewrite"), (4, "return")]);
-}

@@ -1,12 +1,16 @@
 //! Import and export: the readers by themselves, then the commands against a server.
 
 mod commands;
+mod differential;
 mod limits;
+mod lists;
 mod lookalikes;
+mod mail_merge;
 mod reading;
 mod round_trip;
 mod samples;
 mod spellings;
+mod sync;
 
 use serde_json::Value;
 
@@ -17,6 +21,28 @@ use crate::support::{Ran, Server};
 fn import(server: &Server, content: impl AsRef<[u8]>, flags: &[&str]) -> Ran {
     std::fs::write(server.path("input"), content).unwrap();
     server.cli(&[&["import", "input"], flags].concat())
+}
+
+/// The status and the `Location` of a visit.
+fn visit(server: &Server, host: &str, target: &str) -> (u16, String) {
+    let reply = server.request("GET", target).header("Host", host).send();
+    (reply.status, reply.location().unwrap_or_default().to_owned())
+}
+
+/// Checks visits to `s.example`, each written as its path, its status and its location.
+#[track_caller]
+fn assert_visits(server: &Server, expected: &str) {
+    for line in expected.lines().map(str::trim).filter(|line| !line.is_empty()) {
+        let address = line.split(' ').next().unwrap();
+        let (host, path) = address.split_at(address.find('/').unwrap());
+        let (status, location) =
+            visit(server, if host.is_empty() { "s.example" } else { host }, path);
+        assert_eq!(
+            format!("{address} {status} {}", location.replace("https://example.com", ""))
+                .trim_end(),
+            line
+        );
+    }
 }
 
 /// Every link on the server, by domain and code.

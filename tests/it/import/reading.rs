@@ -1,23 +1,32 @@
 //! What the readers make of a file, with no server: above all, what they refuse to guess.
 
 use serde_json::{Value, json};
-use shorthop::transfer::{DateOrder, FileItem, ImportFile, ItemHandler, ReadError, ReadOptions};
+use shorthop::transfer::{
+    DateOrder, FileItem, ImportFile, ItemHandler, Origin, ReadError, ReadOptions,
+};
 
 use super::{assert_links, assert_says};
 
 #[derive(Debug, Default)]
 pub struct Read {
     pub links: Vec<Value>,
+    pub patterns: Vec<Value>,
     pub bad: Vec<(u64, String)>,
     pub warnings: String,
 }
 
 impl ItemHandler for Read {
-    fn item(&mut self, line: u64, item: FileItem<'_>) -> Result<(), ReadError> {
+    fn item(
+        &mut self,
+        Origin { line, .. }: Origin<'_>,
+        item: FileItem<'_>,
+    ) -> Result<(), ReadError> {
         match item {
-            FileItem::Link(row) => self.links.push(json!(row)),
-            FileItem::Root(row) => self.links.push(json!({"root": row.url})),
-            FileItem::Bad(cause) => self.bad.push((line, cause)),
+            FileItem::Link(row, _) => self.links.push(json!(row)),
+            FileItem::Root(row, _) => self.links.push(json!({"root": row.url})),
+            FileItem::Pattern(found) => self.patterns.push(json!(found.pattern)),
+            FileItem::Host { host, .. } => self.links.push(json!({"host": host})),
+            FileItem::Bad(cause, _) => self.bad.push((line, cause)),
         }
         Ok(())
     }
@@ -146,7 +155,7 @@ fn columns_that_could_be_confused_are_asked_about() {
 fn a_list_of_redirects_may_call_its_status_a_code() {
     let file = "source,target,regex,code\n/a/,https://example.com/,0,301\n/b.*,https://example.com/,1,301\n";
     assert_links(&read(file).links, json!([{"alias": "a/", "redirect_status": 301}]));
-    assert_bad(file, &[(3, "regular expression")]);
+    assert_links(&read(file).patterns, json!([{"regex": "^/b.*", "redirect_status": 301}]));
 }
 
 #[test]
@@ -161,24 +170,6 @@ fn a_relative_target_needs_a_base() {
         &links,
         json!([{"url": "https://example.com/new?a=b"}, {"root": "https://example.com/home"}]),
     );
-}
-
-#[test]
-fn netlify_rules_that_a_link_cannot_keep_are_bad() {
-    let rules = "/a/:id https://example.com/:id\n/b https://example.com/ 302 Country=nz\n\
-                 /c id=:id https://example.com/\n/d/* https://example.com/\n/e https://example.com/ 404\n\
-                 /* https://example.com/:splat\n/f/* https://example.com/:splat 301!\n/f/g https://example.com/g\n";
-    let causes = ["placeholder", "condition", "condition", "wildcard", "404", "every path"];
-    let mut expected: Vec<(u64, &str)> = (1..).zip(causes).collect();
-    expected.push((8, "line 7 matches first"));
-    assert_bad(rules, &expected);
-}
-
-#[test]
-fn cloudflare_rules_that_a_link_cannot_keep_are_bad() {
-    let rules = "s.example/a,https://example.com/,301,,TRUE\ns.example/b,https://example.com/,301,,,TRUE,FALSE\n\
-                 s.example/c,https://example.com/?p=1,2\n";
-    assert_bad(rules, &[(1, "subdomains"), (2, "subpaths"), (3, "status")]);
 }
 
 #[test]

@@ -2,12 +2,11 @@
 
 use serde_json::json;
 
-use super::{assert_links, assert_says, exported, import};
+use super::{assert_links, assert_says, assert_visits, exported, import, visit};
 use crate::support::Server;
 
 fn location(server: &Server, target: &str) -> (u16, String) {
-    let reply = server.request("GET", target).header("Host", "s.example").send();
-    (reply.status, reply.header("location").unwrap_or_default().to_owned())
+    visit(server, "s.example", target)
 }
 
 #[test]
@@ -90,14 +89,12 @@ fn cloudflare_is_permanent_and_forwards_what_it_did() {
 }
 
 #[test]
-fn nginx_map_ignores_case_and_refuses_its_regex() {
+fn nginx_map_ignores_case_and_keeps_its_regex() {
     let server = Server::start();
-    let map = include_str!("samples/nginx.map");
-    assert_says(&import(&server, map, &[]).expect(1).stderr, "line 5: a regular expression");
-    assert_links(&exported(&server, &[]), json!([]));
-    let ran = import(&server, map, &["--skip-bad"]).expect(0);
+    let ran = import(&server, include_str!("samples/nginx.map"), &[]).expect(0);
     assert_says(&ran.stderr, "--status");
-    assert_eq!(ran.stdout, "2 created, 0 unchanged, 1 bad, 1 warning\n");
+    assert_eq!(ran.stdout, "3 created, 0 unchanged, 0 bad, 1 warning\n");
+    assert_visits(&server, "/blog/a/b 302 /news/a/b");
     assert_eq!(location(&server, "/SPRING"), (302, "https://example.com/sale".into()));
     assert_eq!(location(&server, "/old/page.html"), (302, "https://example.com/new#top".into()));
 }
@@ -151,4 +148,109 @@ fn chhoto_expiry_is_unix_time_and_zero_is_never() {
         {"code": "was", "expires_at": "2023-11-14T22:13:20Z"},
     ]);
     assert_links(&exported(&server, &[]), links);
+}
+
+#[test]
+fn every_old_address_answers_as_it_did() {
+    let base = ["--target-base", "https://example.com"];
+    for (file, flags, visits) in [
+        (
+            include_str!("samples/escaped-keys.map"),
+            &[][..],
+            "/price%20list 302 /prices\n/caf%C3%A9 302 /cafe",
+        ),
+        (include_str!("samples/polr.csv"), &[], "/a2 404\n/a3 404\n/a3/k7f2 404"),
+        (
+            include_str!("samples/cloudflare-header.csv"),
+            &[],
+            "/docs/a 301 /help/a\n/docs/ 301 /help/\n/docs 301 /help",
+        ),
+        (
+            include_str!("samples/vercel.json"),
+            &["--skip-bad"],
+            "/chat?a 308 /chat?a\n/m 404\nm.example/m 308 /m\nm.example/chat 308 /chat\n/stats.js 404",
+        ),
+        (include_str!("samples/dub.csv"), &[], "/SPRING?a=1 302 /sale?a=1"),
+        (
+            include_str!("samples/_redirects"),
+            &["--skip-bad"],
+            "/spring/?a 301 /sale?a\n/docs 302 /help/\n/docs/a/?b 302 /help/a/?b",
+        ),
+        (include_str!("samples/shlink.csv"), &[], "/spring?p=3 302 /sale?p=3"),
+        (
+            include_str!("samples/kutt.json"),
+            &["--domain", "s.example"],
+            "www.s.example/spring 302 /sale",
+        ),
+        (
+            include_str!("samples/htaccess"),
+            &base,
+            "/old-menu 301 /menu\n/old-hours/?a 301 /hours/?a\n/old-menus 404",
+        ),
+        (include_str!("samples/wordpress.csv"), &[], "/old-menu 301 /menu"),
+        (include_str!("samples/netlify.toml"), &[], "/a?b 301 /a?b"),
+        (
+            include_str!("samples/colon_redirects"),
+            &[],
+            "/handbook 302 https://team.example.com/:f:/g/docs/AbC123",
+        ),
+        (
+            include_str!("samples/pair_redirects"),
+            &[],
+            "/blog 301 /news\n/blog/ 301 /news\n/blog/post 301 /news/post",
+        ),
+        (include_str!("samples/fallback_redirects"), &[], "/old/a 301 /new\n/other 301 /\n/ 301 /"),
+        (
+            include_str!("samples/query-source.csv"),
+            &[],
+            "/manual.html?lang=en 302 /manual\n/manual.html 404",
+        ),
+    ] {
+        let server = Server::start();
+        import(&server, file, flags).expect(0);
+        assert_visits(&server, visits);
+        assert!(import(&server, file, flags).expect(0).stdout.starts_with("0 created"), "{file}");
+    }
+}
+
+#[test]
+fn what_the_released_version_imported_is_unchanged_until_it_is_overwritten() {
+    let Some(released) = crate::support::released_binary() else { return };
+    for (file, before, after) in [
+        (include_str!("samples/dub.csv"), "/SPRING 404", "/SPRING 302 /sale"),
+        (include_str!("samples/_redirects"), "/docs?a 302 /help", "/docs?a 302 /help/?a"),
+        (
+            include_str!("samples/shlink.csv"),
+            "/spring?p=3 302 /sale?p=1,2&p=3",
+            "/spring?p=3 302 /sale?p=3",
+        ),
+        (include_str!("samples/cloudflare.csv"), "/docs/ 302 /help", "/docs/ 302 /help/"),
+        (
+            "map $uri $to { /a https://example.com/a; }\nserver { if ($to) { return 308 $to; } }",
+            "/a 302 /a",
+            "/a 308 /a",
+        ),
+    ] {
+        let mut server = Server::builder().program(&released).start();
+        std::fs::write(server.path("input"), file).unwrap();
+        let mut old_import = crate::support::isolated(&released);
+        old_import
+            .args(["import", "input", "--skip-bad", "--server", &server.url()])
+            .env("SHORTHOP_KEY", &server.key);
+        crate::support::run(old_import.current_dir(server.folder())).expect(0);
+        server.stop();
+        server.settings = Server::builder();
+        server.launch();
+
+        let again = import(&server, file, &["--skip-bad"]).expect(0);
+        assert_says(&again.stderr, "--overwrite corrects");
+        assert!(
+            again.stdout.starts_with("0 created") && !again.stderr.contains("is taken"),
+            "{}",
+            again.stderr
+        );
+        assert_visits(&server, before);
+        import(&server, file, &["--skip-bad", "--overwrite"]).expect(0);
+        assert_visits(&server, after);
+    }
 }

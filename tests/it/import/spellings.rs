@@ -76,18 +76,23 @@ fn an_accent_far_into_the_file_still_decides_its_encoding() {
     assert_eq!(read(encoding_rs::WINDOWS_1252.encode(&file).0).links[12_000]["alias"], "é");
 }
 
-const SAMPLES: [&str; 6] = [
+const SAMPLES: [&str; 11] = [
     include_str!("samples/bitly.csv"),
     include_str!("samples/cloudflare.csv"),
     include_str!("samples/kutt.json"),
     include_str!("samples/nginx.map"),
     include_str!("samples/_redirects"),
+    include_str!("samples/vercel.json"),
+    include_str!("samples/netlify.toml"),
+    include_str!("samples/site.nginx"),
+    include_str!("samples/site.apache"),
+    include_str!("samples/site_redirects"),
     CLEAN,
 ];
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 400,
+        cases: 1500,
         rng_seed: RngSeed::Fixed(8),
         failure_persistence: None,
         ..ProptestConfig::default()
@@ -96,7 +101,7 @@ proptest! {
     #[test]
     fn damage_is_reported_on_a_line_that_exists(
         sample in prop::sample::select(&SAMPLES[..]),
-        edits in prop::collection::vec((any::<prop::sample::Index>(), "[\",;{}\\\\/:#$*% \t\né0T-]{0,2}"), 1..6),
+        edits in prop::collection::vec((any::<prop::sample::Index>(), "[\",;{}\\\\/:#$*%()<>=~?^ \t\né0T-]{0,2}"), 1..6),
     ) {
         let mut pieces: Vec<String> = sample.chars().map(String::from).collect();
         for (at, text) in edits {

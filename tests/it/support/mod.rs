@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 pub use command::{BINARY, Ran, isolated, released_binary, run, shorthop};
 pub use http::{Connection, Reply, Request};
-pub use port::free_address;
+pub use port::{Port, free_address};
 pub use rustix::process::Signal;
 pub use server::{Builder, Server};
 

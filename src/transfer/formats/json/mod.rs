@@ -3,6 +3,7 @@
 mod document;
 mod object;
 
+pub(super) use object::syntax_error;
 use object::{JsonObject, ObjectReader};
 
 use crate::transfer::raw_row::RowHandler;

@@ -7,12 +7,15 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::transfer::columns::{ColumnMap, header_score, normalize_name};
+use crate::transfer::dialect::FileDialect;
 use crate::transfer::limits::{JSON_KEYS_MAX, JSON_KEYS_MAX_BYTES, size};
-use crate::transfer::raw_row::{Column, FileDialect, RawRow, RowHandler};
+use crate::transfer::raw_row::{Column, RawRow, RowHandler};
 use crate::transfer::{ReadError, ReadOptions};
 
 /// Shlink's API keeps limits and visits one level down.
 const NESTED_KEYS: [&str; 2] = ["meta", "visitsSummary"];
+/// Cloudflare's API keeps all of a redirect there.
+const WRAPPER_KEY: &str = "redirect";
 /// How many sets of keys are cached. A file whose objects leave out empty values has several.
 const COLUMN_MAPS_MAX: usize = 64;
 
@@ -52,11 +55,17 @@ impl<'de> Visitor<'de> for ObjectVisitor {
         let mut entries = Vec::with_capacity(24);
         while let Some((JsonString(key), value)) = map.next_entry::<_, &RawValue>()? {
             let json = value.get();
-            if !self.is_nested && json.starts_with('{') && NESTED_KEYS.contains(&&*key) {
+            if !self.is_nested
+                && json.starts_with('{')
+                && (key == WRAPPER_KEY || NESTED_KEYS.contains(&&*key))
+            {
                 let inner = serde_json::Deserializer::from_str(json)
                     .deserialize_map(Self { is_nested: true })
                     .map_err(serde::de::Error::custom)?;
-                entries.extend(inner.0.into_iter().map(|(k, v)| (format!("{key}.{k}").into(), v)));
+                let name = |inner| {
+                    if key == WRAPPER_KEY { inner } else { format!("{key}.{inner}").into() }
+                };
+                entries.extend(inner.0.into_iter().map(|(inner, value)| (name(inner), value)));
             } else {
                 entries.push((key, text(json).map_err(serde::de::Error::custom)?));
             }
@@ -107,7 +116,7 @@ impl<'a> ObjectReader<'a> {
             Ok(columns) => {
                 let cells = object.0.iter().map(|(_, value)| &**value);
                 let raw_row = columns.raw_row(line, cells, false);
-                let has_code = raw_row.has_code_column;
+                let has_code = raw_row.has_code_column();
                 if *self.first_has_code.get_or_insert(has_code) != has_code {
                     self.handler
                         .warn(None, "some objects have no code, so they get generated ones");
