@@ -294,10 +294,13 @@ scenario(
   "no view is wider than a phone or a tablet",
   async (page, server) => {
     const long = "w".repeat(60);
-    await server.api("POST", "/links", { url: `${TARGET}/${long}`, alias: long, title: long, tags: [long] });
+    const rule = { if: { query: { [long]: long } }, url: `${TARGET}/${long}` };
+    await server.api("POST", "/links", { url: `${TARGET}/${long}`, alias: long, title: long, tags: [long], rules: [rule] });
     await server.api("PUT", `/domains/${long}.example`, { root_url: `${TARGET}/${long}` });
+    await server.api("PUT", `/domains/${long}.example/patterns`, { patterns: [{ path: `/${long}`, sync: long, ...rule }] });
+    await server.api("PUT", `/domains/${long}.example/files/.well-known/${long}`, {});
     await signIn(page, (await server.api("POST", "/keys", { owner: long, role: "admin" })).key);
-    for (const view of ["/", `/link?code=${long}`, "/stats", "/keys", "/domains"]) {
+    for (const view of ["/", `/link?code=${long}`, "/stats", "/keys", "/domains", `/domain?host=${long}.example`]) {
       await page.goto(`${server.url}/-/console#${view}`);
       await page.locator("h1").waitFor();
       await waitUntil("the view to load", async () => (await page.locator("[aria-busy]").count()) === 0);

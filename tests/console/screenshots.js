@@ -10,18 +10,29 @@ import { openConsole, press, signIn, startBrowser, startServer, waitUntil } from
 
 const SCREENS = { wide: { width: 1200, height: 800 }, narrow: { width: 375, height: 740 } };
 const DAY_MS = 86_400_000;
+const RULES = [
+  { if: { device: ["ios", "android"], language: ["de"] }, url: "https://apps.example/spring" },
+  { split: [{ url: "https://www.example.com/a", weight: 3 }, { url: "https://www.example.com/b" }] },
+];
 const LINKS = [
   { alias: "webinar", title: "Winter webinar", clicks: 412, active: false },
   { alias: "board-pack", title: "Board papers", clicks: 9, password: "sample", tags: ["internal"] },
   { alias: "jobs", title: "Open positions", clicks: 1730, tags: ["hiring"] },
   { alias: "docs", title: "Product manual", clicks: 2954, forward_path: true },
-  { alias: "spring", title: "Spring catalogue", clicks: 18_204, tags: ["print", "campaign"] },
+  { alias: "spring", title: "Spring catalogue", clicks: 18_204, tags: ["print", "campaign"], rules: RULES },
 ];
 
 /** @param {Server} server */
 async function addSamples(server) {
   await server.api("PUT", "/domains/go.example.org", { root_url: "https://example.org/" });
   await server.api("POST", "/keys", { owner: "marketing", role: "writer", rate: 600, domains: ["go.example.org"] });
+  const patterns = [
+    { path: "/blog/:year/:slug", url: "https://www.example.org/posts/:slug", redirect_status: 301 },
+    { regex: "^/p/(\\d+)$", if: { language: ["de"] }, url: "https://www.example.org/de/products/$1" },
+    { path: "/retired/*", redirect_status: 410 },
+  ];
+  await server.api("PUT", "/domains/go.example.org/patterns", { patterns });
+  await server.api("PUT", "/domains/go.example.org/files/.well-known/assetlinks.json", []);
   for (const [index, link] of LINKS.entries()) {
     const created_at = new Date(Date.now() - (200 - 37 * index) * DAY_MS).toISOString();
     const url = `https://www.example.com/${link.title.toLowerCase().replace(" ", "-")}?utm_source=short`;
@@ -80,12 +91,19 @@ async function tour(page, server, save) {
   await page.route("**/stats?*", (route) => route.fulfill({ json: sampleStats(route.request().url().includes("v1/stats")) }));
   await saveView("link", "/spring");
   await saveDialog("edit", "Edit");
+  await saveDialog("rule", "Edit rule");
   await saveDialog("qr", "QR code");
   await saveDialog("delete", "Delete");
   await saveView("Statistics");
   await saveView("Keys");
   await saveDialog("new-key", "New key");
   await saveView("Domains");
+  await page.getByRole("link", { name: "go.example.org" }).click();
+  await page.getByLabel("Address", { exact: true }).fill("https://go.example.org/blog/2024/hello");
+  await press(page, "Explain");
+  await save("domain");
+  await saveDialog("pattern", "Edit pattern");
+  await saveDialog("file", "Add file");
 }
 
 const folder = process.argv[2];

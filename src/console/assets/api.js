@@ -52,22 +52,29 @@ export function linkPath({ code, domain }, below = "", query = {}) {
   return `/links/${encodeURIComponent(code)}${below}${queryString({ domain, ...query })}`;
 }
 
+/** @param {string} host @param {string} [below] */
+export function domainPath(host, below = "") {
+  return `/domains/${encodeURIComponent(host)}${below}`;
+}
+
 /**
  * @typedef {object} Options
- * @property {unknown} [body]
+ * @property {unknown} [body] sent as JSON, unless it is a Blob
  * @property {string | null} [ifMatch]
+ * @property {boolean} [onlyNew] whether to fail with 412 if there is such a thing already
  * @property {string} [key] one to try instead of the stored one
  * @property {AbortSignal} [signal]
  */
 
 /** @param {string} method @param {string} path below /api/v1 @param {Options} [options] */
-export async function send(method, path, { body, ifMatch, key, signal } = {}) {
+export async function send(method, path, { body, ifMatch, onlyNew, key, signal } = {}) {
   const bearer = key ?? storedKey();
   const headers = new Headers();
   if (bearer) headers.set("Authorization", `Bearer ${bearer}`);
   if (ifMatch) headers.set("If-Match", ifMatch);
-  if (body !== undefined) headers.set("Content-Type", "application/json");
-  const request = { method, headers, signal, body: JSON.stringify(body) };
+  if (onlyNew) headers.set("If-None-Match", "*");
+  if (body !== undefined && !(body instanceof Blob)) headers.set("Content-Type", "application/json");
+  const request = { method, headers, signal, body: body instanceof Blob ? body : JSON.stringify(body) };
   const response = await fetch(`/api/v1${path}`, { ...request, cache: "no-store", redirect: "error" }).catch(() => {
     throw new ApiError(0, "The server cannot be reached. Check your connection and try again.");
   });
@@ -86,3 +93,17 @@ export async function send(method, path, { body, ifMatch, key, signal } = {}) {
 export async function json(method, path, options) {
   return (await send(method, path, options)).json();
 }
+
+/**
+ * Reads something with the ETag that a change to it should name.
+ * @template T
+ * @param {string} path @param {AbortSignal} [signal]
+ * @returns {Promise<{value: T, etag: string | null}>}
+ */
+export async function readVersion(path, signal) {
+  const response = await send("GET", path, { signal });
+  return { value: await response.json(), etag: response.headers.get("ETag") };
+}
+
+/** Whether a change was refused because its precondition did not hold. @param {unknown} error */
+export const isStale = (error) => error instanceof ApiError && error.status === 412;

@@ -57,7 +57,7 @@ export function formDialog({ title, verb, dangerous }, submit, ...fields) {
   }
   const element = form("stack", submitAndClose, ...fields, h("footer", { class: "actions" }, cancel, proceed));
   const dialog = openDialog(title, element);
-  (element.querySelector("input") ?? cancel).focus();
+  /** @type {HTMLElement} */ (element.querySelector("input, textarea") ?? cancel).focus();
   return { dialog, form: element };
 }
 

@@ -2,36 +2,30 @@
 
 /** @import { Domain, Me, Values, View } from "./types.js" */
 
-import { ApiError, json, send } from "./api.js";
-import { confirmDialog, formDialog } from "./dialog.js";
+import { ApiError, domainPath, isStale, json, queryString, readVersion, send } from "./api.js";
+import { confirmDialog, formDialog, ifStillWanted } from "./dialog.js";
 import { h } from "./dom.js";
 import { changes, input } from "./form.js";
 import { isAdmin } from "./roles.js";
-import { badge, button, cardPage, heading, iconButton, loader, table, toast } from "./widgets.js";
-
-/** @param {string} host */
-const pathOf = (host) => `/domains/${encodeURIComponent(host)}`;
-
-/** @param {AbortSignal} [signal] @returns {Promise<{domains: Domain[]}>} */
-const fetchDomains = (signal) => json("GET", "/domains", { signal });
+import { address, badge, button, cardPage, heading, iconButton, loader, muted, table, toast } from "./widgets.js";
 
 /** @type {View} */
 export function domainsView(me) {
   const list = loader(async (signal) => {
-    const { domains } = await fetchDomains(signal);
+    /** @type {{domains: Domain[]}} */
+    const { domains } = await json("GET", "/domains", { signal });
     // The other views offer these to choose from.
     Object.assign(me, await json("GET", "/me", { signal }));
     const rows = domains.map((domain) => row(me, domain, list.reload));
     return table(["Domain", "Front page", "Unknown links", "Other names", ""], rows);
   });
   const add = isAdmin(me) && button("Add domain", () => create(list.reload), { icon: "plus", kind: "primary" });
-  return cardPage(heading("Domains", "Each domain has links of its own. Point its DNS at this server.", add), list.element);
+  return cardPage(heading("Domains", "Each domain has links, patterns and files of its own. Point its DNS at this server.", add), list.element);
 }
 
 /** @param {Me} me @param {Domain} domain @param {() => unknown} reload */
 function row(me, domain, reload) {
-  const unset = (/** @type {string} */ text) => h("span", { class: "muted" }, text);
-  const address = (/** @type {string} */ url) => h("span", { class: "address", title: url }, url);
+  const name = h("a", { class: "name", href: `#/domain${queryString({ host: domain.host })}` }, domain.host);
   const actions = h(
     "div",
     { class: "actions" },
@@ -39,10 +33,10 @@ function row(me, domain, reload) {
     !domain.default && iconButton("Remove", () => remove(domain, reload), { icon: "trash" }),
   );
   return [
-    h("div", { class: "line" }, h("span", { class: "name" }, domain.host), domain.default && badge("Default", "good")),
-    domain.root_url ? address(domain.root_url) : unset("Built in"),
-    domain.not_found_url ? address(domain.not_found_url) : unset("404 page"),
-    domain.other_hosts.length > 0 ? h("span", { class: "hosts" }, domain.other_hosts.join(", ")) : unset("None"),
+    h("div", { class: "line" }, name, domain.default && badge("Default", "good")),
+    domain.root_url ? address(domain.root_url) : muted("Built in"),
+    domain.not_found_url ? address(domain.not_found_url) : muted("404 page"),
+    domain.other_hosts.length > 0 ? h("span", { class: "hosts" }, domain.other_hosts.join(", ")) : muted("None"),
     isAdmin(me) && actions,
   ];
 }
@@ -50,10 +44,12 @@ function row(me, domain, reload) {
 /** @param {Domain} [domain] */
 function settingFields(domain) {
   const others = { value: domain?.other_hosts.join(", "), "data-list": true };
+  const cache = { type: "number", min: 0, value: domain?.cache_seconds, placeholder: "The server’s default" };
   return [
     input("Front page", "root_url", { value: domain?.root_url, inputmode: "url" }, "Where the bare domain leads."),
     input("Unknown links", "not_found_url", { value: domain?.not_found_url, inputmode: "url" }, "Where unknown and ended links lead."),
-    input("Other names", "other_hosts", others, "Hosts that serve the same links, with commas between."),
+    input("Other names", "other_hosts", others, "Hosts that serve the same links, with commas between. *.example.com stands for all below it."),
+    input("Cache for", "cache_seconds", cache, "For how many seconds anyone may cache its 301s and 308s."),
   ];
 }
 
@@ -61,12 +57,9 @@ function settingFields(domain) {
 function create(reload) {
   /** @param {Values} values */
   async function submit({ host, ...settings }) {
-    // PUT would replace the settings of a domain that is there already.
-    const ascii = URL.canParse(`http://${host}`) && new URL(`http://${host}`).hostname;
-    if ((await fetchDomains()).domains.some((domain) => domain.host === ascii)) {
-      throw new ApiError(409, "This domain is already here.", "host");
-    }
-    await send("PUT", pathOf(String(host)), { body: changes({}, settings) });
+    await send("PUT", domainPath(String(host)), { body: changes({}, settings), onlyNew: true }).catch((error) => {
+      throw isStale(error) ? new ApiError(409, "This domain is already here.", "host") : error;
+    });
     toast("Added.");
     reload();
   }
@@ -74,11 +67,15 @@ function create(reload) {
   formDialog({ title: "Add a domain", verb: "Add" }, submit, host, ...settingFields());
 }
 
-/** @param {Domain} domain @param {() => unknown} reload */
-function edit(domain, reload) {
+/** @param {Domain} listed @param {() => unknown} reload */
+async function edit(listed, reload) {
+  /** @type {{value: Domain, etag: string | null} | null} */
+  const current = await ifStillWanted(readVersion(domainPath(listed.host)));
+  if (!current) return;
+  const { value: domain, etag } = current;
   /** @param {Values} values */
   async function submit(values) {
-    await send("PATCH", pathOf(domain.host), { body: changes({ ...domain }, values) });
+    await send("PATCH", domainPath(domain.host), { body: changes({ ...domain }, values), ifMatch: etag });
     toast("Saved.");
     reload();
   }
@@ -87,9 +84,9 @@ function edit(domain, reload) {
 
 /** @param {Domain} domain @param {() => unknown} reload */
 function remove(domain, reload) {
-  const consequence = `${domain.host} and its settings will be removed. That works only once it has no links.`;
+  const consequence = `${domain.host} will be removed, with its settings, patterns and files. That works only once it has no links.`;
   confirmDialog({ title: "Remove this domain?", verb: "Remove", consequence }, async () => {
-    await send("DELETE", pathOf(domain.host));
+    await send("DELETE", domainPath(domain.host));
     toast("Removed.");
     reload();
   });

@@ -4,6 +4,7 @@
 
 import { ApiError } from "./api.js";
 import { h, uniqueId } from "./dom.js";
+import { localInput } from "./format.js";
 import { messageOf, toast } from "./widgets.js";
 
 /** @param {string} label @param {HTMLElement} control @param {string} [hint] */
@@ -23,6 +24,24 @@ function labelled(label, control, hint) {
 export function input(label, name, attributes = {}, hint) {
   const plain = { type: "text", autocomplete: "off", autocapitalize: "none", spellcheck: "false" };
   return labelled(label, h("input", { ...plain, name, ...attributes }), hint);
+}
+
+/** @param {string} label @param {string} name @param {string | null} [time] */
+export function timeInput(label, name, time) {
+  // Without a `max`, browsers take years of six digits.
+  return input(label, name, { type: "datetime-local", max: "9999-12-31T23:59", value: localInput(time) });
+}
+
+/** @param {string} label @param {string} name @param {string} text @param {Attributes} attributes @param {string} [hint] */
+export function textarea(label, name, text, attributes, hint) {
+  return labelled(label, h("textarea", { autocapitalize: "none", spellcheck: "false", name, ...attributes }, text), hint);
+}
+
+/** The lines of a text area that are not blank. @param {unknown} value */
+export function linesOf(value) {
+  return String(value ?? "")
+    .split("\n")
+    .flatMap((line) => line.trim() || []);
 }
 
 /**
@@ -48,7 +67,7 @@ export function valuesOf(element) {
   /** @type {Values} */
   const values = {};
   for (const control of element.elements) {
-    if (control instanceof HTMLSelectElement) values[control.name] = control.value || null;
+    if (control instanceof HTMLSelectElement || control instanceof HTMLTextAreaElement) values[control.name] = control.value || null;
     if (control instanceof HTMLInputElement) values[control.name] = valueOf(control);
   }
   return values;
@@ -59,6 +78,7 @@ function valueOf(control) {
   const { type, value } = control;
   if (type === "checkbox") return control.checked;
   if (value === "") return null;
+  if (type === "file") return control.files?.[0];
   if (type === "number") return Number(value);
   if (type === "datetime-local") return new Date(value).toISOString();
   if ("list" in control.dataset) return value.split(",").flatMap((item) => item.trim() || []);
@@ -97,8 +117,10 @@ export function form(kind, submit, ...children) {
 
 /** A half-typed date or number reads as empty, and must not be sent as if it were. @param {HTMLFormElement} element */
 function checkControls(element) {
-  const wrong = element.querySelector("input:invalid");
-  if (wrong instanceof HTMLInputElement) throw new ApiError(400, wrong.validationMessage, wrong.name);
+  const wrong = element.querySelector(":is(input, textarea):invalid");
+  if (wrong instanceof HTMLInputElement || wrong instanceof HTMLTextAreaElement) {
+    throw new ApiError(400, wrong.validationMessage, wrong.name);
+  }
 }
 
 /** @param {HTMLFormElement} element */

@@ -3,7 +3,7 @@
 /** @import { Link, Me, Values } from "./types.js" */
 /** @import { iconButton } from "./widgets.js" */
 
-import { ApiError, linkPath, send } from "./api.js";
+import { isStale, linkPath, readVersion, send } from "./api.js";
 import { confirmDialog, formDialog, ifStillWanted } from "./dialog.js";
 import { h } from "./dom.js";
 import { changes, checkbox, input, showNotice, valuesOf } from "./form.js";
@@ -31,6 +31,7 @@ export function linkActions(me, link, make, { changed, deleted }) {
     make(link.active ? "Deactivate" : "Activate", () => toggle(link, changed), { icon: link.active ? "pause" : "play" }),
     make("Delete", () => remove(link, deleted), { icon: "trash" }),
   ];
+  if (link.trashed_at) changing.splice(0, 2, make("Restore", () => restore(link, changed), { icon: "refresh" }));
   const group = { class: "actions", role: "group", "aria-label": shortName(link) };
   return h("div", group, ...reading, ...(mayChange(me, link) ? changing : []));
 }
@@ -39,6 +40,13 @@ export function linkActions(me, link, make, { changed, deleted }) {
 async function toggle(link, changed) {
   await send("PATCH", linkPath(link), { body: { active: !link.active } });
   toast(link.active ? "Deactivated. It no longer redirects." : "Activated.");
+  changed();
+}
+
+/** @param {Link} link @param {() => unknown} changed */
+async function restore(link, changed) {
+  await send("POST", linkPath(link, "/restore"), { body: {} });
+  toast("Restored.");
   changed();
 }
 
@@ -57,9 +65,10 @@ function remove(link, deleted) {
  * @param {Me} me @param {Link} listed @param {() => unknown} changed
  */
 async function edit(me, listed, changed) {
-  const current = await ifStillWanted(readVersion(listed));
+  /** @type {{value: Link, etag: string | null} | null} */
+  const current = await ifStillWanted(readVersion(linkPath(listed)));
   if (!current) return;
-  const { link, etag } = current;
+  const { value: link, etag } = current;
   /** @param {Values} values */
   async function save(values) {
     const body = linkBody(changes(untouched, values));
@@ -67,7 +76,7 @@ async function edit(me, listed, changed) {
     try {
       await send("PATCH", linkPath(link), { body, ifMatch: etag });
     } catch (error) {
-      if (!(error instanceof ApiError && error.status === 412)) throw error;
+      if (!isStale(error)) throw error;
       showNotice(form, EDIT_CONFLICT, button("Load their version", startOver));
       return false;
     }
@@ -84,18 +93,12 @@ async function edit(me, listed, changed) {
   const untouched = valuesOf(form);
 }
 
-/** @param {Link} link @returns {Promise<{link: Link, etag: string | null}>} */
-async function readVersion(link) {
-  const response = await send("GET", linkPath(link));
-  return { link: await response.json(), etag: response.headers.get("ETag") };
-}
-
 /** @param {Me} me @param {Link} link */
 function editFields(me, link) {
   const checks = optionChecks(link);
   if (isAdmin(me)) checks.append(checkbox("Blocked: stopped, and locked for its owner", "blocked", link.blocked));
   return [
-    input("Long URL", "url", { value: link.url, inputmode: "url", required: true }),
+    input("Long URL", "url", { value: link.url, inputmode: "url", required: link.url !== null }),
     h("div", { class: "grid" }, ...optionFields(link), checks),
   ];
 }

@@ -1,24 +1,36 @@
 // A link's options as form fields, shared by the forms that make and edit one.
 
-/** @import { Link, Values } from "./types.js" */
+/** @import { Link, Pattern, Values } from "./types.js" */
 
 import { h } from "./dom.js";
-import { checkbox, input, select } from "./form.js";
-import { localInput } from "./format.js";
+import { checkbox, input, select, timeInput } from "./form.js";
 
 const STATUSES = [
   ["302", "302 Found"],
   ["301", "301 Moved Permanently"],
+  ["303", "303 See Other"],
   ["307", "307 Temporary Redirect"],
   ["308", "308 Permanent Redirect"],
+  ["410", "410 Gone"],
 ];
 
-/** Without a `max`, browsers take years of six digits. @param {string | null | undefined} time */
-const timeInput = (time) => ({ type: "datetime-local", max: "9999-12-31T23:59", value: localInput(time) });
+const MERGES = [
+  ["append", "Keep both"],
+  ["visitor", "The visitor’s wins"],
+  ["target", "The target’s wins"],
+];
+
+/** The fields that a link shares with a pattern. @param {Pick<Pattern, "redirect_status" | "query_merge">} [redirect] */
+export function replyFields(redirect) {
+  return [
+    select("Redirect", "redirect_status", STATUSES, String(redirect?.redirect_status ?? 302)),
+    select("A parameter in both queries", "query_merge", MERGES, redirect?.query_merge),
+  ];
+}
 
 /** @param {Link} [link] */
 export function expiryField(link) {
-  return input("Expires", "expires_at", timeInput(link?.expires_at));
+  return timeInput("Expires", "expires_at", link?.expires_at);
 }
 
 /** @param {Link} [link] the one being edited */
@@ -27,11 +39,11 @@ export function optionFields(link) {
   return [
     input("Title", "title", { value: link?.title, autocapitalize: "sentences", dir: "auto" }),
     input("Tags", "tags", { value: link?.tags.join(", "), "data-list": true, placeholder: "Separated by commas" }),
-    input("Starts", "starts_at", timeInput(link?.starts_at)),
+    timeInput("Starts", "starts_at", link?.starts_at),
     expiryField(link),
     input("Click limit", "max_clicks", { type: "number", min: 1, value: link?.max_clicks, placeholder: "None" }),
     input("Password", "password", { type: "password", autocomplete: "new-password", placeholder }),
-    select("Redirect", "redirect_status", STATUSES, String(link?.redirect_status ?? 302)),
+    ...replyFields(link),
   ];
 }
 
@@ -43,6 +55,8 @@ export function optionChecks(link) {
     checkbox("Pass the visitor’s query on", "forward_query", link?.forward_query),
     checkbox("Pass the rest of the path on", "forward_path", link?.forward_path),
     checkbox("Ignore upper and lower case", "ignore_case", link?.ignore_case),
+    checkbox("Match the path exactly", "exact_path", link?.exact_path),
+    !link && checkbox("The ending has a query to match", "match_query"),
     link?.has_password && checkbox("Remove the password", "no_password"),
   );
 }

@@ -14,6 +14,7 @@ export function pageOf({ code, domain }) {
 /** Why the link does not redirect, if it does not. @param {Link} link */
 export function stateBadge(link) {
   const now = Date.now();
+  if (link.trashed_at) return badge("In the trash", "warn");
   if (link.blocked) return badge("Blocked", "bad");
   if (link.on_blocklist) return badge("On the blocklist", "bad");
   if (!link.active) return badge("Inactive", "warn");

@@ -1,12 +1,14 @@
-// One link's page: its details and its stats.
+// One link's page: its details, its rules and its stats.
 
 /** @import { Child, Link, Me, View } from "./types.js" */
 
-import { json, linkPath } from "./api.js";
+import { linkPath, readVersion } from "./api.js";
 import { h, icon } from "./dom.js";
+import { explainCard } from "./explain.js";
 import { dateTime, number, shortName } from "./format.js";
 import { linkActions } from "./link-actions.js";
 import { stateBadge, tagChips } from "./link-parts.js";
+import { rulesCard } from "./rules.js";
 import { statsPanel } from "./stats.js";
 import { badge, button, externalLink, heading, loader } from "./widgets.js";
 
@@ -15,20 +17,24 @@ export function linkView(me, parameters) {
   const named = { code: parameters.get("code") ?? "", domain: parameters.get("domain") ?? "" };
   const stats = statsPanel((query) => linkPath(named, "/stats", query), () => summary.reload());
   stats.hidden = true;
+  const explain = h("div");
   const summary = loader(async (signal) => {
-    /** @type {Link} */
-    const link = await json("GET", linkPath(named), { signal });
+    /** @type {{value: Link, etag: string | null}} */
+    const { value: link, etag } = await readVersion(linkPath(named), signal);
     stats.hidden = false;
-    return describe(me, link, { changed: summary.reload, deleted: leave });
+    if (!explain.hasChildNodes()) explain.append(explainCard(link.short_url));
+    const page = describe(me, link, { changed: summary.reload, deleted: leave });
+    page.append(rulesCard(me, link, etag, summary.reload) ?? "");
+    return page;
   });
   function leave() {
     if (summary.element.isConnected) location.replace("#/");
   }
   const back = h("a", { class: "back", href: "#/" }, icon("back"), "All links");
-  return h("div", { class: "page" }, back, summary.element, stats);
+  return h("div", { class: "page" }, back, summary.element, stats, explain);
 }
 
-/** @param {Me} me @param {Link} link @param {Parameters<typeof linkActions>[3]} after @returns {Node} */
+/** @param {Me} me @param {Link} link @param {Parameters<typeof linkActions>[3]} after @returns {HTMLElement} */
 function describe(me, link, after) {
   const actions = linkActions(me, link, button, after);
   const rows = details(link).map(([name, value]) => value && h("div", {}, h("dt", {}, name), h("dd", {}, value)));
@@ -48,13 +54,15 @@ function details(link) {
     link.forward_query && "passes the query on",
     link.forward_path && "passes the path on",
     link.ignore_case && "ignores case",
+    link.exact_path && "matches the path exactly",
   ];
   return [
-    ["Leads to", externalLink(link.url)],
+    ["Leads to", link.url && externalLink(link.url)],
     ["State", stateBadge(link) ?? badge("Live", "good")],
     ["Clicks ever", number(link.clicks) + limit],
     ["Made", dateTime(link.created_at)],
     ["Owner", link.owner],
+    ["Synced list", link.sync],
     ["Starts", link.starts_at && dateTime(link.starts_at)],
     ["Expires", link.expires_at && dateTime(link.expires_at)],
     ["Redirect", [link.redirect_status, ...options].filter(Boolean).join(", ")],

@@ -108,7 +108,7 @@ function row(me, link, reload) {
       "div",
       { class: "about" },
       h("div", { class: "line" }, name, stateBadge(link), link.has_password && badge("Password"), ...tagChips(link)),
-      h("p", { class: "target", title: link.url }, link.title && h("bdi", {}, link.title), h("span", {}, link.url)),
+      h("p", { class: "target", title: link.url }, link.title && h("bdi", {}, link.title), h("span", {}, link.url ?? "410 Gone")),
     ),
     h(
       "div",

@@ -5,6 +5,7 @@
 import { ApiError, KEY_REFUSED, forgetKey, json, onSharedKey } from "./api.js";
 import { closeDialogs } from "./dialog.js";
 import { fill, h, region } from "./dom.js";
+import { domainView } from "./domain.js";
 import { domainsView } from "./domains.js";
 import { keysView } from "./keys.js";
 import { linkView } from "./link.js";
@@ -22,6 +23,7 @@ const ROUTES = [
   { path: "/stats", label: "Statistics", view: statsView, allowed: seesLinks },
   { path: "/keys", label: "Keys", view: keysView, allowed: seesEveryOwner },
   { path: "/domains", label: "Domains", view: domainsView, allowed: seesEveryOwner },
+  { path: "/domain", under: "/domains", view: domainView, allowed: seesEveryOwner },
 ];
 
 /** The caller: null if the server wants a key first, and undefined until it has answered. @type {Me | null | undefined} */

@@ -32,6 +32,9 @@ export function shortenCard(me, made) {
     h("details", {}, h("summary", {}, "Options"), options(me)),
   );
   const untouched = valuesOf(element);
+  // A link that answers 410 needs no URL.
+  const requireUrl = () => element.querySelector("input")?.toggleAttribute("required", valuesOf(element).redirect_status !== "410");
+  element.addEventListener("submit", requireUrl, { capture: true });
   return h("section", { class: "card padded", "aria-label": "Shorten a URL" }, element, result);
 }
 

@@ -15,7 +15,9 @@ export interface Link {
   code: string;
   domain: string;
   short_url: string;
-  url: string;
+  /** Null if it answers 410. */
+  url: string | null;
+  rules: Rule[];
   title: string | null;
   tags: string[];
   owner: string;
@@ -33,6 +35,55 @@ export interface Link {
   forward_query: boolean;
   forward_path: boolean;
   ignore_case: boolean;
+  exact_path: boolean;
+  query_merge: string;
+  sync: string | null;
+  trashed_at: string | null;
+}
+
+export interface Conditions {
+  device?: string[];
+  browser?: string[];
+  country?: string[];
+  language?: string[];
+  network?: string[];
+  query?: Record<string, string | true>;
+  after?: string;
+  before?: string;
+}
+
+export interface Rule {
+  if?: Conditions;
+  url?: string;
+  split?: { url: string; weight: number }[];
+}
+
+export interface Pattern {
+  path?: string;
+  regex?: string;
+  query?: Record<string, string>;
+  if?: Conditions;
+  url?: string;
+  redirect_status: number;
+  forward_query: boolean;
+  query_merge?: string;
+  sync?: string;
+  hits?: number;
+}
+
+export interface DomainFile {
+  path: string;
+  content_type: string;
+  bytes: number;
+}
+
+export interface Explanation {
+  by: "link" | "rule" | "pattern" | "file" | "root_url" | "not_found_url" | "server" | "nothing" | "hidden";
+  status: number | null;
+  location: string | null;
+  index: number | null;
+  link: Link | null;
+  pattern: Pattern | null;
 }
 
 export interface Page {
@@ -79,6 +130,7 @@ export interface Domain {
   root_url: string | null;
   not_found_url: string | null;
   other_hosts: string[];
+  cache_seconds: number | null;
 }
 
 export type Child = Node | string | false | null | undefined;

@@ -80,6 +80,12 @@ export function externalLink(url, text = url) {
   return h("a", { href: url, target: "_blank", rel: "noopener noreferrer" }, text);
 }
 
+/** A URL in a table, cut to two lines. @param {string} url */
+export const address = (url) => h("span", { class: "address", title: url }, url);
+
+/** @param {string} text */
+export const muted = (text) => h("span", { class: "muted" }, text);
+
 /** @param {string} title @param {string} about @param {...Child} actions */
 export function heading(title, about, ...actions) {
   return h(
@@ -92,6 +98,12 @@ export function heading(title, about, ...actions) {
 
 /** A page with a heading and one card. @param {Child} title @param {Child} content */
 export const cardPage = (title, content) => h("div", { class: "page" }, title, h("section", { class: "card" }, content));
+
+/** A card with a heading of its own. @param {string} title @param {string} about @param {Child} action @param {...Child} content */
+export function titledCard(title, about, action, ...content) {
+  const words = h("div", {}, h("h2", {}, title), h("p", { class: "muted" }, about));
+  return h("section", { class: "card", "aria-label": title }, h("div", { class: "heading padded" }, words, action), ...content);
+}
 
 /** Names the browser's tab after the visible heading. */
 export function retitle() {
