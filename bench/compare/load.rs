@@ -1,6 +1,7 @@
 //! Runs the load tester on the client's core, and reads its report.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -17,6 +18,8 @@ pub const RECONNECTING: &str = "--connections=64 --reconnect";
 #[derive(Clone)]
 pub struct Load {
     pub links: Links,
+    /// Paths to visit in place of the links', each with its target.
+    pub paths: Option<PathBuf>,
     pub duration: Duration,
     flags: String,
     /// A client that never sleeps costs no server a wake-up, as one on another machine would not.
@@ -60,7 +63,7 @@ impl Successes {
 
 impl Load {
     pub fn new(links: Links, duration: Duration, flags: &str) -> Self {
-        Self { links, duration, flags: flags.into(), spins: true }
+        Self { links, paths: None, duration, flags: flags.into(), spins: true }
     }
 
     /// An open loop. The time in which its connections open is left out of the latencies.
@@ -69,7 +72,7 @@ impl Load {
     }
 
     pub fn with(&self, flags: &str) -> Self {
-        Self { flags: format!("{} {flags}", self.flags), ..*self }
+        Self { flags: format!("{} {flags}", self.flags), ..self.clone() }
     }
 
     /// Fails if a single reply is wrong or missing.
@@ -77,10 +80,15 @@ impl Load {
         let mut command = bench.command(&bench.binary("shorthop-load"), Cores::Client);
         command.arg("run").args(&server.load_args).args(self.flags.split(' ')).args([
             format!("--host={HOST}"),
-            format!("--links={}", self.links.count),
-            format!("--target-bytes={}", self.links.target_bytes),
             format!("--duration={}ms", self.duration.as_millis()),
         ]);
+        match &self.paths {
+            Some(file) => command.arg("--links-file").arg(file),
+            None => command.args([
+                format!("--links={}", self.links.count),
+                format!("--target-bytes={}", self.links.target_bytes),
+            ]),
+        };
         command.args(self.spins.then_some("--spin"));
         let output = command.args(["--timeout=60s", "--json"]).output()?;
         let said = String::from_utf8_lossy;

@@ -68,11 +68,14 @@ pub struct Nginx<'a> {
 
 impl Nginx<'_> {
     pub fn start(self, bench: &Bench, links: Links) -> Result<Server> {
+        self.start_with(bench, &links.nginx_map(bench)?)
+    }
+
+    pub fn start_with(self, bench: &Bench, map: &Path) -> Result<Server> {
         let program = match self.certificate {
             Some(_) => bench.tls_peer("nginx", "nginx-light")?,
             None => installed("nginx", "nginx-light")?,
         };
-        let map = links.nginx_map(bench)?;
         let (scratch, address, tls_address) = (bench.scratch()?, free_address()?, free_address()?);
         let tls = self.certificate.map(|Certificate { chain, key, .. }| {
             format!("listen {tls_address} ssl deferred backlog=4096; ssl_certificate {chain:?}; ssl_certificate_key {key:?};")

@@ -10,6 +10,7 @@ mod latency;
 mod neighbours;
 mod redirects;
 mod restart;
+mod rules;
 mod scale;
 mod sharing;
 mod stats;
@@ -25,6 +26,8 @@ use crate::report::Report;
 pub enum Scenario {
     /// Redirects per CPU second beside the floor, nginx and HAProxy; memory and start
     Redirects,
+    /// Links with rules or a query beside plain ones, and 1,000 patterns beside nginx's regex map
+    Rules,
     /// Synced creates from 1 and 64 clients, and redirect latency beside creates
     Creates,
     /// Memory of idle connections, and redirect latency beside them
@@ -67,6 +70,7 @@ impl Scenario {
     pub fn run(self, bench: &Bench, report: &mut Report) -> Result<()> {
         let run = match self {
             Self::Redirects => redirects::run,
+            Self::Rules => rules::run,
             Self::Creates => creates::run,
             Self::Idle => idle::run,
             Self::Analytics => analytics::run,
