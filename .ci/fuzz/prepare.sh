@@ -5,7 +5,7 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 
-modules=(clicks http link store limits.rs)
+modules=(clicks http link pattern store limits.rs)
 # These need the cryptography library, which takes minutes to build.
 left_out_of_sys='crypto|http_client'
 

@@ -116,6 +116,7 @@ impl Interpreter<'_> {
         let (options, known) = (self.options, row.entry.corrected);
         let lacks = |column| !row.columns.has(column);
         let has_new_default = matches!(row.dialect, Polr | WordPress | Cloudflare);
+        let has_only_old_fields = link.query_merge.is_absent() && link.exact_path.is_absent();
         Corrected {
             status: known.status
                 || (has_new_default && row.get(Column::Status).is_empty())
@@ -125,8 +126,7 @@ impl Interpreter<'_> {
                     || (matches!(row.dialect, Dub | Shlink) && lacks(Column::ForwardQuery))),
             ignore_case: !options.ignore_case && row.dialect == Dub && lacks(Column::IgnoreCase),
             target_slash: known.target_slash,
-            new_fields: !matches!(row.dialect, Plain | Shorthop)
-                && !(link.query_merge.is_absent() && link.exact_path.is_absent()),
+            new_fields: !matches!(row.dialect, Plain | Shorthop) && !has_only_old_fields,
         }
     }
 

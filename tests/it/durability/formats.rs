@@ -110,6 +110,26 @@ fn a_folder_with_records_of_spent_visits_opens_whole() {
     spent::assert_has_left(&server, "remade", 5);
 }
 
+/// `site.json` has what the API answered when the fixture was written.
+#[test]
+fn a_folder_with_rules_patterns_and_files_opens_whole() {
+    let fixture = Path::new(FIXTURES).join("format-2");
+    let mut server = server_on_copy_of(&fixture.join("site"));
+    on_folder(&server, &["check"]).expect(0);
+    let flags = ["--base-url=https://s.example", "--history=5200w"];
+    server.settings = Server::builder().args(&flags);
+    server.launch();
+    let expected = std::fs::read(fixture.join("site.json")).unwrap();
+    let expected: serde_json::Map<_, _> = serde_json::from_slice(&expected).unwrap();
+    for (path, answer) in &expected {
+        assert_has(&server.admin("GET", path).send().expect(200).json(), answer, path);
+    }
+    assert_eq!(server.get("/index.php?b=2&a=1").location(), Some("https://example.com/query"));
+    let again = json!({"url": "https://example.com/keyed", "import_key": "row-1"});
+    let again = server.admin("POST", "/api/v1/links").json(&again).send().expect(200).json();
+    assert_eq!(again["title"], "Made with a key");
+}
+
 #[test]
 fn the_first_format_of_the_stopped_file_is_read_and_a_later_one_refused() {
     let folder = tempfile::tempdir().unwrap();

@@ -28,6 +28,19 @@ fn time(seconds: std::ops::Range<i64>) -> impl Strategy<Value = String> {
     seconds.prop_map(|second| jiff::Timestamp::from_second(second).unwrap().to_string())
 }
 
+fn rules() -> impl Strategy<Value = Vec<Value>> {
+    let rule =
+        (awkward_text(), time(1..1_000_000_000), 0..3_u32).prop_map(|(text, after, weight)| {
+            let conditions =
+                json!({"device": ["ios"], "query": {"q": text, "any": true}, "after": after});
+            match weight {
+                0 => json!({"if": conditions, "url": "https://example.com/a,b"}),
+                _ => json!({"split": [{"url": "https://example.com/'c'", "weight": weight}]}),
+            }
+        });
+    prop::collection::vec(rule, 0..3)
+}
+
 fn link() -> impl Strategy<Value = Value> {
     let name = || awkward_text().prop_filter("blank", |text| !text.trim().is_empty());
     let title = prop::option::of((
@@ -50,13 +63,21 @@ fn link() -> impl Strategy<Value = Value> {
         prop::option::of(1..1_000_000_u64),
     );
     let past = (time(1..1_000_000_000), time(1_000_000_000..1_700_000_000), 0..2_000_000_u64);
-    let status = prop::sample::select(vec![301, 302, 307, 308]);
-    (texts, limits, past, status, any::<[bool; 6]>()).prop_map(|(texts, limits, past, status, on)| {
+    let status = prop::sample::select(vec![301, 302, 303, 307, 308, 410]);
+    let merge = prop::sample::select(vec!["append", "visitor", "target"]);
+    let routing = (status, merge, prop::option::weighted(0.2, "[a-c0-9,]{1,3}"), rules());
+    let labels = (prop::option::of(name()), prop::option::of(name()));
+    let parts = (texts, limits, past, routing, labels, any::<[bool; 7]>());
+    parts.prop_map(|(mut texts, limits, past, (status, merge, query, rules), labels, on)| {
+        let is_gone = status == 410;
+        texts.0.extend(query.iter().map(|value| format!("?id={value}")));
         json!({
-            "alias": texts.0, "url": texts.1, "title": texts.2, "tags": texts.3, "owner": texts.4,
+            "rules": (!is_gone).then_some(rules), "match_query": query.is_some(), "query_merge": merge,
+            "exact_path": on[6], "sync": labels.0, "import_key": labels.1,
+            "alias": texts.0, "url": (!is_gone).then_some(texts.1), "title": texts.2, "tags": texts.3, "owner": texts.4,
             "starts_at": limits.0, "expires_at": limits.1, "max_clicks": limits.2,
             "created_at": past.0, "updated_at": past.1, "clicks": past.2, "redirect_status": status,
-            "active": on[0], "blocked": on[1], "forward_query": on[2], "forward_path": on[3],
+            "active": on[0], "blocked": on[1], "forward_query": on[2], "forward_path": on[3] && query.is_none(),
             "ignore_case": on[4], "domain": if on[5] { "s.example" } else { "bücher.example" },
         })
     })
@@ -75,6 +96,8 @@ fn any_links_survive_both_formats() {
     let before = exported(&origin, &[]);
     // The rest drew a code that was taken.
     assert!(before.len() > LINKS / 2, "only {} links were made", before.len());
+
+    assert!(before.iter().any(|link| link["match_query"] == true && link["url"].is_null()));
 
     for format in ["jsonl", "csv"] {
         let file = origin.cli(&["export", "--format", format]).expect(0).stdout;
