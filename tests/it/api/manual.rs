@@ -1,6 +1,6 @@
-//! Runs the `console` blocks of the manual's pages on links and the API, in order.
+//! Runs the `console` blocks of the manual's pages on links, rules and the API, in order.
 //!
-//! A line that starts with `$ ` is a command, continued after a backslash. The lines below it are
+//! A line that starts with `$ ` is a command, continued on indented lines. The lines below it are
 //! what it prints, with `…` for anything.
 
 use std::process::Command;
@@ -15,7 +15,7 @@ const PRELUDE: &str =
 fn examples(page: &str) -> Vec<(String, String)> {
     let blocks = page.split("```console").skip(1).map(|rest| rest.split("```").next().unwrap());
     let examples = blocks.flat_map(|block| block.split("\n$ ").skip(1)).map(|example| {
-        let example = example.replace("\\\n", "");
+        let example = example.replace("\\\n", "").replace("\n    ", " ");
         let (command, output) = example.split_once('\n').unwrap_or((&example, ""));
         (command.to_owned(), output.trim().to_owned())
     });
@@ -45,6 +45,11 @@ fn check(page: &str) {
 #[test]
 fn the_api_pages_examples_work() {
     check(include_str!("../../../docs/api.md"));
+}
+
+#[test]
+fn the_rules_pages_examples_work() {
+    check(include_str!("../../../docs/rules.md"));
 }
 
 #[test]
