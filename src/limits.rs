@@ -50,6 +50,8 @@ pub const SPLIT_TARGETS_MAX: usize = 64;
 pub const WEIGHT_MAX: u32 = 1_000_000;
 /// How many parameters one rule or pattern may ask for.
 pub const QUERY_CONDITIONS_MAX: usize = 16;
+/// The same for all of a link's rules together. Each takes a pass over the visitor's query.
+pub const RULES_PARAMETERS_MAX: usize = 128;
 /// How many of a request's parameters are looked at. All are forwarded.
 pub const QUERY_PARAMETERS_MAX: usize = 100;
 

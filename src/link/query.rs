@@ -90,7 +90,7 @@ pub fn decoded(sent: &str) -> impl Iterator<Item = u8> {
 
 /// Whether a name or a value, as it was sent, stands for `text`.
 pub fn is(sent: &str, text: &str) -> bool {
-    sent.len() >= text.len() && decoded(sent).eq(text.bytes())
+    (text.len()..=3 * text.len()).contains(&sent.len()) && decoded(sent).eq(text.bytes())
 }
 
 /// Appends a query's significant parameters, sorted and escaped in one way. It appends nothing if

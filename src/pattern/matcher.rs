@@ -81,6 +81,11 @@ impl Matcher {
         self.nfa().group_info().to_index(PatternID::ZERO, name)
     }
 
+    /// Whether it matches a decoded path. It allocates, unlike a search for a visitor.
+    pub fn matches(&self, path: &str) -> bool {
+        self.search(path.as_bytes(), &mut None, &mut Slots::new())
+    }
+
     /// Whether it matches a decoded path. `cache` may come from any other matcher.
     pub(super) fn search(&self, path: &[u8], cache: &mut Option<Cache>, slots: &mut Slots) -> bool {
         let cache = cache.get_or_insert_with(|| self.engine.create_cache());

@@ -77,6 +77,8 @@ pub(super) struct Prefilter {
     filed: Vec<Vec<u32>>,
     /// The patterns that need no text.
     always: Vec<u32>,
+    /// The patterns that are filed under a text whose other cases the searcher does not know.
+    pub outside_ascii: Vec<u32>,
 }
 
 impl Prefilter {
@@ -97,11 +99,13 @@ impl Prefilter {
                 None => always.push(number),
             }
         }
+        let outside_ascii = filed.iter().filter(|(text, _)| !text.is_ascii());
+        let outside_ascii = outside_ascii.flat_map(|(_, numbers)| numbers).copied().collect();
         let (texts, filed): (Vec<_>, _) = filed.into_iter().unzip();
         let mut builder = AhoCorasick::builder();
         builder.ascii_case_insensitive(true).kind(Some(AhoCorasickKind::ContiguousNFA));
         let searcher = builder.build(texts).expect("a domain's patterns are far too small to fail");
-        Self { searcher, filed, always }
+        Self { searcher, filed, always, outside_ascii }
     }
 
     /// Sets `out` to the patterns that may match a decoded path, in order.

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use regex_automata::nfa::thompson::backtrack::Cache;
 
 use super::decoded_path::DecodedPath;
-use super::definition::{Pattern, PatternJson, PatternSource};
+use super::definition::{Pattern, PatternJson};
 use super::matcher::{Matcher, Slots, leading_name};
 use super::overlap::Addresses;
 use super::prefilter::Prefilter;
@@ -14,9 +14,8 @@ use crate::limits::MATCH_STEPS_MAX;
 use crate::link::rules::Conditions;
 use crate::link::{AnyServer, TargetPolicy, query};
 
-/// The usual ways to write `/*` as a regex, without their anchors.
-const CATCH_ALL_REGEXES: [&str; 10] =
-    ["", "/", ".*", "(.*)", "/.*", "/(.*)", "(/.*)", "/?(.*)", "(/.*)?", "(?:/(.*))?"];
+/// A pattern that matches all of these is taken to match any path. They share nothing but a slash.
+const UNRELATED_PATHS: [&str; 5] = ["/0", "/Q", "/-", "/zx7/é ~/", "/k.j/w/v_y"];
 
 /// The path is too long for the patterns that would have to be tried.
 #[derive(Debug)]
@@ -26,8 +25,10 @@ pub struct TooCostly;
 pub struct CompiledPattern {
     pub pattern: Pattern,
     pub matcher: Matcher,
-    /// Whether it is `/*`, whose addresses are free for anybody's links.
+    /// Whether it matches any path below the root. Its addresses are free for anybody's links.
     pub is_catch_all: bool,
+    /// How many parameters it looks for in a query.
+    parameters: usize,
     template: Template,
 }
 
@@ -42,16 +43,16 @@ impl CompiledPattern {
         let template =
             pattern.url.as_ref().map(|url| Template::new(url, &pattern, &matcher, policy));
         let template = template.transpose().map_err(|cause| format!("url {cause}"))?;
-        let is_catch_all = match &pattern.source {
-            PatternSource::Path(path) => path == "/*",
-            PatternSource::Regex(regex) => {
-                let regex = regex.trim_start_matches("(?s)").trim_start_matches('^');
-                CATCH_ALL_REGEXES.contains(
-                    &regex.strip_suffix('$').filter(|it| it.contains('*')).unwrap_or(regex),
-                )
-            }
-        };
-        Ok(Self { pattern, matcher, is_catch_all, template: template.unwrap_or_default() })
+        let is_catch_all = UNRELATED_PATHS.iter().all(|path| matcher.matches(path));
+        let parameters = pattern.query.len() + Conditions(&pattern.conditions).parameters();
+        let template = template.unwrap_or_default();
+        Ok(Self { pattern, matcher, is_catch_all, parameters, template })
+    }
+
+    /// Whether no request can get past it to a later pattern.
+    pub fn answers_every_request(&self) -> bool {
+        let is_conditional = self.parameters > 0 || !self.pattern.conditions.is_empty();
+        self.is_catch_all && !is_conditional && self.matcher.matches("/")
     }
 
     pub fn conditions(&self) -> Conditions<'_> {
@@ -149,7 +150,7 @@ impl PatternSet {
         prefilter.candidates(path, candidates);
         *steps = 0;
         for candidate in candidates.iter().map(|number| &patterns[*number as usize]) {
-            let query_steps = candidate.pattern.query.len() * query.len();
+            let query_steps = candidate.parameters * query.len();
             *steps += candidate.matcher.states() * (path.len() + 1) + query_steps;
             if *steps > MATCH_STEPS_MAX {
                 return Err(TooCostly);
@@ -163,7 +164,7 @@ impl PatternSet {
                     _ => decoded.as_sent(0..path.len()),
                 };
                 candidate.template.fill(part, query, target);
-                if accept(candidate, target) {
+                if !candidate.template.is_left_by(target) && accept(candidate, target) {
                     return Ok(Some(candidate));
                 }
             }
@@ -179,6 +180,11 @@ impl PatternSet {
         }
         let mut numbers = Vec::new();
         prefilter.candidates(&addresses.path, &mut numbers);
+        if addresses.flags.ignore_case {
+            numbers.extend(&prefilter.outside_ascii);
+            numbers.sort_unstable();
+            numbers.dedup();
+        }
         numbers.into_iter().map(|number| &patterns[number as usize]).collect()
     }
 }
@@ -215,6 +221,14 @@ mod tests {
     }
 
     #[test]
+    fn a_catch_all_is_known_in_any_spelling() {
+        let is_catch_all =
+            |regex| compile(json!({"regex": regex, "redirect_status": 410})).unwrap().is_catch_all;
+        assert_eq!(["", "^/(?<rest>.*)$", "^(.+)$", "(?i)^/(.+)"].map(is_catch_all), [true; 4]);
+        assert_eq!(["^/$", "^/[^/]+$", "/$", "\\w", "^/[a-z]"].map(is_catch_all), [false; 5]);
+    }
+
+    #[test]
     fn holes_are_filled_with_what_was_sent() {
         for (pattern, request, expected) in [
             (
@@ -234,6 +248,14 @@ mod tests {
                 Some("/%C3%A9/"),
             ),
             (json!({"path": "/a/*", "url": "https://e.example/"}), "/ab", None),
+            (json!({"path": "/a*", "url": "https://e.example/in/:splat"}), "/a.%2e/out", None),
+            (json!({"path": "/a*", "url": "https://e.example/?:splat"}), "/a../", Some("/?../")),
+            (json!({"path": "/a*", "url": "https://e.example/../:splat"}), "/ab", Some("/../b")),
+            (
+                json!({"path": "/s", "query": {"id": ":n"}, "url": "https://e.example/in/:n/x"}),
+                "/s?id=..",
+                None,
+            ),
             (
                 json!({"path": "/a*", "url": "https://e.example/?q=:splat"}),
                 "/ab&c+d",
@@ -321,7 +343,11 @@ mod tests {
             let pattern = json!({"regex": "(?s)^(/?)(.*)", "query": {"v": ":v"}, "url": url});
             let Ok(pattern) = compile(pattern) else { return Ok(()) };
             let set = PatternSet::of_compiled(vec![pattern]);
-            let [usual, hostile] = ["/a?v=a".into(), format!("{path}?v={value}")].map(|it| target(&set, &it).unwrap());
+            let (usual, request) = (target(&set, "/a?v=a").unwrap(), format!("{path}?v={value}"));
+            let Some(hostile) = target(&set, &request) else {
+                prop_assert!(query::decoded(&format!("{url}{request}").replace(".example", "")).any(|byte| byte == b'.'));
+                return Ok(());
+            };
             prop_assert!(hostile.bytes().all(|byte| byte.is_ascii_graphic()), "{hostile}");
             let (usual, hostile) = (url::Url::parse(&usual)?, url::Url::parse(&hostile)?);
             prop_assert_eq!(

@@ -4,6 +4,7 @@
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
+use super::decoded_path::count_dots;
 use super::definition::{Pattern, PatternSource};
 use super::matcher::{Matcher, leading_name};
 use crate::limits::PLACEHOLDERS_MAX;
@@ -31,6 +32,8 @@ pub(super) struct Template {
     holes: Vec<(Hole, Box<[u8]>)>,
     /// Whether `start` is only a scheme and an authority.
     starts_bare: bool,
+    /// How many `..` segments it is written with.
+    climbs: usize,
 }
 
 impl Template {
@@ -59,7 +62,13 @@ impl Template {
         let start = texts.remove(0);
         let start = &start.as_bytes()[..start.len() - usize::from(starts_bare)];
         let texts = texts.into_iter().map(|text| text.as_bytes().into());
-        Ok(Self { start: start.into(), holes: holes.into_iter().zip(texts).collect(), starts_bare })
+        let (holes, climbs) = (holes.into_iter().zip(texts).collect(), climbs(target.as_bytes()));
+        Ok(Self { start: start.into(), holes, starts_bare, climbs })
+    }
+
+    /// Whether what filled the holes has made a `..`, and so leads out of the target's path.
+    pub fn is_left_by(&self, filled: &[u8]) -> bool {
+        !self.holes.is_empty() && climbs(filled) > self.climbs
     }
 
     /// Returns the start of every target, which has the host.
@@ -93,6 +102,12 @@ impl Template {
             out.insert(self.start.len(), b'/');
         }
     }
+}
+
+/// Counts the `..` segments in a URL's path.
+fn climbs(url: &[u8]) -> usize {
+    let path = &url[..memchr::memchr2(b'?', b'#', url).unwrap_or(url.len())];
+    path.split(|byte| *byte == b'/').filter(|segment| count_dots(segment) == Some(2)).count()
 }
 
 /// Returns whether the first hole comes right after the host. Fails if it is meant as a part of it.

@@ -6,14 +6,14 @@
 
 use std::collections::HashMap;
 
-use percent_encoding::{CONTROLS, percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 use url::Url;
 
 use super::assumed::{AssumedLinks, BYTES_PER_STEP, RemoteLinks};
 use super::location::{Forward, write_location};
 use super::path::{LinkPath, PathKind};
 use crate::limits::TARGET_MAX_BYTES;
-use crate::link::rules::QueryValue;
+use crate::link::rules::{Conditions, QueryValue};
 use crate::link::{Code, DomainId, Host, Match, RedirectStatus, Spec, host_of};
 use crate::pattern::{CompiledPattern, MatchScratch, PatternSet};
 use crate::store::{DomainSettings, LinkRef, View};
@@ -107,20 +107,40 @@ impl<'a> LoopCheck<'a> {
         {
             return None;
         }
-        const ESCAPED: &percent_encoding::AsciiSet =
-            &CONTROLS.add(b'?').add(b'#').add(b'\\').add(b' ');
-        let (host, path) = (self.links.view.catalog().host_name(domain), &pattern.matcher.sample);
-        let mut url =
-            Url::parse(&format!("http://{host}{}", percent_encode(path, ESCAPED))).ok()?;
-        let conditions = pattern.conditions().to_json().unwrap_or_default().query.into_iter();
-        let asked = conditions.map(|(name, value)| match value {
-            QueryValue::Text(text) => (name, text),
-            QueryValue::Any(_) => (name, "1".into()),
+        let mut url = self.url_of(domain, &pattern.matcher.sample, pattern.conditions())?;
+        pattern.pattern.query.iter().for_each(|(name, value)| {
+            url.query_pairs_mut().append_pair(name, value);
         });
-        for (name, value) in pattern.pattern.query.clone().into_iter().chain(asked) {
-            url.query_pairs_mut().append_pair(&name, &value);
-        }
         Some(String::from(url).into_bytes())
+    }
+
+    /// Returns a link's own address with each query that it asks for. If it forwards that query, its
+    /// visitors may get elsewhere than its targets alone lead.
+    pub fn queried_addresses(&self, domain: DomainId, code: &Code, spec: &Spec) -> Vec<Vec<u8>> {
+        let (path, own_query) = (format!("/{}", code.path()), code.as_str().split_once('?'));
+        let asking = spec.rules.iter().map(|rule| rule.as_ref().conditions());
+        let asking =
+            asking.filter(|it| it.parameters() > 0).chain(own_query.map(|_| Conditions(&[])));
+        let address = |conditions| {
+            let mut url = self.url_of(domain, path.replace('%', "%25").as_bytes(), conditions)?;
+            let query = Vec::from_iter(own_query.map(|it| it.1).into_iter().chain(url.query()));
+            url.set_query(Some(&query.join("&")));
+            Some(String::from(url).into_bytes())
+        };
+        asking.filter(|_| spec.flags.forward_query).filter_map(address).collect()
+    }
+
+    /// Returns the URL of a path on a domain, with a query that meets the conditions.
+    fn url_of(&self, domain: DomainId, path: &[u8], conditions: Conditions<'_>) -> Option<Url> {
+        const ESCAPED: &AsciiSet = &CONTROLS.add(b'?').add(b'#').add(b'\\').add(b' ');
+        let (host, path) =
+            (self.links.view.catalog().domain(domain)?, percent_encode(path, ESCAPED));
+        let mut url = Url::parse(&format!("http://{}{path}", host.host)).ok()?;
+        for (name, value) in conditions.to_json().unwrap_or_default().query {
+            let value = if let QueryValue::Text(text) = &value { text } else { "1" };
+            url.query_pairs_mut().append_pair(&name, value);
+        }
+        Some(url)
     }
 
     /// Returns the work done so far, in steps of about one look-up in memory.

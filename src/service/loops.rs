@@ -226,6 +226,13 @@ impl<'a> PendingLinks<'a> {
             self.has_own_steps_left().then_some(()).ok_or(LoopError::TooComplex)?;
             self.check.follow(target.as_bytes())
         });
+        let queried = code.map(|code| self.check.queried_addresses(domain, code, spec));
+        for address in queried.into_iter().flatten() {
+            checked = checked.and_then(|()| {
+                self.has_own_steps_left().then_some(()).ok_or(LoopError::TooComplex)?;
+                self.check.follow(&address)
+            });
+        }
         // A loop may also come through this link with a path that another link supplies.
         if code.is_some() && spec.flags.forward_path {
             checked = checked.and_then(|()| self.follow_other_links());

@@ -97,7 +97,7 @@ pub fn random_code(length: u8) -> Code {
 /// Returns a code that only the holder of `secret` can tell from a random one.
 pub fn derived_code(secret: &[u8; 32], names: [&str; 2], attempt: u32, length: u8) -> Code {
     // No name holds a control character.
-    let message = format!("code\0{}\0{}\0{attempt}", names[0], names[1]);
+    let message = format!("code\0{}\0{}\0{length}\0{attempt}", names[0], names[1]);
     let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret), message.as_bytes());
     spell(*tag.as_ref().first_chunk().expect("the tag has 32 bytes"), length)
 }

@@ -208,6 +208,11 @@ impl Conditions<'_> {
         }
     }
 
+    /// Returns how many parameters they look for. Each takes a pass over the visitor's query.
+    pub fn parameters(self) -> usize {
+        FieldReader::new(self.0).all(QUERY).count()
+    }
+
     /// False if a later version wrote something here that this one does not know.
     pub fn are_known(self) -> bool {
         let are_below = |bytes: &[u8], end| bytes.iter().all(|it| usize::from(*it) < end);

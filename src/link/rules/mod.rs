@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 pub use self::conditions::{Conditions, ConditionsJson, QueryValue};
 pub use self::visitor::{BROWSERS, Devices, Visitor};
 use super::policy::TargetPolicy;
-use crate::limits::{RULES_MAX, RULES_MAX_BYTES, SPLIT_TARGETS_MAX, WEIGHT_MAX};
+use crate::limits::{
+    RULES_MAX, RULES_MAX_BYTES, RULES_PARAMETERS_MAX, SPLIT_TARGETS_MAX, WEIGHT_MAX,
+};
 use crate::sys::tagged::{FieldReader, FieldValue, FieldWriter};
 
 const CONDITIONS: u8 = 1;
@@ -59,6 +61,12 @@ impl Rule {
             Self::parse(rule, policy).map_err(|cause| format!("rule {number}: {cause}"))
         };
         let rules: Vec<_> = rules.iter().zip(1..).map(parse).collect::<Result<_, _>>()?;
+        let parameters: usize = rules.iter().map(|it| it.as_ref().conditions().parameters()).sum();
+        if parameters > RULES_PARAMETERS_MAX {
+            return Err(format!(
+                "look for too many parameters: {parameters}, where the limit is {RULES_PARAMETERS_MAX}"
+            ));
+        }
         match rules.iter().map(|rule| rule.0.len()).sum() {
             ..=RULES_MAX_BYTES => Ok(rules),
             bytes => {

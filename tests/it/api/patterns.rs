@@ -250,3 +250,32 @@ fn the_longest_wildcard_serves_a_host_that_no_domain_has() {
         "host name",
     );
 }
+
+#[test]
+fn ignoring_case_outside_ascii_takes_no_address_from_a_pattern() {
+    let server = Server::start();
+    let patterns = ["/docs/:page", "/CAFÉ/:page"].map(|path| json!({"path": path, "url": TARGET}));
+    let path = "/api/v1/domains/127.0.0.1/patterns";
+    server.admin("PUT", path).json(&json!({"patterns": patterns})).send().expect(200);
+    let writer = server.create_key("ann", "writer");
+    for (alias, status) in [("docſ/a", 409), ("café/a", 409), ("cafè/a", 201)] {
+        let fields = json!({"alias": alias, "url": TARGET, "ignore_case": true});
+        assert_eq!(post(&server, &writer, fields).status, status, "{alias}");
+    }
+}
+
+#[test]
+fn an_import_key_finds_its_link_after_the_pattern_that_moved_it_has_gone() {
+    let server = Server::with(&BASE_URL);
+    let codes = || {
+        let fields = |key| json!({"url": TARGET, "import_key": format!("row-{key}")});
+        let code = |key| {
+            post(&server, &server.key, fields(key)).json()["code"].as_str().unwrap().to_owned()
+        };
+        Vec::from_iter((0..60).map(code))
+    };
+    put_patterns(&server, json!([{"regex": "^/[0-9]", "url": TARGET}])).expect(200);
+    let first = codes();
+    put_patterns(&server, json!([])).expect(200);
+    assert_eq!(codes(), first);
+}

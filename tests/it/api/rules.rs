@@ -216,3 +216,28 @@ fn a_generated_code_has_the_length_asked_for() {
     let second = keyed("row 1");
     assert!(second != first && keyed("row 1") == second);
 }
+
+#[test]
+fn a_loop_that_needs_the_links_own_query_is_refused() {
+    let server = Server::with(&BASE_URL);
+    let back = json!([{"if": {"query": {"x": true}}, "url": "https://sho.example/r"}]);
+    for mut fields in [
+        json!({"alias": "q?x=1", "match_query": true, "url": "https://sho.example/q"}),
+        json!({"alias": "r", "url": TARGET, "rules": back}),
+    ] {
+        fields["forward_query"] = true.into();
+        refused(post(&server, &server.key, fields.clone()), 400, "loop");
+        fields["forward_query"] = false.into();
+        post(&server, &server.key, fields).expect(201);
+    }
+}
+
+#[test]
+fn all_rules_together_look_for_a_limited_number_of_parameters() {
+    let server = Server::start();
+    let query = serde_json::Map::from_iter((0..16).map(|at| (format!("p{at}"), true.into())));
+    let with =
+        |count| json!({"url": TARGET, "rules": vec![rule(json!({"query": query}), "a"); count]});
+    post(&server, &server.key, with(8)).expect(201);
+    refused(post(&server, &server.key, with(9)), 400, "too many parameters");
+}
