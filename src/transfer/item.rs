@@ -40,8 +40,9 @@ pub struct FilePattern {
     /// `None` for the default domain.
     pub domain: Option<String>,
     pub pattern: PatternJson,
-    /// The code that it would have had as a link.
+    /// The code that it would have had as a link, and whether that would have forwarded paths.
     pub code: Option<String>,
+    pub forwards_path: bool,
 }
 
 #[derive(Clone, Copy, Debug)]

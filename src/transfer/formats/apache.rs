@@ -1,6 +1,6 @@
 //! Apache's `Redirect` and `RedirectMatch`, in an `.htaccess` or a server's configuration.
 
-use super::listed::{LinkForm, ListedRule, escape_path};
+use super::listed::{LinkForm, ListedRule, escape_path, guarded_by};
 use super::pcre;
 use super::virtual_hosts::{self, VirtualHost};
 use crate::pattern::{PatternJson, escape_regex};
@@ -16,6 +16,7 @@ const REDIRECTS: [&str; 4] = ["redirect", "redirectmatch", "redirectpermanent", 
 const OTHER_MARKS: [&str; 4] = ["rewriteengine", "rewriterule", "<virtualhost", "<ifmodule"];
 const STATUS_WORDS: [(&str, &str); 4] =
     [("permanent", "301"), ("temp", "302"), ("seeother", "303"), ("gone", "410")];
+const FORBIDDEN_LEFT_OUT: &str = "what Apache forbids is left out, so a redirect may now answer it";
 
 pub fn is_directive(line: &str) -> bool {
     let mut words = line.split_whitespace();
@@ -33,6 +34,8 @@ struct Server {
     names: Vec<String>,
     /// Each with its line, as text.
     redirects: Vec<(u64, String)>,
+    /// The line of an `.htaccess` that keeps some visitors from all of its redirects.
+    guard: Option<u64>,
 }
 
 pub fn read(text: &TextFile, handler: &mut dyn RowHandler) -> Result<(), ReadError> {
@@ -42,15 +45,15 @@ pub fn read(text: &TextFile, handler: &mut dyn RowHandler) -> Result<(), ReadErr
         servers.push(Server::default());
     }
     // The main server's redirects hold in every virtual host, after its own.
-    servers.retain(|server| !server.redirects.is_empty() || !main.redirects.is_empty());
-    let hosts = servers.iter().map(|Server { line, is_tls, names, .. }| VirtualHost {
+    let hosts = servers.iter().map(|Server { line, is_tls, names, redirects, .. }| VirtualHost {
         line: *line,
         is_tls: *is_tls,
+        has_redirects: !redirects.is_empty() || !main.redirects.is_empty(),
         names: names.iter().map(String::as_str).collect(),
     });
     virtual_hosts::for_each(&hosts.collect::<Vec<_>>(), handler, |position, domain, handler| {
         for (line, directive) in servers[position].redirects.iter().chain(&main.redirects) {
-            match rule(&words(directive)) {
+            match main.guard.map_or_else(|| rule(&words(directive)), |line| Err(guarded_by(line))) {
                 Ok(rule) => {
                     let rule = ListedRule { line: *line, host: domain.map(Into::into), ..rule };
                     handler.row(&rule.row(FileDialect::Apache))?;
@@ -109,6 +112,17 @@ fn parse(text: &TextFile, handler: &mut dyn RowHandler) -> Result<Vec<Server>, R
                 handler
                     .bad(first_line, "RewriteRule is not read; write it as RedirectMatch".into())?;
             }
+            ("require" | "deny", _) if !grants_all(&words) => {
+                // Such a line is at the top only in an .htaccess, whose redirects come after it.
+                if sections.iter().all(|section| is_about_access(&section[0])) {
+                    servers[0].guard.get_or_insert(first_line);
+                } else if sections.iter().any(|section| section[0].starts_with("<files")) {
+                    handler.warn(Some(first_line), FORBIDDEN_LEFT_OUT);
+                }
+            }
+            ("rewriterule", _) if has_flag(&words, &["f", "forbidden"]) => {
+                handler.warn(Some(first_line), FORBIDDEN_LEFT_OUT)
+            }
             ("include" | "includeoptional", _) => {
                 handler.warn(Some(line), "included files are not read")
             }
@@ -139,12 +153,25 @@ fn holds_everywhere(section: &[String]) -> bool {
     section[0] == "<virtualhost" || (section[0] == "<ifmodule" && !is_negated)
 }
 
+fn is_about_access(section: &str) -> bool {
+    ["<ifmodule", "<require", "<limit"].iter().any(|start| section.starts_with(start))
+}
+
+fn grants_all(words: &[String]) -> bool {
+    words.join(" ").eq_ignore_ascii_case("require all granted")
+}
+
 fn rewrite_redirects(words: &[String]) -> bool {
+    words.get(2).is_some_and(|target| is_url(target))
+        || has_flag(words, &["r", "redirect", "g", "gone"])
+}
+
+/// Whether a `RewriteRule` has one of these flags.
+fn has_flag(words: &[String], wanted: &[&str]) -> bool {
     let flags = words.get(3).map_or("", |flags| flags.trim_matches(['[', ']'])).split(',');
     let mut names =
         flags.map(|flag| flag.split('=').next().unwrap_or(flag).trim().to_ascii_lowercase());
-    words.get(2).is_some_and(|target| is_url(target))
-        || names.any(|name| matches!(&*name, "r" | "redirect" | "g" | "gone"))
+    names.any(|name| wanted.contains(&&*name))
 }
 
 /// Splits a directive as Apache does. It is empty for a comment.
@@ -192,6 +219,9 @@ fn rule(words: &[String]) -> Result<ListedRule<'static>, String> {
         [source, target] => (source, Some(target.as_str())),
         _ => return Err("not a status, a source and a target".into()),
     };
+    if rest.iter().any(|word| word.contains("${")) {
+        return Err("a variable in ${…} cannot be kept".into());
+    }
     let mut rule = match name == "redirectmatch" {
         true => matching_rule(source, target)?,
         false if source.starts_with('/') => prefix_rule(source, target),

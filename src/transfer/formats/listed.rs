@@ -64,6 +64,11 @@ impl ListedRule<'_> {
     }
 }
 
+/// Returns why a redirect is bad that not every visitor gets to.
+pub fn guarded_by(line: u64) -> String {
+    format!("line {line} keeps some visitors from this redirect; take it out if all may have it")
+}
+
 /// Writes a decoded path as a [`LinkForm`] has it.
 pub fn escape_path(path: &str) -> Cow<'_, str> {
     match path.contains(['%', '?', '*']) {

@@ -60,7 +60,9 @@ pub fn passes_query(regex: &str, target: &str) -> Result<bool, String> {
         );
     }
     let is_open = |text: &str| OPEN_ENDINGS.iter().any(|ending| text.ends_with(ending));
-    if !is_open(regex) && !regex.strip_suffix('$').is_some_and(is_open) {
+    // A last segment takes the query in too, though seldom on purpose.
+    let ends_in_segment = ["[^/]+)$", "[^/]*)$"].iter().any(|ending| regex.ends_with(ending));
+    if !is_open(regex) && !regex.strip_suffix('$').is_some_and(is_open) && !ends_in_segment {
         return Ok(false);
     }
     let groups =
@@ -73,6 +75,7 @@ pub fn passes_query(regex: &str, target: &str) -> Result<bool, String> {
     match holes.iter().find(|hole| target.contains(*hole)) {
         None => Ok(false),
         Some(hole) if target.ends_with(hole) && !target.contains(['?', '#']) => Ok(true),
+        Some(_) if ends_in_segment => Ok(false),
         Some(_) => Err("the target would get the visitor's query in its middle".into()),
     }
 }

@@ -9,10 +9,11 @@ use crate::transfer::raw_row::RowHandler;
 pub struct VirtualHost<'a> {
     pub line: u64,
     pub is_tls: bool,
+    pub has_redirects: bool,
     pub names: Vec<&'a str>,
 }
 
-/// Calls `read` with each virtual host's position and domain. A domain has one list for HTTP and
+/// Calls `read` with the position and the domain of each virtual host that redirects. A domain has one list for HTTP and
 /// HTTPS, so a name goes to the first host that serves it with TLS, or else to the first.
 pub fn for_each(
     hosts: &[VirtualHost<'_>],
@@ -22,7 +23,11 @@ pub fn for_each(
     let mut order = Vec::from_iter(hosts.iter().enumerate());
     order.sort_by_key(|(_, host)| !host.is_tls);
     let mut taken = HashSet::new();
-    for (position, VirtualHost { line, names, .. }) in order {
+    for (position, VirtualHost { line, names, is_tls, has_redirects }) in order {
+        if !has_redirects {
+            taken.extend(expand(names).filter(|_| *is_tls));
+            continue;
+        }
         let (names, unkept): (Vec<_>, Vec<_>) = expand(names).partition(|name| is_plain(name));
         for name in &unkept {
             handler.bad(*line, format!("the name {} cannot be a domain's", quoted(name)))?;

@@ -8,14 +8,15 @@ use serde_json::json;
 use super::destination::Destination;
 use super::destination::RowResult::{self, Bad, Created, Skipped, Unchanged, Updated};
 use super::report::{Action, Difference, Reporter, RowReport};
+use super::synced::SyncedLinks;
 use crate::client::ClientError::{self, Refused};
 use crate::client::{domain_path, link_path};
 use crate::link::AnyServer;
 use crate::link::fields::{LinkInput, Patch};
 use crate::link::rules::RuleJson;
 use crate::pattern::{CompiledPattern, PatternJson};
-use crate::transfer::FilePattern;
-use crate::wire::{DomainInput, PatternList};
+use crate::transfer::{BadAddress, FilePattern};
+use crate::wire::{DomainInput, LinkView, PatternList};
 
 /// The server names one pattern in each refusal, so each costs a request.
 const REFUSALS_MAX: usize = 100;
@@ -57,13 +58,14 @@ struct PatternRow {
     line: u64,
     pattern: PatternJson,
     code: Option<String>,
+    forwards_path: bool,
     result: RowResult,
 }
 
 impl FilePatterns {
     /// `probed` is the server's answer to the pattern's [`probe`].
     pub fn add(&mut self, to: &Destination, line: u64, item: FilePattern, probed: RowResult) {
-        let FilePattern { domain, pattern, code } = item;
+        let FilePattern { domain, pattern, code, forwards_path } = item;
         let pattern = PatternJson { sync: mark(to), ..pattern };
         let (pattern, result) = match (CompiledPattern::parse(pattern.clone(), &AnyServer), probed)
         {
@@ -75,7 +77,7 @@ impl FilePatterns {
             (Ok(valid), _) => (valid.pattern.to_json(), Created),
         };
         let rows = &mut self.0.entry(to.name_of(domain.as_deref()).into()).or_default().rows;
-        rows.push(PatternRow { line, pattern, code, result });
+        rows.push(PatternRow { line, pattern, code, forwards_path, result });
     }
 
     /// Returns how many patterns a sync would remove, and how many its list has now.
@@ -83,7 +85,12 @@ impl FilePatterns {
         self.0.values().fold((0, 0), |sum, domain| (sum.0 + domain.removed, sum.1 + domain.listed))
     }
 
-    pub fn check(&mut self, to: &Destination, reporter: &mut dyn Reporter) -> anyhow::Result<()> {
+    pub fn check(
+        &mut self,
+        to: &Destination,
+        mut synced: Option<&mut SyncedLinks>,
+        reporter: &mut dyn Reporter,
+    ) -> anyhow::Result<()> {
         if to.sync.is_some() && to.is_admin {
             to.domains()
                 .iter()
@@ -102,7 +109,8 @@ impl FilePatterns {
             if domain.etag.is_some() {
                 domain.put(to, host, true)?;
             }
-            domain.report_check(to, host, reporter)?;
+            synced.iter_mut().for_each(|links| domain.keep_for_bad_rows(to, host, links));
+            domain.report_check(to, host, synced.as_deref(), reporter)?;
         }
         Ok(())
     }
@@ -240,18 +248,37 @@ impl DomainPatterns {
             .map(drop)
     }
 
+    /// A bad row may have been imported before as a link, or as a pattern for other visits.
+    fn keep_for_bad_rows(&self, to: &Destination, host: &str, links: &mut SyncedLinks) {
+        let stored: HashSet<_> = self.stored.iter().map(identity).collect();
+        let bad = self.rows.iter().filter(|row| row.result.cause().is_some());
+        for row in bad.filter(|row| !stored.contains(&identity(&row.pattern))) {
+            match &row.code {
+                Some(code) => {
+                    links.keep(to, row.line, BadAddress::Link { domain: Some(host), code })
+                }
+                None => links.note_unmatched(row.line),
+            }
+        }
+    }
+
     fn report_check(
         &mut self,
         to: &Destination,
         host: &str,
+        synced: Option<&SyncedLinks>,
         reporter: &mut dyn Reporter,
     ) -> anyhow::Result<()> {
         if to.sync.is_some() {
             self.report_differences(host, reporter);
         }
-        for PatternRow { line, code, result, .. } in &mut self.rows {
-            let link = |code: &String| to.client.get(&link_path(code)).query("domain", host).send();
-            if to.sync.is_none() && code.as_ref().is_some_and(|code| link(code).is_ok()) {
+        let stays = |code: &String| {
+            let link = || to.client.get(&link_path(code)).query("domain", host).read_json();
+            !synced.is_some_and(|links| links.would_remove(host, code))
+                && link().is_ok_and(|link: LinkView| link.fields.trashed_at.is_none())
+        };
+        for PatternRow { line, code, forwards_path, result, .. } in &mut self.rows {
+            if !*forwards_path && result.cause().is_none() && code.as_ref().is_some_and(stays) {
                 reporter
                     .warn(Some(*line), "has no effect until the link at its address is removed");
             }

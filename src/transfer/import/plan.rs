@@ -104,9 +104,10 @@ impl<'a> ImportPlan<'a> {
         (links.0 + self.patterns.removals().0, links.1 + self.patterns.removals().1)
     }
 
-    /// Returns the line of a bad row that may have been meant as any of a synced list's links.
+    /// Returns the line of a bad row that may have been meant as something that a sync would remove.
     pub fn unreadable_line(&self) -> Option<u64> {
-        self.synced.as_ref()?.unreadable_line
+        let links = self.synced.as_ref()?;
+        links.unreadable_line.or(links.unmatched_line.filter(|_| self.patterns.removals().0 > 0))
     }
 
     /// Adds the row to `batch` if the server must see it. Returns `None` for an item that waits for
@@ -140,7 +141,8 @@ impl<'a> ImportPlan<'a> {
             }
             FileItem::Pattern(pattern) => pattern.clone(),
             FileItem::Root(link, Some(pattern)) if !has_root(link) => {
-                FilePattern { domain: link.domain.clone(), pattern: pattern.clone(), code: None }
+                let (domain, pattern) = (link.domain.clone(), pattern.clone());
+                FilePattern { domain, pattern, code: None, forwards_path: false }
             }
             _ => {
                 row.cells.extend(
@@ -284,7 +286,15 @@ impl<'a> ImportPlan<'a> {
                 _ => (if_valid, None),
             },
             RowState::SentPattern(pattern) => {
-                self.patterns.add(self.destination, line, *pattern, answer().0);
+                let domain = self.destination.name_of(pattern.domain.as_deref());
+                let mut replaced = self.synced.iter().zip(&pattern.code);
+                let result = match answer().0 {
+                    _ if replaced.any(|(links, code)| links.would_open(domain, code)) => {
+                        Bad("it needs a pattern, which cannot keep its link's password, limits or state".into())
+                    }
+                    result => result,
+                };
+                self.patterns.add(self.destination, line, *pattern, result);
                 return Ok(());
             }
             RowState::Repeat { first_line } if identity.is_some_and(is_refused) => {
@@ -324,7 +334,7 @@ impl<'a> ImportPlan<'a> {
         let to = self.destination;
         if pass == Pass::Check {
             self.hosts.check(to, reporter);
-            self.patterns.check(to, reporter)?;
+            self.patterns.check(to, self.synced.as_mut(), reporter)?;
             self.synced.iter().for_each(|links| links.report_removals(to, reporter));
             return Ok(());
         }

@@ -26,6 +26,8 @@ struct ListedLink {
     fields: Box<str>,
     is_trashed: bool,
     is_blocked: bool,
+    /// It is inactive, or has a password or a limit.
+    is_restricted: bool,
     is_in_file: bool,
 }
 
@@ -45,13 +47,15 @@ pub struct SyncedLinks {
     defaults: Value,
     /// The first bad row whose address could not be read.
     pub unreadable_line: Option<u64>,
+    /// The first bad row that is none of the list's links, and so may be any of its patterns.
+    pub unmatched_line: Option<u64>,
 }
 
 impl SyncedLinks {
     pub fn fetch(from: &Destination, name: &str) -> anyhow::Result<Self> {
         let defaults = json!(StoredFields::from(Spec::new(Target::none(), "", 0)));
-        let mut this =
-            Self { links: Vec::new(), positions: HashMap::new(), defaults, unreadable_line: None };
+        let (links, positions, unreadable_line, unmatched_line) = Default::default();
+        let mut this = Self { links, positions, defaults, unreadable_line, unmatched_line };
         // The later one wins, so a live link's import key comes before that of a trashed one.
         for state in [Some("trashed"), None] {
             let export =
@@ -68,7 +72,10 @@ impl SyncedLinks {
         Ok(this)
     }
 
-    fn add(&mut self, LinkView { domain, code, fields, .. }: LinkView) {
+    fn add(&mut self, LinkView { domain, code, fields, has_password, .. }: LinkView) {
+        let has_times = fields.starts_at.or(fields.expires_at).is_some();
+        let is_restricted =
+            has_password || has_times || !fields.active || fields.max_clicks.is_some();
         let names = [
             Some(Name::Code(code.as_bytes().into())),
             fields.ignore_case.then(|| Name::Folded(fold(code.as_bytes()).into())),
@@ -89,6 +96,7 @@ impl SyncedLinks {
             fields,
             is_trashed,
             is_blocked,
+            is_restricted,
             is_in_file: false,
         });
     }
@@ -142,14 +150,34 @@ impl SyncedLinks {
     /// Keeps the link of a bad row from being removed.
     pub fn keep(&mut self, to: &Destination, line: u64, address: BadAddress<'_>) {
         match address {
-            BadAddress::Link { domain, code } => {
-                let positions = self.positions.get(to.name_of(domain));
-                let position = positions.and_then(|it| it.get(&Name::Code(code.as_bytes().into())));
-                position.into_iter().for_each(|at| self.links[*at].is_in_file = true);
-            }
+            BadAddress::Link { domain, code } => match self.position(to.name_of(domain), code) {
+                Some(at) => self.links[at].is_in_file = true,
+                None => self.note_unmatched(line),
+            },
             BadAddress::Unknown => self.unreadable_line = self.unreadable_line.or(Some(line)),
             BadAddress::None => {}
         }
+    }
+
+    pub fn note_unmatched(&mut self, line: u64) {
+        self.unmatched_line = self.unmatched_line.or(Some(line));
+    }
+
+    /// Whether the sync would remove the link with this code.
+    pub fn would_remove(&self, domain: &str, code: &str) -> bool {
+        self.position(domain, code).is_some_and(|at| !self.links[at].is_in_file)
+    }
+
+    /// Whether a pattern in place of the link with this code would let more visitors through.
+    pub fn would_open(&self, domain: &str, code: &str) -> bool {
+        self.would_remove(domain, code)
+            && self.position(domain, code).is_some_and(|at| self.links[at].is_restricted)
+    }
+
+    /// Finds a link that is not in the trash.
+    fn position(&self, domain: &str, code: &str) -> Option<usize> {
+        let at = *self.positions.get(domain)?.get(&Name::Code(code.as_bytes().into()))?;
+        (!self.links[at].is_trashed).then_some(at)
     }
 
     /// Returns how many links the file no longer has, and how many the list has outside the trash.

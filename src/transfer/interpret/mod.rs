@@ -226,7 +226,6 @@ impl<'a> Interpreter<'a> {
         rank: usize,
     ) -> Result<(), RowError> {
         let pattern = patterns::of_row(row.entry.pattern, link, code, self.options)?;
-        let code = code.filter(|_| link.forward_path != Patch::Set(true));
         let place = order::Place { line: row.line, rank, is_ordered: row.entry.is_ordered };
         self.order.add(self.scope(&link.domain), place, pattern, code.map(|code| (code, link)))?;
         Ok(self.limit.count_row()?)

@@ -58,8 +58,14 @@ struct Entry {
     /// `None` for a bad row, and for one that has become a link's rule.
     pattern: Option<PatternJson>,
     is_conditional: bool,
-    /// The code and the target, if it matches just one path.
-    as_link: Option<(Code, Option<String>)>,
+    as_link: Option<AsLink>,
+}
+
+/// What the row would have been as a link.
+struct AsLink {
+    code: Code,
+    url: Option<String>,
+    forwards_path: bool,
 }
 
 impl RuleOrder {
@@ -120,7 +126,7 @@ impl RuleOrder {
             return Err(RowError::Bad("the source is one of the server's own paths".into()));
         }
         let is_conditional = pattern.conditions.is_some() || !pattern.query.is_empty();
-        let answers_all = compiled.is_catch_all && !is_conditional;
+        let answers_all = compiled.answers_every_request();
         if answers_all && domain.is_some() && host_of(compiled.target_start()) == domain.as_deref()
         {
             return Err(RowError::Bad(
@@ -137,7 +143,11 @@ impl RuleOrder {
         }
         order.kept += 1;
         order.catch_all = order.catch_all.or(answers_all.then_some(order.entries.len()));
-        let as_link = as_link.map(|(code, link)| (code.clone(), link.url.value().cloned()));
+        let as_link = as_link.map(|(code, link)| AsLink {
+            code: code.clone(),
+            url: link.url.value().cloned(),
+            forwards_path: link.forward_path == Patch::Set(true),
+        });
         Ok(self.push(
             domain,
             Entry { place, pattern: Some(pattern), is_conditional, as_link },
@@ -192,8 +202,9 @@ impl RuleOrder {
         self.domains.into_iter().flat_map(|(domain, DomainOrder { mut entries, .. })| {
             entries.sort_by_key(|entry| entry.place.rank);
             entries.into_iter().filter_map(move |Entry { place, pattern, as_link, .. }| {
-                let code = as_link.map(|(code, _)| code.into_string());
-                Some((place.line, FilePattern { domain: domain.clone(), pattern: pattern?, code }))
+                let forwards_path = as_link.as_ref().is_some_and(|it| it.forwards_path);
+                let (domain, code) = (domain.clone(), as_link.map(|it| it.code.into_string()));
+                Some((place.line, FilePattern { domain, pattern: pattern?, code, forwards_path }))
             })
         })
     }
@@ -222,12 +233,13 @@ impl DomainOrder {
 impl Entry {
     /// A rule has its link's status and forwarding.
     fn as_rule(&self, code: &Code, link: &LinkInput) -> Option<RuleJson> {
-        let (pattern, (own_code, url)) = self.pattern.as_ref().zip(self.as_link.as_ref())?;
-        let is_alike = own_code == code
+        let (pattern, own) = self.pattern.as_ref().zip(self.as_link.as_ref())?;
+        let is_alike = own.code == *code
+            && !own.forwards_path
             && pattern.redirect_status
                 == Some(link.redirect_status.value().copied().unwrap_or(302))
             && pattern.forward_query == Some(link.forward_query == Patch::Set(true));
-        let (conditions, url) = (Some(pattern.conditions.clone()?), Some(url.clone()?));
+        let (conditions, url) = (Some(pattern.conditions.clone()?), Some(own.url.clone()?));
         is_alike.then_some(RuleJson { conditions, url, split: None })
     }
 }

@@ -281,3 +281,54 @@ fn a_files_patterns_join_the_domains_own_before_its_catch_all() {
         "admin's key",
     );
 }
+
+#[test]
+fn a_redirect_that_not_every_visitor_gets_to_is_bad() {
+    let config = "server { server_name s.example;\nlocation = /a { if ($remote_addr != 10.0.0.1) { return 403; }\n\
+                  return 302 https://example.com/a; }\nlocation = /b { return 302 https://example.com/b; internal; }\n\
+                  location = /c { if ($arg_stay) { break; } return 302 https://example.com/c; }\n\
+                  location = /open { return 302 https://example.com/open; } }\n\
+                  server { server_name t.example; if ($bad_bot) { return 444; }\n\
+                  location / { return 302 https://example.com/; } }\n";
+    let causes =
+        [(3, "line 2 keeps"), (4, "line 4 keeps"), (5, "line 5 keeps"), (8, "line 7 keeps")];
+    assert_bad(config, &causes);
+    let redirect = "Redirect 301 /a https://example.com/a\n";
+    assert_bad(
+        &format!("{redirect}<RequireAll>\nRequire ip 10\n</RequireAll>\n"),
+        &[(1, "line 3 keeps")],
+    );
+
+    let open = "Require all granted\n<Files a>\nDeny from all\n</Files>\nRewriteRule ^b - [F,L]\n";
+    let ran = import(&Server::start(), format!("{open}{redirect}"), &[]).expect(0);
+    assert_says(&ran.stderr, "lines 3, 5: what Apache forbids is left out");
+}
+
+#[test]
+fn what_would_be_misread_is_bad() {
+    let dump = "http { map $uri $page { /b /b2; }\nserver { server_name s.example; include snippet; rewrite ^/c$ $page last; } }\n\
+                # configuration file snippet:\nlocation = /a { return 301 https://example.com/a; }\n";
+    assert_bad(dump, &[(1, "used by rewrite"), (4, "outside any server")]);
+    assert_bad("Define T a\nRedirect /a https://example.com/${T}\n", &[(2, "variable")]);
+    let has = json!([{"type": "query", "key": "id"}]);
+    let redirect = json!({"source": "/a", "destination": "https://example.com/?x=:id", "has": has});
+    assert_bad(&json!({"redirects": [redirect]}).to_string(), &[(1, "query id")]);
+}
+
+#[test]
+fn each_nginx_host_gets_what_its_own_server_does() {
+    let config = "server { listen 443 ssl; server_name app.example; location / { proxy_pass http://app; } }\n\
+                  server { server_name app.example; return 301 https://example.com$request_uri; }\n\
+                  server { server_name s.example www.s.example;\n\
+                  if ($host = www.s.example) { rewrite ^/a$ https://example.com/www permanent; }\n\
+                  location = /b { return 302 https://example.com/b; }\n\
+                  location /h { rewrite .* https://example.com/h$1 permanent; }\n\
+                  location /blog/ { rewrite ^/blog/(\\d+)$ https://example.com/$1 permanent; } }\n";
+    let server = Server::start();
+    let ran = import(&server, config, &[]).expect(0);
+    assert_says(&ran.stderr, "line 2: this server is left out");
+    assert_says(&ran.stderr, "7: what nginx answers without a redirect");
+    let visits =
+        "app.example/x 404\nwww.s.example/a 301 /www\nwww.s.example/b 302 /b\n/a 404\n/h/z 301 /h";
+    assert_visits(&server, visits);
+}

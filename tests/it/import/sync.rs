@@ -131,3 +131,32 @@ fn a_doubtful_removal_needs_force() {
     );
     assert_eq!(exported(&server, &["--state", "trashed"]).len(), 3);
 }
+
+#[test]
+fn a_row_that_needs_a_pattern_neither_opens_nor_loses_its_link() {
+    let server = Server::start();
+    let rest = "/a /a\n/b /b\n/c /c\n/d /d\n/e /e\n";
+    sync(&server, rest, &[]).expect(0);
+    edit(&server, "a", json!({"password": "secret"}));
+    // This server cannot tell countries.
+    let file = format!("/a /de 302 Language=de\n{}", rest.replace("/b /b", "/b /b 301 Country=de"));
+    let ran = sync(&server, &file, &["--skip-bad"]).expect(0);
+    assert_says(&ran.stderr, "cannot keep its link's password");
+    assert_says(&ran.stdout, "0 removed");
+    assert_visits(&server, "/a 200\n/b 301 /b");
+}
+
+#[test]
+fn a_bad_row_that_may_be_a_pattern_makes_removing_one_need_force() {
+    let server = Server::start();
+    let file = "/:any /de 302 Language=de\n/a /a 301\n/p/:id /p\n/q/r/s /q\n";
+    sync(&server, file, &[]).expect(0);
+    for (old, new) in [("/a 301", "/a 3O1"), (":id /p", ":id /p 301 Country=de")] {
+        let refused = sync(&server, &file.replace(old, new), &["--skip-bad"]).expect(1);
+        assert_says(&refused.stderr, "--force");
+    }
+    assert_visits(&server, "/a 301 /a\n/p/1 301 /p");
+
+    server.create(json!({"alias": "a", "url": "https://example.com/own"}));
+    assert_says(&sync(&server, file, &[]).expect(0).stderr, "line 2: has no effect");
+}

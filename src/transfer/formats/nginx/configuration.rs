@@ -12,8 +12,16 @@ use crate::transfer::text::TextFile;
 use crate::transfer::values::address;
 
 /// The directives that are kept, besides all that open a block.
-const KEPT: [&str; 6] =
-    ["return", "rewrite", "server_name", "listen", "ssl_certificate", "include"];
+const KEPT: [&str; 8] = [
+    "return",
+    "rewrite",
+    "break",
+    "internal",
+    "server_name",
+    "listen",
+    "ssl_certificate",
+    "include",
+];
 pub const MISSING_SEMICOLON: &str = "a semicolon is missing";
 
 #[derive(Default)]

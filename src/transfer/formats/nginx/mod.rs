@@ -8,11 +8,12 @@ mod target;
 mod tokens;
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
 pub use self::configuration::Configuration;
 use self::configuration::{Directive, MISSING_SEMICOLON, MapSource, MapTracker, is_late};
 use self::rules::RuleMaker;
-use self::steps::{Redirect, Step, Steps, tested_host};
+use self::steps::{Redirect, Step, Steps, answers_all, each_internal_use, tested_host};
 use super::listed::ListedRule;
 use super::virtual_hosts::{self, VirtualHost};
 use crate::transfer::dialect::FileDialect;
@@ -47,8 +48,7 @@ pub fn read(
     options: &ReadOptions,
     handler: &mut dyn RowHandler,
 ) -> Result<(), ReadError> {
-    let (mut hosts, servers): (Vec<_>, Vec<_>) =
-        redirecting_servers(configuration).into_iter().unzip();
+    let (mut hosts, servers): (Vec<_>, Vec<_>) = servers(configuration).into_iter().unzip();
     let steps = || servers.iter().flat_map(|steps| &steps.all).map(|(_, step)| step);
     let used = Vec::from_iter(
         steps().filter_map(|it| if let Step::UseMap(map, _) = it { Some(*map) } else { None }),
@@ -60,10 +60,17 @@ pub fn read(
     }
     let has_rules = steps().any(|step| matches!(step, Step::Redirect(..)));
     // A lone map's links stay on the default domain, which answers for every host that no other has.
-    if let ([host], false) = (&mut hosts[..], has_rules) {
+    let mut redirecting = hosts.iter_mut().filter(|host| host.has_redirects);
+    if let (Some(host), None, false) = (redirecting.next(), redirecting.next(), has_rules) {
         host.names.clear();
     }
-    let reader = Reader { configuration, text, options, is_ordered: has_rules || used.len() > 1 };
+    let uses = configuration.other_uses.iter().map(|(variable, name)| (&**variable, &**name));
+    let mut other_uses = HashMap::from_iter(uses);
+    for server in &configuration.servers {
+        each_internal_use(server, &mut |variable, name| _ = other_uses.insert(variable, name));
+    }
+    let is_ordered = has_rules || used.len() > 1;
+    let reader = Reader { configuration, text, options, other_uses, is_ordered };
     reader.read_maps(None, None, |map| !used.contains(&map), handler)?;
     virtual_hosts::for_each(&hosts, handler, |position, domain, handler| {
         servers[position]
@@ -71,13 +78,25 @@ pub fn read(
             .iter()
             .try_for_each(|(line, step)| reader.read_step(*line, step, domain, handler))
     })?;
+    // Beside servers, what lies outside them is from a file that one of them includes.
+    if let [outside, _, ..] = &configuration.servers[..] {
+        let cause = "the redirect lies outside any server; put it in place of its include";
+        let strays = Steps::refusing(outside, cause).all;
+        strays.iter().try_for_each(|(line, step)| reader.read_step(*line, step, None, handler))?;
+    }
     configuration.faults.iter().try_for_each(|line| handler.bad(*line, MISSING_SEMICOLON.into()))
 }
 
 /// A server's first `if` directives may each answer for one of its hosts. Those count as servers.
-fn redirecting_servers(configuration: &Configuration) -> Vec<(VirtualHost<'_>, Steps<'_>)> {
-    let mut found = Vec::new();
-    for Directive { line, block, .. } in &configuration.servers {
+fn servers<'a>(configuration: &'a Configuration) -> Vec<(VirtualHost<'a>, Steps<'a>)> {
+    let (mut found, maps) = (Vec::new(), &configuration.maps);
+    let mut add = |line, is_tls, names, steps: Steps<'a>| {
+        let has_redirects = steps.has_redirects();
+        found.push((VirtualHost { line, is_tls, has_redirects, names }, steps));
+    };
+    for Directive { line, block, .. } in
+        &configuration.servers[usize::from(configuration.servers.len() > 1)..]
+    {
         let arguments =
             |name| block.iter().filter(move |it| it.name() == name).flat_map(Directive::arguments);
         let is_tls = arguments("ssl_certificate").next().is_some()
@@ -87,17 +106,17 @@ fn redirecting_servers(configuration: &Configuration) -> Vec<(VirtualHost<'_>, S
         let leading =
             block.iter().take_while(|it| is_setting(it) || tested_host(it).is_some()).count();
         for directive in &block[..leading] {
-            let host = tested_host(directive).map(|name| VirtualHost {
-                line: directive.line,
+            let Some(name) = tested_host(directive) else { continue };
+            let rest = block[leading..].iter().filter(|_| !answers_all(directive));
+            add(
+                directive.line,
                 is_tls,
-                names: vec![name],
-            });
-            found.extend(host.map(|host| (host, Steps::of(&directive.block, &configuration.maps))));
+                vec![name],
+                Steps::of(directive.block.iter().chain(rest), maps),
+            );
         }
-        let host = VirtualHost { line: *line, is_tls, names: arguments("server_name").collect() };
-        found.push((host, Steps::of(&block[leading..], &configuration.maps)));
+        add(*line, is_tls, arguments("server_name").collect(), Steps::of(&block[leading..], maps));
     }
-    found.retain(|(_, steps)| steps.has_redirects());
     found
 }
 
@@ -105,6 +124,8 @@ struct Reader<'a> {
     configuration: &'a Configuration,
     text: &'a TextFile,
     options: &'a ReadOptions,
+    /// For the variables that something other than a redirect uses, that directive's name.
+    other_uses: HashMap<&'a str, &'a str>,
     /// Whether anything but a map's own regexes can match a map's keys.
     is_ordered: bool,
 }
@@ -142,13 +163,13 @@ impl Reader<'_> {
         is_wanted: impl Fn(usize) -> bool,
         handler: &mut dyn RowHandler,
     ) -> Result<(), ReadError> {
-        let Configuration { maps, other_uses, .. } = self.configuration;
+        let maps = &self.configuration.maps;
         let mut read_entry = |number: usize, line, words: &[Cow<'_, str>]| {
             let (map, maker) = (
                 &maps[number],
                 RuleMaker { line, domain, base: self.options.target_base.as_ref() },
             );
-            let other_use = other_uses.get(&map.name).filter(|_| redirect.is_none());
+            let other_use = self.other_uses.get(&*map.name).filter(|_| redirect.is_none());
             let has_target =
                 redirect.is_some() || words.iter().skip(1).any(|word| is_path_or_url(word));
             let rule = match (map.source, other_use) {

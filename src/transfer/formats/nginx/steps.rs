@@ -3,6 +3,7 @@
 use super::configuration::{Directive, Map};
 use super::target::variables;
 use crate::transfer::error::quoted;
+use crate::transfer::formats::listed::guarded_by;
 use crate::transfer::values::address::{is_path_or_url, is_url};
 
 /// Regexes that any path matches. A group in one has the whole path.
@@ -40,16 +41,25 @@ pub struct Steps<'a> {
     maps: &'a [Map],
     /// Each with its line.
     pub all: Vec<(u64, Step<'a>)>,
+    /// The line of a directive that keeps some visitors from those that follow.
+    guard: Option<u64>,
 }
 
 impl<'a> Steps<'a> {
     /// Takes the directives of a server.
-    pub fn of(directives: &'a [Directive], maps: &'a [Map]) -> Self {
-        let mut steps = Self { maps, all: Vec::new() };
+    pub fn of(directives: impl IntoIterator<Item = &'a Directive>, maps: &'a [Map]) -> Self {
+        let mut steps = Self { maps, all: Vec::new(), guard: None };
         let (locations, others): (Vec<_>, Vec<_>) =
-            directives.iter().partition(|it| it.name() == "location");
+            directives.into_iter().partition(|it| it.name() == "location");
         others.into_iter().for_each(|directive| steps.add(directive, ALL_PATHS));
         steps.add_locations(&locations);
+        steps
+    }
+
+    /// Reports every redirect in a block as bad.
+    pub fn refusing(block: &'a Directive, cause: &str) -> Self {
+        let mut steps = Self::of([], &[]);
+        steps.refuse(block, cause);
         steps
     }
 
@@ -78,28 +88,47 @@ impl<'a> Steps<'a> {
             Paths::StartingWith(prefix) => (3, usize::MAX - prefix.len()),
         });
         for ((paths, is_strong), location) in found {
-            let before = self.all.len();
+            let (before, server_guard) = (self.all.len(), self.guard);
+            let internal = location.block.iter().find(|it| it.name() == "internal");
+            self.guard = server_guard.or(internal.map(|it| it.line));
             if matches!(paths, Paths::StartingWith(it) if has_regex && !is_strong && is_under_strong(it))
             {
                 self.refuse(location, "a location under one with ^~ cannot be put in order");
             } else {
                 location.block.iter().for_each(|directive| self.add(directive, paths));
             }
-            self.all.extend((self.all.len() == before).then_some((location.line, Step::LeftOut)));
+            let takes_all = |(_, step): &(_, Step<'_>)| match step {
+                Step::Redirect(own, _) => *own == paths || answers_all(location),
+                _ => true,
+            };
+            if !self.all[before..].iter().any(takes_all) {
+                self.all.push((location.line, Step::LeftOut));
+            }
+            self.guard = server_guard;
         }
     }
 
     fn add(&mut self, directive: &'a Directive, paths: Paths<'a>) {
-        let step = match directive.name() {
-            "location" => {
-                return self.refuse(directive, "a redirect in a nested location is not read");
+        let line = directive.line;
+        match (directive.name(), self.guard) {
+            ("location", _) => {
+                self.refuse(directive, "a redirect in a nested location is not read");
+                self.all.push((line, Step::LeftOut));
             }
-            "if" => return self.add_if(directive, paths),
-            "include" => Step::Include,
-            "return" | "rewrite" => self.redirect_step(directive, paths),
-            _ => return,
-        };
-        self.all.push((directive.line, step));
+            ("if", Some(guard)) => self.refuse(directive, &guarded_by(guard)),
+            ("if", None) => self.add_if(directive, paths),
+            ("include", _) => self.all.push((line, Step::Include)),
+            (_, Some(guard)) if redirect(directive).is_some() => {
+                self.all.push((line, Step::Bad(guarded_by(guard))))
+            }
+            ("return" | "rewrite", _) => {
+                self.all.push((line, self.redirect_step(directive, paths)))
+            }
+            _ => {}
+        }
+        let is_guard =
+            stops(directive) || (directive.name() == "if" && directive.block.iter().any(stops));
+        self.guard = self.guard.or(is_guard.then_some(line));
     }
 
     fn add_if(&mut self, directive: &'a Directive, paths: Paths<'a>) {
@@ -127,7 +156,8 @@ impl<'a> Steps<'a> {
                 Paths::Matching { regex, ignore_case: false }
             }
             (paths, Some(regex)) if matches_all(regex) => {
-                redirect.target = super::target::substitute(&redirect.target, "1", "${uri}").into();
+                let group = if regex.contains('(') { "${uri}" } else { "" };
+                redirect.target = super::target::substitute(&redirect.target, "1", group).into();
                 paths
             }
             (_, Some(regex)) => {
@@ -143,7 +173,6 @@ impl<'a> Steps<'a> {
         }
     }
 
-    /// Reports every redirect in a block as bad.
     fn refuse(&mut self, block: &'a Directive, cause: &str) {
         for directive in &block.block {
             self.all.extend(redirect(directive).map(|_| (directive.line, Step::Bad(cause.into()))));
@@ -154,6 +183,29 @@ impl<'a> Steps<'a> {
     fn map_in(&self, text: &str) -> Option<usize> {
         variables(text)
             .find_map(|name| self.maps.iter().position(|map| map.name == name && !name.is_empty()))
+    }
+}
+
+/// Whether a block answers every request that comes to it.
+pub fn answers_all(block: &Directive) -> bool {
+    let takes_all = |it| redirect(it).is_some_and(|(regex, _)| regex.is_none_or(matches_all));
+    block.block.iter().any(|it| it.name() == "return" || takes_all(it))
+}
+
+/// Whether a directive keeps a request from those that follow, without redirecting it.
+fn stops(directive: &Directive) -> bool {
+    matches!(directive.name(), "return" | "break") && redirect(directive).is_none()
+}
+
+/// Calls `take` with each variable of a `return` or `rewrite` that does not redirect, and with the
+/// directive's name.
+pub fn each_internal_use<'a>(block: &'a Directive, take: &mut impl FnMut(&'a str, &'a str)) {
+    for directive in &block.block {
+        if matches!(directive.name(), "return" | "rewrite") && redirect(directive).is_none() {
+            let used = directive.words.iter().flat_map(|word| variables(word));
+            used.for_each(|variable| take(variable, directive.name()));
+        }
+        each_internal_use(directive, take);
     }
 }
 

@@ -126,7 +126,6 @@ impl Redirect {
         let url = source.template(&self.destination)?;
         let mut rule = ListedRule {
             line,
-            keeps_host: true,
             link: source.literal.filter(|_| !url.contains('$')).map(|path| LinkForm {
                 path: path.into(),
                 target: url.clone().into(),
@@ -148,7 +147,9 @@ impl Redirect {
         };
         let mut conditions = ConditionsJson::default();
         for condition in &self.has {
-            if condition.apply(&mut rule, &mut conditions).is_none() {
+            let key = if condition.key.is_empty() { &condition.r#type } else { &condition.key };
+            let fills_target = url.contains(&format!(":{key}"));
+            if fills_target || condition.apply(&mut rule, &mut conditions).is_none() {
                 let name = format!("{} {}", condition.r#type, condition.key);
                 rule.refusal =
                     Some(format!("the condition on {} cannot be kept", quoted(name.trim())));
