@@ -345,7 +345,9 @@ mod tests {
             let set = PatternSet::of_compiled(vec![pattern]);
             let (usual, request) = (target(&set, "/a?v=a").unwrap(), format!("{path}?v={value}"));
             let Some(hostile) = target(&set, &request) else {
-                prop_assert!(query::decoded(&format!("{url}{request}").replace(".example", "")).any(|byte| byte == b'.'));
+                // Only dots can keep it from matching.
+                let parts = format!("{url}{request}").replace(".example", "");
+                prop_assert!(query::decoded(&parts).any(|byte| byte == b'.'));
                 return Ok(());
             };
             prop_assert!(hostile.bytes().all(|byte| byte.is_ascii_graphic()), "{hostile}");

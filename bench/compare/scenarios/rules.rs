@@ -99,7 +99,8 @@ fn write_patterns(folder: &Path) -> Result<(PathBuf, PathBuf)> {
 
 /// Starts an empty server, and imports `files`.
 fn serve(bench: &Bench, files: &[&Path]) -> Result<Shorthop> {
-    let setup = Setup { args: vec!["--country-header=CF-IPCountry".into()], ..Setup::default() };
+    let args = ["--country-header=CF-IPCountry", "--trusted-proxy=127.0.0.1"].map(String::from);
+    let setup = Setup { args: args.into(), ..Setup::default() };
     let shorthop = setup.start(bench, Links::new(0))?;
     for file in files {
         let file = file.to_str().context("the work folder's name is not UTF-8")?;
