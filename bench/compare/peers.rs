@@ -68,10 +68,11 @@ pub struct Nginx<'a> {
 
 impl Nginx<'_> {
     pub fn start(self, bench: &Bench, links: Links) -> Result<Server> {
-        self.start_with(bench, &links.nginx_map(bench)?)
+        self.start_with(bench, &links.nginx_map(bench)?, &visit())
     }
 
-    pub fn start_with(self, bench: &Bench, map: &Path) -> Result<Server> {
+    /// `probe` is a request that the map redirects.
+    pub fn start_with(self, bench: &Bench, map: &Path, probe: &[u8]) -> Result<Server> {
         let program = match self.certificate {
             Some(_) => bench.tls_peer("nginx", "nginx-light")?,
             None => installed("nginx", "nginx-light")?,
@@ -91,7 +92,7 @@ impl Nginx<'_> {
         fs::write(scratch.path().join("nginx.conf"), config)?;
         let mut command = bench.command(&program, Cores::Server);
         command.arg("-p").arg(scratch.path()).args(["-e", "stderr", "-c", "nginx.conf"]);
-        let mut server = Server::start("nginx", command, address, &visit(), scratch)?;
+        let mut server = Server::start("nginx", command, address, probe, scratch)?;
         self.certificate.inspect(|certificate| certificate.aim(&mut server, tls_address));
         Ok(server)
     }

@@ -23,12 +23,17 @@ const PATHS_PER_PATTERN: usize = 100;
 pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let folder = bench.scratch()?;
     let (map, paths) = write_patterns(folder.path())?;
-    compare_links(bench, report, &map)?;
+    compare_patterns(bench, report, &map, &paths)?;
+    compare_links(bench, report, &map)
+}
 
-    let (shorthop, nginx) = (serve(bench, &[&map])?, Nginx::default().start_with(bench, &map)?);
+fn compare_patterns(bench: &Bench, report: &mut Report, map: &Path, paths: &Path) -> Result<()> {
+    let probe = b"GET /archive/s0/0/a.html HTTP/1.1\r\nHost: localhost\r\n\r\n";
+    let (shorthop, nginx) =
+        (serve(bench, &[map])?, Nginx::default().start_with(bench, map, probe)?);
     let (mut rows, rate) = (Vec::new(), Round::per_cpu_second);
     for traffic in &TRAFFIC[..2] {
-        let load = visiting(bench, &paths, traffic.flags);
+        let load = visiting(bench, paths, traffic.flags);
         let entrants = [(&shorthop.server, &load), (&nginx, &load)];
         let [ours, theirs] = interleave(bench, bench.rounds(10), entrants)?;
         let times = ours.ratio(&theirs, rate);
