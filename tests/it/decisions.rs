@@ -155,6 +155,19 @@ fn no_owner_moves_a_foreign_address_or_revives_a_blocked_one() {
 }
 
 #[test]
+fn deleting_a_forwarder_does_not_free_the_addresses_of_a_deleted_blocked_one() {
+    let mut rig = Rig::new();
+    for (owner, code, blocked) in [("ann", "docs/", true), ("bob", "docs", false)] {
+        let mut new = Create { admin: true, ..create(owner, Some(code)) };
+        (new.spec.flags.forward_path, new.spec.flags.blocked) = (true, blocked);
+        let Outcome::Created(link) = rig.change(new) else { panic!() };
+        rig.change(delete(*link));
+    }
+    let outcome = rig.change(create("bob", Some("docs/a")));
+    assert!(matches!(outcome, Outcome::Refused(Refusal::AddressBlocked)), "{outcome:?}");
+}
+
+#[test]
 fn a_generated_code_that_would_take_an_address_is_skipped() {
     let mut rig = Rig::new();
     let (_, counter) = rig.engine.next_id_and_counter();

@@ -297,8 +297,10 @@ pub fn tombstone_would_overreach(
     if !(spec.flags.blocked && spec.flags.ignore_case) {
         others.extend(overlay.find(domain, &longer));
     }
-    // Nor for the sake of a link in the trash.
-    let as_link = if spec.flags.blocked { CodeRecord::link_for_visits } else { CodeRecord::link };
-    (others.into_iter().filter_map(as_link).filter(|other| other.forwards_path()))
+    // Nor for the sake of a link in the trash, or of a deleted one.
+    let counts = |other: &CodeRecord<'_>| {
+        other.is_forwarder() && (!spec.flags.blocked || other.link_for_visits().is_some())
+    };
+    (others.into_iter().filter(counts))
         .any(|other| spec.flags.blocked || other.owner() != spec.owner || spec.owner == ANONYMOUS)
 }

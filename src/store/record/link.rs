@@ -174,8 +174,8 @@ impl<'a> CodeRecord<'a> {
     }
 
     /// Whether it is a tombstone, or in the trash, and its visitors must not be sent to the link with
-    /// this `owner` and `code`; with `below`, the visitors of paths below its code. Otherwise a stranger could take over a deleted link
-    /// with a similar code, or an owner could evade a block.
+    /// this `owner` and `code`; with `below`, the visitors of paths below its code. Otherwise a
+    /// stranger could take over a deleted link with a similar code, or an owner could evade a block.
     pub fn withholds_from(self, owner: &str, code: &[u8], below: bool) -> bool {
         // A forwarder `docs/` comes before `docs`. A tombstone is written with that in mind.
         let is_just_below =
