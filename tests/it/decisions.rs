@@ -168,6 +168,18 @@ fn deleting_a_forwarder_does_not_free_the_addresses_of_a_deleted_blocked_one() {
 }
 
 #[test]
+fn a_link_in_the_trash_does_not_let_a_query_past_a_blocked_forwarder() {
+    let mut rig = Rig::new();
+    let [mut above, mut page] =
+        ["docs", "docs/a"].map(|code| Create { admin: true, ..create("ann", Some(code)) });
+    (above.spec.flags.forward_path, above.spec.flags.blocked) = (true, true);
+    page.spec.limits.trashed_at = Some(NOW);
+    rig.commit([above.into(), page.into()]);
+    let outcome = rig.change(create("ann", Some("docs/a?q")));
+    assert!(matches!(outcome, Outcome::Refused(Refusal::AddressBlocked)), "{outcome:?}");
+}
+
+#[test]
 fn a_generated_code_that_would_take_an_address_is_skipped() {
     let mut rig = Rig::new();
     let (_, counter) = rig.engine.next_id_and_counter();

@@ -113,14 +113,16 @@ impl<'a> Claim<'a> {
         if (self.code.path().is_empty() || self.spec.flags.ignore_case) && !self.is_restored {
             return Err(Refusal::AddressForAdmins);
         }
-        let links = self.holders(overlay);
-        let bare = Resolver::growing()
-            .search(&links, &self.code.path().replace('%', "%25"))
-            .map(|it| it.link);
-        let loser = links.folded(&fold(self.code.as_bytes())).or(bare);
+        let (mut links, path) = (self.holders(overlay), self.code.path().replace('%', "%25"));
+        // A link in the trash keeps its addresses, while its owner's other links may answer at them.
+        let loser = [false, true].into_iter().find_map(|skips_trash| {
+            links.skips_trash = skips_trash;
+            let bare = Resolver::growing().search(&links, &path).map(|it| it.link);
+            links.folded(&fold(self.code.as_bytes())).or(bare).filter(|it| self.is_foreign(*it))
+        });
         let deleted = overlay.find(self.domain, self.code.path().as_bytes());
         overlay.check_budget()?;
-        match loser.filter(|loser| self.is_foreign(*loser)) {
+        match loser {
             Some(loser) if loser.is_blocked => Err(Refusal::AddressBlocked),
             Some(_) => Err(Refusal::AddressTaken),
             None if deleted.is_some_and(|it| {
