@@ -1,5 +1,6 @@
 //! Sends rows to the API's batch route, and reads what it says of each.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
@@ -9,6 +10,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::destination::{Destination, RowResult};
 use crate::client::ClientError::{self, Refused};
 use crate::link::fields::LinkInput;
+use crate::store::Refusal;
 use crate::transfer::Corrected;
 use crate::wire::{BatchOptions, BatchResult, BatchResults};
 
@@ -103,6 +105,9 @@ impl RowBatch {
         let mut answers: Vec<Option<RowAnswer>> = self.rows.iter().map(|_| None).collect();
         let mut waiting: Vec<usize> = (0..self.rows.len()).collect();
         let (mut rows_per_request, mut retries) = (waiting.len(), 0);
+        // The server says no more than this if a link arrived after it had compared the row, as one
+        // from a killed import can. Asked again, it compares the row with that link.
+        let (just_taken, mut asked_again) = (Some(Refusal::AliasTaken.to_string()), HashSet::new());
         while !waiting.is_empty() {
             let rows = &waiting[..rows_per_request.min(waiting.len())];
             let (mut pause, mut busy_cause) = (Duration::from_secs(1), None);
@@ -112,7 +117,7 @@ impl RowBatch {
                     for (row, result) in rows.iter().zip(results) {
                         if matches!(result.status, 412 | 429 | 503) {
                             busy_cause = result.detail.or(Some("the server is busy".into()));
-                        } else {
+                        } else if result.detail != just_taken || !asked_again.insert(*row) {
                             (answers[*row], retries) = (Some(answer(result, to.overwrite)), 0);
                         }
                     }

@@ -127,6 +127,19 @@ fn an_interrupted_import_is_finished_by_a_second_run() {
 }
 
 #[test]
+fn two_imports_of_one_file_at_once_both_succeed() {
+    let server = Server::start();
+    let rows: String = (0..9000).map(|n| format!("c{n},https://example.com/{n}\n")).collect();
+    fs::write(server.path("many.csv"), format!("code,url\n{rows}")).unwrap();
+    std::thread::scope(|scope| {
+        for _ in 0..2 {
+            scope.spawn(|| server.cli(&["import", "many.csv"]).expect(0));
+        }
+    });
+    assert_eq!(server.cli(&["export"]).expect(0).stdout.lines().count(), 9000);
+}
+
+#[test]
 fn a_writer_imports_links_without_their_history() {
     let server = Server::start();
     let key = server.create_key("shop", "writer");
