@@ -1,36 +1,18 @@
-//! Browser, system, device and kind of visitor from a User-Agent, by `woothee` and `isbot`.
-
-use std::sync::LazyLock;
+//! Whether a User-Agent is a person's and, if so, its browser, system and device.
 
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::UNKNOWN;
+use super::browser::browser_of;
+use super::platform::{DEVICES, SYSTEMS, device_name, system_name};
+use super::position;
 use super::preview::LowercaseAgent;
-use crate::link::rules::BROWSERS;
 
-// The rollups store positions in these lists, and in `BROWSERS`: add at the end, and never reorder.
-pub const SYSTEMS: [&str; 8] =
-    [UNKNOWN, "Windows", "macOS", "Linux", "Android", "iOS", "ChromeOS", "BSD"];
-pub const DEVICES: [&str; 5] = [UNKNOWN, "desktop", "mobile", "tablet", "appliance"];
-
-/// Browsers that `woothee` reports as the one they are built on, each after the text that marks it.
-const DERIVED_BROWSERS: [(&str, &str); 9] = [
-    ("Instagram ", "Instagram"),
-    ("FBAV/", "Facebook"),
-    ("MicroMessenger/", "WeChat"),
-    ("UCBrowser/", "UC Browser"),
-    ("DuckDuckGo/", "DuckDuckGo"),
-    (" Ddg/", "DuckDuckGo"),
-    ("YaBrowser/", "Yandex Browser"),
-    (" OPT/", "Opera"),
-    ("; wv)", "Webview"),
-];
+/// Words by which a program gives itself away before any list has it, in lower case.
+const PROGRAM_WORDS: [&str; 9] =
+    ["bot", "crawl", "spider", "scanner", "checker", "headless", "://", "www.", "gecko; google"];
 
 const CACHE_MAX_AGENTS: usize = 50_000;
-
-/// Built on first use, since compiling the patterns would slow the start.
-static BOTS: LazyLock<isbot::Bots> = LazyLock::new(isbot::Bots::default);
 
 /// Who made a request. The rollups count all but `Human` as bots.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -53,7 +35,7 @@ impl AgentKind {
     }
 }
 
-/// A classified User-Agent. The numbers are positions in the lists above.
+/// A classified User-Agent. The numbers are positions in `BROWSERS`, `SYSTEMS` and `DEVICES`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Agent {
     pub kind: AgentKind,
@@ -89,62 +71,32 @@ fn classify(text: &str) -> Agent {
     if lower.is_preview() {
         return Agent { kind: AgentKind::Preview, ..Agent::default() };
     }
-    if !lower.looks_like_browser() || BOTS.is_bot(text) {
-        return Agent::default();
-    }
-    let parsed = woothee::parser::Parser::new().parse(text).unwrap_or_default();
-    if matches!(parsed.category, "crawler" | "misc") {
+    if !lower.looks_like_browser() || is_program(text) {
         return Agent::default();
     }
     Agent {
         kind: AgentKind::Human,
-        browser: position(&BROWSERS, browser(text, parsed.name)),
-        system: position(&SYSTEMS, system(parsed.os)),
-        device: position(&DEVICES, device(text, parsed.os, parsed.category)),
+        browser: browser_of(text.as_bytes()),
+        system: position(&SYSTEMS, system_name(text)),
+        device: position(&DEVICES, device_name(text)),
     }
 }
 
-/// Returns a position in [`BROWSERS`], without asking whether the agent is a bot.
-pub(super) fn browser_of(user_agent: &[u8]) -> u8 {
-    let text = String::from_utf8_lossy(user_agent);
-    let parsed = woothee::parser::Parser::new().parse(&text).unwrap_or_default();
-    position(&BROWSERS, browser(&text, parsed.name))
-}
-
-fn position(names: &[&str], name: &str) -> u8 {
-    names.iter().position(|known| *known == name).unwrap_or(0) as u8
-}
-
-fn browser<'a>(text: &str, name: &'a str) -> &'a str {
-    match DERIVED_BROWSERS.iter().find(|(mark, _)| text.contains(mark)) {
-        Some((_, family)) => family,
-        None if name == "SamsungBrowser" => "Samsung Internet",
-        None => name,
-    }
-}
-
-fn system(os: &str) -> &str {
-    match os {
-        "iPhone" | "iPad" | "iPod" => "iOS",
-        _ if os.starts_with("Windows") => "Windows",
-        _ if os.starts_with("Mac OS") => "macOS",
-        _ => os,
-    }
-}
-
-fn device(text: &str, os: &str, category: &str) -> &'static str {
-    match category {
-        _ if os == "iPad" || (os == "Android" && !text.contains("Mobile")) => "tablet",
-        "pc" => "desktop",
-        "smartphone" | "mobilephone" => "mobile",
-        "appliance" => "appliance",
-        _ => UNKNOWN,
-    }
+/// Whether an agent that begins like a browser's goes on to name a program.
+fn is_program(text: &str) -> bool {
+    // Phones are named after anything, robots too, so Android's brackets are passed over.
+    let after_model = text.split_once(") ").filter(|(platform, _)| platform.contains("Android"));
+    let text = after_model.map_or(text, |(_, rest)| rest);
+    let lower = LowercaseAgent::new(text.as_bytes());
+    // Sogou makes a browser as well as a crawler.
+    let is_listed = iscrawl::crawler_info(text).is_some_and(|it| it.pattern != "Sogou");
+    is_listed || PROGRAM_WORDS.iter().any(|word| lower.contains(word))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::visitor::BROWSERS;
 
     #[test]
     fn browsers_get_their_family_system_and_device() {
@@ -184,6 +136,10 @@ mod tests {
                 ["DuckDuckGo", "iOS", "mobile"],
             ),
             (
+                format!("(Linux; Android 13; CUBOT X70) {blink} Chrome/126.0 Mobile Safari/537.36"),
+                ["Chrome", "Android", "mobile"],
+            ),
+            (
                 "(compatible; MSIE 10.0; Windows NT 6.1; Trident/6.0)".to_owned(),
                 ["Internet Explorer", "Windows", "desktop"],
             ),
@@ -202,8 +158,13 @@ mod tests {
         {
             assert_eq!(classify(text).kind, AgentKind::Bot, "{text}");
         }
-        for text in ["Slackbot-LinkExpanding 1.0", "WhatsApp/2.23.20.0", "facebookexternalhit/1.1"]
-        {
+        for text in [
+            "Slackbot-LinkExpanding 1.0",
+            "WhatsApp/2.23.20.0",
+            "facebookexternalhit/1.1",
+            "Microsoft Office Word 2014",
+            "Mozilla/4.0 (compatible; MSIE 7.0; Windows NT 10.0; Trident/7.0; ms-office)",
+        ] {
             assert_eq!(classify(text).kind, AgentKind::Preview, "{text}");
         }
     }
@@ -216,6 +177,8 @@ mod tests {
             "Dalvik/2.1.0 (Linux; U; Android 14; K)",
             "Mozilla/5.0 (Windows NT; Windows NT 10.0; en-US) WindowsPowerShell/5.1",
             "Mozilla/5.0 (Linux; Android 6) Chrome/126.0 Safari/537.36 (compatible; GoogleOther)",
+            "Mozilla/5.0 (X11; Linux x86_64) Chrome/126.0 Safari/537.36 NewestCrawler/0.1",
+            "Mozilla/5.0 NoPlatform/1.0",
         ] {
             assert_eq!(classify(text).kind, AgentKind::Bot, "{text}");
         }

@@ -7,8 +7,9 @@ use crate::http::{Method, Request};
 /// Only this much of a User-Agent is looked at, here and by analytics, so that the two agree.
 pub const USER_AGENT_MAX_BYTES: usize = 512;
 
-/// Services that fetch a link to show a card for it, in lower case. A general pattern such as
-/// "bot" would also shut out people, as it occurs in the names of phones.
+/// Programs that fetch a link to show a card for it, or to check it before they open a browser, in
+/// lower case. A general pattern such as "bot" would also shut out people, as it occurs in the names
+/// of phones.
 const PREVIEW_AGENTS: &[&str] = &[
     "bingpreview",
     "cardyb",
@@ -26,7 +27,11 @@ const PREVIEW_AGENTS: &[&str] = &[
     "linkedinbot",
     "mastodon/",
     "mattermost-bot",
+    "microsoft office",
+    "microsoft outlook",
     "microsoftpreview",
+    "ms-office",
+    "msoffice",
     "pinterestbot",
     "preview/",
     "redditbot",
@@ -81,14 +86,21 @@ impl LowercaseAgent {
 
     pub fn looks_like_browser(&self) -> bool {
         // Crawlers add "compatible" to a browser's agent. Only two old browsers say it themselves.
-        let imitates =
-            self.contains("compatible") && !self.contains("msie ") && !self.contains("konqueror/");
+        let imitates = (self.contains("compatible;") || self.contains("(compatible"))
+            && !self.contains("msie ")
+            && !self.contains("konqueror/");
+        // Every browser that says "Mozilla" goes on with its platform.
+        let lacks_platform = self.bytes.starts_with(b"mozilla/")
+            && self.contains(" ")
+            && !self.contains("(")
+            && !self.contains(";");
         BROWSER_PREFIXES.iter().any(|prefix| self.bytes.starts_with(prefix.as_bytes()))
+            && !lacks_platform
             && !imitates
             && !self.contains("powershell/")
     }
 
-    fn contains(&self, word: &str) -> bool {
+    pub fn contains(&self, word: &str) -> bool {
         memmem::find(&self.bytes[..self.length], word.as_bytes()).is_some()
     }
 }

@@ -3,14 +3,14 @@
 use std::cell::OnceCell;
 use std::net::IpAddr;
 
-use super::agent::browser_of;
+use super::browser::browser_of;
 use super::country::Country;
+use super::platform::devices_of;
+use super::preview::USER_AGENT_MAX_BYTES;
 use crate::http::Request;
 use crate::link::rules::{Devices, Visitor};
 use crate::sys::clock::UnixSecs;
 
-/// How much of a User-Agent is looked at.
-const AGENT_MAX_BYTES: usize = 512;
 const LANGUAGES_MAX: usize = 32;
 
 /// What the request itself does not tell of a visit.
@@ -44,7 +44,7 @@ impl<'a, C> Sender<'a, C> {
 
     fn agent(&self) -> &'a [u8] {
         let agent = self.request.user_agent;
-        &agent[..agent.len().min(AGENT_MAX_BYTES)]
+        &agent[..agent.len().min(USER_AGENT_MAX_BYTES)]
     }
 }
 
@@ -83,39 +83,6 @@ impl<C: Circumstances> Visitor for Sender<'_, C> {
     }
 }
 
-/// Reads the platform, which browsers put in their first brackets. Apps may name it anywhere.
-fn devices_of(agent: &[u8]) -> Devices {
-    let (platform, rest) = agent.split_at(memchr::memchr(b')', agent).unwrap_or(agent.len()));
-    let start = memchr::memchr(b'(', platform).unwrap_or(0);
-    let parts = [&platform[start..], &platform[..start], rest];
-    parts.into_iter().find_map(platform_in).unwrap_or(Devices::UNKNOWN)
-}
-
-fn platform_in(text: &[u8]) -> Option<Devices> {
-    let mut found = None;
-    for at in 0..text.len() {
-        let is = |name: &str| text[at..].starts_with(name.as_bytes());
-        match text[at] {
-            b'i' if is("iPhone") || is("iPad") || is("iPod") || is("iOS") => {
-                return Some(Devices::IOS);
-            }
-            b'A' if is("Android") => return Some(Devices::ANDROID),
-            b'W' if is("Windows Phone") => return Some(Devices::OTHER_MOBILE),
-            b'W' if is("Windows") => return Some(Devices::WINDOWS),
-            b'M' if is("Macintosh") => return Some(Devices::MACOS),
-            b'C' if is("CrOS") => return Some(Devices::CHROMEOS),
-            // Each of these may yet be followed by a more exact name.
-            b'M' if is("Mobile") => found = Some(Devices::OTHER_MOBILE),
-            b'L' if is("Linux") && found != Some(Devices::OTHER_MOBILE) => {
-                found = Some(Devices::LINUX)
-            }
-            b'X' if is("X11") => found = found.or(Some(Devices::OTHER_DESKTOP)),
-            _ => {}
-        }
-    }
-    found
-}
-
 /// Returns the first of the tags in `Accept-Language` that have the highest weight.
 fn most_preferred(header: &[u8]) -> &[u8] {
     let mut best = (&header[..0], 0.0);
@@ -137,26 +104,6 @@ fn most_preferred(header: &[u8]) -> &[u8] {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_platform_is_found_in_browsers_and_apps() {
-        for (agent, devices) in [
-            ("Mozilla/5.0 (iPad; CPU OS 17_5 like Mac OS X) Mobile/15E148", Devices::IOS),
-            ("Mozilla/5.0 (Linux; Android 10; K) Chrome/126.0 Safari/537.36", Devices::ANDROID),
-            ("Mozilla/5.0 (Android 14; Mobile; rv:128.0) Firefox/128.0", Devices::ANDROID),
-            ("Mozilla/5.0 (Mobile; Nokia 8110; rv:48.0) KAIOS/2.5", Devices::OTHER_MOBILE),
-            ("Mozilla/5.0 (Windows NT 10.0; Win64; x64) Chrome/126.0", Devices::WINDOWS),
-            ("Mozilla/5.0 (Macintosh; Intel Mac OS X 10_15_7) Safari/605.1", Devices::MACOS),
-            ("Mozilla/5.0 (X11; CrOS x86_64 14541.0.0) Chrome/126.0", Devices::CHROMEOS),
-            ("Mozilla/5.0 (X11; Ubuntu; Linux x86_64) Firefox/128.0", Devices::LINUX),
-            ("Mozilla/5.0 (X11; FreeBSD amd64) Firefox/128.0", Devices::OTHER_DESKTOP),
-            ("Instagram 337.0 Android (34/14; 420dpi)", Devices::ANDROID),
-            ("Shop/3.1 (com.example.shop) iOS/17.5", Devices::IOS),
-            (")curl/8.5.0(", Devices::UNKNOWN),
-        ] {
-            assert_eq!(devices_of(agent.as_bytes()), devices, "{agent}");
-        }
-    }
 
     #[test]
     fn the_language_with_the_highest_weight_is_preferred() {
