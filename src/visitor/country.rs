@@ -10,6 +10,8 @@ use rustc_hash::FxHashMap;
 use super::UNKNOWN;
 
 const CACHE_MAX_RECORDS: usize = 100_000;
+/// A database in which none of this many networks has a country is of another kind.
+const NETWORKS_SAMPLED: usize = 100_000;
 
 /// A two-letter country code as a number from 1, or 0 if it is unknown.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -64,6 +66,13 @@ impl Geoip {
             let path = path.display();
             format!("--geoip: cannot read {path} as a MaxMind database: {cause}")
         })?;
+        let networks = reader.networks(Default::default()).into_iter().flatten();
+        if !networks.take(NETWORKS_SAMPLED).flatten().any(|it| country_in(&it).is_some()) {
+            let (path, kind) = (path.display(), &reader.metadata().database_type);
+            return Err(format!(
+                "--geoip: {path} is of the type {kind:?} and has no countries; give a country or city database"
+            ));
+        }
         Ok(Self(Arc::new(reader)))
     }
 
