@@ -22,8 +22,9 @@ pub const TAGS_MAX: usize = 32;
 pub const TAG_MAX_BYTES: usize = 64;
 pub const OWNER_MAX_BYTES: usize = 128;
 pub const PASSWORD_MAX_BYTES: usize = KIB;
-/// The form with the longest password, all of it percent-encoded.
-pub const PASSWORD_FORM_MAX_BYTES: usize = "password=".len() + 3 * PASSWORD_MAX_BYTES;
+/// The form with the longest password, all of it percent-encoded, and the longest referrer.
+pub const PASSWORD_FORM_MAX_BYTES: usize =
+    "password=&referrer=".len() + 3 * PASSWORD_MAX_BYTES + REFERRER_MAX_BYTES.div_ceil(3) * 4;
 /// Click totals and limits stay exact in JSON numbers and in 48 bits.
 pub const CLICKS_MAX: u64 = (1 << 48) - 1;
 /// The longest that a browser may keep a 301 or 308, unless its domain has `cache_seconds`.
@@ -76,6 +77,10 @@ pub const PAGE_DEFAULT_LINKS: usize = 50;
 pub const PAGE_MAX_LINKS: usize = 1000;
 /// A page takes no further link once its links are this large as stored.
 pub const PAGE_MAX_BYTES: usize = 4 * MIB;
+
+// Statistics.
+/// How much of a `Referer` is kept.
+pub const REFERRER_MAX_BYTES: usize = 512;
 
 // Idempotency keys.
 pub const IDEMPOTENCY_KEY_MAX_BYTES: usize = 255;

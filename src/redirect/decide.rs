@@ -5,10 +5,10 @@ use super::resolve::{domain_named_by, domain_of};
 use super::{Caching, LinkPath, Redirect, Source, VisitOutcome};
 use crate::access::Blocklist;
 use crate::http::{Method, Request};
-use crate::limits::{PASSWORD_FORM_MAX_BYTES, PERMANENT_CACHE_MAX_SECS};
+use crate::limits::PERMANENT_CACHE_MAX_SECS;
 use crate::link::{DomainId, Match, RedirectStatus, Resolver, host_of};
 use crate::store::{Catalog, LinkRef, LinkSettings, Lookup};
-use crate::visitor::{Circumstances, Sender, preview};
+use crate::visitor::{Circumstances, Sender, password_form, preview};
 
 pub enum Decision<'a> {
     Final(VisitOutcome<'a>),
@@ -103,7 +103,7 @@ impl<'a, C: Circumstances> Inquiry<'a, '_, C> {
         }
         // The link may have lost its password since the form was shown. Its post is a visit, and must
         // not be passed on with the password in it.
-        let posts_password = request.method == Method::Post && is_password_form(request.body);
+        let posts_password = password_form::is_posted(request);
         if !posts_password && let Some(refusal) = wrong_method(flags.status, request.method) {
             return Decision::Final(refusal);
         }
@@ -150,11 +150,6 @@ pub(super) fn wrong_method(
     let is_read = matches!(method, Method::Get | Method::Head);
     let may_pass_on = status.keeps_method() && !matches!(method, Method::Options | Method::Other);
     (!is_read && !may_pass_on).then_some(VisitOutcome::WrongMethod { allow: "GET, HEAD" })
-}
-
-/// Whether a body is what the password page sends: a form with that one field.
-fn is_password_form(body: &[u8]) -> bool {
-    body.len() <= PASSWORD_FORM_MAX_BYTES && body.starts_with(b"password=") && !body.contains(&b'&')
 }
 
 /// Returns who may keep a 301 or 308 that is the same for all visitors, and holds for `secs_left`.

@@ -15,7 +15,7 @@ use crate::redirect::{LinkPath, Source};
 use crate::service::Shortener;
 use crate::store::LinkRef;
 use crate::sys::clock::{Time, UnixSecs};
-use crate::visitor::{Circumstances, Country};
+use crate::visitor::{Circumstances, Country, password_form};
 
 pub struct Visit<'a> {
     pub request: &'a Request<'a>,
@@ -156,7 +156,7 @@ impl ClickRecorder {
             time: visit.now.unix_secs(),
             address: events.wants_address().then(|| context.client_address(visit)),
             user_agent: request.user_agent,
-            referer: request.referer,
+            referer: &password_form::real_referrer(request),
             country: context.country_header(visit),
             prefetch: request.prefetch,
         });

@@ -1,4 +1,9 @@
-//! The few pages that a visitor may see. They are constants: none holds any user's text.
+//! The few pages that a visitor may see. They are constants, but for the password form's hidden field.
+
+use std::borrow::Cow;
+
+use crate::http::Request;
+use crate::visitor::password_form;
 
 /// The Content-Security-Policy. The hash is that of the password form's script. There is no
 /// `form-action`, as browsers would apply it to the redirect after a password.
@@ -9,8 +14,21 @@ pub const ROBOTS: &str = "User-agent: *\nDisallow: /-/\nDisallow: /api/v1/\n";
 
 pub struct HtmlPage {
     pub(super) status: u16,
-    pub(super) html: &'static str,
+    html: &'static str,
 }
+
+impl HtmlPage {
+    pub(super) fn html_for(&self, request: &Request<'_>) -> Cow<'static, str> {
+        match self.html.strip_suffix(END_OF_FORM_PAGE) {
+            Some(start) => {
+                [start, &password_form::hidden_field(request), END_OF_FORM_PAGE].concat().into()
+            }
+            None => self.html.into(),
+        }
+    }
+}
+
+const END_OF_FORM_PAGE: &str = "</form></main></html>\n";
 
 macro_rules! page {
     ($status:literal, $title:literal, $($body:expr),+) => {
@@ -34,8 +52,8 @@ macro_rules! page {
 macro_rules! form {
     () => {
         "<form method=post><label>Password <input type=password name=\"password\" required autofocus>\
-         </label> <button>Continue</button></form>\
-         <script>let t=-1e9;onpageshow=()=>t=-1e9;onsubmit=e=>{e.timeStamp-t<15e3?e.preventDefault():t=e.timeStamp}</script>"
+         </label> <button>Continue</button>\
+         <script>let t=-1e9;onpageshow=()=>t=-1e9;onsubmit=e=>{e.timeStamp-t<15e3?e.preventDefault():t=e.timeStamp}</script></form>"
     };
 }
 

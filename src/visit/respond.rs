@@ -39,7 +39,7 @@ pub(super) fn respond(
             if matches!(outcome, VisitOutcome::Miss(_)) {
                 context.count_miss(visit);
             }
-            return send_domain_url_or(not_found_url, &pages::NOT_FOUND, reply);
+            return send_domain_url_or(not_found_url, &pages::NOT_FOUND, visit, reply);
         }
         VisitOutcome::FromPeer(response) => return reply.send(response),
         VisitOutcome::Misdirected => return reply.status(MISDIRECTED).empty(),
@@ -55,7 +55,7 @@ pub(super) fn respond(
         }
         VisitOutcome::Unavailable => (&pages::UNAVAILABLE, PageHeader::RetryAfter(1)),
     };
-    send_page(page, header, reply)
+    send_page(page, header, visit, reply)
 }
 
 #[inline(never)]
@@ -67,7 +67,7 @@ pub(super) fn send_home(
 ) -> Handled {
     let has_console = visit.peer.is_admin() || !context.settings.admin_listener;
     let page = if has_console { &pages::HOME_WITH_CONSOLE } else { &pages::HOME };
-    send_domain_url_or(root_url, page, reply)
+    send_domain_url_or(root_url, page, visit, reply)
 }
 
 /// Sends one of a domain's files, in such a way that no browser runs it.
@@ -80,10 +80,15 @@ pub fn send_file(file: &DomainFile, reply: impl Reply) -> Handled {
 
 /// Redirects to one of a domain's own URLs or, if it has none, sends `page`.
 #[inline(never)]
-fn send_domain_url_or(url: Option<&[u8]>, page: &HtmlPage, reply: impl Reply) -> Handled {
+fn send_domain_url_or(
+    url: Option<&[u8]>,
+    page: &HtmlPage,
+    visit: &Visit<'_>,
+    reply: impl Reply,
+) -> Handled {
     match url {
         Some(url) => reply.status(302).header("Location", url).no_store().empty(),
-        None => send_page(page, PageHeader::None, reply),
+        None => send_page(page, PageHeader::None, visit, reply),
     }
 }
 
@@ -126,7 +131,7 @@ enum PageHeader {
 }
 
 #[inline(never)]
-fn send_page(page: &HtmlPage, extra: PageHeader, reply: impl Reply) -> Handled {
+fn send_page(page: &HtmlPage, extra: PageHeader, visit: &Visit<'_>, reply: impl Reply) -> Handled {
     let head =
         reply.status(page.status).no_store().header("Content-Security-Policy", pages::POLICY);
     let head = match extra {
@@ -136,5 +141,5 @@ fn send_page(page: &HtmlPage, extra: PageHeader, reply: impl Reply) -> Handled {
             head.header("Retry-After", itoa::Buffer::new().format(secs))
         }
     };
-    head.body("text/html; charset=utf-8", page.html.as_bytes())
+    head.body("text/html; charset=utf-8", page.html_for(visit.request).as_bytes())
 }

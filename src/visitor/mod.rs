@@ -3,6 +3,7 @@
 mod agent;
 mod browser;
 mod country;
+pub mod password_form;
 mod platform;
 pub mod preview;
 mod referrer;

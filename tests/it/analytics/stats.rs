@@ -9,6 +9,10 @@ fn shares(pairs: &[(&str, u64)]) -> Value {
 
 /// A MaxMind-format file that puts 192.0.0.0/2 in Norway and knows nothing else.
 pub fn tiny_geoip() -> Vec<u8> {
+    tiny_database("country")
+}
+
+fn tiny_database(key: &str) -> Vec<u8> {
     let text = |text: &str| [&[0x40 | text.len() as u8], text.as_bytes()].concat();
     let map = |entries: &[(&str, Vec<u8>)]| {
         let pairs = entries.iter().flat_map(|(key, value)| [text(key), value.clone()].concat());
@@ -16,7 +20,7 @@ pub fn tiny_geoip() -> Vec<u8> {
     };
     // Two nodes of two 24-bit records. The node count means "nothing", and 16 more the first datum.
     let tree = [0, 0, 2, 0, 0, 1, 0, 0, 2, 0, 0, 2 + 16];
-    let datum = map(&[("country", map(&[("iso_code", text("NO"))]))]);
+    let datum = map(&[(key, map(&[("iso_code", text("NO"))]))]);
     let metadata = map(&[
         ("binary_format_major_version", vec![0xa1, 2]),
         ("binary_format_minor_version", vec![0xa0]),
@@ -74,6 +78,27 @@ fn clicks_are_split_by_kind_referrer_country_browser_system_and_device() {
     for private in [&b"203.0.113"[..], &[203, 0, 113], b"secret", b"Gecko"] {
         assert!(memchr::memmem::find(&file, private).is_none());
     }
+}
+
+#[test]
+fn a_link_with_a_password_keeps_the_page_that_sent_the_visitor() {
+    let server = Server::start();
+    server.create(json!({"url": "https://example.com/", "alias": "a", "password": "pw"}));
+    let own_page = format!("http://{}/a", server.address);
+    let post = |body: String| {
+        let request = server.request("POST", "/a").header("User-Agent", FIREFOX);
+        request.header("Referer", &own_page).body(body).send()
+    };
+    let field = |page: String| {
+        let (_, rest) = page.split_once("name=referrer value=\"").expect("the hidden field");
+        rest.split('"').next().unwrap().to_owned()
+    };
+    let page = server.request("GET", "/a").header("Referer", "https://news.example/\"><i>").send();
+    let again = post(format!("password=no&referrer={}", field(page.expect(200).text())));
+    post(format!("password=pw&referrer={}", field(again.expect(403).text()))).expect(303);
+    post("password=pw".into()).expect(303);
+    let referrers = &stats_with(&server, "/api/v1/links/a/stats", 2)["referrers"];
+    assert_eq!(*referrers, shares(&[("(direct)", 1), ("news.example", 1)]));
 }
 
 #[test]
@@ -194,9 +219,17 @@ fn with_analytics_off_totals_are_still_counted() {
 
 #[test]
 fn wrong_settings_stop_the_start_and_name_themselves() {
+    let asn = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&asn, tiny_database("autonomous_system")).unwrap();
     for args in [
         &["--geoip", BINARY][..],
         &["--clickhouse", "tcp://user:hunter2@127.0.0.1:9000"],
+        &["--geoip", asn.path().to_str().unwrap()],
+        &["--events-file", "/no/such/folder/clicks.log"],
+        &["--events-webhook", "ftp://user:hunter2@127.0.0.1/"],
+        &["--events-webhook", "http://127.0.0.1:1/", "--analytics", "off"],
+        &["--events-webhook-secret", "hunter2!", "--events-webhook", "http://127.0.0.1:1/"],
+        &["--events-webhook-secret", "whsec_hunter20"],
         &["--spool-size", "12"],
         &["--analytics-retention", "0d"],
         &["--country-header", "CF-IPCountry"],
