@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# The ClickHouse engine, as a Python library, for the tests of that sink.
+# The ClickHouse engine and the Standard Webhooks library, for the tests of those sinks.
 set -euo pipefail
 # shellcheck source=.ci/lib.sh
 source .ci/lib.sh
 
-pip_install 'chdb-core~=26.11.1'
+pip_install 'chdb-core~=26.11.1' standardwebhooks

@@ -24,7 +24,7 @@ pub use rollups::exchange::{NodeTotal, OtherNodes};
 pub use rollups::file::{ROLLUPS_FILE, check, checkpoint_wal, remove_swept_marker};
 #[cfg(feature = "kafka")]
 pub use sinks::Kafka;
-pub use sinks::{AddressDetail, ClickHouse, ClickRow, ClickSink};
+pub use sinks::{AddressDetail, ClickHouse, ClickRow, ClickSink, EventsFile, Webhook};
 pub use stats::{Interval, LinkClicks, Point, Share, Stats, StatsQuery, StatsScope};
 
 use std::path::PathBuf;

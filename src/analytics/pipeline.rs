@@ -11,7 +11,7 @@ use super::changes::SendTotals;
 use super::collector::{Collector, CollectorCommand};
 use super::ring::{NeededFields, Producer, ring};
 use super::rollups::{delete, file, query};
-use super::sinks::{self, AddressDetail, ClickSink, Exporter};
+use super::sinks::{self, AddressDetail, ClickSink, EventsFile, Exporter};
 use super::writer::{Barrier, RollupState, RollupWriter};
 use super::{LinkLookup, OtherNodes, Result, Stats, StatsQuery, spawn};
 use crate::visitor::{Geoip, GeoipCache};
@@ -30,6 +30,8 @@ pub struct AnalyticsConfig {
     pub retention_days: Option<u64>,
     pub geoip: Option<Geoip>,
     pub sinks: Vec<Box<dyn ClickSink>>,
+    /// One more sink.
+    pub events_file: Option<EventsFile>,
     pub addresses: AddressDetail,
     pub spool_max_bytes: u64,
 }
@@ -46,6 +48,7 @@ impl AnalyticsConfig {
 pub struct Analytics {
     needed: NeededFields,
     state: Arc<RollupState>,
+    events_file: Option<EventsFile>,
     /// `None` once stopped.
     threads: Arc<Mutex<Option<PipelineThreads>>>,
 }
@@ -60,7 +63,9 @@ impl Analytics {
     /// Starts the threads. Fails for a wrong setting or a file in a newer format, but not for a
     /// full disk or damage.
     pub fn start(config: AnalyticsConfig, lookup: Arc<dyn LinkLookup>) -> Result<Self> {
-        let AnalyticsConfig { data, retention_days, sinks, addresses, .. } = config;
+        let AnalyticsConfig { data, retention_days, mut sinks, events_file, addresses, .. } =
+            config;
+        sinks.extend(events_file.clone().map(|file| Box::new(file) as _));
         let geoip = config.geoip.map(GeoipCache::new);
         let needed = NeededFields {
             address: geoip.is_some() || (!sinks.is_empty() && addresses != AddressDetail::None),
@@ -78,7 +83,7 @@ impl Analytics {
         let collector = spawn("analytics", move || collector.run(&received_commands))?;
         let handles = [collector, writer].into_iter().chain(spooler).collect();
         let threads = Arc::new(Mutex::new(Some(PipelineThreads { commands, handles })));
-        Ok(Self { needed, state, threads })
+        Ok(Self { needed, state, events_file, threads })
     }
 
     /// Makes a ring for one worker, and returns that worker's end.
@@ -119,6 +124,11 @@ impl Analytics {
     pub fn backup(&self, to: &Path) -> Result<()> {
         self.flush(false);
         file::copy(&self.state.data, to)
+    }
+
+    /// Opens `--events-file` again, if there is one. After a failure, the old file is still used.
+    pub fn reopen_events_file(&self) -> Result<()> {
+        self.events_file.as_ref().map_or(Ok(()), EventsFile::reopen)
     }
 
     /// Waits until every click so far is in the rollups, and no merge or deletion is pending.

@@ -7,7 +7,8 @@ use clap::ValueEnum;
 
 use super::UsageError;
 use crate::analytics::{
-    self, AddressDetail, Analytics, AnalyticsConfig, ClickHouse, ClickSink, LinkLookup,
+    self, AddressDetail, Analytics, AnalyticsConfig, ClickHouse, ClickSink, EventsFile, LinkLookup,
+    Webhook,
 };
 use crate::store::Store;
 use crate::visitor::{Countries, Geoip};
@@ -29,6 +30,15 @@ pub struct AnalyticsSettings {
     /// The header in which a trusted proxy names the country, such as CF-IPCountry
     #[arg(long, value_name = "NAME")]
     country_header: Option<http::HeaderName>,
+    /// Append each click to this file as a line of JSON; SIGHUP opens it again
+    #[arg(long, value_name = "FILE")]
+    events_file: Option<PathBuf>,
+    /// Post batches of clicks to this URL
+    #[arg(long, value_name = "URL")]
+    events_webhook: Option<String>,
+    /// Sign those posts with this Standard Webhooks secret: whsec_ and then base64
+    #[arg(long, value_name = "SECRET")]
+    events_webhook_secret: Option<String>,
     /// Send each click to ClickHouse: http://user:password@host:8123/?database=name
     #[arg(long, value_name = "URL")]
     clickhouse: Option<String>,
@@ -41,10 +51,10 @@ pub struct AnalyticsSettings {
     /// A librdkafka setting; repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_key_value)]
     kafka_option: Vec<(String, String)>,
-    /// How much of visitors' addresses ClickHouse and Kafka get
+    /// How much of visitors' addresses the file, the webhook, ClickHouse and Kafka get
     #[arg(long, value_enum, value_name = "PART", default_value = "truncated")]
     sink_addresses: AddressDetail,
-    /// The most disk that clicks may take while they wait for ClickHouse or Kafka
+    /// The most disk that clicks may take while they wait for one of those
     #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = parse_spool_size)]
     spool_size: u64,
 }
@@ -88,8 +98,8 @@ pub fn start(
     countries: &Countries,
 ) -> anyhow::Result<Option<Analytics>> {
     if args.analytics == OnOff::Off {
-        if args.clickhouse.is_some() || !args.kafka.is_empty() {
-            return Err(UsageError("--clickhouse and --kafka need --analytics on".into()).into());
+        if let Some(flag) = args.first_sink_flag() {
+            return Err(UsageError(format!("{flag} needs --analytics on")).into());
         }
         analytics::remove_swept_marker(data);
         if let Err(error) = analytics::checkpoint_wal(data) {
@@ -120,12 +130,30 @@ impl AnalyticsSettings {
         Ok(Countries { geoip, header: self.country_header.as_ref().map(ToString::to_string) })
     }
 
+    fn first_sink_flag(&self) -> Option<&'static str> {
+        let flags = [
+            ("--events-file", self.events_file.is_some()),
+            ("--events-webhook", self.events_webhook.is_some()),
+            ("--clickhouse", self.clickhouse.is_some()),
+            ("--kafka", !self.kafka.is_empty()),
+        ];
+        flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
+    }
+
     fn config(
         &self,
         data: &Path,
         countries: &Countries,
     ) -> Result<AnalyticsConfig, analytics::Error> {
         let mut sinks: Vec<Box<dyn ClickSink>> = Vec::new();
+        match (&self.events_webhook, self.events_webhook_secret.as_deref()) {
+            (Some(url), secret) => sinks.push(Box::new(Webhook::new(url, secret)?)),
+            (None, None) => {}
+            (None, Some(_)) => {
+                let cause = "--events-webhook-secret needs --events-webhook";
+                return Err(analytics::Error::Invalid(cause.into()));
+            }
+        }
         if let Some(url) = &self.clickhouse {
             sinks.push(Box::new(ClickHouse::new(url)?));
         }
@@ -146,6 +174,7 @@ impl AnalyticsSettings {
             retention_days: self.analytics_retention.0,
             geoip: countries.geoip.clone(),
             sinks,
+            events_file: self.events_file.as_deref().map(EventsFile::open).transpose()?,
             addresses: self.sink_addresses,
             spool_max_bytes: self.spool_size,
         })

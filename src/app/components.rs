@@ -230,6 +230,12 @@ impl<'a> Components<'a> {
             tracing::error!(%error, "keeping the old certificates");
             succeeded = false;
         }
+        if let Some(Err(error)) =
+            self.shortener.analytics.as_ref().map(|it| it.reopen_events_file())
+        {
+            tracing::error!(%error, "keeping the old file of events");
+            succeeded = false;
+        }
         self.acme.iter().for_each(Acme::retry_now);
         self.access_log.iter().for_each(AccessLog::reopen);
         self.reload_failed.set((!succeeded).into());

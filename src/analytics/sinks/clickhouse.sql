@@ -1,4 +1,4 @@
--- Shorthop runs these statements when it first reaches ClickHouse, and again if a table is missing.
+-- Shorthop runs these statements when an insert finds a table missing.
 --
 -- A batch whose reply was lost is sent again under the same token. A plain MergeTree honours the
 -- token only with non_replicated_deduplication_window, and so must every table that a

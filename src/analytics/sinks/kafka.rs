@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::bail;
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::DeliveryResult;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext};
@@ -36,18 +36,26 @@ pub struct Kafka {
     acknowledged: Vec<bool>,
 }
 
-/// Delivery reports not yet looked at: a row's index, or why a row failed.
 #[derive(Default)]
-struct DeliveryReports(Mutex<Vec<Result<usize, KafkaError>>>);
+struct DeliveryReports {
+    /// Those not yet looked at: a row's index, or why a row failed.
+    unread: Mutex<Vec<Result<usize, KafkaError>>>,
+    /// The latest trouble with a broker. A row's own report says only that it timed out.
+    reason: Mutex<Option<String>>,
+}
 
 impl ClientContext for DeliveryReports {
-    // The client repeats these throughout an outage, which the sink's thread logs once.
+    // The client repeats these throughout an outage, whose cause the sink's thread logs.
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!("kafka: {facility}: {message}");
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
         tracing::debug!("kafka: {error}: {reason}");
+        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
+            // What follows is how long the attempt took, which differs each time.
+            *self.reason.lock() = reason.split(" (after ").next().map(str::to_owned);
+        }
     }
 }
 
@@ -55,7 +63,7 @@ impl ProducerContext for DeliveryReports {
     type DeliveryOpaque = usize;
 
     fn delivery(&self, result: &DeliveryResult<'_>, index: usize) {
-        self.0.lock().push(result.as_ref().map(|_| index).map_err(|(error, _)| error.clone()));
+        self.unread.lock().push(result.as_ref().map(|_| index).map_err(|(error, _)| error.clone()));
     }
 }
 
@@ -107,7 +115,7 @@ impl Kafka {
         // Every message is reported on by message.timeout.ms.
         while awaited > 0 {
             producer.poll(POLL);
-            for report in producer.context().0.lock().drain(..) {
+            for report in producer.context().unread.lock().drain(..) {
                 awaited -= 1;
                 match report {
                     Ok(index) => self.acknowledged[index] = true,
@@ -115,10 +123,13 @@ impl Kafka {
                 }
             }
         }
-        match failure {
-            Some(error) => bail!("topic {}: {error}", self.topic),
-            None => Ok(()),
+        let mut reason = producer.context().reason.lock();
+        match (failure, &*reason) {
+            (Some(error), Some(reason)) => bail!("topic {}: {error}: {reason}", self.topic),
+            (Some(error), None) => bail!("topic {}: {error}", self.topic),
+            (None, _) => *reason = None,
         }
+        Ok(())
     }
 }
 

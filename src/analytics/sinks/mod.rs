@@ -2,25 +2,30 @@
 //! those to the spool, and a thread for each sink delivers them in order, retrying until accepted.
 
 mod clickhouse;
+mod endpoint;
 mod exporter;
+mod file;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod row;
 mod spool;
+mod webhook;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam::channel::{Sender, bounded};
 
 pub use clickhouse::ClickHouse;
 pub use exporter::{AddressDetail, Exporter};
+pub use file::EventsFile;
 #[cfg(feature = "kafka")]
 pub use kafka::Kafka;
 pub use row::{ClickRow, SealedBatch};
 use spool::Spool;
+pub use webhook::Webhook;
 
 use super::{Result, spawn};
 use crate::sys::metrics;
@@ -28,6 +33,7 @@ use crate::sys::metrics;
 const BATCHES_WAITING_MAX: usize = 16;
 const RETRY_FIRST: Duration = Duration::from_millis(250);
 const RETRY_MAX: Duration = Duration::from_secs(5);
+const LOG_GAP_MAX: Duration = Duration::from_secs(60);
 /// How long a stop waits for the sinks. Undelivered batches stay in the spool for the next start.
 const STOP_GRACE: Duration = Duration::from_secs(2);
 
@@ -81,20 +87,22 @@ fn run_sink(mut sink: Box<dyn ClickSink>, spool: &Spool) {
     let labels = [("sink", name)];
     let delivered = metrics::counter("sink_events_total", "Events that a sink took.", &labels);
     let failures = metrics::counter("sink_failures_total", "Failed deliveries.", &labels);
-    let mut pause = None;
+    let (mut pause, mut outage) = (None, Outage::default());
     while let Some(number) = spool.next(name) {
         match deliver(&mut *sink, spool, number) {
             Ok(events) => {
                 spool.delivered(name, number);
                 delivered.add(events);
                 if pause.take().is_some() {
+                    outage = Outage::default();
                     tracing::info!("{name} takes events again");
                 }
             }
             Err(error) => {
                 failures.increment();
-                if pause.is_none() {
-                    tracing::warn!("cannot deliver to {name}, so events wait on disk: {error:#}");
+                let cause = format!("{error:#}");
+                if outage.is_news(&cause, Instant::now()) {
+                    tracing::warn!("cannot deliver to {name}, so events wait on disk: {cause}");
                 }
                 let wait = pause.map_or(RETRY_FIRST, |last| RETRY_MAX.min(last * 2));
                 pause = Some(wait);
@@ -103,6 +111,27 @@ fn run_sink(mut sink: Box<dyn ClickSink>, spool: &Spool) {
                 }
             }
         }
+    }
+}
+
+/// What the log has said of a sink's present outage.
+#[derive(Default)]
+struct Outage {
+    logged: Option<(String, Instant)>,
+    gap: Duration,
+}
+
+impl Outage {
+    /// Whether a failure has another cause than the last that was logged. Some systems never give
+    /// the same text twice, so the least gap between two lines grows.
+    fn is_news(&mut self, cause: &str, now: Instant) -> bool {
+        let is_news =
+            self.logged.as_ref().is_none_or(|(last, at)| last != cause && now >= *at + self.gap);
+        if is_news {
+            self.logged = Some((cause.to_owned(), now));
+            self.gap = (self.gap * 2).clamp(RETRY_FIRST, LOG_GAP_MAX);
+        }
+        is_news
     }
 }
 
@@ -115,4 +144,20 @@ fn deliver(sink: &mut dyn ClickSink, spool: &Spool, number: u64) -> anyhow::Resu
     };
     sink.send(&batch.token(), &rows)?;
     Ok(rows.len() as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_new_cause_is_logged_but_a_changing_text_does_not_flood_the_log() {
+        let (mut outage, start) = (Outage::default(), Instant::now());
+        let at = |secs| start + Duration::from_secs(secs);
+        let causes = ["refused", "refused", "wrong password", "wrong password"];
+        let logged: Vec<_> = (0..).zip(causes).map(|(n, it)| outage.is_news(it, at(n))).collect();
+        assert_eq!(logged, [true, false, true, false]);
+        let lines = (5..3600).filter(|secs| outage.is_news(&format!("request {secs}"), at(*secs)));
+        assert!((59..70).contains(&lines.count()));
+    }
 }

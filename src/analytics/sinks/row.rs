@@ -19,7 +19,7 @@ const BATCH_MAX_ROWS: u32 = 32 * 1024;
 /// Well under the smallest spool.
 const BATCH_MAX_BYTES: usize = 2 << 20;
 
-/// One click. The fields are the JSON keys in Kafka and the columns in ClickHouse.
+/// One click. The fields are the keys of its JSON, and the columns in ClickHouse.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct ClickRow<'a> {
     /// Unique to the event and the same on a resend. Filled in when a batch is read.
@@ -57,6 +57,16 @@ impl<'a> ClickRow<'a> {
             &mut self.user_agent,
         ]
     }
+}
+
+/// Returns the rows as JSON, one on each line.
+pub fn json_lines(rows: &[ClickRow<'_>]) -> Vec<u8> {
+    let mut lines = Vec::new();
+    for row in rows {
+        serde_json::to_writer(&mut lines, row).expect("a row is plain data");
+        lines.push(b'\n');
+    }
+    lines
 }
 
 /// A batch being filled.

@@ -1,56 +1,15 @@
 //! The ClickHouse sink, against the real engine behind `clickhouse_front.py`.
 
-use std::io::{BufRead, BufReader};
-use std::net::SocketAddr;
-use std::process::{Child, Command, Stdio};
-
+use super::peer::Peer;
 use super::*;
 
-struct Front {
-    process: Child,
-    address: SocketAddr,
-    _folder: tempfile::TempDir,
+fn start_front(folder: &tempfile::TempDir) -> Option<Peer> {
+    Peer::start("clickhouse_front.py", folder.path().to_str().unwrap(), "chdb", "chdb-core")
 }
 
-impl Front {
-    fn start() -> Option<Self> {
-        let probe = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('chdb'))";
-        if !Command::new("python3").args(["-c", probe]).status().is_ok_and(|end| end.success()) {
-            skip("the ClickHouse engine is missing (pip install chdb-core)");
-            return None;
-        }
-        let folder = tempfile::tempdir().unwrap();
-        let mut process = Command::new("python3")
-            .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/analytics/clickhouse_front.py"))
-            .arg(folder.path())
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let port = BufReader::new(process.stdout.take().unwrap()).lines().next();
-        let port = port.expect("the front's port").unwrap().parse().unwrap();
-        Some(Self { process, address: SocketAddr::from(([127, 0, 0, 1], port)), _folder: folder })
-    }
-
-    fn post(&self, path: &str, body: &str) -> String {
-        let request = Request::new(self.address, "POST", path).body(body);
-        let reply = request.header("Authorization", "Basic aG9wOnBAc3M=").send();
-        reply.expect(200).text().trim_end().to_owned()
-    }
-
+impl Peer {
     fn sql(&self, statement: &str) -> String {
         self.post("/", statement)
-    }
-
-    fn fault(&self, name: &str) {
-        self.post(&format!("/fault/{name}"), "");
-    }
-}
-
-impl Drop for Front {
-    fn drop(&mut self) {
-        drop(self.process.stdin.take());
-        self.process.wait().ok();
     }
 }
 
@@ -59,7 +18,8 @@ const FAILURES: &str = "sink_failures_total{sink=\"clickhouse\"}";
 
 #[test]
 fn counter_rollups_and_clickhouse_agree_after_an_outage_a_lost_reply_and_a_crash() {
-    let Some(front) = Front::start() else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let Some(front) = start_front(&folder) else { return };
     let url = format!("http://hop:p%40ss@{}/", front.address);
     let mut server = Server::with(&["--clickhouse", &url, "--trusted-proxy", "127.0.0.1/32"]);
     create(&server, "sale");
@@ -114,4 +74,24 @@ fn counter_rollups_and_clickhouse_agree_after_an_outage_a_lost_reply_and_a_crash
     click(&server, "sale", 1);
     wait_until("the last event", || metric(&server, DELIVERED) == 300);
     assert_eq!(front.sql("SELECT count() FROM shorthop_clicks"), "1");
+}
+
+#[test]
+fn events_reach_a_replicated_database_and_need_no_right_to_make_tables() {
+    let folder = tempfile::tempdir().unwrap();
+    let Some(front) = start_front(&folder) else { return };
+    let mut server =
+        Server::with(&["--clickhouse", &format!("http://hop:p%40ss@{}/", front.address)]);
+    create(&server, "sale");
+    front.fault("no-ddl");
+    click(&server, "sale", 1);
+    server.wait_for_log("a table is missing, and cannot be created");
+
+    front.fault("replicated");
+    wait_until("the first event", || metric(&server, DELIVERED) == 1);
+    front.fault("no-ddl");
+    server.restart();
+    click(&server, "sale", 2);
+    wait_until("the later events", || metric(&server, DELIVERED) == 2);
+    assert_eq!(front.sql("SELECT sum(humans) FROM shorthop_daily"), "3");
 }

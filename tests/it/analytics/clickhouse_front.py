@@ -1,8 +1,9 @@
 """ClickHouse's HTTP interface, thinly, over the real engine in chdb-core, with faults on demand.
 
 Usage: clickhouse_front.py FOLDER. It prints its port, and ends when its standard input closes.
-`POST /fault/NAME` picks a fault: `none`; `down`, which hangs up without running anything; or
-`lose`, which runs each insert and then hangs up. `POST /lost` says how many replies were lost.
+`POST /fault/NAME` picks a fault: `none`; `down`, which hangs up without running anything;
+`lose`, which runs each insert and then hangs up; `no-ddl`, as for a user with `allow_ddl=0`; or
+`replicated`, which answers DDL with a table. `POST /lost` says how many replies were lost.
 """
 
 import base64
@@ -51,6 +52,10 @@ class Front(BaseHTTPRequestHandler):
 
     def run_statement(self, parameters: dict[str, str], body: str) -> None:
         is_insert = parameters.get("query", "").startswith("INSERT")
+        is_ddl = "CREATE " in body and not is_insert
+        if is_ddl and Front.fault == "no-ddl":
+            self.reply(500, b"Code: 392. DDL queries are prohibited. (QUERY_IS_PROHIBITED)")
+            return
         try:
             output = execute(parameters, body)
         except RuntimeError as error:
@@ -58,6 +63,8 @@ class Front(BaseHTTPRequestHandler):
             return
         if is_insert and Front.fault == "lose":
             Front.lost += 1
+        elif is_ddl and Front.fault == "replicated":
+            self.reply(200, b"shard1\treplica1\tOK\t0\t0\n")
         else:
             self.reply(200, output)
 

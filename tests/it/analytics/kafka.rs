@@ -52,6 +52,7 @@ fn events_wait_out_an_outage_and_arrive_keyed_by_code() {
     click(&server, "b", 50);
     wait_until("a failure", || metric(&server, "sink_failures_total{sink=\"kafka\"}") > 0);
     server.restart();
+    server.wait_for_log("Connection refused");
     cluster.broker_up(1).unwrap();
     wait_until("the backlog", || metric(&server, DELIVERED) == 90);
 

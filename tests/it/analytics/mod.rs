@@ -1,9 +1,11 @@
 //! Click analytics through the real binary: the stats routes, the rollups' file, and the sinks.
 
 mod clickhouse;
+mod events;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod nodes;
+mod peer;
 mod previews;
 mod rollups;
 pub mod stats;
