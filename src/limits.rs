@@ -81,6 +81,13 @@ pub const PAGE_MAX_BYTES: usize = 4 * MIB;
 // Statistics.
 /// How much of a `Referer` is kept.
 pub const REFERRER_MAX_BYTES: usize = 512;
+/// How much of a path that missed is kept.
+pub const MISSED_PATH_MAX_BYTES: usize = 512;
+pub const MISSES_DEFAULT_ROWS: usize = 100;
+pub const MISSES_MAX_ROWS: usize = 1000;
+pub const PAGE_MAX_TAGS: usize = 10_000;
+/// Among up to this many links, the top ones are always exact.
+pub const EXACT_TOP_MAX_LINKS: usize = 200_000;
 
 // Idempotency keys.
 pub const IDEMPOTENCY_KEY_MAX_BYTES: usize = 255;

@@ -1,6 +1,6 @@
 //! Tracks which totals have changed since a cluster's node last sent them to the others.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 
 use super::Result;
-use super::rollups::exchange::{self, NodeTotal, OtherNodes};
+use super::rollups::exchange::{self, ChangedHours, NodeTotal, OtherNodes};
 use super::rollups::{ChangedSubjects, Subject, file};
 
 /// Beyond this many, a changed link is not listed, and its whole day is sent instead.
@@ -26,7 +26,8 @@ pub struct ChangeTracker {
 
 #[derive(Default, PartialEq)]
 struct Unsent {
-    subjects: BTreeSet<(i64, Subject)>,
+    /// By day and subject.
+    subjects: BTreeMap<(i64, Subject), ChangedHours>,
     /// Days to be sent whole, each with the link to go on from.
     days: BTreeMap<i64, u64>,
 }
@@ -35,21 +36,22 @@ impl ChangeTracker {
     /// Marks totals that have grown. Does nothing outside a cluster.
     pub fn mark_clicked(&self, changes: ChangedSubjects) {
         let mut unsent = self.unsent.lock();
-        for (day, subject) in changes.into_iter().filter(|_| self.other_nodes.get().is_some()) {
+        for (period, subject) in changes.into_iter().filter(|_| self.other_nodes.get().is_some()) {
             if unsent.subjects.len() < CHANGES_MAX {
-                unsent.subjects.insert((day, subject));
+                unsent.mark((period.day(), subject), ChangedHours::of(period));
             } else {
-                unsent.days.insert(day, 0);
+                unsent.days.insert(period.day(), 0);
             }
         }
     }
 
     /// Marks totals that have lost a link. They are listed even beyond the limit, as sending the
-    /// whole day would not find them. No link can be deleted while the cluster's database is down,
+    /// whole day would not find them. No link can be changed while the cluster's database is down,
     /// so they cannot pile up.
-    pub fn mark_removed(&self, changes: ChangedSubjects) {
-        if self.other_nodes.get().is_some() {
-            self.unsent.lock().subjects.extend(changes);
+    pub fn mark_revised(&self, changes: ChangedSubjects) {
+        let mut unsent = self.unsent.lock();
+        for (period, subject) in changes.into_iter().filter(|_| self.other_nodes.get().is_some()) {
+            unsent.mark((period.day(), subject), ChangedHours::of(period));
         }
     }
 
@@ -65,7 +67,9 @@ impl ChangeTracker {
         let result = taken.send(&database, send);
 
         let mut unsent = self.unsent.lock();
-        unsent.subjects.append(&mut taken.subjects);
+        // What was marked meanwhile is the smaller part.
+        std::mem::swap(&mut unsent.subjects, &mut taken.subjects);
+        taken.subjects.into_iter().for_each(|(subject, hours)| unsent.mark(subject, hours));
         // A day marked meanwhile starts over.
         taken.days.append(&mut unsent.days);
         unsent.days = taken.days;
@@ -74,22 +78,27 @@ impl ChangeTracker {
 }
 
 impl Unsent {
+    fn mark(&mut self, subject: (i64, Subject), hours: ChangedHours) {
+        self.subjects.entry(subject).or_default().add(hours);
+    }
+
     /// Sends everything, and leaves in `self` whatever was not stored.
     fn send(&mut self, database: &Connection, send: &mut SendTotals) -> Result<bool> {
         loop {
-            while let Some(&(day, _)) = self.subjects.first() {
-                let of_day = self.subjects.iter().take_while(|change| change.0 == day);
-                let chunk: Vec<_> = of_day.take(TOTALS_PER_CHUNK).map(|change| change.1).collect();
+            while let Some((&(day, _), _)) = self.subjects.first_key_value() {
+                let of_day = self.subjects.iter().take_while(|(key, _)| key.0 == day);
+                let chunk: Vec<_> =
+                    of_day.take(TOTALS_PER_CHUNK).map(|(key, it)| (key.1, *it)).collect();
                 if !send(exchange::node_totals(database, day, &chunk)?) {
                     return Ok(false);
                 }
-                for subject in chunk {
+                for (subject, _) in chunk {
                     self.subjects.remove(&(day, subject));
                 }
             }
             let Some((&day, &first_link)) = self.days.last_key_value() else { return Ok(true) };
             let (subjects, resume) = exchange::list_subjects(database, day, first_link)?;
-            self.subjects.extend(subjects.into_iter().map(|subject| (day, subject)));
+            subjects.into_iter().for_each(|subject| self.mark((day, subject), ChangedHours::ALL));
             match resume {
                 Some(link) => self.days.insert(day, link),
                 None => self.days.remove(&day),

@@ -1,11 +1,14 @@
 //! The thread that empties the rings, classifies each event, and passes on batches.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam::channel::{Receiver, RecvTimeoutError, Sender};
 
-use super::batch::{ClickBatch, PackedClick};
+use super::batch::{ClickBatch, ClickTraits};
+use super::misses::MissCounts;
+use super::period::DAY_SECS;
 use super::ring::{ClickEvent, Consumer, TEXT_SLOTS};
 use super::sinks::{ClickRow, Exporter};
 use super::writer::{Barrier, WriterMessage};
@@ -46,6 +49,8 @@ pub struct Collector {
     geoip: Option<GeoipCache>,
     batch: ClickBatch,
     batch_number: u64,
+    /// By day.
+    misses: BTreeMap<i64, MissCounts>,
     writer: Sender<WriterMessage>,
     exporter: Option<Exporter>,
     events: Counter,
@@ -61,8 +66,8 @@ impl Collector {
         let counter = |name, help| metrics::counter(name, help, &[]);
         let events = counter("analytics_events_total", "Click events classified.");
         let dropped = counter("analytics_dropped_total", "Click events that met a full ring.");
-        let (agents, batch, batch_number) = Default::default();
-        Self { agents, geoip, batch, batch_number, writer, exporter, events, dropped }
+        let (agents, batch, batch_number, misses) = Default::default();
+        Self { agents, geoip, batch, batch_number, misses, writer, exporter, events, dropped }
     }
 
     pub fn run(mut self, commands: &Receiver<CollectorCommand>) {
@@ -98,14 +103,18 @@ impl Collector {
     }
 
     fn drain(&mut self, rings: &mut Vec<(Consumer, RecentTexts)>, buffer: &mut Vec<u8>) -> u64 {
-        let mut events = 0;
+        let (mut events, mut misses) = (0, 0);
         for (ring, recent) in rings.iter_mut() {
             events += ring.drain(buffer, |event| self.collect(&event, recent));
             self.dropped.add(ring.take_drops());
+            for miss in ring.take_misses(buffer) {
+                self.misses.entry((miss.last_at / DAY_SECS) as i64).or_default().add(miss);
+                misses += 1;
+            }
         }
         rings.retain(|(ring, _)| !ring.is_finished());
         self.events.add(events);
-        events
+        events + misses
     }
 
     fn collect(&mut self, event: &ClickEvent<'_>, recent: &mut RecentTexts) {
@@ -121,11 +130,12 @@ impl Collector {
         let referer = &mut recent.referers[event.referer.slot];
         let position = match referer.position {
             Some((batch, position)) if batch == self.batch_number => position,
-            _ => self.batch.intern_referrer(&referer.host),
+            _ => self.batch.referrers.position(&referer.host),
         };
         referer.position = Some((self.batch_number, position));
 
-        self.batch.clicks.push(PackedClick::new(event.link, event.time, agent, country, position));
+        let traits = ClickTraits { agent, country, referrer: position };
+        self.batch.push(event.link, event.time, traits, event.target);
         if self.batch.is_full() {
             self.send_batch();
         }
@@ -152,6 +162,9 @@ impl Collector {
 
     fn send_batches(&mut self) {
         self.send_batch();
+        while let Some((day, misses)) = self.misses.pop_first() {
+            self.send_to_writer(WriterMessage::Misses(day, misses));
+        }
         if let Some(exporter) = &mut self.exporter {
             exporter.send_batch();
         }

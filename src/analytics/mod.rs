@@ -11,6 +11,8 @@
 mod batch;
 mod changes;
 mod collector;
+mod misses;
+mod period;
 mod pipeline;
 mod ring;
 mod rollups;
@@ -18,26 +20,24 @@ mod sinks;
 mod stats;
 mod writer;
 
+pub use misses::Miss;
 pub use pipeline::{Analytics, AnalyticsConfig};
-pub use ring::{Click, Producer};
+pub use ring::{Click, Producer, target_key};
 pub use rollups::exchange::{NodeTotal, OtherNodes};
 pub use rollups::file::{ROLLUPS_FILE, check, checkpoint_wal, remove_swept_marker};
+pub use rollups::report::Report;
 #[cfg(feature = "kafka")]
 pub use sinks::Kafka;
 pub use sinks::{AddressDetail, ClickHouse, ClickRow, ClickSink, EventsFile, Webhook};
-pub use stats::{Interval, LinkClicks, Point, Share, Stats, StatsQuery, StatsScope};
+pub use stats::{Interval, LinkClicks, Point, Share, Stats, StatsQuery, TopLinks, shares};
 
 use std::path::PathBuf;
 use std::thread::JoinHandle;
 
-const DAY_SECS: u64 = 24 * 60 * 60;
-/// A quarter of an hour. Every time zone in use is a whole number of these from UTC.
-const QUARTER_SECS: u64 = 15 * 60;
-const QUARTERS_PER_DAY: usize = (DAY_SECS / QUARTER_SECS) as usize;
-
 /// What analytics needs to know about links and domains.
 pub trait LinkLookup: Send + Sync {
-    /// Calls `each` once for each link, in order: with its owner, or `None` if it is deleted.
+    /// Calls `each` once for each link, in order: with its owner, or `None` if it is deleted. The
+    /// owner is empty if the link's record cannot be read.
     fn owners(&self, links: &[u64], each: &mut dyn FnMut(Option<&str>));
 
     /// Returns the host name of a domain.

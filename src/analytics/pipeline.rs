@@ -1,5 +1,6 @@
 //! The handle that starts, feeds, queries and stops the analytics threads.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -9,11 +10,14 @@ use parking_lot::Mutex;
 
 use super::changes::SendTotals;
 use super::collector::{Collector, CollectorCommand};
+use super::misses::Miss;
+use super::period::{DAY_SECS, HOURLY_DAYS, Span};
 use super::ring::{NeededFields, Producer, ring};
-use super::rollups::{delete, file, query};
+use super::rollups::report::{self, Report};
+use super::rollups::{exchange, expire, file};
 use super::sinks::{self, AddressDetail, ClickSink, EventsFile, Exporter};
 use super::writer::{Barrier, RollupState, RollupWriter};
-use super::{LinkLookup, OtherNodes, Result, Stats, StatsQuery, spawn};
+use super::{LinkLookup, OtherNodes, Result, StatsQuery, spawn};
 use crate::visitor::{Geoip, GeoipCache};
 
 /// Holds about 190,000 typical events, as the collector may wait a long time for a core.
@@ -95,12 +99,34 @@ impl Analytics {
 
     /// Queues the removal of a link's rollups. Call it once the [`LinkLookup`] lacks the link.
     pub fn delete_link(&self, link: u64) {
-        self.state.queue_deletion(link);
+        self.state.queue_revision(link, true);
     }
 
-    /// Answers a query from what has been written. Waits for the disk, but never for the writer.
-    pub fn stats(&self, query: &StatsQuery) -> Result<Stats> {
-        query::stats(&self.state.data, self.state.changes.other_nodes.get().map(Arc::as_ref), query)
+    /// Queues the move of a link's rollups to the owner that the [`LinkLookup`] now gives.
+    pub fn change_owner(&self, link: u64) {
+        self.state.queue_revision(link, false);
+    }
+
+    /// Begins a query of what has been written. It waits for the disk, but never for the writer.
+    pub fn report(&self, query: &StatsQuery) -> Result<Report> {
+        Report::open(&self.state.data, self.state.changes.other_nodes.get().cloned(), query)
+    }
+
+    /// Returns the kept UTC days that a range of Unix seconds touches, and their most frequent misses
+    /// on the domains that are `wanted`.
+    pub fn misses(
+        &self,
+        times: Range<u64>,
+        wanted: impl Fn(u32) -> bool,
+        limit: usize,
+    ) -> Result<(Range<u64>, Vec<Miss>)> {
+        let (first, last) = Span::around(times.start, times.end).days().into_inner();
+        let first = first.max(self.state.first_day_of_misses());
+        let last = last.min(expire::first_kept_day(0)).max(first - 1);
+        let database = file::open_existing(&self.state.data)?;
+        let nodes = self.state.changes.other_nodes.get().map(Arc::as_ref);
+        let misses = report::most_frequent_misses(&database, nodes, first..=last, wanted, limit)?;
+        Ok((first as u64 * DAY_SECS..(last + 1) as u64 * DAY_SECS, misses))
     }
 
     /// Makes this a node of a cluster: from now on changed totals are tracked, and stats include
@@ -117,7 +143,13 @@ impl Analytics {
 
     /// Returns the oldest day that has not expired. [`Self::send_totals`] does not report expiry.
     pub fn first_kept_day(&self) -> Option<i64> {
-        self.state.retention_days.map(delete::first_kept_day)
+        self.state.retention_days.map(expire::first_kept_day)
+    }
+
+    /// Returns the periods of sent totals that have expired, besides whole days.
+    pub fn expired_periods(&self) -> [Range<i64>; 2] {
+        let days = self.state.retention_days.unwrap_or(u64::MAX).min(HOURLY_DAYS as u64);
+        exchange::expired_periods(expire::first_kept_day(days), self.state.first_day_of_misses())
     }
 
     /// Writes a consistent copy of the rollups, with every click so far, to a new or empty file.
@@ -131,7 +163,7 @@ impl Analytics {
         self.events_file.as_ref().map_or(Ok(()), EventsFile::reopen)
     }
 
-    /// Waits until every click so far is in the rollups, and no merge or deletion is pending.
+    /// Waits until every click so far is in the rollups, and no merge or revision is pending.
     pub fn wait_until_idle(&self) {
         self.flush(true);
     }

@@ -1,15 +1,20 @@
-//! The bounded ring that carries click events from one worker to the collector.
+//! The bounded rings that carry events from one worker to the collector: one for clicks, and one for
+//! misses, so that a flood of those drops no click.
 //!
 //! User agents and referrers repeat, so both ends keep a table of recent ones, and a text is sent
 //! only when the table lacks it. A typical event is 22 bytes.
 
 use std::net::{IpAddr, Ipv6Addr};
+use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crossbeam::utils::CachePadded;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::misses::MissRef;
+use crate::limits::MISSED_PATH_MAX_BYTES;
+use crate::sys::metrics::{self, Counter};
 use crate::sys::varint::{self, take_array};
 use crate::visitor::preview::USER_AGENT_MAX_BYTES;
 
@@ -18,13 +23,20 @@ pub(super) const TEXT_SLOTS: usize = 1024;
 /// Longer texts are truncated.
 const TEXT_MAX_BYTES: usize = USER_AGENT_MAX_BYTES;
 const HEAD_BYTES: usize = 22;
-const EVENT_MAX_BYTES: usize = HEAD_BYTES + 16 + 2 * (2 + TEXT_MAX_BYTES) + 4 + 2 + TEXT_MAX_BYTES;
+const EVENT_MAX_BYTES: usize =
+    HEAD_BYTES + 16 + 8 + 2 * (2 + TEXT_MAX_BYTES) + 4 + 2 + TEXT_MAX_BYTES;
 
 const PREFETCH: u16 = 1;
 const HAS_ADDRESS: u16 = 2;
 const HAS_AGENT: u16 = 4;
 const HAS_REFERER: u16 = 8;
 const HAS_CODE: u16 = 16;
+const HAS_TARGET: u16 = 32;
+
+/// Returns what stands for a target in events and rollups, which never hold its URL.
+pub fn target_key(url: &[u8]) -> NonZeroU64 {
+    NonZeroU64::MIN | xxh3_64(url)
+}
 
 /// One counted redirect. An absent header is an empty slice.
 #[derive(Clone, Copy, Debug, Default)]
@@ -42,6 +54,8 @@ pub struct Click<'a> {
     /// The value of `--country-header`, if a trusted proxy sent it.
     pub country: &'a [u8],
     pub prefetch: bool,
+    /// The [`target_key`] of where the visitor was sent, if the link has rules.
+    pub target: Option<NonZeroU64>,
 }
 
 /// The optional parts of a click that the collector needs.
@@ -55,6 +69,8 @@ pub(super) struct NeededFields {
 /// A worker's end of its ring.
 pub struct Producer {
     ring: rtrb::Producer<u8>,
+    misses: rtrb::Producer<u8>,
+    dropped_misses: Counter,
     needed: NeededFields,
     seed: u64,
     agents: Box<[u64; TEXT_SLOTS]>,
@@ -66,15 +82,20 @@ pub struct Producer {
 /// The collector's end of a ring.
 pub(super) struct Consumer {
     ring: rtrb::Consumer<u8>,
+    misses: rtrb::Consumer<u8>,
     dropped: Arc<CachePadded<AtomicU64>>,
     drops_reported: u64,
 }
 
 pub(super) fn ring(capacity_bytes: usize, needed: NeededFields) -> (Producer, Consumer) {
     let (producer, consumer) = rtrb::RingBuffer::new(capacity_bytes);
+    let (misses, missed) = rtrb::RingBuffer::new(capacity_bytes / 4);
+    let help = "Misses that met a full ring, and are not in the list of misses.";
     let dropped = Arc::<CachePadded<AtomicU64>>::default();
     let producer = Producer {
         ring: producer,
+        misses,
+        dropped_misses: metrics::counter("misses_dropped_total", help, &[]),
         needed,
         seed: fastrand::u64(..),
         agents: Box::new([0; TEXT_SLOTS]),
@@ -82,7 +103,7 @@ pub(super) fn ring(capacity_bytes: usize, needed: NeededFields) -> (Producer, Co
         event: Vec::with_capacity(EVENT_MAX_BYTES),
         dropped: dropped.clone(),
     };
-    (producer, Consumer { ring: consumer, dropped, drops_reported: 0 })
+    (producer, Consumer { ring: consumer, misses: missed, dropped, drops_reported: 0 })
 }
 
 impl Producer {
@@ -99,6 +120,16 @@ impl Producer {
         }
     }
 
+    /// As [`Self::record`], for a path that led nowhere.
+    pub fn record_miss(&mut self, domain: u32, path: &[u8], time: u64) {
+        let path = &path[..path.len().min(MISSED_PATH_MAX_BYTES)];
+        self.event.clear();
+        MissRef::put(&mut self.event, [&domain.to_le_bytes(), path], 1, time);
+        if self.misses.push_entire_slice(&self.event).is_err() {
+            self.dropped_misses.increment();
+        }
+    }
+
     /// Queues the event, or returns false if the ring is full. For callers that would rather retry.
     pub fn try_record(&mut self, click: &Click<'_>) -> bool {
         let agent = truncate(click.user_agent);
@@ -112,6 +143,7 @@ impl Producer {
             | (u16::from(address.is_some()) * HAS_ADDRESS)
             | (u16::from(self.agents[agent_slot] != agent_hash) * HAS_AGENT)
             | (u16::from(self.referers[referer_slot] != referer_hash) * HAS_REFERER)
+            | (u16::from(click.target.is_some()) * HAS_TARGET)
             | (u16::from(self.needed.raw) * HAS_CODE);
 
         let mut head = [0; HEAD_BYTES];
@@ -129,6 +161,9 @@ impl Producer {
             Some(IpAddr::V4(address)) => event.extend(address.to_ipv6_mapped().octets()),
             Some(IpAddr::V6(address)) => event.extend(address.octets()),
             None => {}
+        }
+        if let Some(target) = click.target {
+            event.extend(target.get().to_le_bytes());
         }
         if flags & HAS_AGENT != 0 {
             varint::put_bytes(event, agent);
@@ -174,6 +209,7 @@ pub(super) struct ClickEvent<'a> {
     pub prefetch: bool,
     pub country: [u8; 2],
     pub address: Option<IpAddr>,
+    pub target: Option<NonZeroU64>,
     pub agent: CachedText<'a>,
     pub referer: CachedText<'a>,
     pub domain: u32,
@@ -207,6 +243,17 @@ impl Consumer {
         events
     }
 
+    /// Returns the misses that were queued before the call. `buffer` is scratch space.
+    pub fn take_misses<'a>(
+        &mut self,
+        buffer: &'a mut Vec<u8>,
+    ) -> impl Iterator<Item = MissRef<'a>> {
+        // They are queued whole, so the ring never ends in the middle of one.
+        buffer.resize(self.misses.slots(), 0);
+        self.misses.pop_entire_slice(buffer).expect("a ring loses nothing");
+        MissRef::all(buffer)
+    }
+
     /// Returns the number of events dropped since the last call.
     pub fn take_drops(&mut self) -> u64 {
         let dropped = self.dropped.load(Relaxed);
@@ -217,6 +264,7 @@ impl Consumer {
     pub fn is_finished(&self) -> bool {
         self.ring.is_abandoned()
             && self.ring.is_empty()
+            && self.misses.is_empty()
             && self.dropped.load(Relaxed) == self.drops_reported
     }
 }
@@ -234,6 +282,7 @@ fn parse(mut bytes: &[u8]) -> Option<(ClickEvent<'_>, &[u8])> {
     if has(HAS_ADDRESS) {
         address = Some(Ipv6Addr::from(take_array::<16>(rest)?).to_canonical());
     }
+    let target = if has(HAS_TARGET) { u64::from_le_bytes(take_array(rest)?) } else { 0 };
     if has(HAS_AGENT) {
         agent.new = Some(varint::take_bytes(rest)?);
     }
@@ -245,7 +294,9 @@ fn parse(mut bytes: &[u8]) -> Option<(ClickEvent<'_>, &[u8])> {
         code = varint::take_bytes(rest)?;
     }
     let (time, prefetch) = (time_and_flags & ((1 << 48) - 1), has(PREFETCH));
-    let event = ClickEvent { link, time, prefetch, country, address, agent, referer, domain, code };
+    let target = NonZeroU64::new(target);
+    let event =
+        ClickEvent { link, time, prefetch, country, address, target, agent, referer, domain, code };
     Some((event, bytes))
 }
 
@@ -292,7 +343,7 @@ mod tests {
         let long = &[b'x'; 9000][..];
         let address = Some(Ipv6Addr::LOCALHOST.into());
         let click = Click { code: long, user_agent: long, referer: long, ..Click::default() };
-        assert!(producer.try_record(&Click { address, ..click }));
+        assert!(producer.try_record(&Click { address, target: Some(target_key(b"")), ..click }));
         assert_eq!(producer.event.len(), EVENT_MAX_BYTES);
         assert_eq!(producer.event.capacity(), EVENT_MAX_BYTES);
     }

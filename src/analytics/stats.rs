@@ -1,21 +1,18 @@
 //! Stats queries and their results, and the division of a span into local hours or days.
 
+use std::cmp::{Ordering, Reverse};
+use std::collections::HashMap;
+
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use super::Error;
+use crate::wire::spreadsheet;
 
 /// A little over a year of hours.
 const SERIES_MAX_POINTS: usize = 10_000;
-
-/// Whose clicks to count.
-#[derive(Clone, Debug)]
-pub enum StatsScope {
-    Link(u64),
-    Owner(String),
-    Everyone,
-}
+const TOP_LINKS_SHOWN: usize = 10;
 
 /// The width of a point in a series, by the local clock.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, schemars::JsonSchema)]
@@ -29,7 +26,6 @@ pub enum Interval {
 /// quarters of an hour.
 #[derive(Clone, Debug)]
 pub struct StatsQuery {
-    pub scope: StatsScope,
     pub from: u64,
     pub to: u64,
     pub interval: Interval,
@@ -39,6 +35,12 @@ pub struct StatsQuery {
 /// The clicks in a span.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Stats {
+    /// The start of the span, which is widened to whole quarters of an hour.
+    #[serde(default)]
+    pub from: String,
+    /// Its end, which is left out.
+    #[serde(default)]
+    pub to: String,
     /// Humans plus bots.
     pub clicks: u64,
     pub humans: u64,
@@ -46,14 +48,28 @@ pub struct Stats {
     pub bots: u64,
     /// Every hour or day of the span, empty ones too.
     pub series: Vec<Point>,
+    /// Earlier than `from` if the lists below also count humans from before the span.
+    #[serde(default)]
+    pub lists_from: String,
+    /// Later than `to` if they also count humans from after it.
+    #[serde(default)]
+    pub lists_to: String,
     pub referrers: Vec<Share>,
     pub countries: Vec<Share>,
     pub browsers: Vec<Share>,
     pub systems: Vec<Share>,
     pub devices: Vec<Share>,
-    /// Most clicked first; empty for a single link.
+    /// The humans that links with rules sent to each target, by its key. None for an owner.
     #[serde(skip)]
-    pub top_links: Vec<LinkClicks>,
+    pub targets: HashMap<u64, u64>,
+    #[serde(skip)]
+    pub top_links: TopLinks,
+}
+
+impl Stats {
+    pub fn series_as_csv(&self) -> Vec<u8> {
+        spreadsheet::table(&["at", "humans", "bots"], &self.series)
+    }
 }
 
 /// The clicks of one hour or day.
@@ -65,11 +81,49 @@ pub struct Point {
     pub bots: u64,
 }
 
-/// The human clicks with one referrer, country, browser, system or device.
+/// The human clicks with one referrer, country, browser, system, device or target.
 #[derive(Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Share {
     pub name: String,
     pub clicks: u64,
+}
+
+impl Share {
+    /// Equal ones go by name.
+    pub fn largest_first(&self, other: &Self) -> Ordering {
+        other.clicks.cmp(&self.clicks).then_with(|| self.name.cmp(&other.name))
+    }
+}
+
+/// Returns the counts that are above zero, largest first.
+pub fn shares(counts: impl IntoIterator<Item = (impl Into<String>, u64)>) -> Vec<Share> {
+    let counted = counts.into_iter().filter(|(_, clicks)| *clicks > 0);
+    let mut shares: Vec<_> =
+        counted.map(|(name, clicks)| Share { name: name.into(), clicks }).collect();
+    shares.sort_by(Share::largest_first);
+    shares
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct TopLinks {
+    /// Most clicked first, and equal ones oldest first.
+    pub links: Vec<LinkClicks>,
+    /// False if a link that is not among them might have more clicks than one that is.
+    pub is_exact: bool,
+}
+
+impl TopLinks {
+    pub(super) fn extend(&mut self, more: Vec<LinkClicks>) {
+        let least = self.least_clicks().max(1);
+        self.links.extend(more.into_iter().filter(|link| link.clicks() >= least));
+        self.links.sort_unstable_by_key(|link| (Reverse(link.clicks()), link.link));
+        self.links.truncate(TOP_LINKS_SHOWN);
+    }
+
+    /// Returns the clicks that another link must exceed to belong among them.
+    pub(super) fn least_clicks(&self) -> u64 {
+        self.links.get(TOP_LINKS_SHOWN - 1).map_or(0, LinkClicks::clicks)
+    }
 }
 
 /// One of the top links, with its exact counts in the span.
@@ -80,15 +134,22 @@ pub struct LinkClicks {
     pub bots: u64,
 }
 
+impl LinkClicks {
+    pub fn clicks(&self) -> u64 {
+        self.humans + self.bots
+    }
+}
+
 /// The points of a query's series, with the start of each in Unix seconds.
 pub(super) struct SeriesBuilder {
     starts: Vec<i64>,
+    zone: TimeZone,
     pub points: Vec<Point>,
 }
 
 impl SeriesBuilder {
     pub fn new(query: &StatsQuery) -> Result<Self, Error> {
-        let mut series = Self { starts: Vec::new(), points: Vec::new() };
+        let mut series = Self { starts: Vec::new(), zone: query.zone.clone(), points: Vec::new() };
         let out_of_range = |_| Error::Invalid("from, to: the span is out of range".into());
         let from = i64::try_from(query.from).unwrap_or(i64::MAX);
         let mut start = Timestamp::from_second(from)
@@ -106,6 +167,11 @@ impl SeriesBuilder {
             start = next_point(start, query).map_err(out_of_range)?;
         }
         Ok(series)
+    }
+
+    /// Returns Unix seconds in RFC 3339, with the offset of the query's time zone.
+    pub fn local_time(&self, time: u64) -> String {
+        local_text(Timestamp::from_second(time as i64).unwrap_or(Timestamp::MAX), &self.zone)
     }
 
     pub fn add(&mut self, time: u64, humans: u64, bots: u64) {
@@ -153,13 +219,7 @@ mod tests {
     fn starts(zone: &str, interval: Interval, from: &str, to: &str) -> Vec<String> {
         let seconds = |text: &str| text.parse::<Timestamp>().unwrap().as_second() as u64;
         let (from, to, zone) = (seconds(from), seconds(to), TimeZone::get(zone).unwrap());
-        let series = SeriesBuilder::new(&StatsQuery {
-            scope: StatsScope::Everyone,
-            from,
-            to,
-            interval,
-            zone,
-        });
+        let series = SeriesBuilder::new(&StatsQuery { from, to, interval, zone });
         series.unwrap().points.into_iter().map(|point| point.at).collect()
     }
 

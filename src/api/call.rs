@@ -1,5 +1,6 @@
 //! One request to the API, as its handler sees it.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -40,6 +41,14 @@ impl Call {
     pub fn switch(&self, name: &str) -> Result<bool, Error> {
         let value = self.query(name).map_or(Ok(false), str::parse);
         value.map_err(|_| Error::field(name, "must be true or false"))
+    }
+
+    /// Returns the query parameter `limit`.
+    pub fn limit(&self, default: usize) -> Result<usize, Error> {
+        let limit = self.query("limit").map(str::parse::<NonZeroUsize>).transpose();
+        let limit =
+            limit.map_err(|_| Error::field("limit", "must be a whole number, at least 1"))?;
+        Ok(limit.map_or(default, NonZeroUsize::get))
     }
 
     /// Whether `If-Match` and `If-None-Match` let a change go on. `current` is the ETag of the thing

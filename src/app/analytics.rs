@@ -10,7 +10,7 @@ use crate::analytics::{
     self, AddressDetail, Analytics, AnalyticsConfig, ClickHouse, ClickSink, EventsFile, LinkLookup,
     Webhook,
 };
-use crate::store::Store;
+use crate::store::{Departure, Store};
 use crate::visitor::{Countries, Geoip};
 
 const SPOOL_MIN_BYTES: u64 = 4 << 20;
@@ -90,7 +90,7 @@ fn parse_key_value(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.to_owned(), value.to_owned()))
 }
 
-/// Starts analytics unless it is off, and subscribes it to the store's deletions.
+/// Starts analytics unless it is off, and subscribes it to the store's deletions and changes of owner.
 pub fn start(
     args: &AnalyticsSettings,
     data: &Path,
@@ -114,7 +114,10 @@ pub fn start(
         other => other.into(),
     })?;
     let handle = analytics.clone();
-    store.on_delete(move |link| handle.delete_link(link));
+    store.on_departure(move |link, how| match how {
+        Departure::Deleted => handle.delete_link(link),
+        Departure::GivenAway => handle.change_owner(link),
+    });
     Ok(Some(analytics))
 }
 

@@ -23,6 +23,10 @@ pub struct LinkArg {
 }
 
 impl LinkArg {
+    pub fn new(link: String, domain: Option<String>) -> Self {
+        Self { link, domain }
+    }
+
     /// Starts a request for the link's route, or for the one at `suffix` below it.
     pub fn request<'a>(&self, client: &'a Client, method: &str, suffix: &str) -> ApiRequest<'a> {
         let (code, host) = split_short_url(&self.link);

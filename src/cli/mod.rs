@@ -1,5 +1,6 @@
 //! The command line: the tree of commands, and the exit status of each outcome.
 
+mod chart;
 mod domains;
 mod explain;
 mod export;
@@ -72,7 +73,7 @@ enum Command {
     Backup(maintenance::Backup),
     /// Rewrite the log without deleted links and old versions
     Compact(maintenance::Compact),
-    /// Show clicks over time, and where they came from
+    /// Show clicks over time and where they came from, the tags, or the misses
     Stats(stats::Args),
     /// Make a link's QR code
     Qr(qr::Args),

@@ -1,29 +1,45 @@
-//! `shorthop stats`: a bar chart of clicks over time, and where they came from.
+//! `shorthop stats`: the clicks of some links, the tags, or the misses.
 
-use serde::Deserialize;
+use std::io::{self, Write};
+
 use serde_json::Value;
-use unicode_width::UnicodeWidthStr;
 
+use super::chart;
 use super::links::LinkArg;
-use super::output::{print, print_json};
+use super::output::{print, print_json, print_records};
 use super::remote::ServerFlags;
-use crate::analytics::{Interval, Point, Share, Stats};
+use crate::analytics::Interval;
+use crate::client::{ApiRequest, Client};
+use crate::limits::MISSES_MAX_ROWS;
 use crate::sys::terminal::printable;
-
-const BAR_COLUMNS: u64 = 40;
-const SHARES_SHOWN: usize = 5;
+use crate::wire::TagPage;
 
 #[derive(clap::Args)]
-#[command(
-    mut_arg("link", |code| code.required(false).help("A link's code or short URL [default: all your links]")),
-    after_help = "Examples:
+#[command(after_help = "Examples:
   shorthop stats
   shorthop stats sale --from 2026-03-01 --to 2026-03-31 --tz Europe/Paris
-  shorthop stats sale --interval hour --json"
-)]
+  shorthop stats --tag spring --interval hour --csv > spring.csv
+  shorthop stats --tags
+  shorthop stats --misses --domain www.example.com")]
 pub struct Args {
-    #[command(flatten)]
-    code: Option<LinkArg>,
+    /// A link's code or short URL [default: all your links]
+    #[arg(value_name = "CODE", conflicts_with_all = ["tag", "owner", "tags", "misses"])]
+    link: Option<String>,
+    /// The code's domain or, without a code, only this domain
+    #[arg(long, value_name = "HOST")]
+    domain: Option<String>,
+    /// Only links that have this tag
+    #[arg(long)]
+    tag: Option<String>,
+    /// Only this owner's links
+    #[arg(long, value_name = "NAME")]
+    owner: Option<String>,
+    /// List the tags instead, with their links and all those links' clicks
+    #[arg(long, conflicts_with_all = ["tag", "from", "to", "interval", "tz", "misses"])]
+    tags: bool,
+    /// List the paths that most often led nowhere instead
+    #[arg(long, conflicts_with_all = ["tag", "owner", "interval"])]
+    misses: bool,
     /// The span's first day, or an RFC 3339 time [default: 30 days before its end; by hour, one]
     #[arg(long, value_name = "TIME")]
     from: Option<String>,
@@ -39,47 +55,86 @@ pub struct Args {
     /// Print the server's JSON
     #[arg(long)]
     json: bool,
+    /// Print the series, or the list, as CSV
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
     #[command(flatten)]
     remote: ServerFlags,
 }
 
-#[derive(Deserialize)]
-struct StatsReport {
-    #[serde(flatten)]
-    stats: Stats,
-    #[serde(default)]
-    top_links: Vec<TopLink>,
-}
-
-#[derive(Deserialize)]
-struct TopLink {
-    short_url: String,
-    clicks: u64,
-}
-
 pub fn run(args: Args) -> anyhow::Result<()> {
     let client = args.remote.connect()?;
-    let request = match &args.code {
-        Some(code) => code.request(&client, "GET", "/stats"),
-        None => client.get("/api/v1/stats"),
-    };
-    let hourly = args.interval == Interval::Hour;
-    let from = args.from.or_else(|| hourly.then(|| start_of_last_day(args.to.as_deref()))?);
-    let local_zone = || jiff::tz::TimeZone::system().iana_name().map(str::to_owned);
-    let zone = args.tz.or_else(local_zone).unwrap_or_else(|| "UTC".to_owned());
-    let answer: Value = request
-        .query_if("from", from)
-        .query_if("to", args.to)
-        .query("interval", if hourly { "hour" } else { "day" })
-        .query("tz", &zone)
-        .read_json()?;
-    if args.json {
-        return Ok(print_json(&answer)?);
+    if args.tags {
+        return tags(&args, &client);
     }
-    for line in report(serde_json::from_value(answer)?, args.interval, &zone) {
-        print(&printable(&line))?;
+    let hourly = args.interval == Interval::Hour;
+    let interval = if hourly { "hour" } else { "day" };
+    let request = match &args.link {
+        Some(code) => {
+            LinkArg::new(code.clone(), args.domain.clone()).request(&client, "GET", "/stats")
+        }
+        None if args.misses => args.filtered(client.get("/api/v1/misses")),
+        None => args.filtered(client.get("/api/v1/stats")),
+    };
+    let from =
+        args.from.clone().or_else(|| hourly.then(|| start_of_last_day(args.to.as_deref()))?);
+    let local_zone = || jiff::tz::TimeZone::system().iana_name().map(str::to_owned);
+    let zone = args.tz.clone().or_else(local_zone).unwrap_or_else(|| "UTC".to_owned());
+    let request = request
+        .query_if("from", from)
+        .query_if("to", args.to.as_ref())
+        .query_if("interval", (!args.misses).then_some(interval))
+        .query_if(
+            "limit",
+            (args.misses && (args.csv || args.json)).then(|| MISSES_MAX_ROWS.to_string()),
+        )
+        .query("tz", &zone);
+    if args.csv {
+        return Ok(io::stdout().write_all(&request.query("format", "csv").read_bytes()?)?);
+    }
+    let answer: Value = request.read_json()?;
+    if args.json {
+        print_json(&answer)?;
+    } else if args.misses {
+        print_records(&answer["misses"], &["count", "domain", "path", "last_at"])?;
+    } else {
+        for line in chart::report(serde_json::from_value(answer)?, args.interval, &zone) {
+            print(&printable(&line))?;
+        }
     }
     Ok(())
+}
+
+fn tags(args: &Args, client: &Client) -> anyhow::Result<()> {
+    let mut all = TagPage { tags: Vec::new(), next_cursor: None };
+    loop {
+        let request = args.filtered(client.get("/api/v1/tags")).query_if("cursor", all.next_cursor);
+        let page: TagPage = request.read_json()?;
+        all.tags.extend(page.tags);
+        all.next_cursor = page.next_cursor;
+        if all.next_cursor.is_none() {
+            break;
+        }
+    }
+    if args.csv {
+        return Ok(io::stdout().write_all(&all.to_csv())?);
+    }
+    let all = serde_json::to_value(all)?;
+    Ok(if args.json {
+        print_json(&all)
+    } else {
+        print_records(&all["tags"], &["name", "links", "clicks"])
+    }?)
+}
+
+impl Args {
+    fn filtered<'a>(&self, request: ApiRequest<'a>) -> ApiRequest<'a> {
+        request
+            .query_if("tag", self.tag.as_ref())
+            .query_if("owner", self.owner.as_ref())
+            .query_if("domain", self.domain.as_ref())
+            .without_read_timeout()
+    }
 }
 
 /// Returns the start of the day that ends at `to`. An invalid `to` is left for the server to report.
@@ -92,82 +147,4 @@ fn start_of_last_day(to: Option<&str>) -> Option<String> {
         None => jiff::Timestamp::now(),
     };
     jiff::Timestamp::from_second(end.as_second() - 24 * 60 * 60).ok().map(|time| time.to_string())
-}
-
-fn report(
-    StatsReport { stats, top_links }: StatsReport,
-    interval: Interval,
-    zone: &str,
-) -> Vec<String> {
-    let Stats { clicks, humans, bots, .. } = stats;
-    let mut lines =
-        vec![format!("Clicks: {clicks}   █ humans: {humans}   ░ bots: {bots}   ({zone})")];
-    if clicks == 0 {
-        return lines;
-    }
-    lines.push(String::new());
-    lines.extend(chart(&stats.series, interval));
-    let top_links: Vec<_> = top_links
-        .into_iter()
-        .map(|top| Share { name: top.short_url, clicks: top.clicks })
-        .collect();
-    lines.extend(section("Top links", &top_links, clicks));
-    for (title, shares) in [
-        ("Referrers", stats.referrers),
-        ("Countries", stats.countries),
-        ("Browsers", stats.browsers),
-        ("Systems", stats.systems),
-        ("Devices", stats.devices),
-    ] {
-        let total = shares.iter().map(|share| share.clicks).sum();
-        lines.extend(section(title, &shares[..shares.len().min(SHARES_SHOWN)], total));
-    }
-    lines
-}
-
-/// Returns a bar for each point from the first that has a click. Bars round up, so one click shows.
-fn chart(series: &[Point], interval: Interval) -> Vec<String> {
-    let clicks = |point: &Point| point.humans + point.bots;
-    let peak = series.iter().map(clicks).max().unwrap_or(0);
-    let width = peak.to_string().len();
-    let bar = |mark: &str, count: u64| mark.repeat((count * BAR_COLUMNS).div_ceil(peak) as usize);
-    let label_chars = if interval == Interval::Hour { 16 } else { 10 };
-    let line = |point: &Point| {
-        let label: String = point.at.replace('T', " ").chars().take(label_chars).collect();
-        let bars = bar("█", point.humans) + &bar("░", point.bots);
-        format!("{label}  {:>width$} {bars}", clicks(point)).trim_end().to_owned()
-    };
-    series.iter().skip_while(|point| clicks(point) == 0).map(line).collect()
-}
-
-fn section(title: &str, shares: &[Share], total: u64) -> Vec<String> {
-    let Some(first) = shares.first() else { return Vec::new() };
-    let count_width = first.clicks.to_string().len();
-    let name_width = shares.iter().map(|share| share.name.width()).max().unwrap_or(0);
-    let line = |Share { name, clicks }: &Share| {
-        let padding = " ".repeat(name_width - name.width());
-        let percent = 100.0 * *clicks as f64 / total as f64;
-        format!("  {name}{padding}  {clicks:>count_width$}  {percent:3.0}%")
-    };
-    [String::new(), title.to_owned()].into_iter().chain(shares.iter().map(line)).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn bars_are_scaled_to_the_busiest_point_and_never_hide_a_click() {
-        let point =
-            |hour, humans, bots| Point { at: format!("2026-03-01T0{hour}:00:00Z"), humans, bots };
-        let series = [point(0, 0, 0), point(1, 300, 100), point(2, 0, 0), point(3, 1, 0)];
-        assert_eq!(
-            chart(&series, Interval::Hour),
-            [
-                &format!("2026-03-01 01:00  400 {}{}", "█".repeat(30), "░".repeat(10)),
-                "2026-03-01 02:00    0",
-                "2026-03-01 03:00    1 █",
-            ]
-        );
-    }
 }

@@ -18,8 +18,8 @@ use rtrb::{Consumer, Producer, RingBuffer};
 use self::file::ClicksFile;
 use self::reserve::Reserve;
 use self::totals::ClickTotals;
-use crate::link::{Link, LinkId};
-use crate::store::{OpenError, Store, Unavailable};
+use crate::link::{Limits, Link, LinkId};
+use crate::store::{Departure, LinkRef, OpenError, Store, Unavailable};
 use crate::sys::metrics;
 
 /// With one collection every [`COLLECT_EVERY`], a ring takes five million clicks a second.
@@ -109,7 +109,11 @@ impl Clicks {
         ];
         let watched = state.clone();
         // A click that is still in a ring recreates the total, which the next start drops.
-        store.on_delete(move |id| watched.totals.lock().remove(id));
+        store.on_departure(move |id, how| {
+            if how == Departure::Deleted {
+                watched.totals.lock().remove(id);
+            }
+        });
         let threads = Arc::new(Mutex::new(ClickThreads(Some(stop), threads)));
         Ok(Self { state, threads, other_nodes: Arc::default() })
     }
@@ -139,6 +143,11 @@ impl Clicks {
     /// As [`Clicks::total`], for a value that will be stored: it fails rather than fall short.
     pub fn exact_total(&self, link: &Link) -> Result<u64, Unavailable> {
         Ok(total_of(link, self.counted_on_all_nodes(link.id)?))
+    }
+
+    /// As [`Clicks::exact_total`], for a scan.
+    pub fn exact_total_of_record(&self, link: LinkRef<'_>) -> Result<u64, Unavailable> {
+        Ok(total(link.imported_clicks(), link.limits(), self.counted_on_all_nodes(link.id())?))
     }
 
     /// As [`Clicks::total`], for a link that has just been created. It never waits for a database.
@@ -232,7 +241,11 @@ impl ClickState {
 }
 
 fn total_of(link: &Link, counted: u64) -> u64 {
-    (link.spec.imported_clicks + counted).max(link.spec.limits.spent)
+    total(link.spec.imported_clicks, link.spec.limits, counted)
+}
+
+fn total(imported: u64, limits: Limits, counted: u64) -> u64 {
+    (imported + counted).max(limits.spent)
 }
 
 /// Returns the result of the last flush.

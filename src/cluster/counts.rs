@@ -1,4 +1,4 @@
-//! Clicks and rollups in the table `figure`: a row of cumulative counts for each node, key and day.
+//! Clicks and rollups in the table `figure`: a row of cumulative counts for each node, key and period.
 //! Sending a row again changes nothing, and a node reads only the rows of the others.
 
 use std::collections::HashMap;
@@ -30,8 +30,15 @@ const CACHED_PAGES_MAX: usize = 4096;
 const CLICKS_PREFIX: u8 = b'C';
 const ROLLUPS_PREFIX: u8 = b'R';
 
-const READ_OTHERS: &str = "select day, key, body from shorthop.figure
-    where key = any ($1) and day between $2 and $3 and node <> $4";
+const READ_CLICKS: &str =
+    "select body from shorthop.figure where key = $1 and day = 0 and node <> $2";
+const READ_ROLLUPS: &str = "
+    select node, day, key, body from shorthop.figure
+        where key = any ($1) and node <> $2 and day between $3 and $4
+    union all select node, day, key, body from shorthop.figure
+        where $5::bigint <= $6::bigint and key = any ($1) and node <> $2 and day between $5 and $6
+    union all select node, day, key, body from shorthop.figure
+        where $7::bigint <= $8::bigint and key = any ($1) and node <> $2 and day between $7 and $8";
 
 type PageTotals = Box<[u64; PAGE_LINKS]>;
 
@@ -56,12 +63,12 @@ impl RemoteCounts {
         if let Some((_, clicks)) = cached.filter(|(age, _)| *age < CACHE_TTL) {
             return Ok(clicks);
         }
-        let params: [Param; _] = [&&[clicks_key(number)][..], &0i64, &0i64, &self.node_id];
-        let rows = self.read_db.query(READ_OTHERS, &params, QUERY_TIMEOUT).map_err(|error| {
+        let params: [Param; _] = [&clicks_key(number), &self.node_id];
+        let rows = self.read_db.query(READ_CLICKS, &params, QUERY_TIMEOUT).map_err(|error| {
             UnreadClicks { cause: error.into(), last_read: cached.map_or(0, |(_, clicks)| clicks) }
         })?;
         let mut page: PageTotals = Box::new([0; _]);
-        rows.iter().for_each(|row| add_clicks(row.get(2), &mut page));
+        rows.iter().for_each(|row| add_clicks(row.get(0), &mut page));
         let (clicks, mut pages) = (page[index], self.pages.lock());
         if pages.len() >= CACHED_PAGES_MAX {
             pages.clear();
@@ -75,15 +82,16 @@ impl OtherNodes for RemoteCounts {
     fn totals(
         &self,
         keys: &[Vec<u8>],
-        days: RangeInclusive<i64>,
-    ) -> Result<Vec<NodeTotal>, String> {
+        periods: &[RangeInclusive<i64>; 3],
+    ) -> Result<Vec<(i64, NodeTotal)>, String> {
         let keys: Vec<_> = keys.iter().map(|key| rollups_key(key)).collect();
-        let params: [Param; _] = [&keys, days.start(), days.end(), &self.node_id];
-        let rows = self.scan_db.query(READ_OTHERS, &params, QUERY_TIMEOUT);
+        let mut params: Vec<Param> = vec![&keys, &self.node_id];
+        params.extend(periods.iter().flat_map(|range| [range.start() as Param, range.end()]));
+        let rows = self.scan_db.query(READ_ROLLUPS, &params, QUERY_TIMEOUT);
         let rows = rows.map_err(|error| Unavailable::from(error).to_string())?;
-        let key = |row: &Row| row.get::<_, &[u8]>(1)[1..].into();
-        let total = |row: &Row| NodeTotal { day: row.get(0), key: key(row), body: row.get(2) };
-        Ok(rows.iter().map(total).collect())
+        let key = |row: &Row| row.get::<_, &[u8]>(2)[1..].into();
+        let total = |row: &Row| NodeTotal { period: row.get(1), key: key(row), body: row.get(3) };
+        Ok(rows.iter().map(|row| (row.get(0), total(row))).collect())
     }
 }
 
@@ -102,7 +110,7 @@ pub fn encode_clicks(clicks: &Clicks, page: u64) -> NodeTotal {
         varint::put(&mut body, link - std::mem::replace(&mut previous, link));
         varint::put(&mut body, total);
     });
-    NodeTotal { day: 0, key: clicks_key(page), body }
+    NodeTotal { period: 0, key: clicks_key(page), body }
 }
 
 fn add_clicks(mut body: &[u8], page: &mut PageTotals) {

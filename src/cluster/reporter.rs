@@ -10,7 +10,7 @@ use crossbeam::channel::{RecvTimeoutError, Sender, bounded};
 use parking_lot::Mutex;
 
 use super::counts::{RemoteCounts, encode_clicks, rollups_key};
-use super::db_client::DbClient;
+use super::db_client::{DbClient, Param};
 use super::hop::HopSigner;
 use super::upgrade::has_old_nodes;
 use super::{Cluster, Result};
@@ -35,6 +35,13 @@ const REPORT: &str = "
         on conflict (id) do update set sends = excluded.sends, at = excluded.at
     ) select shorthop.report($1, $2, $3, $4)";
 const SWEEP: &str = "select where shorthop.sweep($1)";
+const SWEEP_PERIODS: &str = "
+    with gone as (
+        delete from shorthop.figure where (key, day, node) in (
+            select key, day, node from shorthop.figure where day >= $1 and day < $2
+            limit 10000 for update skip locked
+        ) returning day
+    ) select from gone having count(*) = 10000";
 
 /// Dropping the sender stops the thread.
 type ReportThread = (Sender<()>, JoinHandle<()>);
@@ -115,13 +122,19 @@ impl ReportTask {
             self.send_rollups();
             self.next_rollups = Instant::now() + ROLLUPS_INTERVAL;
         }
-        if Instant::now() >= self.next_sweep {
-            let first_day = self.analytics.as_ref().and_then(Analytics::first_kept_day);
-            let more = self.db.query(SWEEP, &[&first_day], QUERY_TIMEOUT);
-            if !more.is_ok_and(|rows| !rows.is_empty()) {
-                self.next_sweep = Instant::now() + SWEEP_INTERVAL;
-            }
+        if Instant::now() >= self.next_sweep && !self.sweep() {
+            self.next_sweep = Instant::now() + SWEEP_INTERVAL;
         }
+    }
+
+    /// Deletes some expired rows, and returns whether there may be more.
+    fn sweep(&self) -> bool {
+        let run = |sql, params: &[Param]| {
+            self.db.query(sql, params, QUERY_TIMEOUT).is_ok_and(|rows| !rows.is_empty())
+        };
+        let first_day = self.analytics.as_ref().and_then(Analytics::first_kept_day);
+        let mut expired = self.analytics.iter().flat_map(Analytics::expired_periods);
+        run(SWEEP, &[&first_day]) || expired.any(|it| run(SWEEP_PERIODS, &[&it.start, &it.end]))
     }
 
     fn look_for_old_nodes(&mut self) {
@@ -166,7 +179,7 @@ impl ReportTask {
     /// Sends one report, and returns whether the database stored it.
     fn send(&mut self, totals: impl IntoIterator<Item = NodeTotal>) -> bool {
         let (keys, days, bodies): (Vec<_>, Vec<_>, Vec<_>) =
-            totals.into_iter().map(|total| (total.key, total.day, total.body)).collect();
+            totals.into_iter().map(|total| (total.key, total.period, total.body)).collect();
         let answer = self.db.query(REPORT, &[&self.node_id, &keys, &days, &bodies], QUERY_TIMEOUT);
         let count = answer.ok().and_then(|mut rows| rows.pop()).map(|row| row.get::<_, i64>(0));
         if count.is_none() || self.report_count.is_some_and(|last| count != Some(last + 1)) {

@@ -59,7 +59,8 @@ pub struct Redirect<'a> {
     pub caching: Caching,
     /// Whether the reply's body names the short URL, as `GET /urls/{code}` promises.
     pub names_short_url: bool,
-    pub(super) target: &'a [u8],
+    /// As it is stored, without what is forwarded to it.
+    pub target: &'a [u8],
     pub(super) forward: Forward<'a>,
 }
 

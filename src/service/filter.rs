@@ -34,6 +34,8 @@ pub(super) struct Filter {
     tag: Option<String>,
     sync: Option<String>,
     state: Option<LinkState>,
+    /// Whether links in the trash match when no state is asked for.
+    pub with_trash: bool,
     now: UnixSecs,
     search: Option<Search>,
 }
@@ -48,14 +50,15 @@ impl Filter {
             tag: tag.map(String::from),
             sync: sync.map(String::from),
             state,
+            with_trash: false,
             now: caller.now(),
             search: q.map(search_for).transpose()?,
         })
     }
 
     pub fn matches(&mut self, link: LinkRef<'_>) -> bool {
-        let state = LinkState::of(link.flags(), link.limits(), self.now);
-        self.state.map_or(state != LinkState::Trashed, |wanted| state == wanted)
+        let state = || LinkState::of(link.flags(), link.limits(), self.now);
+        self.state.map_or_else(|| self.with_trash || !link.is_trashed(), |wanted| state() == wanted)
             && self.domain.is_none_or(|domain| domain == link.domain())
             && self.sync.as_deref().is_none_or(|name| link.sync() == Some(name))
             && [&self.visible, &self.owner].into_iter().flatten().all(|owner| owner == link.owner())

@@ -1,16 +1,24 @@
-//! The statistics of one link, or of all the links that a caller sees.
+//! The statistics of one link, or of the links that a caller sees and chooses.
+
+use std::ops::{ControlFlow, Range};
 
 use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::filter::{Filter, LinkQuery};
 use super::{Caller, Error, Lane, LinkName, Shortener};
 use crate::access::Allow;
-use crate::analytics::{self, Interval, LinkClicks, Stats, StatsQuery, StatsScope};
-use crate::link::Link;
+use crate::analytics::{self, Analytics, Interval, LinkClicks, Report, Share, Stats, StatsQuery};
+use crate::limits::EXACT_TOP_MAX_LINKS;
+use crate::link::{Link, LinkId};
+use crate::store::LinkRef;
 use crate::sys::clock::UnixSecs;
+use crate::visitor::OTHER;
 
 const DEFAULT_SPAN_SECS: u64 = 30 * 24 * 60 * 60;
+/// Links are counted in groups whose IDs lie this close together, which bounds what one step reads.
+const GROUP_IDS: LinkId = 64 * 1024;
 
 /// The time that statistics cover, and how it is divided.
 pub struct StatsSpan {
@@ -22,13 +30,35 @@ pub struct StatsSpan {
     pub zone: TimeZone,
 }
 
+impl StatsSpan {
+    pub(super) fn times(&self, now: UnixSecs) -> Result<Range<UnixSecs>, Error> {
+        let to = self.to.unwrap_or(now + 1);
+        let from = self.from.unwrap_or(to.saturating_sub(DEFAULT_SPAN_SECS));
+        if from > to {
+            return Err(Error::field("from", "must not be after `to`, which is now by default"));
+        }
+        Ok(from..to)
+    }
+}
+
+/// The stats of one link.
+#[derive(Serialize, JsonSchema)]
+pub struct LinkStats {
+    #[serde(flatten)]
+    pub stats: Stats,
+    /// With rules: the humans sent to each of their targets, and to the link's own `url`.
+    targets: Vec<Share>,
+}
+
 /// The stats of many links.
 #[derive(Serialize, JsonSchema)]
 pub struct OverallStats {
     #[serde(flatten)]
-    stats: Stats,
+    pub stats: Stats,
     /// Up to ten, most clicked first.
     top_links: Vec<TopLink>,
+    /// False if a link that is left out might have more clicks than one of those.
+    top_links_exact: bool,
 }
 
 /// A link and its clicks in the span.
@@ -50,56 +80,110 @@ impl Shortener {
         caller: &Caller,
         name: LinkName<'_>,
         span: StatsSpan,
-    ) -> Result<Stats, Error> {
+    ) -> Result<LinkStats, Error> {
         caller.require(Allow::Readers)?;
         self.enter(Lane::Slow, caller).await?;
-        self.stats(caller, StatsScope::Link(self.link(caller, name)?.id), span)
+        let link = self.link(caller, name)?;
+        let mut report = self.report(caller, &span)?;
+        report.add_links(&[link.id])?;
+        let stats = report.finish();
+        Ok(LinkStats { targets: targets_of(&link, &stats), stats })
     }
 
-    /// Returns the stats of the links that the caller sees, or of one owner's among those.
+    /// Returns the stats of the links that the caller sees and that match `query` now, those in the
+    /// trash too.
     pub async fn overall_stats(
         &self,
         caller: &Caller,
-        owner: Option<&str>,
+        query: LinkQuery<'_>,
         span: StatsSpan,
     ) -> Result<OverallStats, Error> {
         caller.require(Allow::Readers)?;
         self.enter(Lane::Slow, caller).await?;
-        if owner.is_some_and(|owner| !caller.principal.sees(owner)) {
+        if query.owner.is_some_and(|owner| !caller.principal.sees(owner)) {
             return Err(Error::forbidden("owner: this key sees only its own owner's links"));
         }
-        let owner = owner.or(caller.principal.only_owner());
-        let scope = owner.map_or(StatsScope::Everyone, |owner| StatsScope::Owner(owner.to_owned()));
-        let stats = self.stats(caller, scope, span)?;
+        let mut filter = Filter::new(caller, self.store.view().catalog(), query)?;
+        filter.with_trash = true;
+        let owner = filter.owner().map(String::from);
+        let has_one_domain = self.store.view().catalog().domains().count() == 1;
+        let others =
+            LinkQuery { owner: None, domain: query.domain.filter(|_| !has_one_domain), ..query };
+        let report = self.report(caller, &span)?;
+        let stats = if others == LinkQuery::default() {
+            let mut stats = report.of_owner(owner.as_deref())?;
+            if !stats.top_links.is_exact && self.are_few(caller, &filter).await? {
+                let report = self.report(caller, &span)?;
+                stats.top_links = self.add_up(caller, &mut filter, report).await?.top_links;
+            }
+            stats
+        } else {
+            self.add_up(caller, &mut filter, report).await?
+        };
         let mut top_links = Vec::new();
-        for top in &stats.top_links {
+        for top in &stats.top_links.links {
             let link = self.find_by_id(top.link)?;
-            top_links.extend(link.and_then(|link| self.top_link(top, link, owner)));
+            top_links.extend(link.and_then(|link| self.top_link(top, link, owner.as_deref())));
         }
-        Ok(OverallStats { stats, top_links })
+        Ok(OverallStats { top_links_exact: stats.top_links.is_exact, stats, top_links })
     }
 
-    fn stats(&self, caller: &Caller, scope: StatsScope, span: StatsSpan) -> Result<Stats, Error> {
+    pub(super) fn analytics(&self) -> Result<&Analytics, Error> {
         let off = || Error::not_found("there are no stats: the server runs with --analytics off");
-        let analytics = self.analytics.as_ref().ok_or_else(off)?;
-        let StatsSpan { from, to, interval, zone } = span;
-        let to = to.unwrap_or(caller.now() + 1);
-        let from = from.unwrap_or(to.saturating_sub(DEFAULT_SPAN_SECS));
-        if from > to {
-            return Err(Error::field("from", "must not be after `to`, which is now by default"));
-        }
-        analytics.stats(&StatsQuery { scope, from, to, interval, zone }).map_err(
-            |error| match error {
-                analytics::Error::Invalid(cause) => Error::invalid(cause),
-                error => {
-                    tracing::warn!("cannot answer for stats: {error}");
-                    Error::unavailable("the rollups cannot be read; the server's log has the cause")
-                }
-            },
-        )
+        self.analytics.as_ref().ok_or_else(off)
     }
 
-    /// Returns `None` for a link that has been given to another owner since its clicks.
+    fn report(&self, caller: &Caller, span: &StatsSpan) -> Result<Report, Error> {
+        let analytics = self.analytics()?;
+        let Range { start: from, end: to } = span.times(caller.now())?;
+        Ok(analytics.report(&StatsQuery {
+            from,
+            to,
+            interval: span.interval,
+            zone: span.zone.clone(),
+        })?)
+    }
+
+    /// Whether a scan with this filter reads few enough links for each of them to be counted.
+    async fn are_few(&self, caller: &Caller, filter: &Filter) -> Result<bool, Error> {
+        let mut links = 0;
+        let count = |_: LinkRef<'_>| {
+            links += 1;
+            if links > EXACT_TOP_MAX_LINKS {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        };
+        self.scan_in_steps(caller, filter.owner(), None, count).await?;
+        Ok(links <= EXACT_TOP_MAX_LINKS)
+    }
+
+    /// Adds every link that matches to a report.
+    async fn add_up(
+        &self,
+        caller: &Caller,
+        filter: &mut Filter,
+        mut report: Report,
+    ) -> Result<Stats, Error> {
+        let (owner, mut group, mut added) = (filter.owner().map(String::from), Vec::new(), Ok(()));
+        let mut add = |group: &mut Vec<LinkId>| {
+            group.reverse();
+            report.add_links(group).map(|()| group.clear())
+        };
+        let collect = |link: LinkRef<'_>| {
+            if group.first().is_some_and(|first| first - link.id() >= GROUP_IDS) {
+                added = add(&mut group);
+            }
+            group.extend(filter.matches(link).then(|| link.id()));
+            if added.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        };
+        self.scan_in_steps(caller, owner.as_deref(), None, collect).await?;
+        added.and_then(|()| add(&mut group))?;
+        Ok(report.finish())
+    }
+
+    /// Returns `None` for a link that has just been given away, and whose clicks have yet to follow.
     fn top_link(&self, top: &LinkClicks, link: Link, owner: Option<&str>) -> Option<TopLink> {
         if owner.is_some_and(|owner| owner != link.spec.owner) {
             return None;
@@ -111,9 +195,39 @@ impl Shortener {
             short_url: self.short_url(view.catalog(), link.domain, &link.code),
             url: link.spec.target.into_string(),
             title: link.spec.title,
-            clicks: top.humans + top.bots,
+            clicks: top.clicks(),
             humans: top.humans,
             bots: top.bots,
         })
+    }
+}
+
+/// Names the targets that a link has now. Visitors who were sent anywhere else, or who came before it
+/// had rules, are `(other)`.
+fn targets_of(link: &Link, stats: &Stats) -> Vec<Share> {
+    if link.spec.rules.is_empty() {
+        return Vec::new();
+    }
+    let share = |url: &[u8]| {
+        let clicks = stats.targets.get(&analytics::target_key(url).get());
+        Share { name: String::from_utf8_lossy(url).into(), clicks: clicks.copied().unwrap_or(0) }
+    };
+    let of_rules = link.spec.rules.iter().flat_map(|rule| rule.as_ref().targets()).map(share);
+    let own = Some(share(link.spec.target.as_bytes())).filter(|own| own.clicks > 0);
+    let mut targets: Vec<_> = of_rules.chain(own).collect();
+    targets.sort_by(Share::largest_first);
+    targets.dedup();
+    let other = stats.humans.saturating_sub(targets.iter().map(|target| target.clicks).sum());
+    targets.extend(analytics::shares([(OTHER, other)]));
+    targets
+}
+
+impl From<analytics::Error> for Error {
+    fn from(error: analytics::Error) -> Self {
+        if let analytics::Error::Invalid(cause) = error {
+            return Self::invalid(cause);
+        }
+        tracing::warn!("cannot answer for stats: {error}");
+        Self::unavailable("the rollups cannot be read; the server's log has the cause")
     }
 }

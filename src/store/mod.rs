@@ -48,6 +48,7 @@ use self::disk::{Disk, Folder};
 pub use self::dry_run::DryRun;
 pub use self::engine::StoreEngine;
 pub use self::error::OpenError;
+pub use self::index::Departure;
 pub use self::load::{Inspection, inspect};
 pub use self::log::damage::unless_damaged;
 pub use self::lookup::{FetchedRecords, Lookup, RecordBuffer};

@@ -15,7 +15,7 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use super::cold::Residency;
 use super::index::prepare::prepare;
 use super::index::table::Table;
-use super::index::{Index, receipt_at};
+use super::index::{Departure, Index, receipt_at};
 use super::log::Segments;
 use super::{LinkRef, Reader, Receipt, Snapshot, View};
 use crate::link::{Link, LinkId};
@@ -47,7 +47,7 @@ pub struct StoreStatus {
     pub disk: DiskState,
 }
 
-type DeleteWatcher = Box<dyn Fn(LinkId) + Send + Sync>;
+type DepartureWatcher = Box<dyn Fn(LinkId, Departure) + Send + Sync>;
 
 pub struct Shared {
     state: RwLock<State>,
@@ -55,7 +55,7 @@ pub struct Shared {
     /// Replaced views, oldest first, that some reader may still hold.
     retired: Mutex<VecDeque<Arc<View>>>,
     disk: Mutex<DiskState>,
-    delete_watchers: Mutex<Vec<DeleteWatcher>>,
+    departure_watchers: Mutex<Vec<DepartureWatcher>>,
     /// Only once the store serves.
     residency: OnceLock<Arc<Residency>>,
 }
@@ -76,7 +76,7 @@ impl Shared {
             view,
             retired: Mutex::default(),
             disk: Mutex::default(),
-            delete_watchers: Mutex::default(),
+            departure_watchers: Mutex::default(),
             residency: OnceLock::new(),
         }
     }
@@ -100,18 +100,18 @@ impl Shared {
         let grown = self.index().preload(&entries, segments);
         self.residency.get().inspect(|it| it.admit(&self.index(), segments, &entries));
         give_way();
-        let mut deleted = Vec::new();
+        let mut departures = Vec::new();
         let mut state = self.state.write();
         state.index.grow(grown);
         state.index.segments = segments.clone();
         state.applied_bytes = place.end;
         // A segment must be reachable before any slot points into it.
         self.renew_view(&state.index);
-        state.index.apply(entries, |id| deleted.push(id));
+        state.index.apply(entries, |id, how| departures.push((id, how)));
         self.renew_view(&state.index);
         drop(state);
-        for watcher in self.delete_watchers.lock().iter() {
-            deleted.iter().copied().for_each(watcher);
+        for watcher in self.departure_watchers.lock().iter() {
+            departures.iter().for_each(|&(id, how)| watcher(id, how));
         }
         give_way();
     }
@@ -126,10 +126,13 @@ impl Shared {
         drop(state);
         for link in old.by_id.links(&old.segments) {
             let same =
-                |new: LinkRef<'_>| new.domain() == link.domain() && new.code() == link.code();
-            if !self.index().link(link.id()).is_some_and(same) {
-                self.delete_watchers.lock().iter().for_each(|watcher| watcher(link.id()));
-            }
+                |new: &LinkRef<'_>| new.domain() == link.domain() && new.code() == link.code();
+            let how = match self.index().link(link.id()).filter(same) {
+                None => Departure::Deleted,
+                Some(new) if new.owner() != link.owner() => Departure::GivenAway,
+                Some(_) => continue,
+            };
+            self.departure_watchers.lock().iter().for_each(|watcher| watcher(link.id(), how));
         }
     }
 
@@ -276,10 +279,10 @@ impl Shared {
         self.index().secrets.expect("an open store has its secrets").hashes
     }
 
-    /// Calls `watcher` for each link deleted from now on. It runs on the writer's thread, so it
-    /// must be quick and must not call the store.
-    pub fn on_delete(&self, watcher: impl Fn(LinkId) + Send + Sync + 'static) {
-        self.delete_watchers.lock().push(Box::new(watcher));
+    /// Calls `watcher` for each link that is deleted or given away from now on. It runs on the
+    /// writer's thread, so it must be quick and must not call the store.
+    pub fn on_departure(&self, watcher: impl Fn(LinkId, Departure) + Send + Sync + 'static) {
+        self.departure_watchers.lock().push(Box::new(watcher));
     }
 }
 

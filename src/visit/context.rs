@@ -7,13 +7,13 @@ use parking_lot::Mutex;
 
 use super::proxies::Proxies;
 use crate::access::{BucketKey, Buckets, Rate, Wait};
-use crate::analytics::{Analytics, Click, Producer};
+use crate::analytics::{Analytics, Click, Producer, target_key};
 use crate::clicks::ClickCounter;
 use crate::cluster::Cluster;
 use crate::http::{Peer, Request};
-use crate::redirect::{LinkPath, Source};
+use crate::redirect::{LinkPath, Source, domain_of};
 use crate::service::Shortener;
-use crate::store::LinkRef;
+use crate::store::{Catalog, LinkRef};
 use crate::sys::clock::{Time, UnixSecs};
 use crate::visitor::{Circumstances, Country, password_form};
 
@@ -117,6 +117,14 @@ impl Circumstances for VisitCircumstances<'_> {
     }
 }
 
+/// What is recorded of a visit.
+#[derive(Clone, Copy)]
+pub(super) enum Recorded<'a> {
+    /// What answered it, and the target before anything was forwarded to it.
+    Click(Source<'a>, &'a [u8]),
+    Miss(&'a Catalog),
+}
+
 /// One thread's ends of the click counter and of the analytics ring.
 pub(super) struct ClickRecorder {
     counter: ClickCounter,
@@ -130,14 +138,26 @@ impl ClickRecorder {
     }
 
     #[inline(always)]
-    pub fn record(&mut self, context: &VisitContext, visit: &Visit<'_>, source: Source<'_>) {
-        let link = match source {
-            Source::Link(link) => link,
-            Source::Pattern(found) => return self.counter.count(found.pattern.id),
+    pub fn record(&mut self, context: &VisitContext, visit: &Visit<'_>, recorded: Recorded<'_>) {
+        let (link, target) = match recorded {
+            Recorded::Click(Source::Link(link), target) => (link, target),
+            Recorded::Click(Source::Pattern(it), _) => return self.counter.count(it.pattern.id),
+            Recorded::Miss(catalog) => return self.record_miss(catalog, visit),
         };
         self.counter.count(link.id());
         if let Some(events) = &mut self.events {
-            Self::record_event(events, context, visit, link);
+            Self::record_event(events, context, visit, link, target);
+        }
+    }
+
+    #[inline(never)]
+    fn record_miss(&mut self, catalog: &Catalog, Visit { request, now, .. }: &Visit<'_>) {
+        if let Some(events) = &mut self.events {
+            events.record_miss(
+                domain_of(catalog, request.host),
+                request.path.as_bytes(),
+                now.unix_secs(),
+            );
         }
     }
 
@@ -147,6 +167,7 @@ impl ClickRecorder {
         context: &VisitContext,
         visit: &Visit<'_>,
         link: LinkRef<'_>,
+        target: &[u8],
     ) {
         let request = visit.request;
         events.record(&Click {
@@ -159,6 +180,7 @@ impl ClickRecorder {
             referer: &password_form::real_referrer(request),
             country: context.country_header(visit),
             prefetch: request.prefetch,
+            target: link.rules().next().map(|_| target_key(target)),
         });
     }
 }

@@ -6,7 +6,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use super::context::{Visit, VisitCircumstances, VisitContext};
+use super::context::{Recorded, Visit, VisitCircumstances, VisitContext};
 use super::password::check_password;
 use super::respond::respond;
 use crate::cluster::{Cluster, ForwardResult, ForwardedFor, slot_of_path};
@@ -15,7 +15,7 @@ use crate::limits::PASSWORD_FORM_MAX_BYTES;
 use crate::link::{Code, DomainId};
 use crate::pattern::MatchScratch;
 use crate::redirect::{
-    Decision, Inquiry, LinkPath, Redirect, Resolver, Source, VisitOutcome, not_found_url,
+    Decision, Inquiry, LinkPath, Redirect, Resolver, VisitOutcome, not_found_url,
 };
 use crate::store::{
     Catalog, Change, Cold, Committed, FetchedRecord, FetchedRecords, LinkRef, Lookup, Outcome,
@@ -139,9 +139,8 @@ async fn run(
         shortener.catch_up(context.client_address(visit), held_bytes).await;
         has_caught_up = true;
     };
-    let record_click =
-        |source: Source<'_>| context.deferred_recorder.lock().record(context, visit, source);
-    let _ = respond(outcome, visit, (context, view.catalog()), record_click, responder);
+    let record = |it: Recorded<'_>| context.deferred_recorder.lock().record(context, visit, it);
+    let _ = respond(outcome, visit, (context, view.catalog()), record, responder);
 }
 
 /// Reads the first of what a visit lacks. It reads as many more as the visit has already, so that one

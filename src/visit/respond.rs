@@ -1,6 +1,6 @@
 //! Turns a visit's outcome into its reply, and counts it.
 
-use super::context::{Visit, VisitContext};
+use super::context::{Recorded, Visit, VisitContext};
 use super::pages::{self, HtmlPage};
 use crate::cluster::MISDIRECTED;
 use crate::http::{Handled, Method, Reply, ReplyHead};
@@ -14,13 +14,14 @@ pub(super) fn respond(
     outcome: VisitOutcome<'_>,
     visit: &Visit<'_>,
     (context, catalog): (&VisitContext, &Catalog),
-    record_click: impl FnOnce(Source<'_>),
+    record: impl FnOnce(Recorded<'_>),
     reply: impl Reply,
 ) -> Handled {
     let (page, header) = match outcome {
         VisitOutcome::Redirect(Redirect { source, .. }) | VisitOutcome::Gone(source) => {
             if visit.request.method != Method::Head {
-                record_click(source);
+                let target = if let VisitOutcome::Redirect(it) = outcome { it.target } else { &[] };
+                record(Recorded::Click(source, target));
             }
             // Otherwise a domain with `/*` would let its codes be guessed at any rate.
             if matches!(source, Source::Pattern(pattern) if pattern.is_catch_all) {
@@ -38,6 +39,7 @@ pub(super) fn respond(
         VisitOutcome::Miss(not_found_url) | VisitOutcome::UsedUp(not_found_url) => {
             if matches!(outcome, VisitOutcome::Miss(_)) {
                 context.count_miss(visit);
+                record(Recorded::Miss(catalog));
             }
             return send_domain_url_or(not_found_url, &pages::NOT_FOUND, visit, reply);
         }

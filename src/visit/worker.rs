@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::context::{ClickRecorder, Visit, VisitCircumstances, VisitContext};
+use super::context::{ClickRecorder, Recorded, Visit, VisitCircumstances, VisitContext};
 use super::deferred;
 use super::respond::{respond, send_home};
 use crate::access::CachedBlocklist;
 use crate::http::{Handled, Reply, Request};
 use crate::link::query;
 use crate::pattern::MatchScratch;
-use crate::redirect::{Decision, Inquiry, Resolver, Source, VisitOutcome, domain_of, root_url};
+use crate::redirect::{Decision, Inquiry, Resolver, VisitOutcome, domain_of, root_url};
 use crate::store::{Catalog, Hint, Lookup, Reader, RecordBuffer, Residency, View};
 
 /// One worker's state for answering visits.
@@ -87,7 +87,7 @@ impl VisitHandler {
                 return deferred::start(context, reader.clone(), visit, reply);
             }
         };
-        let record_click = |source: Source<'_>| recorder.record(context, visit, source);
-        respond(outcome, visit, (context, catalog), record_click, reply)
+        let record = |recorded: Recorded<'_>| recorder.record(context, visit, recorded);
+        respond(outcome, visit, (context, catalog), record, reply)
     }
 }

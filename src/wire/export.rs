@@ -1,13 +1,11 @@
 //! Shorthop's own file format: every field of a link, as JSON Lines or CSV. It imports unchanged.
 
-use std::borrow::Cow;
 use std::io::{self, BufWriter, Write};
 
 use serde::{Serialize, Serializer};
-use serde_json::Value;
 
 use super::link::LinkView;
-use super::spreadsheet::guard;
+use super::spreadsheet::{self, TableWriter};
 use crate::link::fields::StoredFields;
 
 const BUFFER_BYTES: usize = 64 * 1024;
@@ -40,7 +38,7 @@ impl ExportFormat {
     pub fn content_type(self) -> &'static str {
         match self {
             Self::Jsonl => "application/x-ndjson",
-            Self::Csv => "text/csv; charset=utf-8",
+            Self::Csv => spreadsheet::MEDIA_TYPE,
         }
     }
 }
@@ -61,40 +59,30 @@ pub struct ExportWriter<W: Write> {
 
 enum ExportOutput<W: Write> {
     Jsonl(BufWriter<W>),
-    Csv(Box<csv::Writer<W>>),
+    Csv(Box<TableWriter<W>>),
 }
 
 impl<W: Write> ExportWriter<W> {
-    pub fn new(format: ExportFormat, mut out: W) -> io::Result<Self> {
+    pub fn new(format: ExportFormat, out: W) -> io::Result<Self> {
         let others = StoredFields::NAMES.iter().filter(|name| !FIRST_COLUMNS.contains(name));
         let columns: Vec<_> =
             FIRST_COLUMNS.iter().chain(others).copied().chain(["match_query"]).collect();
         let output = match format {
             ExportFormat::Jsonl => ExportOutput::Jsonl(BufWriter::with_capacity(BUFFER_BYTES, out)),
-            ExportFormat::Csv => {
-                writeln!(out, "{}", columns.join(","))?;
-                // Quotes keep a semicolon or tab from starting a cell where that is the local separator.
-                let mut writer = csv::WriterBuilder::new();
-                writer.quote_style(csv::QuoteStyle::NonNumeric).buffer_capacity(BUFFER_BYTES);
-                ExportOutput::Csv(Box::new(writer.from_writer(out)))
-            }
+            ExportFormat::Csv => ExportOutput::Csv(Box::new(TableWriter::new(&columns, out)?)),
         };
         Ok(Self { columns, output })
     }
 
     pub fn write(&mut self, link: &ExportedLink) -> io::Result<()> {
         let link = serde_json::to_value(link)?;
-        let mut fields = self.columns.iter().map(|&name| (name, &link[name]));
+        let fields = self.columns.iter().map(|&name| (name, &link[name]));
         match &mut self.output {
             ExportOutput::Jsonl(out) => {
                 serde_json::Serializer::new(&mut *out).collect_map(fields)?;
                 out.write_all(b"\n")
             }
-            ExportOutput::Csv(out) => {
-                fields
-                    .try_for_each(|(_, value)| out.write_field(guard(&cell(value)).as_bytes()))?;
-                Ok(out.write_record(None::<&[u8]>)?)
-            }
+            ExportOutput::Csv(out) => out.write(fields.map(|(_, value)| value)),
         }
     }
 
@@ -103,21 +91,5 @@ impl<W: Write> ExportWriter<W> {
             ExportOutput::Jsonl(mut out) => out.flush(),
             ExportOutput::Csv(mut out) => out.flush(),
         }
-    }
-}
-
-/// Returns a value as the text of a CSV cell. A list of texts is joined by `|`, unless that would
-/// not read back the same. Any other list is written as JSON.
-fn cell(value: &Value) -> Cow<'_, str> {
-    let is_plain = |text: &&str| !text.contains(['|', '[']) && text.trim() == *text;
-    match value {
-        Value::Null => "".into(),
-        Value::String(text) => text.into(),
-        Value::Array(items) => {
-            let texts: Option<Vec<_>> =
-                items.iter().map(|it| it.as_str().filter(is_plain)).collect();
-            texts.map_or_else(|| value.to_string(), |texts| texts.join("|")).into()
-        }
-        other => other.to_string().into(),
     }
 }

@@ -6,6 +6,7 @@ mod batch;
 mod catalog;
 pub mod export;
 mod link;
+mod reports;
 mod site;
 pub mod spreadsheet;
 
@@ -14,6 +15,7 @@ pub use self::catalog::{
     ANONYMOUS_KEY_WARNING, DomainInput, DomainList, DomainView, KeyInput, KeyList, KeyView, Me,
 };
 pub use self::link::{LinkPage, LinkPatch, LinkView, NewLink, ShortUrl};
+pub use self::reports::{MissList, MissView, TagPage, TagView};
 pub use self::site::{ExplainedBy, Explanation, FileList, FileView, PatternList};
 
 pub fn to_json(body: &impl serde::Serialize) -> Vec<u8> {

@@ -1,15 +1,15 @@
-//! One day's clicks, counted by quarter of an hour, device, system, browser, country and referrer.
-//! Each of these values but the referrers has a numbered *cell*.
+//! Clicks within one day, counted by quarter of an hour, device, system, browser, country, referrer
+//! and target. Each of these values but the last two has a numbered *cell*.
 //!
 //! The encoding, in varints: the clicks; the number of cells in use; for each, its distance from
-//! the previous one and its count; then, to the end, each referrer's name and count.
-
-use std::cmp::Reverse;
-use std::ops::Range;
+//! the previous one and its count; then each referrer's name and count. A link with rules goes on
+//! with an empty name, and then each target's key and count.
 
 use super::malformed;
+use super::names::NamedCounts;
+use crate::analytics::Result;
 use crate::analytics::batch::PackedClick;
-use crate::analytics::{QUARTERS_PER_DAY, Result};
+use crate::analytics::period::QUARTERS_PER_DAY;
 use crate::sys::varint;
 use crate::visitor::{BROWSERS, Country, DEVICES, OTHER, SYSTEMS};
 
@@ -25,21 +25,22 @@ const CELLS: usize = 1024;
 const _: () = assert!(DEVICE + DEVICES.len() <= SYSTEM && SYSTEM + SYSTEMS.len() <= BROWSER);
 const _: () = assert!(BROWSER + BROWSERS.len() <= COUNTRY && COUNTRY + Country::COUNT <= CELLS);
 
-/// How many referrers a day keeps by name. The smaller ones become `(other)`.
-pub const LINK_REFERRERS_MAX: usize = 50;
-pub const OWNER_REFERRERS_MAX: usize = 250;
-/// How many referrers are held while summing, before the smaller half become `(other)`.
-const WORKING_REFERRERS_MAX: usize = 32 * 1024;
+/// How many referrers a link or an owner keeps by name for a period. The smaller ones become
+/// `(other)`. With one limit for both, a link's names can nearly always be taken off its owner's.
+const REFERRERS_MAX: usize = 250;
+/// Version 0.1.0 kept only this many for a link.
+const FIRST_REFERRERS_MAX: usize = 50;
+/// More than one link's rules can have at once.
+const TARGETS_MAX: usize = 2048;
 
 /// Decoded counts, for summing. They take 8 KiB, so drain and reuse them.
-pub struct DayCounts {
+pub struct Counts {
     clicks: u64,
     cells: Box<[u64; CELLS]>,
     /// A bit for each cell that may be above zero.
     used: [u64; CELLS / 64],
-    /// Each referrer as a range of `names`, with its count. Names may repeat until `trim`.
-    referrers: Vec<(Range<usize>, u64)>,
-    names: Vec<u8>,
+    pub referrers: NamedCounts,
+    pub targets: NamedCounts,
 }
 
 /// Returns the number of clicks in encoded counts, without decoding the rest.
@@ -47,7 +48,8 @@ pub fn clicks_in(mut encoded: &[u8]) -> u64 {
     varint::take(&mut encoded).unwrap_or(0)
 }
 
-/// Calls `each` with every cell in use and its count. Returns the referrers, still encoded.
+/// Calls `each` with every cell in use, in order, and its count. Returns the names, still encoded.
+#[inline]
 pub fn read_cells(mut encoded: &[u8], mut each: impl FnMut(usize, u64)) -> Result<&[u8]> {
     let mut next = || varint::take(&mut encoded).ok_or_else(malformed);
     next()?;
@@ -62,14 +64,26 @@ pub fn read_cells(mut encoded: &[u8], mut each: impl FnMut(usize, u64)) -> Resul
     Ok(encoded)
 }
 
-impl DayCounts {
+/// Calls `each` with the referrers, or targets, at the start of `names`. Returns those that follow.
+#[inline]
+fn read_names(mut names: &[u8], mut each: impl FnMut(&[u8], u64)) -> Result<&[u8]> {
+    while !names.is_empty() {
+        match varint::take_bytes(&mut names).ok_or_else(malformed)? {
+            [] => break,
+            name => each(name, varint::take(&mut names).ok_or_else(malformed)?),
+        }
+    }
+    Ok(names)
+}
+
+impl Counts {
     pub fn new() -> Self {
-        let (cells, used) = (Box::new([0; CELLS]), [0; CELLS / 64]);
-        Self { clicks: 0, cells, used, referrers: Vec::new(), names: Vec::new() }
+        let (referrers, targets) = Default::default();
+        Self { clicks: 0, cells: Box::new([0; CELLS]), used: [0; CELLS / 64], referrers, targets }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.clicks == 0
+    pub fn clicks(&self) -> u64 {
+        self.clicks
     }
 
     pub fn cell(&self, cell: usize) -> u64 {
@@ -77,107 +91,59 @@ impl DayCounts {
     }
 
     #[inline]
-    fn bump(&mut self, cell: usize, count: u64) {
+    pub fn bump(&mut self, cell: usize, count: u64) {
         self.cells[cell] += count;
         self.used[cell / 64] |= 1 << (cell % 64);
     }
 
-    /// Counts a click in every dimension but the referrer.
+    /// Counts a click in every cell. `hour` is its hour of the day.
     #[inline]
-    pub fn add_click(&mut self, click: &PackedClick) {
+    pub fn add_click(&mut self, click: &PackedClick, hour: usize) {
+        let [country, browser, system, device, quarter] = click.traits();
         self.clicks += 1;
         if click.is_bot() {
-            return self.bump(BOTS + click.quarter(), 1);
+            return self.bump(BOTS + hour * 4 + quarter, 1);
         }
-        self.bump(HUMANS + click.quarter(), 1);
-        self.bump(DEVICE + usize::from(click.device), 1);
-        self.bump(SYSTEM + usize::from(click.system), 1);
-        self.bump(BROWSER + usize::from(click.browser), 1);
-        self.bump(COUNTRY + usize::from(click.country.0), 1);
-    }
-
-    pub fn add_referrer(&mut self, name: &[u8], count: u64) {
-        if self.referrers.len() >= WORKING_REFERRERS_MAX {
-            for (name, count) in self.take_referrers(WORKING_REFERRERS_MAX / 2) {
-                self.push_referrer(name.as_bytes(), count);
-            }
-        }
-        self.push_referrer(name, count);
-    }
-
-    fn push_referrer(&mut self, name: &[u8], count: u64) {
-        self.referrers.push((self.names.len()..self.names.len() + name.len(), count));
-        self.names.extend_from_slice(name);
+        self.bump(HUMANS + hour * 4 + quarter, 1);
+        self.bump(DEVICE + device, 1);
+        self.bump(SYSTEM + system, 1);
+        self.bump(BROWSER + browser, 1);
+        self.bump(COUNTRY + country, 1);
     }
 
     pub fn add_encoded(&mut self, encoded: &[u8]) -> Result<()> {
         self.clicks += clicks_in(encoded);
-        let mut rest = read_cells(encoded, |cell, count| self.bump(cell, count))?;
-        while !rest.is_empty() {
-            let name = varint::take_bytes(&mut rest).ok_or_else(malformed)?;
-            self.add_referrer(name, varint::take(&mut rest).ok_or_else(malformed)?);
-        }
-        Ok(())
+        let names = read_cells(encoded, |cell, count| self.bump(cell, count))?;
+        self.add_names(names)
     }
 
-    /// Subtracts clicks that were added earlier. The two sides may have folded different referrers
-    /// into `(other)`, so what cannot be matched by name is taken from `(other)`, then from the
-    /// smallest.
-    pub fn subtract(&mut self, part: &mut DayCounts) {
-        self.clicks = self.clicks.saturating_sub(part.clicks);
-        for cell in set_bits(part.used) {
-            self.cells[cell] = self.cells[cell].saturating_sub(part.cells[cell]);
-        }
-        let take = |count: &mut u64, wanted: u64| {
-            let taken = wanted.min(*count);
-            *count -= taken;
-            wanted - taken
-        };
-        let mut mine = self.take_referrers(usize::MAX);
-        mine.sort_by_key(|(name, count)| (name != OTHER, *count));
-        let mut unmatched = 0;
-        for (name, wanted) in part.take_referrers(usize::MAX) {
-            let found = mine.iter_mut().find(|(mine, _)| *mine == name);
-            unmatched += found.map_or(wanted, |(_, count)| take(count, wanted));
-        }
-        for (name, mut count) in mine {
-            unmatched = take(&mut count, unmatched);
-            if count > 0 {
-                self.push_referrer(name.as_bytes(), count);
-            }
-        }
+    /// Adds what [`read_cells`] has returned.
+    #[inline]
+    pub fn add_names(&mut self, names: &[u8]) -> Result<()> {
+        let targets = read_names(names, |name, count| self.referrers.add(name, count))?;
+        read_names(targets, |key, count| self.targets.add(key, count)).map(drop)
     }
 
-    /// Sums repeated names, and folds all but the `max` largest into `(other)`.
-    fn trim(&mut self, max: usize) {
-        let names = &self.names;
-        let name = |range: &Range<usize>| &names[range.clone()];
-        // A stable sort, because it is fast on lists that are sorted already.
-        self.referrers.sort_by(|a, b| name(&a.0).cmp(name(&b.0)));
-        self.referrers.dedup_by(|next, kept| {
-            let same = name(&next.0) == name(&kept.0);
-            kept.1 += if same { next.1 } else { 0 };
-            same
-        });
-        if self.referrers.len() > max {
-            self.referrers.select_nth_unstable_by_key(max, |(range, count)| {
-                (name(range) == OTHER.as_bytes(), Reverse(*count))
-            });
-            let folded = self.referrers.drain(max..).map(|(_, count)| count).sum();
-            self.push_referrer(OTHER.as_bytes(), folded);
+    /// Subtracts a link's counts that were added earlier. Returns false if the link has folded some of
+    /// its referrers, which may then still be here by name.
+    pub fn subtract_encoded(&mut self, encoded: &[u8]) -> Result<bool> {
+        self.clicks = self.clicks.saturating_sub(clicks_in(encoded));
+        let names = read_cells(encoded, |cell, count| {
+            self.cells[cell] = self.cells[cell].saturating_sub(count);
+        })?;
+        let (mut named, mut has_other) = (0, false);
+        read_names(names, |name, count| {
+            (named, has_other) = (named + 1, has_other || name == OTHER.as_bytes());
+            self.referrers.subtract(name, count);
+        })?;
+        for cell in set_bits(self.used).filter(|cell| self.cells[*cell] == 0) {
+            self.used[cell / 64] &= !(1 << (cell % 64));
         }
-    }
-
-    /// Removes the referrers and returns the `max` largest, with `(other)` for the rest.
-    pub fn take_referrers(&mut self, max: usize) -> Vec<(String, u64)> {
-        self.trim(max);
-        let names = std::mem::take(&mut self.names);
-        let text = |range| String::from_utf8_lossy(&names[range]).into_owned();
-        self.referrers.drain(..).map(|(range, count)| (text(range), count)).collect()
+        Ok(!has_other || named <= FIRST_REFERRERS_MAX)
     }
 
     /// Replaces the contents of `out` with the encoded counts, and leaves `self` empty.
-    pub fn drain_into(&mut self, out: &mut Vec<u8>, referrers_max: usize) {
+    pub fn drain_into(&mut self, out: &mut Vec<u8>) {
         out.clear();
         varint::put(out, std::mem::take(&mut self.clicks));
         let used = std::mem::take(&mut self.used);
@@ -188,13 +154,29 @@ impl DayCounts {
             varint::put(out, std::mem::take(&mut self.cells[cell]));
             last = cell;
         }
-        self.trim(referrers_max);
-        for (range, count) in self.referrers.drain(..) {
-            varint::put_bytes(out, &self.names[range]);
-            varint::put(out, count);
+        drain_names(&mut self.referrers, REFERRERS_MAX, out);
+        if self.targets.iter().next().is_some() {
+            varint::put_bytes(out, &[]);
+            drain_names(&mut self.targets, TARGETS_MAX, out);
         }
-        self.names.clear();
     }
+
+    /// Returns the encoded counts, or `None` if there are no clicks. Leaves `self` empty.
+    pub fn take_encoded(&mut self) -> Option<Vec<u8>> {
+        let (has_clicks, mut encoded) = (self.clicks > 0, Vec::new());
+        self.drain_into(&mut encoded);
+        has_clicks.then_some(encoded)
+    }
+}
+
+#[inline]
+fn drain_names(names: &mut NamedCounts, max: usize, out: &mut Vec<u8>) {
+    names.trim(max);
+    for (name, count) in names.iter() {
+        varint::put_bytes(out, name);
+        varint::put(out, count);
+    }
+    names.clear();
 }
 
 fn set_bits(mut words: [u64; CELLS / 64]) -> impl Iterator<Item = usize> {

@@ -16,6 +16,8 @@ pub const ROLLUPS_FILE: &str = "analytics/rollups.sqlite";
 /// The swept marker. It exists only while the server is stopped and the rollups hold no deleted
 /// link.
 const SWEPT_FILE: &str = "analytics/swept";
+/// The marker holds this if no link is under a former owner either. Version 0.1.0 leaves it empty.
+const SWEPT_TEXT: &[u8] = b"owners\n";
 const FORMAT_VERSION: u32 = 1;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -36,7 +38,10 @@ pub fn open_for_writing(data: &Path) -> Result<Connection> {
             "BEGIN; {schema} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
         ))?;
     }
-    database.set_prepared_statement_cache_capacity(32);
+    if !database.table_exists(None, "misses")? {
+        database.execute_batch(&format!("BEGIN; {} COMMIT;", include_str!("additions.sql")))?;
+    }
+    database.set_prepared_statement_cache_capacity(48);
     Ok(database)
 }
 
@@ -88,13 +93,16 @@ pub fn check(data: &Path) -> Result<()> {
     if !data.join(ROLLUPS_FILE).exists() {
         return Ok(());
     }
-    let (database, version) = open(&data.join(ROLLUPS_FILE), OpenFlags::empty())?;
+    let database = open_existing(data)?;
     let verdict: String = database.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
     if verdict != "ok" {
         return Err(Error::Damaged(verdict));
     }
-    // A first start that met a full disk leaves a file without tables.
-    for table in ["total", "page", "leaders"].iter().filter(|_| version > 0) {
+    for table in ["total", "page", "leaders", "misses"] {
+        // A first start that met a full disk leaves a file without tables.
+        if !database.table_exists(None, table)? {
+            continue;
+        }
         let mut statement = database.prepare(&format!("SELECT data FROM {table}"))?;
         for blob in statement.query_map([], |row| row.get(0))? {
             verified(blob?)?;
@@ -112,16 +120,17 @@ pub fn checkpoint_wal(data: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Removes the swept marker, as links may now be deleted without the rollups being told: just
+/// Removes the swept marker, as links may now change without the rollups being told: just
 /// before a crash, or with analytics off. Returns true if there was none, so a sweep is needed.
 pub fn remove_swept_marker(data: &Path) -> bool {
     let marker = data.join(SWEPT_FILE);
+    let is_swept = fs::read(&marker).is_ok_and(|text| text == SWEPT_TEXT);
     let removed = fs::remove_file(&marker)
         .and_then(|()| fs::File::open(marker.parent().unwrap_or(data))?.sync_all());
-    removed.is_err()
+    removed.is_err() || !is_swept
 }
 
 /// Lets the next start skip its sweep. If this fails, that start merely sweeps.
 pub fn write_swept_marker(data: &Path) {
-    fs::File::create(data.join(SWEPT_FILE)).ok();
+    fs::write(data.join(SWEPT_FILE), SWEPT_TEXT).ok();
 }

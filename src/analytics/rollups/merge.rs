@@ -7,10 +7,11 @@ use std::collections::BTreeMap;
 
 use rusqlite::Connection;
 
-use super::counts::{DayCounts, LINK_REFERRERS_MAX};
+use super::counts::Counts;
 use super::pages::{LinkRecord, RunPage, RunWriter, new_run, remove_run};
-use super::select_all;
+use super::{select_all, totals};
 use crate::analytics::Result;
+use crate::analytics::period::{HOURLY_DAYS, Period};
 
 /// How many runs are merged at once. Fewer would rewrite clicks more often; more would slow
 /// queries.
@@ -20,25 +21,35 @@ const STEP_BYTES: usize = if cfg!(test) { 2 << 10 } else { 2 << 20 };
 
 struct Run {
     id: i64,
-    day: i64,
+    period: Period,
     level: i64,
     merging_into: Option<i64>,
     stale: bool,
 }
 
-/// Begins or advances a merge. Returns false if none is due. Days before `current_day` are
+/// Begins or advances a merge. Returns false if none is due. Hours before `current_hour` are
 /// complete.
-pub fn merge_step(database: &Connection, current_day: i64) -> Result<bool> {
+pub fn merge_step(database: &Connection, current_hour: i64) -> Result<bool> {
     let transaction = database.unchecked_transaction()?;
-    let sql = "SELECT id, day, level, merging_into, stale FROM run ORDER BY id";
-    let run = |(id, day, level, merging_into, stale)| Run { id, day, level, merging_into, stale };
+    let sql = "SELECT id, day, hour, level, merging_into, stale FROM run ORDER BY id";
+    let run = |(id, day, hour, level, merging_into, stale): (_, _, Option<i64>, _, _, _)| Run {
+        id,
+        period: hour.map_or(Period(day), Period::of_hour),
+        level,
+        merging_into,
+        stale,
+    };
     let runs: Vec<_> = select_all(database, sql, [])?.into_iter().map(run).collect();
-    let is_output = |run: &Run| runs.iter().any(|input| input.merging_into == Some(run.id));
-    if let Some(inputs) = next_inputs(&runs, current_day) {
+    let hourly_days =
+        runs.iter().filter(|run| run.period.hour().is_some()).map(|it| it.period.day());
+    if let Some(day) = hourly_days.min().filter(|day| *day < current_hour / 24 - HOURLY_DAYS) {
+        database.execute("UPDATE run SET hour = NULL WHERE day = ?1", [day])?;
+        totals::remove_hours(database, 0..=day)?;
+    } else if let Some(inputs) = next_inputs(&runs, current_hour) {
         begin(database, &inputs)?;
-    } else if let Some(output) = runs.iter().rfind(|run| is_output(run)) {
+    } else if let Some(output) = runs.iter().filter_map(|run| run.merging_into).max() {
         // The newest first, so that fresh runs do not pile up behind a long merge.
-        advance(database, &runs, output.id)?;
+        advance(database, &runs, output)?;
     } else {
         return Ok(false);
     }
@@ -47,15 +58,15 @@ pub fn merge_step(database: &Connection, current_day: i64) -> Result<bool> {
 }
 
 /// Returns a group of runs that are due to be merged, and are not in a merge already.
-fn next_inputs(runs: &[Run], current_day: i64) -> Option<Vec<&Run>> {
+fn next_inputs(runs: &[Run], current_hour: i64) -> Option<Vec<&Run>> {
     let outputs: Vec<i64> = runs.iter().filter_map(|run| run.merging_into).collect();
     let mut groups = BTreeMap::<_, Vec<&Run>>::new();
     for run in runs.iter().filter(|run| run.merging_into.is_none() && !outputs.contains(&run.id)) {
         if run.stale {
             return Some(vec![run]);
         }
-        let complete = run.day < current_day;
-        groups.entry((run.day, (!complete).then_some(run.level))).or_default().push(run);
+        let complete = run.period.hour().unwrap_or(run.period.day() * 24 + 23) < current_hour;
+        groups.entry((run.period, (!complete).then_some(run.level))).or_default().push(run);
     }
     let enough = |level: Option<i64>| if level.is_some() { FAN_IN } else { 2 };
     groups.into_iter().find(|((_, level), runs)| runs.len() >= enough(*level)).map(|(_, runs)| runs)
@@ -63,7 +74,7 @@ fn next_inputs(runs: &[Run], current_day: i64) -> Option<Vec<&Run>> {
 
 fn begin(database: &Connection, inputs: &[&Run]) -> Result<()> {
     let level = inputs.iter().map(|run| run.level).max().unwrap_or(0) + i64::from(inputs.len() > 1);
-    let output = new_run(database, inputs[0].day, level)?;
+    let output = new_run(database, inputs[0].period, level)?;
     let mut update = database.prepare_cached("UPDATE run SET merging_into = ?2 WHERE id = ?1")?;
     for input in inputs {
         update.execute([input.id, output])?;
@@ -76,7 +87,7 @@ fn advance(database: &Connection, runs: &[Run], output: i64) -> Result<()> {
     let readers = inputs.map(|run| RunReader::open(database, run.id));
     let mut readers = readers.collect::<Result<Vec<_>, _>>()?;
     let mut writer = RunWriter::new(database, output);
-    let (mut sum, mut encoded) = (DayCounts::new(), Vec::new());
+    let (mut sum, mut encoded) = (Counts::new(), Vec::new());
     let (mut moved_bytes, mut last_link) = (0, 0);
 
     let lowest = |readers: &[RunReader<'_>]| readers.iter().map(|reader| reader.key).min();
@@ -95,7 +106,7 @@ fn advance(database: &Connection, runs: &[Run], output: i64) -> Result<()> {
             reader.next_record()?;
         }
         if !is_only_record {
-            sum.drain_into(&mut encoded, LINK_REFERRERS_MAX);
+            sum.drain_into(&mut encoded);
         }
         writer.push(LinkRecord { link, owner, counts: &encoded })?;
         last_link = link;

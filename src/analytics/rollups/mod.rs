@@ -1,21 +1,36 @@
-//! The rollups: clicks summed by link and UTC day, in SQLite.
+//! The rollups: clicks summed by link and UTC hour or day, in SQLite.
 //!
 //! Updating a row for each link would cost microseconds a click. So links are packed into pages,
-//! and each day's pages form a small log-structured merge tree. A batch is appended as a *run*: its
-//! links' counts in order of ID. Runs are merged sixteen at a time, and into one when their day is
-//! over. A link's day is the sum of its records in that day's runs, of which there are a few dozen
-//! at most. Each owner's day is one row, and each run lists its most clicked links, so a query does
-//! not read more as clicks or links grow.
+//! and each hour's pages form a small log-structured merge tree. A batch is appended as a *run*: its
+//! links' counts in order of ID. Runs are merged sixteen at a time, into one when their hour is over,
+//! and into one for their day after a week. A link's counts are the sum of its records in all runs.
+//! Each owner has a row of totals for each day and each recent hour, and each run lists its most
+//! clicked links, so an owner's query does not read more as clicks or links grow.
+//!
+//! Version 0.1.0 can use the file too. It takes a run of an hour for one of the day, and keeps up only
+//! the days' totals. So a day's hours count only while they add up to it.
 
 pub mod append;
 mod counts;
-pub mod delete;
 pub mod exchange;
+pub mod expire;
 pub mod file;
+mod leaders;
 pub mod merge;
+pub mod misses;
+#[cfg(test)]
+mod model_tests;
+mod names;
+mod owners;
 mod pages;
-pub mod query;
 mod read;
+pub mod recount;
+pub mod report;
+pub mod revise;
+#[cfg(test)]
+mod rig;
+mod source;
+mod sum;
 #[cfg(test)]
 mod tests;
 mod top_links;
@@ -25,24 +40,22 @@ use rusqlite::types::FromSql;
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::period::Period;
 use super::{Error, Result};
 
 /// The owner number under which all links are summed once more.
 const EVERYONE: i64 = 0;
 
-/// A range of UTC days, counted from 1970.
-type Days = std::ops::RangeInclusive<i64>;
-const ALL_DAYS: Days = 0..=i64::MAX;
-
-/// The link or owner that some counts belong to.
+/// What some counts belong to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
     Link(u64),
     Owner(i64),
+    Misses,
 }
 
-/// The days and subjects whose counts a write has changed.
-pub type ChangedSubjects = Vec<(i64, Subject)>;
+/// The periods and subjects whose counts a write has changed.
+pub type ChangedSubjects = Vec<(Period, Subject)>;
 
 /// Returns the first column of a query's first row, if it has a row.
 fn select_one<T: FromSql>(database: &Connection, sql: &str, key: impl Params) -> Result<Option<T>> {

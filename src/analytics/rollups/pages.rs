@@ -6,9 +6,10 @@
 use rusqlite::{Connection, params};
 
 use super::counts::clicks_in;
-use super::top_links::TopLinksBuilder;
-use super::{Days, malformed, select_all, verified, with_checksum};
+use super::leaders::LeadersBuilder;
+use super::{malformed, select_all, verified, with_checksum};
 use crate::analytics::Result;
+use crate::analytics::period::{Days, Period};
 use crate::sys::varint;
 
 /// With its key, this fits one of SQLite's own pages.
@@ -92,38 +93,62 @@ pub fn visit_pages(
     Ok(())
 }
 
-/// Returns the links from `first` on in the next `max_pages` pages of a run, and the link to go
-/// on from if the run may have more.
-pub fn list_links(
+/// Calls `each` with the records of `links` (sorted) in a run, and each one's position in `links`.
+pub fn visit_links(
     database: &Connection,
     run: i64,
-    first: u64,
-    max_pages: usize,
-) -> Result<(Vec<u64>, Option<u64>)> {
-    let (mut links, mut next) = (Vec::new(), first);
-    for _ in 0..max_pages {
-        let Some(page) = RunPage::find(database, run, next)? else { return Ok((links, None)) };
+    links: &[u64],
+    mut each: impl FnMut(usize, LinkRecord<'_>) -> Result<()>,
+) -> Result<()> {
+    let mut position = 0;
+    visit_pages(database, run, links, |page, _| {
         for record in page.records() {
-            links.extend(Some(record?.link).filter(|&link| link >= first));
+            let record = record?;
+            while links.get(position).is_some_and(|link| *link < record.link) {
+                position += 1;
+            }
+            match links.get(position) {
+                Some(link) if *link == record.link => each(position, record)?,
+                Some(link) if *link <= page.last_link => {}
+                _ => break,
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Calls `each` with the records from the link `first` on, in the next `max_pages` pages of a run.
+/// Returns the link to go on from, if the run may have more.
+pub fn scan(
+    database: &Connection,
+    run: i64,
+    (first, max_pages): (u64, usize),
+    mut each: impl FnMut(LinkRecord<'_>) -> Result<()>,
+) -> Result<Option<u64>> {
+    let mut next = first;
+    for _ in 0..max_pages {
+        let Some(page) = RunPage::find(database, run, next)? else { return Ok(None) };
+        for record in page.records() {
+            Some(record?).filter(|record| record.link >= first).map_or(Ok(()), &mut each)?;
         }
         next = page.last_link + 1;
     }
-    Ok((links, Some(next)))
+    Ok(Some(next))
 }
 
-/// Appends records, which must be in order, to a run, and updates the run's top links.
+/// Appends records, which must be in order, to a run, and updates the run's leaders.
 pub struct RunWriter<'a> {
     database: &'a Connection,
     run: i64,
     page: Vec<u8>,
     last_link: u64,
-    top_links: TopLinksBuilder,
+    leaders: LeadersBuilder,
 }
 
 impl<'a> RunWriter<'a> {
     pub fn new(database: &'a Connection, run: i64) -> Self {
         let page = Vec::with_capacity(PAGE_BYTES);
-        Self { database, run, page, last_link: 0, top_links: TopLinksBuilder::default() }
+        Self { database, run, page, last_link: 0, leaders: LeadersBuilder::default() }
     }
 
     pub fn push(&mut self, record: LinkRecord<'_>) -> Result<()> {
@@ -132,13 +157,13 @@ impl<'a> RunWriter<'a> {
         }
         record.put(&mut self.page);
         self.last_link = record.link;
-        self.top_links.add(record.owner, (clicks_in(record.counts), record.link));
+        self.leaders.add(record.owner, (clicks_in(record.counts), record.link));
         Ok(())
     }
 
     pub fn finish(mut self) -> Result<()> {
         self.flush()?;
-        self.top_links.save(self.database, self.run)
+        self.leaders.save(self.database, self.run)
     }
 
     fn flush(&mut self) -> Result<()> {
@@ -153,9 +178,9 @@ impl<'a> RunWriter<'a> {
 }
 
 /// Makes an empty run and returns its number, which is higher than any before.
-pub fn new_run(database: &Connection, day: i64, level: i64) -> Result<i64> {
-    let mut insert = database.prepare_cached("INSERT INTO run (day, level) VALUES (?1, ?2)")?;
-    Ok(insert.insert([day, level])?)
+pub fn new_run(database: &Connection, period: Period, level: i64) -> Result<i64> {
+    let sql = "INSERT INTO run (day, hour, level) VALUES (?1, ?2, ?3)";
+    Ok(database.prepare_cached(sql)?.insert((period.day(), period.hour(), level))?)
 }
 
 /// Removes a run that has no pages left.
@@ -165,8 +190,12 @@ pub fn remove_run(database: &Connection, run: i64) -> Result<()> {
     Ok(())
 }
 
-/// Returns the runs of these days, as (run, day).
-pub fn runs_of_days(database: &Connection, days: &Days) -> Result<Vec<(i64, i64)>> {
-    let sql = "SELECT id, day FROM run WHERE day BETWEEN ?1 AND ?2";
-    select_all(database, sql, [days.start(), days.end()])
+/// Returns the runs of these days, each with its period, in order of day and hour.
+pub fn runs_of_days(database: &Connection, days: &Days) -> Result<Vec<(i64, Period)>> {
+    let sql = "SELECT id, day, hour FROM run WHERE day BETWEEN ?1 AND ?2 ORDER BY day, hour";
+    let runs: Vec<(i64, i64, Option<i64>)> = select_all(database, sql, [days.start(), days.end()])?;
+    Ok(runs
+        .into_iter()
+        .map(|(id, day, hour)| (id, hour.map_or(Period(day), Period::of_hour)))
+        .collect())
 }

@@ -1,64 +1,55 @@
-//! Reads the days of owners and links from this node's rollups.
+//! The counts of a link or an owner, in the parts that nodes keep them in.
 
-use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use rusqlite::Connection;
 
-use super::pages::{LinkRecord, runs_of_days, visit_pages};
-use super::top_links::{self, TopEntry};
-use super::{Days, EVERYONE, totals};
+use super::counts::clicks_in;
+use super::leaders::Leaders;
+use super::totals;
 use crate::analytics::Result;
+use crate::analytics::period::Period;
 
-/// An owner's clicks on one day.
-pub struct OwnerDay {
-    pub day: i64,
-    pub counts: Vec<u8>,
-    /// A link may appear more than once.
-    pub top_links: Vec<TopEntry>,
-}
-
-/// Some of a link's clicks on one day. There may be several of these for the same link and day.
-pub struct LinkDay {
-    pub day: i64,
+/// All of one node's clicks for one link or owner in one period.
+pub struct Part {
+    pub node: i64,
+    /// 0 for an owner.
     pub link: u64,
+    pub period: Period,
     pub counts: Vec<u8>,
+    /// Only for an owner on another node. This node's are read run by run.
+    pub leaders: Leaders,
 }
 
-/// Returns one owner's days, or everyone's if `owner` is `None`.
-pub fn owner_days(
+/// Keeps, of each day, the hours if they add up to it, and otherwise the day as a whole.
+pub fn finest(mut parts: Vec<Part>) -> Vec<Part> {
+    let whole = |part: &Part| (part.node, part.link, part.period.day());
+    parts.sort_unstable_by_key(|part| (whole(part), part.period));
+    let mut is_kept = Vec::with_capacity(parts.len());
+    for day in parts.chunk_by(|a, b| whole(a) == whole(b)) {
+        let of_hours: u64 = day[1..].iter().map(|part| clicks_in(&part.counts)).sum();
+        let add_up = day[0].period.hour().is_none() && clicks_in(&day[0].counts) == of_hours;
+        is_kept.extend(day.iter().map(|part| part.period.hour().is_some() == add_up));
+    }
+    parts.into_iter().zip(is_kept).filter_map(|(part, kept)| kept.then_some(part)).collect()
+}
+
+/// Returns this node's totals for an owner.
+pub fn owner_parts(
     database: &Connection,
-    owner: Option<&str>,
-    days: &Days,
-) -> Result<Vec<OwnerDay>> {
-    let found = owner.map_or(Ok(Some(EVERYONE)), |name| totals::find_owner(database, name))?;
-    let Some(owner) = found else { return Ok(Vec::new()) };
-    let mut top_by_day = BTreeMap::<i64, Vec<_>>::new();
-    for (run, day) in runs_of_days(database, days)? {
-        top_by_day.entry(day).or_default().extend(top_links::load(database, run, owner)?);
+    owner: i64,
+    periods: &[RangeInclusive<i64>],
+) -> Result<Vec<Part>> {
+    let mut parts = Vec::new();
+    for periods in periods {
+        let part = |(period, counts)| Part {
+            node: 0,
+            link: 0,
+            period,
+            counts,
+            leaders: Leaders::default(),
+        };
+        parts.extend(totals::load(database, owner, periods)?.into_iter().map(part));
     }
-    let mut owner_days = Vec::new();
-    for (day, top_links) in top_by_day {
-        let counts = totals::load(database, owner, day)?;
-        owner_days.extend(counts.map(|counts| OwnerDay { day, counts, top_links }));
-    }
-    Ok(owner_days)
-}
-
-/// Returns the days of `links`, which must be sorted.
-pub fn link_days(database: &Connection, links: &[u64], days: &Days) -> Result<Vec<LinkDay>> {
-    let mut found = Vec::new();
-    for (run, day) in runs_of_days(database, days)? {
-        visit_pages(database, run, links, |page, links| {
-            for record in page.records() {
-                let LinkRecord { link, counts, .. } = record?;
-                match links.binary_search(&link) {
-                    Ok(_) => found.push(LinkDay { day, link, counts: counts.to_vec() }),
-                    Err(position) if position == links.len() => break,
-                    Err(_) => {}
-                }
-            }
-            Ok(())
-        })?;
-    }
-    Ok(found)
+    Ok(parts)
 }

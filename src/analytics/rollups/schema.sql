@@ -3,7 +3,7 @@
 -- Numbers start at 1; 0 stands for everyone.
 CREATE TABLE owner (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE) STRICT;
 
--- An owner's encoded counts for one day (counts.rs).
+-- An owner's encoded counts (counts.rs) for one day or, from 2^32 on, for one hour (period.rs).
 CREATE TABLE total (
     owner INTEGER NOT NULL,
     day INTEGER NOT NULL,

@@ -1,109 +1,108 @@
-//! The most clicked links of each owner in each run, from which a query picks its top links.
+//! Finds an owner's most clicked links in a span, without reading all of its links.
 //!
-//! A list is stored in the table `leaders`, as pairs of varints: clicks, then link.
+//! The runs' leaders are the candidates. The likeliest are counted exactly, until the lists show that
+//! no other link can have more than the tenth, or until that has cost too much.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use rusqlite::{Connection, params};
-use rustc_hash::FxHashMap;
-
-use super::{EVERYONE, malformed, select_one, verified, with_checksum};
+use super::EVERYONE;
+use super::leaders::{Largest, Leaders};
+use super::pages::{runs_of_days, scan};
+use super::read::Part;
+use super::source::Source;
+use super::sum::clicks_inside;
 use crate::analytics::Result;
-use crate::sys::varint;
+use crate::analytics::period::Period;
+use crate::analytics::stats::TopLinks;
 
-const TOP_LINKS_MAX: usize = 100;
+/// How many more candidates each round counts.
+const ROUNDS: [usize; 2] = [16, 112];
+/// How much of the runs that the span cuts is read, to rank their links by the span alone: 64 MB each.
+const CUT_RUN_MAX_PAGES: usize = 16 * 1024;
 
-/// A link's clicks and its ID, in that order so that entries sort by clicks.
-pub type TopEntry = (u64, u64);
+struct List {
+    leaders: Leaders,
+    period: Period,
+    /// The part of the period that is in the span.
+    share: f64,
+    /// `None` for another node's.
+    run: Option<i64>,
+}
 
-/// Collects each owner's most clicked links from the records that are written to a run.
-#[derive(Default)]
-pub struct TopLinksBuilder(FxHashMap<i64, BinaryHeap<Reverse<TopEntry>>>);
-
-impl TopLinksBuilder {
-    pub fn add(&mut self, owner: i64, entry: TopEntry) {
-        for owner in [owner, EVERYONE] {
-            let top = self.0.entry(owner).or_default();
-            if top.len() < TOP_LINKS_MAX {
-                top.push(Reverse(entry));
-            } else if let Some(mut least) = top.peek_mut().filter(|least| least.0.0 < entry.0) {
-                *least = Reverse(entry);
-            }
+/// `owner` is `None` if this node has no clicks of it, and `clicks` is the owner's total in the span.
+pub fn find(
+    source: &Source,
+    owner: Option<i64>,
+    others: Vec<Part>,
+    clicks: u64,
+) -> Result<TopLinks> {
+    let list =
+        |leaders, period, run| List { leaders, period, share: source.span.share_of(period), run };
+    let mut lists: Vec<_> =
+        others.into_iter().map(|it| list(it.leaders, it.period, None)).collect();
+    if let Some(owner) = owner {
+        for (run, period) in runs_of_days(&source.database, &source.span.days())? {
+            lists.push(list(Leaders::load(&source.database, run, owner)?, period, Some(run)));
         }
     }
+    lists.retain(|list| list.share > 0.0);
 
-    /// Merges the collected lists into those that the run has already.
-    pub fn save(self, database: &Connection, run: i64) -> Result<()> {
-        for (owner, top) in self.0 {
-            let entries = top.into_iter().map(|entry| entry.0).chain(load(database, run, owner)?);
-            store(database, run, owner, &largest(entries.collect()))?;
+    let (mut top, mut counted, mut uncounted_clicks) =
+        (TopLinks::default(), FxHashSet::default(), clicks);
+    for (round, size) in ROUNDS.into_iter().enumerate() {
+        if let (1, Some(owner)) = (round, owner) {
+            lists.iter_mut().try_for_each(|list| list.narrow_to_span(source, owner))?;
+        }
+        let (mut candidates, others_at_most) = pick(&lists, &counted, size);
+        candidates.sort_unstable();
+        let found =
+            source.count_links(&candidates, |day, it| clicks_inside(&source.span, day, it))?;
+        uncounted_clicks =
+            uncounted_clicks.saturating_sub(found.iter().map(|it| it.clicks()).sum());
+        counted.extend(candidates);
+        top.extend(found);
+        top.is_exact = others_at_most.min(uncounted_clicks) <= top.least_clicks();
+        if top.is_exact {
+            break;
+        }
+    }
+    Ok(top)
+}
+
+/// Returns the likeliest links that are not yet counted, and the most clicks that any other can have.
+fn pick(lists: &[List], counted: &FxHashSet<u64>, size: usize) -> (Vec<u64>, u64) {
+    let mut by_link = FxHashMap::<u64, (f64, u64)>::default();
+    for list in lists {
+        for (clicks, link) in list.leaders.entries.iter().filter(|it| !counted.contains(&it.1)) {
+            let (likely, listed) = by_link.entry(*link).or_default();
+            (*likely, *listed) = (*likely + *clicks as f64 * list.share, *listed + clicks);
+        }
+    }
+    let mut ranked: Vec<_> = by_link.into_iter().collect();
+    ranked.sort_unstable_by(|a, b| b.1.0.total_cmp(&a.1.0).then(a.0.cmp(&b.0)));
+    let (picked, others) = ranked.split_at(size.min(ranked.len()));
+    let slack: u64 = lists.iter().map(|list| list.leaders.slack).sum();
+    let listed = others.iter().map(|(_, (_, listed))| *listed).max().unwrap_or(0);
+    (picked.iter().map(|(link, _)| *link).collect(), listed + slack)
+}
+
+impl List {
+    /// Replaces the leaders of a run that the span cuts, which may all have been clicked outside it.
+    fn narrow_to_span(&mut self, source: &Source, owner: i64) -> Result<()> {
+        let is_cut = self.share < 1.0 && !self.leaders.entries.is_empty();
+        let Some(run) = self.run.filter(|_| is_cut) else { return Ok(()) };
+        let mut largest = Largest::default();
+        let unread = scan(&source.database, run, (0, CUT_RUN_MAX_PAGES), |record| {
+            if [record.owner, EVERYONE].contains(&owner) {
+                let [humans, bots] = clicks_inside(&source.span, self.period.day(), record.counts)?;
+                largest.add((humans + bots, record.link));
+            }
+            Ok(())
+        })?;
+        if unread.is_none() {
+            (self.leaders, self.share) = (Leaders::default(), 1.0);
+            largest.add_to(&mut self.leaders);
         }
         Ok(())
     }
-}
-
-fn largest(mut entries: Vec<TopEntry>) -> Vec<TopEntry> {
-    entries.sort_unstable_by(|a, b| b.cmp(a));
-    entries.truncate(TOP_LINKS_MAX);
-    entries
-}
-
-/// Makes one list of several: sums each link's entries, and returns the largest, in order.
-pub fn combine(entries: Vec<TopEntry>) -> Vec<TopEntry> {
-    let mut sums = FxHashMap::<u64, u64>::default();
-    for (clicks, link) in entries {
-        *sums.entry(link).or_default() += clicks;
-    }
-    largest(sums.into_iter().map(|(link, clicks)| (clicks, link)).collect())
-}
-
-pub fn load(database: &Connection, run: i64, owner: i64) -> Result<Vec<TopEntry>> {
-    let sql = "SELECT data FROM leaders WHERE run = ?1 AND owner = ?2";
-    select_one(database, sql, [run, owner])?.map_or(Ok(Vec::new()), |blob| decode(&verified(blob)?))
-}
-
-fn store(database: &Connection, run: i64, owner: i64, entries: &[TopEntry]) -> Result<()> {
-    database
-        .prepare_cached("INSERT OR REPLACE INTO leaders (run, owner, data) VALUES (?1, ?2, ?3)")?
-        .execute(params![run, owner, with_checksum(&encode(entries))])?;
-    Ok(())
-}
-
-/// Returns the owners that have a list in a run.
-pub fn owners(database: &Connection, run: i64) -> Result<Vec<i64>> {
-    let mut select = database.prepare_cached("SELECT owner FROM leaders WHERE run = ?1")?;
-    Ok(select.query_map([run], |row| row.get(0))?.collect::<Result<_, _>>()?)
-}
-
-pub fn encode(entries: &[TopEntry]) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    for &(clicks, link) in entries {
-        varint::put(&mut bytes, clicks);
-        varint::put(&mut bytes, link);
-    }
-    bytes
-}
-
-pub fn decode(mut rest: &[u8]) -> Result<Vec<TopEntry>> {
-    let mut entries = Vec::new();
-    while !rest.is_empty() {
-        entries.push(varint::take(&mut rest).zip(varint::take(&mut rest)).ok_or_else(malformed)?);
-    }
-    Ok(entries)
-}
-
-/// Takes deleted links (sorted) off a list. When half of it is gone, the run is marked for a
-/// merge, which fills the list again.
-pub fn remove(database: &Connection, run: i64, owner: i64, links: &[u64]) -> Result<()> {
-    let mut entries = load(database, run, owner)?;
-    let before = entries.len();
-    entries.retain(|(_, link)| links.binary_search(link).is_err());
-    if entries.len() < before {
-        store(database, run, owner, &entries)?;
-    }
-    if before >= TOP_LINKS_MAX / 2 && entries.len() < TOP_LINKS_MAX / 2 {
-        database.prepare_cached("UPDATE run SET stale = 1 WHERE id = ?1")?.execute([run])?;
-    }
-    Ok(())
 }

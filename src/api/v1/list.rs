@@ -1,7 +1,5 @@
 //! Lists and exports links.
 
-use std::num::NonZeroUsize;
-
 use clap::ValueEnum;
 
 use crate::access::Allow;
@@ -46,9 +44,7 @@ pub(super) fn routes() -> Vec<Route> {
 }
 
 async fn list(call: Call) -> Answer {
-    let limit = call.query("limit").map(str::parse::<NonZeroUsize>).transpose();
-    let limit = limit.map_err(|_| Error::field("limit", "must be a whole number, at least 1"))?;
-    let limit = limit.map_or(PAGE_DEFAULT_LINKS, NonZeroUsize::get);
+    let limit = call.limit(PAGE_DEFAULT_LINKS)?;
     let cursor = call.query("cursor").map(str::parse).transpose();
     let cursor = cursor.map_err(|_| Error::field("cursor", "is not the next_cursor of a page"))?;
     Ok(ApiReply::json(200, &call.shortener.list(&call.caller, query(&call)?, cursor, limit).await?))
@@ -62,7 +58,7 @@ async fn export(call: Call) -> Answer {
     Ok(ApiReply::stream(format.content_type(), write).header("Content-Disposition", disposition))
 }
 
-fn query(call: &Call) -> Result<LinkQuery<'_>, Error> {
+pub(super) fn query(call: &Call) -> Result<LinkQuery<'_>, Error> {
     let [q, tag, owner, domain, sync] =
         ["q", "tag", "owner", "domain", "sync"].map(|name| call.query(name));
     Ok(LinkQuery { q, tag, owner, domain, sync, state: call.typed_query("state")? })

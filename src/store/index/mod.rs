@@ -39,6 +39,13 @@ use super::{Catalog, DomainPatterns, Receipt, ReceiptUsage, StoreOptions};
 use crate::link::{DomainId, LinkId, fold};
 use crate::sys::clock::UnixSecs;
 
+/// How a link leaves its owner.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Departure {
+    Deleted,
+    GivenAway,
+}
+
 /// How many records ahead of the current one their table slots are prefetched.
 const LOOKAHEAD: usize = 16;
 
@@ -179,9 +186,13 @@ impl Index {
         let _ = self.by_expiry.as_deref();
     }
 
-    /// Applies records that lie in `self.segments`, and calls `deleted` for each link that ends.
+    /// Applies records that lie in `self.segments`, and reports links that end or change hands.
     /// It reads the records that they replace, so call [`Self::preload`] before locking others out.
-    pub fn apply(&mut self, prepared: Vec<PreparedRecord>, mut deleted: impl FnMut(LinkId)) {
+    pub fn apply(
+        &mut self,
+        prepared: Vec<PreparedRecord>,
+        mut report: impl FnMut(LinkId, Departure),
+    ) {
         let mut placed = Vec::with_capacity(prepared.len());
         for (index, entry) in prepared.iter().enumerate() {
             if let Some(PreparedRecord::Code(ahead)) = prepared.get(index + LOOKAHEAD) {
@@ -189,7 +200,7 @@ impl Index {
                 ahead.link.inspect(|keys| self.by_target.prefetch(keys.target_hash));
             }
             match entry {
-                PreparedRecord::Code(entry) => self.apply_code(entry, &mut placed, &mut deleted),
+                PreparedRecord::Code(entry) => self.apply_code(entry, &mut placed, &mut report),
                 PreparedRecord::Spent { at, spent } => {
                     self.by_id.put_all(&placed);
                     placed.clear();
@@ -322,7 +333,7 @@ impl Index {
         &mut self,
         new: &PreparedCode,
         placed: &mut Vec<(LinkId, Position)>,
-        deleted: &mut impl FnMut(LinkId),
+        report: &mut impl FnMut(LinkId, Departure),
     ) {
         let old = self.exact.candidates(new.code_hash).find_map(|position| {
             let (old, new) =
@@ -354,7 +365,13 @@ impl Index {
             self.by_id.put_all(placed);
             placed.clear();
             self.by_id.remove(old.id);
-            deleted(old.id);
+            report(old.id, Departure::Deleted);
+        } else if old
+            .and_then(|old| old.link)
+            .zip(new.link)
+            .is_some_and(|(a, b)| a.owner_hash != b.owner_hash)
+        {
+            report(new.id, Departure::GivenAway);
         }
         if let Some(keys) = &new.link {
             self.by_owner.insert(keys.owner_hash, new.id);

@@ -63,7 +63,7 @@ pub fn replay(index: &mut Index, range: Range<LogOffset>) -> Result<(), OpenErro
             if is_tail {
                 index.read_ahead(&entries);
             }
-            index.apply(entries, |_| {});
+            index.apply(entries, |_, _| {});
             Ok::<_, OpenError>(())
         })
     })?;

@@ -396,6 +396,10 @@ impl<'a> LinkRef<'a> {
         self.fields().get(TITLE).map(FieldValue::text)
     }
 
+    pub fn imported_clicks(self) -> u64 {
+        self.fields().number(IMPORTED_CLICKS).unwrap_or(0)
+    }
+
     pub fn tags(self) -> impl Iterator<Item = &'a str> {
         self.fields().all(TAG).map(FieldValue::text)
     }
@@ -418,7 +422,7 @@ impl<'a> LinkRef<'a> {
             updated_at: fields.number(UPDATED_AT).unwrap_or(created_at),
             limits: self.limits(),
             password_hash: self.password_hash().map(String::from),
-            imported_clicks: fields.number(IMPORTED_CLICKS).unwrap_or(0),
+            imported_clicks: self.imported_clicks(),
             flags: self.flags(),
             sync: self.sync().map(String::from),
             import_key: self.import_key().map(String::from),

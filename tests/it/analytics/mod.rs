@@ -7,6 +7,7 @@ mod kafka;
 mod nodes;
 mod peer;
 mod previews;
+mod reports;
 mod rollups;
 pub mod stats;
 
@@ -20,7 +21,7 @@ const IPHONE: &str = "Mozilla/5.0 (iPhone; CPU iPhone OS 17_5 like Mac OS X) App
                       (KHTML, like Gecko) Version/17.5 Mobile/15E148 Safari/604.1";
 
 /// For tests that run the pipeline without a server.
-struct OneOwner;
+pub struct OneOwner;
 
 impl LinkLookup for OneOwner {
     fn owners(&self, links: &[u64], each: &mut dyn FnMut(Option<&str>)) {
@@ -60,6 +61,10 @@ fn stats_with(server: &Server, path: &str, clicks: u64) -> Value {
         let reply = server.admin("GET", path).send();
         (reply.status == 200).then(|| reply.json()).filter(|stats| stats["clicks"] == clicks)
     })
+}
+
+fn shares(pairs: &[(&str, u64)]) -> Value {
+    pairs.iter().map(|(name, clicks)| json!({"name": name, "clicks": clicks})).collect()
 }
 
 fn metric(server: &Server, series: &str) -> u64 {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use shorthop::analytics::{
-    Analytics, AnalyticsConfig, Click, Interval, NodeTotal, OtherNodes, StatsQuery, StatsScope,
+    Analytics, AnalyticsConfig, Click, Interval, NodeTotal, OtherNodes, StatsQuery,
 };
 
 use super::{FIREFOX, OneOwner};
@@ -23,7 +23,7 @@ impl SharedTotals {
         let mut count = 0;
         let mut store = |totals: Vec<NodeTotal>| {
             count += totals.len();
-            let rows = totals.into_iter().map(|total| ((total.key.clone(), total.day), total));
+            let rows = totals.into_iter().map(|total| ((total.key.clone(), total.period), total));
             self.0.lock().extend(rows);
             true
         };
@@ -36,11 +36,13 @@ impl OtherNodes for SharedTotals {
     fn totals(
         &self,
         keys: &[Vec<u8>],
-        days: RangeInclusive<i64>,
-    ) -> Result<Vec<NodeTotal>, String> {
+        periods: &[RangeInclusive<i64>; 3],
+    ) -> Result<Vec<(i64, NodeTotal)>, String> {
         let rows = self.0.lock();
-        let wanted = |total: &&NodeTotal| keys.contains(&total.key) && days.contains(&total.day);
-        Ok(rows.values().filter(wanted).cloned().collect())
+        let wanted = |total: &&NodeTotal| {
+            keys.contains(&total.key) && periods.iter().any(|it| it.contains(&total.period))
+        };
+        Ok(rows.values().filter(wanted).map(|total| (2, total.clone())).collect())
     }
 }
 
@@ -65,15 +67,20 @@ fn stats_add_another_nodes_totals_once_however_often_they_are_sent() {
     };
     let (here, there) = (start(0).unwrap(), start(1).unwrap());
     let table = Arc::new(SharedTotals::default());
-    let ask = |scope| {
+    let report = || {
         let (interval, zone) = (Interval::Day, jiff::tz::TimeZone::UTC);
-        here.stats(&StatsQuery { scope, from: START, to: START + 200_000, interval, zone }).unwrap()
+        here.report(&StatsQuery { from: START, to: START + 200_000, interval, zone }).unwrap()
+    };
+    let of_link = |link| {
+        let mut report = report();
+        report.add_links(&[link]).unwrap();
+        report.finish()
     };
     feed(&there, START, 0..20_000);
     feed(&there, START, (0..20_000).step_by(2));
     here.include_other_nodes(table.clone());
     there.include_other_nodes(Arc::new(SharedTotals::default()));
-    assert_eq!(table.receive(&there, true), 20_002, "each link, their owner, and everyone");
+    assert_eq!(table.receive(&there, true), 20_003, "each link, their owner, everyone, the misses");
 
     feed(&here, START, [7, 7, 9]);
     feed(&there, START + 86_400, [7, 9, 9, 9]);
@@ -82,15 +89,15 @@ fn stats_add_another_nodes_totals_once_however_often_they_are_sent() {
     assert_eq!(table.receive(&there, false), 0);
     table.receive(&there, true);
 
-    let link = ask(StatsScope::Link(7));
+    let link = of_link(7);
     assert_eq!((link.series[0].humans, link.series[1].humans, link.browsers[0].clicks), (3, 1, 4));
-    let owner = ask(StatsScope::Owner("owner".into()));
-    let top: Vec<_> = owner.top_links.iter().map(|top| (top.link, top.humans)).collect();
+    let owner = report().of_owner(Some("owner")).unwrap();
+    let top: Vec<_> = owner.top_links.links.iter().map(|top| (top.link, top.humans)).collect();
     assert_eq!((owner.clicks, &top[..2]), (30_007, &[(9, 5), (7, 4)][..]));
 
     there.delete_link(9);
     there.stop();
     table.receive(&there, false);
-    assert_eq!((ask(StatsScope::Link(9)).clicks, ask(StatsScope::Everyone).clicks), (1, 30_003));
+    assert_eq!((of_link(9).clicks, report().of_owner(None).unwrap().clicks), (1, 30_003));
     here.stop();
 }

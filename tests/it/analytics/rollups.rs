@@ -118,3 +118,26 @@ fn rollups_in_a_newer_format_are_refused_untouched() {
     assert!(stderr.contains("format version 2"), "{stderr}");
     assert!(fs::read(file(&server)).unwrap() == before);
 }
+
+#[test]
+fn the_released_version_and_this_one_can_take_turns_on_the_rollups() {
+    let Some(released) = released_binary() else { return };
+    let mut server = Server::builder().program(&released).start();
+    let mut clicks = 0;
+    for (turn, program) in [BINARY, &released, BINARY, BINARY].into_iter().enumerate() {
+        let (kept, deleted) = (format!("kept{turn}"), format!("deleted{turn}"));
+        for code in [&kept, &deleted] {
+            create(&server, code);
+            click(&server, code, 3);
+        }
+        server.settings = server.settings.clone().program(program);
+        server.restart();
+        server.admin("DELETE", &format!("/api/v1/links/{deleted}")).send().expect(204);
+        clicks += 3;
+        let stats = stats_with(&server, "/api/v1/stats", clicks);
+        assert_eq!(stats["browsers"], shares(&[("Firefox", clicks)]));
+        assert_eq!(stats["top_links"].as_array().unwrap().len(), turn + 1);
+    }
+    server.stop();
+    shorthop::analytics::check(&server.data()).unwrap();
+}

@@ -1,11 +1,7 @@
 //! What the stats routes and `shorthop stats` show.
 
 use super::*;
-use shorthop::analytics::{Analytics, AnalyticsConfig, Click, Interval, StatsQuery, StatsScope};
-
-fn shares(pairs: &[(&str, u64)]) -> Value {
-    pairs.iter().map(|(name, clicks)| json!({"name": name, "clicks": clicks})).collect()
-}
+use shorthop::analytics::{Analytics, AnalyticsConfig, Click, Interval, StatsQuery};
 
 /// A MaxMind-format file that puts 192.0.0.0/2 in Norway and knows nothing else.
 pub fn tiny_geoip() -> Vec<u8> {
@@ -186,9 +182,8 @@ fn a_click_falls_on_its_local_day_and_old_days_expire() {
         analytics.wait_until_idle();
         let (from, to) = (1_704_067_200, 1_704_240_000);
         let zone = jiff::tz::TimeZone::get(zone).unwrap();
-        let query =
-            StatsQuery { scope: StatsScope::Link(7), from, to, interval: Interval::Day, zone };
-        let series = analytics.stats(&query).unwrap().series;
+        let report = analytics.report(&StatsQuery { from, to, interval: Interval::Day, zone });
+        let series = report.unwrap().of_owner(None).unwrap().series;
         series.iter().map(|point| point.bots).collect::<Vec<_>>()
     };
     let analytics = start(None);

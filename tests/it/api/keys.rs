@@ -17,6 +17,8 @@ const TABLE: &[(&str, &str, &str)] = &[
     ("GET", "/api/v1/links/{code}/qr", "awru"),
     ("POST", "/api/v1/batch", "aw"),
     ("GET", "/api/v1/stats", "awru"),
+    ("GET", "/api/v1/tags", "awru"),
+    ("GET", "/api/v1/misses", "au"),
     ("GET", "/api/v1/export", "awru"),
     ("GET", "/api/v1/me", "awrum?"),
     ("POST", "/api/v1/keys", "a"),
