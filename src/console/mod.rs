@@ -13,6 +13,7 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &[u8])] = files![
+    "address.js",
     "api.js",
     "chart.js",
     "charts.css",
@@ -22,8 +23,10 @@ const FILES: &[(&str, &[u8])] = files![
     "dom.js",
     "domain.js",
     "domains.js",
+    "download.js",
     "explain.js",
     "files.js",
+    "filter-bar.js",
     "form.js",
     "format.js",
     "icon.svg",
@@ -38,10 +41,12 @@ const FILES: &[(&str, &[u8])] = files![
     "ordered-list.js",
     "patterns.js",
     "qr.js",
+    "reports.js",
     "roles.js",
     "rules.js",
     "shorten.js",
     "sign-in.js",
+    "span.js",
     "stats.js",
     "theme.css",
     "views.css",

@@ -300,7 +300,7 @@ scenario(
     await server.api("PUT", `/domains/${long}.example/patterns`, { patterns: [{ path: `/${long}`, sync: long, ...rule }] });
     await server.api("PUT", `/domains/${long}.example/files/.well-known/${long}`, {});
     await signIn(page, (await server.api("POST", "/keys", { owner: long, role: "admin" })).key);
-    for (const view of ["/", `/link?code=${long}`, "/stats", "/keys", "/domains", `/domain?host=${long}.example`]) {
+    for (const view of ["/", `/link?code=${long}`, "/stats", "/tags", "/misses", "/keys", "/domains", `/domain?host=${long}.example`]) {
       await page.goto(`${server.url}/-/console#${view}`);
       await page.locator("h1").waitFor();
       await waitUntil("the view to load", async () => (await page.locator("[aria-busy]").count()) === 0);

@@ -38,6 +38,7 @@ async function addSamples(server) {
     const url = `https://www.example.com/${link.title.toLowerCase().replace(" ", "-")}?utm_source=short`;
     await server.api("POST", "/links", { ...link, url, created_at });
   }
+  for (const path of ["/about.html", "/about.html", "/shop/2019/winter-sale/boots-and-shoes/index.php"]) await server.visit(path);
 }
 
 /** @param {boolean} allLinks */
@@ -57,7 +58,10 @@ function sampleStats(allLinks) {
     return { code: alias, domain: "sho.example", short_url: `https://sho.example/${alias}`, clicks: share(rank, LINKS.length) };
   });
   return {
-    ...{ clicks: humans + bots, humans, bots, series, top_links: allLinks ? top : undefined },
+    ...{ clicks: humans + bots, humans, bots, series, top_links: allLinks ? top : undefined, top_links_exact: true },
+    ...{ from: series[0].at, lists_from: new Date(Date.parse(series[0].at) - DAY_MS / 4).toISOString() },
+    ...{ to: series[29].at, lists_to: series[29].at },
+    targets: allLinks ? undefined : ranked("https://www.example.com/a,https://apps.example/spring,https://www.example.com/b"),
     referrers: ranked("news.example.net,mail.example.com,forum.example.org,blog.example.net,example.com,wiki.example.org"),
     countries: ranked("US,DE,JP,BR,IN,FR,SE,KE"),
     browsers: ranked("Chrome,Safari,Firefox,Edge"),
@@ -95,6 +99,8 @@ async function tour(page, server, save) {
   await saveDialog("qr", "QR code");
   await saveDialog("delete", "Delete");
   await saveView("Statistics");
+  await saveView("Tags");
+  await saveView("Misses");
   await saveView("Keys");
   await saveDialog("new-key", "New key");
   await saveView("Domains");

@@ -86,7 +86,7 @@ function columnPicker(plot, columns, captions) {
 
 /** A list by size, largest first. @param {string} title @param {{label: string | Node, clicks: number}[]} entries */
 export function ranking(title, entries) {
-  const most = Math.max(...entries.map((entry) => entry.clicks));
+  const most = Math.max(1, ...entries.map((entry) => entry.clicks));
   const rows = entries.map(({ label, clicks }) => {
     const name = h("bdi", { title: typeof label === "string" && label }, label);
     return h("li", {}, bar("share", clicks / most), name, h("span", {}, number(clicks)));

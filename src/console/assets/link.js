@@ -15,7 +15,7 @@ import { badge, button, externalLink, heading, loader } from "./widgets.js";
 /** @type {View} */
 export function linkView(me, parameters) {
   const named = { code: parameters.get("code") ?? "", domain: parameters.get("domain") ?? "" };
-  const stats = statsPanel((query) => linkPath(named, "/stats", query), () => summary.reload());
+  const stats = statsPanel((query) => linkPath(named, "/stats", query), () => summary.reload()).element;
   stats.hidden = true;
   const explain = h("div");
   const summary = loader(async (signal) => {

@@ -4,35 +4,33 @@
 
 import { json, queryString } from "./api.js";
 import { h, icon } from "./dom.js";
-import { form, input, select } from "./form.js";
+import { filterBar } from "./filter-bar.js";
 import { dateTime, day, number, shortName } from "./format.js";
 import { linkActions } from "./link-actions.js";
 import { pageOf, stateBadge, tagChips } from "./link-parts.js";
-import { makesLinks, seesEveryOwner } from "./roles.js";
+import { makesLinks } from "./roles.js";
 import { shortenCard } from "./shorten.js";
 import { badge, button, emptyState, heading, iconButton, loader } from "./widgets.js";
 
 const PAGE_LINKS = 20;
-const TYPING_PAUSE_MS = 250;
 const FILTERS = ["q", "tag", "owner", "domain"];
 
 /** @type {View} */
 export function linksView(me, parameters) {
-  /** @type {Query} */
-  let filter = Object.fromEntries(FILTERS.map((name) => [name, parameters.get(name)]));
+  const { element: filters, filter } = filterBar(me, parameters, FILTERS, () => go([]));
   /** The cursors that led to this page. They are in the history, so that Back returns here. @type {string[]} */
   let cursors = history.state?.cursors ?? [];
 
-  /** @param {Query} newFilter @param {string[]} newCursors */
-  function go(newFilter, newCursors) {
+  /** @param {string[]} newCursors */
+  function go(newCursors) {
     if (!list.element.isConnected) return;
-    [filter, cursors] = [newFilter, newCursors];
-    history.replaceState({ cursors }, "", `#/${queryString(filter)}`);
+    cursors = newCursors;
+    history.replaceState({ cursors }, "");
     void list.reload();
   }
   /** @param {string[]} newCursors */
   function goToPage(newCursors) {
-    go(filter, newCursors);
+    go(newCursors);
     filters.scrollIntoView({ block: "nearest" });
   }
   const list = loader(async (signal) => {
@@ -41,12 +39,11 @@ export function linksView(me, parameters) {
     const content = rows.length > 0 ? h("ul", { class: "links" }, ...rows) : emptyList(me, filter, cursors);
     return h("div", {}, content, pager(cursors, page.next_cursor, goToPage));
   });
-  const filters = filterBar(me, filter, (chosen) => go(chosen, []));
   return h(
     "div",
     { class: "page" },
     heading("Links", ""),
-    makesLinks(me) && shortenCard(me, () => go(filter, [])),
+    makesLinks(me) && shortenCard(me, () => go([])),
     h("section", { class: "card", "aria-label": "All links" }, filters, list.element),
   );
 }
@@ -70,32 +67,6 @@ async function fetchPage(filter, cursor, signal) {
   /** @type {Page} */
   const page = await json("GET", `/links${queryString({ ...filter, cursor, limit: String(PAGE_LINKS) })}`, { signal });
   return page.links.length === 0 && page.next_cursor ? fetchPage(filter, page.next_cursor, signal) : page;
-}
-
-/** @param {Me} me @param {Query} filter @param {(filter: Query) => void} changed */
-function filterBar(me, filter, changed) {
-  let timer = 0;
-  async function apply() {
-    clearTimeout(timer);
-    const data = new FormData(bar);
-    changed(Object.fromEntries(FILTERS.map((name) => [name, String(data.get(name) ?? "").trim()])));
-  }
-  const hosts = [["", "All domains"], ...me.domains.map((host) => [host, host])];
-  const bar = form(
-    "filters",
-    apply,
-    input("Search", "q", { type: "search", value: filter.q, placeholder: "Search endings, targets and titles" }),
-    input("Tag", "tag", { type: "search", value: filter.tag, placeholder: "Tag" }),
-    seesEveryOwner(me) && input("Owner", "owner", { type: "search", value: filter.owner, placeholder: "Owner" }),
-    hosts.length > 2 && select("Domain", "domain", hosts, filter.domain ?? ""),
-    h("button", { hidden: true }),
-  );
-  bar.setAttribute("role", "search");
-  bar.addEventListener("input", () => {
-    clearTimeout(timer);
-    timer = window.setTimeout(apply, TYPING_PAUSE_MS);
-  });
-  return bar;
 }
 
 /** @param {Me} me @param {Link} link @param {() => unknown} reload */

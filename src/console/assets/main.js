@@ -2,6 +2,7 @@
 
 /** @import { Me, View } from "./types.js" */
 
+import { readAddress } from "./address.js";
 import { ApiError, KEY_REFUSED, forgetKey, json, onSharedKey } from "./api.js";
 import { closeDialogs } from "./dialog.js";
 import { fill, h, region } from "./dom.js";
@@ -10,10 +11,10 @@ import { domainsView } from "./domains.js";
 import { keysView } from "./keys.js";
 import { linkView } from "./link.js";
 import { linksView } from "./links.js";
+import { missesView, statsView, tagsView } from "./reports.js";
 import { seesEveryOwner, seesLinks } from "./roles.js";
 import { visitorView } from "./shorten.js";
 import { signInView } from "./sign-in.js";
-import { statsView } from "./stats.js";
 import { badge, button, emptyState, errorState, loadingState, retitle, toast } from "./widgets.js";
 
 /** @type {{path: string, label?: string, under?: string, view: View, allowed: (me: Me) => boolean}[]} */
@@ -21,6 +22,8 @@ const ROUTES = [
   { path: "/", label: "Links", view: linksView, allowed: seesLinks },
   { path: "/link", under: "/", view: linkView, allowed: seesLinks },
   { path: "/stats", label: "Statistics", view: statsView, allowed: seesLinks },
+  { path: "/tags", under: "/stats", view: tagsView, allowed: seesLinks },
+  { path: "/misses", under: "/stats", view: missesView, allowed: seesEveryOwner },
   { path: "/keys", label: "Keys", view: keysView, allowed: seesEveryOwner },
   { path: "/domains", label: "Domains", view: domainsView, allowed: seesEveryOwner },
   { path: "/domain", under: "/domains", view: domainView, allowed: seesEveryOwner },
@@ -48,9 +51,9 @@ async function start() {
 
 function show() {
   if (me === undefined) return;
-  const [, path = "/", query = ""] = /^#([^?]+)\??(.*)$/.exec(location.hash) ?? [];
+  const { path, parameters } = readAddress();
   closeDialogs();
-  if (me && me.role !== "anonymous") showSignedIn(me, path, new URLSearchParams(query));
+  if (me && me.role !== "anonymous") showSignedIn(me, path, parameters);
   else showSignedOut(path);
   retitle();
   window.scrollTo(0, 0);

@@ -1,76 +1,50 @@
-// Clicks over a span of time, for one link or for all, in the viewer's time zone.
+// Clicks over a span of time, for one link or for many, in the viewer's time zone.
 
-/** @import { Query, Stats, View } from "./types.js" */
+/** @import { Query, Stats } from "./types.js" */
 
-import { ApiError, json, queryString } from "./api.js";
+import { ApiError, json } from "./api.js";
 import { ranking, timeChart } from "./chart.js";
 import { h } from "./dom.js";
-import { capitalize, country, number, shortName, timeZone } from "./format.js";
+import { csvButton } from "./download.js";
+import { capitalize, country, dateTime, number, shortName, timeZone } from "./format.js";
 import { pageOf } from "./link-parts.js";
-import { seesEveryOwner } from "./roles.js";
-import { emptyState, heading, iconButton, loader } from "./widgets.js";
+import { spanPicker } from "./span.js";
+import { emptyState, iconButton, loader } from "./widgets.js";
 
-const SPANS = [
-  { label: "24 hours", days: 1 },
-  { label: "7 days", days: 7 },
-  { label: "30 days", days: 30 },
-  { label: "90 days", days: 90 },
-  { label: "Year", days: 365 },
-];
-
-/** The span last chosen, kept from view to view. */
-let days = 30;
-
-/** @type {View} */
-export function statsView(me) {
-  const about = seesEveryOwner(me) ? "Every link on this server." : "All of your links together.";
-  const panel = statsPanel((query) => `/stats${queryString(query)}`);
-  return h("div", { class: "page" }, heading("Statistics", about), panel);
-}
-
-/** @param {(query: Query) => string} pathFor @param {() => unknown} [refreshed] */
-export function statsPanel(pathFor, refreshed) {
+/**
+ * A report under a choice of dates, with a download.
+ * @param {object} report
+ * @param {string} report.name of the panel, and in lower case of its file
+ * @param {(query: Query) => string} report.pathFor
+ * @param {(path: string, signal: AbortSignal, interval: "hour" | "day") => Promise<Node>} report.render
+ * @param {() => unknown} [report.refreshed]
+ * @param {number} [report.maxDays]
+ */
+export function datedPanel({ name, pathFor, render, refreshed, maxDays }) {
   const content = loader(async (signal) => {
+    const query = span.query();
     try {
-      return report(await json("GET", pathFor(spanQuery()), { signal }));
+      return await render(pathFor(query), signal, query.interval);
     } catch (error) {
       if (!(error instanceof ApiError && error.message.includes("--analytics off"))) throw error;
       bar.hidden = true;
       return h("div", { class: "card" }, emptyState("Statistics are off", "This server counts only each link’s total."));
     }
   });
+  const span = spanPicker(content.reload, maxDays);
   const refresh = iconButton("Refresh", () => Promise.all([content.reload(), refreshed?.()]), { icon: "refresh" });
-  const bar = h("div", { class: "actions" }, spanPicker(content.reload), refresh);
-  return h("section", { class: "page stats", "aria-label": "Clicks" }, bar, content.element);
+  const save = csvButton(() => pathFor({ ...span.query(), format: "csv" }), `${name.toLowerCase()}.csv`);
+  const bar = h("div", { class: "actions" }, span.element, h("div", { class: "line" }, save, refresh));
+  return { element: h("section", { class: "page stats", "aria-label": name }, bar, content.element), reload: content.reload };
 }
 
-/** Whole hours or whole local days, up to and including the current one. @returns {Query} */
-function spanQuery() {
-  const from = new Date();
-  if (days === 1) {
-    from.setHours(from.getHours() - 23, 0, 0, 0);
-  } else {
-    from.setDate(from.getDate() - days + 1);
-    from.setHours(0, 0, 0, 0);
-  }
-  return { from: from.toISOString(), interval: days === 1 ? "hour" : "day", tz: timeZone };
+/** @param {(query: Query) => string} pathFor @param {() => unknown} [refreshed] */
+export function statsPanel(pathFor, refreshed) {
+  return datedPanel({ name: "Clicks", pathFor, refreshed, render: async (path, signal, interval) => report(await json("GET", path, { signal }), interval) });
 }
 
-/** @param {() => unknown} changed */
-function spanPicker(changed) {
-  const choices = SPANS.map((span) => {
-    function onchange() {
-      days = span.days;
-      changed();
-    }
-    const radio = h("input", { type: "radio", name: "span", checked: span.days === days, onchange });
-    return h("label", {}, radio, h("span", {}, span.label));
-  });
-  return h("div", { class: "segments", role: "radiogroup", "aria-label": "Span of time" }, ...choices);
-}
-
-/** @param {Stats} stats */
-function report(stats) {
+/** @param {Stats} stats @param {"hour" | "day"} interval */
+function report(stats, interval) {
   if (stats.clicks === 0) {
     const advice = "Clicks appear here within seconds. A longer span may hold earlier ones.";
     return h("div", { class: "card" }, emptyState("No clicks in this span", advice));
@@ -82,16 +56,22 @@ function report(stats) {
     total("People", stats.humans, "humans"),
     total("Bots", stats.bots, "bots"),
   );
-  const chart = timeChart(stats.series, days === 1 ? "hour" : "day");
-  const zone = timeZone.replaceAll("_", " ");
-  const note = `Times are in ${zone}. Referrers, countries and the rest count people only, by whole UTC days.`;
+  const note = `Times are in ${timeZone.replaceAll("_", " ")}. The lists count people only, except for the top links.`;
   return h(
     "div",
     { class: "page" },
-    h("div", { class: "card padded" }, totals, chart),
+    h("div", { class: "card padded" }, totals, timeChart(stats.series, interval)),
+    reachOfLists(stats),
     h("div", { class: "rankings" }, ...rankings(stats)),
     h("p", { class: "hint" }, note),
   );
+}
+
+/** Names the dates that the lists cover, if those are not the span's. @param {Stats} stats */
+function reachOfLists({ from, to, lists_from, lists_to }) {
+  if (lists_from === from && lists_to === to) return null;
+  const dates = `from ${dateTime(lists_from)} to ${dateTime(lists_to)}`;
+  return h("p", { class: "muted reach" }, `Referrers, countries and the rest count people ${dates}. They are not kept more finely.`);
 }
 
 /** @param {string} name @param {number} value @param {string} kind */
@@ -109,7 +89,8 @@ function rankings(stats) {
     clicks: link.clicks,
   }));
   return [
-    top && ranking("Top links", top),
+    top && ranking(stats.top_links_exact ? "Top links" : "Top links (estimated)", top),
+    stats.targets?.length ? breakdown("Targets", stats.targets) : null,
     breakdown("Referrers", stats.referrers),
     breakdown("Countries", stats.countries, country),
     breakdown("Browsers", stats.browsers),

@@ -103,6 +103,10 @@ export interface Share {
 }
 
 export interface Stats {
+  from: string;
+  to: string;
+  lists_from: string;
+  lists_to: string;
   clicks: number;
   humans: number;
   bots: number;
@@ -113,6 +117,19 @@ export interface Stats {
   systems: Share[];
   devices: Share[];
   top_links?: { code: string; domain: string; short_url: string; clicks: number }[];
+  top_links_exact?: boolean;
+  targets?: Share[];
+}
+
+export interface TagPage {
+  tags: { name: string; links: number; clicks: number }[];
+  next_cursor: string | null;
+}
+
+export interface MissList {
+  misses: { domain: string; path: string; count: number; last_at: string }[];
+  from: string;
+  to: string;
 }
 
 export interface Key {
