@@ -23,8 +23,9 @@ pub const TAG_MAX_BYTES: usize = 64;
 pub const OWNER_MAX_BYTES: usize = 128;
 pub const PASSWORD_MAX_BYTES: usize = KIB;
 /// The form with the longest password, all of it percent-encoded, and the longest referrer.
-pub const PASSWORD_FORM_MAX_BYTES: usize =
-    "password=&referrer=".len() + 3 * PASSWORD_MAX_BYTES + REFERRER_MAX_BYTES.div_ceil(3) * 4;
+pub const PASSWORD_FORM_MAX_BYTES: usize = "password=&shorthop-referrer=".len()
+    + 3 * PASSWORD_MAX_BYTES
+    + REFERRER_MAX_BYTES.div_ceil(3) * 4;
 /// Click totals and limits stay exact in JSON numbers and in 48 bits.
 pub const CLICKS_MAX: u64 = (1 << 48) - 1;
 /// The longest that a browser may keep a 301 or 308, unless its domain has `cache_seconds`.

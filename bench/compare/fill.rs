@@ -23,7 +23,7 @@ pub fn open_store(folder: &Path) -> Result<Store> {
 /// Goes straight to the store, which is several times as fast as the API.
 pub fn fill(folder: &Path, count: u64, target_bytes: usize) -> Result<()> {
     let store = open_store(folder)?;
-    add_links(0..count, target_bytes, |transaction| store.commit(transaction))?;
+    add_links(0..count, target_bytes, &[], |transaction| store.commit(transaction))?;
     Ok(store.close()?)
 }
 
@@ -31,12 +31,14 @@ pub fn fill(folder: &Path, count: u64, target_bytes: usize) -> Result<()> {
 pub fn add_links(
     numbers: Range<u64>,
     target_bytes: usize,
+    tags: &[&str],
     mut commit: impl FnMut(Transaction) -> Result<Committed, Unavailable>,
 ) -> Result<()> {
     let (mut targets, schemes, now) = (Targets::new(target_bytes), Schemes::default(), unix_now());
     let mut create = |number| {
         let (code, target) = targets.link(number);
-        let spec = Spec::new(Target::parse(target, &schemes)?, "admin", now);
+        let mut spec = Spec::new(Target::parse(target, &schemes)?, "admin", now);
+        spec.tags.extend(tags.iter().map(|tag| tag.to_string()));
         anyhow::Ok(Change::from(Create::new(0, Some(Code::parse(code)?), spec)))
     };
     for first in numbers.clone().step_by(LINKS_PER_COMMIT as usize) {

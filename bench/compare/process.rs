@@ -78,6 +78,19 @@ impl Server {
         Ok(time.tv_sec as f64 + time.tv_nsec as f64 / 1e9)
     }
 
+    /// The CPU time of the running threads that have one of these names.
+    pub fn thread_seconds(&self, names: &[&str]) -> Result<f64> {
+        let mut nanos = 0.0;
+        for thread in fs::read_dir(format!("/proc/{}/task", self.child.id()))? {
+            let thread = thread?.path();
+            if fs::read_to_string(thread.join("comm")).is_ok_and(|it| names.contains(&it.trim())) {
+                let figures = fs::read_to_string(thread.join("schedstat"))?;
+                nanos += figures.split(' ').next().unwrap_or_default().parse::<f64>()?;
+            }
+        }
+        Ok(nanos / 1e9)
+    }
+
     /// Stops it cleanly. Returns how long it went on answering `probe`, and how long it then took to end.
     pub fn stop(&mut self, probe: &[u8]) -> Result<[Duration; 2]> {
         let signalled = Instant::now();

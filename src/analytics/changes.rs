@@ -89,10 +89,11 @@ impl Unsent {
                 let of_day = self.subjects.iter().take_while(|(key, _)| key.0 == day);
                 let chunk: Vec<_> =
                     of_day.take(TOTALS_PER_CHUNK).map(|(key, it)| (key.1, *it)).collect();
-                if !send(exchange::node_totals(database, day, &chunk)?) {
+                let (totals, covered) = exchange::node_totals(database, day, &chunk)?;
+                if !send(totals) {
                     return Ok(false);
                 }
-                for (subject, _) in chunk {
+                for &(subject, _) in &chunk[..covered] {
                     self.subjects.remove(&(day, subject));
                 }
             }

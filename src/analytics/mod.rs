@@ -26,6 +26,7 @@ pub use ring::{Click, Producer, target_key};
 pub use rollups::exchange::{NodeTotal, OtherNodes};
 pub use rollups::file::{ROLLUPS_FILE, check, checkpoint_wal, remove_swept_marker};
 pub use rollups::report::Report;
+pub use rollups::sections::BLOCK_IDS;
 #[cfg(feature = "kafka")]
 pub use sinks::Kafka;
 pub use sinks::{AddressDetail, ClickHouse, ClickRow, ClickSink, EventsFile, Webhook};

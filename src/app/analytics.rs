@@ -10,7 +10,7 @@ use crate::analytics::{
     self, AddressDetail, Analytics, AnalyticsConfig, ClickHouse, ClickSink, EventsFile, LinkLookup,
     Webhook,
 };
-use crate::store::{Departure, Store};
+use crate::store::{Departure, Shared, Store};
 use crate::visitor::{Countries, Geoip};
 
 const SPOOL_MIN_BYTES: u64 = 4 << 20;
@@ -186,12 +186,7 @@ impl AnalyticsSettings {
 
 impl LinkLookup for Store {
     fn owners(&self, links: &[u64], each: &mut dyn FnMut(Option<&str>)) {
-        for &link in links {
-            if self.with_link(link, |link| each(Some(link.owner()))).is_none() {
-                // A link whose record is damaged must not lose its stats.
-                each(self.contains(link).then_some(""));
-            }
-        }
+        Shared::owners(self, links, each);
     }
 
     fn domain(&self, number: u32) -> Option<String> {

@@ -14,6 +14,7 @@ pub struct StatsReport {
     stats: Stats,
     #[serde(default)]
     top_links: Vec<TopLink>,
+    top_links_exact: Option<bool>,
     #[serde(default)]
     targets: Vec<Share>,
 }
@@ -25,7 +26,7 @@ struct TopLink {
 }
 
 pub fn report(
-    StatsReport { stats, top_links, targets }: StatsReport,
+    StatsReport { stats, top_links, top_links_exact, targets }: StatsReport,
     interval: Interval,
     zone: &str,
 ) -> Vec<String> {
@@ -41,7 +42,8 @@ pub fn report(
         .into_iter()
         .map(|top| Share { name: top.short_url, clicks: top.clicks })
         .collect();
-    lines.extend(section("Top links", &top_links, clicks));
+    let title = if top_links_exact == Some(false) { "Top links (estimated)" } else { "Top links" };
+    lines.extend(section(title, &top_links, clicks));
     if (&stats.lists_from, &stats.lists_to) != (&stats.from, &stats.to) {
         let [from, to] =
             [&stats.lists_from, &stats.lists_to].map(|time| label(time, Interval::Hour));

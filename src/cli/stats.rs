@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::chart;
 use super::links::LinkArg;
-use super::output::{print, print_json, print_records};
+use super::output::{cell, note, print, print_json, print_records};
 use super::remote::ServerFlags;
 use crate::analytics::Interval;
 use crate::client::{ApiRequest, Client};
@@ -96,6 +96,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if args.json {
         print_json(&answer)?;
     } else if args.misses {
+        note(&format!("From {} to {}", cell(&answer["from"]), cell(&answer["to"])));
         print_records(&answer["misses"], &["count", "domain", "path", "last_at"])?;
     } else {
         for line in chart::report(serde_json::from_value(answer)?, args.interval, &zone) {

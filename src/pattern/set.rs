@@ -49,6 +49,11 @@ impl CompiledPattern {
         Ok(Self { pattern, matcher, is_catch_all, parameters, template })
     }
 
+    /// Whether it gives all paths one answer, as a domain's `not_found_url` does.
+    pub fn is_fallback(&self) -> bool {
+        self.is_catch_all && self.template.is_constant()
+    }
+
     /// Whether no request can get past it to a later pattern.
     pub fn answers_every_request(&self) -> bool {
         let is_conditional = self.parameters > 0 || !self.pattern.conditions.is_empty();

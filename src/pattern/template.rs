@@ -71,6 +71,10 @@ impl Template {
         !self.holes.is_empty() && climbs(filled) > self.climbs
     }
 
+    pub fn is_constant(&self) -> bool {
+        self.holes.is_empty()
+    }
+
     /// Returns the start of every target, which has the host.
     pub fn start(&self) -> &[u8] {
         &self.start

@@ -17,8 +17,8 @@ use crate::sys::clock::UnixSecs;
 use crate::visitor::OTHER;
 
 const DEFAULT_SPAN_SECS: u64 = 30 * 24 * 60 * 60;
-/// Links are counted in groups whose IDs lie this close together, which bounds what one step reads.
-const GROUP_IDS: LinkId = 64 * 1024;
+/// A cluster counts smaller groups of links at once, as it must ask the database for each.
+const CLUSTER_GROUP_IDS: LinkId = 4096;
 
 /// The time that statistics cover, and how it is divided.
 pub struct StatsSpan {
@@ -90,8 +90,8 @@ impl Shortener {
         Ok(LinkStats { targets: targets_of(&link, &stats), stats })
     }
 
-    /// Returns the stats of the links that the caller sees and that match `query` now, those in the
-    /// trash too.
+    /// Returns the stats of the links that the caller sees and that match `query` now. A link in the
+    /// trash counts for its owner and its domain, but has left its tags.
     pub async fn overall_stats(
         &self,
         caller: &Caller,
@@ -104,7 +104,7 @@ impl Shortener {
             return Err(Error::forbidden("owner: this key sees only its own owner's links"));
         }
         let mut filter = Filter::new(caller, self.store.view().catalog(), query)?;
-        filter.with_trash = true;
+        filter.with_trash = query.tag.is_none();
         let owner = filter.owner().map(String::from);
         let has_one_domain = self.store.view().catalog().domains().count() == 1;
         let others =
@@ -167,12 +167,14 @@ impl Shortener {
         mut report: Report,
     ) -> Result<Stats, Error> {
         let (owner, mut group, mut added) = (filter.owner().map(String::from), Vec::new(), Ok(()));
+        let group_ids =
+            if self.cluster.is_some() { CLUSTER_GROUP_IDS } else { analytics::BLOCK_IDS };
         let mut add = |group: &mut Vec<LinkId>| {
             group.reverse();
             report.add_links(group).map(|()| group.clear())
         };
         let collect = |link: LinkRef<'_>| {
-            if group.first().is_some_and(|first| first - link.id() >= GROUP_IDS) {
+            if group.first().is_some_and(|first| first / group_ids != link.id() / group_ids) {
                 added = add(&mut group);
             }
             group.extend(filter.matches(link).then(|| link.id()));

@@ -17,11 +17,13 @@ use super::index::prepare::prepare;
 use super::index::table::Table;
 use super::index::{Departure, Index, receipt_at};
 use super::log::Segments;
+use super::view::prefetch_record;
 use super::{LinkRef, Reader, Receipt, Snapshot, View};
 use crate::link::{Link, LinkId};
 use crate::sys::clock::UnixSecs;
 use crate::sys::scheduler::spawn_in_background;
 
+const OWNERS_PER_STEP: usize = 32;
 const RECEIPTS_PER_STEP: usize = 1000;
 const LARGE_BATCH_BYTES: usize = 64 << 10;
 /// Unmapping a segment of this size takes milliseconds.
@@ -227,6 +229,22 @@ impl Shared {
         let segments = index.segments.clone();
         drop(index);
         Some(read(segments.code_record(position)?.link()?.with_spent(spent.unwrap_or(0))))
+    }
+
+    /// Calls `each` with the owner of each link in turn, or with `None` if it is deleted. The owner of
+    /// a damaged record is empty.
+    pub fn owners(&self, ids: &[LinkId], mut each: impl FnMut(Option<&str>)) {
+        // Several at once, so that their cache misses overlap.
+        for ids in ids.chunks(OWNERS_PER_STEP) {
+            let index = self.index();
+            let positions: Vec<_> = ids.iter().map(|id| index.by_id.get(*id)).collect();
+            let segments = index.segments.clone();
+            drop(index);
+            let pinned = positions.iter().filter_map(|it| segments.address((*it)?)?.pinned());
+            pinned.for_each(prefetch_record);
+            let owner = |position| Some(segments.code_record(position)?.link()?.owner());
+            positions.into_iter().for_each(|it| each(it.map(|it| owner(it).unwrap_or_default())));
+        }
     }
 
     pub fn contains(&self, id: LinkId) -> bool {

@@ -16,6 +16,11 @@ use crate::sys::memory::prefetch;
 /// A byte in each cache line of a record's first 160 bytes, wherever in a line the record starts.
 const PREFETCHED_OFFSETS: [usize; 4] = [0, 64, 128, 159];
 
+#[inline]
+pub(super) fn prefetch_record(bytes: &[u8]) {
+    PREFETCHED_OFFSETS.iter().flat_map(|&at| bytes.get(at)).for_each(prefetch);
+}
+
 pub struct View {
     pub(super) seeds: Seeds,
     /// Every code that is or was a link.
@@ -68,9 +73,7 @@ impl View {
         let position = shard.and_then(|shard| shard.candidates(hint.0).next());
         let Some(address) = position.and_then(|it| self.segments.address(it)) else { return };
         match address.pinned() {
-            Some(bytes) => {
-                PREFETCHED_OFFSETS.iter().flat_map(|&at| bytes.get(at)).for_each(prefetch)
-            }
+            Some(bytes) => prefetch_record(bytes),
             None => residency.cache.prefetch(address.key()),
         }
     }

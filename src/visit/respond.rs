@@ -14,7 +14,7 @@ pub(super) fn respond(
     outcome: VisitOutcome<'_>,
     visit: &Visit<'_>,
     (context, catalog): (&VisitContext, &Catalog),
-    record: impl FnOnce(Recorded<'_>),
+    mut record: impl FnMut(Recorded<'_>),
     reply: impl Reply,
 ) -> Handled {
     let (page, header) = match outcome {
@@ -24,8 +24,13 @@ pub(super) fn respond(
                 record(Recorded::Click(source, target));
             }
             // Otherwise a domain with `/*` would let its codes be guessed at any rate.
-            if matches!(source, Source::Pattern(pattern) if pattern.is_catch_all) {
+            if let Source::Pattern(pattern) = source
+                && pattern.is_catch_all
+            {
                 context.count_miss(visit);
+                if pattern.is_fallback() {
+                    record(Recorded::Miss(catalog));
+                }
             }
             match outcome {
                 VisitOutcome::Redirect(redirect) => {

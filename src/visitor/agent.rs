@@ -74,9 +74,14 @@ fn classify(text: &str) -> Agent {
     if !lower.looks_like_browser() || is_program(text) {
         return Agent::default();
     }
+    let browser = browser_of(text.as_bytes());
+    // Such as "Mozilla/5.0 SomeTool/1.0": a name, with neither a platform nor a known browser.
+    if browser == 0 && text.starts_with("Mozilla/5.0 ") && !text.contains(['(', ';']) {
+        return Agent::default();
+    }
     Agent {
         kind: AgentKind::Human,
-        browser: browser_of(text.as_bytes()),
+        browser,
         system: position(&SYSTEMS, system_name(text)),
         device: position(&DEVICES, device_name(text)),
     }
@@ -84,13 +89,15 @@ fn classify(text: &str) -> Agent {
 
 /// Whether an agent that begins like a browser's goes on to name a program.
 fn is_program(text: &str) -> bool {
+    let is_in_app =
+        text.contains("; wv)") || (text.contains(" Mobile/") && !text.contains("Safari/"));
     // Phones are named after anything, robots too, so Android's brackets are passed over.
     let after_model = text.split_once(") ").filter(|(platform, _)| platform.contains("Android"));
     let text = after_model.map_or(text, |(_, rest)| rest);
-    let lower = LowercaseAgent::new(text.as_bytes());
-    // Sogou makes a browser as well as a crawler.
-    let is_listed = iscrawl::crawler_info(text).is_some_and(|it| it.pattern != "Sogou");
-    is_listed || PROGRAM_WORDS.iter().any(|word| lower.contains(word))
+    let lower = LowercaseAgent::new(text.replace("CUBOT", "").replace("Cubot", "").as_bytes());
+    // The list has the names of companies that make an app or a browser as well as a crawler.
+    let is_listed = || iscrawl::crawler_info(text).is_some_and(|it| it.pattern != "Sogou");
+    PROGRAM_WORDS.iter().any(|word| lower.contains(word)) || (!is_in_app && is_listed())
 }
 
 #[cfg(test)]
@@ -138,6 +145,16 @@ mod tests {
             (
                 format!("(Linux; Android 13; CUBOT X70) {blink} Chrome/126.0 Mobile Safari/537.36"),
                 ["Chrome", "Android", "mobile"],
+            ),
+            (
+                format!(
+                    "(iPhone; CPU iPhone OS 17_5 like Mac OS X) {webkit} Mobile/15E148 Viber/23.9"
+                ),
+                ["Webview", "iOS", "mobile"],
+            ),
+            (
+                format!("(Linux; Android 13; X70; wv) {blink} Mobile [FBAV/470.0;FBMF/CUBOT]"),
+                ["Facebook", "Android", "mobile"],
             ),
             (
                 "(compatible; MSIE 10.0; Windows NT 6.1; Trident/6.0)".to_owned(),

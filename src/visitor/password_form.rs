@@ -12,7 +12,7 @@ use memchr::memmem;
 use crate::http::{Method, Request};
 use crate::limits::{PASSWORD_FORM_MAX_BYTES, REFERRER_MAX_BYTES};
 
-const REFERRER_FIELD: &[u8] = b"&referrer=";
+const REFERRER_FIELD: &[u8] = b"&shorthop-referrer=";
 
 /// Returns the posted referrer, still encoded, if the request is a post of just this form.
 fn posted_referrer<'a>(request: &Request<'a>) -> Option<&'a [u8]> {
@@ -43,6 +43,6 @@ pub fn hidden_field(request: &Request<'_>) -> String {
     let referrer = real_referrer(request);
     match URL_SAFE_NO_PAD.encode(&referrer[..referrer.len().min(REFERRER_MAX_BYTES)]) {
         value if value.is_empty() => value,
-        value => format!("<input type=hidden name=referrer value=\"{value}\">"),
+        value => format!("<input type=hidden name=shorthop-referrer value=\"{value}\">"),
     }
 }

@@ -89,13 +89,7 @@ impl LowercaseAgent {
         let imitates = (self.contains("compatible;") || self.contains("(compatible"))
             && !self.contains("msie ")
             && !self.contains("konqueror/");
-        // Every browser that says "Mozilla" goes on with its platform.
-        let lacks_platform = self.bytes.starts_with(b"mozilla/")
-            && self.contains(" ")
-            && !self.contains("(")
-            && !self.contains(";");
         BROWSER_PREFIXES.iter().any(|prefix| self.bytes.starts_with(prefix.as_bytes()))
-            && !lacks_platform
             && !imitates
             && !self.contains("powershell/")
     }

@@ -1,4 +1,4 @@
-//! Analytics on, beside nginx writing a buffered access log.
+//! Analytics on, beside nginx writing a buffered access log, and beside another build.
 
 use anyhow::{Result, ensure};
 
@@ -48,5 +48,33 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
         Goal::AtLeast(1.6),
     );
     report.goal("Events dropped", dropped, Goal::AtMost(0.0));
-    report.keep("rounds", &all)
+    report.keep("rounds", &all)?;
+    drop((nginx, off, on));
+    bench.baseline.as_ref().map_or(Ok(()), |_| beside_baseline(bench, report, &load))
+}
+
+fn beside_baseline(bench: &Bench, report: &mut Report, load: &Load) -> Result<()> {
+    let start = |binary| {
+        Setup { binary, analytics: true, ..Setup::default() }.start(bench, Links::million(bench))
+    };
+    let builds = [start(None)?, start(bench.baseline.clone())?];
+    let all = interleave(bench, bench.rounds(20), builds.each_ref().map(|it| (&it.server, load)))?;
+    let (mut rows, mut costs) = (Vec::new(), Vec::new());
+    for ((name, build), series) in ["This build", "Baseline"].into_iter().zip(&builds).zip(&all) {
+        let seconds = build.server.thread_seconds(&["analytics", "rollups"])?;
+        let nanos = seconds * 1e9 / build.metric("analytics_events_total")?;
+        let dropped =
+            build.metric("analytics_dropped_total")? + build.metric("rollups_dropped_total")?;
+        rows.push(row![name, series.overall_per_cpu_second(), nanos, dropped]);
+        costs.push(nanos);
+    }
+    let columns =
+        "Build | Redirects per CPU second | Analytics threads, ns a click | Events dropped";
+    report.table("Analytics on, beside the baseline", columns, rows);
+    report.goal(
+        "A click's cost to analytics, × the baseline's",
+        costs[0] / costs[1],
+        Goal::AtMost(1.0),
+    );
+    Ok(())
 }

@@ -85,7 +85,7 @@ fn after_a_kill(bench: &Bench, links: Links, data: &Path) -> Result<Vec<[f64; 2]
     // With no writer thread, nothing takes a checkpoint or seals the log.
     let mut engine = StoreEngine::open(Arc::new(Folder::lock(data)?), StoreOptions::default())?;
     let tail = links.count..links.count + links.count / (TAIL_FRACTION - 1);
-    add_links(tail, links.target_bytes, |it| engine.commit(std::iter::once(it)).remove(0))?;
+    add_links(tail, links.target_bytes, &[], |it| engine.commit(std::iter::once(it)).remove(0))?;
     drop(engine);
     let (in_use, kept) = (data.join(checkpoint::FILE_NAME), data.join("kept-checkpoint"));
     fs::hard_link(&in_use, &kept)?;

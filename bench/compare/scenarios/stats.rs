@@ -11,22 +11,26 @@ use shorthop::sys::clock::unix_now;
 
 use crate::bench::{Bench, HOST};
 use crate::data::{Links, copy_folder, files};
-use crate::fill::open_store;
-
-use crate::report::{Cell, MIB, Report, row};
-use crate::rounds::median_of;
+use crate::fill::{add_links, open_store};
+use crate::report::{Cell, Goal, MIB, Report, row};
+use crate::rounds::{median, median_of, timings};
 use crate::sample;
 use crate::subject::Setup;
 use crate::visitors::{AGENTS, referrers};
 use crate::zipf::Zipf;
 
+const ALL: &str = "/api/v1/stats";
+const TAGGED: &str = "/api/v1/stats?tag=campaign";
+const SEARCH: &str = "/api/v1/links?q=no-link-has-this";
 const DAY_SECS: u64 = 24 * 60 * 60;
 /// With the day for which a fed folder is kept, this fills the default span of a query.
 const FED_SECS: u64 = 29 * DAY_SECS;
 
 pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
-    let rows = [10_000_000, 100_000_000].map(|clicks| measure(bench, bench.size(clicks)));
-    let columns = "Clicks | Rollups, MiB | The top link, ms | The 1,000th, ms | All links and the top ones, ms";
+    let rows = [1_000_000, 10_000_000, 100_000_000]
+        .map(|clicks| measure(bench, report, bench.size(clicks)));
+    let columns = "Clicks | Rollups, MiB | The top link, ms | The 1,000th, ms | All links and the top ones, ms \
+        | A tag that all have, ms | A search through all, ms";
     report.table(
         "Stats of 30 days, Zipf clicks on a million links",
         columns,
@@ -35,12 +39,15 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-fn measure(bench: &Bench, clicks: u64) -> Result<Vec<Cell>> {
+fn measure(bench: &Bench, report: &mut Report, clicks: u64) -> Result<Vec<Cell>> {
     let links = Links::million(bench);
     let zipf = Zipf::new(links.count, 1.0);
     let fed =
-        links.kept(bench, &format!("clicks-{clicks}-day-{}", unix_now() / DAY_SECS), |folder| {
-            links.copy_to(bench, folder)?;
+        links.kept(bench, &format!("tagged-{clicks}-day-{}", unix_now() / DAY_SECS), |folder| {
+            let store = open_store(folder)?;
+            add_links(0..links.count, links.target_bytes, &["campaign"], |it| store.commit(it))?;
+            store.close()?;
+            drop(store);
             feed(folder, &zipf, clicks)
         })?;
     let scratch = bench.scratch()?;
@@ -49,13 +56,28 @@ fn measure(bench: &Bench, clicks: u64) -> Result<Vec<Cell>> {
     let bytes: u64 = sizes.sum::<Result<_>>()?;
 
     let shorthop = Setup { analytics: true, ..Setup::default() }.start_in(bench, scratch.path())?;
-    let all: serde_json::Value = serde_json::from_str(&shorthop.get("/api/v1/stats")?)?;
+    let read = |path| anyhow::Ok(serde_json::from_str::<serde_json::Value>(&shorthop.get(path)?)?);
+    let (all, tagged) = (read(ALL)?, read(TAGGED)?);
     ensure!(all["clicks"] == clicks, "the stats hold {} clicks of {clicks}", all["clicks"]);
+    ensure!(
+        ["series", "top_links", "browsers"].iter().all(|it| all[it] == tagged[it]),
+        "the tag's stats differ"
+    );
+    let pairs = timings(bench.rounds(11), || {
+        Ok([shorthop.seconds_to_get(TAGGED)?, shorthop.seconds_to_get(SEARCH)?])
+    })?;
+    let [tag, search] = [0, 1].map(|side| median(pairs.iter().map(|pair| pair[side] * 1000.0)));
+    let ratio = median(pairs.iter().map(|[tag, search]| tag / search));
+    report.goal(
+        &format!("A tag's stats, × a search, with {clicks} clicks"),
+        ratio,
+        Goal::AtMost(2.0),
+    );
     let millis = |path: &str| median_of(21, || Ok(shorthop.seconds_to_get(path)? * 1000.0));
     let of_rank = |rank| {
         millis(&format!("/api/v1/links/{}/stats", sample::code(zipf.link_of(rank)).escape_ascii()))
     };
-    Ok(row![clicks, bytes as f64 / MIB, of_rank(0)?, of_rank(999)?, millis("/api/v1/stats")?])
+    Ok(row![clicks, bytes as f64 / MIB, of_rank(0)?, of_rank(999)?, millis(ALL)?, tag, search])
 }
 
 fn feed(folder: &Path, zipf: &Zipf, clicks: u64) -> Result<()> {

@@ -6,5 +6,15 @@ ALTER TABLE run ADD COLUMN hour INTEGER;
 -- Totals whose referrers must be summed again from the links' records.
 CREATE TABLE recount (day INTEGER NOT NULL, owner INTEGER NOT NULL, UNIQUE (day, owner)) STRICT;
 
+-- The sum of a run's records from first_link to last_link, of which there are `links` (sections.rs).
+CREATE TABLE section (
+    run INTEGER NOT NULL,
+    first_link INTEGER NOT NULL,
+    last_link INTEGER NOT NULL,
+    links INTEGER NOT NULL,
+    data BLOB NOT NULL,
+    UNIQUE (run, last_link)
+) STRICT;
+
 -- The paths that missed most often (../misses.rs).
 CREATE TABLE misses (day INTEGER PRIMARY KEY, data BLOB NOT NULL) STRICT;

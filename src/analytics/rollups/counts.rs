@@ -142,6 +142,10 @@ impl Counts {
         Ok(!has_other || named <= FIRST_REFERRERS_MAX)
     }
 
+    pub fn may_have_folded(&self) -> bool {
+        self.referrers.has_other() && self.referrers.iter().count() > FIRST_REFERRERS_MAX
+    }
+
     /// Replaces the contents of `out` with the encoded counts, and leaves `self` empty.
     pub fn drain_into(&mut self, out: &mut Vec<u8>) {
         out.clear();

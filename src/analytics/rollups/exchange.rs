@@ -5,7 +5,7 @@
 //! for everyone, or `M` for the misses. A link's body is its encoded counts. An owner's, and
 //! everyone's, is length-prefixed counts and then a list of leaders. Every body ends in a checksum.
 //!
-//! A recent day is also sent by the hour, unless all its clicks are in one.
+//! A recent day is also sent by the hour, except for a link that has all its clicks in one.
 
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
@@ -27,6 +27,8 @@ const MISSES_KEY: [u8; 2] = [FORMAT_VERSION, b'M'];
 /// Misses are sent under this plus their day, so that they can expire apart from the clicks.
 const FIRST_MISSES_PERIOD: i64 = 1 << 33;
 const PAGES_PER_LISTING: usize = 32;
+/// About how much is read for one report. Visitors can make a link's day take megabytes.
+const REPORT_BYTES: usize = 4 << 20;
 
 /// All of one node's clicks for one key and period. An empty body means that there are none any more.
 #[derive(Clone, Debug, PartialEq)]
@@ -64,16 +66,24 @@ impl ChangedHours {
         self.0 |= other.0;
     }
 
-    /// Returns the periods to send, given the hours that have clicks.
-    fn to_send(self, day: i64, present: Self) -> impl Iterator<Item = Period> {
-        let unchanged = present.0 & !self.0;
-        let hours = match present.0.count_ones() {
-            0 | 1 => self.0 & !present.0,
+    /// Returns the hours to send for an owner, given those that have clicks.
+    fn for_owner(self, present: Self) -> Self {
+        Self(self.0 | if self.0 & Self::ALL.0 != 0 { present.0 } else { 0 })
+    }
+
+    /// The same for a link, whose clicks only grow until all of them go.
+    fn for_link(self, present: Self) -> Self {
+        match present.0.count_ones() {
+            1 => Self(0),
             // An hour that was the only one has not been sent.
-            _ if self.0 & Self::ALL.0 != 0 || unchanged.count_ones() == 1 => self.0 | present.0,
-            _ => self.0,
-        };
-        let hours = (0..24).filter(move |hour| hours >> hour & 1 != 0);
+            _ if (present.0 & !self.0).count_ones() == 1 => Self(self.0 | present.0),
+            _ => self.for_owner(present),
+        }
+    }
+
+    /// Returns these hours of a day, and the day itself.
+    fn with_day(self, day: i64) -> impl Iterator<Item = Period> {
+        let hours = (0..24).filter(move |hour| self.0 >> hour & 1 != 0);
         hours.map(move |hour| Period::of_hour(day * 24 + hour)).chain([Period(day)])
     }
 }
@@ -97,30 +107,37 @@ pub fn expired_periods(first_hourly_day: i64, first_day_of_misses: i64) -> [Rang
     ]
 }
 
-/// Returns this node's current totals for some subjects (sorted) of one day.
+/// Returns this node's current totals for the first of some subjects (sorted) of one day, and how many
+/// subjects those are.
 pub fn node_totals(
     database: &Connection,
     day: i64,
     subjects: &[(Subject, ChangedHours)],
-) -> Result<Vec<NodeTotal>> {
+) -> Result<(Vec<NodeTotal>, usize)> {
     let _snapshot = database.unchecked_transaction()?;
     let runs = runs_of_days(database, &(day..=day))?;
-    let (mut found, mut links) = (Vec::new(), Vec::new());
-    for &(subject, changed) in subjects {
-        match subject {
-            Subject::Link(link) => links.push((link, changed)),
-            Subject::Owner(owner) => {
-                found.extend(owner_totals(database, day, &runs, owner, changed)?)
-            }
+    let link = |(subject, changed): &(_, _)| {
+        if let Subject::Link(link) = subject { Some((*link, *changed)) } else { None }
+    };
+    let links: Vec<_> = subjects.iter().map_while(link).collect();
+    let (mut found, mut covered) = link_totals(database, day, &runs, &links)?;
+    let bytes = |totals: &[NodeTotal]| totals.iter().map(|total| total.body.len()).sum::<usize>();
+    let mut found_bytes = bytes(&found);
+    while let Some(&(subject, changed)) =
+        subjects.get(covered).filter(|_| found_bytes < REPORT_BYTES)
+    {
+        let more = match subject {
+            Subject::Link(_) => break,
+            Subject::Owner(owner) => owner_totals(database, day, &runs, owner, changed)?,
             Subject::Misses => {
-                let stored = misses::load(database, &(day..=day))?.pop();
-                let body = stored.map(|(_, encoded)| encoded);
-                found.push(sealed(&MISSES_KEY, Period(FIRST_MISSES_PERIOD + day), body));
+                let body = misses::load(database, &(day..=day))?.pop().map(|(_, encoded)| encoded);
+                vec![sealed(&MISSES_KEY, Period(FIRST_MISSES_PERIOD + day), body)]
             }
-        }
+        };
+        (found_bytes, covered) = (found_bytes + bytes(&more), covered + 1);
+        found.extend(more);
     }
-    found.extend(link_totals(database, day, &runs, &links)?);
-    Ok(found)
+    Ok((found, covered))
 }
 
 fn sealed(key: &[u8], period: Period, body: Option<Vec<u8>>) -> NodeTotal {
@@ -137,25 +154,32 @@ fn link_totals(
     day: i64,
     runs: &[(i64, Period)],
     links: &[(u64, ChangedHours)],
-) -> Result<Vec<NodeTotal>> {
+) -> Result<(Vec<NodeTotal>, usize)> {
     let ids: Vec<_> = links.iter().map(|(link, _)| *link).collect();
-    let mut records = vec![Vec::new(); ids.len()];
+    let (mut records, mut bytes) = (vec![Vec::<(Period, Vec<u8>)>::new(); ids.len()], 0);
     for &(run, period) in runs {
-        visit_links(database, run, &ids, |position, record| {
-            records[position].push((period, record.counts.to_vec()));
+        visit_links(database, run, &ids[..records.len()], |position, record| {
+            if let Some(of_link) = records.get_mut(position) {
+                bytes += record.counts.len();
+                of_link.push((period, record.counts.to_vec()));
+            }
+            // The last links are left for the next report.
+            while bytes > REPORT_BYTES && records.len() > 1 {
+                bytes -= records.pop().iter().flatten().map(|it| it.1.len()).sum::<usize>();
+            }
             Ok(())
         })?;
     }
     let (mut found, mut sum) = (Vec::new(), Counts::new());
-    for (&(link, changed), records) in links.iter().zip(records) {
-        for period in changed.to_send(day, hours_among(records.iter().map(|it| it.0))) {
+    for (&(link, changed), records) in links.iter().zip(&records) {
+        for period in changed.for_link(hours_among(records.iter().map(|it| it.0))).with_day(day) {
             for (_, counts) in records.iter().filter(|it| it.0.is_within(period)) {
                 sum.add_encoded(counts)?;
             }
             found.push(sealed(&link_key(link), period, sum.take_encoded()));
         }
     }
-    Ok(found)
+    Ok((found, records.len()))
 }
 
 fn owner_totals(
@@ -169,7 +193,10 @@ fn owner_totals(
     if name.is_none() && owner != EVERYONE {
         return Ok(Vec::new());
     }
-    let parts = read::owner_parts(database, owner, &[day..=day, Period::hours_of(day..=day)])?;
+    // Once some runs are not by the hour, the hours' leaders are unknown, and so hours are withdrawn.
+    let is_hourly = runs.iter().all(|run| run.1.hour().is_some());
+    let periods = [day..=day, Period::hours_of(day..=day)];
+    let parts = read::owner_parts(database, owner, &periods[..1 + usize::from(is_hourly)])?;
     let counts: BTreeMap<_, _> = parts.into_iter().map(|part| (part.period, part.counts)).collect();
     let total = |period: Period| {
         let within = runs.iter().filter(|run| run.1.is_within(period));
@@ -182,7 +209,7 @@ fn owner_totals(
         });
         Ok(sealed(&owner_key(name.as_deref()), period, body))
     };
-    changed.to_send(day, hours_among(counts.keys().copied())).map(total).collect()
+    changed.for_owner(hours_among(counts.keys().copied())).with_day(day).map(total).collect()
 }
 
 /// Returns every day that has rollups.

@@ -41,6 +41,8 @@ pub fn open_for_writing(data: &Path) -> Result<Connection> {
     if !database.table_exists(None, "misses")? {
         database.execute_batch(&format!("BEGIN; {} COMMIT;", include_str!("additions.sql")))?;
     }
+    // Version 0.1.0 leaves these behind.
+    database.execute("DELETE FROM section WHERE run NOT IN (SELECT id FROM run)", [])?;
     database.set_prepared_statement_cache_capacity(48);
     Ok(database)
 }
@@ -98,7 +100,7 @@ pub fn check(data: &Path) -> Result<()> {
     if verdict != "ok" {
         return Err(Error::Damaged(verdict));
     }
-    for table in ["total", "page", "leaders", "misses"] {
+    for table in ["total", "page", "leaders", "section", "misses"] {
         // A first start that met a full disk leaves a file without tables.
         if !database.table_exists(None, table)? {
             continue;

@@ -9,6 +9,7 @@ use rusqlite::Connection;
 
 use super::counts::Counts;
 use super::pages::{LinkRecord, RunPage, RunWriter, new_run, remove_run};
+use super::sections::SectionWriter;
 use super::{select_all, totals};
 use crate::analytics::Result;
 use crate::analytics::period::{HOURLY_DAYS, Period};
@@ -17,7 +18,7 @@ use crate::analytics::period::{HOURLY_DAYS, Period};
 /// queries.
 const FAN_IN: usize = 16;
 /// Tests use small steps, so that they can check the state in the middle of a merge.
-const STEP_BYTES: usize = if cfg!(test) { 2 << 10 } else { 2 << 20 };
+const STEP_BYTES: usize = if cfg!(test) { 4 << 10 } else { 2 << 20 };
 
 struct Run {
     id: i64,
@@ -25,6 +26,12 @@ struct Run {
     level: i64,
     merging_into: Option<i64>,
     stale: bool,
+}
+
+impl Run {
+    fn is_complete(&self, current_hour: i64) -> bool {
+        self.period.hour().unwrap_or(self.period.day() * 24 + 23) < current_hour
+    }
 }
 
 /// Begins or advances a merge. Returns false if none is due. Hours before `current_hour` are
@@ -49,7 +56,7 @@ pub fn merge_step(database: &Connection, current_hour: i64) -> Result<bool> {
         begin(database, &inputs)?;
     } else if let Some(output) = runs.iter().filter_map(|run| run.merging_into).max() {
         // The newest first, so that fresh runs do not pile up behind a long merge.
-        advance(database, &runs, output)?;
+        advance(database, &runs, output, current_hour)?;
     } else {
         return Ok(false);
     }
@@ -65,7 +72,7 @@ fn next_inputs(runs: &[Run], current_hour: i64) -> Option<Vec<&Run>> {
         if run.stale {
             return Some(vec![run]);
         }
-        let complete = run.period.hour().unwrap_or(run.period.day() * 24 + 23) < current_hour;
+        let complete = run.is_complete(current_hour);
         groups.entry((run.period, (!complete).then_some(run.level))).or_default().push(run);
     }
     let enough = |level: Option<i64>| if level.is_some() { FAN_IN } else { 2 };
@@ -82,7 +89,9 @@ fn begin(database: &Connection, inputs: &[&Run]) -> Result<()> {
     Ok(())
 }
 
-fn advance(database: &Connection, runs: &[Run], output: i64) -> Result<()> {
+fn advance(database: &Connection, runs: &[Run], output: i64, current_hour: i64) -> Result<()> {
+    let is_final = runs.iter().any(|run| run.id == output && run.is_complete(current_hour));
+    let mut sections = is_final.then(|| SectionWriter::new(output));
     let inputs = runs.iter().filter(|run| run.merging_into == Some(output));
     let readers = inputs.map(|run| RunReader::open(database, run.id));
     let mut readers = readers.collect::<Result<Vec<_>, _>>()?;
@@ -108,10 +117,13 @@ fn advance(database: &Connection, runs: &[Run], output: i64) -> Result<()> {
         if !is_only_record {
             sum.drain_into(&mut encoded);
         }
-        writer.push(LinkRecord { link, owner, counts: &encoded })?;
+        let record = LinkRecord { link, owner, counts: &encoded };
+        writer.push(record)?;
+        sections.iter_mut().try_for_each(|sections| sections.push(database, record))?;
         last_link = link;
     }
     writer.finish()?;
+    sections.iter_mut().try_for_each(|sections| sections.flush(database))?;
     readers.into_iter().try_for_each(RunReader::close)
 }
 

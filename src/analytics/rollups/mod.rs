@@ -8,7 +8,8 @@
 //! clicked links, so an owner's query does not read more as clicks or links grow.
 //!
 //! Version 0.1.0 can use the file too. It takes a run of an hour for one of the day, and keeps up only
-//! the days' totals. So a day's hours count only while they add up to it.
+//! the days' totals. So a day's hours count only while they add up to it. It could not read a
+//! link's targets, but those need rules, and it refuses a folder that has had any.
 
 pub mod append;
 mod counts;
@@ -29,6 +30,7 @@ pub mod report;
 pub mod revise;
 #[cfg(test)]
 mod rig;
+pub mod sections;
 mod source;
 mod sum;
 #[cfg(test)]

@@ -22,6 +22,29 @@ const LINKS: u64 = 1500;
 #[derive(Default)]
 struct Sent(Mutex<BTreeMap<(Vec<u8>, i64), NodeTotal>>);
 
+fn two_nodes() -> (Rig, Rig, Arc<Sent>) {
+    let (here, sent) = (Rig::new(), Arc::new(Sent::default()));
+    let there = Rig { links: here.links.clone(), ..Rig::new() };
+    here.changes.other_nodes.set(sent.clone()).ok();
+    there.changes.other_nodes.set(Arc::new(Sent::default())).ok();
+    (here, there, sent)
+}
+
+impl Sent {
+    /// Returns the size of the largest report.
+    fn receive(&self, from: &Rig, all: bool, is_down: bool) -> usize {
+        let mut largest = 0;
+        let mut send = |totals: Vec<NodeTotal>| {
+            largest = largest.max(totals.iter().map(|total| total.body.len()).sum());
+            let rows = totals.into_iter().map(|it| ((it.key.clone(), it.period), it));
+            self.0.lock().extend(rows.filter(|_| !is_down));
+            !is_down
+        };
+        from.changes.send(from.folder.path(), all, &mut send).unwrap();
+        largest
+    }
+}
+
 impl OtherNodes for Sent {
     fn totals(
         &self,
@@ -84,7 +107,7 @@ fn assert_matches(stats: &Stats, clicks: &[&TestClick], span: Range<u64>, now: u
     let bounds = [&inside[..], &within(listed)];
     assert_between(by_name(&stats.browsers), bounds, |it| Some(BROWSERS[it.browser as usize]));
     assert_between(by_name(&stats.referrers), bounds, |it| Some(it.referrer.as_str()));
-    if let Scope::Links(_) = scope {
+    if matches!(scope, Scope::Links(links) if links.len() == 1) {
         let targets = stats.targets.iter().map(|(key, count)| (*key, *count)).collect();
         assert_between(targets, bounds, |it| Some(it.target).filter(|key| *key != 0));
     }
@@ -116,10 +139,7 @@ fn random_clicks(random: &mut Rng, times: Range<u64>) -> Vec<TestClick> {
 /// Returns how many top lists were asked for, how many were exact, and how often a merge was open.
 fn run(seed: u64) -> [u64; 3] {
     let mut random = Rng::with_seed(seed);
-    let (mut here, sent) = (Rig::new(), Arc::new(Sent::default()));
-    let there = Rig { links: here.links.clone(), ..Rig::new() };
-    here.changes.other_nodes.set(sent.clone()).ok();
-    there.changes.other_nodes.set(Arc::new(Sent::default())).ok();
+    let (mut here, there, sent) = two_nodes();
     let (mut clicks, mut now, mut seen) = (Vec::new(), START, [0; 3]);
     while now < START + 12 * DAY_SECS {
         let times = now..now + random.choice([600, HOUR_SECS, 9 * HOUR_SECS]).unwrap();
@@ -140,17 +160,13 @@ fn run(seed: u64) -> [u64; 3] {
             here.database = open_for_writing(here.folder.path()).unwrap();
         }
         let is_down = random.u8(..4) == 0;
-        let mut send = |totals: Vec<NodeTotal>| {
-            let rows = totals.into_iter().map(|it| ((it.key.clone(), it.period), it));
-            sent.0.lock().extend(rows.filter(|_| !is_down));
-            !is_down
-        };
-        there.changes.send(there.folder.path(), random.u8(..30) == 0, &mut send).unwrap();
+        sent.receive(&there, random.u8(..30) == 0, is_down);
         if is_down || random.bool() {
             continue;
         }
         seen[2] += here.count("count(merging_into) > 0 FROM run") as u64;
-        let tagged = (0..LINKS).filter(|_| random.u8(..4) == 0).collect();
+        let share = random.choice([0.25, 0.9, 1.0]).unwrap();
+        let tagged = (0..LINKS).filter(|_| random.f64() < share).collect();
         let owner = Scope::Owner(random.choice(OWNERS).unwrap());
         for scope in
             [Scope::Everyone, owner, Scope::Links(vec![random.u64(..20)]), Scope::Links(tagged)]
@@ -176,6 +192,7 @@ fn run(seed: u64) -> [u64; 3] {
             seen = [seen[0] + 1, seen[1] + u64::from(stats.top_links.is_exact), seen[2]];
         }
     }
+    assert!(here.count("count(*) FROM section") > 0);
     check(here.folder.path()).unwrap();
     seen
 }
@@ -190,4 +207,39 @@ fn answers_match_the_clicks_at_every_stage() {
     }
     let [asked, exact, merging] = seen;
     assert!(exact * 10 >= asked * 9 && merging > 3, "{seen:?}");
+}
+
+#[test]
+fn an_hour_that_comes_to_equal_its_day_again_is_not_out_of_date() {
+    let (here, there, sent) = two_nodes();
+    let later = START + HOUR_SECS;
+    there.append(&[human(1, START), human(2, later)]);
+    let steps: [&dyn Fn(); 3] =
+        [&|| there.delete(&[1]), &|| there.append(&[human(3, later)]), &|| there.delete(&[2])];
+    for step in steps {
+        sent.receive(&there, false, false);
+        step();
+    }
+    sent.receive(&there, false, false);
+    assert_eq!(here.stats(&Scope::Everyone, later, later + 1).top_links.links[0].link, 3);
+}
+
+#[test]
+fn top_links_are_sent_for_a_day_that_the_released_version_has_merged() {
+    let (here, there, sent) = two_nodes();
+    there.append(&[human(1, START), human(2, START + HOUR_SECS)]);
+    there.database.execute("UPDATE run SET hour = NULL", []).unwrap();
+    sent.receive(&there, true, false);
+    assert_eq!(here.stats(&Scope::Everyone, START, START + 1).top_links.links[0].link, 1);
+}
+
+#[test]
+fn links_with_long_referrers_are_sent_in_reports_of_bounded_size() {
+    let (here, there, sent) = two_nodes();
+    for link in 0..200 {
+        let click = |n| TestClick { referrer: format!("{n:0250}"), ..human(link, START) };
+        there.append(&(0..250).map(click).collect::<Vec<_>>());
+    }
+    assert!(sent.receive(&there, false, false) < 5 << 20);
+    assert_eq!(here.all(Scope::Links((0..200).collect())).humans, 200 * 250);
 }

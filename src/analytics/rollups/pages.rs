@@ -93,6 +93,18 @@ pub fn visit_pages(
     Ok(())
 }
 
+/// Returns the position of the first of `links` (sorted) that is not below `link`, from `start` on.
+/// Where their IDs have no gaps, that takes one step.
+#[inline]
+pub fn seek(links: &[u64], start: usize, link: u64) -> usize {
+    let Some(&first) = links.get(start) else { return start };
+    let end = links.len().min(start.saturating_add(link.saturating_sub(first) as usize));
+    if end == start || links[end - 1] < link {
+        return end;
+    }
+    start + links[start..end].partition_point(|other| *other < link)
+}
+
 /// Calls `each` with the records of `links` (sorted) in a run, and each one's position in `links`.
 pub fn visit_links(
     database: &Connection,
@@ -104,9 +116,7 @@ pub fn visit_links(
     visit_pages(database, run, links, |page, _| {
         for record in page.records() {
             let record = record?;
-            while links.get(position).is_some_and(|link| *link < record.link) {
-                position += 1;
-            }
+            position = seek(links, position, record.link);
             match links.get(position) {
                 Some(link) if *link == record.link => each(position, record)?,
                 Some(link) if *link <= page.last_link => {}
@@ -186,6 +196,7 @@ pub fn new_run(database: &Connection, period: Period, level: i64) -> Result<i64>
 /// Removes a run that has no pages left.
 pub fn remove_run(database: &Connection, run: i64) -> Result<()> {
     database.prepare_cached("DELETE FROM leaders WHERE run = ?1")?.execute([run])?;
+    database.prepare_cached("DELETE FROM section WHERE run = ?1")?.execute([run])?;
     database.prepare_cached("DELETE FROM run WHERE id = ?1")?.execute([run])?;
     Ok(())
 }

@@ -29,11 +29,14 @@ pub fn recount_step(database: &Connection) -> Result<Option<ChangedSubjects>> {
         for &(run, _) in runs {
             scan(database, run, (0, usize::MAX), |record| {
                 if [record.owner, EVERYONE].contains(&owner) {
-                    whole_day.add_encoded(record.counts)?;
                     sum.add_encoded(record.counts)?;
                 }
                 Ok(())
             })?;
+        }
+        if let Some(encoded) = sum.take_encoded() {
+            whole_day.add_encoded(&encoded)?;
+            sum.add_encoded(&encoded)?;
         }
         totals::store(database, owner, runs[0].1, &mut sum)?;
         changes.push((runs[0].1, Subject::Owner(owner)));

@@ -8,7 +8,9 @@ use rusqlite::Connection;
 use super::counts::{Counts, clicks_in};
 use super::leaders::Leaders;
 use super::pages::{LinkRecord, RunPage, runs_of_days, scan, visit_pages};
-use super::{ChangedSubjects, EVERYONE, Subject, owners, recount, select_one, totals};
+use super::{
+    ChangedSubjects, EVERYONE, Subject, owners, recount, sections, select_all, select_one, totals,
+};
 use crate::analytics::period::Period;
 use crate::analytics::{LinkLookup, Result};
 
@@ -43,6 +45,8 @@ pub struct Revision {
     links: Vec<u64>,
     /// For each link, the owner that it is to be under, or `None` to remove it.
     owners: Vec<Option<i64>>,
+    /// Those that have no owner.
+    removed: Vec<u64>,
     next_day: Option<i64>,
 }
 
@@ -66,8 +70,9 @@ impl Revision {
             given_away.into_iter().zip(present).filter(|it| it.1.is_none() || it.1 != unreadable);
         let all: BTreeMap<_, _> =
             known.chain(changed.deleted.iter().map(|it| (*it, None))).collect();
+        let removed = all.iter().filter(|it| it.1.is_none()).map(|it| *it.0).collect();
         let (links, owners) = all.into_iter().unzip();
-        Ok(Self { links, owners, next_day: Some(0) })
+        Ok(Self { links, owners, removed, next_day: Some(0) })
     }
 
     pub fn is_finished(&self) -> bool {
@@ -101,6 +106,7 @@ impl Revision {
         changes: &mut ChangedSubjects,
     ) -> Result<()> {
         let mut transfers = BTreeMap::new();
+        sections::remove_links(database, run, &self.removed)?;
         visit_pages(database, run, &self.links, |page, _| {
             self.revise_page(database, page, &mut transfers)
         })?;
@@ -172,12 +178,18 @@ impl Transfer {
         if !is_exact {
             recount::request(database, period.day(), owner)?;
         }
-        let mut leaders = Leaders::load(database, run, owner)?;
-        leaders
-            .entries
-            .retain(|(_, link)| self.lost.binary_search_by_key(link, |it| it.0).is_err());
-        leaders.extend(self.gained.iter().map(|(link, counts)| (clicks_in(counts), *link)));
-        leaders.store(database, run, owner)
+        // The runs that are being merged into this one still list the links that they have passed on.
+        let sql = "SELECT id FROM run WHERE id = ?1 OR merging_into = ?1";
+        for (listing,) in select_all(database, sql, [run])? {
+            let mut leaders = Leaders::load(database, listing, owner)?;
+            leaders
+                .entries
+                .retain(|(_, link)| self.lost.binary_search_by_key(link, |it| it.0).is_err());
+            let gained = self.gained.iter().filter(|_| listing == run);
+            leaders.extend(gained.map(|(link, counts)| (clicks_in(counts), *link)));
+            leaders.store(database, listing, owner)?;
+        }
+        Ok(())
     }
 }
 

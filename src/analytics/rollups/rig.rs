@@ -131,7 +131,7 @@ impl Rig {
             Scope::Owner(owner) => report.of_owner(Some(owner)).unwrap(),
             Scope::Everyone => report.of_owner(None).unwrap(),
             Scope::Links(links) => {
-                links.chunks(100).for_each(|links| report.add_links(links).unwrap());
+                links.chunks(700).for_each(|links| report.add_links(links).unwrap());
                 report.finish()
             }
         }

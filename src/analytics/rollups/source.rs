@@ -7,10 +7,11 @@ use rusqlite::Connection;
 
 use super::exchange::{self, Nodes, OtherNodes};
 use super::file;
-use super::pages::{runs_of_days, visit_links};
+use super::pages::{runs_of_days, seek, visit_links};
+use super::sections::Section;
 use super::sum::Clicks;
 use crate::analytics::Result;
-use crate::analytics::period::Span;
+use crate::analytics::period::{Period, Span};
 use crate::analytics::stats::LinkClicks;
 
 /// How many days of links the other nodes are asked for at once.
@@ -32,33 +33,64 @@ impl Source {
         self.nodes.as_deref()
     }
 
-    /// Passes to `count` each day and encoded counts of `links` (sorted) that may be in the span, and
-    /// returns the sum of its results for each link. Call it inside a transaction.
+    /// Passes to `count` each day and encoded counts of `links` (sorted) that may be in the span, some
+    /// of them summed. `count` returns their clicks in the span, and this returns each link's. Call it
+    /// inside a transaction.
     pub fn count_links(
         &self,
         links: &[u64],
         mut count: impl FnMut(i64, &[u8]) -> Result<Clicks>,
     ) -> Result<Vec<LinkClicks>> {
-        let mut found: Vec<_> =
-            links.iter().map(|&link| LinkClicks { link, humans: 0, bots: 0 }).collect();
-        let mut add = |position: usize, day, counts: &[u8]| {
-            let [humans, bots] = count(day, counts)?;
-            found[position].humans += humans;
-            found[position].bots += bots;
-            Ok(())
-        };
-        let runs = runs_of_days(&self.database, &self.span.days())?;
-        for (run, period) in runs.into_iter().filter(|run| self.span.share_of(run.1) > 0.0) {
-            let day = period.day();
-            visit_links(&self.database, run, links, |position, it| add(position, day, it.counts))?;
+        let mut clicks = vec![[0; 2]; links.len()];
+        for (run, period) in runs_of_days(&self.database, &self.span.days())? {
+            self.count_run(run, period, links, &mut clicks, &mut count)?;
         }
-        for chunk in links.chunks(LINK_DAYS_PER_FETCH.div_ceil(self.span.days().count().max(16))) {
+        for chunk in links.chunks(LINK_DAYS_PER_FETCH / self.span.days().count().clamp(16, 128)) {
             for part in exchange::link_parts(self.nodes(), chunk, &self.span)? {
                 if let Ok(position) = links.binary_search(&part.link) {
-                    add(position, part.period.day(), &part.counts)?;
+                    add(&mut clicks[position], count(part.period.day(), &part.counts)?);
                 }
             }
         }
-        Ok(found)
+        let found = links.iter().zip(clicks);
+        Ok(found.map(|(&link, [humans, bots])| LinkClicks { link, humans, bots }).collect())
     }
+
+    fn count_run(
+        &self,
+        run: i64,
+        period: Period,
+        links: &[u64],
+        clicks: &mut [Clicks],
+        count: &mut impl FnMut(i64, &[u8]) -> Result<Clicks>,
+    ) -> Result<()> {
+        let (database, day) = (&self.database, period.day());
+        let sections = match self.span.share_of(period) {
+            0.0 => return Ok(()),
+            1.0 => Section::for_query(database, run, links)?,
+            _ => Vec::new(),
+        };
+        // The stretches of `links` that no section has answered for.
+        let (mut unread, mut start, mut found) = (Vec::new(), 0, Vec::new());
+        for section in sections {
+            if let Some(counts) = section.sum_of(database, links, &mut found)? {
+                count(day, &counts)?;
+                found.iter().for_each(|&(position, more)| add(&mut clicks[position], more));
+                unread.push(start..seek(links, start, section.first_link));
+                start = seek(links, start, section.last_link + 1);
+            }
+        }
+        for stretch in unread.into_iter().chain(std::iter::once(start..links.len())) {
+            visit_links(database, run, &links[stretch.clone()], |position, record| {
+                count(day, record.counts)
+                    .map(|more| add(&mut clicks[stretch.start + position], more))
+            })?;
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn add(sum: &mut Clicks, more: Clicks) {
+    *sum = [sum[0] + more[0], sum[1] + more[1]];
 }

@@ -21,6 +21,13 @@ fn quarter_of(day: i64, cell: usize) -> Option<(u64, usize)> {
     (cell < counts::DEVICE).then_some((quarter as u64, kind))
 }
 
+#[inline]
+pub fn clicks_of(encoded: &[u8]) -> Result<Clicks> {
+    let mut humans = 0;
+    read_cells(encoded, |cell, count| humans += if cell < counts::BOTS { count } else { 0 })?;
+    Ok([humans, counts::clicks_in(encoded).saturating_sub(humans)])
+}
+
 /// Returns the clicks of a day's counts that are in the span.
 pub fn clicks_inside(span: &Span, day: i64, encoded: &[u8]) -> Result<Clicks> {
     let mut inside = [0; 2];

@@ -127,7 +127,7 @@ fn expired_days_leave_no_rows() {
     while expire_step(&rig.database, FIRST_DAY + 1).unwrap() {}
     assert_eq!(rig.all(Scope::Links(vec![1])).clicks, 1);
     while expire_step(&rig.database, FIRST_DAY + 2).unwrap() {}
-    for table in ["run", "page", "leaders", "total"] {
+    for table in ["run", "page", "leaders", "total", "section"] {
         assert_eq!(rig.count(&format!("count(*) FROM {table}")), 0, "{table}");
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 
 use super::endpoint::{Endpoint, EndpointReply};
 use super::row::json_lines;
@@ -25,8 +25,6 @@ const INSERT_SETTINGS: [(&str, &str); 3] = [
 /// The ClickHouse sink.
 pub struct ClickHouse {
     endpoint: Endpoint,
-    /// The events' table is there, but making the others failed.
-    has_part_of_schema: bool,
 }
 
 impl ClickHouse {
@@ -37,17 +35,15 @@ impl ClickHouse {
                 "--clickhouse: {cause}; give a URL like http://user:password@host:8123/?database=name"
             ))
         })?;
-        Ok(Self { endpoint, has_part_of_schema: false })
+        Ok(Self { endpoint })
     }
 
-    fn create_schema(&mut self) -> anyhow::Result<()> {
+    fn create_schema(&self) -> anyhow::Result<()> {
         for statement in SCHEMA.split(";\n").filter(|statement| !statement.trim().is_empty()) {
             // A replicated database answers with a table of its hosts.
             let reply = self.endpoint.post(&[WAIT_FOR_END], &[], statement.as_bytes())?;
             ensure!(reply.status == 200, reply);
-            self.has_part_of_schema = true;
         }
-        self.has_part_of_schema = false;
         Ok(())
     }
 
@@ -73,13 +69,20 @@ impl ClickSink for ClickHouse {
     /// Makes the tables only if one is missing, since the user may have no right to.
     fn send(&mut self, token: &str, rows: &[ClickRow<'_>]) -> anyhow::Result<()> {
         let lines = json_lines(rows);
-        if !self.has_part_of_schema {
-            match self.insert(token, &lines) {
-                Err(error) if is_unknown_table(&error) => {}
-                result => return result,
-            }
+        match self.insert(token, &lines) {
+            Err(error) if is_unknown_table(&error) => {}
+            result => return result,
         }
-        self.create_schema().context("a table is missing, and cannot be created")?;
-        self.insert(token, &lines)
+        let created = self.create_schema();
+        match (self.insert(token, &lines), created) {
+            (Err(_), Err(error)) => Err(error.context("a table is missing, and cannot be created")),
+            (Ok(()), Err(error)) => {
+                tracing::warn!(
+                    "ClickHouse takes events, but run clickhouse.sql for the rest: {error:#}"
+                );
+                Ok(())
+            }
+            (inserted, Ok(())) => inserted,
+        }
     }
 }

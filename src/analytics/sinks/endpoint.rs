@@ -58,7 +58,12 @@ impl Endpoint {
         let reply = request.send(body)?;
         let status = reply.status().as_u16();
         let mut text = Vec::new();
-        reply.into_body().into_reader().take(REPLY_MAX_BYTES).read_to_end(&mut text)?;
+        // For some receivers the status alone decides.
+        if let Err(error) =
+            reply.into_body().into_reader().take(REPLY_MAX_BYTES).read_to_end(&mut text)
+        {
+            text.extend(format!(" (cut short: {error})").bytes());
+        }
         Ok(EndpointReply { status, text: String::from_utf8_lossy(text.trim_ascii()).into() })
     }
 }

@@ -13,6 +13,7 @@ use crate::analytics::Error;
 use crate::sys::clock::unix_now;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
+const SECRET_MIN_BYTES: usize = 24;
 /// A message takes no further event once it is this long. It then stays under the 100 KB that
 /// common web frameworks accept.
 const MESSAGE_BYTES: usize = 80_000;
@@ -35,6 +36,11 @@ impl Webhook {
             ))
         })?;
         let key = secret.map(signing_key).transpose()?;
+        if key.is_none() {
+            tracing::warn!(
+                "without --events-webhook-secret, the webhook's messages are not signed"
+            );
+        }
         Ok(Self { endpoint, key, token: String::new(), accepted: 0 })
     }
 
@@ -63,6 +69,11 @@ fn signing_key(secret: &str) -> Result<hmac::Key, Error> {
         let advice = "give whsec_ and then base64, such as that of `openssl rand -base64 32`";
         Error::Invalid(format!("--events-webhook-secret: {advice}"))
     })?;
+    if bytes.len() < SECRET_MIN_BYTES {
+        tracing::warn!(
+            "--events-webhook-secret is easy to guess: give at least {SECRET_MIN_BYTES} bytes"
+        );
+    }
     Ok(hmac::Key::new(hmac::HMAC_SHA256, &bytes))
 }
 

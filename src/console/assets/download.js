@@ -6,9 +6,16 @@ import { button } from "./widgets.js";
 
 const SAVING_MS = 60_000;
 
-/** @param {string} path below /api/v1 @param {string} name */
+/** A table that comes in pages is saved whole. @param {string} path below /api/v1, with a query @param {string} name */
 export async function download(path, name) {
-  const url = URL.createObjectURL(await (await send("GET", path)).blob());
+  let response = await send("GET", path);
+  /** @type {BlobPart[]} */
+  const parts = [await response.blob()];
+  while (response.headers.has("Next-Cursor")) {
+    response = await send("GET", `${path}&cursor=${response.headers.get("Next-Cursor")}`);
+    parts.push((await response.text()).replace(/.*\n/, ""));
+  }
+  const url = URL.createObjectURL(new Blob(parts));
   h("a", { href: url, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(url), SAVING_MS);
 }

@@ -42,6 +42,7 @@ export function spanPicker(changed, maxDays = Infinity) {
   const { parameters } = readAddress();
   const named = { days: parameters.get("days"), from: parameters.get("from"), to: parameters.get("to") };
   let chosen = named.days || named.from || named.to ? named : lastChosen;
+  lastChosen = chosen;
   const presets = PRESETS.filter(({ days }) => days <= maxDays);
   const presetDays = () => (chosen.from || chosen.to ? null : (presets.find(({ days }) => String(days) === chosen.days)?.days ?? USUAL_DAYS));
 
@@ -63,7 +64,7 @@ export function spanPicker(changed, maxDays = Infinity) {
     radios.forEach((radio, index) => (radio.checked = presets[index].days === days));
     const values = days ? [dateOf(startOfLast(days)), dateOf(new Date())] : [chosen.from, chosen.to];
     [from, to].forEach((field, index) => field.value === values[index] || (field.value = values[index] ?? ""));
-    amendAddress(days ? { days: days === USUAL_DAYS ? null : String(days), from: null, to: null } : { ...chosen, days: null });
+    amendAddress(days ? { days: String(days), from: null, to: null } : { ...chosen, days: null });
   }
   /** @returns {{from: Query[string], to: Query[string], tz: string, interval: "hour" | "day"}} */
   function query() {

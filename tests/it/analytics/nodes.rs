@@ -80,12 +80,16 @@ fn stats_add_another_nodes_totals_once_however_often_they_are_sent() {
     feed(&there, START, (0..20_000).step_by(2));
     here.include_other_nodes(table.clone());
     there.include_other_nodes(Arc::new(SharedTotals::default()));
-    assert_eq!(table.receive(&there, true), 20_003, "each link, their owner, everyone, the misses");
+    assert_eq!(
+        table.receive(&there, true),
+        20_005,
+        "each link, the misses, and the day and hour of the owner and of everyone"
+    );
 
     feed(&here, START, [7, 7, 9]);
     feed(&there, START + 86_400, [7, 9, 9, 9]);
     assert!(!there.send_totals(false, &mut |_| false).unwrap());
-    assert_eq!(table.receive(&there, false), 4, "what changed, kept through the failure");
+    assert_eq!(table.receive(&there, false), 6, "what changed, kept through the failure");
     assert_eq!(table.receive(&there, false), 0);
     table.receive(&there, true);
 

@@ -50,7 +50,7 @@ fn stats_cover_the_links_that_have_a_tag_now_or_are_on_a_domain() {
     patch(&server, "c?domain=go.test", json!({"tags": ["spring"]}));
     patch(&server, "a", json!({"tags": []}));
     server.admin("DELETE", "/api/v1/links/b?trash=true").send().expect(204);
-    assert_eq!(clicks("tag=spring"), 6);
+    assert_eq!((clicks("tag=spring"), clicks("domain=127.0.0.1")), (json!(4), json!(3)));
     let report = server.cli(&["stats", "--tag=spring", "--domain=go.test"]).expect(0).stdout;
     assert!(report.contains("Clicks: 4"), "{report}");
 }
@@ -214,4 +214,24 @@ fn a_flood_of_long_made_up_paths_takes_bounded_room_and_hides_no_real_miss() {
     assert!(
         server.data().join(shorthop::analytics::ROLLUPS_FILE).metadata().unwrap().len() < 5 << 20
     );
+}
+
+#[test]
+fn a_pattern_that_sends_everything_to_one_page_hides_no_miss() {
+    let server = Server::start();
+    for (host, url) in
+        [("home.test", "https://example.com/"), ("moved.test", "https://example.com/:splat")]
+    {
+        server.admin("PUT", &format!("/api/v1/domains/{host}")).json(&json!({})).send();
+        let patterns =
+            json!({"patterns": [{"path": "/known/*", "url": url}, {"path": "/*", "url": url}]});
+        server
+            .admin("PUT", &format!("/api/v1/domains/{host}/patterns"))
+            .json(&patterns)
+            .send()
+            .expect(200);
+        ["/known/page", "/forgotten"].iter().for_each(|path| miss(&server, host, path, 1));
+    }
+    miss(&server, "127.0.0.1", "/last", 2);
+    misses_are(&server, "", json!([["127.0.0.1", "/last", 2], ["home.test", "/forgotten", 1]]));
 }

@@ -86,12 +86,13 @@ fn a_link_with_a_password_keeps_the_page_that_sent_the_visitor() {
         request.header("Referer", &own_page).body(body).send()
     };
     let field = |page: String| {
-        let (_, rest) = page.split_once("name=referrer value=\"").expect("the hidden field");
+        let (_, rest) =
+            page.split_once("name=shorthop-referrer value=\"").expect("the hidden field");
         rest.split('"').next().unwrap().to_owned()
     };
     let page = server.request("GET", "/a").header("Referer", "https://news.example/\"><i>").send();
-    let again = post(format!("password=no&referrer={}", field(page.expect(200).text())));
-    post(format!("password=pw&referrer={}", field(again.expect(403).text()))).expect(303);
+    let again = post(format!("password=no&shorthop-referrer={}", field(page.expect(200).text())));
+    post(format!("password=pw&shorthop-referrer={}", field(again.expect(403).text()))).expect(303);
     post("password=pw".into()).expect(303);
     let referrers = &stats_with(&server, "/api/v1/links/a/stats", 2)["referrers"];
     assert_eq!(*referrers, shares(&[("(direct)", 1), ("news.example", 1)]));
