@@ -2,6 +2,8 @@
 
 -- The hour of all of a run's clicks, counted from 1970, or null if they are from anywhere in its day.
 ALTER TABLE run ADD COLUMN hour INTEGER;
+-- Whether it was begun once its period was over, and so has sections.
+ALTER TABLE run ADD COLUMN final INTEGER NOT NULL DEFAULT 0;
 
 -- Totals whose referrers must be summed again from the links' records.
 CREATE TABLE recount (day INTEGER NOT NULL, owner INTEGER NOT NULL, UNIQUE (day, owner)) STRICT;

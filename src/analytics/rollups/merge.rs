@@ -26,6 +26,7 @@ struct Run {
     level: i64,
     merging_into: Option<i64>,
     stale: bool,
+    is_final: bool,
 }
 
 impl Run {
@@ -38,14 +39,18 @@ impl Run {
 /// complete.
 pub fn merge_step(database: &Connection, current_hour: i64) -> Result<bool> {
     let transaction = database.unchecked_transaction()?;
-    let sql = "SELECT id, day, hour, level, merging_into, stale FROM run ORDER BY id";
-    let run = |(id, day, hour, level, merging_into, stale): (_, _, Option<i64>, _, _, _)| Run {
-        id,
-        period: hour.map_or(Period(day), Period::of_hour),
-        level,
-        merging_into,
-        stale,
-    };
+    let sql = "SELECT id, day, hour, level, merging_into, stale, final FROM run ORDER BY id";
+    let run =
+        |(id, day, hour, level, merging_into, stale, is_final): (_, _, Option<i64>, _, _, _, _)| {
+            Run {
+                id,
+                period: hour.map_or(Period(day), Period::of_hour),
+                level,
+                merging_into,
+                stale,
+                is_final,
+            }
+        };
     let runs: Vec<_> = select_all(database, sql, [])?.into_iter().map(run).collect();
     let hourly_days =
         runs.iter().filter(|run| run.period.hour().is_some()).map(|it| it.period.day());
@@ -53,10 +58,10 @@ pub fn merge_step(database: &Connection, current_hour: i64) -> Result<bool> {
         database.execute("UPDATE run SET hour = NULL WHERE day = ?1", [day])?;
         totals::remove_hours(database, 0..=day)?;
     } else if let Some(inputs) = next_inputs(&runs, current_hour) {
-        begin(database, &inputs)?;
+        begin(database, &inputs, current_hour)?;
     } else if let Some(output) = runs.iter().filter_map(|run| run.merging_into).max() {
         // The newest first, so that fresh runs do not pile up behind a long merge.
-        advance(database, &runs, output, current_hour)?;
+        advance(database, &runs, output)?;
     } else {
         return Ok(false);
     }
@@ -75,13 +80,18 @@ fn next_inputs(runs: &[Run], current_hour: i64) -> Option<Vec<&Run>> {
         let complete = run.is_complete(current_hour);
         groups.entry((run.period, (!complete).then_some(run.level))).or_default().push(run);
     }
-    let enough = |level: Option<i64>| if level.is_some() { FAN_IN } else { 2 };
-    groups.into_iter().find(|((_, level), runs)| runs.len() >= enough(*level)).map(|(_, runs)| runs)
+    let is_due = |level: Option<i64>, runs: &[&Run]| match level {
+        Some(_) => runs.len() >= FAN_IN,
+        None => runs.len() > 1 || !runs[0].is_final,
+    };
+    groups.into_iter().find(|((_, level), runs)| is_due(*level, runs)).map(|(_, runs)| runs)
 }
 
-fn begin(database: &Connection, inputs: &[&Run]) -> Result<()> {
+fn begin(database: &Connection, inputs: &[&Run], current_hour: i64) -> Result<()> {
     let level = inputs.iter().map(|run| run.level).max().unwrap_or(0) + i64::from(inputs.len() > 1);
     let output = new_run(database, inputs[0].period, level)?;
+    let is_final = inputs[0].is_final || inputs[0].is_complete(current_hour);
+    database.execute("UPDATE run SET final = ?2 WHERE id = ?1", (output, is_final))?;
     let mut update = database.prepare_cached("UPDATE run SET merging_into = ?2 WHERE id = ?1")?;
     for input in inputs {
         update.execute([input.id, output])?;
@@ -89,8 +99,8 @@ fn begin(database: &Connection, inputs: &[&Run]) -> Result<()> {
     Ok(())
 }
 
-fn advance(database: &Connection, runs: &[Run], output: i64, current_hour: i64) -> Result<()> {
-    let is_final = runs.iter().any(|run| run.id == output && run.is_complete(current_hour));
+fn advance(database: &Connection, runs: &[Run], output: i64) -> Result<()> {
+    let is_final = runs.iter().any(|run| run.id == output && run.is_final);
     let mut sections = is_final.then(|| SectionWriter::new(output));
     let inputs = runs.iter().filter(|run| run.merging_into == Some(output));
     let readers = inputs.map(|run| RunReader::open(database, run.id));

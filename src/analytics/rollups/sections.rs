@@ -113,32 +113,45 @@ impl Section {
         Ok((counts, links))
     }
 
-    /// Returns the encoded counts of those of its links that are among `wanted` (sorted), and replaces
-    /// `found` with their positions there and their clicks. Returns `None` if their own records must
-    /// be read instead.
+    /// Returns the encoded counts of those of its links that are among `wanted` (sorted), and adds each
+    /// one's clicks to its place in `clicks`. Returns `None` if their own records must be read instead.
     pub fn sum_of(
         &self,
         database: &Connection,
         wanted: &[u64],
-        found: &mut Vec<(usize, Clicks)>,
+        clicks: &mut [Clicks],
     ) -> Result<Option<Vec<u8>>> {
-        let ((counts, links), mut position, mut others) = (self.read()?, 0, Vec::new());
-        found.clear();
-        for (link, clicks) in links {
+        let (found, others) = self.apply(wanted, clicks, u64::wrapping_add)?;
+        let counts = match others.len() {
+            0 => Some(self.read()?.0.into()),
+            count if count * 3 > found => None,
+            _ => self.without(database, &others)?.and_then(|mut rest| rest.take_encoded()),
+        };
+        if counts.is_none() {
+            self.apply(wanted, clicks, u64::wrapping_sub)?;
+        }
+        Ok(counts)
+    }
+
+    /// Changes the clicks of its wanted links. Returns how many those are, and its other links.
+    #[inline]
+    fn apply(
+        &self,
+        wanted: &[u64],
+        clicks: &mut [Clicks],
+        change: impl Fn(u64, u64) -> u64,
+    ) -> Result<(usize, Vec<u64>)> {
+        let (mut position, mut found, mut others) = (0, 0, Vec::new());
+        for (link, [humans, bots]) in self.read()?.1 {
             position = seek(wanted, position, link);
             if wanted.get(position) == Some(&link) {
-                found.push((position, clicks))
+                let sum = &mut clicks[position];
+                (*sum, found) = ([change(sum[0], humans), change(sum[1], bots)], found + 1);
             } else {
-                others.push(link)
+                others.push(link);
             }
         }
-        if others.is_empty() {
-            return Ok(Some(counts.into()));
-        }
-        if others.len() * 3 > found.len() {
-            return Ok(None);
-        }
-        Ok(self.without(database, &others)?.and_then(|mut rest| rest.take_encoded()))
+        Ok((found, others))
     }
 
     /// Returns the sum less the records of some of its links, unless that cannot be exact: it has

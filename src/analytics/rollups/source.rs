@@ -71,11 +71,10 @@ impl Source {
             _ => Vec::new(),
         };
         // The stretches of `links` that no section has answered for.
-        let (mut unread, mut start, mut found) = (Vec::new(), 0, Vec::new());
+        let (mut unread, mut start) = (Vec::new(), 0);
         for section in sections {
-            if let Some(counts) = section.sum_of(database, links, &mut found)? {
+            if let Some(counts) = section.sum_of(database, links, clicks)? {
                 count(day, &counts)?;
-                found.iter().for_each(|&(position, more)| add(&mut clicks[position], more));
                 unread.push(start..seek(links, start, section.first_link));
                 start = seek(links, start, section.last_link + 1);
             }
