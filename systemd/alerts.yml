@@ -101,7 +101,7 @@ groups:
         expr: increase(shorthop_spool_dropped_total[10m]) > 0
         labels: { severity: warning }
         annotations:
-          summary: ClickHouse or Kafka has been away for so long that the spool is full.
+          summary: A sink of click events has been away for so long that the spool is full.
       - alert: ShorthopReloadFailed
         expr: shorthop_reload_failed == 1
         labels: { severity: warning }
