@@ -60,7 +60,7 @@ fn creates_and_metrics_do_not_wait_behind_reads_of_the_database() {
     let _lock = postgres.lock("shorthop.figure");
 
     let blocked = "select 1 from pg_stat_activity where wait_event_type = 'Lock'
-        and query ~ '^select day, key'";
+        and query ~ '^select body from shorthop.figure'";
     let paths = ["/api/v1/links/shown", "/api/v1/links", "/api/info?sid=shown"].repeat(2);
     wait_until("a create to overtake all reads", || {
         std::thread::scope(|scope| {
