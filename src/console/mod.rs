@@ -48,6 +48,7 @@ const FILES: &[(&str, &[u8])] = files![
     "sign-in.js",
     "span.js",
     "stats.js",
+    "stray-clicks.js",
     "theme.css",
     "views.css",
     "widgets.js",

@@ -172,7 +172,7 @@ scenario("an edit keeps the fields that it does not touch, and can clear others"
   await page.getByRole("dialog").getByLabel("Title").fill("");
   await page.getByLabel("Remove the password").check();
   await press(page, "Save");
-  await page.getByText("Saved.").waitFor();
+  await page.getByText(/^Saved /).waitFor();
   const link = await server.api("GET", "/links/k");
   assert.deepEqual(link, { ...link, ...kept, title: null, has_password: false });
 });
@@ -184,7 +184,7 @@ scenario("a new password wins over removing the old one", async (page, server) =
   await page.getByLabel("Remove the password").check();
   await page.getByRole("dialog").getByLabel("Password", { exact: true }).fill("new");
   await press(page, "Save");
-  await page.getByText("Saved.").waitFor();
+  await page.getByText(/^Saved /).waitFor();
   assert.equal((await server.api("GET", "/links/k")).has_password, true);
 });
 

@@ -3,6 +3,9 @@
 /** @import { Link, Query } from "./types.js" */
 
 const KEY_ITEM = "shorthop.key";
+const CHANGE_TIMEOUT_MS = 30_000;
+/** A search or a report may read very many links. */
+const READ_TIMEOUT_MS = 120_000;
 
 /** Sent to the window when the server no longer takes the stored key. */
 export const KEY_REFUSED = "shorthop-key-refused";
@@ -62,22 +65,30 @@ export function domainPath(host, below = "") {
  * @property {unknown} [body] sent as JSON, unless it is a Blob
  * @property {string | null} [ifMatch]
  * @property {boolean} [onlyNew] whether to fail with 412 if there is such a thing already
+ * @property {string} [idempotencyKey] makes a retry of a create safe
  * @property {string} [key] one to try instead of the stored one
  * @property {AbortSignal} [signal]
  */
 
 /** @param {string} method @param {string} path below /api/v1 @param {Options} [options] */
-export async function send(method, path, { body, ifMatch, onlyNew, key, signal } = {}) {
+export async function send(method, path, { body, ifMatch, onlyNew, idempotencyKey, key, signal } = {}) {
   const bearer = key ?? storedKey();
   const headers = new Headers();
   if (bearer) headers.set("Authorization", `Bearer ${bearer}`);
   if (ifMatch) headers.set("If-Match", ifMatch);
+  if (idempotencyKey) headers.set("Idempotency-Key", idempotencyKey);
   if (onlyNew) headers.set("If-None-Match", "*");
   if (body !== undefined && !(body instanceof Blob)) headers.set("Content-Type", "application/json");
-  const request = { method, headers, signal, body: body instanceof Blob ? body : JSON.stringify(body) };
-  const response = await fetch(`/api/v1${path}`, { ...request, cache: "no-store", redirect: "error" }).catch(() => {
-    throw new ApiError(0, "The server cannot be reached. Check your connection and try again.");
-  });
+  const request = { method, headers, body: body instanceof Blob ? body : JSON.stringify(body) };
+  const late = new AbortController();
+  const timer = setTimeout(() => late.abort(), method === "GET" ? READ_TIMEOUT_MS : CHANGE_TIMEOUT_MS);
+  const either = AbortSignal.any(signal ? [signal, late.signal] : [late.signal]);
+  const response = await fetch(`/api/v1${path}`, { ...request, signal: either, cache: "no-store", redirect: "error" })
+    .catch(() => {
+      const cause = late.signal.aborted ? "The server did not answer in time." : "The server cannot be reached.";
+      throw new ApiError(0, `${cause} Check your connection and try again.`);
+    })
+    .finally(() => clearTimeout(timer));
   if (response.ok) return response;
   // The answer may be to a key that has been replaced since.
   if (response.status === 401 && bearer && !key && bearer === storedKey()) window.dispatchEvent(new Event(KEY_REFUSED));
@@ -107,3 +118,6 @@ export async function readVersion(path, signal) {
 
 /** Whether a change was refused because its precondition did not hold. @param {unknown} error */
 export const isStale = (error) => error instanceof ApiError && error.status === 412;
+
+/** Whether a request got no answer, so that a change may or may not have been made. @param {unknown} error */
+export const isUnanswered = (error) => error instanceof ApiError && error.status === 0;

@@ -81,6 +81,7 @@ function valueOf(control) {
   if (type === "file") return control.files?.[0];
   if (type === "number") return Number(value);
   if (type === "datetime-local") return new Date(value).toISOString();
+  if ("list" in control.dataset && value.replaceAll(",", "").trim() === "") return null;
   if ("list" in control.dataset) return value.split(",").flatMap((item) => item.trim() || []);
   return type === "password" ? value : value.trim() || null;
 }

@@ -10,6 +10,7 @@ import { day, number } from "./format.js";
 import { isAdmin } from "./roles.js";
 import { badge, button, cardPage, copy, heading, loader, table, toast } from "./widgets.js";
 
+const LAST_ADMIN = " It is the last admin key, so nobody can manage keys or domains until the server is restarted and makes a new one.";
 const ROLES = [
   ["writer", "Writer: makes and changes its owner’s links"],
   ["reader", "Reader: sees its owner’s links"],
@@ -23,15 +24,16 @@ export function keysView(me) {
   const list = loader(async (signal) => {
     /** @type {{keys: Key[]}} */
     const { keys } = await json("GET", "/keys", { signal });
-    const rows = keys.map((key) => row(me, key, list.reload));
+    const admins = keys.filter((key) => key.role === "admin").length;
+    const rows = keys.map((key) => row(me, key, key.role === "admin" && admins === 1, list.reload));
     return table(["Owner", "Role", "ID", "Links a minute", "Domains", "Made", ""], rows);
   });
   const add = isAdmin(me) && button("New key", () => create(list.reload), { icon: "plus", kind: "primary" });
   return cardPage(heading("Keys", "A key lets a person or a program in. Keys of one owner share their links.", add), list.element);
 }
 
-/** @param {Me} me @param {Key} key @param {() => unknown} reload */
-function row(me, key, reload) {
+/** @param {Me} me @param {Key} key @param {boolean} isLastAdmin @param {() => unknown} reload */
+function row(me, key, isLastAdmin, reload) {
   const own = key.id === me.key_id;
   return [
     h("div", { class: "line" }, h("bdi", { class: "name" }, key.owner), own && badge("You", "good")),
@@ -40,7 +42,7 @@ function row(me, key, reload) {
     key.rate === null ? "No limit" : number(key.rate),
     key.domains === null ? "All" : h("span", { class: "hosts" }, key.domains.join(", ") || "None"),
     h("span", { class: "whole" }, day(key.created_at)),
-    isAdmin(me) && button("Revoke", () => revoke(key, own, reload), { kind: "quiet" }),
+    isAdmin(me) && button("Revoke", () => revoke(key, own, isLastAdmin, reload), { kind: "quiet" }),
   ];
 }
 
@@ -73,10 +75,10 @@ function showNewKey(key) {
   copyButton.focus();
 }
 
-/** @param {Key} key @param {boolean} own @param {() => unknown} reload */
-function revoke(key, own, reload) {
+/** @param {Key} key @param {boolean} own @param {boolean} isLastAdmin @param {() => unknown} reload */
+function revoke(key, own, isLastAdmin, reload) {
   const which = own ? "You are signed in with this key. It" : `This key of ${key.owner}`;
-  const consequence = `${which} will stop working at once. Its links stay live.`;
+  const consequence = `${which} will stop working at once. Its links stay live.${isLastAdmin ? LAST_ADMIN : ""}`;
   confirmDialog({ title: "Revoke this key?", verb: "Revoke", consequence }, async () => {
     await send("DELETE", `/keys/${key.id}`);
     toast("Revoked.");

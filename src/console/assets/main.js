@@ -15,6 +15,7 @@ import { missesView, statsView, tagsView } from "./reports.js";
 import { seesEveryOwner, seesLinks } from "./roles.js";
 import { visitorView } from "./shorten.js";
 import { signInView } from "./sign-in.js";
+import { dropStrayClicks } from "./stray-clicks.js";
 import { badge, button, emptyState, errorState, loadingState, retitle, toast } from "./widgets.js";
 
 /** @type {{path: string, label?: string, under?: string, view: View, allowed: (me: Me) => boolean}[]} */
@@ -102,5 +103,6 @@ window.addEventListener(KEY_REFUSED, () => {
   toast("Your key is no longer valid. Sign in again.", "bad");
   void start();
 });
+dropStrayClicks();
 onSharedKey(start);
 void start();

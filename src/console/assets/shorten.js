@@ -2,7 +2,7 @@
 
 /** @import { Link, Me, Values } from "./types.js" */
 
-import { json } from "./api.js";
+import { isUnanswered, json } from "./api.js";
 import { fill, h } from "./dom.js";
 import { changes, form, input, select, valuesOf } from "./form.js";
 import { expiryField, linkBody, optionChecks, optionFields } from "./link-fields.js";
@@ -13,15 +13,23 @@ import { button, copy, externalLink, heading } from "./widgets.js";
 /** @param {Me} me @param {() => unknown} [made] */
 export function shortenCard(me, made) {
   const result = h("div", { role: "status" });
+  /** The create that was last sent and has not succeeded. Sending it again must not make a second link. */
+  let pending = { body: "", key: "" };
   /** @param {Values} values */
   async function submit(values) {
     fill(result);
     const body = { ...linkBody(changes(untouched, values)), domain: values.domain ?? onlyDomain(me) };
+    if (pending.body !== JSON.stringify(body)) pending = { body: JSON.stringify(body), key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
     /** @type {Link} */
-    const link = await json("POST", "/links", { body });
-    element.reset();
+    const link = await json("POST", "/links", { body, idempotencyKey: pending.key }).catch((error) => {
+      if (!isUnanswered(error)) pending.body = "";
+      throw error;
+    });
+    pending.body = "";
+    const isTyping = Object.keys(changes(values, valuesOf(element))).length > 0;
+    if (!isTyping) element.reset();
     fill(result, resultBar(me, link));
-    result.querySelector("button")?.focus();
+    if (!isTyping) result.querySelector("button")?.focus();
     made?.();
   }
   const url = { inputmode: "url", placeholder: "https://example.com/a/long/address", required: true };

@@ -5,21 +5,23 @@
 
 import { fill, h, icon, region } from "./dom.js";
 import { sentence } from "./format.js";
+import { contentChanged } from "./stray-clicks.js";
 
 const TOAST_MS = 5000;
+const RETRY = "shorthop-retry";
 
 /** @param {unknown} error */
 export function messageOf(error) {
   return sentence(error instanceof Error ? error.message : String(error));
 }
 
-/** @param {string} text @param {"" | "bad"} [kind] */
-export function toast(text, kind = "") {
-  const note = h("p", { class: `toast ${kind}`, popover: "manual" }, text);
+/** @param {string} text @param {"" | "bad"} [kind] @param {() => unknown} [undo] */
+export function toast(text, kind = "", undo) {
+  const note = h("p", { class: `toast ${kind}`, popover: "manual" }, text, undo && button("Undo", undo, { kind: "quiet" }));
   fill(region("toasts"), note);
   // Only a popover is drawn above an open dialog.
   note.showPopover();
-  setTimeout(() => note.remove(), kind === "bad" ? 2 * TOAST_MS : TOAST_MS);
+  setTimeout(() => note.remove(), kind === "bad" || undo ? 2 * TOAST_MS : TOAST_MS);
 }
 
 /** Runs a button's action once at a time, and reports its failure. @param {Element} element @param {() => unknown} action */
@@ -127,6 +129,11 @@ export function errorState(error, retry) {
   return state;
 }
 
+/** Loads again every part of the page that failed, as they usually fail together. */
+function retryAll() {
+  for (const failed of document.querySelectorAll(".loader:has(> .state[role=alert])")) failed.dispatchEvent(new Event(RETRY));
+}
+
 /**
  * A region that shows what `render` makes. A reload cancels the one before it, and keeps the old
  * content in place, dimmed, until the new is there.
@@ -140,12 +147,14 @@ export function loader(render) {
     running = new AbortController();
     const { signal } = running;
     element.setAttribute("aria-busy", "true");
-    const content = await render(signal).catch((error) => errorState(error, reload));
+    const content = await render(signal).catch((error) => errorState(error, retryAll));
     if (signal.aborted) return;
     keepingFocus(element, () => fill(element, content));
+    contentChanged();
     element.removeAttribute("aria-busy");
     retitle();
   }
+  element.addEventListener(RETRY, reload);
   // Deferred, so that `render` may refer to the loader that is being made.
   queueMicrotask(reload);
   return { element, reload };
