@@ -37,6 +37,7 @@ const FILES: &[(&str, &[u8])] = files![
     "link-parts.js",
     "link.js",
     "links.js",
+    "list-place.js",
     "main.js",
     "ordered-list.js",
     "patterns.js",

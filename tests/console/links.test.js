@@ -161,7 +161,8 @@ scenario("an edit that lost a race says so and saves nothing", async (page, serv
   assert.equal((await server.api("GET", "/links/raced")).title, "Theirs");
   assert.equal(await title.inputValue(), "Mine");
   await press(page, "Load their version");
-  await waitUntil("their title", async () => (await title.inputValue()) === "Theirs");
+  await page.getByText("Theirs: Theirs").waitFor();
+  assert.equal(await page.locator("dialog[open]").getByLabel("Title").inputValue(), "Mine");
 });
 
 scenario("an edit keeps the fields that it does not touch, and can clear others", async (page, server) => {

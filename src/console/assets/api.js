@@ -93,7 +93,9 @@ export async function send(method, path, { body, ifMatch, onlyNew, idempotencyKe
   // The answer may be to a key that has been replaced since.
   if (response.status === 401 && bearer && !key && bearer === storedKey()) window.dispatchEvent(new Event(KEY_REFUSED));
   const problem = await response.json().catch(() => ({}));
-  throw new ApiError(response.status, problem.detail ?? `The server answered ${response.status}.`, problem.field);
+  const wait = response.status === 429 && response.headers.get("Retry-After");
+  const advice = wait ? `. Try again in ${wait} ${wait === "1" ? "second" : "seconds"}` : "";
+  throw new ApiError(response.status, (problem.detail ?? `The server answered ${response.status}`) + advice, problem.field);
 }
 
 /**

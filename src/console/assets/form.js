@@ -81,9 +81,32 @@ function valueOf(control) {
   if (type === "file") return control.files?.[0];
   if (type === "number") return Number(value);
   if (type === "datetime-local") return new Date(value).toISOString();
-  if ("list" in control.dataset && value.replaceAll(",", "").trim() === "") return null;
-  if ("list" in control.dataset) return value.split(",").flatMap((item) => item.trim() || []);
+  if ("list" in control.dataset) return listOf(value);
   return type === "password" ? value : value.trim() || null;
+}
+
+/** Items with commas between. One that holds a comma is in double quotes, as in CSV. @param {string} text */
+function listOf(text) {
+  const found = [...text.matchAll(/\s*"((?:[^"]|"")*)"\s*(?=,|$)|[^,]+/g)];
+  const items = found.flatMap(([plain, quoted]) => (quoted?.replaceAll('""', '"') ?? plain.trim()) || []);
+  return items.length > 0 ? items : null;
+}
+
+/** The text that a `data-list` field reads as these items. @param {string[]} [items] */
+export function listText(items = []) {
+  return items.map((item) => (/[,"]/.test(item) ? `"${item.replaceAll('"', '""')}"` : item)).join(", ");
+}
+
+/** Puts what was typed into some of one form's controls into another's. @param {HTMLFormElement} from @param {HTMLFormElement} to @param {string[]} names */
+export function copyTyped(from, to, names) {
+  for (const [typed, control] of names.map((name) => [from, to].map((it) => it.elements.namedItem(name)))) {
+    if (typed instanceof HTMLInputElement && control instanceof HTMLInputElement) {
+      // Where both have changed a field, the other value stays in sight.
+      if (control.defaultValue !== typed.defaultValue) control.after(h("p", { class: "hint" }, `Theirs: ${control.value || "nothing"}`));
+      [control.value, control.checked] = [typed.value, typed.checked];
+    }
+    if (typed instanceof HTMLSelectElement && control instanceof HTMLSelectElement) control.value = typed.value;
+  }
 }
 
 /** The values that differ from `before`. @param {Values} before @param {Values} after @returns {Values} */

@@ -6,7 +6,7 @@
 import { ApiError, isStale, isUnanswered, linkPath, readVersion, send } from "./api.js";
 import { confirmDialog, formDialog, ifStillWanted } from "./dialog.js";
 import { h } from "./dom.js";
-import { changes, checkbox, input, showNotice, valuesOf } from "./form.js";
+import { changes, checkbox, copyTyped, input, showNotice, valuesOf } from "./form.js";
 import { shortName } from "./format.js";
 import { linkBody, optionChecks, optionFields } from "./link-fields.js";
 import { whyStopped } from "./link-parts.js";
@@ -108,6 +108,7 @@ function hasValues(link, { password, ...edited }) {
 /**
  * Edits the link as it is now. Only the fields that were touched are sent, and only onto that version.
  * @param {Me} me @param {Link} listed @param {() => unknown} changed
+ * @returns {Promise<HTMLFormElement | undefined>}
  */
 async function edit(me, listed, changed) {
   /** @type {{value: Link, etag: string | null} | null} */
@@ -137,13 +138,16 @@ async function edit(me, listed, changed) {
     changed();
     return true;
   }
-  function startOver() {
+  /** Puts what was typed on top of their version. */
+  async function startOver() {
     dialog.close();
     changed();
-    return edit(me, link, changed);
+    const theirs = await edit(me, link, changed);
+    if (theirs) copyTyped(form, theirs, Object.keys(changes(untouched, valuesOf(form))));
   }
   const { dialog, form } = formDialog({ title: `Edit ${shortName(link)}`, verb: "Save" }, save, ...editFields(me, link));
   const untouched = valuesOf(form);
+  return form;
 }
 
 /** @param {Me} me @param {Link} link */

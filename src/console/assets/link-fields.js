@@ -3,7 +3,7 @@
 /** @import { Link, Pattern, Values } from "./types.js" */
 
 import { h } from "./dom.js";
-import { checkbox, input, select, timeInput } from "./form.js";
+import { checkbox, input, listText, select, timeInput } from "./form.js";
 
 const STATUSES = [
   ["302", "302 Found"],
@@ -38,7 +38,7 @@ export function optionFields(link) {
   const placeholder = link?.has_password ? "Unchanged" : "None";
   return [
     input("Title", "title", { value: link?.title, autocapitalize: "sentences", dir: "auto" }),
-    input("Tags", "tags", { value: link?.tags.join(", "), "data-list": true, placeholder: "Separated by commas" }),
+    input("Tags", "tags", { value: listText(link?.tags), "data-list": true, placeholder: "Separated by commas" }),
     timeInput("Starts", "starts_at", link?.starts_at),
     expiryField(link),
     input("Click limit", "max_clicks", { type: "number", min: 1, value: link?.max_clicks, placeholder: "None" }),

@@ -8,6 +8,7 @@ import { explainCard } from "./explain.js";
 import { dateTime, number, shortName } from "./format.js";
 import { linkActions } from "./link-actions.js";
 import { stateBadge, tagChips } from "./link-parts.js";
+import { listAddress, willReturn } from "./list-place.js";
 import { rulesCard } from "./rules.js";
 import { statsPanel } from "./stats.js";
 import { badge, button, externalLink, heading, loader } from "./widgets.js";
@@ -28,9 +29,11 @@ export function linkView(me, parameters) {
     return page;
   });
   function leave() {
-    if (summary.element.isConnected) location.replace("#/");
+    if (!summary.element.isConnected) return;
+    willReturn();
+    location.replace(listAddress());
   }
-  const back = h("a", { class: "back", href: "#/" }, icon("back"), "All links");
+  const back = h("a", { class: "back", href: listAddress(), onclick: willReturn }, icon("back"), "All links");
   return h("div", { class: "page" }, back, summary.element, stats, explain);
 }
 

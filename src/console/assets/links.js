@@ -2,14 +2,15 @@
 
 /** @import { Link, Me, Page, Query, View } from "./types.js" */
 
-import { json, queryString } from "./api.js";
+import { ApiError, json, linkPath, queryString } from "./api.js";
 import { h, icon } from "./dom.js";
 import { filterBar } from "./filter-bar.js";
 import { dateTime, day, number, shortName } from "./format.js";
 import { linkActions } from "./link-actions.js";
 import { pageOf, stateBadge, tagChips } from "./link-parts.js";
+import { keepPlace, takePlace } from "./list-place.js";
 import { makesLinks } from "./roles.js";
-import { shortenCard } from "./shorten.js";
+import { keptShortenCard } from "./shorten.js";
 import { badge, button, emptyState, heading, iconButton, loader } from "./widgets.js";
 
 const PAGE_LINKS = 20;
@@ -18,14 +19,14 @@ const FILTERS = ["q", "tag", "owner", "domain"];
 /** @type {View} */
 export function linksView(me, parameters) {
   const { element: filters, filter } = filterBar(me, parameters, FILTERS, () => go([]));
-  /** The cursors that led to this page. They are in the history, so that Back returns here. @type {string[]} */
-  let cursors = history.state?.cursors ?? [];
+  let { cursors, scroll } = takePlace();
+  let address = location.hash;
 
   /** @param {string[]} newCursors */
   function go(newCursors) {
     if (!list.element.isConnected) return;
-    cursors = newCursors;
-    history.replaceState({ cursors }, "");
+    [cursors, address] = [newCursors, location.hash];
+    keepPlace({ cursors, scroll: 0 });
     void list.reload();
   }
   /** @param {string[]} newCursors */
@@ -34,28 +35,55 @@ export function linksView(me, parameters) {
     filters.scrollIntoView({ block: "nearest" });
   }
   const list = loader(async (signal) => {
-    const page = await fetchPage({ ...filter, q: searchText(me, filter.q ?? "") }, cursors.at(-1), signal);
-    const rows = page.links.map((link) => row(me, link, list.reload));
+    const pasted = pastedLink(me, filter.q ?? "");
+    const page = await fetchPage({ ...filter, q: pasted?.code ?? filter.q }, cursors.at(-1), signal);
+    const exact = pasted && (await findExact(pasted, signal));
+    const others = page.links.filter((link) => link.short_url !== exact?.short_url);
+    const after = { changed: list.reload, deleted: () => Promise.all([list.reload(), form?.clearResult()]) };
+    const rows = (exact && cursors.length === 0 ? [exact, ...others] : others).map((link) => row(me, link, after));
+    const top = scroll;
+    if (top > 0) setTimeout(() => list.element.isConnected && window.scrollTo(0, top));
+    scroll = 0;
     const content = rows.length > 0 ? h("ul", { class: "links" }, ...rows) : emptyList(me, filter, cursors);
     return h("div", {}, content, pager(cursors, page.next_cursor, goToPage));
   });
+  const form = makesLinks(me) ? keptShortenCard(me, () => go([])) : null;
+  function noteScroll() {
+    if (!list.element.isConnected) window.removeEventListener("scrollend", noteScroll);
+    // The address changes a moment before the view does.
+    else if (scroll === 0 && location.hash === address) keepPlace({ cursors, scroll: window.scrollY });
+  }
+  window.addEventListener("scrollend", noteScroll);
+  // Not every browser reports the end of a scroll.
+  list.element.addEventListener("click", noteScroll, { capture: true });
+  keepPlace({ cursors, scroll });
   return h(
     "div",
     { class: "page" },
     heading("Links", ""),
-    makesLinks(me) && shortenCard(me, () => go([])),
+    form?.element,
     h("section", { class: "card", "aria-label": "All links" }, filters, list.element),
   );
 }
 
 /** The API searches codes, not short URLs, so a pasted one stands for its code. @param {Me} me @param {string} text */
-function searchText(me, text) {
-  const [, host = "", code = ""] = /^(?:https?:\/\/)?([^/:]+)(?::\d+)?\/(.+)/i.exec(text) ?? [];
+function pastedLink(me, text) {
+  const [, host = "", path = ""] = /^(?:https?:\/\/)?([^/:]+)(?::\d+)?\/([^?#]+?)\/?(?:[?#].*)?$/i.exec(text) ?? [];
+  const domain = host.toLowerCase();
+  if (![me.default_domain, ...me.domains].includes(domain)) return null;
   try {
-    return [me.default_domain, ...me.domains].includes(host.toLowerCase()) ? decodeURIComponent(code) : text;
+    return { domain, code: decodeURIComponent(path) };
   } catch {
-    return code;
+    return { domain, code: path };
   }
+}
+
+/** @param {Pick<Link, "code" | "domain">} named @param {AbortSignal} signal @returns {Promise<Link | null>} */
+function findExact(named, signal) {
+  return json("GET", linkPath(named), { signal }).catch((error) => {
+    if (error instanceof ApiError && error.status === 404) return null;
+    throw error;
+  });
 }
 
 /**
@@ -69,8 +97,8 @@ async function fetchPage(filter, cursor, signal) {
   return page.links.length === 0 && page.next_cursor ? fetchPage(filter, page.next_cursor, signal) : page;
 }
 
-/** @param {Me} me @param {Link} link @param {() => unknown} reload */
-function row(me, link, reload) {
+/** @param {Me} me @param {Link} link @param {Parameters<typeof linkActions>[3]} after */
+function row(me, link, after) {
   const name = h("a", { class: "name", href: pageOf(link) }, shortName(link));
   return h(
     "li",
@@ -87,7 +115,7 @@ function row(me, link, reload) {
       h("span", {}, h("b", {}, number(link.clicks)), link.clicks === 1 ? " click" : " clicks"),
       h("time", { datetime: link.created_at, title: `Made ${dateTime(link.created_at)}` }, day(link.created_at)),
     ),
-    linkActions(me, link, iconButton, { changed: reload, deleted: reload }),
+    linkActions(me, link, iconButton, after),
   );
 }
 

@@ -11,6 +11,7 @@ import { domainsView } from "./domains.js";
 import { keysView } from "./keys.js";
 import { linkView } from "./link.js";
 import { linksView } from "./links.js";
+import { forgetPlace } from "./list-place.js";
 import { missesView, statsView, tagsView } from "./reports.js";
 import { seesEveryOwner, seesLinks } from "./roles.js";
 import { visitorView } from "./shorten.js";
@@ -38,6 +39,7 @@ async function start() {
   const mine = ++generation;
   // Clear what the previous key could see, however long the server takes to answer.
   me = undefined;
+  forgetPlace();
   closeDialogs();
   fill(region("sections"));
   fill(region("account"));

@@ -10,8 +10,20 @@ import { stateBadge } from "./link-parts.js";
 import { showQr } from "./qr.js";
 import { button, copy, externalLink, heading } from "./widgets.js";
 
-/** @param {Me} me @param {() => unknown} [made] */
-export function shortenCard(me, made) {
+/** @type {WeakMap<Me, {card: ReturnType<typeof shortenCard>, domains: string, made: () => unknown}>} */
+const kept = new WeakMap();
+
+/** The same card in each view of the list, so that what is typed outlasts a click on a tag. @param {Me} me @param {() => unknown} made */
+export function keptShortenCard(me, made) {
+  const [earlier, domains] = [kept.get(me), me.domains.join()];
+  const card = earlier?.domains === domains ? earlier.card : shortenCard(me, () => kept.get(me)?.made());
+  kept.set(me, { card, domains, made });
+  card.clearResult();
+  return card;
+}
+
+/** @param {Me} me @param {() => unknown} [made] @returns {{element: HTMLElement, clearResult: () => void}} */
+function shortenCard(me, made) {
   const result = h("div", { role: "status" });
   /** The create that was last sent and has not succeeded. Sending it again must not make a second link. */
   let pending = { body: "", key: "" };
@@ -43,7 +55,7 @@ export function shortenCard(me, made) {
   // A link that answers 410 needs no URL.
   const requireUrl = () => element.querySelector("input")?.toggleAttribute("required", valuesOf(element).redirect_status !== "410");
   element.addEventListener("submit", requireUrl, { capture: true });
-  return h("section", { class: "card padded", "aria-label": "Shorten a URL" }, element, result);
+  return { element: h("section", { class: "card padded", "aria-label": "Shorten a URL" }, element, result), clearResult: () => fill(result) };
 }
 
 /** A key may be held to one domain, which need not be the default. @param {Me} me */
@@ -77,7 +89,7 @@ function resultBar(me, link) {
 
 /** All that a visitor without a key gets. @param {Me} me */
 export function visitorView(me) {
-  const card = shortenCard(me);
+  const card = shortenCard(me).element;
   card.querySelector("input")?.setAttribute("autofocus", "");
   return h("div", { class: "page visitor" }, heading("Shorten a link", "Paste a long address, get a short one."), card);
 }

@@ -46,7 +46,7 @@ export function statsPanel(pathFor, refreshed) {
 /** @param {Stats} stats @param {"hour" | "day"} interval */
 function report(stats, interval) {
   if (stats.clicks === 0) {
-    const advice = "Clicks appear here within seconds. A longer span may hold earlier ones.";
+    const advice = "Clicks appear here within seconds. A longer span may hold earlier ones. Imported clicks have no dates, and are in no span.";
     return h("div", { class: "card" }, emptyState("No clicks in this span", advice));
   }
   const totals = h(
@@ -56,6 +56,7 @@ function report(stats, interval) {
     total("People", stats.humans, "humans"),
     total("Bots", stats.bots, "bots"),
   );
+  const lacksCountries = stats.countries.length === 1 && stats.countries[0].name === "(unknown)";
   const note = `Times are in ${timeZone.replaceAll("_", " ")}. The lists count people only, except for the top links.`;
   return h(
     "div",
@@ -63,7 +64,7 @@ function report(stats, interval) {
     h("div", { class: "card padded" }, totals, timeChart(stats.series, interval)),
     reachOfLists(stats),
     h("div", { class: "rankings" }, ...rankings(stats)),
-    h("p", { class: "hint" }, note),
+    h("p", { class: "hint" }, note, lacksCountries && " Countries need the server’s setting --geoip or --country-header."),
   );
 }
 
