@@ -23,7 +23,8 @@ use crate::visitor::{Geoip, GeoipCache};
 /// Holds about 190,000 typical events, as the collector may wait a long time for a core.
 const RING_BYTES: usize = 4 << 20;
 const COMMANDS_MAX: usize = 1024;
-const BATCHES_WAITING_MAX: usize = 4;
+/// A batch of clicks and one of misses for each of four turns.
+const BATCHES_WAITING_MAX: usize = 8;
 
 /// Settings for [`Analytics::start`].
 #[derive(Default)]

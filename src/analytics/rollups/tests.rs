@@ -5,6 +5,7 @@ use super::file::{ROLLUPS_FILE, check, copy, open_for_writing};
 use super::revise::Sweep;
 use super::rig::*;
 use super::*;
+use crate::analytics::Miss;
 use crate::analytics::period::{DAY_SECS, HOUR_SECS};
 use crate::visitor::OTHER;
 
@@ -172,4 +173,27 @@ fn a_copy_is_sound_and_leaves_out_what_came_later() {
     check(restored.path()).unwrap();
     let database = open_for_writing(restored.path()).unwrap();
     assert_eq!(Rig { folder: restored, database, ..rig }.all(Scope::Links(vec![1])).clicks, 1);
+}
+
+#[test]
+fn a_stored_file_with_hours_sections_targets_and_misses_is_read_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::create_dir(folder.path().join("analytics")).unwrap();
+    let stored = include_bytes!("../../../tests/fixtures/format-2/rollups.sqlite");
+    std::fs::write(folder.path().join(ROLLUPS_FILE), stored).unwrap();
+    check(folder.path()).unwrap();
+    let database = open_for_writing(folder.path()).unwrap();
+    let rig = Rig { folder, database, ..Rig::new() };
+
+    let first_hour = rig.stats(&Scope::Everyone, START, START + HOUR_SECS);
+    assert_eq!(
+        (first_hour.clicks, by_name(&first_hour.referrers)),
+        (80, [("example.com", 80)].into())
+    );
+    assert!(first_hour.top_links.is_exact && rig.count("count(*) FROM section") == 1);
+    assert_eq!(rig.all(Scope::Links((1..80).collect())).humans, 80);
+    assert_eq!(rig.all(Scope::Links(vec![7])).targets, [(9, 1)].into());
+    let days = FIRST_DAY..=FIRST_DAY;
+    let misses = report::most_frequent_misses(&rig.database, None, days, |_| true, 10).unwrap();
+    assert_eq!(misses, [Miss { domain: 1, path: "/old".into(), count: 3, last_at: START }]);
 }
