@@ -25,6 +25,11 @@ impl Period {
         Self(Self::FIRST_HOUR + hour)
     }
 
+    /// Returns the period of a run, from its columns.
+    pub fn of_run(day: i64, hour: Option<i64>) -> Self {
+        hour.map_or(Self(day), Self::of_hour)
+    }
+
     /// Returns the stored numbers of the hours of some days.
     pub fn hours_of(days: Days) -> RangeInclusive<i64> {
         Self::of_hour(days.start() * 24).0..=Self::of_hour(days.end() * 24 + 23).0

@@ -39,9 +39,10 @@ impl Shortener {
             for tag in wanted {
                 if let Some(sums) = tags.get_mut(tag) {
                     *sums = [sums[0] + 1, sums[1].saturating_add(clicks)];
-                } else if tags.insert(tag.to_owned(), [1, clicks]).is_none()
-                    && tags.len() > limit + 1
-                {
+                    continue;
+                }
+                tags.insert(tag.to_owned(), [1, clicks]);
+                if tags.len() > limit + 1 {
                     tags.pop_last();
                 }
             }

@@ -40,17 +40,14 @@ impl Run {
 pub fn merge_step(database: &Connection, current_hour: i64) -> Result<bool> {
     let transaction = database.unchecked_transaction()?;
     let sql = "SELECT id, day, hour, level, merging_into, stale, final FROM run ORDER BY id";
-    let run =
-        |(id, day, hour, level, merging_into, stale, is_final): (_, _, Option<i64>, _, _, _, _)| {
-            Run {
-                id,
-                period: hour.map_or(Period(day), Period::of_hour),
-                level,
-                merging_into,
-                stale,
-                is_final,
-            }
-        };
+    let run = |(id, day, hour, level, merging_into, stale, is_final)| Run {
+        id,
+        period: Period::of_run(day, hour),
+        level,
+        merging_into,
+        stale,
+        is_final,
+    };
     let runs: Vec<_> = select_all(database, sql, [])?.into_iter().map(run).collect();
     let hourly_days =
         runs.iter().filter(|run| run.period.hour().is_some()).map(|it| it.period.day());

@@ -205,8 +205,5 @@ pub fn remove_run(database: &Connection, run: i64) -> Result<()> {
 pub fn runs_of_days(database: &Connection, days: &Days) -> Result<Vec<(i64, Period)>> {
     let sql = "SELECT id, day, hour FROM run WHERE day BETWEEN ?1 AND ?2 ORDER BY day, hour";
     let runs: Vec<(i64, i64, Option<i64>)> = select_all(database, sql, [days.start(), days.end()])?;
-    Ok(runs
-        .into_iter()
-        .map(|(id, day, hour)| (id, hour.map_or(Period(day), Period::of_hour)))
-        .collect())
+    Ok(runs.into_iter().map(|(id, day, hour)| (id, Period::of_run(day, hour))).collect())
 }

@@ -123,3 +123,9 @@ export const isStale = (error) => error instanceof ApiError && error.status === 
 
 /** Whether a request got no answer, so that a change may or may not have been made. @param {unknown} error */
 export const isUnanswered = (error) => error instanceof ApiError && error.status === 0;
+
+/** For `catch`: turns a 404 into null, and passes any other failure on. @param {unknown} error */
+export function nullIfMissing(error) {
+  if (error instanceof ApiError && error.status === 404) return null;
+  throw error;
+}

@@ -3,7 +3,7 @@
 /** @import { Link, Me, Values } from "./types.js" */
 /** @import { iconButton } from "./widgets.js" */
 
-import { ApiError, isStale, isUnanswered, linkPath, readVersion, send } from "./api.js";
+import { isStale, isUnanswered, linkPath, nullIfMissing, readVersion, send } from "./api.js";
 import { confirmDialog, formDialog, ifStillWanted } from "./dialog.js";
 import { h } from "./dom.js";
 import { changes, checkbox, copyTyped, input, showNotice, valuesOf } from "./form.js";
@@ -45,10 +45,7 @@ export function linkActions(me, link, make, { changed, deleted }) {
  */
 async function stillThere(shown, changed) {
   /** @type {{value: Link, etag: string | null} | null} */
-  const current = await readVersion(linkPath(shown)).catch((error) => {
-    if (error instanceof ApiError && error.status === 404) return null;
-    throw error;
-  });
+  const current = await readVersion(linkPath(shown)).catch(nullIfMissing);
   const link = current?.value;
   if (link?.created_at === shown.created_at && link.url === shown.url && link.owner === shown.owner) return current;
   toast(`${shortName(shown)} has been ${link ? "changed" : "deleted"} by someone else, so nothing was done.`, "bad");

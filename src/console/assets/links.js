@@ -2,7 +2,7 @@
 
 /** @import { Link, Me, Page, Query, View } from "./types.js" */
 
-import { ApiError, json, linkPath, queryString } from "./api.js";
+import { json, linkPath, nullIfMissing, queryString } from "./api.js";
 import { h, icon } from "./dom.js";
 import { filterBar } from "./filter-bar.js";
 import { dateTime, day, number, shortName } from "./format.js";
@@ -80,10 +80,7 @@ function pastedLink(me, text) {
 
 /** @param {Pick<Link, "code" | "domain">} named @param {AbortSignal} signal @returns {Promise<Link | null>} */
 function findExact(named, signal) {
-  return json("GET", linkPath(named), { signal }).catch((error) => {
-    if (error instanceof ApiError && error.status === 404) return null;
-    throw error;
-  });
+  return json("GET", linkPath(named), { signal }).catch(nullIfMissing);
 }
 
 /**
