@@ -97,3 +97,32 @@ pub const RECEIPTS_MAX: u64 = 10_000_000;
 pub const RECEIPTS_MAX_BYTES: u64 = 1 << 30;
 /// How much one receipt keeps of the reasons why rows were refused.
 pub const RECEIPT_DETAILS_MAX_BYTES: usize = 16 * KIB;
+
+// History, the feed of changes, and reports. Each of these notes counts as its record and the overhead.
+pub const NOTE_OVERHEAD_BYTES: u64 = 192;
+/// It holds two versions of the largest link.
+pub const HISTORY_PER_LINK_BYTES: u64 = 128 * KIB as u64;
+/// The versions that one request may add. Those that it replaces beyond that are not kept.
+pub const HISTORY_PER_TRANSACTION_BYTES: usize = 64 * MIB;
+pub const PAGE_MAX_CHANGES: usize = 1000;
+pub const REPORT_LIFE_SECS: u64 = 90 * 24 * 60 * 60;
+pub const REPORT_TEXT_MAX_CHARS: usize = 1000;
+pub const REPORTS_PER_LINK_BYTES: u64 = 32 * KIB as u64;
+pub const REPORTS_PER_SENDER_BYTES: u64 = 64 * KIB as u64;
+pub const REPORTS_MAX_BYTES: u64 = 16 * MIB as u64;
+
+// What one address may ask for without a key.
+pub const REPORTS_PER_MINUTE: u64 = 10;
+pub const PREVIEWS_PER_MINUTE: u64 = 300;
+/// A sign-on takes two steps.
+pub const SIGN_ON_STEPS_PER_MINUTE: u64 = 120;
+
+// Sessions.
+/// A further sign-on ends the oldest.
+pub const SESSIONS_PER_PERSON_MAX: usize = 16;
+
+// A file that is uploaded for import.
+pub const UPLOAD_MAX_BYTES: usize = 16 * MIB;
+pub const UPLOAD_MAX_SECS: u64 = 120;
+/// The memory of the process that reads it.
+pub const UPLOAD_MEMORY_BYTES: u64 = 512 * MIB as u64;

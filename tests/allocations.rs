@@ -216,17 +216,7 @@ fn bytes_to_add_to_catalog(count: u32) -> usize {
     let mut engine =
         StoreEngine::open(Arc::new(Folder::lock(data.path()).unwrap()), options).unwrap();
     let changes = |number: u32| {
-        let key = Key {
-            id: KeyId(number),
-            hash: [0; 32],
-            owner: "owner".into(),
-            role: Role::Writer,
-            rate: None,
-            domains: None,
-            created_at: 0,
-            revoked_at: None,
-            unknown_fields: Vec::new(),
-        };
+        let key = Key::new(KeyId(number), "owner".into(), Role::Writer, 0);
         let host = Host::parse(&format!("d{number}.example")).unwrap();
         [
             Change::AddKey(key),

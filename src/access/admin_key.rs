@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{Grant, Role, authenticate, issue_key};
+use super::{Role, authenticate, issue_key};
 use crate::link::KeyId;
-use crate::store::{Store, Submitter, Unavailable};
+use crate::store::{Key, Store, Submitter, Unavailable};
 use crate::sys::atomic_file;
 use crate::sys::clock::UnixSecs;
 
@@ -32,13 +32,14 @@ pub fn ensure_admin_key(
         read => read.map_err(file_error)?,
     };
     let contents = String::from_utf8_lossy(&contents);
-    if authenticate(store.view().catalog(), contents.trim())
+    if authenticate(store.view().catalog(), contents.trim(), now)
         .is_some_and(|key| key.role == Role::Admin)
     {
         return Ok(None);
     }
-    let grant = Grant { owner: "admin".into(), role: Role::Admin, rate: None, domains: None };
-    let (key, token) = issue_key(store, Submitter::default, &grant, now)?;
+    // It has no author, as a start by itself must leave the log in the format that it has.
+    let model = Key::new(KeyId(0), "admin".into(), Role::Admin, now);
+    let (key, token) = issue_key(store, (Submitter::default, None), model)?;
     atomic_file::replace(path, |file| writeln!(file, "{token}")).map_err(file_error)?;
     Ok(Some(key.id))
 }

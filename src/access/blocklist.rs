@@ -1,4 +1,4 @@
-//! Hosts that no link may lead to, with their subdomains.
+//! Hosts and URL prefixes that no link may lead to. Both cover a host's subdomains.
 
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use arc_swap::{ArcSwap, Cache, Guard};
 use parking_lot::Mutex;
-use rustc_hash::FxHashSet;
-use url::Host;
+use rustc_hash::{FxHashMap, FxHashSet};
+use url::{Host, Position, Url};
 
+use super::prefixes::Prefixes;
 use crate::link::{self, host_of};
 
 /// DNS cannot resolve a longer name, so none needs to be on the list.
@@ -21,15 +22,16 @@ pub enum BlocklistError {
     #[error("cannot read the blocklist {}: {}", .0.display(), .1)]
     Read(PathBuf, std::io::Error),
     #[error(
-        "line {line} of the blocklist: {text:?} is not a host (write one a line, such as example.com)"
+        "line {line} of the blocklist: {text:?} is not a host or a URL (write one a line, such as example.com or https://example.com/page)"
     )]
     Line { line: usize, text: String },
 }
 
 #[derive(Debug, Default)]
 pub struct Blocklist {
-    names: FxHashSet<Box<[u8]>>,
-    addresses: FxHashSet<IpAddr>,
+    /// By the keys that [`any_key`] gives.
+    hosts: FxHashSet<Box<[u8]>>,
+    prefixes: FxHashMap<Box<[u8]>, Prefixes>,
 }
 
 impl Blocklist {
@@ -50,10 +52,16 @@ impl Blocklist {
                 });
             }
         }
+        list.prefixes.values_mut().for_each(Prefixes::prepare);
         Ok(list)
     }
 
-    /// A line has one host or, as in a hosts file, an address and then the names that it stands for.
+    /// Returns a list of one host, or `None` if that is none.
+    pub fn of_host(host: &str) -> Option<Self> {
+        Some(Self { hosts: FxHashSet::from_iter([key_of(host)?]), ..Self::default() })
+    }
+
+    /// A line has one host or URL or, as in a hosts file, an address and then the names that it stands for.
     fn add_line(&mut self, line: &str) -> Option<()> {
         let words = Vec::from_iter(line.split(is_blank).filter(|word| !word.is_empty()));
         let is_address =
@@ -75,58 +83,96 @@ impl Blocklist {
         }
     }
 
-    /// Takes only what a target's host can be, since anything else would silently block nothing.
     fn add(&mut self, entry: &str) -> Option<()> {
-        let host = match entry.parse::<IpAddr>() {
-            Ok(address) => address.to_string(),
-            Err(_) => link::Host::parse(entry.trim_start_matches("*.").trim_matches('.'))
-                .ok()?
-                .to_string(),
-        };
-        match host.trim_matches(['[', ']']).parse::<IpAddr>() {
-            Ok(address) => self.addresses.insert(address.to_canonical()),
-            Err(_) => self.names.insert(host.into_bytes().into()),
-        };
+        if !entry.contains('/') {
+            self.hosts.insert(key_of(entry)?);
+            return Some(());
+        }
+        // A network would be taken for a path, and would silently block nothing.
+        entry.parse::<ipnet::IpNet>().err()?;
+        let has_scheme = entry.split('/').next().filter(|first| !first.is_empty())?.ends_with(':');
+        let url =
+            Url::parse(&if has_scheme { entry.into() } else { format!("https://{entry}") }).ok()?;
+        let (host, rest) = (key_of(url.host_str()?)?, &url[Position::BeforePath..]);
+        // So would a pattern. A star at the end says no more than that it is a prefix.
+        let rest = Some(rest.trim_end_matches('*'))
+            .filter(|rest| !rest.split('?').take(1).any(|it| it.contains('*')))?;
+        self.prefixes.entry(host).or_default().add(rest.as_bytes());
         Some(())
     }
 
-    pub fn host_count(&self) -> usize {
-        self.names.len() + self.addresses.len()
+    pub fn entry_count(&self) -> usize {
+        self.hosts.len() + self.prefixes.values().map(Prefixes::len).sum::<usize>()
     }
 
-    /// Whether a browser would take this stored target to a listed host.
+    /// Whether a browser would take this stored target to a listed host or prefix.
     ///
-    /// Allocates only for a host in an unusual spelling, such as `ex%61mple.com` or `0x7f.1`.
+    /// Allocates only for an unusual spelling, such as `ex%61mple.com`, `0x7f.1` or `/a/../b`.
     #[inline]
     pub fn blocks(&self, target: &[u8]) -> bool {
-        self.host_count() > 0 && host_of(target).is_some_and(|host| self.has_host(host))
+        (!self.hosts.is_empty() || self.has_prefixes()) && self.has_target(target)
     }
 
-    fn has_host(&self, host: &str) -> bool {
-        if let Ok(address) = host.trim_matches(['[', ']']).parse::<IpAddr>() {
-            return self.addresses.contains(&address.to_canonical());
-        }
-        let name = host.trim_end_matches('.');
-        let last_label = name.rsplit('.').next().unwrap_or_default();
-        if !name.contains('%') && !last_label.starts_with(|c: char| c.is_ascii_digit()) {
-            return self.has_name(name);
-        }
-        match Host::parse(host) {
-            Ok(Host::Ipv4(address)) => self.addresses.contains(&address.into()),
-            Ok(Host::Domain(name)) => self.has_name(name.trim_end_matches('.')),
-            _ => false,
-        }
+    /// If so, what a link forwards to its target can decide whether that is blocked.
+    #[inline]
+    pub fn has_prefixes(&self) -> bool {
+        !self.prefixes.is_empty()
     }
 
-    fn has_name(&self, name: &str) -> bool {
-        let tail = &name.as_bytes()[name.len().saturating_sub(NAME_MAX_BYTES)..];
-        let mut buffer = [0; NAME_MAX_BYTES];
-        let lower = &mut buffer[..tail.len()];
-        lower.copy_from_slice(tail);
-        lower.make_ascii_lowercase();
-        let mut parents = memchr::memchr_iter(b'.', lower).map(|dot| &lower[dot + 1..]);
-        self.names.contains(&*lower) || parents.any(|parent| self.names.contains(parent))
+    fn has_target(&self, target: &[u8]) -> bool {
+        let has_prefix = |key: &[u8]| self.prefixes.get(key).is_some_and(|it| it.cover(target));
+        host_of(target)
+            .is_some_and(|host| any_key(host, |key| self.hosts.contains(key) || has_prefix(key)))
     }
+}
+
+/// Takes only what a target's host can be, since anything else would silently block nothing.
+fn key_of(entry: &str) -> Option<Box<[u8]>> {
+    let host = match entry.parse::<IpAddr>() {
+        Ok(address) => address.to_string(),
+        Err(_) => {
+            link::Host::parse(entry.trim_start_matches("*.").trim_matches('.')).ok()?.to_string()
+        }
+    };
+    Some(match host.trim_matches(['[', ']']).parse() {
+        Ok(address) => address_key(address).into(),
+        Err(_) => host.into_bytes().into(),
+    })
+}
+
+/// It starts with a byte that no name has.
+fn address_key(address: IpAddr) -> [u8; 17] {
+    let octets = match address {
+        IpAddr::V4(v4) => v4.to_ipv6_mapped().octets(),
+        IpAddr::V6(v6) => v6.octets(),
+    };
+    std::array::from_fn(|index| index.checked_sub(1).map_or(0, |index| octets[index]))
+}
+
+/// Whether `test` holds for a host's address, or for its name or one of that name's parents.
+fn any_key(host: &str, test: impl Fn(&[u8]) -> bool) -> bool {
+    if let Ok(address) = host.trim_matches(['[', ']']).parse() {
+        return test(&address_key(address));
+    }
+    let name = host.trim_end_matches('.');
+    let last_label = name.rsplit('.').next().unwrap_or_default();
+    if !name.contains('%') && !last_label.starts_with(|c: char| c.is_ascii_digit()) {
+        return any_name(name, test);
+    }
+    match Host::parse(host) {
+        Ok(Host::Ipv4(address)) => test(&address_key(address.into())),
+        Ok(Host::Domain(name)) => any_name(name.trim_end_matches('.'), test),
+        _ => false,
+    }
+}
+
+fn any_name(name: &str, test: impl Fn(&[u8]) -> bool) -> bool {
+    let tail = &name.as_bytes()[name.len().saturating_sub(NAME_MAX_BYTES)..];
+    let mut buffer = [0; NAME_MAX_BYTES];
+    let lower = &mut buffer[..tail.len()];
+    lower.copy_from_slice(tail);
+    lower.make_ascii_lowercase();
+    test(lower) || memchr::memchr_iter(b'.', lower).any(|dot| test(&lower[dot + 1..]))
 }
 
 fn is_blank(character: char) -> bool {
@@ -188,6 +234,35 @@ mod tests {
     }
 
     #[test]
+    fn a_prefix_blocks_every_spelling_of_what_lies_under_it_and_no_more() {
+        let text = "https://sites.example/~ann/ph\nsites.example/~ann/phish/deep\n\"http://192.0.2.1:81/f?id=7\",\n\
+            sites.example/café/*\nhttps://all.example";
+        let list = Blocklist::parse(text).unwrap();
+        for target in [
+            "https://sites.example/~ann/ph",
+            "http://WWW.sites.example.:8080/%7eann/phish/else#x",
+            "https://sites.example/x/%2E%2e/./~ann/ph",
+            "https://sites.example//~ann//ph",
+            "https://sites.example/caf%c3%a9/menu",
+            "http://0xc0.0.2.1/f?id=7&more",
+            "https://all.example?x",
+        ] {
+            assert!(list.blocks(target.as_bytes()), "{target}");
+        }
+        for target in [
+            "https://sites.example",
+            "https://sites.example/~ann/p",
+            "https://sites.example/~ann/pi",
+            "https://sites.example/~ann/ph/../../~bob",
+            "https://sites.example/#/~ann/ph",
+            "https://other.example/~ann/ph",
+            "http://192.0.2.1/f?id=8",
+        ] {
+            assert!(!list.blocks(target.as_bytes()), "{target}");
+        }
+    }
+
+    #[test]
     fn lists_are_read_as_people_save_and_publish_them() {
         for text in [
             "# my list\rads.example\rtrack.example\r",
@@ -199,14 +274,16 @@ mod tests {
                 list.blocks(b"http://ads.example") && list.blocks(b"http://track.example"),
                 "{text}"
             );
-            assert_eq!(list.host_count(), 2, "{text}");
+            assert_eq!(list.entry_count(), 2, "{text}");
         }
     }
 
     #[test]
     fn a_line_that_would_block_nothing_is_named() {
         for line in [
-            "https://b.example/",
+            "192.0.2.0/24",
+            "b.example/*/x",
+            "/only/a/path",
             "*b.example",
             "a.example b.example",
             "a.example,b.example",

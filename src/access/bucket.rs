@@ -82,7 +82,11 @@ impl BucketKey {
         Self([0, id, 0])
     }
 
-    /// Returns the key of this client's bucket for one link.
+    pub fn to_bytes(self) -> Vec<u8> {
+        self.0.map(u64::to_le_bytes).concat()
+    }
+
+    /// Returns the key of this client's bucket for one link, or for one kind of request.
     pub fn at_link(self, link: u64) -> Self {
         Self([self.0[0], self.0[1], link])
     }

@@ -1,60 +1,76 @@
-//! API keys. A key reads `shk_ID_SECRET`, and only its SHA-256 is stored: the secret has 192
-//! random bits, so a slow hash would add nothing.
+//! The secrets of API keys and of sessions. A key reads `shk_ID_SECRET`, and a session's cookie
+//! `shs_ID_SECRET`. Only the SHA-256 is stored: a secret has 192 random bits, so a slow hash would add
+//! nothing.
 
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use crate::link::{DomainId, KeyId};
+use super::Principal;
+use crate::link::KeyId;
 use crate::store::{
-    Catalog, Change, Committed, Key, Outcome, Role, Store, Submitter, Transaction, Unavailable,
+    Author, Catalog, Change, Committed, Key, Outcome, Store, Submitter, Transaction, Unavailable,
 };
 use crate::sys::clock::UnixSecs;
 
-const PREFIX: &str = "shk_";
+const KEY_PREFIX: &str = "shk_";
+const SESSION_PREFIX: &str = "shs_";
 
-/// What a new key may do.
-pub struct Grant {
-    pub owner: String,
-    pub role: Role,
-    pub rate: Option<u32>,
-    pub domains: Option<Vec<DomainId>>,
-}
-
-/// Stores a new key, and returns it with the text that its holder sends. `by` names who asks for it.
+/// Stores a key like `model`, with a new ID and secret. Returns it with the text that its holder sends.
+/// `by` and `author` say who asks for it.
 pub fn issue_key(
     store: &Store,
-    by: impl Fn() -> Submitter,
-    grant: &Grant,
-    now: UnixSecs,
+    (by, author): (impl Fn() -> Submitter, Option<Author>),
+    model: Key,
 ) -> Result<(Key, String), Unavailable> {
-    let mut id = store.view().catalog().keys().next_back().map_or(0, |last| last.id.0);
+    let mut id = store.view().catalog().next_key_id();
     loop {
-        id += 1;
-        let token = format!("{PREFIX}{id}_{}", hex::encode(crate::sys::random::bytes::<24>()));
-        let key = Key {
-            id: KeyId(id),
-            hash: Sha256::digest(&token).into(),
-            owner: grant.owner.clone(),
-            role: grant.role,
-            rate: grant.rate,
-            domains: grant.domains.clone(),
-            created_at: now,
-            revoked_at: None,
-            unknown_fields: Vec::new(),
-        };
-        let add = Transaction::new(vec![Change::AddKey(key.clone())], now);
-        // A refusal means that a concurrent call took this ID.
-        if matches!(store.commit_for(by(), add)?, Committed::Decided(it) if it == [Outcome::Done]) {
+        let (token, hash) = new_token(KEY_PREFIX, id);
+        let key = Key { id, hash, ..model.clone() };
+        let add = Transaction::new(vec![Change::AddKey(key.clone())], key.created_at);
+        let committed = store.commit_for(by(), Transaction { author, ..add })?;
+        if matches!(committed, Committed::Decided(it) if it == [Outcome::Done]) {
             return Ok((key, token));
         }
+        // A concurrent call took this ID.
+        id.0 += 1;
     }
 }
 
-/// Returns the key for `token`, unless it is revoked. The token's ID is no secret, and the rest is
-/// compared in constant time.
-pub fn authenticate<'a>(catalog: &'a Catalog, token: &str) -> Option<&'a Key> {
-    let (id, _) = token.strip_prefix(PREFIX)?.split_once('_')?;
-    let key = catalog.key(KeyId(id.parse().ok()?))?;
-    let matches = bool::from(Sha256::digest(token).as_slice().ct_eq(&key.hash));
-    (matches && key.revoked_at.is_none()).then_some(key)
+/// Returns a new cookie for a session of this person, and its hash.
+pub fn new_session_token(person: KeyId) -> (String, [u8; 32]) {
+    new_token(SESSION_PREFIX, person)
+}
+
+/// Returns the key for `token`, unless it is revoked or has expired.
+pub fn authenticate<'a>(catalog: &'a Catalog, token: &str, now: UnixSecs) -> Option<&'a Key> {
+    let (key, hash) = key_and_hash(catalog, KEY_PREFIX, token)?;
+    (bool::from(hash.ct_eq(&key.hash)) && key.works(now)).then_some(key)
+}
+
+/// For a token that was refused: whether it would still work but for its `expires_at`.
+pub fn has_expired(catalog: &Catalog, token: &str) -> bool {
+    authenticate(catalog, token, 0).is_some()
+}
+
+/// Returns the person whose session has this cookie, unless it has ended.
+pub fn authenticate_session(catalog: &Catalog, token: &str, now: UnixSecs) -> Option<Principal> {
+    let (person, hash) = key_and_hash(catalog, SESSION_PREFIX, token)?;
+    let is_open = person.sessions(now).any(|session| hash.ct_eq(&session.hash).into());
+    is_open.then(|| Principal::Session(person.clone(), hash))
+}
+
+fn new_token(prefix: &str, id: KeyId) -> (String, [u8; 32]) {
+    let token = format!("{prefix}{}_{}", id.0, hex::encode(crate::sys::random::bytes::<24>()));
+    let hash = Sha256::digest(&token).into();
+    (token, hash)
+}
+
+/// The token's ID is no secret. Compare the hash in constant time.
+fn key_and_hash<'a>(
+    catalog: &'a Catalog,
+    prefix: &str,
+    token: &str,
+) -> Option<(&'a Key, [u8; 32])> {
+    let (id, _) = token.strip_prefix(prefix)?.split_once('_')?;
+    Some((catalog.key(KeyId(id.parse().ok()?))?, Sha256::digest(token).into()))
 }

@@ -1,12 +1,15 @@
 //! Who makes a call, and which roles may make which calls.
 
 use crate::link::{ANONYMOUS, DomainId, KeyId};
-use crate::store::{Key, Role};
+use crate::store::{Author, Catalog, Key, Role};
+use crate::sys::clock::UnixSecs;
 
 #[derive(Clone, Debug)]
 pub enum Principal {
     Anonymous,
     Key(Key),
+    /// A person, and the hash of the session that they use.
+    Session(Key, [u8; 32]),
 }
 
 impl Principal {
@@ -27,9 +30,39 @@ impl Principal {
         self.role() == Some(Role::Admin)
     }
 
+    /// Whether it may change and block every link.
+    pub fn is_moderator(&self) -> bool {
+        matches!(self.role(), Some(Role::Admin | Role::Editor))
+    }
+
+    pub fn author(&self) -> Author {
+        self.key_id().map_or(Author::Anonymous, Author::Key)
+    }
+
+    /// Returns the name of the person or of the key, if it has one.
+    pub fn name(&self) -> Option<&str> {
+        self.key()?.name.as_deref()
+    }
+
+    /// Returns a test of whether its key or session still works.
+    pub fn still_works(&self) -> impl Fn(&Catalog, UnixSecs) -> bool + Send + Sync + use<> {
+        let (id, role) = (self.key_id(), self.role());
+        let session = if let Self::Session(_, hash) = self { Some(*hash) } else { None };
+        move |catalog, now| {
+            let has_session = |key: &Key, hash| key.sessions(now).any(|it| it.hash == hash);
+            let works = |key: &Key| {
+                key.works(now)
+                    && Some(key.role) == role
+                    && session.is_none_or(|it| has_session(key, it))
+            };
+            id.is_none_or(|id| catalog.key(id).is_some_and(works))
+        }
+    }
+
     /// Returns the one owner whose links this principal sees, or `None` if it sees all.
     pub fn only_owner(&self) -> Option<&str> {
-        (!matches!(self.role(), Some(Role::Admin | Role::Auditor))).then(|| self.owner())
+        (!matches!(self.role(), Some(Role::Admin | Role::Auditor | Role::Editor)))
+            .then(|| self.owner())
     }
 
     pub fn sees(&self, owner: &str) -> bool {
@@ -40,8 +73,8 @@ impl Principal {
         self.key().and_then(|key| key.domains.as_ref()).is_none_or(|only| only.contains(&domain))
     }
 
-    fn key(&self) -> Option<&Key> {
-        if let Self::Key(key) = self { Some(key) } else { None }
+    pub fn key(&self) -> Option<&Key> {
+        if let Self::Key(key) | Self::Session(key, _) = self { Some(key) } else { None }
     }
 }
 
@@ -52,7 +85,14 @@ pub fn role_name(role: Role) -> &'static str {
         Role::Reader => "reader",
         Role::Auditor => "auditor",
         Role::Metrics => "metrics",
+        Role::Editor => "editor",
     }
+}
+
+/// Returns the role of this name, or else a message that lists all.
+pub fn parse_role(name: &str) -> Result<Role, String> {
+    let found = Role::ALL.into_iter().find(|&role| role_name(role) == name);
+    found.ok_or_else(|| format!("must be one of {}", Role::ALL.map(role_name).join(", ")))
 }
 
 /// Who may call a route or an operation. There is no default, so each must say.
@@ -62,16 +102,18 @@ pub enum Allow {
     Anyone,
     /// Every role; with `--anonymous`, also no key.
     AnyKey,
-    /// `admin`, `writer`, `reader` and `auditor`.
+    /// Every role but `metrics`.
     Readers,
     /// As `Readers`; with `--anonymous`, also no key.
     ReadersOrAnonymous,
-    /// `admin` and `writer`.
+    /// `admin`, `editor` and `writer`.
     Writers,
     /// As `Writers`; with `--anonymous`, also no key.
     WritersOrAnonymous,
     /// `admin` and `auditor`.
     Auditors,
+    /// `admin` and `editor`.
+    Moderators,
     Admin,
     /// `admin`, `auditor` and `metrics`; on the admin listener, also no key.
     Metrics,
@@ -79,12 +121,13 @@ pub enum Allow {
 
 impl Allow {
     pub fn roles(self) -> &'static [Role] {
-        use Role::{Admin, Auditor, Metrics, Reader, Writer};
+        use Role::{Admin, Auditor, Editor, Metrics, Reader, Writer};
         match self {
-            Self::Anyone | Self::AnyKey => &[Admin, Writer, Reader, Auditor, Metrics],
-            Self::Readers | Self::ReadersOrAnonymous => &[Admin, Writer, Reader, Auditor],
-            Self::Writers | Self::WritersOrAnonymous => &[Admin, Writer],
+            Self::Anyone | Self::AnyKey => &[Admin, Editor, Writer, Reader, Auditor, Metrics],
+            Self::Readers | Self::ReadersOrAnonymous => &[Admin, Editor, Writer, Reader, Auditor],
+            Self::Writers | Self::WritersOrAnonymous => &[Admin, Editor, Writer],
             Self::Auditors => &[Admin, Auditor],
+            Self::Moderators => &[Admin, Editor],
             Self::Admin => &[Admin],
             Self::Metrics => &[Admin, Auditor, Metrics],
         }

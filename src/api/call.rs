@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde::de::value::StrDeserializer;
 
+use super::json::{in_plain_words, parse_object};
 use crate::http::OwnedRequest;
 use crate::link::Link;
 use crate::service::{Caller, Error, LinkName, Shortener};
@@ -16,6 +17,7 @@ pub struct Call {
     pub shortener: Arc<Shortener>,
     pub caller: Caller,
     pub request: OwnedRequest,
+    pub is_tls: bool,
     /// The part of the path that the route has in braces, decoded.
     pub segment: String,
     /// The second such part, which ends the path and may hold slashes.
@@ -26,7 +28,13 @@ pub struct Call {
 impl Call {
     /// Returns a query parameter, decoded. An empty one counts as absent.
     pub fn query(&self, name: &str) -> Option<&str> {
-        let found = self.query.iter().find(|(found, value)| found == name && !value.is_empty());
+        self.queries(name).next()
+    }
+
+    /// As [`Self::query`], for a parameter that may be given several times.
+    pub fn queries<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
+        let found =
+            self.query.iter().filter(move |(found, value)| found == name && !value.is_empty());
         found.map(|(_, value)| value.as_str())
     }
 
@@ -34,7 +42,10 @@ impl Call {
     pub fn typed_query<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Error> {
         let read =
             |text: &str| T::deserialize(StrDeserializer::<serde::de::value::Error>::new(text));
-        self.query(name).map(read).transpose().map_err(|cause| Error::field(name, cause))
+        self.query(name)
+            .map(read)
+            .transpose()
+            .map_err(|cause| Error::field(name, in_plain_words(&cause.to_string())))
     }
 
     /// Returns a query parameter that is `true` or `false`, which is the default.
@@ -95,23 +106,4 @@ pub(super) fn blame_if_match(what: &str) -> impl Fn(Error) -> Error {
         }
         _ => error,
     }
-}
-
-/// Parses a JSON object. Only a failure pays for finding out which field is at fault.
-pub(super) fn parse_object<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Error> {
-    // Serde would also fill a struct from an array.
-    if !json.trim_ascii_start().starts_with('{') {
-        return Err(Error::invalid("expected a JSON object"));
-    }
-    serde_json::from_str(json).map_err(|error| {
-        if !error.is_data() {
-            return Error::invalid(format_args!("the body is not valid JSON: {error}"));
-        }
-        let traced =
-            serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(json));
-        match traced.err().map(|traced| traced.path().to_string()) {
-            Some(path) if path != "." => Error::field(&path, error),
-            _ => Error::invalid(error),
-        }
-    })
 }

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use super::cors::Cors;
 use super::problem::Problem;
 use crate::http::{BodyWriter, Responder, Response};
 use crate::service::Cancellation;
@@ -50,9 +51,20 @@ impl ApiReply {
         Self { response: self.response.with_header(name, value), ..self }
     }
 
+    /// Returns the response, without the body of a stream.
+    pub(super) fn into_head(self) -> Response {
+        self.response
+    }
+
     /// `path` is for the log.
-    pub(super) fn send(self, responder: Responder, cancellation: Cancellation, path: &str) {
-        let response = self.response.with_header("X-Content-Type-Options", "nosniff");
+    pub(super) fn send(
+        self,
+        responder: Responder,
+        cancellation: Cancellation,
+        cors: &Cors,
+        path: &str,
+    ) {
+        let response = cors.apply(self.response).with_header("X-Content-Type-Options", "nosniff");
         let response = response.with_header("Cache-Control", "no-store");
         let Some(write) = self.stream else { return responder.send(response) };
         let mut out =

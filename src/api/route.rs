@@ -18,6 +18,8 @@ pub(super) struct Parameter {
     pub place: &'static str,
     pub name: &'static str,
     pub required: bool,
+    /// It may be given several times.
+    pub is_list: bool,
     pub about: &'static str,
     pub schema: MakeSchema,
 }
@@ -51,6 +53,10 @@ pub struct Route {
     pub(super) errors: &'static ErrorForm,
     pub(super) body_max_bytes: usize,
     pub(super) on_every_listener: bool,
+    /// It obeys the rule for keys on the plain port.
+    pub(super) makes_sessions: bool,
+    /// Its one part in braces ends the path, and may hold slashes.
+    pub(super) takes_slashes: bool,
     pub(super) description: Description,
 }
 
@@ -73,6 +79,8 @@ impl Route {
             errors: PROBLEM_DETAILS,
             body_max_bytes: BODY_MAX_BYTES,
             on_every_listener: false,
+            makes_sessions: false,
+            takes_slashes: false,
             description: Description::default(),
         }
     }
@@ -95,6 +103,19 @@ impl Route {
     /// A route under `/api/v1/` refuses the query parameters that it does not declare.
     pub fn query<T: JsonSchema>(self, name: &'static str, about: &'static str) -> Self {
         self.parameter::<T>("query", name, false, about)
+    }
+
+    /// Declares a query parameter that may be given several times.
+    pub fn query_list(self, name: &'static str, about: &'static str) -> Self {
+        let mut route = self.query::<Vec<String>>(name, about);
+        route.description.parameters.last_mut().into_iter().for_each(|it| it.is_list = true);
+        route
+    }
+
+    /// Declares `limit` and `cursor`.
+    pub fn paged(self, about_limit: &'static str) -> Self {
+        self.query::<std::num::NonZeroU64>("limit", about_limit)
+            .query::<String>("cursor", "The `next_cursor` of the page before")
     }
 
     /// Declares what [`Call::link_name`] reads.
@@ -160,7 +181,14 @@ impl Route {
         about: &'static str,
     ) -> Self {
         let schema = SchemaGenerator::subschema_for::<T>;
-        self.description.parameters.push(Parameter { place, name, required, about, schema });
+        self.description.parameters.push(Parameter {
+            place,
+            name,
+            required,
+            is_list: false,
+            about,
+            schema,
+        });
         self
     }
 
@@ -175,7 +203,8 @@ impl Route {
             return (path == self.path).then_some([""; 2]);
         };
         let (path, after) = (path.strip_prefix(before)?, rest.split_once('}')?.1);
-        let (segment, rest) = path.split_at(path.find('/').unwrap_or(path.len()));
+        let (segment, rest) =
+            path.split_at(path.find('/').filter(|_| !self.takes_slashes).unwrap_or(path.len()));
         let tail = match after.split_once('{') {
             Some((between, _)) => rest.strip_prefix(between).filter(|tail| !tail.is_empty())?,
             None => (rest == after).then_some("")?,

@@ -94,6 +94,7 @@ impl<'a> Components<'a> {
         certificates: Option<Arc<Certificates>>,
     ) -> anyhow::Result<Self> {
         let (mut cleanup, guards) = (Cleanup::default(), &settings.guards);
+        let sign_on = settings.oidc.sign_on()?;
         let data =
             cleanup.add(settings.data.clone(), |data: &PathBuf| ServerInfo::remove_from(data));
         let (store, cluster) = match store_source {
@@ -125,10 +126,15 @@ impl<'a> Components<'a> {
             proxy_protocol: guards.proxy_protocol,
             cluster,
         };
+        let [visit_rate, miss_rate] = [guards.redirect_rate, guards.miss_rate]
+            .map(|rate| Some(Rate::per_second(rate?.into())));
         let shortener_settings = ShortenerSettings {
             base_url,
             ports: addresses.0.iter().map(|(_, address)| address.port()).collect(),
             anonymous_rate: guards.anonymous.then_some(guards.anonymous_rate),
+            miss_rate,
+            abuse_pages: guards.abuse_pages || guards.anonymous,
+            sign_on,
             schemes: Schemes::with(&guards.allow_scheme)?,
             countries,
             subscribers: vec![Box::new(audit::log)],
@@ -145,15 +151,18 @@ impl<'a> Components<'a> {
         if let Err(error) = shortener.ensure_admin_key(&data.join(ADMIN_KEY_FILE)) {
             tracing::warn!(%error, "cannot make an admin key");
         }
-        let [visit_rate, miss_rate] = [guards.redirect_rate, guards.miss_rate]
-            .map(|rate| Some(Rate::per_second(rate?.into())));
         let admin_listener = addresses.first(Kind::Admin).is_some();
-        let visits =
-            VisitSettings { visit_rate, miss_rate, admin_listener, proxies: proxies.clone() };
+        let visits = VisitSettings { visit_rate, admin_listener, proxies: proxies.clone() };
         let router = RouterSettings {
             anonymous: guards.anonymous,
             admin_listener,
             tls: addresses.first(Kind::Tls).is_some(),
+            sessions: shortener.settings.sign_on.is_some(),
+            cors_origins: guards
+                .cors_origin
+                .iter()
+                .map(|it| it.origin().ascii_serialization())
+                .collect(),
             proxies,
         };
         let mut routes = api::routes();
@@ -266,6 +275,7 @@ pub fn store_options(
     Ok(store::StoreOptions {
         purge_expired_after: settings.purge_expired_after,
         history: settings.history,
+        history_bytes: settings.history_size,
         cache_bytes: settings.cache_size,
         rebuild: settings.rebuild,
         may_use_io_uring: settings.io != crate::server::Io::Epoll,

@@ -14,6 +14,7 @@ mod serve;
 pub mod server_info;
 pub mod setting_sources;
 pub mod settings;
+mod sign_on;
 
 use std::time::Duration;
 

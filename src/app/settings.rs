@@ -9,7 +9,7 @@ use ipnet::IpNet;
 use url::Url;
 
 use super::server_info::DEFAULT_DATA;
-use super::{analytics, cluster, duration, size};
+use super::{analytics, cluster, duration, sign_on, size};
 use crate::link::Schemes;
 use crate::server::Io;
 
@@ -61,12 +61,17 @@ pub struct Settings {
     /// Delete links this long after they expire, such as 30d
     #[arg(long, value_name = "TIME", default_value = "never", value_parser = duration_or_never)]
     pub purge_expired_after: Optional<Duration>,
-    /// How long a link stays in the trash before it is deleted
+    /// How long earlier versions, the feed of changes and the trash are kept; 0s keeps none
     #[arg(long, value_name = "TIME", default_value = "90d", value_parser = duration)]
     pub history: Duration,
+    /// The room for earlier versions; one owner gets a sixteenth, and the feed an eighth as much again
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = history_size)]
+    pub history_size: u64,
 
     #[command(flatten, next_help_heading = "Guards")]
     pub guards: GuardSettings,
+    #[command(flatten, next_help_heading = "Single sign-on")]
+    pub oidc: sign_on::OidcSettings,
     #[command(flatten, next_help_heading = "HTTPS")]
     pub tls: TlsSettings,
     #[command(flatten, next_help_heading = "Logs")]
@@ -85,6 +90,12 @@ pub struct GuardSettings {
     /// Links a minute that one address may create without a key
     #[arg(long, value_name = "N", default_value = "30", value_parser = value_parser!(u32).range(1..))]
     pub anonymous_rate: u32,
+    /// Let visitors preview and report links, as --anonymous also does
+    #[arg(long)]
+    pub abuse_pages: bool,
+    /// An origin whose pages may call the API with a key; repeatable
+    #[arg(long, value_name = "URL", value_parser = base_url)]
+    pub cors_origin: Vec<Url>,
     /// Visits a second allowed from one address
     #[arg(long, value_name = "N", default_value = "off", value_parser = rate_or_off)]
     pub redirect_rate: Optional<u32>,
@@ -100,7 +111,7 @@ pub struct GuardSettings {
     /// A scheme that targets may have besides http and https; repeatable
     #[arg(long, value_name = "NAME", value_parser = Schemes::parse_name)]
     pub allow_scheme: Vec<String>,
-    /// Target hosts to refuse, one a line; read again on SIGHUP
+    /// Target hosts and URL prefixes to refuse, one a line, or a hosts file; read again on SIGHUP
     #[arg(long, value_name = "FILE")]
     pub blocklist: Option<PathBuf>,
 }
@@ -173,6 +184,9 @@ fn base_url(text: &str) -> Result<Url, &'static str> {
     if url.path() != "/" || url.query().is_some() || url.fragment().is_some() {
         return Err("it cannot have a path, query or fragment");
     }
+    if url.host_str().is_some_and(|host| host.contains('*')) {
+        return Err("it must name one host, without *");
+    }
     if !url.username().is_empty() || url.password().is_some() {
         return Err("it cannot have a user name or password");
     }
@@ -197,6 +211,10 @@ fn rate_or_off(text: &str) -> Result<Option<u32>, &'static str> {
 fn size_or_auto(text: &str) -> Result<Option<u64>, &'static str> {
     let bytes = || size(text).filter(|bytes| *bytes <= CACHE_MAX_BYTES);
     (text != "auto").then(|| bytes().ok_or("give MiB or GiB, up to 4096GiB, or auto")).transpose()
+}
+
+fn history_size(text: &str) -> Result<u64, &'static str> {
+    size(text).filter(|bytes| *bytes > 0).ok_or("give MiB or GiB, such as 512MiB")
 }
 
 fn duration_or_never(text: &str) -> Result<Option<Duration>, &'static str> {

@@ -197,6 +197,10 @@ fn describe(record: &[u8]) -> Option<String> {
         Kind::Files => "a domain's files",
         Kind::Secrets => "the key for generating codes (a new one is made)",
         Kind::Spent => "a spent visit",
+        Kind::History => "an earlier version of a link",
+        Kind::Feed => "entries of the feed of changes",
+        Kind::Report => "a visitor's report",
+        Kind::Ban => "a ban on a link's targets, or its end",
         Kind::Receipt => "an idempotency key",
         _ => "the log's own bookkeeping",
     };

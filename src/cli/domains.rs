@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::link_flags::{merge_patch, non_empty};
+use super::link_flags::{merge_patch, non_empty, require_change};
 use super::output::{self, note};
 use super::remote::ClientFlags;
 use crate::client::domain_path;
@@ -79,9 +79,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let at = |method, host: &str| client.request(method, &domain_path(host));
     let change = match action.unwrap_or(Action::List) {
         Action::Add(domain) => at("PUT", &domain.host).json(&domain.settings()),
-        Action::Edit { domain, clear } => {
-            at("PATCH", &domain.host).json(&merge_patch(&domain.settings(), &clear)?)
-        }
+        Action::Edit { domain, clear } => at("PATCH", &domain.host)
+            .json(&require_change(merge_patch(&domain.settings(), &clear)?)?),
         Action::List => {
             return flags.report(&client.get("/api/v1/domains").read_json()?, |answer| {
                 let fields = ["host", "default", "root_url", "not_found_url", "other_hosts"];

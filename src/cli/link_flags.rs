@@ -1,4 +1,4 @@
-//! A link's options as flags, shared by `add` and `edit`.
+//! A link's options as flags, shared by `add`, `edit` and `bulk`.
 
 use anyhow::{Context, ensure};
 use jiff::tz::TimeZone;
@@ -95,6 +95,7 @@ impl LinkFlags {
             match_query: None,
             code_length: None,
             blocked: Patch::Absent,
+            ban_target: Patch::Absent,
             // These have no flag.
             ttl_days: None,
             password_hash: Patch::Absent,
@@ -106,6 +107,37 @@ impl LinkFlags {
             import_key: Patch::Absent,
             trashed_at: Patch::Absent,
         })
+    }
+}
+
+const CLEARABLE: [&str; 9] =
+    ["title", "tags", "starts-at", "expires-at", "max-clicks", "password", "rules", "url", "sync"];
+
+#[derive(clap::Args)]
+pub struct EditFlags {
+    /// Where the link leads from now on
+    #[arg(long)]
+    url: Option<String>,
+    #[command(flatten)]
+    fields: LinkFlags,
+    /// Stop the link, and keep its owner from changing it (admins and editors only)
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    blocked: Option<bool>,
+    /// With --blocked: let only an admin shorten its targets again
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    ban_target: Option<bool>,
+    /// Unset a field; repeat it for more
+    #[arg(long, value_name = "FIELD", value_parser = CLEARABLE)]
+    clear: Vec<String>,
+}
+
+impl EditFlags {
+    pub fn into_patch(self) -> anyhow::Result<Map<String, Value>> {
+        let (blocked, ban_target) = (self.blocked.into(), self.ban_target.into());
+        merge_patch(
+            &LinkInput { blocked, ban_target, ..self.fields.into_input(self.url)? },
+            &self.clear,
+        )
     }
 }
 
@@ -122,6 +154,10 @@ pub fn merge_patch(input: &impl Serialize, flags: &[String]) -> anyhow::Result<M
             return Err(UsageError(format!("{flag} cannot be both set and cleared")).into());
         }
     }
+    Ok(patch)
+}
+
+pub fn require_change(patch: Map<String, Value>) -> anyhow::Result<Map<String, Value>> {
     if patch.is_empty() {
         return Err(UsageError("nothing to change: --help lists what can be set".into()).into());
     }
@@ -136,7 +172,7 @@ fn read_password() -> anyhow::Result<String> {
     Ok(password.to_owned())
 }
 
-fn time(text: &str) -> Result<JsonTime, &'static str> {
+pub fn time(text: &str) -> Result<JsonTime, &'static str> {
     let local = || TimeZone::system().to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
     let expected = "expected a time such as 2030-05-17, 2030-05-17T09:00 or 2030-05-17T09:00:00Z";
     let time: Timestamp = text.parse().ok().or_else(local).ok_or(expected)?;

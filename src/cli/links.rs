@@ -4,7 +4,7 @@ use anyhow::{Context, bail};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use super::link_flags::{LinkFlags, merge_patch};
+use super::link_flags::{EditFlags, LinkFlags, require_change};
 use super::output::{self, note};
 use super::remote::ClientFlags;
 use crate::client::{ApiRequest, Client, link_path};
@@ -132,9 +132,6 @@ pub fn show(args: Show) -> anyhow::Result<()> {
     args.flags.report(&link, output::print_fields)
 }
 
-const CLEARABLE: [&str; 9] =
-    ["title", "tags", "starts-at", "expires-at", "max-clicks", "password", "rules", "url", "sync"];
-
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   shorthop edit sale --url https://example.com/summer --title Summer
@@ -143,24 +140,14 @@ const CLEARABLE: [&str; 9] =
 pub struct Edit {
     #[command(flatten)]
     link: LinkArg,
-    /// Where the link leads from now on
-    #[arg(long)]
-    url: Option<String>,
     #[command(flatten)]
-    fields: LinkFlags,
-    /// Stop the link, and keep its owner from changing it (admins only)
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    blocked: Option<bool>,
-    /// Unset a field; repeat it for more
-    #[arg(long, value_name = "FIELD", value_parser = CLEARABLE)]
-    clear: Vec<String>,
+    change: EditFlags,
     #[command(flatten)]
     flags: ClientFlags,
 }
 
 pub fn edit(args: Edit) -> anyhow::Result<()> {
-    let link = LinkInput { blocked: args.blocked.into(), ..args.fields.into_input(args.url)? };
-    let patch = merge_patch(&link, &args.clear)?;
+    let patch = require_change(args.change.into_patch()?)?;
     let client = args.flags.remote.connect()?;
     let link = args.link.request(&client, "PATCH", "").json(&patch).read_json()?;
     args.flags.report(&link, output::print_fields)

@@ -12,16 +12,20 @@ use crate::limits::{PAGE_DEFAULT_LINKS, PAGE_MAX_LINKS};
 use crate::link::fields::StoredFields;
 use crate::sys::clock::unix_now;
 use crate::sys::terminal::printable;
-use crate::wire::{LinkPage, LinkView};
+use crate::wire::{LinkOrder, LinkPage, LinkView};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   shorthop list
   shorthop list example.com --tag print
+  shorthop list --target-host example.com --sort clicks
   shorthop list --all --json")]
 pub struct Args {
     #[command(flatten)]
     filters: FilterFlags,
+    /// The order
+    #[arg(long, value_enum, value_name = "BY", default_value_t)]
+    sort: LinkOrder,
     /// How many to list
     #[arg(short = 'n', long, value_name = "N", default_value_t = PAGE_DEFAULT_LINKS as u64)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..))]
@@ -44,6 +48,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     loop {
         let limit = wanted.saturating_sub(listed).min(PAGE_MAX_LINKS as u64).to_string();
         let request = args.filters.apply(client.get("/api/v1/links")).query("limit", &limit);
+        let request =
+            request.query_if("sort", (args.sort == LinkOrder::Clicks).then_some("clicks"));
         // The links stay JSON, so that `--json` prints all that the server sent.
         let page: LinkPage<Value> = request.query_if("cursor", cursor).read_json()?;
         let print = if args.flags.json { print_json_items } else { print_rows };

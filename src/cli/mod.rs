@@ -1,11 +1,13 @@
 //! The command line: the tree of commands, and the exit status of each outcome.
 
+mod bulk;
 mod chart;
 mod domains;
 mod explain;
 mod export;
 mod filters;
 mod folder;
+mod history;
 mod import;
 mod keys;
 mod link_flags;
@@ -16,6 +18,8 @@ mod maintenance;
 mod output;
 mod qr;
 mod remote;
+mod reports;
+mod sessions;
 mod site;
 mod stats;
 
@@ -59,10 +63,22 @@ enum Command {
     Remove(links::Remove),
     /// Take a link out of the trash
     Untrash(links::Untrash),
+    /// Change, trash or delete all links that match a filter
+    Bulk(Box<bulk::Args>),
+    /// List a link's versions, and who made each
+    History(history::History),
+    /// Bring back an earlier version of a link
+    Revert(history::Revert),
+    /// List who changed which link, key or domain
+    Changes(history::Changes),
+    /// List and close visitors' reports of harmful links
+    Reports(reports::Args),
     /// Say what a visitor of an address would get, and why
     Explain(explain::Args),
     /// List, make and revoke API keys
     Keys(keys::Args),
+    /// List and end the sessions of people who have signed on
+    Sessions(sessions::Args),
     /// List, add, change and remove domains
     Domains(domains::Args),
     /// List or replace a domain's patterns
@@ -71,7 +87,7 @@ enum Command {
     Files(site::Files),
     /// Save the running server's data to one file
     Backup(maintenance::Backup),
-    /// Rewrite the log without deleted links and old versions
+    /// Rewrite the log without deleted links and what history no longer keeps
     Compact(maintenance::Compact),
     /// Show clicks over time and where they came from, the tags, or the misses
     Stats(stats::Args),
@@ -132,6 +148,12 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Edit(args) => links::edit(args),
         Command::Remove(args) => links::remove(args),
         Command::Untrash(args) => links::untrash(args),
+        Command::Bulk(args) => bulk::run(*args),
+        Command::History(args) => history::history(args),
+        Command::Revert(args) => history::revert(args),
+        Command::Changes(args) => history::changes(args),
+        Command::Reports(args) => reports::run(args),
+        Command::Sessions(args) => sessions::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Patterns(args) => site::patterns(args),
         Command::Files(args) => site::files(args),

@@ -1,6 +1,7 @@
 //! A blocking client for Shorthop's API, whose errors say what to do.
 
 mod error;
+mod piped;
 
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use self::piped::Parent;
 use crate::sys::http_client;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -34,9 +36,14 @@ pub fn domain_path(host: &str) -> String {
 
 /// A running server, and the API key to send to it.
 pub struct Client {
-    agent: ureq::Agent,
+    transport: Transport,
     server: String,
     key: Option<String>,
+}
+
+enum Transport {
+    Http(ureq::Agent),
+    Piped(Parent),
 }
 
 impl Client {
@@ -55,9 +62,18 @@ impl Client {
             config = config.proxy(None);
         }
         Ok(Client {
-            agent: config.build().new_agent(),
+            transport: Transport::Http(config.build().new_agent()),
             server: url.origin().ascii_serialization(),
             key: key.map(str::to_owned),
+        })
+    }
+
+    /// Returns a client of the server that has started this process for one of its callers.
+    pub fn of_parent() -> std::io::Result<Client> {
+        Ok(Client {
+            transport: Transport::Piped(Parent::on_stdin()?),
+            server: String::new(),
+            key: None,
         })
     }
 
@@ -146,11 +162,15 @@ impl ApiRequest<'_> {
     }
 
     fn respond(self) -> Result<http::Response<ureq::Body>, ClientError> {
-        let Client { agent, server, key } = self.client;
+        let Client { transport, server, key } = self.client;
         let head = self.head.uri(&self.url);
-        let sent = match &self.body {
-            Some(body) => run(agent, head.body(body.as_slice()), self.read_timeout),
-            None => run(agent, head.body(()), self.read_timeout),
+        let sent = match (transport, self.body.as_deref()) {
+            (Transport::Http(agent), Some(body)) => run(agent, head.body(body), self.read_timeout),
+            (Transport::Http(agent), None) => run(agent, head.body(()), self.read_timeout),
+            (Transport::Piped(parent), body) => head
+                .body(body.unwrap_or_default())
+                .map_err(Into::into)
+                .and_then(|it| parent.run(it)),
         };
         let response = sent.map_err(|error| ClientError::unreachable(server, error))?;
         if !response.status().is_success() {

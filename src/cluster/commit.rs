@@ -14,11 +14,11 @@ use super::crowds::{Crowds, Holder};
 use super::db_client::Param;
 use super::follower::Follower;
 use super::rows::{ReadSet, WriteSet, record_from_row, renumber, renumber_receipt};
-use super::{Error, Result};
+use super::{Error, Result, notes};
 use crate::link::LinkId;
 use crate::store::Outcome::{Created, Replaced, Reused};
 use crate::store::upstream::{Results, Speculation, Upstream};
-use crate::store::{CODE_SPACE, Change, Committed, StoreEngine, Transaction, Unavailable};
+use crate::store::{CODE_SPACE, Change, Committed, Note, StoreEngine, Transaction, Unavailable};
 use crate::sys::clock::unix_now;
 use crate::sys::{metrics, random};
 
@@ -94,9 +94,16 @@ impl Upstream for Follower {
         }
         // Spent visits commit separately, so that conflicts over one busy link fail no other change.
         let parts = group.chunk_by(|one, next| one.is_spend() == next.is_spend());
-        let mut results = parts.flat_map(|part| self.commit_group(engine, part));
+        let room = room.unwrap_or(0);
+        let mut results = parts.flat_map(|part| self.commit_group(engine, part, room));
         let results = fitting.into_iter().map(|fits| fits.then(|| results.next()).flatten());
         results.map(|result| result.unwrap_or(Err(Unavailable::DiskFull))).collect()
+    }
+
+    fn delete_notes(&mut self, notes: &mut dyn Iterator<Item = Note>) -> bool {
+        self.last_error.is_none()
+            && self.rebuild.is_none()
+            && notes::delete(&self.db, notes).is_ok()
     }
 
     fn follow(&mut self, engine: &mut StoreEngine) {
@@ -116,24 +123,35 @@ impl Follower {
     pub fn name_default_domain(&mut self, engine: &mut StoreEngine) {
         if let Some(host) = self.unsaved_default_host.take() {
             let change = Transaction::new(vec![Change::NameDefault(host.clone())], unix_now());
-            self.unsaved_default_host = self.try_group(engine, &[change]).is_err().then_some(host);
+            self.unsaved_default_host =
+                self.try_group(engine, &[change], 0).is_err().then_some(host);
         }
     }
 
     /// Commits a group. If it needs a format that is not available, it is halved until only the
-    /// transactions that need that format fail.
-    fn commit_group(&mut self, engine: &mut StoreEngine, group: &[Transaction]) -> Results {
-        match self.try_group(engine, group) {
+    /// transactions that need that format fail. The node's disk has `room` bytes to spare for history.
+    fn commit_group(
+        &mut self,
+        engine: &mut StoreEngine,
+        group: &[Transaction],
+        room: u64,
+    ) -> Results {
+        match self.try_group(engine, group, room) {
             Err(Unavailable::OldFormat) if group.len() > 1 => {
                 let halves = group.chunks(group.len().div_ceil(2));
-                halves.flat_map(|half| self.commit_group(engine, half)).collect()
+                halves.flat_map(|half| self.commit_group(engine, half, room)).collect()
             }
             result => result.unwrap_or_else(|why| vec![Err(why); group.len()]),
         }
     }
 
     /// Decides a group and stores it, and decides it again after each conflict.
-    fn try_group(&mut self, engine: &mut StoreEngine, group: &[Transaction]) -> ApiResult<Results> {
+    fn try_group(
+        &mut self,
+        engine: &mut StoreEngine,
+        group: &[Transaction],
+        room: u64,
+    ) -> ApiResult<Results> {
         if self.rebuild.is_some() {
             return Err(Error::Rewound.into());
         }
@@ -145,8 +163,11 @@ impl Follower {
         }
         let deadline = Instant::now() + GROUP_TIMEOUT;
         self.lease_codes(engine, group, deadline)?;
-        let spends = group.iter().any(Transaction::is_spend);
-        let format = if spends { self.formats.newest_possible(&self.db)? } else { 1 };
+        // These are made in any format, but in the first with a larger record, or without history.
+        let is_recorded =
+            |it: &Transaction| engine.keeps_history() && it.author.is_some() && !it.dry_run;
+        let prefers_newest = group.iter().any(|it| it.is_spend() || is_recorded(it));
+        let format = if prefers_newest { self.formats.newest_possible(&self.db)? } else { 1 };
         let (mut missing, mut conflicts, began) = (MissingRecords::default(), 0, Instant::now());
         let mut crowds = Crowds::default();
         while Instant::now() < deadline
@@ -158,7 +179,7 @@ impl Follower {
                 &missing.records,
                 &crowds.crowded,
                 counters.clone(),
-                format,
+                (format, room),
             );
             let holder = Holder { engine, slots: &self.slots };
             if crowds.find_in(&self.db, &holder, &speculation.reads)? {
@@ -301,7 +322,7 @@ fn renumbered(mut results: Results, first: LinkId) -> Results {
         match committed {
             Committed::Replayed(receipt) => renumber_receipt(receipt, first),
             Committed::Decided(outcomes) => outcomes.iter_mut().for_each(|outcome| {
-                if let Created(link) | Reused(link) | Replaced(link) = outcome {
+                if let Created(link) | Reused(link) | Replaced(link, _) = outcome {
                     renumber(&mut link.id, first);
                 }
             }),

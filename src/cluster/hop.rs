@@ -64,6 +64,10 @@ impl HopSigner {
         self.key.store(derive_key(secret).into());
     }
 
+    pub fn has_old_nodes(&self) -> bool {
+        self.has_old_nodes.load(Relaxed)
+    }
+
     /// Says whether the cluster has a node of version 0.1.0.
     pub fn set_has_old_nodes(&self, has_old_nodes: bool) {
         self.has_old_nodes.store(has_old_nodes, Relaxed);
@@ -87,7 +91,7 @@ impl HopSigner {
         let route = if visitor.proxied { "proxied" } else { "direct" };
         let old = format!("{} {route}", visitor.address);
         let new = format!("{old} {} {}", now + LIFETIME_SECS, parts.digest());
-        let claims = self.has_old_nodes.load(Relaxed).then_some(old).into_iter().chain([new]);
+        let claims = self.has_old_nodes().then_some(old).into_iter().chain([new]);
         claims.map(|claim| format!("{claim} {}", self.signature(&claim))).collect()
     }
 
@@ -111,7 +115,7 @@ impl HopSigner {
         hex::decode_to_slice(signature, &mut tag).ok()?;
         hmac::verify(&self.key.load(), claim.as_bytes(), &tag).ok()?;
         let (address, route) = match claim.split(' ').collect::<Vec<_>>()[..] {
-            [address, route] if self.has_old_nodes.load(Relaxed) => (address, route),
+            [address, route] if self.has_old_nodes() => (address, route),
             [address, route, expiry, digest] if digest == parts.digest() => {
                 if expiry.parse::<UnixSecs>().ok()? < now {
                     static WARNING: Once = Once::new();

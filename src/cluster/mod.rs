@@ -22,6 +22,7 @@ mod join;
 mod lookup;
 mod node;
 mod node_id;
+mod notes;
 mod passfile;
 mod peer_client;
 mod peers;

@@ -49,6 +49,11 @@ impl Cluster {
         self.catch_up.is_following()
     }
 
+    /// Whether nodes of version 0.1.0 run, which keep the cluster from recording history.
+    pub fn has_old_nodes(&self) -> bool {
+        self.hop_signer.has_old_nodes()
+    }
+
     /// Returns false while this node does not follow the journal and another could serve better.
     #[inline]
     pub fn is_ready(&self) -> bool {

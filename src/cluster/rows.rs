@@ -8,17 +8,19 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::db_client::Param;
 use super::slot::slot_of_code;
 use super::{Error, Result};
-use crate::link::{DomainId, LinkId, fold, split_punctuation, stem};
+use crate::link::{Code, DomainId, LinkId, fold, split_punctuation, stem};
 use crate::pattern::PatternSet;
 use crate::store::record::{
-    CodeRecord, LinkRef, Meta, Spent, format_needed, framed, records, set_id,
+    CodeRecord, LinkRef, Meta, Spent, format_needed, framed, note_id, records, set_id,
 };
 use crate::store::upstream::{Dependency, PROVISIONAL_IDS, Speculation};
-use crate::store::{DomainPatterns, FORMAT_VERSION, Receipt, ReceiptRow};
+use crate::store::{DomainPatterns, FORMAT_VERSION, Note, Receipt, ReceiptRow, Topic};
 
 /// The slots of records that are not links. Every node holds them.
 const CATALOG_SLOT: i16 = -1;
 const RECEIPT_SLOT: i16 = -2;
+/// The feed and the bans. Unlike the catalog, no commit depends on them.
+const NEWS_SLOT: i16 = -3;
 
 /// The records to store, by column, as `shorthop.put` takes them.
 #[derive(Default)]
@@ -72,7 +74,8 @@ impl WriteSet {
         let link = code.and_then(CodeRecord::link);
         self.keys.push(key);
         self.slots.push(slot);
-        self.ids.push(code.map_or(PROVISIONAL_IDS, CodeRecord::id) as i64);
+        let id = code.map(CodeRecord::id).or_else(|| note_id(record));
+        self.ids.push(id.unwrap_or(PROVISIONAL_IDS) as i64);
         self.targets.push(link.map(target_column));
         self.folded_codes.push(code.and_then(folded_column));
         self.bodies.push(record.into());
@@ -147,6 +150,11 @@ fn key_and_slot(record: &[u8]) -> Option<(Vec<u8>, i16)> {
         Meta::DefaultDomain(_) => (b"B".into(), CATALOG_SLOT),
         Meta::Secrets(_) => (SECRETS_KEY.into(), CATALOG_SLOT),
         Meta::Receipt(receipt) => (prefixed_key(b'R', &receipt.request.key), RECEIPT_SLOT),
+        Meta::Note(note) => {
+            let slot = |(domain, code): &(_, Code)| slot_of_code(*domain, code.as_bytes()) as i16;
+            (note_key(&note), note.link.as_ref().map_or(NEWS_SLOT, slot))
+        }
+        Meta::Ban(ban) => (prefixed_key(b'X', &ban.link.to_be_bytes()), NEWS_SLOT),
         Meta::Unknown { name, .. } => (prefixed_key(b'U', &name), CATALOG_SLOT),
         _ => return None,
     })
@@ -161,6 +169,17 @@ pub fn code_key(domain: DomainId, code: &[u8]) -> Vec<u8> {
 /// Returns the key of the latest [`Spent`] record of a link that has or had this code.
 pub fn spent_key(domain: DomainId, code: &[u8]) -> Vec<u8> {
     [b"V", &domain.to_be_bytes()[..], code].concat()
+}
+
+/// Returns how the keys of a topic's notes start, or those of one link. `schema-2.sql` makes the same.
+pub fn note_prefix(topic: Topic, link: Option<(DomainId, &Code)>) -> Vec<u8> {
+    let link = link.map(|(domain, code)| [code_key(domain, code.as_bytes()), vec![0]].concat());
+    prefixed_key(b"HEA"[topic as usize], &link.unwrap_or_default())
+}
+
+pub fn note_key(note: &Note) -> Vec<u8> {
+    let link = note.link.as_ref().map(|(domain, code)| (*domain, code));
+    [&note_prefix(note.topic, link), &note.key.number.to_be_bytes()[..]].concat()
 }
 
 fn prefixed_key(kind: u8, name: &[u8]) -> Vec<u8> {
@@ -244,6 +263,7 @@ pub fn record_from_row(row: &Row, id_column: usize, body_column: usize) -> Resul
     let mut meta = Meta::decode(&record).ok_or_else(unreadable)?;
     match &mut meta {
         Meta::Receipt(receipt) => renumber_receipt(receipt, id),
+        Meta::Note(note) => note.key.id = id,
         Meta::Patterns(DomainPatterns { set, .. }) => {
             let mut patterns = set.patterns().to_vec();
             patterns.iter_mut().for_each(|pattern| renumber(&mut pattern.id, id));

@@ -27,6 +27,19 @@ begin
     create view shorthop.record as
         select * from shorthop.stored_record where shorthop.check_format();
 
+    -- A link's history and reports go with it, in the same transaction.
+    create function shorthop.erase_notes() returns trigger language plpgsql as $$
+    begin
+        delete from shorthop.stored_record where id = old.id
+            and key > 'H'::bytea || old.key || '\x00'::bytea and key < 'H'::bytea || old.key || '\x01'::bytea;
+        delete from shorthop.stored_record where id = old.id
+            and key > 'A'::bytea || old.key || '\x00'::bytea and key < 'A'::bytea || old.key || '\x01'::bytea;
+        return null;
+    end $$;
+    create trigger erase_notes after update on shorthop.stored_record for each row
+        when (old.target is not null and (new.target is null or new.id <> old.id))
+        execute function shorthop.erase_notes();
+
     -- Nodes may use different roles, so the view gets the table's owner and privileges.
     execute format('alter view shorthop.record owner to %s',
         (select relowner::regrole from pg_class where oid = 'shorthop.stored_record'::regclass));

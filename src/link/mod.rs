@@ -24,8 +24,9 @@ pub use spelling::{
 };
 pub use state::LinkState;
 pub use status::RedirectStatus;
-pub use target::{SchemeError, Schemes, Target, TargetError, host_of};
+pub use target::{SchemeError, Schemes, Target, TargetError, after_host, host_of};
 pub use text::{TextError, check_label, check_owner, check_tags, check_title};
+pub use time::parse_time_or_date;
 
 use self::rules::Rule;
 use crate::sys::clock::UnixSecs;
@@ -66,6 +67,13 @@ pub struct Link {
     pub spec: Spec,
 }
 
+impl Link {
+    /// Returns the key that made this version, if it had one and that was recorded.
+    pub fn author(&self) -> Option<KeyId> {
+        self.spec.changed_by.or(self.spec.key_id.filter(|_| self.version == 1))
+    }
+}
+
 /// Everything about a link except its identity. A create asks for this, and an edit replaces it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Spec {
@@ -76,6 +84,8 @@ pub struct Spec {
     pub owner: String,
     /// The key that made it.
     pub key_id: Option<KeyId>,
+    /// The key that made this version, as [`Link::author`] reads it. The store sets it.
+    pub changed_by: Option<KeyId>,
     pub title: Option<String>,
     pub tags: Vec<String>,
     pub created_at: UnixSecs,
@@ -100,6 +110,7 @@ impl Spec {
             rules: Vec::new(),
             owner: owner.into(),
             key_id: None,
+            changed_by: None,
             title: None,
             tags: Vec::new(),
             created_at: now,
@@ -123,6 +134,14 @@ impl Spec {
         let own =
             Some(self.target.as_bytes()).filter(|_| self.flags.status != RedirectStatus::Gone);
         own.into_iter().chain(self.rules.iter().flat_map(|rule| rule.as_ref().targets()))
+    }
+
+    /// Returns the names of the fields that an edit has changed since `old`, without its own time.
+    pub fn changed_fields(&self, old: &Self) -> Vec<&'static str> {
+        let stored = self.differences(old).map(|field| field.name);
+        let password = (self.password_hash != old.password_hash).then_some("password");
+        let clicks = (self.imported_clicks != old.imported_clicks).then_some("clicks");
+        stored.filter(|name| *name != "updated_at").chain(password).chain(clicks).collect()
     }
 
     /// Returns the size of the fields that can be long.
@@ -206,6 +225,8 @@ pub struct Flags {
     pub query_merge: QueryMerge,
     /// The path counts to its last character: no punctuation is trimmed, and no slash is dropped.
     pub exact_path: bool,
+    /// Only an admin may use its targets in another link. It is set only with `blocked`.
+    pub ban_target: bool,
 }
 
 impl Flags {
@@ -226,6 +247,7 @@ impl Default for Flags {
             ignore_case: false,
             query_merge: QueryMerge::Append,
             exact_path: false,
+            ban_target: false,
         }
     }
 }

@@ -89,15 +89,25 @@ impl fmt::Display for Target {
 
 /// Returns the host of a stored target, as it is spelled there.
 pub fn host_of(target: &[u8]) -> Option<&str> {
-    let rest = target[memchr::memchr(b':', target)?..].strip_prefix(b"://")?;
-    let rest = &rest[rest.iter().position(|&byte| byte != b'/')?..];
-    let authority = &rest[..memchr::memchr3(b'/', b'?', b'#', rest).unwrap_or(rest.len())];
+    let (authority, _) = split_at_path(target)?;
     let host = &authority[memchr::memrchr(b'@', authority).map_or(0, |at| at + 1)..];
     let end = match host.first() {
         Some(b'[') => memchr::memchr(b']', host).map(|bracket| bracket + 1),
         _ => memchr::memchr(b':', host),
     };
     str::from_utf8(&host[..end.unwrap_or(host.len())]).ok()
+}
+
+/// Returns the path, query and fragment of a stored target that has a host.
+pub fn after_host(target: &[u8]) -> &[u8] {
+    split_at_path(target).map_or(&[], |(_, rest)| rest)
+}
+
+#[inline]
+fn split_at_path(target: &[u8]) -> Option<(&[u8], &[u8])> {
+    let rest = target[memchr::memchr(b':', target)?..].strip_prefix(b"://")?;
+    let rest = &rest[rest.iter().position(|&byte| byte != b'/')?..];
+    Some(rest.split_at(memchr::memchr3(b'/', b'?', b'#', rest).unwrap_or(rest.len())))
 }
 
 fn check_text(text: &str) -> Result<(), TargetError> {

@@ -1,9 +1,11 @@
-//! Times in JSON.
+//! Times in JSON and in queries.
 
 use std::borrow::Cow;
 
 use jiff::Timestamp;
+use jiff::civil::Date;
 use jiff::fmt::temporal::Pieces;
+use jiff::tz::TimeZone;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
@@ -61,4 +63,20 @@ impl JsonSchema for JsonTime {
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({"type": "string", "format": "date-time"})
     }
+}
+
+/// Reads one end of a span. A date stands for its start in `zone` or, with `end_of_day`, for its end.
+pub fn parse_time_or_date(
+    text: &str,
+    zone: &TimeZone,
+    end_of_day: bool,
+) -> Result<UnixSecs, &'static str> {
+    let of_date = |date: Date| {
+        let date = if end_of_day { date.tomorrow()? } else { date };
+        Ok(date.to_zoned_datetime(zone.clone())?.timestamp())
+    };
+    let is_date = text.len() == "2026-03-01".len();
+    let time = if is_date { text.parse().and_then(of_date) } else { text.parse::<Timestamp>() };
+    let time = time.map_err(|_| "must be an RFC 3339 time or a date, like 2026-03-01")?;
+    Ok(u64::try_from(time.as_second()).unwrap_or(0))
 }

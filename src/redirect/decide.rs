@@ -2,11 +2,11 @@
 
 use super::location::Forward;
 use super::resolve::{domain_named_by, domain_of};
-use super::{Caching, LinkPath, Redirect, Source, VisitOutcome};
+use super::{Absence, Caching, LinkPath, Redirect, Source, VisitOutcome};
 use crate::access::Blocklist;
 use crate::http::{Method, Request};
 use crate::limits::PERMANENT_CACHE_MAX_SECS;
-use crate::link::{DomainId, Match, RedirectStatus, Resolver, host_of};
+use crate::link::{DomainId, LinkState, Match, RedirectStatus, Resolver, host_of};
 use crate::store::{Catalog, LinkRef, LinkSettings, Lookup};
 use crate::visitor::{Circumstances, Sender, password_form, preview};
 
@@ -64,11 +64,20 @@ impl<'a, C: Circumstances> Inquiry<'a, '_, C> {
         let ruled = ruled.map(|(_, target)| target);
         let is_listed =
             blocklist.blocks(link.target()) || ruled.is_some_and(|it| blocklist.blocks(it));
-        if is_listed || !settings.is_live(circumstances.now()) {
-            return Decision::Final(VisitOutcome::Miss(not_found_url(
-                catalog,
-                link.domain(),
-                request,
+        let miss = |absence| {
+            Decision::Final(VisitOutcome::Miss(
+                not_found_url(catalog, link.domain(), request),
+                absence,
+            ))
+        };
+        if is_listed {
+            return miss(Absence::TakenDown);
+        }
+        if !settings.is_live(circumstances.now()) {
+            return miss(Absence::of(LinkState::of(
+                settings.flags,
+                settings.limits,
+                circumstances.now(),
             )));
         }
         if settings.flags.status == RedirectStatus::Gone {
@@ -82,6 +91,9 @@ impl<'a, C: Circumstances> Inquiry<'a, '_, C> {
             target: ruled.unwrap_or(link.target()),
             forward: Forward::new(settings.flags, link.code(), rest, request.query),
         };
+        if blocklist.has_prefixes() && forwards_to_listed(blocklist, &redirect) {
+            return miss(Absence::TakenDown);
+        }
         self.apply_settings(link, settings, redirect)
     }
 
@@ -127,6 +139,16 @@ impl<'a, C: Circumstances> Inquiry<'a, '_, C> {
             true if preview::is_look_ahead(request) => Decision::Final(VisitOutcome::Withheld),
             true => Decision::Guarded(link, redirect),
         }
+    }
+}
+
+/// Whether the visitor's own path or query takes the target to a blocked prefix.
+#[inline(never)]
+fn forwards_to_listed(blocklist: &Blocklist, redirect: &Redirect<'_>) -> bool {
+    !redirect.forward.is_empty() && {
+        let mut location = Vec::new();
+        redirect.write_location(&mut location);
+        blocklist.blocks(&location)
     }
 }
 

@@ -144,8 +144,8 @@ fn describe(outcome: VisitOutcome<'_>) -> (Cause, u16, Option<Vec<u8>>) {
             (cause(redirect.source), redirect.status, Some(location))
         }
         VisitOutcome::Gone(source) => (cause(source), 410, None),
-        VisitOutcome::Miss(Some(url)) => (Cause::NotFoundUrl, 302, Some(url.into())),
-        VisitOutcome::Miss(None) => (Cause::Nothing, 404, None),
+        VisitOutcome::Miss(Some(url), _) => (Cause::NotFoundUrl, 302, Some(url.into())),
+        VisitOutcome::Miss(None, _) => (Cause::Nothing, 404, None),
         VisitOutcome::Home(Some(url)) => (Cause::RootUrl, 302, Some(url.into())),
         VisitOutcome::Home(None) => (Cause::Server, 200, None),
         VisitOutcome::TooLong => (Cause::Nothing, 414, None),

@@ -2,7 +2,7 @@
 
 use super::decide::{Inquiry, not_found_url, permanent_caching, wrong_method};
 use super::location::Forward;
-use super::{Caching, Redirect, Source, VisitOutcome};
+use super::{Absence, Caching, Redirect, Source, VisitOutcome};
 use crate::link::{DomainId, RedirectStatus};
 use crate::pattern::{CompiledPattern, MatchScratch, TooCostly};
 use crate::store::Catalog;
@@ -12,7 +12,7 @@ impl<'a, C: Circumstances> Inquiry<'a, '_, C> {
     #[inline(never)]
     pub fn without_link(self, domain: DomainId, scratch: &'a mut MatchScratch) -> VisitOutcome<'a> {
         let Self { catalog, blocklist, request, circumstances, .. } = self;
-        let miss = || VisitOutcome::Miss(not_found_url(catalog, domain, request));
+        let miss = || VisitOutcome::Miss(not_found_url(catalog, domain, request), Absence::Unknown);
         let root_url = (request.path == "/").then(|| root_url(catalog, domain));
         let otherwise = || match root_url {
             Some(url) => wrong_method(RedirectStatus::Found, request.method)

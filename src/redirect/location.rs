@@ -36,6 +36,10 @@ impl<'a> Forward<'a> {
         }
     }
 
+    pub(super) fn is_empty(self) -> bool {
+        self.path.is_empty() && self.query.is_empty()
+    }
+
     #[inline]
     pub(super) fn of_query(forwards: bool, merge: QueryMerge, query: Option<&'a str>) -> Self {
         Self { query: query.filter(|_| forwards).unwrap_or_default(), merge, ..Self::default() }

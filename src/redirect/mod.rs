@@ -17,7 +17,7 @@ pub use decide::{Decision, Inquiry, not_found_url};
 pub use explain::{Cause, Explained, SupposedVisitor, explain};
 pub use fallback::root_url;
 pub use loops::{LoopCheck, LoopError};
-pub use outcome::{Caching, Redirect, Source, VisitOutcome};
+pub use outcome::{Absence, Caching, Redirect, Source, VisitOutcome};
 pub use path::{LinkPath, PathKind};
 pub use resolve::domain_of;
 

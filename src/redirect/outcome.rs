@@ -3,6 +3,7 @@
 use super::location::{Forward, write_location};
 use crate::access::Wait;
 use crate::http::Response;
+use crate::link::LinkState;
 use crate::pattern::CompiledPattern;
 use crate::store::LinkRef;
 
@@ -12,7 +13,7 @@ pub enum VisitOutcome<'a> {
     /// A link or a pattern has the status 410.
     Gone(Source<'a>),
     /// There is no live link. The visitor gets the domain's `not_found_url`, or else a 404.
-    Miss(Option<&'a [u8]>),
+    Miss(Option<&'a [u8]>, Absence),
     /// Another visitor took the link's last visit first. It is answered as a miss, but is no guess
     /// at a code, and so does not count against the miss rate.
     UsedUp(Option<&'a [u8]>),
@@ -35,6 +36,26 @@ pub enum VisitOutcome<'a> {
     FromPeer(&'a Response),
     /// A peer passed the visit here, but this node does not hold its link.
     Misdirected,
+}
+
+/// What a visitor is told of why there is no live link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Absence {
+    /// There is none, or its owner does not want it seen.
+    Unknown,
+    /// It is blocked, or leads to something on the blocklist.
+    TakenDown,
+    Expired,
+}
+
+impl Absence {
+    pub fn of(state: LinkState) -> Self {
+        match state {
+            LinkState::Blocked => Self::TakenDown,
+            LinkState::Expired => Self::Expired,
+            _ => Self::Unknown,
+        }
+    }
 }
 
 /// What answers a visit, and counts it.

@@ -10,7 +10,6 @@ use crossbeam::utils::CachePadded;
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::io::Errno;
 use rustix::net::{SocketAddrAny, SocketFlags, acceptfrom_with};
-use rustix::time::{ClockId, clock_gettime};
 
 use super::listeners::Listener;
 use crate::http::h1::{Engine, TlsSession};
@@ -82,8 +81,8 @@ impl<S: Service> Worker<S> {
     }
 
     pub fn begin_round(&mut self) {
-        self.now_millis = millis(ClockId::Monotonic);
-        let now = Time { unix_millis: millis(ClockId::Realtime), steady_millis: self.now_millis };
+        let now = Time::now();
+        self.now_millis = now.steady_millis;
         self.engine.begin_round(now);
     }
 
@@ -200,9 +199,4 @@ impl<S: Service> Worker<S> {
             tracing::warn!("{message}");
         }
     }
-}
-
-fn millis(clock: ClockId) -> u64 {
-    let time = clock_gettime(clock);
-    u64::try_from(time.tv_sec).unwrap_or(0) * 1000 + time.tv_nsec as u64 / 1_000_000
 }

@@ -62,7 +62,14 @@ impl Shortener {
         let mut planned = planner.plan(rows.clone()).await?;
         let transaction = |planned: Vec<_>| {
             let (changes, known): (_, Vec<_>) = planned.into_iter().map(split).unzip();
-            (Transaction { changes, now, dry_run: options.dry_run, idempotency }, known)
+            (
+                Transaction {
+                    dry_run: options.dry_run,
+                    idempotency,
+                    ..caller.transaction(changes)
+                },
+                known,
+            )
         };
         let (committed, known) = if options.dry_run {
             planner.refuse_loops(&mut planned)?;
@@ -79,17 +86,19 @@ impl Shortener {
             }
             Committed::Decided(outcomes) => outcomes,
         };
-        let result = |(known, outcome): (Option<_>, _)| known.unwrap_or_else(|| result_of(outcome));
-        let rows: Vec<_> = known.into_iter().zip(outcomes).map(result).collect();
         if !options.dry_run {
-            let events = rows.iter().filter_map(|row| match row {
-                Ok((Some(action), RowLink::Whole(link))) => {
-                    Some(Event { action: *action, subject: Subject::Link(link) })
-                }
-                _ => None,
+            let events = outcomes.iter().filter_map(|outcome| {
+                let (action, link, fields) = match outcome {
+                    Outcome::Created(link) => (Action::Create, link, &[][..]),
+                    Outcome::Replaced(link, fields) => (Action::Overwrite, link, &fields[..]),
+                    _ => return None,
+                };
+                Some(Event { action, subject: Subject::Link(link), fields })
             });
             self.emit_all(Origin::Batch(caller), &events.collect::<Vec<_>>());
         }
+        let result = |(known, outcome): (Option<_>, _)| known.unwrap_or_else(|| result_of(outcome));
+        let rows = known.into_iter().zip(outcomes).map(result).collect();
         Ok(BatchOutcome { rows, replayed: false })
     }
 
@@ -163,7 +172,7 @@ fn split(row: PlannedRow) -> (Change, Option<RowOutcome>) {
 fn result_of(outcome: Outcome) -> RowOutcome {
     match outcome {
         Outcome::Created(link) => Ok((Some(Action::Create), RowLink::Whole(link))),
-        Outcome::Replaced(link) => Ok((Some(Action::Overwrite), RowLink::Whole(link))),
+        Outcome::Replaced(link, _) => Ok((Some(Action::Overwrite), RowLink::Whole(link))),
         Outcome::Reused(link) => Ok((None, RowLink::Whole(link))),
         Outcome::Refused(refusal) => Err(refusal.into()),
         _ => unreachable!("a batch only creates links"),

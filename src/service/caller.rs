@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::error::Error;
 use crate::access::{Allow, Principal, role_name};
-use crate::store::Submitter;
+use crate::store::{Change, Submitter, Transaction};
 use crate::sys::clock::{Time, UnixSecs};
 use crate::sys::fair_queue::Tenant;
 
@@ -83,10 +83,18 @@ impl Caller {
 
     /// Returns whom the call's work is charged to. More keys get an owner no larger share.
     pub(super) fn tenant(&self) -> Tenant {
-        match &self.principal {
-            Principal::Key(key) if self.principal.is_admin() => Tenant::Admin(key.id.0),
-            Principal::Key(key) => Tenant::owner(&key.owner),
-            Principal::Anonymous => Tenant::address(self.address),
+        match self.principal.key() {
+            Some(key) if self.principal.is_admin() => Tenant::Admin(key.id.0),
+            Some(key) => Tenant::owner(&key.owner),
+            None => Tenant::address(self.address),
+        }
+    }
+
+    /// Returns a transaction that is recorded as this caller's.
+    pub(super) fn transaction(&self, changes: Vec<Change>) -> Transaction {
+        Transaction {
+            author: Some(self.principal.author()),
+            ..Transaction::new(changes, self.now())
         }
     }
 
@@ -107,10 +115,13 @@ impl Caller {
 pub fn require(principal: &Principal, allow: Allow) -> Result<(), Error> {
     match principal.role() {
         Some(role) if allow.roles().contains(&role) => Ok(()),
-        Some(role) => Err(Error::forbidden(format_args!(
-            "a key with the role {} may not do this",
-            role_name(role)
-        ))),
+        Some(role) => {
+            let who = if let Principal::Session(..) = principal { "person" } else { "key" };
+            Err(Error::forbidden(format_args!(
+                "a {who} with the role {} may not do this",
+                role_name(role)
+            )))
+        }
         None if allow.admits_anonymous() => Ok(()),
         None => Err(Error::forbidden("this needs a key")),
     }

@@ -78,10 +78,8 @@ impl Shortener {
             self.enter(Lane::Password, caller).await?;
         }
         let create = Create { if_exists, ..draft.hashed()? };
-        let transaction = |create: Create| Transaction {
-            idempotency,
-            ..Transaction::new(vec![create.into()], caller.now())
-        };
+        let transaction =
+            |create: Create| Transaction { idempotency, ..caller.transaction(vec![create.into()]) };
         if !self.points_here(&create.spec) {
             return self.commit(caller, transaction(create)).await;
         }

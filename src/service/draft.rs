@@ -6,7 +6,7 @@ use super::{Caller, Error, Shortener};
 use crate::access::{Principal, password};
 use crate::limits::{CLICKS_MAX, CODE_LENGTHS, PASSWORD_MAX_BYTES};
 use crate::link::fields::{Given, InputOnlyFields, JsonTime, LinkInput, Patch, SetBy};
-use crate::link::{Code, DomainId, Link, RedirectStatus, Spec};
+use crate::link::{Code, DomainId, Link, RedirectStatus, Spec, Target};
 use crate::store::{Catalog, Create};
 use crate::sys::clock::UnixSecs;
 
@@ -70,7 +70,13 @@ impl Shortener {
             length => length.unwrap_or(*CODE_LENGTHS.start()),
         };
         Ok(Draft {
-            create: Create { if_exists, admin, code_length, ..Create::new(domain, alias, spec) },
+            create: Create {
+                if_exists,
+                admin,
+                overwrites_any: principal.is_moderator(),
+                code_length,
+                ..Create::new(domain, alias, spec)
+            },
             password,
         })
     }
@@ -98,6 +104,18 @@ impl Shortener {
         }
         checks.apply(rest, &mut link.spec).map(|()| link)
     }
+
+    /// Fails if an edit would be refused whichever link it is made to.
+    pub(super) fn check_edit_alone(&self, caller: &Caller, input: &LinkInput) -> Result<(), Error> {
+        let mut any = Spec::new(Target::from_stored(b"https://example.com/"), "", caller.now());
+        any.flags.blocked = true;
+        // A link that answers 410 may lose its target.
+        if input.url == Patch::Null && input.rules.value().is_none_or(Vec::is_empty) {
+            any.flags.status = RedirectStatus::Gone;
+        }
+        let checks = FinalChecks::new(&caller.principal, input, caller.now());
+        checks.apply(input.clone().apply(&mut any, self)?, &mut any)
+    }
 }
 
 pub(super) fn parse_alias(input: &LinkInput) -> Result<Option<Code>, Error> {
@@ -122,8 +140,9 @@ pub(super) fn check_rights(principal: &Principal, input: &LinkInput) -> Result<(
         return Ok(());
     }
     let refusals = input.given().filter_map(|(field, given)| match (field.set_by, given) {
-        (SetBy::Admin, _) | (SetBy::AdminUnlessDefault, Given::Other) => {
-            Some(("can be set only by an admin", field.name))
+        (SetBy::Admin, _) => Some(("can be set only by an admin", field.name)),
+        (SetBy::Moderator, Given::Other) if !principal.is_moderator() => {
+            Some(("can be set only by an admin or an editor", field.name))
         }
         (SetBy::KeyHolder, Given::Default | Given::Other) if principal.role().is_none() => {
             Some(("cannot be set without a key", field.name))
@@ -177,6 +196,7 @@ struct FinalChecks {
     now: UnixSecs,
     /// Only times that the input gives are checked, so that a link that has expired can be edited.
     gives_start: bool,
+    gives_ban: bool,
     given_end: Patch<JsonTime>,
     /// The clicks that have been counted for the link. Read only if the input needs them.
     counted: u64,
@@ -191,6 +211,7 @@ impl FinalChecks {
             is_admin: principal.is_admin(),
             now,
             gives_start,
+            gives_ban: input.ban_target == Patch::Set(true),
             given_end,
             counted: 0,
             was_limited: false,
@@ -219,6 +240,10 @@ impl FinalChecks {
             _ if spec.target.is_none() => return Err(Error::field("url", "is required")),
             _ => {}
         }
+        if self.gives_ban && !spec.flags.blocked {
+            return Err(Error::field("ban_target", "can be set only with blocked"));
+        }
+        spec.flags.ban_target &= spec.flags.blocked;
         password_hash.apply(&mut spec.password_hash, |hash| match password::check_hash(&hash) {
             Ok(()) => Ok(Some(hash)),
             Err(cause) => Err(Error::field("password_hash", cause)),

@@ -1,14 +1,17 @@
-//! Edits, trashes, restores and deletes a link: reads it, and commits on the condition that it is still that version.
+//! Edits, trashes, restores and deletes a link: reads it, and commits on the condition that it is
+//! still that version.
 
 use super::draft::{check_rights, hash, take_password};
+use super::history::restoring;
 use super::lookup::{LinkName, no_link};
 use super::loops::InwardTargets;
 use super::optimistic::{ATTEMPTS_MAX, require_unchanged, too_contended};
-use super::{Action, Caller, Error, Lane, Shortener, Subject};
+use super::{Action, Caller, Error, Event, Lane, Origin, Shortener, Subject};
 use crate::access::Allow;
 use crate::link::Link;
-use crate::link::fields::{LinkInput, Patch, Purpose, StoredFields};
+use crate::link::fields::{LinkInput, Patch, Purpose};
 use crate::store::{Change, ErrorKind, Outcome, Refusal};
+use crate::sys::clock::UnixSecs;
 
 impl Shortener {
     /// Returns the edited link. Fails as [`ErrorKind::Stale`] if `precondition` does not hold for the
@@ -17,11 +20,25 @@ impl Shortener {
         &self,
         caller: &Caller,
         name: LinkName<'_>,
-        mut input: LinkInput,
+        input: LinkInput,
         precondition: impl Fn(&Link) -> bool,
     ) -> Result<Link, Error> {
         self.enter(Lane::Change, caller).await?;
         let current = self.changeable(caller, name, &precondition)?;
+        let input = self.checked_edit(caller, input).await?;
+        self.enter(Lane::Change, caller).await?;
+        let reroutes = input.given().any(|(field, _)| field.reroutes);
+        let change = |link| self.edited(caller, link, input.clone());
+        self.replace(caller, (name, current), precondition, Action::Edit, reroutes, change).await
+    }
+
+    /// Returns an edit's input with its password hashed, if the caller may give it. The task may end up
+    /// in another lane.
+    pub(super) async fn checked_edit(
+        &self,
+        caller: &Caller,
+        mut input: LinkInput,
+    ) -> Result<LinkInput, Error> {
         if let Some((field, _)) = input.given().find(|(it, _)| it.purpose == Purpose::Placement) {
             return Err(Error::field(field.name, "cannot be edited: create another link"));
         }
@@ -29,11 +46,8 @@ impl Shortener {
         if let Some(password) = take_password(&mut input)? {
             self.enter(Lane::Password, caller).await?;
             input.password_hash = Patch::Set(hash(&password)?);
-            self.enter(Lane::Change, caller).await?;
         }
-        let reroutes = input.given().any(|(field, _)| field.reroutes);
-        let change = |link| self.edited(caller, link, input.clone());
-        self.replace(caller, (name, current), precondition, Action::Edit, reroutes, change).await
+        Ok(input)
     }
 
     /// Moves a link to the trash. One that is there already keeps its time.
@@ -45,37 +59,44 @@ impl Shortener {
     ) -> Result<Link, Error> {
         self.enter(Lane::Change, caller).await?;
         let current = self.changeable(caller, name, &precondition)?;
-        let change = |mut link: Link| {
-            link.spec.limits.trashed_at.get_or_insert(caller.now());
-            link.spec.updated_at = caller.now();
-            Ok(link)
-        };
+        let change = |link| Ok(trashed(link, caller.now()));
         self.replace(caller, (name, current), precondition, Action::Trash, false, change).await
     }
 
-    /// Takes a link out of the trash, if its targets would be accepted today.
+    /// Takes a link out of the trash, and with `version` gives it the settings that it had then. Its
+    /// targets must be ones that would be accepted today.
     pub async fn restore(
         &self,
         caller: &Caller,
         name: LinkName<'_>,
+        version: Option<u64>,
         precondition: impl Fn(&Link) -> bool,
     ) -> Result<Link, Error> {
         self.enter(Lane::Change, caller).await?;
         let current = self.changeable(caller, name, &precondition)?;
+        let mut wanted = None;
+        if let Some(version) = version {
+            let kept = self.versions(caller, current.clone()).await?;
+            let gone = || Error::not_found("is not among the link's kept versions").at("version");
+            wanted = Some(kept.into_iter().find(|it| it.version == version).ok_or_else(gone)?);
+        }
         let change = |link: Link| {
-            if link.spec.limits.trashed_at.is_none() {
-                return Err(Error::new(ErrorKind::Conflict, "the link is not in the trash"));
-            }
-            let StoredFields { url, rules, .. } = link.spec.clone().into();
-            let (url, rules, trashed_at) = (url.into(), Patch::Set(rules), Patch::Null);
-            self.edited(caller, link, LinkInput { url, rules, trashed_at, ..LinkInput::default() })
+            let input = match &wanted {
+                Some(wanted) if wanted.id != link.id => return Err(no_link()),
+                Some(wanted) => restoring(&link.spec, &wanted.spec),
+                None if link.spec.limits.trashed_at.is_some() => restoring(&link.spec, &link.spec),
+                None => {
+                    return Err(Error::new(ErrorKind::Conflict, "the link is not in the trash"));
+                }
+            };
+            self.edited(caller, link, input)
         };
         self.replace(caller, (name, current), precondition, Action::Restore, true, change).await
     }
 
     /// Stores what `change` makes of the link, and starts again if another change came first. Only
     /// a change that `reroutes` is checked for loops: a link in one must stay open to blocking.
-    async fn replace(
+    pub(super) async fn replace(
         &self,
         caller: &Caller,
         (name, mut current): (LinkName<'_>, Link),
@@ -95,12 +116,11 @@ impl Shortener {
                 let check =
                     || self.refuse_link_loop(&inward, (link.domain, Some(&link.code)), &link.spec);
                 let loop_lock = may_loop.then(check).transpose()?;
-                let replace =
-                    if caller.principal.is_admin() { Change::Replace } else { Change::ReplaceOwn };
-                let outcome = self.attempt(caller, replace(link.into()))?;
+                let outcome = self.attempt(caller, replacement(caller, link))?;
                 drop(loop_lock);
-                if let Some(Outcome::Replaced(link)) = outcome {
-                    self.emit(caller, action, Subject::Link(&link));
+                if let Some(Outcome::Replaced(link, fields)) = outcome {
+                    let event = Event { action, subject: Subject::Link(&link), fields: &fields };
+                    self.emit_all(Origin::Call(caller), &[event]);
                     return Ok(*link);
                 }
                 // An owner can make every attempt fail, and all loop checks share one thread.
@@ -122,9 +142,7 @@ impl Shortener {
         self.enter(Lane::Change, caller).await?;
         for _ in 0..ATTEMPTS_MAX {
             let link = self.changeable(caller, name, &precondition)?;
-            let Link { domain, id, version, .. } = link;
-            let delete = Change::Delete { domain, code: link.code.clone(), id, version };
-            if self.attempt(caller, delete)?.is_some() {
+            if self.attempt(caller, deletion(&link))?.is_some() {
                 self.emit(caller, Action::Delete, Subject::Link(&link));
                 return Ok(());
             }
@@ -140,12 +158,9 @@ impl Shortener {
         precondition: impl Fn(&Link) -> bool,
     ) -> Result<Link, Error> {
         caller.require(Allow::Writers)?;
-        match self.link(caller, name)? {
-            link if link.spec.flags.blocked && !caller.principal.is_admin() => {
-                Err(Refusal::Blocked.into())
-            }
-            link => require_unchanged(precondition(&link)).map(|()| link),
-        }
+        let link = self.link(caller, name)?;
+        check_not_blocked(caller, &link)?;
+        require_unchanged(precondition(&link)).map(|()| link)
     }
 
     /// Commits a change to a link. Returns `None` if another change to it came first.
@@ -153,5 +168,30 @@ impl Shortener {
         let is_gone = |error: &Error| error.kind == ErrorKind::NotFound;
         self.commit_unless_stale(caller, change)
             .map_err(|it| if is_gone(&it) { no_link() } else { it })
+    }
+}
+
+pub(super) fn check_not_blocked(caller: &Caller, link: &Link) -> Result<(), Error> {
+    let is_closed = link.spec.flags.blocked && !caller.principal.is_moderator();
+    if is_closed { Err(Refusal::Blocked.into()) } else { Ok(()) }
+}
+
+pub(super) fn trashed(mut link: Link, now: UnixSecs) -> Link {
+    link.spec.limits.trashed_at.get_or_insert(now);
+    link.spec.updated_at = now;
+    link
+}
+
+pub(super) fn replacement(caller: &Caller, link: Link) -> Change {
+    let replace = if caller.principal.is_admin() { Change::Replace } else { Change::ReplaceOwn };
+    replace(link.into())
+}
+
+pub(super) fn deletion(link: &Link) -> Change {
+    Change::Delete {
+        domain: link.domain,
+        code: link.code.clone(),
+        id: link.id,
+        version: link.version,
     }
 }

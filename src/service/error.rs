@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use super::pool::LaneFull;
+use crate::access::Wait;
 use crate::cluster;
 use crate::link::fields::FieldError;
 use crate::store::{ErrorKind, Refusal, Unavailable};
@@ -44,6 +45,10 @@ impl Error {
 
     pub fn unavailable(detail: impl Display) -> Self {
         Self::new(ErrorKind::Unavailable, detail)
+    }
+
+    pub fn rate_limited(detail: impl Display, wait: Wait) -> Self {
+        Self { retry_after_secs: wait.secs(), ..Self::new(ErrorKind::RateLimited, detail) }
     }
 
     /// Names the field at fault, in `field` and at the start of `detail`.
@@ -108,7 +113,7 @@ impl From<Refusal> for Error {
             | Refusal::AddressOfFile
             | Refusal::AddressForAdmins
             | Refusal::AddressReserved => Some("alias"),
-            Refusal::TargetExists(_) => Some("url"),
+            Refusal::TargetExists(_) | Refusal::TargetBanned => Some("url"),
             Refusal::UnknownDomain => Some("domain"),
             _ => None,
         };

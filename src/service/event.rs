@@ -9,6 +9,8 @@ use crate::store::Catalog;
 pub struct Event<'a> {
     pub action: Action,
     pub subject: Subject<'a>,
+    /// The fields of a link that an edit changed.
+    pub fields: &'a [&'static str],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,6 +29,10 @@ pub enum Subject<'a> {
     /// The link after the change, or before it if it was deleted.
     Link(&'a Link),
     Key(KeyId),
+    /// One or all of the sessions of this person.
+    Session(KeyId),
+    /// A visitor's report, by its ID.
+    Report(&'a str),
     Domain(&'a Host),
     Patterns(&'a Host),
     /// A domain, and the path of one of its files.

@@ -9,7 +9,7 @@ use crate::access::Allow;
 use crate::link::LinkState;
 use crate::link::fields::JsonTime;
 use crate::redirect::{Cause, Explained, SupposedVisitor, explain};
-use crate::store::unless_damaged;
+use crate::store::{View, unless_damaged};
 use crate::visitor::Country;
 use crate::wire::{ExplainedBy, Explanation};
 
@@ -35,15 +35,13 @@ impl Shortener {
         caller.require(Allow::Readers)?;
         self.enter(Lane::Slow, caller).await?;
         let (url, visitor) = (self.visited_url(query.url)?, self.supposed_visitor(caller, &query)?);
-        let (view, remote) = (self.store.view(), self.as_shard().map(|shard| shard as _));
-        let explained =
-            unless_damaged(|| explain(&view, remote, &self.blocklist.load(), &url, &visitor))?;
-        let Explained { domain, cause, status, location } = explained
-            .ok_or_else(|| Error::unavailable("the cluster's database cannot be reached"))?;
+        let view = self.store.view();
+        let Explained { domain, cause, status, location } =
+            self.suppose_visit(&view, &url, &visitor)?;
         let hidden = Explanation { url: url.into(), ..Explanation::default() };
         let is_visible = match &cause {
             Cause::Link(link, _) => caller.principal.sees(&link.spec.owner),
-            _ => caller.principal.only_owner().is_none(),
+            _ => caller.require(Allow::Auditors).is_ok(),
         };
         if !is_visible {
             return Ok(hidden);
@@ -75,7 +73,19 @@ impl Shortener {
         })
     }
 
-    fn visited_url(&self, text: &str) -> Result<Url, Error> {
+    pub(super) fn suppose_visit(
+        &self,
+        view: &View,
+        url: &Url,
+        visitor: &SupposedVisitor<'_>,
+    ) -> Result<Explained, Error> {
+        let remote = self.as_shard().map(|shard| shard as _);
+        let explained =
+            unless_damaged(|| explain(view, remote, &self.blocklist.load(), url, visitor))?;
+        explained.ok_or_else(|| Error::unavailable("the cluster's database cannot be reached"))
+    }
+
+    pub(super) fn visited_url(&self, text: &str) -> Result<Url, Error> {
         let base = &self.settings.base_url;
         let whole = match text.trim() {
             "" => return Err(Error::field("url", "is required")),
@@ -89,7 +99,7 @@ impl Shortener {
         url.ok_or_else(|| Error::field("url", "must be an http or https URL, or a path"))
     }
 
-    fn supposed_visitor<'a>(
+    pub(super) fn supposed_visitor<'a>(
         &self,
         caller: &Caller,
         query: &ExplainQuery<'a>,

@@ -91,7 +91,9 @@ impl<'a> Planner<'a> {
         let Committed::Decided(outcomes) = decided else { return Ok(()) };
         for (row, outcome) in inward.into_iter().zip(outcomes) {
             match outcome {
-                Outcome::Refused(refusal) if refusal.is_about_addresses() => {
+                Outcome::Refused(refusal)
+                    if refusal.is_about_addresses() || refusal == Refusal::TargetBanned =>
+                {
                     *row = PlannedRow::Refused(refusal.into());
                 }
                 _ => {}
@@ -183,6 +185,7 @@ impl<'a> Planner<'a> {
         let create = Create {
             overwrite,
             admin: principal.is_admin(),
+            overwrites_any: principal.is_moderator(),
             ..Create::new(domain, Some(code), spec)
         };
         Ok(Draft { create, password })
@@ -328,7 +331,7 @@ impl<'a> Planner<'a> {
             return Ok(self.options.overwrite || !pending.has(create.domain, alias));
         };
         let own = self.caller.principal.sees(&spec.owner) && !spec.flags.blocked;
-        Ok(create.overwrite.is_some() && (create.admin || own))
+        Ok(create.overwrite.is_some() && (create.overwrites_any || own))
     }
 }
 

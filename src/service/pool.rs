@@ -44,10 +44,16 @@ pub enum Lane {
     Guess,
     /// Checks a password against an imported hash that takes far more time or memory than ours.
     Costly,
+    /// A visitor's preview or report.
+    Pages,
+    /// Waits for the sign-on provider.
+    SignOn,
+    /// Waits for the process that reads an uploaded file.
+    Upload,
 }
 
 impl Lane {
-    const ALL: [Self; 10] = [
+    const ALL: [Self; 13] = [
         Self::Read,
         Self::Database,
         Self::Change,
@@ -58,6 +64,9 @@ impl Lane {
         Self::Password,
         Self::Guess,
         Self::Costly,
+        Self::Pages,
+        Self::SignOn,
+        Self::Upload,
     ];
 
     /// Whether the calling thread belongs to this lane.
@@ -80,7 +89,7 @@ impl Lane {
         match self {
             Self::Read => (cores / 4).clamp(1, 4),
             Self::Database | Self::Change => 8,
-            Self::Loop | Self::Costly => 1,
+            Self::Loop | Self::Costly | Self::Pages | Self::SignOn | Self::Upload => 1,
             Self::Slow => cores.clamp(2, 8),
             Self::Long | Self::Maintenance => 3,
             Self::Password | Self::Guess => (cores / 4).clamp(1, 2),
@@ -91,8 +100,13 @@ impl Lane {
     fn spare_threads(self) -> usize {
         match self {
             Self::Loop | Self::Costly => 0,
-            Self::Read | Self::Maintenance | Self::Password | Self::Guess => 1,
-            Self::Slow => 2,
+            Self::Read
+            | Self::Maintenance
+            | Self::Password
+            | Self::Guess
+            | Self::Pages
+            | Self::Upload => 1,
+            Self::Slow | Self::SignOn => 2,
             Self::Database | Self::Change => 4,
             Self::Long => 13,
         }
@@ -101,15 +115,20 @@ impl Lane {
     fn queue_max_jobs(self) -> usize {
         match self {
             Self::Read | Self::Database | Self::Change | Self::Loop => 4096,
-            Self::Slow | Self::Password | Self::Guess | Self::Costly => 128,
-            Self::Long | Self::Maintenance => 8,
+            Self::Slow
+            | Self::Password
+            | Self::Guess
+            | Self::Costly
+            | Self::Pages
+            | Self::SignOn => 128,
+            Self::Long | Self::Maintenance | Self::Upload => 8,
         }
     }
 
     /// Whether a stop waits for the lane's running jobs. It does not for those that may be blocked
     /// for seconds in a step that changes nothing.
     fn is_joined(self) -> bool {
-        !matches!(self, Self::Long | Self::Maintenance | Self::Costly)
+        !matches!(self, Self::Long | Self::Maintenance | Self::Costly | Self::SignOn | Self::Upload)
     }
 }
 

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
-use super::filter::{Filter, LinkQuery};
 use super::lookup::domain_named;
 use super::{Caller, Error, Lane, Shortener, StatsSpan};
 use crate::access::Allow;
@@ -11,7 +10,7 @@ use crate::analytics::Miss;
 use crate::limits::{MISSES_MAX_ROWS, PAGE_MAX_TAGS};
 use crate::link::fields::JsonTime;
 use crate::store::LinkRef;
-use crate::wire::{MissList, MissView, TagPage, TagView};
+use crate::wire::{LinkFilter, MissList, MissView, TagPage, TagView};
 
 impl Shortener {
     /// Returns up to `limit` tags of the matching links, in order of name. A cursor is the last name
@@ -19,13 +18,13 @@ impl Shortener {
     pub async fn tags(
         &self,
         caller: &Caller,
-        query: LinkQuery<'_>,
+        query: LinkFilter,
         cursor: Option<&str>,
         limit: usize,
     ) -> Result<TagPage, Error> {
         caller.require(Allow::Readers)?;
         self.enter(Lane::Slow, caller).await?;
-        let mut filter = Filter::new(caller, self.store.view().catalog(), query)?;
+        let mut filter = self.filter(caller, &query).await?;
         let (owner, limit) = (filter.owner().map(String::from), limit.min(PAGE_MAX_TAGS));
         // One more than the page, to tell whether there is another.
         let (mut tags, mut failure) = (BTreeMap::<String, [u64; 2]>::new(), None);

@@ -4,21 +4,24 @@ use std::collections::VecDeque;
 use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use url::Url;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::pool::{Lane, Pool, slice_is_over};
 use super::{Action, Caller, Cancellation, Cancelled, Error, Event, Origin, Subject, Subscriber};
+use crate::access::oidc::{Provider, RoleRule};
 use crate::access::{BucketKey, Buckets, Principal, Rate, SharedBlocklist, Wait};
 use crate::analytics::Analytics;
 use crate::clicks::Clicks;
 use crate::cluster::Cluster;
 use crate::link::{Code, DomainId, Link, Schemes, Target, TargetPolicy};
 use crate::store::{
-    Catalog, Change, Committed, DryRun, ErrorKind, Outcome, Store, Transaction, unless_damaged,
+    Catalog, Change, Committed, DryRun, Outcome, Store, Transaction, unless_damaged,
 };
-use crate::sys::clock::Time;
+use crate::sys::clock::{Time, unix_now};
 use crate::sys::task;
 use crate::visitor::Countries;
 use crate::wire::LinkView;
@@ -29,16 +32,38 @@ pub struct ShortenerSettings {
     pub ports: Vec<u16>,
     /// Links a minute for each address without a key; `None` if a key is needed.
     pub anonymous_rate: Option<u32>,
+    /// Misses for each address.
+    pub miss_rate: Option<Rate>,
+    /// Whether visitors may preview and report links.
+    pub abuse_pages: bool,
+    pub sign_on: Option<SignOnSettings>,
     pub schemes: Schemes,
     pub countries: Countries,
     pub subscribers: Vec<Subscriber>,
+}
+
+pub struct SignOnSettings {
+    pub provider: Provider,
+    pub roles: Vec<RoleRule>,
+    pub session_life: Duration,
 }
 
 impl ShortenerSettings {
     /// Returns the defaults.
     pub fn new(base_url: Url) -> Self {
         let (ports, schemes, countries, subscribers) = Default::default();
-        Self { base_url, ports, anonymous_rate: None, schemes, countries, subscribers }
+        let (anonymous_rate, miss_rate, abuse_pages, sign_on) = Default::default();
+        Self {
+            base_url,
+            ports,
+            anonymous_rate,
+            miss_rate,
+            abuse_pages,
+            sign_on,
+            schemes,
+            countries,
+            subscribers,
+        }
     }
 }
 
@@ -55,6 +80,9 @@ pub struct Shortener {
     /// Separate tables, so that a flood of addresses evicts no key's bucket.
     key_quotas: Buckets,
     anonymous_quotas: Buckets,
+    misses: Buckets,
+    /// For previews, reports and sign-ons.
+    page_quotas: Buckets,
     /// Held from a loop check to its commit, so that two changes cannot each add half of a loop.
     pub(super) loop_lock: Mutex<VecDeque<Target>>,
 }
@@ -79,6 +107,8 @@ impl Shortener {
             pool: Arc::new(Pool::start()?),
             key_quotas: Buckets::default(),
             anonymous_quotas: Buckets::default(),
+            misses: Buckets::default(),
+            page_quotas: Buckets::default(),
             loop_lock: Mutex::default(),
         }))
     }
@@ -121,14 +151,11 @@ impl Shortener {
         needs_current_keys: bool,
         has_hung_up: impl Fn() -> bool + Send + Sync + 'static,
     ) -> Cancellation {
-        let (this, key) = (Arc::clone(self), principal.key_id());
+        let (this, still_works) = (Arc::clone(self), principal.still_works());
         Cancellation::new(move || {
-            let works = |id| {
-                this.store.view().catalog().key(id).is_some_and(|key| key.revoked_at.is_none())
-            };
             if has_hung_up() {
                 Err(Cancelled::HungUp)
-            } else if !key.is_none_or(works) {
+            } else if !still_works(this.store.view().catalog(), unix_now()) {
                 Err(Cancelled::Revoked)
             } else if needs_current_keys && this.check_keys_are_current().is_err() {
                 Err(Cancelled::NotFollowing)
@@ -241,11 +268,11 @@ impl Shortener {
 
     /// Commits one change, and blocks until that is done.
     pub(super) fn commit_one(&self, caller: &Caller, change: Change) -> Result<Outcome, Error> {
-        self.commit_blocking(caller, Transaction::new(vec![change], caller.now())).map(only_outcome)
+        self.commit_blocking(caller, caller.transaction(vec![change])).map(only_outcome)
     }
 
     pub(super) fn emit(&self, caller: &Caller, action: Action, subject: Subject<'_>) {
-        self.emit_all(Origin::Call(caller), &[Event { action, subject }]);
+        self.emit_all(Origin::Call(caller), &[Event { action, subject, fields: &[] }]);
     }
 
     pub(super) fn emit_all(&self, origin: Origin<'_>, events: &[Event<'_>]) {
@@ -260,9 +287,9 @@ impl Shortener {
         caller: &Caller,
         draw: fn(&Buckets, BucketKey, Rate, Time) -> Result<(), Wait>,
     ) -> Result<(), Error> {
-        let (buckets, client, rate) = match &caller.principal {
-            Principal::Key(key) => (&self.key_quotas, BucketKey::id(key.id.0.into()), key.rate),
-            Principal::Anonymous => (
+        let (buckets, client, rate) = match caller.principal.key() {
+            Some(key) => (&self.key_quotas, BucketKey::id(key.id.0.into()), key.rate),
+            None => (
                 &self.anonymous_quotas,
                 BucketKey::address(caller.address),
                 self.settings.anonymous_rate,
@@ -270,9 +297,31 @@ impl Shortener {
         };
         let Some(rate) = rate else { return Ok(()) };
         draw(buckets, client, Rate::per_minute(rate.into()), caller.time).map_err(|wait| {
-            let detail = format!("the rate of {rate} links a minute is used up");
-            Error { retry_after_secs: wait.secs(), ..Error::new(ErrorKind::RateLimited, detail) }
+            Error::rate_limited(format_args!("the rate of {rate} links a minute is used up"), wait)
         })
+    }
+
+    /// Takes one from an address's allowance of `what`.
+    pub(super) fn page_quota(
+        &self,
+        caller: &Caller,
+        what: &str,
+        per_minute: u64,
+    ) -> Result<(), Error> {
+        let client = BucketKey::address(caller.address).at_link(xxh3_64(what.as_bytes()));
+        let taken = self.page_quotas.take(client, Rate::per_minute(per_minute), caller.time);
+        taken.map_err(|wait| {
+            Error::rate_limited(format_args!("too many {what} came from your address"), wait)
+        })
+    }
+
+    /// Fails if a visitor has used up its misses.
+    pub fn check_misses(&self, client: BucketKey, now: Time) -> Result<(), Wait> {
+        self.settings.miss_rate.map_or(Ok(()), |rate| self.misses.peek(client, rate, now))
+    }
+
+    pub fn count_miss(&self, client: BucketKey, now: Time) {
+        self.settings.miss_rate.inspect(|rate| _ = self.misses.take(client, *rate, now));
     }
 }
 
@@ -289,7 +338,7 @@ impl TargetPolicy for Shortener {
         let target =
             Target::parse(url, &self.settings.schemes).map_err(|cause| cause.to_string())?;
         if self.blocklist.load().blocks(target.as_bytes()) {
-            return Err("has a host that is on this server's blocklist".into());
+            return Err("is on this server's blocklist".into());
         }
         Ok(target)
     }

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::filter::{Filter, LinkQuery};
+use super::filter::Filter;
 use super::{Caller, Error, Lane, LinkName, Shortener};
 use crate::access::Allow;
 use crate::analytics::{self, Analytics, Interval, LinkClicks, Report, Share, Stats, StatsQuery};
@@ -15,6 +15,7 @@ use crate::link::{Link, LinkId};
 use crate::store::LinkRef;
 use crate::sys::clock::UnixSecs;
 use crate::visitor::OTHER;
+use crate::wire::LinkFilter;
 
 const DEFAULT_SPAN_SECS: u64 = 30 * 24 * 60 * 60;
 /// A cluster counts smaller groups of links at once, as it must ask the database for each.
@@ -95,22 +96,22 @@ impl Shortener {
     pub async fn overall_stats(
         &self,
         caller: &Caller,
-        query: LinkQuery<'_>,
+        query: LinkFilter,
         span: StatsSpan,
     ) -> Result<OverallStats, Error> {
         caller.require(Allow::Readers)?;
         self.enter(Lane::Slow, caller).await?;
-        if query.owner.is_some_and(|owner| !caller.principal.sees(owner)) {
+        if query.owner.as_deref().is_some_and(|owner| !caller.principal.sees(owner)) {
             return Err(Error::forbidden("owner: this key sees only its own owner's links"));
         }
-        let mut filter = Filter::new(caller, self.store.view().catalog(), query)?;
-        filter.with_trash = query.tag.is_none();
+        let query = LinkFilter { with_trash: query.tag.is_none(), ..query };
+        let mut filter = self.filter(caller, &query).await?;
         let owner = filter.owner().map(String::from);
         let has_one_domain = self.store.view().catalog().domains().count() == 1;
         let others =
-            LinkQuery { owner: None, domain: query.domain.filter(|_| !has_one_domain), ..query };
+            LinkFilter { owner: None, domain: query.domain.filter(|_| !has_one_domain), ..query };
         let report = self.report(caller, &span)?;
-        let stats = if others == LinkQuery::default() {
+        let stats = if others.is_empty() {
             let mut stats = report.of_owner(owner.as_deref())?;
             if !stats.top_links.is_exact && self.are_few(caller, &filter).await? {
                 let report = self.report(caller, &span)?;
@@ -174,7 +175,10 @@ impl Shortener {
             report.add_links(group).map(|()| group.clear())
         };
         let collect = |link: LinkRef<'_>| {
-            if group.first().is_some_and(|first| first / group_ids != link.id() / group_ids) {
+            if group
+                .first()
+                .is_some_and(|&first: &LinkId| first / group_ids != link.id() / group_ids)
+            {
                 added = add(&mut group);
             }
             group.extend(filter.matches(link).then(|| link.id()));

@@ -9,42 +9,10 @@ use imbl::shared_ptr::DefaultSharedPtr;
 use imbl::{GenericHashMap, OrdMap};
 use rustc_hash::FxBuildHasher;
 
+use super::key::Key;
 use super::site::{DomainFile, DomainFiles, DomainPatterns};
 use crate::link::{DomainId, Host, KeyId, Target};
 use crate::pattern::PatternSet;
-use crate::sys::clock::UnixSecs;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Admin,
-    Writer,
-    Reader,
-    Auditor,
-    Metrics,
-}
-
-impl Role {
-    /// In the order of their numbers on disk.
-    pub const ALL: [Self; 5] =
-        [Self::Admin, Self::Writer, Self::Reader, Self::Auditor, Self::Metrics];
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Key {
-    pub id: KeyId,
-    /// SHA-256 of the secret.
-    pub hash: [u8; 32],
-    pub owner: String,
-    pub role: Role,
-    /// How many links it may create in a minute.
-    pub rate: Option<u32>,
-    /// The domains on which it may create links; `None` means all.
-    pub domains: Option<Vec<DomainId>>,
-    pub created_at: UnixSecs,
-    pub revoked_at: Option<UnixSecs>,
-    /// Encoded fields from a newer version, which every rewrite carries over.
-    pub unknown_fields: Vec<u8>,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Domain {
@@ -67,6 +35,23 @@ pub struct DomainSettings {
     pub wildcard_hosts: Vec<Host>,
     /// For how long anyone may cache its permanent redirects.
     pub cache_seconds: Option<u32>,
+}
+
+impl DomainSettings {
+    /// Returns the names, as the API has them, of the fields that differ from `old`.
+    pub fn changed_fields(&self, old: &Self) -> Vec<&'static str> {
+        let Self { root_url, not_found_url, other_hosts, wildcard_hosts, cache_seconds } = self;
+        let fields = [
+            ("root_url", *root_url != old.root_url),
+            ("not_found_url", *not_found_url != old.not_found_url),
+            (
+                "other_hosts",
+                (other_hosts, wildcard_hosts) != (&old.other_hosts, &old.wildcard_hosts),
+            ),
+            ("cache_seconds", *cache_seconds != old.cache_seconds),
+        ];
+        fields.into_iter().filter_map(|(name, differs)| differs.then_some(name)).collect()
+    }
 }
 
 impl Domain {
@@ -105,6 +90,11 @@ impl Catalog {
     /// Returns all keys by rising ID, including revoked ones.
     pub fn keys(&self) -> impl DoubleEndedIterator<Item = &Key> {
         self.keys.values().map(Arc::as_ref)
+    }
+
+    /// Returns the ID after the highest that any key has had.
+    pub fn next_key_id(&self) -> KeyId {
+        KeyId(self.keys.get_max().map_or(1, |(id, _)| id.0 + 1))
     }
 
     pub fn domain(&self, id: DomainId) -> Option<&Domain> {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::receipt::{ErrorKind, Idempotency, Receipt, ReceiptRow};
-use super::{Domain, DomainFile, DomainSettings, Key};
-use crate::limits::{CODE_LENGTHS, FILES_MAX, FILES_MAX_BYTES};
+use super::{Author, Domain, DomainFile, DomainSettings, Key, Note};
+use crate::limits::{CODE_LENGTHS, CODE_MAX_BYTES, FILES_MAX, FILES_MAX_BYTES};
 use crate::link::fields::IfExists;
 use crate::link::{Code, DomainId, Host, KeyId, Link, LinkId, Spec};
 use crate::pattern::Pattern;
@@ -18,11 +18,13 @@ pub struct Transaction {
     /// Decide, but store nothing.
     pub dry_run: bool,
     pub idempotency: Option<Idempotency>,
+    /// Without one, it leaves no history and no entry in the feed.
+    pub author: Option<Author>,
 }
 
 impl Transaction {
     pub fn new(changes: Vec<Change>, now: UnixSecs) -> Self {
-        Self { changes, now, dry_run: false, idempotency: None }
+        Self { changes, now, dry_run: false, idempotency: None, author: None }
     }
 
     /// Whether it only spends a visit of a link that counts its visits. Those have their own queue.
@@ -40,7 +42,11 @@ impl Transaction {
             FIXED_BYTES + 2 * code + spec.text_bytes()
         };
         let bytes = self.changes.iter().map(|change| match change {
-            Change::Delete { .. } | Change::RevokeKey(_) | Change::DeleteDomain { .. } => 0,
+            Change::Delete { .. }
+            | Change::RevokeKey(_)
+            | Change::EndSessions { .. }
+            | Change::DeleteDomain { .. } => 0,
+            Change::PutReport(note) => FIXED_BYTES + CODE_MAX_BYTES + note.body.len(),
             Change::Create(create) => link_bytes(create.alias.as_ref(), &create.spec),
             Change::Replace(link) | Change::ReplaceOwn(link) => {
                 link_bytes(Some(&link.code), &link.spec)
@@ -68,7 +74,7 @@ pub enum Change {
     Create(Box<Create>),
     /// Replaces the stored link's `spec`, if it still has this ID and version.
     Replace(Box<Link>),
-    /// As `Replace`, on behalf of the link's owner, who may not take addresses from other links.
+    /// As `Replace`, for anyone but an admin: it takes no other link's address, and no banned target.
     ReplaceOwn(Box<Link>),
     /// Deletes the link, if it still has this ID and version.
     Delete {
@@ -89,6 +95,15 @@ pub enum Change {
     /// Stores a key, if its ID was never used.
     AddKey(Key),
     RevokeKey(KeyId),
+    /// Stores a person, if the ID is unused or theirs. Their earlier sessions go on, in the new role.
+    SignOn(Key),
+    /// Ends the session of a person that has this hash, or with `None` all of them.
+    EndSessions {
+        person: KeyId,
+        hash: Option<[u8; 32]>,
+    },
+    /// Stores a report, or a closed one in its place, if its link still has that ID.
+    PutReport(Box<Note>),
     /// Makes a domain or replaces its settings; with `version`, only if it has that one. A domain that
     /// does not exist has version 0.
     PutDomain {
@@ -130,12 +145,15 @@ pub struct Create {
     pub overwrite: Option<Overwrite>,
     /// Whether the caller may take the aliases and addresses of other owners and of blocked links.
     pub admin: bool,
+    /// Whether the caller may overwrite every link, as an editor may.
+    pub overwrites_any: bool,
 }
 
 impl Create {
     pub fn new(domain: DomainId, alias: Option<Code>, spec: Spec) -> Self {
         let (code_length, if_exists) = (*CODE_LENGTHS.start(), IfExists::Create);
-        Self { domain, alias, code_length, spec, if_exists, overwrite: None, admin: false }
+        let (admin, overwrites_any) = (false, false);
+        Self { domain, alias, code_length, spec, if_exists, overwrite: None, admin, overwrites_any }
     }
 }
 
@@ -161,8 +179,8 @@ pub(super) type ChangeResult = Result<Outcome, Refusal>;
 pub enum Outcome {
     Created(Box<Link>),
     Reused(Box<Link>),
-    /// Edited or overwritten.
-    Replaced(Box<Link>),
+    /// Edited or overwritten, with the names of the fields that changed.
+    Replaced(Box<Link>, Vec<&'static str>),
     Domain {
         domain: Domain,
         created: bool,
@@ -181,12 +199,14 @@ impl Outcome {
     /// Returns what a receipt keeps of this outcome.
     pub fn receipt_row(&self) -> ReceiptRow {
         match self {
-            Self::Created(link) | Self::Reused(link) | Self::Replaced(link) => ReceiptRow::Link {
-                created: matches!(self, Self::Created(_)),
-                id: link.id,
-                domain: link.domain,
-                code: link.code.clone(),
-            },
+            Self::Created(link) | Self::Reused(link) | Self::Replaced(link, _) => {
+                ReceiptRow::Link {
+                    created: matches!(self, Self::Created(_)),
+                    id: link.id,
+                    domain: link.domain,
+                    code: link.code.clone(),
+                }
+            }
             Self::Domain { .. } | Self::File { .. } | Self::Done => ReceiptRow::Unchanged,
             Self::Skipped(row) => row.clone(),
             Self::Refused(why) => ReceiptRow::Failed { kind: why.kind(), detail: why.to_string() },
@@ -228,6 +248,8 @@ pub enum Refusal {
     TooManyLookups,
     #[error("url already has a live link of this owner: {0}")]
     TargetExists(Code),
+    #[error("url was banned when another link to it was taken down: only an admin can shorten it")]
+    TargetBanned,
     #[error("the link was blocked by an admin")]
     Blocked,
     #[error("it does not exist")]
@@ -269,6 +291,7 @@ impl Refusal {
         match self {
             Self::UnknownDomain => ErrorKind::Invalid,
             Self::Blocked
+            | Self::TargetBanned
             | Self::AddressBlocked
             | Self::AddressReserved
             | Self::AddressForAdmins => ErrorKind::Forbidden,

@@ -124,6 +124,10 @@ fn is_live(record: &[u8], position: Position, index: &Index) -> bool {
         Some(Meta::Receipt(receipt)) => {
             index.receipts.get(&receipt.request.key).is_some_and(|kept| kept.position == position)
         }
+        Some(Meta::Note(note)) => {
+            index.notes[note.topic].get(note.key).is_some_and(|kept| kept.position == position)
+        }
+        Some(Meta::Ban(ban)) => index.bans.position(ban.link) == Some(position),
         Some(Meta::Unknown { name, .. }) => {
             index.unknown.get(&name).is_some_and(|kept| kept.0 == position)
         }

@@ -10,7 +10,7 @@ use super::codes::{Permutation, random_counter};
 use super::compact::Compaction;
 use super::decide::{decide, name_default_domain};
 use super::disk::Disk;
-use super::index::Index;
+use super::index::{Index, note_at};
 use super::load::{Loaded, load};
 use super::log::damage::unless_damaged;
 use super::log::recover::missing;
@@ -19,7 +19,10 @@ use super::overlay::Overlay;
 use super::record::{Meta, Secrets};
 use super::room::{Reserve, Room};
 use super::shared::{DiskState, Shared};
-use super::{Change, Committed, OpenError, StoreOptions, Transaction, Unavailable};
+use super::{
+    Author, Change, Committed, Note, OpenError, StoreOptions, Topic, Transaction, Unavailable,
+};
+use crate::limits::BATCH_MAX_LINKS;
 use crate::link::{Code, LinkId};
 use crate::sys::clock::{UnixSecs, unix_now};
 use crate::sys::random;
@@ -29,6 +32,8 @@ const GROUP_BYTES: usize = 1 << 20;
 /// A full disk counts as writable again once the largest link fits.
 const WRITABLE_MIN_BYTES: u64 = 64 << 10;
 pub const PURGE_STEP_LINKS: usize = 1000;
+/// More than a group of changes can add, so that no writer outruns the bounds.
+const DROP_STEP_NOTES: usize = BATCH_MAX_LINKS + 2000;
 /// A checkpoint takes less than this for each code.
 const CHECKPOINT_BYTES_PER_CODE: u64 = 40;
 /// 2026-01-01. After a restore, the lowest new link ID is computed from the time since then.
@@ -150,9 +155,10 @@ impl StoreEngine {
             return waiting.map(|_| Err(cause.clone())).collect();
         }
         let index = self.shared.index();
-        let mut overlay = Overlay::new(&index, &self.permutation, self.counters.clone());
-        let (mut results, mut sound_bytes) = (Vec::new(), None);
         let (room, mut refused) = (self.room(&index).for_changes(), false);
+        let mut overlay = Overlay::new(&index, &self.permutation, self.counters.clone())
+            .with_history_room(if self.keeps_history() { room } else { 0 });
+        let (mut results, mut sound_bytes) = (Vec::new(), None);
         for transaction in waiting {
             let fits = transaction.room_needed() <= room.saturating_sub(overlay.bytes() as u64);
             refused |= !fits;
@@ -202,7 +208,32 @@ impl StoreEngine {
             let (id, version, code) = (link.id(), link.version(), Code::from_stored(link.code()));
             Change::Delete { domain: link.domain(), code, id, version }
         });
-        Some(Transaction::new(deletes.collect(), now)).filter(|purge| !purge.changes.is_empty())
+        let purge = Transaction::new(deletes.collect(), now);
+        (!purge.changes.is_empty()).then_some(Transaction { author: Some(Author::Server), ..purge })
+    }
+
+    pub fn keeps_history(&self) -> bool {
+        !self.options.history.is_zero()
+    }
+
+    /// Drops some of the notes that are past their bounds, if `release` agrees when it is shown them.
+    /// Returns whether more may be due.
+    pub fn drop_due_notes(
+        &mut self,
+        now: UnixSecs,
+        release: impl FnOnce(&mut dyn Iterator<Item = Note>) -> bool,
+    ) -> bool {
+        let index = self.shared.index();
+        let due = Topic::ALL.into_iter().flat_map(|topic| {
+            let keys = index.notes[topic].due(topic.retention(&self.options), now, DROP_STEP_NOTES);
+            keys.into_iter().map(move |key| (topic, key))
+        });
+        let due: Vec<_> = due.collect();
+        let read = |&(topic, key)| note_at(&index.segments, index.notes[topic].get(key)?.position);
+        let is_released = !due.is_empty() && release(&mut due.iter().filter_map(read));
+        drop(index);
+        let drops = Batch::of(due.iter().map(|&(topic, key)| Meta::DropNote(topic, key)));
+        is_released && self.append(drops).is_ok() && due.len() >= DROP_STEP_NOTES
     }
 
     /// Whether a compaction is due, and has the room to begin.

@@ -2,6 +2,7 @@
 //!
 //! `docs/format.md` has the bytes, and `docs/durability.md` the promises.
 
+mod ban;
 mod catalog;
 mod change;
 pub mod checkpoint;
@@ -16,9 +17,11 @@ mod engine;
 mod error;
 pub mod header;
 mod index;
+mod key;
 mod load;
 pub mod log;
 mod lookup;
+mod notes;
 mod options;
 mod overlay;
 mod queues;
@@ -39,7 +42,8 @@ use std::sync::Arc;
 
 use crossbeam::channel::bounded;
 
-pub use self::catalog::{Catalog, Domain, DomainSettings, Key, Role};
+pub use self::ban::Ban;
+pub use self::catalog::{Catalog, Domain, DomainSettings};
 pub use self::change::*;
 pub use self::codes::{CODE_SPACE, Permutation, random_counter};
 pub use self::cold::{Cold, FetchedRecord, Residency, Unreadable};
@@ -49,9 +53,12 @@ pub use self::dry_run::DryRun;
 pub use self::engine::StoreEngine;
 pub use self::error::OpenError;
 pub use self::index::Departure;
+pub use self::key::{Key, Person, Role, Session};
 pub use self::load::{Inspection, inspect};
 pub use self::log::damage::unless_damaged;
 pub use self::lookup::{FetchedRecords, Lookup, RecordBuffer};
+pub use self::notes::feed::{self, Author};
+pub use self::notes::{Note, NoteKey, Retention, Topic};
 pub use self::options::StoreOptions;
 pub use self::queues::Submitter;
 pub use self::receipt::{Account, ErrorKind, Idempotency, Receipt, ReceiptRow, ReceiptUsage};
@@ -72,7 +79,7 @@ pub struct Store {
     writer: Arc<Writer>,
     residency: Arc<Residency>,
     disk: Arc<dyn Disk>,
-    large_log_bytes: u64,
+    options: Arc<StoreOptions>,
 }
 
 impl Store {
@@ -102,15 +109,19 @@ impl Store {
         // Visitors need the tables more than the disk is needed for this.
         log::verify::in_background(&segments, move || view.load_tables())
             .map_err(OpenError::Thread)?;
-        let large_log_bytes = engine.options().checkpoint_min_log_bytes;
+        let options = Arc::new(engine.options().clone());
         let writer = Arc::new(Writer::start(engine, upstream).map_err(OpenError::Thread)?);
         register_metrics(&shared);
-        Ok(Self { shared, writer, residency, disk, large_log_bytes })
+        Ok(Self { shared, writer, residency, disk, options })
     }
 
     /// Whether the log has checkpoints. Its indexes are then slow to load, and it is slow to close.
     pub fn is_large(&self) -> bool {
-        self.view().segments.total_bytes() >= self.large_log_bytes
+        self.view().segments.total_bytes() >= self.options.checkpoint_min_log_bytes
+    }
+
+    pub fn retention(&self, topic: Topic) -> Retention {
+        topic.retention(&self.options)
     }
 
     /// Commits what is waiting, seals the log, writes a checkpoint and ends the writer. Reading goes
@@ -196,6 +207,13 @@ fn register_metrics(shared: &Arc<Shared>) {
         let shared = Arc::downgrade(shared);
         metrics::sampled(name, help, &[], move || {
             shared.upgrade().map_or(0.0, |shared| sample(shared.status()) as f64)
+        });
+    }
+    for topic in Topic::ALL {
+        let (shared, labels) = (Arc::downgrade(shared), [("kind", topic.name())]);
+        let help = "The room that history, the feed or reports take.";
+        metrics::sampled("history_bytes", help, &labels, move || {
+            shared.upgrade().map_or(0.0, |shared| shared.note_bytes(topic) as f64)
         });
     }
 }

@@ -11,8 +11,10 @@ pub struct StoreOptions {
     /// The host of the base URL, which names the default domain. `None` leaves that as it is.
     pub default_host: Option<Host>,
     pub purge_expired_after: Option<Duration>,
-    /// How long a link stays in the trash.
+    /// How long earlier versions, the feed and the trash are kept. With zero, none is recorded.
     pub history: Duration,
+    /// The room for earlier versions. The feed has an eighth as much again.
+    pub history_bytes: u64,
     /// The size past which a new segment file is begun.
     pub segment_bytes: usize,
     /// Compaction starts by itself once the log's garbage passes both this and its live bytes.
@@ -43,6 +45,7 @@ impl Default for StoreOptions {
             default_host: None,
             purge_expired_after: None,
             history: Duration::from_hours(90 * 24),
+            history_bytes: 1 << 30,
             segment_bytes: 64 << 20,
             compact_min_garbage_bytes: 16 << 20,
             shard_bits: 18,

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::ban::banned_hash;
 use super::codes::{Permutation, UsedCodes, random_counter};
 use super::index::by_stem::stem_hash;
 use super::index::{Index, receipt_at};
@@ -92,6 +93,8 @@ pub struct Overlay<'a> {
     /// Reserved counters that are not used yet. `None` in a dry run.
     counters: Option<Range<u64>>,
     next_link_id: LinkId,
+    /// The size of the batch up to which it takes history and entries of the feed.
+    history_room: u64,
     /// Set only in a speculation.
     speculation: Option<&'a SpeculationContext<'a>>,
 }
@@ -113,8 +116,18 @@ impl<'a> Overlay<'a> {
             used_codes: Cow::Borrowed(&index.used_codes),
             counters: Some(counters),
             next_link_id: index.next_link_id,
+            history_room: 0,
             speculation: None,
         }
+    }
+
+    /// Lets it record history, for as long as it has added no more than `bytes`.
+    pub fn with_history_room(self, bytes: u64) -> Self {
+        Self { history_room: bytes.saturating_add(self.bytes() as u64), ..self }
+    }
+
+    pub fn has_history_room(&self, bytes: usize) -> bool {
+        ((self.bytes() + bytes) as u64) < self.history_room
     }
 
     /// Turns this into a speculation for a cluster: it starts from the fetched records, tracks all
@@ -168,6 +181,7 @@ impl<'a> Overlay<'a> {
             catalog: _,
             used_codes: _,
             counters: _,
+            history_room: _,
             speculation: _,
         } = self;
         Pending { batch, by_code, secondary, lookups_left, next_link_id }
@@ -306,6 +320,11 @@ impl<'a> Overlay<'a> {
             .map(|()| None)
     }
 
+    /// Bans are not tracked: a link that is made as one begins could as well have come just before it.
+    pub fn is_banned(&self, target: &[u8]) -> bool {
+        !self.index.bans.is_empty() && self.index.bans.has_target(banned_hash(target))
+    }
+
     pub fn has_links(&self, domain: DomainId) -> bool {
         self.track_read(|| Dependency::AnyLink(domain));
         self.domains_with_links.contains(&domain)
@@ -338,6 +357,11 @@ impl<'a> Overlay<'a> {
 
     pub fn hash_secret(&self) -> [u8; 32] {
         self.index.secrets.expect("an open store has its secrets").hashes
+    }
+
+    /// Returns the ID that [`Self::next_link_id`] will give.
+    pub fn peek_link_id(&self) -> LinkId {
+        self.next_link_id
     }
 
     pub fn next_link_id(&mut self) -> LinkId {

@@ -6,7 +6,7 @@
 //! at a time, which delays the writer no more than deciding that change for real would.
 
 use std::collections::VecDeque;
-use std::ops::{ControlFlow, Range};
+use std::ops::{ControlFlow, Range, RangeBounds};
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
@@ -15,10 +15,10 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use super::cold::Residency;
 use super::index::prepare::prepare;
 use super::index::table::Table;
-use super::index::{Departure, Index, receipt_at};
+use super::index::{Departure, Index, note_at, receipt_at};
 use super::log::Segments;
 use super::view::prefetch_record;
-use super::{LinkRef, Reader, Receipt, Snapshot, View};
+use super::{LinkRef, Note, NoteKey, Reader, Receipt, Snapshot, Topic, View};
 use crate::link::{Link, LinkId};
 use crate::sys::clock::UnixSecs;
 use crate::sys::scheduler::spawn_in_background;
@@ -290,6 +290,23 @@ impl Shared {
         let (position, segments) = (index.receipt_position(key, now)?, index.segments.clone());
         drop(index);
         receipt_at(&segments, position)
+    }
+
+    /// Calls `read` with the notes that have these keys, in their order. No lock is held meanwhile.
+    pub fn with_notes<T>(
+        &self,
+        topic: Topic,
+        keys: impl RangeBounds<NoteKey>,
+        read: impl FnOnce(&mut dyn DoubleEndedIterator<Item = Note>) -> T,
+    ) -> T {
+        let index = self.index();
+        let (notes, segments) = (index.notes[topic].clone(), index.segments.clone());
+        drop(index);
+        read(&mut notes.range(keys).filter_map(|(_, kept)| note_at(&segments, kept.position)))
+    }
+
+    pub fn note_bytes(&self, topic: Topic) -> u64 {
+        self.index().notes[topic].total_bytes()
     }
 
     /// Returns this store's secret for keyed hashes, such as those of idempotency keys.

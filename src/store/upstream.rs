@@ -20,7 +20,8 @@ use super::overlay::{Overlay, SpeculationContext};
 use super::record::{Cursor, Secrets, records};
 use super::room::Reserve;
 use super::{
-    Committed, OpenError, Permutation, StoreEngine, StoreOptions, Transaction, Unavailable, compact,
+    Committed, Note, OpenError, Permutation, StoreEngine, StoreOptions, Transaction, Unavailable,
+    compact,
 };
 use crate::link::LinkId;
 
@@ -34,6 +35,10 @@ pub trait Upstream: Send {
         engine: &mut StoreEngine,
         waiting: &mut dyn Iterator<Item = Transaction>,
     ) -> Results;
+
+    /// Deletes notes from the journal, and returns whether that is done. Other nodes are not told, as
+    /// each drops its own copies by the same bounds.
+    fn delete_notes(&mut self, notes: &mut dyn Iterator<Item = Note>) -> bool;
 
     /// Appends the journal's new records to the log, if it is time to ask for them.
     fn follow(&mut self, engine: &mut StoreEngine);
@@ -81,22 +86,23 @@ impl StoreEngine {
 
     /// Decides `transactions` as if the log also had the records in `fetched`. A change that would
     /// depend on anything in `crowded` is refused. One that can be recorded in more than one way
-    /// uses no later format than `format`.
+    /// uses no later format than `format`. History, which needs format 2, may take `room` bytes.
     pub fn speculate(
         &self,
         transactions: &[Transaction],
         fetched: &[Vec<u8>],
         crowded: &HashSet<Dependency>,
         counters: Range<u64>,
-        format: u32,
+        (format, room): (u32, u64),
     ) -> Speculation {
         let index = self.shared().index();
         let secrets = index.secrets.expect("a followed journal has its secrets");
         let permutation = Permutation::new(&secrets.codes);
         let speculation =
             SpeculationContext { fetched, crowded, format, reads: RefCell::default() };
-        let mut overlay =
-            Overlay::new(&index, &permutation, counters.clone()).for_speculation(&speculation);
+        let mut overlay = Overlay::new(&index, &permutation, counters.clone())
+            .for_speculation(&speculation)
+            .with_history_room(if self.keeps_history() && format >= 2 { room } else { 0 });
         let fetched_bytes = overlay.bytes();
         let decide_all =
             || transactions.iter().map(|it| decide(&mut overlay, it.clone())).collect();

@@ -202,7 +202,10 @@ impl WriterThread {
             let is_full = purge.changes.len() == PURGE_STEP_LINKS;
             self.commit(std::iter::once(purge)).iter().all(Result::is_ok) && is_full
         });
-        self.next_tick = if more_to_purge { now } else { now + TICK };
+        let more_to_drop = self.engine.drop_due_notes(unix_now(), |notes| {
+            self.upstream.as_mut().is_none_or(|upstream| upstream.delete_notes(notes))
+        });
+        self.next_tick = if more_to_purge || more_to_drop { now } else { now + TICK };
         self.engine.shared().free_old_views();
         if now >= self.next_sweep {
             self.next_sweep = now + RECEIPT_SWEEP;

@@ -2,6 +2,8 @@
 
 use std::time::SystemTime;
 
+use rustix::time::{ClockId, clock_gettime};
+
 /// Seconds since 1970, UTC.
 pub type UnixSecs = u64;
 
@@ -15,6 +17,11 @@ pub struct Time {
 }
 
 impl Time {
+    #[inline]
+    pub fn now() -> Self {
+        Self { unix_millis: millis(ClockId::Realtime), steady_millis: millis(ClockId::Monotonic) }
+    }
+
     pub fn unix_secs(self) -> UnixSecs {
         self.unix_millis / 1000
     }
@@ -23,4 +30,10 @@ impl Time {
 /// Reads the wall clock.
 pub fn unix_now() -> UnixSecs {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
+}
+
+#[inline]
+fn millis(clock: ClockId) -> u64 {
+    let time = clock_gettime(clock);
+    u64::try_from(time.tv_sec).unwrap_or(0) * 1000 + time.tv_nsec as u64 / 1_000_000
 }

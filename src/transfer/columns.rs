@@ -36,6 +36,7 @@ const NAMES: &[(Column, &str)] = &[
     (Column::ForwardPath, "forwardpath"),
     (Column::QueryMerge, "querymerge"),
     (Column::ExactPath, "exactpath"),
+    (Column::BanTarget, "bantarget"),
     (Column::IgnoreCase, "ignorecase caseinsensitive"),
     (Column::CaseSensitive, "casesensitive"),
     (Column::Regex, "regex isregex"),

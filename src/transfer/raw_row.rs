@@ -36,6 +36,7 @@ pub(super) enum Column {
     /// Any value but a false one means that not everybody may follow the link.
     Secret,
     Blocked,
+    BanTarget,
     ForwardQuery,
     ForwardPath,
     QueryMerge,

@@ -28,8 +28,6 @@ pub struct Visit<'a> {
 pub struct VisitSettings {
     /// Visits for each address.
     pub visit_rate: Option<Rate>,
-    /// Misses for each address.
-    pub miss_rate: Option<Rate>,
     /// There is an admin listener, so the others do not serve the console.
     pub admin_listener: bool,
     pub proxies: Proxies,
@@ -41,7 +39,6 @@ pub struct VisitContext {
     pub(super) settings: VisitSettings,
     /// A table for each limit, so that a flood against one evicts nothing from another.
     visits: Buckets,
-    misses: Buckets,
     pub(super) guesses: Buckets,
     /// Counts the visits that were deferred. Each worker has its own for the others.
     pub(super) deferred_recorder: Mutex<ClickRecorder>,
@@ -54,7 +51,6 @@ impl VisitContext {
             shortener,
             settings,
             visits: Buckets::default(),
-            misses: Buckets::default(),
             guesses: Buckets::default(),
         })
     }
@@ -81,17 +77,15 @@ impl VisitContext {
     /// Fails if the visitor has used up its visits or its misses.
     #[inline(never)]
     pub(super) fn check_rates(&self, visit: &Visit<'_>) -> Result<(), Wait> {
-        let VisitSettings { visit_rate, miss_rate, .. } = self.settings;
         let client = BucketKey::address(self.client_address(visit));
-        miss_rate.map_or(Ok(()), |rate| self.misses.peek(client, rate, visit.now))?;
-        visit_rate.map_or(Ok(()), |rate| self.visits.take(client, rate, visit.now))
+        self.shortener.check_misses(client, visit.now)?;
+        self.settings.visit_rate.map_or(Ok(()), |rate| self.visits.take(client, rate, visit.now))
     }
 
     /// This miss is answered in any case. It is the visitor's next visit that may be refused.
     pub(super) fn count_miss(&self, visit: &Visit<'_>) {
-        if let Some(rate) = self.settings.miss_rate {
-            let _ =
-                self.misses.take(BucketKey::address(self.client_address(visit)), rate, visit.now);
+        if self.shortener.settings.miss_rate.is_some() {
+            self.shortener.count_miss(BucketKey::address(self.client_address(visit)), visit.now);
         }
     }
 }

@@ -3,18 +3,19 @@
 use std::borrow::Cow;
 
 use crate::http::Request;
+use crate::redirect::Absence;
 use crate::visitor::password_form;
 
 /// The Content-Security-Policy. The hash is that of the password form's script. There is no
 /// `form-action`, as browsers would apply it to the redirect after a password.
-pub(super) const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; \
+pub const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; \
     script-src 'sha256-G0Vw01kz7CAndCPy+XxQhIOaJnLg9PbO28gkHZ8GYwY='; frame-ancestors 'none'";
 
 pub const ROBOTS: &str = "User-agent: *\nDisallow: /-/\nDisallow: /api/v1/\n";
 
 pub struct HtmlPage {
-    pub(super) status: u16,
-    html: &'static str,
+    pub status: u16,
+    pub html: &'static str,
 }
 
 impl HtmlPage {
@@ -30,19 +31,39 @@ impl HtmlPage {
 
 const END_OF_FORM_PAGE: &str = "</form></main></html>\n";
 
+/// What every page has before its title.
+macro_rules! head {
+    () => {
+        "<!doctype html><html lang=en><meta charset=utf-8>\
+         <meta name=viewport content=\"width=device-width\"><meta name=robots content=noindex>\
+         <style>html{color-scheme:light dark;font:1.1rem/1.5 system-ui}\
+         main{max-width:30rem;margin:15vh auto;padding:0 1rem;overflow-wrap:anywhere}h1{line-height:1.2}\
+         input,textarea,button{font:inherit;padding:.5rem .8rem;margin:.3rem 0 1rem}\
+         input,textarea{display:block;box-sizing:border-box;width:100%}\
+         [role=alert]{padding:.5rem .8rem;border-left:.3rem solid #d33;background:#d332}</style>"
+    };
+}
+
 macro_rules! page {
     ($status:literal, $title:literal, $($body:expr),+) => {
         HtmlPage {
             status: $status,
-            html: concat!(
-                "<!doctype html><html lang=en><meta charset=utf-8>",
-                "<meta name=viewport content=\"width=device-width\"><meta name=robots content=noindex>",
-                "<title>", $title, "</title><style>html{color-scheme:light dark;font:1.1rem/1.5 system-ui}",
-                "main{max-width:30rem;margin:20vh auto;padding:0 1rem}input,button{font:inherit}</style>",
-                "<main><h1>", $title, "</h1>", $($body),+, "</main></html>\n"
-            ),
+            html: concat!(head!(), "<title>", $title, "</title><main><h1>", $title, "</h1>", $($body),+, "</main></html>\n"),
         }
     };
+}
+
+/// Returns a page that looks like the constant ones. Both arguments are markup.
+pub fn html(title: &str, body: &str) -> String {
+    format!("{}<title>{title}</title><main><h1>{title}</h1>{body}</main></html>\n", head!())
+}
+
+pub fn of_absence(absence: Absence) -> &'static HtmlPage {
+    match absence {
+        Absence::Unknown => &NOT_FOUND,
+        Absence::TakenDown => &TAKEN_DOWN,
+        Absence::Expired => &EXPIRED,
+    }
 }
 
 /// Without an `action`, it posts to the same URL, forwarded path and query included.
@@ -62,6 +83,16 @@ pub const NOT_FOUND: HtmlPage = page!(
     "Link not found",
     "<p>Check the address for a typing mistake. The link may also have ended."
 );
+const TAKEN_DOWN: HtmlPage = page!(
+    404,
+    "Link taken down",
+    "<p>This link was taken down by the people who run this service. If a message sent you here, do not trust it."
+);
+const EXPIRED: HtmlPage = page!(
+    404,
+    "Link expired",
+    "<p>This link has expired. Ask whoever gave it to you for a new one."
+);
 pub const GONE: HtmlPage = page!(410, "Gone", "<p>What was at this address has been removed.");
 pub const TOO_LONG: HtmlPage = page!(414, "Address too long", "<p>Check the address.");
 pub const HOME: HtmlPage = page!(200, "Shorthop", "<p>This server redirects short links.");
@@ -69,6 +100,12 @@ pub const HOME_WITH_CONSOLE: HtmlPage = page!(
     200,
     "Shorthop",
     "<p>This server redirects short links. Manage them in the <a href=\"/-/console\">console</a>."
+);
+pub const HOME_FOR_ANYONE: HtmlPage = page!(
+    200,
+    "Shorthop",
+    "<p>This server makes long addresses short. <a href=\"/-/console\">Shorten a link</a>: you need no account.\
+     <p>Did one of its links lead to something harmful? <a href=\"/-/report\">Report it</a>."
 );
 pub const WITHHELD: HtmlPage = page!(
     200,

@@ -41,11 +41,12 @@ pub(super) fn respond(
         }
         VisitOutcome::Home(root_url) => return send_home(root_url, context, visit, reply),
         VisitOutcome::TooLong => (&pages::TOO_LONG, PageHeader::None),
-        VisitOutcome::Miss(not_found_url) | VisitOutcome::UsedUp(not_found_url) => {
-            if matches!(outcome, VisitOutcome::Miss(_)) {
-                context.count_miss(visit);
-                record(Recorded::Miss(catalog));
-            }
+        VisitOutcome::Miss(not_found_url, absence) => {
+            context.count_miss(visit);
+            record(Recorded::Miss(catalog));
+            return send_domain_url_or(not_found_url, pages::of_absence(absence), visit, reply);
+        }
+        VisitOutcome::UsedUp(not_found_url) => {
             return send_domain_url_or(not_found_url, &pages::NOT_FOUND, visit, reply);
         }
         VisitOutcome::FromPeer(response) => return reply.send(response),
@@ -73,7 +74,11 @@ pub(super) fn send_home(
     reply: impl Reply,
 ) -> Handled {
     let has_console = visit.peer.is_admin() || !context.settings.admin_listener;
-    let page = if has_console { &pages::HOME_WITH_CONSOLE } else { &pages::HOME };
+    let page = match (has_console, context.shortener.settings.anonymous_rate) {
+        (true, Some(_)) => &pages::HOME_FOR_ANYONE,
+        (true, None) => &pages::HOME_WITH_CONSOLE,
+        (false, _) => &pages::HOME,
+    };
     send_domain_url_or(root_url, page, visit, reply)
 }
 

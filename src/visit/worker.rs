@@ -33,7 +33,11 @@ impl VisitHandler {
             buffer: RecordBuffer::default(),
             recorder: ClickRecorder::new(&context.shortener),
             blocklist: context.shortener.blocklist.cache(),
-            has_rates: context.settings.visit_rate.or(context.settings.miss_rate).is_some(),
+            has_rates: context
+                .settings
+                .visit_rate
+                .or(context.shortener.settings.miss_rate)
+                .is_some(),
             context,
         }
     }

@@ -1,5 +1,6 @@
 //! Keys and domains.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use schemars::JsonSchema;
@@ -15,12 +16,18 @@ pub struct KeyInput {
     /// Keys of one owner share their links.
     pub owner: String,
     /// `writer` if absent.
-    #[schemars(extend("enum" = ["admin", "writer", "reader", "auditor", "metrics", null]))]
+    #[schemars(extend("enum" = ["admin", "editor", "writer", "reader", "auditor", "metrics", null]))]
     pub role: Option<String>,
     /// Links a minute; unlimited if absent.
     pub rate: Option<NonZeroU32>,
     /// Where it may create links; anywhere if absent.
     pub domains: Option<Vec<String>>,
+    /// Who or what uses it. Its changes are signed with this, or else with its owner.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// When it stops working; never if absent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<JsonTime>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -35,6 +42,28 @@ pub struct KeyView {
     pub rate: Option<u32>,
     pub domains: Option<Vec<String>>,
     pub created_at: JsonTime,
+    pub name: Option<String>,
+    pub expires_at: Option<JsonTime>,
+}
+
+/// A person's sign-on in one browser.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Session")]
+pub struct SessionView {
+    pub id: String,
+    /// It stays the same for a person, and stands in their links and changes as a key's does.
+    pub key_id: KeyId,
+    pub name: String,
+    pub owner: String,
+    pub role: String,
+    pub created_at: JsonTime,
+    pub expires_at: JsonTime,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Sessions")]
+pub struct SessionList {
+    pub sessions: Vec<SessionView>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -54,6 +83,16 @@ pub struct Me {
     pub default_domain: String,
     /// Whether links can be made without a key.
     pub anonymous: bool,
+    /// The name of the person or of the key.
+    pub name: Option<String>,
+    /// The ID of the session, if the caller has signed on.
+    pub session: Option<String>,
+    /// How long earlier versions and the trash are kept.
+    #[serde(default)]
+    pub history_seconds: u64,
+    /// The Unicode form of each of those domains' hosts that is in punycode.
+    #[serde(default)]
+    pub unicode_hosts: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]

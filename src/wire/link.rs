@@ -21,7 +21,7 @@ pub struct LinkView {
     /// The code ends in a query, which a visitor's must equal.
     #[serde(default)]
     pub match_query: bool,
-    /// The host of a target is on the server's blocklist, so the link does not redirect there.
+    /// A target is on the server's blocklist, so the link does not redirect there.
     #[serde(default)]
     pub on_blocklist: bool,
     /// Every counted visit, bots included.
@@ -38,7 +38,6 @@ impl LinkView {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "LinkPage")]
 pub struct LinkPage<Link = LinkView> {
-    /// Last added first.
     pub links: Vec<Link>,
     /// Null on the last page.
     pub next_cursor: Option<String>,
@@ -84,12 +83,17 @@ fn input_schema(generator: &mut SchemaGenerator, about: &str, has: fn(&Field) ->
     schema.insert("description".into(), about.into());
     if let Some(properties) = schema.get_mut("properties").and_then(|all| all.as_object_mut()) {
         for field in FIELDS {
-            if !has(field) {
-                properties.shift_remove(field.name);
-            } else if matches!(field.set_by, SetBy::Admin | SetBy::AdminUnlessDefault) {
-                let text = &mut properties[field.name]["description"];
-                *text = format!("Admin only. {}", text.as_str().unwrap_or_default()).trim().into();
-            }
+            let who = match field.set_by {
+                _ if !has(field) => {
+                    properties.shift_remove(field.name);
+                    continue;
+                }
+                SetBy::Admin => "Admin only.",
+                SetBy::Moderator => "Admins and editors only.",
+                SetBy::Anyone | SetBy::KeyHolder => continue,
+            };
+            let text = &mut properties[field.name]["description"];
+            *text = format!("{who} {}", text.as_str().unwrap_or_default()).trim().into();
         }
     }
     schema

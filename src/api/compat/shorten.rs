@@ -54,6 +54,7 @@ struct CodeAndMessage<'a> {
 
 const ERRORS: &ErrorForm = &ErrorForm {
     media_type: "application/json",
+    headers: &[],
     schema: SchemaGenerator::subschema_for::<CodeAndMessage>,
     encode: |problem| to_json(&CodeAndMessage { code: problem.status, msg: &problem.error.detail }),
 };

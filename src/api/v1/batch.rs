@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::retry;
 use crate::access::Allow;
-use crate::api::call::parse_object;
+use crate::api::json::parse_object;
 use crate::api::{Answer, ApiReply, Call, Problem, Route};
 use crate::http::Method;
 use crate::limits::{BATCH_MAX_BYTES, BATCH_MAX_LINKS, BODY_MAX_BYTES};
@@ -71,7 +71,7 @@ async fn batch(call: Call) -> Answer {
         code: code.into_string(),
     };
     let result = |row: Result<_, Error>| match row.map_err(Problem::from) {
-        Err(Problem { status, error }) => {
+        Err(Problem { status, error, .. }) => {
             BatchResult { status, detail: Some(error.detail), updated: None, link: None }
         }
         Ok((action, link)) => BatchResult {

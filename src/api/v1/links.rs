@@ -7,15 +7,10 @@ use crate::api::{Answer, ApiReply, Call, Route};
 use crate::http::Method;
 use crate::link::Link;
 use crate::service::{CreateOptions, Created, Lane};
-use crate::wire::{LinkPatch, LinkView, NewLink};
+use crate::wire::{LinkPatch, LinkView, NewLink, Restore};
 
 const LINK: &str = "/api/v1/links/{code}";
 const RESTORE: &str = "/api/v1/links/{code}/restore";
-
-/// It has no fields.
-#[derive(serde::Deserialize, schemars::JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Restore {}
 
 pub(super) fn routes() -> Vec<Route> {
     let conditional = |route: Route| route.link_in_path().conditional();
@@ -51,10 +46,13 @@ pub(super) fn routes() -> Vec<Route> {
             .query::<bool>("trash", "Move it to the trash, from which it can be restored")
             .returns_nothing(204, "Deleted"),
         conditional(Route::new(Method::Post, RESTORE, Allow::Writers, Lane::Change, restore))
-            .summary("restoreLink", "Take a link out of the trash")
+            .summary(
+                "restoreLink",
+                "Bring back an earlier version, or take a link out of the trash",
+            )
             .optional_body::<Restore>()
             .returns::<LinkView>(200, "The link, with its new ETag")
-            .fails(409, "It is not in the trash"),
+            .fails(409, "It is not in the trash, or would take an address from another link"),
     ]
 }
 
@@ -94,8 +92,9 @@ async fn delete(call: Call) -> Answer {
 }
 
 async fn restore(call: Call) -> Answer {
-    let Restore {} = if call.request.body.is_empty() { Restore {} } else { call.json()? };
-    let restored = call.shortener.restore(&call.caller, call.link_name(), if_match(&call));
+    let Restore { version } =
+        if call.request.body.is_empty() { Restore::default() } else { call.json()? };
+    let restored = call.shortener.restore(&call.caller, call.link_name(), version, if_match(&call));
     let link = restored.await.map_err(blame_if_match("the link has"))?;
     Ok(link_reply(&call, 200, call.shortener.clicks.total(&link), link))
 }

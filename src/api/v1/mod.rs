@@ -3,12 +3,15 @@
 mod batch;
 mod domains;
 mod explain;
+mod history;
 mod keys;
 mod links;
 mod list;
 mod maintenance;
 pub(super) mod qr;
+mod reports;
 mod retry;
+mod sessions;
 mod site;
 mod stats;
 
@@ -18,10 +21,13 @@ pub(super) fn routes() -> Vec<Route> {
     let topics = [
         links::routes(),
         list::routes(),
+        history::routes(),
+        reports::routes(),
         batch::routes(),
         stats::routes(),
         qr::routes(),
         keys::routes(),
+        sessions::routes(),
         domains::routes(),
         site::routes(),
         explain::routes(),

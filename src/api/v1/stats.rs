@@ -2,20 +2,18 @@
 
 use std::num::NonZeroU64;
 
-use jiff::Timestamp;
-use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::list::query;
+use super::list::filter;
 use crate::access::Allow;
 use crate::analytics::Interval;
 use crate::api::{Answer, ApiReply, Call, Route};
 use crate::http::Method;
 use crate::limits::{MISSES_DEFAULT_ROWS, PAGE_MAX_TAGS};
+use crate::link::parse_time_or_date;
 use crate::service::{Error, Lane, LinkStats, OverallStats, StatsSpan};
-use crate::sys::clock::UnixSecs;
 use crate::wire::{MissList, TagPage, spreadsheet};
 
 #[derive(Clone, Copy, JsonSchema)]
@@ -70,8 +68,7 @@ pub(super) fn routes() -> Vec<Route> {
             tags,
         ))
         .summary("listTags", "The tags of the links that the caller can see")
-        .query::<NonZeroU64>("limit", "Tags a page: 10,000 by default, and at most")
-        .query::<String>("cursor", "The `next_cursor` of the page before")
+        .paged("Tags a page: 10,000 by default, and at most")
         .returns::<TagPage>(
             200,
             "A page; as CSV, with a `Next-Cursor` header unless it is the last",
@@ -97,14 +94,14 @@ async fn one(call: Call) -> Answer {
 
 async fn all(call: Call) -> Answer {
     let format = ReportFormat::of(&call)?;
-    let found = call.shortener.overall_stats(&call.caller, query(&call)?, span(&call)?).await?;
+    let found = call.shortener.overall_stats(&call.caller, filter(&call)?, span(&call)?).await?;
     Ok(format.reply("clicks", &found, |it| it.stats.series_as_csv()))
 }
 
 async fn tags(call: Call) -> Answer {
     let (format, limit) = (ReportFormat::of(&call)?, call.limit(PAGE_MAX_TAGS)?);
     let page =
-        call.shortener.tags(&call.caller, query(&call)?, call.query("cursor"), limit).await?;
+        call.shortener.tags(&call.caller, filter(&call)?, call.query("cursor"), limit).await?;
     let reply = format.reply("tags", &page, TagPage::to_csv);
     Ok(match (format, &page.next_cursor) {
         (ReportFormat::Csv, Some(cursor)) => reply.header(
@@ -151,22 +148,8 @@ fn span(call: &Call) -> Result<StatsSpan, Error> {
     let zone = given("tz").map_or(Ok(TimeZone::UTC), |name| TimeZone::get(&name));
     let zone = zone.map_err(|_| Error::field("tz", "is no IANA time zone, like Europe/Paris"))?;
     let time = |name| {
-        let invalid = || Error::field(name, "must be an RFC 3339 time or a date, like 2026-03-01");
-        given(name)
-            .map(|text| parse_time(&text, &zone, name == "to").ok_or_else(invalid))
-            .transpose()
+        let time = given(name).map(|text| parse_time_or_date(&text, &zone, name == "to"));
+        time.transpose().map_err(|cause| Error::field(name, cause))
     };
     Ok(StatsSpan { to: time("to")?, from: time("from")?, interval, zone })
-}
-
-/// A date stands for its start in `zone` or, with `end_of_day`, for its end.
-fn parse_time(text: &str, zone: &TimeZone, end_of_day: bool) -> Option<UnixSecs> {
-    let time = if text.len() == "2026-03-01".len() {
-        let date: Date = text.parse().ok()?;
-        let date = if end_of_day { date.tomorrow().ok()? } else { date };
-        date.to_zoned_datetime(zone.clone()).ok()?.timestamp()
-    } else {
-        text.parse::<Timestamp>().ok()?
-    };
-    Some(u64::try_from(time.as_second()).unwrap_or(0))
 }

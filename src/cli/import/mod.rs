@@ -16,6 +16,7 @@ use report::ImportReport;
 use super::output::note;
 use super::remote::ServerFlags;
 use crate::app::UsageError;
+use crate::client::Client;
 use crate::link::check_label;
 use crate::sys::terminal::printable;
 use crate::transfer::import::{Destination, ImportPlan, Pass, run_pass};
@@ -60,6 +61,9 @@ pub struct Args {
     /// Print the summary as JSON
     #[arg(long)]
     json: bool,
+    /// The server has started this process, and answers its calls on standard input
+    #[arg(long, hide = true)]
+    through_parent: bool,
     #[command(flatten)]
     options: ReadOptions,
     #[command(flatten)]
@@ -78,7 +82,8 @@ pub fn sync(SyncArgs { name, force, mut import }: SyncArgs) -> anyhow::Result<()
 fn run(args: Args, force: bool) -> anyhow::Result<()> {
     let name = printable(&args.file.display().to_string());
     check_output_is_not_input(&args)?;
-    let destination = Destination::fetch(args.remote.connect()?, args.overwrite, &args.options)?;
+    let client = if args.through_parent { Client::of_parent()? } else { args.remote.connect()? };
+    let destination = Destination::fetch(client, args.overwrite, &args.options)?;
     let before = size_and_mtime(&args.file);
     let file = open(&args, &destination).with_context(|| format!("cannot import {name}"))?;
     note(&format!("reading {name} as {}", file.format_name()));

@@ -23,8 +23,8 @@ pub enum SetBy {
     Anyone,
     /// An anonymous caller may send only `null`.
     KeyHolder,
-    /// Others may send only `null` or the default.
-    AdminUnlessDefault,
+    /// An admin or an editor. Others may send only `null` or the default.
+    Moderator,
     Admin,
 }
 

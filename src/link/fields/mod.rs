@@ -21,15 +21,15 @@ use crate::sys::clock::UnixSecs;
 
 link_fields! {
     // Binds each part of a link to the name of its row. A part that is missing here, or that has no
-    // row, does not compile. The service itself fills in the three that are marked `_`.
+    // row, does not compile. The server itself fills in those that are marked `_`.
     Spec {
         target: url, rules, title, tags, owner, key_id, created_at, updated_at, sync, import_key,
         limits: Limits { starts_at, expires_at, max_clicks, trashed_at, spent: _ },
         flags: Flags {
             active, blocked, status: redirect_status, forward_query, forward_path, ignore_case,
-            query_merge, exact_path,
+            query_merge, exact_path, ban_target,
         },
-        password_hash: _, imported_clicks: _,
+        password_hash: _, imported_clicks: _, changed_by: _,
     }
 
     // name: type in a request => type in a reply = codec { how it differs from `Field::DEFAULT` };
@@ -44,7 +44,7 @@ link_fields! {
         #[schemars(range(min = 1))]
         max_clicks: Patch<u64> => Option<u64> = COUNT, {};
         active: Patch<bool> => bool = SWITCH, {};
-        blocked: Patch<bool> => bool = SWITCH, { set_by: AdminUnlessDefault };
+        blocked: Patch<bool> => bool = SWITCH, { set_by: Moderator };
         #[schemars(extend("enum" = [301, 302, 303, 307, 308, 410, null]))]
         redirect_status: Patch<u16> => u16 = STATUS, { reroutes: true };
         forward_query: Patch<bool> => bool = SWITCH, { reroutes: true };
@@ -67,6 +67,8 @@ link_fields! {
         import_key: Patch<String> => Option<String> = LABEL, { purpose: Label };
         /// When the link was moved to the trash.
         trashed_at: Patch<JsonTime> => Option<JsonTime> = OPTIONAL_TIME, { set_by: Admin, reroutes: true };
+        /// With `blocked`: only an admin can shorten the link's targets again.
+        ban_target: Patch<bool> => bool = SWITCH, { set_by: Moderator };
     }
 
     // These are not stored as they are sent. They reach the service as `InputOnlyFields`.

@@ -8,10 +8,12 @@ use super::head::{Head, SavedTable, Summary, shards_of};
 use crate::store::OpenError;
 use crate::store::disk::Disk;
 use crate::store::index::Index;
+use crate::store::index::bans::Bans;
 use crate::store::index::by_expiry::ByExpiry;
 use crate::store::index::by_id::ById;
 use crate::store::index::by_owner::ByOwner;
 use crate::store::index::by_stem::ByStem;
+use crate::store::index::notes::Notes;
 use crate::store::index::receipts::Receipts;
 use crate::store::index::replay::replay;
 use crate::store::index::table::{Table, TableShard};
@@ -60,6 +62,8 @@ fn compare_parts(head: &Head, file: &Sections, index: &mut Index) -> io::Result<
     require(file.read::<ByOwner>(parts.by_owner)?.covers(&index.by_owner), "owners")?;
     require(file.read::<ByStem>(parts.by_stem)?.covers(&index.by_stem), "similar codes")?;
     require(index.by_target.has_same_links(&file.read(parts.by_target)?), "hashes of targets")?;
+    require(file.read::<Notes>(parts.notes)? == *index.notes, "history and reports")?;
+    require(file.read::<Bans>(parts.bans)? == *index.bans, "bans")?;
     let by_expiry = parts.by_expiry.map(|section| file.read::<ByExpiry>(section)).transpose()?;
     require(by_expiry.as_ref() == index.by_expiry.as_deref(), "expiries")
 }

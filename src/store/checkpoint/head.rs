@@ -60,6 +60,8 @@ pub struct Parts {
     pub by_target: Section,
     pub by_expiry: Option<Section>,
     pub receipts: Section,
+    pub notes: Section,
+    pub bans: Section,
 }
 
 impl Summary {

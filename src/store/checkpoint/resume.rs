@@ -89,6 +89,8 @@ impl OpenCheckpoint {
         index.by_stem = self.part(parts.by_stem, |index| &index.by_stem)?;
         index.by_target = self.part(parts.by_target, |index| &index.by_target)?;
         index.receipts = self.part(parts.receipts, |index| &index.receipts)?;
+        index.notes = self.part(parts.notes, |index| &index.notes)?;
+        index.bans = self.part(parts.bans, |index| &index.bans)?;
         if let Some(section) = parts.by_expiry.filter(|_| layout.has_expiries) {
             let part = self.part(section, |it| it.by_expiry.as_ref().expect("the layout has it"));
             index.by_expiry = Some(part?);

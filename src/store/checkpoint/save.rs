@@ -44,8 +44,16 @@ impl PendingCheckpoint {
     /// Replaces the folder's checkpoint. If it fails or is cancelled, the old one stays.
     pub fn write(self, is_cancelled: &AtomicBool) -> io::Result<()> {
         let Self { disk, log, layout, receipts_swept_at, summary, tables, secondary } = self;
-        let SecondaryIndexes { by_id, by_owner, by_stem, by_target, by_expiry, receipts } =
-            secondary;
+        let SecondaryIndexes {
+            by_id,
+            by_owner,
+            by_stem,
+            by_target,
+            by_expiry,
+            receipts,
+            notes,
+            bans,
+        } = secondary;
         write_whole(&*disk, FILE_NAME, |file| {
             // Each part is dropped once it is written, so that the writer no longer copies it.
             let mut out = SectionWriter::new(file, is_cancelled);
@@ -61,6 +69,8 @@ impl PendingCheckpoint {
                 by_target: out.add(by_target)?,
                 by_expiry: by_expiry.map(|it| out.add(it)).transpose()?,
                 receipts: out.add(receipts)?,
+                notes: out.add(notes)?,
+                bans: out.add(bans)?,
             };
             out.finish(Head {
                 vocabulary: VOCABULARY,

@@ -1,10 +1,11 @@
-//! Deciding changes to keys and domains.
+//! Deciding changes to keys, sessions and domains.
 
 use super::site;
+use crate::limits::SESSIONS_PER_PERSON_MAX;
 use crate::link::{DomainId, Host, KeyId};
 use crate::store::overlay::Overlay;
 use crate::store::record::Meta;
-use crate::store::{Catalog, ChangeResult, Domain, DomainSettings, Key, Outcome, Refusal};
+use crate::store::{Catalog, ChangeResult, Domain, DomainSettings, Key, Outcome, Person, Refusal};
 use crate::sys::clock::UnixSecs;
 
 pub fn add_key(overlay: &mut Overlay, key: Key) -> ChangeResult {
@@ -19,6 +20,33 @@ pub fn revoke_key(overlay: &mut Overlay, id: KeyId, now: UnixSecs) -> ChangeResu
     let key = overlay.catalog().key(id).filter(|key| key.revoked_at.is_none());
     let key = key.ok_or(Refusal::NotFound)?;
     overlay.put(Meta::Key(Key { revoked_at: Some(now), ..key.clone() }));
+    Ok(Outcome::Done)
+}
+
+pub fn sign_on(overlay: &mut Overlay, mut new: Key, now: UnixSecs) -> ChangeResult {
+    if let Some((old, person)) = overlay.catalog().key(new.id).zip(new.person.as_mut()) {
+        if old.person.as_ref().is_none_or(|it| it.subject != person.subject) {
+            return Err(Refusal::KeyTaken);
+        }
+        person.sessions.splice(..0, old.sessions(now).copied());
+        person.sessions.drain(..person.sessions.len().saturating_sub(SESSIONS_PER_PERSON_MAX));
+        (new.created_at, new.unknown_fields) = (old.created_at, old.unknown_fields.clone());
+    }
+    overlay.put(Meta::Key(new));
+    Ok(Outcome::Done)
+}
+
+pub fn end_sessions(
+    overlay: &mut Overlay,
+    id: KeyId,
+    hash: Option<[u8; 32]>,
+    now: UnixSecs,
+) -> ChangeResult {
+    let key = overlay.catalog().key(id).ok_or(Refusal::NotFound)?;
+    let (ended, sessions): (Vec<_>, _) =
+        key.sessions(now).partition(|session| hash.is_none_or(|hash| session.hash == hash));
+    let person = key.person.clone().filter(|_| !ended.is_empty()).ok_or(Refusal::NotFound)?;
+    overlay.put(Meta::Key(Key { person: Some(Person { sessions, ..person }), ..key.clone() }));
     Ok(Outcome::Done)
 }
 

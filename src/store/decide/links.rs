@@ -1,16 +1,23 @@
 //! Deciding changes to links.
 
+use std::collections::HashSet;
+
 use super::addresses::{Claim, tombstone_would_overreach};
 use super::generate::{Generated, generate};
 use crate::limits::{CODE_LENGTHS, REUSE_CANDIDATES_MAX};
 use crate::link::fields::IfExists;
 use crate::link::{ANONYMOUS, Code, DomainId, Link, LinkId, Spec};
 use crate::store::overlay::Overlay;
-use crate::store::{ChangeResult, Create, LinkRef, Outcome, Overwrite, Refusal};
+use crate::store::record::Meta;
+use crate::store::{Ban, ChangeResult, Create, LinkRef, Note, Outcome, Overwrite, Refusal};
 use crate::sys::clock::UnixSecs;
 
 pub fn create(overlay: &mut Overlay, create: Create, now: UnixSecs) -> ChangeResult {
     overlay.catalog().domain(create.domain).ok_or(Refusal::UnknownDomain)?;
+    // An overwrite may keep a banned target, so that is judged once its link is known.
+    if create.overwrite.is_none() {
+        check_bans(overlay, create.spec.targets(), create.admin)?;
+    }
     if let Some(link) = link_to_reuse(overlay, &create, now)? {
         return Ok(Outcome::Reused(Box::new(link)));
     }
@@ -31,9 +38,14 @@ pub fn create(overlay: &mut Overlay, create: Create, now: UnixSecs) -> ChangeRes
             Generated::Existing(link) => return Ok(Outcome::Reused(link)),
         },
     };
-    let Create { domain, spec, .. } = create;
+    if create.overwrite.is_some() {
+        check_bans(overlay, create.spec.targets(), create.admin)?;
+    }
+    let Create { domain, mut spec, .. } = create;
+    spec.changed_by.take_if(|author| Some(*author) == spec.key_id);
     let link = Link { id: overlay.next_link_id(), version: 1, domain, code, spec };
     overlay.put_new_link(&link);
+    update_ban(overlay, (domain, &link.code), None, Some(&link.spec));
     Ok(Outcome::Created(Box::new(link)))
 }
 
@@ -60,7 +72,40 @@ pub fn delete(
         link.spec.flags.forward_path = false;
     }
     overlay.put_tombstone(&link);
+    update_ban(overlay, (domain, code), Some(&link.spec), None);
     Ok(Outcome::Done)
+}
+
+pub fn put_report(overlay: &mut Overlay, report: Note) -> ChangeResult {
+    let (domain, code) = report.link.as_ref().ok_or(Refusal::NotFound)?;
+    current(overlay, *domain, code, report.key.id)?;
+    overlay.put(Meta::Note(report));
+    Ok(Outcome::Done)
+}
+
+fn check_bans<'a>(
+    overlay: &Overlay,
+    mut targets: impl Iterator<Item = &'a [u8]>,
+    admin: bool,
+) -> Result<(), Refusal> {
+    if admin || !targets.any(|it| overlay.is_banned(it)) {
+        Ok(())
+    } else {
+        Err(Refusal::TargetBanned)
+    }
+}
+
+/// Stores a link's ban, if it has or had one.
+fn update_ban(
+    overlay: &mut Overlay,
+    (domain, code): (DomainId, &Code),
+    old: Option<&Spec>,
+    new: Option<&Spec>,
+) {
+    let [old, new] = [old, new].map(|spec| spec.filter(|spec| spec.flags.ban_target));
+    if old.or(new).is_some() {
+        overlay.put(Meta::Ban(Ban::new(domain, code, new.into_iter().flat_map(Spec::targets))));
+    }
 }
 
 fn current(overlay: &Overlay, domain: DomainId, code: &Code, id: LinkId) -> Result<Link, Refusal> {
@@ -115,6 +160,7 @@ fn can_be_reused(link: LinkRef<'_>, asked: &Spec) -> bool {
         password_hash,
         flags,
         key_id: _,
+        changed_by: _,
         created_at: _,
         updated_at: _,
         imported_clicks: _,
@@ -139,6 +185,10 @@ fn claim_alias(
 ) -> Result<Option<(Link, Overwrite)>, Refusal> {
     let Some(record) = overlay.find(create.domain, alias.as_bytes()) else { return Ok(None) };
     let own = record.owner() == create.spec.owner;
+    if let Some((link, how)) = record.link().zip(create.overwrite).filter(|_| create.overwrites_any)
+    {
+        return Ok(Some((link.to_link(), how)));
+    }
     if record.is_blocked() && !create.admin {
         return Err(if own { Refusal::Blocked } else { Refusal::AddressBlocked });
     }
@@ -179,7 +229,10 @@ fn overwrite(
     if how.keep_owner {
         spec.owner.clone_from(&old.spec.owner);
     }
-    spec.flags.blocked |= how.keep_blocked && old.spec.flags.blocked;
+    if how.keep_blocked && old.spec.flags.blocked {
+        spec.flags.ban_target |= !spec.flags.blocked && old.spec.flags.ban_target;
+        spec.flags.blocked = true;
+    }
     if how.keep_created_at {
         spec.created_at = old.spec.created_at;
     }
@@ -198,9 +251,16 @@ fn put_next_version(overlay: &mut Overlay, old: Link, mut spec: Spec, admin: boo
     if leaves_trash && !admin {
         claim.check_restored(overlay)?;
     }
+    // A link that stays blocked leads nowhere, and any other keeps the targets that it serves.
+    if !admin && !is.blocked {
+        let kept: HashSet<_> = old.spec.targets().filter(|_| !leaves_trash).collect();
+        check_bans(overlay, spec.targets().filter(|target| !kept.contains(target)), admin)?;
+    }
     // Visits may have been spent since the editor read the link.
     spec.limits.spent = spec.limits.spent.max(old.spec.limits.spent);
+    let fields = spec.changed_fields(&old.spec);
+    update_ban(overlay, (old.domain, &old.code), Some(&old.spec), Some(&spec));
     let link = Link { version: old.version + 1, spec, ..old };
     overlay.rewrite_link(&link);
-    Ok(Outcome::Replaced(Box::new(link)))
+    Ok(Outcome::Replaced(Box::new(link), fields))
 }

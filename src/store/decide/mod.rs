@@ -3,21 +3,23 @@
 mod addresses;
 mod catalog;
 mod generate;
+mod history;
 mod holders;
 mod links;
 mod site;
 mod spend;
 
 pub use self::catalog::name_default_domain;
+use self::history::Recorder;
 use super::overlay::Overlay;
 use super::record::Meta;
-use super::{Change, ChangeResult, Committed, Outcome, Receipt, Transaction, Unavailable};
+use super::{Author, Change, ChangeResult, Committed, Outcome, Receipt, Transaction, Unavailable};
 use crate::sys::clock::UnixSecs;
 
 pub fn decide(overlay: &mut Overlay, transaction: Transaction) -> Result<Committed, Unavailable> {
-    let Transaction { changes, now, dry_run, idempotency } = transaction;
+    let Transaction { changes, now, dry_run, idempotency, author } = transaction;
     if dry_run {
-        return Ok(Committed::Decided(decide_all(&mut overlay.for_dry_run(), changes, now)));
+        return Ok(Committed::Decided(decide_all(&mut overlay.for_dry_run(), changes, now, None)));
     }
     if let Some(request) = idempotency {
         if let Some(receipt) = overlay.receipt(request.key, now) {
@@ -27,7 +29,7 @@ pub fn decide(overlay: &mut Overlay, transaction: Transaction) -> Result<Committ
             return Err(Unavailable::TooManyReceipts);
         }
     }
-    let outcomes = decide_all(overlay, changes, now);
+    let outcomes = decide_all(overlay, changes, now, author);
     // A request that changed nothing may be corrected and sent again under the same key.
     let took_effect =
         outcomes.iter().any(|it| !matches!(it, Outcome::Refused(_) | Outcome::Skipped(_)));
@@ -38,12 +40,20 @@ pub fn decide(overlay: &mut Overlay, transaction: Transaction) -> Result<Committ
     Ok(Committed::Decided(outcomes))
 }
 
-fn decide_all(overlay: &mut Overlay, changes: Vec<Change>, now: UnixSecs) -> Vec<Outcome> {
+fn decide_all(
+    overlay: &mut Overlay,
+    changes: Vec<Change>,
+    now: UnixSecs,
+    author: Option<Author>,
+) -> Vec<Outcome> {
     overlay.begin_transaction();
-    changes
-        .into_iter()
-        .map(|change| decide_one(overlay, change, now).unwrap_or_else(Outcome::Refused))
-        .collect()
+    let mut recorder = Recorder::new(overlay, author, now);
+    let decide =
+        |change| recorder.record(overlay, change, |it, change| decide_one(it, change, now));
+    let outcomes = changes.into_iter().map(decide).map(|it| it.unwrap_or_else(Outcome::Refused));
+    let outcomes = outcomes.collect();
+    recorder.finish(overlay);
+    outcomes
 }
 
 pub fn decide_one(overlay: &mut Overlay, change: Change, now: UnixSecs) -> ChangeResult {
@@ -59,6 +69,9 @@ pub fn decide_one(overlay: &mut Overlay, change: Change, now: UnixSecs) -> Chang
         Change::Skip(row) => Ok(Outcome::Skipped(row)),
         Change::AddKey(key) => catalog::add_key(overlay, key),
         Change::RevokeKey(id) => catalog::revoke_key(overlay, id, now),
+        Change::SignOn(person) => catalog::sign_on(overlay, person, now),
+        Change::EndSessions { person, hash } => catalog::end_sessions(overlay, person, hash, now),
+        Change::PutReport(report) => links::put_report(overlay, *report),
         Change::PutDomain { host, settings, version } => {
             catalog::put_domain(overlay, host, settings, version)
         }

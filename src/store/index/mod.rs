@@ -1,12 +1,14 @@
 //! All that is known from the log, in memory. [`Index::apply`] is the one way in which it changes,
 //! for replay, commits and compaction alike.
 
+pub mod bans;
 pub mod by_expiry;
 pub mod by_id;
 pub mod by_owner;
 pub mod by_stem;
 mod by_target;
 pub mod live_bytes;
+pub mod notes;
 pub mod prepare;
 pub mod receipts;
 pub mod replay;
@@ -21,12 +23,14 @@ use std::sync::{Arc, LazyLock};
 use borsh::{BorshDeserialize, BorshSerialize};
 use rustc_hash::FxHashMap;
 
+use self::bans::{Bans, StoredBan};
 use self::by_expiry::ByExpiry;
 use self::by_id::ById;
 use self::by_owner::ByOwner;
 use self::by_stem::ByStem;
 use self::by_target::ByTarget;
 use self::live_bytes::LiveBytes;
+use self::notes::{NoteLocation, Notes};
 use self::prepare::{PreparedCode, PreparedRecord};
 use self::receipts::{ReceiptKey, ReceiptLocation, Receipts};
 use self::table::{Seeds, Table};
@@ -35,7 +39,7 @@ use super::log::{FIRST_SEGMENT, Position, Segments};
 use super::read_ahead::{bring_into_memory, start_reading};
 use super::receipt::is_unexpired;
 use super::record::{CodeRecord, Cursor, Kind, LinkRef, Meta, Secrets, Spent};
-use super::{Catalog, DomainPatterns, Receipt, ReceiptUsage, StoreOptions};
+use super::{Ban, Catalog, DomainPatterns, Note, Receipt, ReceiptUsage, StoreOptions};
 use crate::link::{DomainId, LinkId, fold};
 use crate::sys::clock::UnixSecs;
 
@@ -72,6 +76,8 @@ pub struct Index {
     pub has_queries: bool,
     pub links_by_domain: FxHashMap<DomainId, u64>,
     pub receipts: Lazy<Receipts>,
+    pub notes: Lazy<Notes>,
+    pub bans: Lazy<Bans>,
     pub receipt_room: ReceiptUsage,
     /// The latest time for which expired receipts were forgotten.
     pub receipts_swept_at: UnixSecs,
@@ -113,6 +119,8 @@ pub struct SecondaryIndexes {
     pub by_target: ByTarget,
     pub by_expiry: Option<ByExpiry>,
     pub receipts: Receipts,
+    pub notes: Notes,
+    pub bans: Bans,
 }
 
 /// The index's tables, with the same entries and room for more.
@@ -143,6 +151,8 @@ impl Index {
             has_queries: false,
             links_by_domain: FxHashMap::default(),
             receipts: empty(),
+            notes: empty(),
+            bans: empty(),
             receipt_room: ReceiptUsage::default(),
             receipts_swept_at: 0,
             unknown: HashMap::new(),
@@ -176,6 +186,8 @@ impl Index {
             by_target: self.by_target.clone(),
             by_expiry: self.by_expiry.as_deref().cloned(),
             receipts: self.receipts.clone(),
+            notes: self.notes.clone(),
+            bans: self.bans.clone(),
         }
     }
 
@@ -183,7 +195,7 @@ impl Index {
     /// to write, as that would keep everybody waiting meanwhile.
     pub fn wait_for_secondary(&self) {
         let _ = (&*self.by_id, &*self.by_owner, &*self.by_stem, &*self.by_target, &*self.receipts);
-        let _ = self.by_expiry.as_deref();
+        let _ = (self.by_expiry.as_deref(), &*self.notes, &*self.bans);
     }
 
     /// Applies records that lie in `self.segments`, and reports links that end or change hands.
@@ -355,6 +367,13 @@ impl Index {
         self.apply_stem(old.as_ref(), new);
         let old = old.as_ref().filter(|old| old.link.is_some());
         self.apply_secondary(old, new);
+        // A tombstone counts by itself, as compaction may have dropped the link before its notes.
+        let replaced = old.map(|old| old.id).filter(|id| *id != new.id);
+        for id in replaced.into_iter().chain(new.link.is_none().then_some(new.id)) {
+            for note in self.notes.remove_link(id) {
+                self.live_bytes.remove(note.position, note.bytes.into());
+            }
+        }
         if let Some((table, old)) = self.spent.as_mut().zip(old)
             && let Some(position) = find_spent(table, &self.segments, self.seeds, old.id)
         {
@@ -479,6 +498,26 @@ impl Index {
                     self.live_bytes.remove(old.position, old.bytes.into());
                 }
             }
+            &Meta::Note(Note { topic, key, at, account, .. }) => {
+                self.next_link_id = self.next_link_id.max(key.id + 1);
+                self.live_bytes.add(position, bytes as u64);
+                let kept = NoteLocation { position, at, account, bytes: bytes as u32 };
+                let old = self.notes[topic].insert(key, kept);
+                old.inspect(|old| self.live_bytes.remove(old.position, old.bytes.into()));
+            }
+            &Meta::DropNote(topic, key) => {
+                let old = self.notes[topic].remove(key);
+                old.inspect(|old| self.live_bytes.remove(old.position, old.bytes.into()));
+            }
+            Meta::Ban(Ban { link, targets }) => {
+                let old = self.bans.remove(*link);
+                old.inspect(|old| self.live_bytes.remove(old.position, old.bytes.into()));
+                if !targets.is_empty() {
+                    self.live_bytes.add(position, bytes as u64);
+                    let (bytes, targets) = (bytes as u32, targets.clone());
+                    self.bans.insert(*link, StoredBan { position, bytes, targets });
+                }
+            }
             Meta::Unknown { name, is_deletion, .. } => {
                 self.unknown
                     .remove(name)
@@ -499,6 +538,14 @@ impl Index {
 pub fn receipt_at(segments: &Segments, position: Position) -> Option<Receipt> {
     match Meta::decode(segments.record(position)?)? {
         Meta::Receipt(receipt) => Some(receipt),
+        _ => None,
+    }
+}
+
+/// Returns the note at a position that came from an index.
+pub fn note_at(segments: &Segments, position: Position) -> Option<Note> {
+    match Meta::decode(segments.record(position)?)? {
+        Meta::Note(note) => Some(note),
         _ => None,
     }
 }

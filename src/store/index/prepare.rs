@@ -106,6 +106,9 @@ impl PreparedRecord {
                 return Some(Self::Spent { at: position, spent });
             }
             let meta = Box::new(Meta::decode(bytes)?);
+            if matches!(&*meta, Meta::Note(note) if note.key.id >= LINK_ID_END) {
+                return None;
+            }
             return Some(Self::Meta { at: position, bytes: bytes.len(), meta });
         };
         (record.id() < LINK_ID_END).then(|| Self::Code(PreparedCode::of(record, position, seeds)))

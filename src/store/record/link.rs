@@ -58,6 +58,8 @@ const KEY_ID: u8 = 40;
 const IMPORTED_CLICKS: u8 = 42;
 const TITLE: u8 = 43;
 const TAG: u8 = 45;
+const BAN_TARGET: u8 = 46;
+const CHANGED_BY: u8 = 48;
 const SYNC: u8 = 129;
 const IMPORT_KEY: u8 = 131;
 
@@ -67,7 +69,7 @@ pub(super) fn is_known_in_format_2(tag: u8, value: FieldValue<'_>) -> bool {
         STATUS => status_of(value).is_some(),
         RULE => RuleRef(value.bytes()).is_known(),
         QUERY_MERGE => value.number() < QueryMerge::ALL.len() as u64,
-        _ => [MATCH_QUERY, TRASHED_AT, EXACT_PATH].contains(&tag),
+        _ => [MATCH_QUERY, TRASHED_AT, EXACT_PATH, BAN_TARGET, CHANGED_BY].contains(&tag),
     }
 }
 
@@ -277,6 +279,7 @@ impl<'a> LinkRef<'a> {
             ignore_case: self.has_flag(IGNORE_CASE),
             query_merge: QueryMerge::Append,
             exact_path: false,
+            ban_target: self.has_flag(BLOCKED) && self.bans_targets(),
         };
         let mut limits = Limits { spent: self.spent, ..Limits::default() };
         let (mut password_hash, mut has_rules) = (None, false);
@@ -313,6 +316,11 @@ impl<'a> LinkRef<'a> {
     pub fn targets(self) -> impl Iterator<Item = &'a [u8]> {
         let own = Some(self.target()).filter(|_| self.flags().status != RedirectStatus::Gone);
         own.into_iter().chain(self.rules().flat_map(RuleRef::targets))
+    }
+
+    #[cold]
+    fn bans_targets(self) -> bool {
+        self.fields().get(BAN_TARGET).is_some()
     }
 
     pub fn is_trashed(self) -> bool {
@@ -404,18 +412,27 @@ impl<'a> LinkRef<'a> {
         self.fields().all(TAG).map(FieldValue::text)
     }
 
+    pub fn key_id(self) -> Option<KeyId> {
+        self.fields().narrow(KEY_ID).map(KeyId)
+    }
+
+    pub fn created_at(self) -> UnixSecs {
+        self.fields().number(CREATED_AT).unwrap_or(0)
+    }
+
     pub fn version(self) -> u64 {
         self.fields().number(VERSION).unwrap_or(1)
     }
 
     pub fn to_link(self) -> Link {
         let fields = self.fields();
-        let created_at = fields.number(CREATED_AT).unwrap_or(0);
+        let created_at = self.created_at();
         let spec = Spec {
             target: Target::from_stored(self.target()),
             rules: self.rules().map(RuleRef::to_owned).collect(),
             owner: self.owner().into(),
-            key_id: fields.number(KEY_ID).map(|id| KeyId(id as u32)),
+            key_id: self.key_id(),
+            changed_by: fields.narrow(CHANGED_BY).map(KeyId),
             title: self.title().map(String::from),
             tags: self.tags().map(String::from).collect(),
             created_at,
@@ -467,6 +484,7 @@ pub fn encode_link(link: &Link, earlier: Option<LinkRef<'_>>, out: &mut Vec<u8>)
         rules,
         owner,
         key_id,
+        changed_by,
         title,
         tags,
         created_at,
@@ -507,6 +525,8 @@ pub fn encode_link(link: &Link, earlier: Option<LinkRef<'_>>, out: &mut Vec<u8>)
         fields.number_unless(IMPORTED_CLICKS, *imported_clicks, 0);
         fields.each(TITLE, title);
         fields.each(TAG, tags);
+        fields.number_unless(BAN_TARGET, flags.ban_target.into(), 0);
+        fields.number(CHANGED_BY, changed_by.map(|id| id.0.into()));
         fields.each(SYNC, sync);
         fields.each(IMPORT_KEY, import_key);
         let unknown = earlier.map(|earlier| earlier.fields().unknown(&[SYNC, IMPORT_KEY]));
@@ -540,7 +560,7 @@ fn encode_head(link: &Link, flags: u8, target: &[u8], out: &mut Vec<u8>) {
 }
 
 fn flag_bits(flags: Flags) -> u8 {
-    // The last two are tagged fields.
+    // The last three are tagged fields.
     let Flags {
         status,
         active,
@@ -550,6 +570,7 @@ fn flag_bits(flags: Flags) -> u8 {
         ignore_case,
         query_merge: _,
         exact_path: _,
+        ban_target: _,
     } = flags;
     let status = STATUSES.iter().position(|known| *known == status).unwrap_or(0) as u8;
     [

@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
+use super::key::{decode_key, encode_key};
+use super::note::{decode_ban, decode_note, encode_ban, encode_note, encode_note_key, kind_of};
 use super::site::{decode_files, decode_patterns, encode_files, encode_patterns};
 use super::{FRAME_BYTES, KIND_AT, Kind, frame, framed};
-use crate::link::{Code, DomainId, Host, KeyId, LinkId, Target};
+use crate::link::{Code, DomainId, Host, LinkId, Target};
 use crate::store::{
-    Account, Domain, DomainFiles, DomainPatterns, DomainSettings, ErrorKind, Idempotency, Key,
-    Receipt, ReceiptRow, Role,
+    Account, Ban, Domain, DomainFiles, DomainPatterns, DomainSettings, ErrorKind, Idempotency, Key,
+    Note, NoteKey, Receipt, ReceiptRow, Topic,
 };
 use crate::sys::tagged::{FIRST_OPTIONAL, FieldReader, FieldValue, FieldWriter};
 
@@ -71,6 +73,10 @@ pub enum Meta {
     /// `None` once the node has left its cluster.
     Cursor(Option<Cursor>),
     Spent(Spent),
+    Note(Note),
+    /// It is never copied: compaction goes oldest first, so the note's record is gone before it.
+    DropNote(Topic, NoteKey),
+    Ban(Ban),
     /// A record of an optional kind, which this version keeps without understanding it. It
     /// replaces an earlier one with the same `name`: its kind and its field 1.
     Unknown {
@@ -111,6 +117,9 @@ impl Meta {
                 f.number(2, spent.id);
                 f.number(4, spent.visits);
             }),
+            Self::Note(note) => put(kind_of(note.topic), &|f| encode_note(note, f)),
+            Self::DropNote(topic, key) => put(kind_of(*topic), &|f| encode_note_key(*key, f)),
+            Self::Ban(ban) => put(Kind::Ban, &|f| encode_ban(ban, f)),
             Self::Unknown { record, .. } => out.extend_from_slice(record),
         }
     }
@@ -142,6 +151,10 @@ impl Meta {
             Kind::Continued => Self::Continued,
             Kind::Cursor => Self::Cursor(decode_cursor(&f)),
             Kind::Spent => Self::Spent(Spent::parse(record)?),
+            Kind::History => decode_note(Topic::History, &f)?,
+            Kind::Feed => decode_note(Topic::Feed, &f)?,
+            Kind::Report => decode_note(Topic::Reports, &f)?,
+            Kind::Ban => Self::Ban(decode_ban(&f)?),
         })
     }
 }
@@ -160,33 +173,6 @@ fn decode_cursor(f: &FieldReader<'_>) -> Option<Cursor> {
         sequence: f.number(2)?,
         token: f.array(3)?,
         slots: f.narrow(4)?..f.narrow(6)?,
-    })
-}
-
-fn encode_key(key: &Key, f: &mut FieldWriter<'_>) {
-    f.number(2, u64::from(key.id.0));
-    f.bytes(3, key.hash);
-    f.bytes(5, &key.owner);
-    f.number(6, key.role as u64);
-    f.number(8, key.rate.map(u64::from));
-    f.number(10, key.domains.as_ref().map(|_| 1));
-    key.domains.iter().flatten().for_each(|id| f.number(12, u64::from(*id)));
-    f.number(14, key.created_at);
-    f.number(16, key.revoked_at);
-    f.0.extend_from_slice(&key.unknown_fields);
-}
-
-fn decode_key(f: &FieldReader<'_>) -> Option<Key> {
-    Some(Key {
-        id: KeyId(f.narrow(2)?),
-        hash: f.array(3)?,
-        owner: f.get(5)?.text().into(),
-        role: *Role::ALL.get(f.narrow::<usize>(6)?)?,
-        rate: f.narrow(8),
-        domains: f.get(10).map(|_| f.all(12).map(|id| id.number() as DomainId).collect()),
-        created_at: f.number(14)?,
-        revoked_at: f.number(16),
-        unknown_fields: f.unknown(&[]),
     })
 }
 

@@ -1,7 +1,9 @@
 //! The records of the log. Each starts with a frame: its length, a short checksum and its kind.
 
+mod key;
 mod link;
 mod meta;
+mod note;
 mod site;
 mod version;
 
@@ -9,6 +11,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub use self::link::{CodeRecord, LinkRef, LinkSettings, encode_link, encode_tombstone, set_id};
 pub use self::meta::{Cursor, Meta, Secrets, Spent};
+pub use self::note::note_id;
 pub use self::version::{FORMAT_VERSION, VOCABULARY, format_needed};
 use crate::sys::tagged::FieldReader;
 
@@ -36,14 +39,21 @@ pub enum Kind {
     Cursor = 13,
     /// How many visits of a link are spent. It needs format 2.
     Spent = 14,
+    /// The notes of each [`Topic`](super::Topic). They need format 2.
+    History = 15,
+    Feed = 16,
+    Report = 17,
     /// All of a domain's patterns. It needs format 2.
     Patterns = 18,
     /// All of a domain's files. It needs format 2.
     Files = 19,
+    /// The targets that one link bans. It needs format 2.
+    Ban = 21,
 }
 
+const NOTE_TAGS: &[u8] = &[2, 4, 6, 8, 10, 11, 13];
 /// Each kind, with the tags that it has in the first format that holds it. These lists never grow.
-const KINDS: [(Kind, &[u8]); 16] = [
+const KINDS: [(Kind, &[u8]); 20] = [
     (Kind::Link, &[2, 4, 6, 8, 9, 33, 34, 36, 38, 40, 42, 43, 45]),
     (Kind::Tombstone, &[33]),
     (Kind::Key, &[2, 3, 5, 6, 8, 10, 12, 14, 16]),
@@ -60,6 +70,10 @@ const KINDS: [(Kind, &[u8]); 16] = [
     (Kind::Spent, &[2, 4]),
     (Kind::Patterns, &[2, 4, 5]),
     (Kind::Files, &[2, 5]),
+    (Kind::History, NOTE_TAGS),
+    (Kind::Feed, NOTE_TAGS),
+    (Kind::Report, NOTE_TAGS),
+    (Kind::Ban, &[2, 4]),
 ];
 
 impl Kind {
@@ -110,6 +124,14 @@ pub fn fill_checksums(mut records: &mut [u8], salt: u64) {
         record[CHECKSUM_AT..KIND_AT].copy_from_slice(&sum.to_le_bytes());
         records = rest;
     }
+}
+
+/// Returns a record for use inside another. Without its checksum, repair cannot take it for one of
+/// the log's own.
+pub fn without_checksum(record: &[u8]) -> Vec<u8> {
+    let mut copy = record.to_vec();
+    copy[CHECKSUM_AT..KIND_AT].fill(0);
+    copy
 }
 
 /// Whether a [`framed`] record has its checksum.

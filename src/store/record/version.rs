@@ -3,18 +3,20 @@
 //! Record kinds and field tags from 128 up are optional: a program that does not know one ignores
 //! it, but keeps it. Those below are required: a program that does not know one refuses the data.
 
+use super::key::{EXPIRES_AT, ROLE};
 use super::link::{CodeRecord, is_known_in_format_2};
 use super::meta::{Meta, WILDCARD_HOST};
+use super::note::BODY;
 use super::site::{ITEM, decode_file, decode_pattern};
 use super::{FRAME_BYTES, KINDS, Kind};
-use crate::store::catalog::Role;
+use crate::store::Role;
 use crate::sys::tagged::{FIRST_OPTIONAL, FieldReader};
 
 /// The newest format of the log and of backups that this program reads and writes.
 pub const FORMAT_VERSION: u32 = 2;
 /// Raise it whenever this program learns a required kind, tag or value, even within one format. An
 /// older program then ignores its checkpoints, and so meets the records that it must refuse.
-pub const VOCABULARY: u32 = 2;
+pub const VOCABULARY: u32 = 3;
 const NEWER: u32 = FORMAT_VERSION + 1;
 
 /// Returns the oldest format that may hold this record. That is more than [`FORMAT_VERSION`] if
@@ -33,7 +35,12 @@ pub fn format_needed(record: &[u8]) -> u32 {
     let keeps_optional_fields =
         matches!(kind, Kind::Link | Kind::Tombstone | Kind::Key | Kind::Domain);
     let formats = fields.into_iter().flatten().map(|(tag, value)| match tag {
-        6 if kind == Kind::Key && value.number() >= Role::ALL.len() as u64 => NEWER,
+        ROLE if kind == Kind::Key && value.number() >= Role::ALL.len() as u64 => NEWER,
+        ROLE if kind == Kind::Key && value.number() == Role::Editor as u64 => 2,
+        EXPIRES_AT if kind == Kind::Key => 2,
+        BODY if kind == Kind::History => {
+            CodeRecord::parse(value.bytes()).map_or(NEWER, |link| format_needed(link.bytes()))
+        }
         ITEM if kind == Kind::Patterns && decode_pattern(value).is_none() => NEWER,
         ITEM if kind == Kind::Files && decode_file(value).is_none() => NEWER,
         _ if first_tags.contains(&tag) => first_format,

@@ -59,6 +59,7 @@ impl Interpreter<'_> {
             max_clicks: parse(limit, "visit limit", values::count)?.into(),
             active: flag(row, Column::Active, "active")?.into(),
             blocked: switch(Column::Blocked, "blocked", false)?,
+            ban_target: switch(Column::BanTarget, "ban target", false)?,
             forward_query: switch(
                 Column::ForwardQuery,
                 "forward query",

@@ -88,6 +88,7 @@ pub fn make_whole(link: &mut LinkInput, name: &str, row: &RawRow<'_>, columns: C
         owner,
         trashed_at,
         blocked: _,
+        ban_target: _,
         key_id: _,
         created_at: _,
         updated_at: _,

@@ -1,6 +1,5 @@
 //! The ClickHouse sink, against the real engine behind `clickhouse_front.py`.
 
-use super::peer::Peer;
 use super::*;
 
 fn start_front(folder: &tempfile::TempDir) -> Option<Peer> {

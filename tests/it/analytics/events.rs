@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
-use super::peer::Peer;
 use super::*;
 
 const SECRET: &str = "whsec_bm90IGEgc2VjcmV0LCBvbmx5IGZvciB0aGUgdGVzdHM=";

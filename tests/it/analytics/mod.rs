@@ -5,7 +5,6 @@ mod events;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod nodes;
-mod peer;
 mod previews;
 mod reports;
 mod rollups;

@@ -122,7 +122,7 @@ fn rollups_in_a_newer_format_are_refused_untouched() {
 #[test]
 fn the_released_version_and_this_one_can_take_turns_on_the_rollups() {
     let Some(released) = released_binary() else { return };
-    let mut server = Server::builder().program(&released).start();
+    let mut server = Server::builder().without_history().program(&released).start();
     let mut clicks = 0;
     for (turn, program) in [BINARY, &released, BINARY, BINARY].into_iter().enumerate() {
         let (kept, deleted) = (format!("kept{turn}"), format!("deleted{turn}"));

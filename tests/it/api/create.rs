@@ -11,7 +11,8 @@ fn a_new_link_has_a_generated_code_and_every_default() {
     let expected = json!({
         "code": code, "short_url": format!("https://sho.example/{code}"), "url": TARGET, "domain": "sho.example",
         "title": null, "tags": [], "starts_at": null, "expires_at": null, "max_clicks": null,
-        "has_password": false, "active": true, "blocked": false, "redirect_status": 302,
+        "has_password": false, "active": true, "blocked": false, "ban_target": false,
+        "redirect_status": 302,
         "forward_query": false, "forward_path": false, "ignore_case": false, "owner": "admin", "key_id": 1,
         "created_at": made["created_at"], "updated_at": made["created_at"], "clicks": 0, "on_blocklist": false,
         "rules": [], "query_merge": "append", "exact_path": false, "match_query": false,
@@ -85,7 +86,7 @@ fn wrong_paths_methods_and_parameters_are_problems() {
     refused(server.admin("GET", "/api/v1/nothing").send(), 404, "path");
     refused(server.admin("GET", "/api/v1/links/%ff").send(), 400, "UTF-8");
     refused(server.admin("GET", "/api/v1/links?tags=a").send(), 400, "tags");
-    refused(server.admin("GET", "/api/v1/links?tag=a&tag=b").send(), 400, "twice");
+    refused(server.admin("GET", "/api/v1/links?q=a&q=b").send(), 400, "twice");
     assert_eq!(
         server.admin("PUT", LINKS).send().expect(405).header("allow"),
         Some("POST, GET, HEAD")

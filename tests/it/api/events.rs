@@ -3,7 +3,7 @@
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex, mpsc};
 
-use shorthop::access::{Grant, Principal, Role, issue_key};
+use shorthop::access::{Principal, Role, issue_key};
 use shorthop::clicks::Clicks;
 use shorthop::link::Host;
 use shorthop::link::fields::LinkInput;
@@ -23,9 +23,8 @@ pub(super) fn events_of<Work: Future<Output = ()> + Send + 'static>(
     let data = tempfile::tempdir().unwrap();
     let store = Store::open(data.path(), StoreOptions::new(Host::parse("s.example").unwrap()));
     let store = store.unwrap();
-    let grant = Grant { owner: "ann".into(), role, rate: None, domains: None };
-    let principal =
-        Principal::Key(issue_key(&store, Default::default, &grant, unix_now()).unwrap().0);
+    let model = shorthop::store::Key::new(shorthop::link::KeyId(0), "ann".into(), role, unix_now());
+    let principal = Principal::Key(issue_key(&store, (Default::default, None), model).unwrap().0);
     let time = Time { unix_millis: unix_now() * 1000, steady_millis: 0 };
     let (address, cancellation) = (Ipv4Addr::LOCALHOST.into(), Cancellation::default());
     let caller = Caller { principal, address, time, held_bytes: 0, cancellation };
@@ -34,13 +33,16 @@ pub(super) fn events_of<Work: Future<Output = ()> + Send + 'static>(
     let (log, mut settings) =
         (seen.clone(), ShortenerSettings::new("http://s.example".parse().unwrap()));
     settings.subscribers.push(Box::new(move |_, events, _| {
-        log.lock().unwrap().extend(events.iter().map(|Event { action, subject }| match subject {
-            Subject::Link(link) => format!("{action:?} link {}", link.code),
-            Subject::Key(id) => format!("{action:?} key {}", id.0),
-            Subject::Domain(host) | Subject::Patterns(host) | Subject::File(host, _) => {
-                format!("{action:?} domain {host}")
-            }
-        }));
+        log.lock().unwrap().extend(events.iter().map(
+            |Event { action, subject, .. }| match subject {
+                Subject::Session(_) | Subject::Report(_) => format!("{action:?} {subject:?}"),
+                Subject::Link(link) => format!("{action:?} link {}", link.code),
+                Subject::Key(id) => format!("{action:?} key {}", id.0),
+                Subject::Domain(host) | Subject::Patterns(host) | Subject::File(host, _) => {
+                    format!("{action:?} domain {host}")
+                }
+            },
+        ));
     }));
     let clicks = Clicks::open(&store).unwrap();
     let shortener = Shortener::start(settings, store, clicks, None, None).unwrap();

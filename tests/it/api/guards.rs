@@ -148,7 +148,7 @@ fn a_link_to_a_blocklisted_host_is_not_shown_as_live_and_a_failed_reload_says_so
         let metrics = server.admin("GET", "/-/metrics").send().text();
         metrics.contains("\nshorthop_reload_failed 1")
     };
-    assert!(reload("https://example.com/", "the reload failed"));
+    assert!(reload("example.com,example.org", "the reload failed"));
     assert!(!server.logs().contains("reloaded"));
     assert!(!reload("example.com", "reloaded"));
     assert_eq!(read(&server, "a")["on_blocklist"], true);

@@ -5,22 +5,22 @@ use std::os::unix::fs::PermissionsExt;
 
 use super::*;
 
-/// Each route, and who gets past its gate: **a**dmin, **w**riter, **r**eader, a**u**ditor,
+/// Each route, and who gets past its gate: **a**dmin, **e**ditor, **w**riter, **r**eader, a**u**ditor,
 /// **m**etrics, `?` for no key under `--anonymous`, and `*` for no key ever needed.
 const TABLE: &[(&str, &str, &str)] = &[
-    ("POST", "/api/v1/links", "aw?"),
-    ("GET", "/api/v1/links", "awru"),
-    ("GET", "/api/v1/links/{code}", "awru"),
-    ("PATCH", "/api/v1/links/{code}", "aw"),
-    ("DELETE", "/api/v1/links/{code}", "aw"),
-    ("GET", "/api/v1/links/{code}/stats", "awru"),
-    ("GET", "/api/v1/links/{code}/qr", "awru"),
-    ("POST", "/api/v1/batch", "aw"),
-    ("GET", "/api/v1/stats", "awru"),
-    ("GET", "/api/v1/tags", "awru"),
+    ("POST", "/api/v1/links", "aew?"),
+    ("GET", "/api/v1/links", "aewru"),
+    ("GET", "/api/v1/links/{code}", "aewru"),
+    ("PATCH", "/api/v1/links/{code}", "aew"),
+    ("DELETE", "/api/v1/links/{code}", "aew"),
+    ("GET", "/api/v1/links/{code}/stats", "aewru"),
+    ("GET", "/api/v1/links/{code}/qr", "aewru"),
+    ("POST", "/api/v1/batch", "aew"),
+    ("GET", "/api/v1/stats", "aewru"),
+    ("GET", "/api/v1/tags", "aewru"),
     ("GET", "/api/v1/misses", "au"),
-    ("GET", "/api/v1/export", "awru"),
-    ("GET", "/api/v1/me", "awrum?"),
+    ("GET", "/api/v1/export", "aewru"),
+    ("GET", "/api/v1/me", "aewrum?"),
     ("POST", "/api/v1/keys", "a"),
     ("GET", "/api/v1/keys", "au"),
     ("DELETE", "/api/v1/keys/{id}", "a"),
@@ -35,13 +35,28 @@ const TABLE: &[(&str, &str, &str)] = &[
     ("GET", "/api/v1/domains/{host}/files/{path}", "au"),
     ("PUT", "/api/v1/domains/{host}/files/{path}", "a"),
     ("DELETE", "/api/v1/domains/{host}/files/{path}", "a"),
-    ("GET", "/api/v1/explain", "awru"),
-    ("POST", "/api/v1/links/{code}/restore", "aw"),
+    ("GET", "/api/v1/explain", "aewru"),
+    ("POST", "/api/v1/links/{code}/restore", "aew"),
+    ("GET", "/api/v1/links/{code}/history", "aewru"),
+    ("GET", "/api/v1/changes", "au"),
+    ("POST", "/api/v1/bulk", "aew"),
+    ("POST", "/api/v1/import", "aew"),
+    ("GET", "/api/v1/reports", "ae"),
+    ("DELETE", "/api/v1/reports/{id}", "ae"),
+    ("GET", "/api/v1/sessions", "au"),
+    ("DELETE", "/api/v1/sessions/{id}", "a"),
+    ("DELETE", "/api/v1/session", "aewrum?"),
+    ("GET", "/api/v1/sign-on", "*"),
+    ("GET", "/-/oidc/login", "*"),
+    ("GET", "/-/oidc/callback", "*"),
+    ("GET", "/-/preview/{code}", "*"),
+    ("GET", "/-/report", "*"),
+    ("POST", "/-/report", "*"),
     ("POST", "/api/v1/compact", "a"),
     ("GET", "/api/v1/backup", "a"),
-    ("POST", "/urls", "aw?"),
-    ("POST", "/api/shorten", "aw?"),
-    ("GET", "/api/info", "awru?"),
+    ("POST", "/urls", "aew?"),
+    ("POST", "/api/shorten", "aew?"),
+    ("GET", "/api/info", "aewru?"),
     ("GET", "/-/metrics", "aum"),
     ("GET", "/api/v1/openapi.json", "*"),
 ];
@@ -66,8 +81,14 @@ fn the_table_has_every_route() {
 fn every_route_is_closed_to_all_but_its_roles() {
     for flags in [&[][..], &["--anonymous"]] {
         let server = Server::with(flags);
-        let roles =
-            [('a', "admin"), ('w', "writer"), ('r', "reader"), ('u', "auditor"), ('m', "metrics")];
+        let roles = [
+            ('a', "admin"),
+            ('e', "editor"),
+            ('w', "writer"),
+            ('r', "reader"),
+            ('u', "auditor"),
+            ('m', "metrics"),
+        ];
         let keys = roles.map(|(letter, role)| (letter, server.create_key("ann", role)));
         for &(method, path, allowed) in TABLE {
             let request = || server.request(method, &path.replace(['{', '}'], ""));
@@ -111,14 +132,6 @@ fn another_owners_link_does_not_exist() {
     }
     for method in ["PATCH", "DELETE"] {
         server.request(method, "/api/v1/links/c").key(&bob).json(&json!({})).send().expect(404);
-    }
-}
-
-fn holds(path: &std::path::Path, text: &str) -> bool {
-    match path.read_dir() {
-        Ok(entries) => entries.flatten().any(|entry| holds(&entry.path(), text)),
-        Err(_) => memchr::memmem::find(&std::fs::read(path).unwrap_or_default(), text.as_bytes())
-            .is_some(),
     }
 }
 
@@ -185,4 +198,51 @@ fn a_start_without_a_working_admin_key_writes_a_new_one() {
     let statuses = [first, second, held()]
         .map(|key| server.request("GET", "/api/v1/keys").key(&key).send().status);
     assert_eq!(statuses, [401, 200, 200]);
+}
+
+#[test]
+fn a_key_has_a_name_and_stops_when_it_expires() {
+    let mut server = Server::start();
+    let make = |key| server.admin("POST", "/api/v1/keys").json(&key).send();
+    refused(make(json!({"owner": "ann", "expires_at": rfc3339(now() - 1)})), 400, "in the past");
+    refused(make(json!({"owner": "ann", "name": "a\nb"})), 400, "name");
+    let [brief, lasting] = [2, 3600].map(|secs| {
+        make(json!({"owner": "ann", "name": "Deploy", "expires_at": rfc3339(now() + secs)}))
+            .expect(201)
+            .json()
+    });
+    server.restart();
+    let me = |made: &Value| {
+        server.request("GET", "/api/v1/me").key(made["key"].as_str().unwrap()).send()
+    };
+    wait_until("the key to expire", || me(&brief).status == 401);
+    refused(me(&brief), 401, "the key has expired");
+    assert_eq!(me(&lasting).expect(200).json()["name"], "Deploy");
+    let listed = get(&server, "/api/v1/keys");
+    assert_eq!(listed["keys"][2]["expires_at"], lasting["expires_at"]);
+}
+
+#[test]
+fn an_editor_changes_and_blocks_every_link_but_takes_no_address_and_sets_no_owner() {
+    let server = Server::start();
+    let (editor, ann) =
+        (server.create_key("support", "editor"), server.create_key("ann", "writer"));
+    link(&server, "docs", json!({"owner": "ann", "forward_path": true}));
+    let edit = |key: &str, fields| {
+        server.request("PATCH", "/api/v1/links/docs").key(key).json(&fields).send()
+    };
+    assert_eq!(edit(&editor, json!({"blocked": true})).expect(200).json()["owner"], "ann");
+    refused(edit(&ann, json!({"title": "Mine"})), 403, "blocked");
+    edit(&editor, json!({"blocked": false, "url": "https://example.com/new"})).expect(200);
+    refused(edit(&ann, json!({"blocked": true})), 403, "an admin or an editor");
+    refused(edit(&editor, json!({"owner": "support"})), 403, "only by an admin");
+    refused(
+        post(&server, &editor, json!({"url": TARGET, "alias": "docs/a"})),
+        409,
+        "another owner",
+    );
+    let overwrite = json!({"overwrite": true, "links": [{"url": TARGET, "alias": "docs"}]});
+    assert_eq!(send_batch(&server, &editor, overwrite), [200]);
+    assert_eq!(read(&server, "docs")["owner"], "ann");
+    server.request("DELETE", "/api/v1/links/docs").key(&editor).send().expect(204);
 }

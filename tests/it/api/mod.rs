@@ -1,7 +1,10 @@
 //! Links, keys, domains and guards, through the API and as a visitor.
 
+mod abuse;
 mod addresses;
 mod batch;
+mod bulk;
+mod cors;
 mod create;
 mod dialects;
 mod domains;
@@ -12,6 +15,7 @@ mod fairness;
 mod files;
 mod follow;
 mod guards;
+mod history;
 mod keys;
 mod listing;
 mod loops;
@@ -22,12 +26,14 @@ mod queries;
 mod races;
 mod restrictions;
 mod rules;
+mod sign_on;
 mod trash;
 mod turns;
+mod upload;
 
 use serde_json::{Value, json};
 
-use crate::support::{Reply, Server, wait_until};
+use crate::support::{Reply, Server, holds, wait_until};
 
 const LINKS: &str = "/api/v1/links";
 const PATTERNS: &str = "/api/v1/domains/sho.example/patterns";
@@ -44,7 +50,23 @@ fn patch(server: &Server, code: &str, fields: Value) -> Reply {
 
 #[track_caller]
 fn read(server: &Server, code: &str) -> Value {
-    server.admin("GET", &format!("{LINKS}/{code}")).send().expect(200).json()
+    get(server, &format!("{LINKS}/{code}"))
+}
+
+#[track_caller]
+fn get(server: &Server, target: &str) -> Value {
+    server.admin("GET", target).send().expect(200).json()
+}
+
+/// One field of each object in a list.
+fn column(list: &Value, field: &str) -> Value {
+    list.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+}
+
+/// The codes that the admin's list has, with this query.
+#[track_caller]
+fn found(server: &Server, query: &str) -> Value {
+    column(&get(server, &format!("{LINKS}?{query}"))["links"], "code")
 }
 
 fn put_domain(server: &Server, host: &str, settings: Value) -> Reply {

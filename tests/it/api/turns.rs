@@ -119,7 +119,7 @@ fn a_scan_gives_the_last_thread_to_a_waiting_tenant_and_goes_on_where_it_was() {
             async move { report.send(pool.enter(Lane::Slow, Tenant::Ipv4(0), 0).await).unwrap() },
         );
         std::thread::sleep(Duration::from_millis(2)); // Uses up the time slice.
-        let page = service.list(&ann, LinkQuery::default(), None, 1000).await.unwrap();
+        let page = service.list(&ann, Default::default(), None, 1000).await.unwrap();
         assert!(matches!(has_run.try_recv(), Ok(Ok(()))));
         assert_eq!(page.links.len(), 100);
     });

@@ -12,7 +12,7 @@ use shorthop::sys::clock::unix_now;
 
 use super::postgres::Postgres;
 use super::{node_of, read};
-use crate::support::Server;
+use crate::support::{Server, wait_until};
 
 /// Idempotency keys expire after a day, so this dates the stored ones to now.
 fn renew_receipts(postgres: &Postgres, table: &str) {
@@ -45,11 +45,13 @@ fn includes(found: &Value, expected: &Value) -> bool {
 }
 
 /// Restores a fixture, starts a new node on it, and checks every expected reply.
-fn open(postgres: &Postgres, name: &str, table: &str) -> Server {
+fn open(postgres: &Postgres, name: &str, table: &str, history: &str) -> Server {
     let folder = format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"));
     postgres.restore(&format!("{folder}/dump.sql"));
     renew_receipts(postgres, table);
-    let node = node_of(&postgres.url()).args(&["--analytics-retention=forever"]).start();
+    let node = node_of(&postgres.url())
+        .args(&["--analytics-retention=forever", "--history", history])
+        .start();
     let expected = fs::read(format!("{folder}/expected.json")).unwrap();
     for case in serde_json::from_slice::<Vec<Value>>(&expected).unwrap() {
         let text = |name: &str| case[name].as_str().unwrap_or_default();
@@ -67,16 +69,22 @@ fn open(postgres: &Postgres, name: &str, table: &str) -> Server {
 }
 
 #[test]
-fn a_database_of_the_released_version_opens_whole_and_keeps_its_schema() {
-    let Some(postgres) = Postgres::start() else { return };
-    open(&postgres, "cluster-1", "shorthop.record");
-    assert_eq!(postgres.schema_version(), "1");
+fn a_database_of_the_released_version_opens_whole_and_keeps_its_schema_unless_history_is_kept() {
+    for (history, schema) in [("0s", "1"), ("90d", "2")] {
+        let Some(postgres) = Postgres::start() else { return };
+        let node = open(&postgres, "cluster-1", "shorthop.record", history);
+        // The nodes that wrote the fixture count as running for a few seconds.
+        wait_until("the schema", || {
+            node.create(json!({"url": "https://example.com/"}));
+            postgres.schema_version() == schema
+        });
+    }
 }
 
 #[test]
 fn a_database_of_schema_2_opens_whole_and_keeps_optional_fields() {
     let Some(postgres) = Postgres::start() else { return };
-    let node = open(&postgres, "cluster-2", "shorthop.stored_record");
+    let node = open(&postgres, "cluster-2", "shorthop.stored_record", "90d");
     node.admin("PATCH", "/api/v1/links/modern").json(&json!({"title": "again"})).send().expect(200);
     assert_eq!(read(&node, "/api/v1/links/modern")["title"], "again");
     let body =

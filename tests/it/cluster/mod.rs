@@ -5,6 +5,7 @@ mod counting;
 mod failover;
 mod fixtures;
 mod health;
+mod history;
 mod hops;
 mod joining;
 mod memory;

@@ -128,6 +128,7 @@ fn a_restore_issues_no_code_again_even_if_no_node_remembers_it() {
         node.admin("GET", &path).send().header("ETag").unwrap().to_owned()
     };
     let [first] = nodes(&postgres.url());
+    first.create(aliased("before"));
     postgres.client("pg_dump", &["--schema=shorthop", "--format=custom", "--file=backup"]);
     let lost = generate(&first);
     let lost_id = id_of(&first, &lost);

@@ -10,13 +10,24 @@ use serde_json::json;
 use super::postgres::{Daemon, Postgres, psql};
 use super::shards::plan;
 use super::{BROWSER, Raise, aliased, assert_redirects, create_when_possible, fill};
-use super::{in_parallel, listed, metric, node_of, nodes, read, target_of};
-use crate::support::{BINARY, Reply, Request, Server, Signal, released_binary, wait_until};
+use super::{in_parallel, listed, metric, read, target_of};
+use crate::support::{
+    BINARY, Builder, Reply, Request, Server, Signal, released_binary, wait_until,
+};
 
 /// Field tags that no version knows. Format 2 keeps the first, and the second needs a later format.
 const OPTIONAL_TAG: u8 = 250;
 const REQUIRED_TAG: u8 = 126;
 const NEWER_SCHEMA: &str = "its schema has version 2, from a newer shorthop";
+
+/// History would move the cluster to format 2 with the first change.
+fn node_of(database: &str) -> Builder {
+    super::node_of(database).without_history()
+}
+
+fn nodes<const N: usize>(database: &str) -> [Server; N] {
+    [(); N].map(|()| node_of(database).start())
+}
 
 /// Adds a field to a link's record, as a later program would.
 fn add_field(postgres: &Postgres, alias: &str, tag: u8) {
@@ -89,13 +100,35 @@ fn visits_are_spent_in_format_1_beside_an_old_node_and_in_small_records_after_it
     }
 }
 
+#[test]
+fn history_begins_when_the_last_old_node_has_gone() {
+    let Some((postgres, released)) = Postgres::start().zip(released_binary()) else { return };
+    let mut old = super::node_of(&postgres.url()).program(&released).start();
+    let new = super::node_of(&postgres.url()).start();
+    new.create(aliased("modern"));
+    edit_modern(&new).expect(200);
+    assert_redirects(&old, "modern");
+    for path in ["/api/v1/links/modern/history", "/api/v1/changes"] {
+        new.admin("GET", path).send().expect(503);
+    }
+    assert_eq!(postgres.schema_version(), "1");
+
+    old.settings = super::node_of(&postgres.url());
+    old.restart();
+    wait_until("a change with history", || {
+        edit_modern(&new).expect(200);
+        postgres.schema_version() == "2"
+    });
+    assert_eq!(read(&old, "/api/v1/links/modern/history")["versions"].as_array().unwrap().len(), 2);
+}
+
 /// The steps of the manual. The nodes are shards, so old and new ones forward visits to each other.
 #[test]
 fn a_cluster_is_upgraded_node_by_node_under_visits_and_writes() {
     let Some((postgres, released)) = Postgres::start().zip(released_binary()) else { return };
     let mut nodes = plan(&postgres.url(), 2, &[0, 0, 1, 1]);
     for node in &mut nodes {
-        node.settings = node.settings.clone().program(&released);
+        node.settings = node.settings.clone().without_history().program(&released);
         node.launch();
     }
     let (key, aliases) = (nodes[0].key.clone(), Mutex::new(fill(&nodes[0], 50)));

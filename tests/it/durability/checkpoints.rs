@@ -34,7 +34,12 @@ fn code(number: usize) -> String {
 impl Rig {
     fn new(seed: u64) -> Self {
         let (disk, purge_expired_after) = (SimulatedDisk::new(seed), Some(Duration::ZERO));
-        let options = StoreOptions { segment_bytes: 8000, purge_expired_after, ..options() };
+        let options = StoreOptions {
+            segment_bytes: 8000,
+            history_bytes: 100_000,
+            purge_expired_after,
+            ..options()
+        };
         let engine = StoreEngine::open(Arc::new(disk.clone()), options.clone()).unwrap();
         Self { disk, options, engine, random: Rng::with_seed(seed), now: NOW }
     }
@@ -51,7 +56,9 @@ impl Rig {
         let key = self.random.bool().then(|| [self.random.u8(..40); 16]);
         let account = Account::new(1, false);
         let idempotency = key.map(|key| Idempotency { key, fingerprint: [0; 16], account });
-        let transaction = Transaction { idempotency, ..Transaction::new(changes, self.now) };
+        let author = self.random.bool().then_some(Author::Anonymous);
+        let transaction =
+            Transaction { idempotency, author, ..Transaction::new(changes, self.now) };
         self.engine.commit([transaction].into_iter()).remove(0)
     }
 
@@ -65,6 +72,8 @@ impl Rig {
         spec.owner = ["ann", "bob"][usize::from(random.u8(..9) == 0)].into();
         (spec.title, spec.tags) = (Some("secret title".into()), vec!["secret-tag".into()]);
         (spec.flags.ignore_case, spec.flags.forward_path) = (random.bool(), random.u8(..4) == 0);
+        spec.flags.blocked = random.u8(..40) == 0;
+        spec.flags.ban_target = spec.flags.blocked;
         spec.limits.max_clicks = random.bool().then_some(4);
         spec.limits.expires_at = (random.u8(..4) == 0).then(|| NOW + random.u64(..90) * DAY);
         spec
@@ -89,6 +98,9 @@ impl Rig {
                 (Some(link), _) => vec![Change::Replace(Box::new(Link { spec, ..link }))],
             };
             self.commit(changes).unwrap();
+            if self.random.u8(..20) == 0 {
+                self.engine.drop_due_notes(self.now, |_| true);
+            }
         }
     }
 
@@ -137,7 +149,9 @@ impl Rig {
         let outcomes = std::iter::repeat_with(|| dry_run.step(shared)).flatten().next().unwrap();
         let exists = Vec::from_iter(outcomes.iter().map(|it| matches!(it, Outcome::Refused(_))));
         let domains = Vec::from_iter(view.catalog().domains());
-        let counters = (self.engine.next_id_and_counter(), shared.status().links);
+        let notes =
+            Topic::ALL.map(|topic| shared.with_notes(topic, .., |notes| Vec::from_iter(notes)));
+        let counters = (self.engine.next_id_and_counter(), shared.status().links, notes);
         format!("{:?}", (by_id, by_code, by_owner, due, receipts, exists, domains, counters))
     }
 }
@@ -251,9 +265,11 @@ fn no_change_is_decided_on_a_damaged_record_that_a_start_did_not_read() {
     rig.commit(create("taken", "https://example.com/original")).unwrap();
     rig.work(30);
     rig.checkpoint(0);
-    let name = "links-00000001.log";
-    let at = find(&read_whole(&rig.disk, name).unwrap(), "original").unwrap();
-    rig.disk.open(name).unwrap().write_at(b"#", at as u64).unwrap();
+    let holds_it =
+        |name: String| Some((find(&read_whole(&rig.disk, &name).ok()?, "original")?, name));
+    let (at, name) =
+        (1..3).map(shorthop::store::log::segment::file_name).find_map(holds_it).unwrap();
+    rig.disk.open(&name).unwrap().write_at(b"#", at as u64).unwrap();
     rig.reopen();
     rig.now += 2 * DAY;
     assert!(unless_damaged(|| rig.find("taken")).is_err());

@@ -2,7 +2,6 @@
 
 use super::*;
 
-const FIRST_LOG: &str = "links-00000001.log";
 const NO_CACHE: [&str; 2] = ["--cache-size", "0MiB"];
 
 fn on_each_driver(args: &[&str], test: impl Fn(Server)) {
@@ -73,7 +72,8 @@ fn a_record_that_cannot_be_read_is_a_503_for_its_visits_alone() {
         server.create(json!({"alias": "cut", "url": target_of(&"a".repeat(20_000))}));
         damage_log(&server, "target-of-damaged");
         // Through the mapping, this would end the process with SIGBUS.
-        let log = std::fs::File::options().write(true).open(server.data().join(FIRST_LOG)).unwrap();
+        let log =
+            std::fs::File::options().write(true).open(place_in_log(&server, "sound").0).unwrap();
         log.set_len(log.metadata().unwrap().len() - 15_000).unwrap();
         for path in ["/damaged", "/cut"] {
             assert!(server.get(path).expect(503).header("Retry-After").is_some());

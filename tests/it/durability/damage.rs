@@ -3,6 +3,8 @@
 use super::*;
 
 const FIRST: &str = "links-00000001.log";
+/// The first change that has a history begins a segment of format 2.
+const LAST: &str = "links-00000002.log";
 
 fn stopped_with(aliases: &[&str]) -> Server {
     let mut server = Server::start();
@@ -12,7 +14,7 @@ fn stopped_with(aliases: &[&str]) -> Server {
 }
 
 fn flip_target(server: &Server, alias: &str) {
-    alter(&server.data().join(FIRST), |bytes| {
+    alter(&server.data().join(LAST), |bytes| {
         let at = find(bytes, &target_of(alias)).unwrap();
         bytes[at + 10] ^= 1;
     });
@@ -34,7 +36,7 @@ fn a_torn_tail_is_cut_off_and_kept() {
     add(&server, "whole");
     add(&server, "torn");
     server.kill();
-    alter(&server.data().join(FIRST), |bytes| bytes.truncate(bytes.len() - 5));
+    alter(&server.data().join(LAST), |bytes| bytes.truncate(bytes.len() - 5));
     assert!(on_folder(&server, &["check"]).expect(0).stdout.contains("torn write"));
     server.launch();
     server.wait_for_log("torn write");
@@ -56,7 +58,7 @@ fn damage_to_the_last_change_after_a_clean_stop_is_no_torn_tail() {
     flip_target(&server, "last");
     let message = refusal(&mut server);
     assert!(
-        [FIRST, "offset", "shorthop repair"].iter().all(|part| message.contains(part)),
+        [LAST, "offset", "shorthop repair"].iter().all(|part| message.contains(part)),
         "{message}"
     );
 }
@@ -66,7 +68,7 @@ fn a_damaged_length_is_no_torn_tail() {
     let mut server = Server::start();
     ["first", "second", "third"].iter().for_each(|alias| drop(add(&server, alias)));
     server.kill();
-    alter(&server.data().join(FIRST), |bytes| {
+    alter(&server.data().join(LAST), |bytes| {
         let record = find(bytes, "second").unwrap() - 26;
         bytes[record - 14] = 0x7f;
     });
@@ -86,7 +88,7 @@ fn repair_saves_the_rest_of_a_batch_names_its_loss_and_keeps_the_original() {
     assert_serves(&server, "three");
     server.stop();
     flip_target(&server, "two");
-    let damaged = std::fs::read(server.data().join(FIRST)).unwrap();
+    let damaged = std::fs::read(server.data().join(LAST)).unwrap();
     refusal(&mut server);
 
     let report = on_folder(&server, &["repair"]).expect(0).stdout;
@@ -104,7 +106,7 @@ fn repair_saves_the_rest_of_a_batch_names_its_loss_and_keeps_the_original() {
 #[test]
 fn repair_outlives_the_loss_of_the_start_of_the_log() {
     let mut server = stopped_with(&["kept"]);
-    alter(&server.data().join(FIRST), |bytes| bytes[..300].fill(0));
+    alter(&server.data().join(FIRST), |bytes| bytes.fill(0));
     refusal(&mut server);
     on_folder(&server, &["repair"]).expect(0);
     server.launch();
@@ -204,7 +206,7 @@ fn a_flipped_bit_in_a_version_is_damage_and_no_newer_format() {
 #[test]
 fn losing_the_end_of_a_sealed_log_with_its_seal_is_noticed() {
     let mut server = stopped_with(&["first", "last"]);
-    alter(&server.data().join(FIRST), |bytes| {
+    alter(&server.data().join(LAST), |bytes| {
         bytes.truncate(find(bytes, "last").unwrap() - 26 - 32)
     });
     assert!(refusal(&mut server).contains("held more"));
@@ -216,7 +218,7 @@ fn losing_the_end_of_a_sealed_log_with_its_seal_is_noticed() {
 #[test]
 fn a_folder_that_lost_its_log_does_not_pass_for_a_new_one() {
     let mut server = stopped_with(&["link"]);
-    std::fs::remove_file(server.data().join(FIRST)).unwrap();
+    [FIRST, LAST].iter().for_each(|name| std::fs::remove_file(server.data().join(name)).unwrap());
     assert!(refusal(&mut server).contains("missing"));
     assert!(on_folder(&server, &["repair"]).expect(0).stdout.contains("the file is missing"));
     server.launch();

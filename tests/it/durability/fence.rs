@@ -9,7 +9,7 @@ fn released_on_folder(released: &str, server: &Server, args: &[&str]) -> Ran {
 #[test]
 fn the_released_binary_opens_a_folder_that_never_needed_format_2() {
     let Some(released) = released_binary() else { return };
-    let mut server = Server::start();
+    let mut server = Server::builder().without_history().start();
     let key = server.create_key("ann", "writer");
     add(&server, "link");
     let batch = json!({"skip_same": true, "links": [

@@ -130,6 +130,35 @@ fn a_folder_with_rules_patterns_and_files_opens_whole() {
     assert_eq!(again["title"], "Made with a key");
 }
 
+/// `history.json` has a session's cookie, an editor's key, and what the API answered when the fixture
+/// was written. The folder also holds a report, which has expired by now.
+#[test]
+fn a_folder_with_history_a_ban_and_a_session_opens_whole() {
+    let fixture = Path::new(FIXTURES).join("format-2");
+    let mut server = server_on_copy_of(&fixture.join("history"));
+    on_folder(&server, &["check"]).expect(0);
+    server.settings = Server::builder().args(&[
+        "--base-url=https://s.example",
+        "--history=5200w",
+        "--oidc-issuer=http://127.0.0.1:1",
+        "--oidc-client-id=shorthop",
+        "--oidc-role=admins=admin",
+    ]);
+    server.launch();
+    let expected = std::fs::read(fixture.join("history.json")).unwrap();
+    let expected: Value = serde_json::from_slice(&expected).unwrap();
+    let [session, editor] = ["session", "editor"].map(|name| expected[name].as_str().unwrap());
+    for (path, answer) in expected["answers"].as_object().unwrap() {
+        let found = crate::support::with_session(server.request("GET", path), session).send();
+        assert_has(&found.expect(200).json(), answer, path);
+    }
+    let banned = json!({"url": target_of("banned")});
+    let refused = server.request("POST", "/api/v1/links").key(editor).json(&banned).send();
+    assert!(refused.detail().contains("taken down"), "{}", refused.detail());
+    server.admin("POST", "/api/v1/links/trashed/restore").json(&json!({})).send().expect(200);
+    assert_serves(&server, "trashed");
+}
+
 #[test]
 fn the_first_format_of_the_stopped_file_is_read_and_a_later_one_refused() {
     let folder = tempfile::tempdir().unwrap();

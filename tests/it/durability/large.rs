@@ -33,6 +33,7 @@ fn wait_until_verified(server: &Server) {
 #[test]
 fn a_restart_replays_only_the_tail_and_loses_nothing() {
     let mut server = large_server();
+    server.settings = server.settings.clone().without_history();
     server.launch();
     server.wait_for_log("wrote a checkpoint");
     let mode = std::fs::metadata(server.data().join("checkpoint")).unwrap().permissions().mode();

@@ -50,12 +50,18 @@ fn metric(server: &Server, name: &str) -> f64 {
     value.unwrap_or_else(|| panic!("no metric {name}")).parse().unwrap()
 }
 
-/// Changes one byte of the log in place, where it holds `text`.
-fn damage_log(server: &Server, text: &str) {
+/// Returns a segment of the log that holds `text`, and where.
+fn place_in_log(server: &Server, text: &str) -> (PathBuf, usize) {
     let paths = std::fs::read_dir(server.data()).unwrap().map(|entry| entry.unwrap().path());
     let mut logs = paths.filter(|path| path.extension().is_some_and(|it| it == "log"));
     let place = |path: PathBuf| Some((find(&std::fs::read(&path).unwrap(), text)?, path));
     let (at, path) = logs.find_map(place).unwrap();
+    (path, at)
+}
+
+/// Changes one byte of the log in place, where it holds `text`.
+fn damage_log(server: &Server, text: &str) {
+    let (path, at) = place_in_log(server, text);
     let file = std::fs::File::options().write(true).open(path).unwrap();
     file.write_all_at(b"#", at as u64).unwrap();
 }

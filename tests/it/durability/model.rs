@@ -247,7 +247,9 @@ impl Model {
             (5, _) => self.key_change(next),
             _ => return self.create(&target, next, aliases),
         };
-        (Transaction::new(vec![change], NOW), true)
+        let author = matches!(&change, Change::Replace(link) if has_history(link))
+            .then_some(Author::Anonymous);
+        (Transaction { author, ..Transaction::new(vec![change], NOW) }, true)
     }
 
     fn key_change(&mut self, next: &mut Contents) -> Change {
@@ -257,16 +259,9 @@ impl Model {
         }
         next.keys.insert(self.names, false);
         Change::AddKey(Key {
-            id: KeyId(self.names),
-            hash: [7; 32],
-            owner: "ann".into(),
-            role: Role::Writer,
-            rate: None,
-            domains: None,
-            created_at: NOW,
-            revoked_at: None,
             // Now and then a key needs format 2, so that crashes also hit the change of format.
             unknown_fields: if self.names.is_multiple_of(3) { Vec::new() } else { vec![200, 7] },
+            ..Key::new(KeyId(self.names), "ann".into(), Role::Writer, NOW)
         })
     }
 
@@ -347,6 +342,13 @@ impl Model {
                 "{code} folded leads to {folded:?}"
             );
         }
+        let kept: Vec<_> = engine.shared().with_notes(Topic::History, .., |notes| {
+            notes.filter_map(|note| note.version()).map(|old| (old.id, old.version)).collect()
+        });
+        let recorded = links.iter().filter(|link| has_history(link));
+        let replaced =
+            Vec::from_iter(recorded.flat_map(|link| (1..link.version).map(|it| (link.id, it))));
+        require!(kept == replaced, "the history has {kept:?}, not {replaced:?}");
         Ok(Contents {
             links: links
                 .iter()
@@ -371,4 +373,9 @@ impl Model {
 
 fn title(link: &Link) -> String {
     link.spec.title.clone().unwrap()
+}
+
+/// Only some links' edits are recorded, so that a log still spends a while in format 1.
+fn has_history(link: &Link) -> bool {
+    title(link).ends_with(['0', '3', '6', '9'])
 }

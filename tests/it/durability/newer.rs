@@ -64,7 +64,7 @@ fn stored_records(server: &Server) -> [Vec<u8>; 3] {
 
 /// Returns a stopped server whose log is still in format 1.
 fn plain_server() -> Server {
-    let mut server = Server::start();
+    let mut server = Server::builder().without_history().start();
     server.create_key("ann", "writer");
     server.admin("PUT", "/api/v1/domains/go.example").json(&json!({})).send().expect(201);
     add(&server, "other");
@@ -110,9 +110,7 @@ fn newest_segment(server: &Server) -> PathBuf {
 
 /// Flips a bit in the first record that holds `text`.
 fn damage(server: &Server, text: &str) {
-    let is_segment = |path: &Path| path.extension().is_some_and(|it| it == "log");
-    let mut segments = files(&server.data()).into_iter().filter(|(path, _)| is_segment(path));
-    let (path, at) = segments.find_map(|(path, bytes)| Some((path, find(&bytes, text)?))).unwrap();
+    let (path, at) = place_in_log(server, text);
     alter(&path, |bytes| bytes[at] ^= 1);
 }
 
@@ -169,7 +167,7 @@ fn a_change_decided_for_a_cluster_carries_the_optional_fields_of_a_fetched_link(
         &[with_field(record, OPTIONAL, "mark")],
         &Default::default(),
         0..0,
-        1,
+        (1, 0),
     );
     let link = CodeRecord::parse(&speculation.records).unwrap().link().unwrap();
     assert_eq!(link.limits().spent, 1);
@@ -222,7 +220,7 @@ fn a_required_part_is_neither_stored_nor_served_nor_repaired_away() {
     let mut server = with_optional_parts();
     let [link, key, domain] = stored_records(&server);
     let mut new_role = key.clone();
-    new_role[find(&key, "ann").unwrap() + 4] = 5;
+    new_role[find(&key, "ann").unwrap() + 4] = 6;
     let (path, original) = (newest_segment(&server), files(&server.data()));
     for record in [
         with_field(link.clone(), 31, "for a visit"),
@@ -237,7 +235,7 @@ fn a_required_part_is_neither_stored_nor_served_nor_repaired_away() {
         new_role,
         with_field(domain, 13, "required"),
         with_field(encoded(Meta::LinkIdFloor(1)), OPTIONAL, "cannot be kept"),
-        record_of_kind(Kind::Spent as u8 + 1, "name"),
+        record_of_kind(Kind::Ban as u8 + 1, "name"),
         record_of_kind(127, "name"),
     ] {
         assert!(format_needed(&record) > FORMAT_VERSION);

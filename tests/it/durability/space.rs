@@ -155,17 +155,7 @@ fn an_owners_edit_needs_room_for_all_that_it_adds() {
 #[test]
 fn a_full_disk_takes_deletes_and_revocations_and_then_recovers_by_itself() {
     let (store, disk) = SizedDisk::open(2 << 20);
-    let key = Key {
-        id: KeyId(1),
-        hash: [7; 32],
-        owner: "ann".into(),
-        role: Role::Writer,
-        rate: None,
-        domains: None,
-        created_at: 1,
-        revoked_at: None,
-        unknown_fields: Vec::new(),
-    };
+    let key = Key::new(KeyId(1), "ann".into(), Role::Writer, 1);
     store.change(Change::AddKey(key), 1).unwrap();
     let links: Vec<_> = (0..200).map_while(|number| create_large(&store, number).ok()).collect();
     assert!(matches!(create_large(&store, 200), Err(Unavailable::DiskFull)));

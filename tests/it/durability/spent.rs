@@ -83,10 +83,7 @@ fn the_count_survives_backup_repair_export_and_compaction() {
     server.stop();
     // Without the click totals, `clicks` shows the spent visits.
     std::fs::remove_file(server.data().join("clicks")).unwrap();
-    alter(&server.data().join("links-00000001.log"), |bytes| {
-        let at = find(bytes, &target_of("other")).unwrap();
-        bytes[at] ^= 1;
-    });
+    damage_log(&server, &target_of("other"));
     on_folder(&server, &["repair"]).expect(0);
     server.launch();
     let listed = server.admin("GET", "/api/v1/links").send().expect(200).json();

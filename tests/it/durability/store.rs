@@ -36,7 +36,7 @@ fn commit(store: &Store, changes: impl IntoIterator<Item = Change>) -> Vec<Link>
         panic!()
     };
     let link = |outcome| match outcome {
-        Outcome::Created(link) | Outcome::Replaced(link) => Some(*link),
+        Outcome::Created(link) | Outcome::Replaced(link, _) => Some(*link),
         Outcome::Done => None,
         other => panic!("{other:?}"),
     };

@@ -395,7 +395,7 @@ fn in_a_cluster_one_node_orders_another_answers_and_all_serve() {
     let Some(mut world) = World::with_base_url(NO_HOST) else {
         return skip("pebble is not installed");
     };
-    world.server.settings.args.extend(["--cluster".into(), postgres.url()]);
+    world.server.settings.args.extend(["--history=0s".into(), "--cluster".into(), postgres.url()]);
     let refusal = || problem(429, "rateLimited", "too many certificates", Some(200_000));
     world.relay.intercept(move |seen| seen.orders("refused.test").then(refusal));
     // Pebble sends its challenges only to `world.server`.
@@ -477,7 +477,7 @@ fn a_released_node_works_beside_the_new_tables() {
     let Some(mut world) = World::new() else { return skip("pebble is not installed") };
     let args = ["--cluster", &postgres.url(), "--base-url", "https://sho.test"];
     let mut old = Server::builder().program(&released).args(&args).start();
-    world.server.settings.args.extend(["--cluster".into(), postgres.url()]);
+    world.server.settings.args.extend(["--history=0s".into(), "--cluster".into(), postgres.url()]);
     world.server.launch();
     world.wait_for_certificate("sho.test");
     assert_ne!(postgres.sql("select count(*) from shorthop.ticket_key"), "0");

@@ -2,14 +2,18 @@
 
 mod command;
 mod http;
+mod peer;
 mod port;
+mod provider;
 mod server;
 
 use std::time::{Duration, Instant};
 
 pub use command::{BINARY, Ran, isolated, released_binary, run, shorthop};
 pub use http::{Connection, Reply, Request};
+pub use peer::Peer;
 pub use port::{Port, free_address};
+pub use provider::{Provider, with_session};
 pub use rustix::process::Signal;
 pub use server::{Builder, Server};
 
@@ -55,4 +59,13 @@ pub fn find_program(name: &str) -> Option<std::path::PathBuf> {
         .chain(["/usr/sbin".into()])
         .map(|folder| folder.join(name))
         .find(|candidate| candidate.is_file())
+}
+
+/// Whether a file, or any below a folder, holds this text.
+pub fn holds(path: &std::path::Path, text: &str) -> bool {
+    match path.read_dir() {
+        Ok(entries) => entries.flatten().any(|entry| holds(&entry.path(), text)),
+        Err(_) => memchr::memmem::find(&std::fs::read(path).unwrap_or_default(), text.as_bytes())
+            .is_some(),
+    }
 }

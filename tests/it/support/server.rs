@@ -34,6 +34,12 @@ impl Builder {
         self
     }
 
+    /// Leaves the log in format 1, as history needs format 2. The released binary has no such flag,
+    /// but it ignores the variable.
+    pub fn without_history(self) -> Builder {
+        self.env("SHORTHOP_HISTORY", "0s")
+    }
+
     /// Runs the binary through a program that replaces itself with it, such as `prlimit`.
     pub fn wrapper(mut self, program_and_args: &[&str]) -> Builder {
         self.wrapper = program_and_args.iter().map(|&arg| arg.to_owned()).collect();

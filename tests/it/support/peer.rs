@@ -1,10 +1,10 @@
-//! A Python script that stands at the other end of a sink.
+//! A script that stands at the other end of a sink, or of sign-on.
 
 use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
 use std::process::{Child, Command, Stdio};
 
-use crate::support::*;
+use super::{Request, skip};
 
 pub struct Peer {
     process: Child,
@@ -12,7 +12,7 @@ pub struct Peer {
 }
 
 impl Peer {
-    /// Starts a script in this folder, or skips the test if it lacks `module` from `package`.
+    /// Starts a script in `tests/it/analytics`, or skips the test if it lacks `module` from `package`.
     pub fn start(script: &str, argument: &str, module: &str, package: &str) -> Option<Self> {
         let probe =
             format!("import importlib.util as u, sys; sys.exit(not u.find_spec('{module}'))");
@@ -20,16 +20,16 @@ impl Peer {
             skip(&format!("{module} is missing (pip install {package})"));
             return None;
         }
-        let mut process = Command::new("python3")
-            .arg(format!("{}/tests/it/analytics/{script}", env!("CARGO_MANIFEST_DIR")))
-            .arg(argument)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
+        let script = format!("{}/tests/it/analytics/{script}", env!("CARGO_MANIFEST_DIR"));
+        Some(Self::spawn(Command::new("python3").args([&script, argument])))
+    }
+
+    /// The program prints its port, and ends when its input does.
+    pub fn spawn(command: &mut Command) -> Self {
+        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let port = BufReader::new(process.stdout.take().unwrap()).lines().next();
         let port = port.expect("the script's port").unwrap().parse().unwrap();
-        Some(Self { process, address: SocketAddr::from(([127, 0, 0, 1], port)) })
+        Self { process, address: SocketAddr::from(([127, 0, 0, 1], port)) }
     }
 
     pub fn post(&self, path: &str, body: &str) -> String {

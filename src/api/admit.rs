@@ -1,0 +1,127 @@
+//! Finds out who makes a request, by its key or its session, and whether they may call the route.
+
+use super::cookies::{SESSION, is_same_origin};
+use super::{Problem, Route};
+use crate::access::{Allow, Principal, authenticate, authenticate_session, has_expired};
+use crate::http::{Peer, Request};
+use crate::service::{self, Cancelled};
+use crate::store::Catalog;
+use crate::sys::clock::UnixSecs;
+use crate::visit::Proxies;
+
+pub(super) const SESSION_ENDED: &str = "the session has ended: sign in again";
+
+#[derive(Default)]
+pub struct RouterSettings {
+    /// Some routes may be called without a key.
+    pub anonymous: bool,
+    /// There is an admin listener, so the others serve only links, the public pages and health.
+    pub admin_listener: bool,
+    /// There is a TLS listener, so keys must not cross the network in the clear.
+    pub tls: bool,
+    /// Single sign-on is on, so sessions count.
+    pub sessions: bool,
+    /// The origins whose pages may call the API.
+    pub cors_origins: Vec<String>,
+    pub proxies: Proxies,
+}
+
+pub(super) fn admit(
+    settings: &RouterSettings,
+    catalog: &Catalog,
+    route: &Route,
+    request: &Request<'_>,
+    peer: &Peer,
+    now: UnixSecs,
+) -> Result<Principal, Problem> {
+    if route.makes_sessions && !may_carry_keys(settings, peer) {
+        return Err(Problem::new(403, "nobody signs in over plain HTTP: use HTTPS"));
+    }
+    if route.allow == Allow::Anyone || (route.allow == Allow::Metrics && peer.is_admin()) {
+        return Ok(Principal::Anonymous);
+    }
+    let counts = || settings.sessions && is_same_origin(request) && may_carry_keys(settings, peer);
+    let principal = match request.header("authorization") {
+        Some(_) if !may_carry_keys(settings, peer) => {
+            let detail = "keys are not taken over plain HTTP: use HTTPS, and replace this key";
+            return Err(Problem::new(403, detail));
+        }
+        Some(header) => {
+            let token = bearer(header)
+                .ok_or_else(|| Problem::new(401, "Authorization must be Bearer KEY"))?;
+            let unknown = || match has_expired(catalog, token) {
+                true => Problem::new(401, "the key has expired"),
+                false => Problem::new(401, &Cancelled::Revoked.to_string()),
+            };
+            Principal::Key(authenticate(catalog, token, now).ok_or_else(unknown)?.clone())
+        }
+        // Someone whose session has ended must not make anonymous links without noticing.
+        None if let Some(token) = counts().then(|| SESSION.read(request)).flatten() => {
+            let ended = || Problem { ends_session: true, ..Problem::new(401, SESSION_ENDED) };
+            authenticate_session(catalog, &token, now).ok_or_else(ended)?
+        }
+        None if route.allow.admits_anonymous() && settings.anonymous => Principal::Anonymous,
+        None => {
+            return Err(Problem::new(
+                401,
+                "a key is needed: send the header Authorization: Bearer KEY",
+            ));
+        }
+    };
+    service::require(&principal, route.allow)?;
+    Ok(principal)
+}
+
+fn may_carry_keys(settings: &RouterSettings, peer: &Peer) -> bool {
+    !settings.tls
+        || peer.is_tls()
+        || peer.is_admin()
+        || peer.address().is_loopback()
+        || settings.proxies.trusted.trusts(peer.address())
+}
+
+fn bearer(header: &[u8]) -> Option<&str> {
+    let (scheme, token) = str::from_utf8(header).ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::access::TrustedProxies;
+    use crate::http::{Headers, ListenerKind, Method, OwnedRequest};
+    use crate::service::Lane;
+
+    #[test]
+    fn with_tls_on_a_key_from_afar_is_not_even_looked_up_in_the_clear() {
+        let route =
+            Route::new(Method::Get, "/", Allow::Admin, Lane::Read, async |_| unreachable!());
+        let authorization = (::http::header::AUTHORIZATION, "bearer unknown".parse().unwrap());
+        let request = OwnedRequest {
+            method: Method::Get,
+            path: "/".into(),
+            query: None,
+            host: String::new(),
+            prefetch: false,
+            headers: Headers::from(&::http::HeaderMap::from_iter([authorization])).to_owned(),
+            body: Vec::new(),
+        };
+        let mut settings = RouterSettings::default();
+        settings.proxies.trusted = TrustedProxies::new(vec!["198.51.100.0/24".parse().unwrap()]);
+        let plain = ListenerKind::default();
+        for (tls, address, listener_kind, status) in [
+            (true, "192.0.2.1", plain, 403),
+            (false, "192.0.2.1", plain, 401),
+            (true, "192.0.2.1", ListenerKind { tls: true, ..plain }, 401),
+            (true, "192.0.2.1", ListenerKind { admin: true, ..plain }, 401),
+            (true, "::1", plain, 401),
+            (true, "198.51.100.1", plain, 401),
+        ] {
+            settings.tls = tls;
+            let peer = Peer::new(address.parse().unwrap(), listener_kind);
+            let refusal =
+                admit(&settings, &Catalog::default(), &route, &request.as_request(), &peer, 0);
+            assert_eq!(refusal.unwrap_err().status, status, "{address} {listener_kind:?}");
+        }
+    }
+}
