@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { press, signIn } from "./harness.js";
+import { press, signIn, startServer } from "./harness.js";
 import { errorAt, scenario } from "./scenario.js";
 
 const TARGET = "https://example.com/page";
@@ -31,10 +31,11 @@ scenario("signing out of a lasting key reaches the other tabs", async (page, ser
 scenario("each role is offered only what it may do", async (page, server) => {
   await server.api("POST", "/links", { url: TARGET, alias: "own", owner: "ann" });
   await server.api("POST", "/links", { url: TARGET, alias: "foreign" });
-  const everything = ["Links", "Statistics", "Keys", "Domains"];
+  const audited = ["Changes", "Keys", "Domains"];
   for (const { role, tabs, rows, writes } of [
-    { role: "admin", tabs: everything, rows: 2, writes: true },
-    { role: "auditor", tabs: everything, rows: 2, writes: false },
+    { role: "admin", tabs: ["Links", "Statistics", "Abuse", ...audited], rows: 2, writes: true },
+    { role: "editor", tabs: ["Links", "Statistics", "Abuse"], rows: 2, writes: true },
+    { role: "auditor", tabs: ["Links", "Statistics", ...audited], rows: 2, writes: false },
     { role: "writer", tabs: ["Links", "Statistics"], rows: 1, writes: true },
     { role: "reader", tabs: ["Links", "Statistics"], rows: 1, writes: false },
     { role: "metrics", tabs: [], rows: 0, writes: false },
@@ -45,7 +46,7 @@ scenario("each role is offered only what it may do", async (page, server) => {
     assert.equal(await page.locator(".links li").count(), rows, role);
     assert.equal(await page.getByLabel("Long URL").count(), Number(writes), role);
     assert.equal(await page.getByRole("button", { name: "Delete" }).count(), writes ? rows : 0, role);
-    for (const tab of tabs.slice(2)) {
+    for (const tab of tabs.filter((name) => ["Keys", "Domains"].includes(name))) {
       await page.getByRole("link", { name: tab }).click();
       await page.getByRole("heading", { name: tab }).waitFor();
       await page.locator(".records").waitFor();
@@ -127,4 +128,24 @@ scenario("a failed load says so, and can be tried again", async (page, server) =
   await page.getByText("The server cannot be reached").waitFor();
   await press(page, "Try again");
   await page.getByText("No links yet").waitFor();
+});
+
+scenario("a page of a listed origin can call the API, and no other", async (page, server) => {
+  const [open, closed] = await Promise.all([startServer(["--cors-origin", server.url]), startServer(["--cors-origin", "https://other.example"])]);
+  try {
+    const foreign = await page.context().newPage();
+    await foreign.goto(`${server.url}/robots.txt`);
+    /** @param {{url: string, key: string}} api */
+    const create = ({ url, key }) =>
+      foreign.evaluate(async ([url, key, target]) => {
+        const headers = { Authorization: `Bearer ${key}`, "Content-Type": "application/json" };
+        const reply = await fetch(`${url}/api/v1/links`, { method: "POST", headers, body: JSON.stringify({ url: target }) });
+        return [reply.status, reply.headers.has("ETag")];
+      }, [url, key, TARGET]);
+    assert.deepEqual(await create(open), [201, true]);
+    await assert.rejects(create(closed), /Failed to fetch/);
+    assert.deepEqual((await closed.api("GET", "/links")).links, []);
+  } finally {
+    await Promise.all([open.stop(), closed.stop()]);
+  }
 });

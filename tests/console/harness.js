@@ -6,6 +6,7 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
@@ -29,11 +30,11 @@ export async function waitUntil(what, condition) {
   }
 }
 
-/** @param {string[]} [flags] */
-export async function startServer(flags = []) {
+/** @param {string[]} [flags] @param {string} [address] */
+export async function startServer(flags = [], address = "127.0.0.1:0") {
   const folder = mkdtempSync(join(tmpdir(), "shorthop-console-"));
   const data = join(folder, "data");
-  const words = ["serve", "--data", data, "--listen", "127.0.0.1:0", "--workers", "1", ...flags];
+  const words = ["serve", "--data", data, "--listen", address, "--workers", "1", ...flags];
   const child = spawn(BINARY, words, { stdio: ["ignore", "ignore", "pipe"], env: {} });
   let log = "";
   child.stderr.on("data", (text) => (log += text));
@@ -63,10 +64,25 @@ export async function startServer(flags = []) {
     await ended;
     rmSync(folder, { recursive: true, force: true });
   }
-  return { url, key, folder, api, visit, stop };
+  return { url, key, folder, api, visit, stop, provider: "" };
 }
 
 /** @typedef {Awaited<ReturnType<typeof startServer>>} Server */
+
+/** Starts `provider.js`, and a server that signs people on through it. @param {string[]} [flags] @returns {Promise<Server>} */
+export async function startServerWithProvider(flags = []) {
+  // Each must know the other's address before it starts.
+  const probe = createServer().listen(0, "127.0.0.1");
+  await once(probe, "listening");
+  const address = `127.0.0.1:${/** @type {import("node:net").AddressInfo} */ (probe.address()).port}`;
+  const script = fileURLToPath(new URL("provider.js", import.meta.url));
+  const child = spawn(process.execPath, [script, `http://${address}`], { stdio: ["pipe", "pipe", "inherit"] });
+  const provider = `http://127.0.0.1:${Number((await once(child.stdout, "data"))[0])}`;
+  await once(probe.close(), "close");
+  const client = [`--oidc-issuer=${provider}`, "--oidc-client-id=shorthop", "--oidc-client-secret=open sesame"];
+  const server = await startServer([...client, "--oidc-role=admins=admin", "--oidc-role=staff=writer", ...flags], address);
+  return { ...server, provider, stop: () => (child.stdin.end(), server.stop()) };
+}
 
 export function startBrowser() {
   const onPath = (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, "chromium"));
@@ -94,7 +110,7 @@ export async function openConsole(browser, server, options = {}) {
   });
   page.on("request", (request) => {
     const url = request.url();
-    if (new URL(url).origin !== server.url || (url + page.url()).includes(server.key)) faults.push(url);
+    if (![server.url, server.provider].includes(new URL(url).origin) || (url + page.url()).includes(server.key)) faults.push(url);
   });
   await page.goto(`${server.url}/-/console`);
   return { page, faults };
@@ -105,6 +121,13 @@ export async function signIn(page, key) {
   await page.getByLabel("API key").fill(key);
   await page.keyboard.press("Enter");
   await page.getByRole("button", { name: "Sign out" }).waitFor();
+}
+
+/** Goes through the provider's page. @param {Page} page @param {string} person */
+export async function signOn(page, person) {
+  await page.getByRole("link", { name: "Sign in with your account" }).click();
+  await page.getByLabel("Person").fill(person);
+  await press(page, "Go on");
 }
 
 /** Presses a button, in the open dialog if there is one. @param {Page} page @param {string} name */

@@ -75,7 +75,7 @@ scenario(
     await page.getByLabel("Title").fill("Quarterly report");
     await page.getByLabel("Expires").fill("2099-01-01T12:00");
     await press(page, "Save");
-    await page.getByText("Quarterly report").waitFor();
+    await page.getByText("Quarterly report", { exact: true }).waitFor();
     assert.equal((await server.visit(`/${code}`)).headers.get("Location"), `${TARGET}/new`);
     assert.equal((await server.api("GET", `/links/${code}`)).expires_at, "2099-01-01T06:15:00Z");
 

@@ -6,7 +6,7 @@
 
 import { join } from "node:path";
 
-import { openConsole, press, signIn, startBrowser, startServer, waitUntil } from "./harness.js";
+import { openConsole, press, signOn, startBrowser, startServerWithProvider, waitUntil } from "./harness.js";
 
 const SCREENS = { wide: { width: 1200, height: 800 }, narrow: { width: 375, height: 740 } };
 const DAY_MS = 86_400_000;
@@ -37,6 +37,15 @@ async function addSamples(server) {
     const created_at = new Date(Date.now() - (200 - 37 * index) * DAY_MS).toISOString();
     const url = `https://www.example.com/${link.title.toLowerCase().replace(" ", "-")}?utm_source=short`;
     await server.api("POST", "/links", { ...link, url, created_at });
+  }
+  await server.api("PATCH", "/links/spring", { tags: ["print", "campaign", "2027"], redirect_status: 307 });
+  await server.api("POST", "/links", { alias: "prize", url: "https://login.bank.example.phish.test/verify?account=1", owner: "visitor" });
+  for (const reason of ["It asks for my bank's password.", ""]) {
+    await fetch(`${server.url}/-/report`, { method: "POST", body: new URLSearchParams({ url: "prize", reason }) });
+  }
+  for (const [alias, state] of Object.entries({ expired: { expires_at: "2020-01-01T00:00:00Z" }, blocked: { blocked: true } })) {
+    await server.api("POST", "/links", { alias, url: "https://www.example.com/old" });
+    await server.api("PATCH", `/links/${alias}`, state);
   }
   for (const path of ["/about.html", "/about.html", "/shop/2019/winter-sale/boots-and-shoes/index.php"]) await server.visit(path);
 }
@@ -86,8 +95,23 @@ async function tour(page, server, save) {
   }
   await save("visitor");
   await saveView("sign-in", "Sign in");
-  await signIn(page, server.key);
+  await signOn(page, "ann");
+  await page.locator(".links").waitFor();
   await save("links");
+  await saveDialog("export", "Export");
+  await press(page, "Import");
+  await save("import");
+  const buffer = Buffer.from("code,url\nautumn,https://www.example.com/autumn\njobs,https://www.example.com/careers\nshop,\n");
+  await page.getByLabel("File", { exact: true }).setInputFiles({ name: "links.csv", mimeType: "text/csv", buffer });
+  await press(page, "Check it");
+  await page.getByText("Nothing has been imported yet").waitFor();
+  await save("import-checked");
+  await page.keyboard.press("Escape");
+  await page.getByText("More filters").click();
+  await page.getByLabel("Target’s host").fill("example.com");
+  await saveDialog("bulk", "Change all");
+  await page.getByLabel("Select all").check();
+  await save("selection");
   await page.getByText("Options").click();
   await page.getByLabel("Long URL").fill("example.com/no-scheme");
   await press(page, "Shorten");
@@ -101,6 +125,14 @@ async function tour(page, server, save) {
   await saveView("Statistics");
   await saveView("Tags");
   await saveView("Misses");
+  await saveView("Abuse");
+  await press(page, "Block its host");
+  await save("block-host");
+  await press(page, "Count them");
+  await page.getByText("will be blocked, of the").waitFor();
+  await save("bulk-count");
+  await page.keyboard.press("Escape");
+  await saveView("Changes");
   await saveView("Keys");
   await saveDialog("new-key", "New key");
   await saveView("Domains");
@@ -110,12 +142,18 @@ async function tour(page, server, save) {
   await save("domain");
   await saveDialog("pattern", "Edit pattern");
   await saveDialog("file", "Add file");
+  const pages = { home: "/", preview: "/-/preview/spring", report: "/-/report", expired: "/expired", "taken-down": "/blocked" };
+  for (const [name, path] of Object.entries({ ...pages, "sign-on-failed": "/-/oidc/callback", password: "/board-pack" })) {
+    await page.goto(server.url + path);
+    if (name === "password") await page.getByLabel("Password").fill("wrong").then(() => press(page, "Continue"));
+    await save(name);
+  }
 }
 
 const folder = process.argv[2];
 if (!folder) throw new Error("name a folder for the pictures");
 const browser = await startBrowser();
-const server = await startServer(["--anonymous", "--base-url", "https://sho.example"]);
+const server = await startServerWithProvider(["--anonymous", "--base-url", "https://sho.example"]);
 try {
   await addSamples(server);
   for (const [screen, viewport] of Object.entries(SCREENS)) {

@@ -1,13 +1,14 @@
-// Calls to the public API, and the key that they carry. The key travels only in a header.
+// Calls to the public API, and the key that they carry. The key travels only in a header. Without one,
+// the browser sends the session's cookie, if there is one.
 
-/** @import { Link, Query } from "./types.js" */
+/** @import { Filter, Link, Query } from "./types.js" */
 
 const KEY_ITEM = "shorthop.key";
 const CHANGE_TIMEOUT_MS = 30_000;
-/** A search or a report may read very many links. */
-const READ_TIMEOUT_MS = 120_000;
+/** A search, a report, a bulk change or an import may concern very many links. */
+const LONG_TIMEOUT_MS = 130_000;
 
-/** Sent to the window when the server no longer takes the stored key. */
+/** Sent to the window when the server no longer takes the stored key or the session. */
 export const KEY_REFUSED = "shorthop-key-refused";
 
 /** A refusal by the server, or status 0 if it could not be reached. */
@@ -23,6 +24,8 @@ export class ApiError extends Error {
 function storedKey() {
   return sessionStorage.getItem(KEY_ITEM) ?? localStorage.getItem(KEY_ITEM);
 }
+
+export const hasKey = () => storedKey() !== null;
 
 /** @param {string} key @param {boolean} lasting whether it outlives this tab */
 export function storeKey(key, lasting) {
@@ -42,10 +45,10 @@ export function onSharedKey(changed) {
   });
 }
 
-/** @param {Query} query @returns {string} `?a=b`, without the empty values */
+/** @param {Filter} query @returns {string} `?a=b`, without the empty values */
 export function queryString(query) {
-  const pairs = Object.entries(query).flatMap(([name, value]) =>
-    value ? [`${name}=${encodeURIComponent(value)}`] : [],
+  const pairs = Object.entries(query).flatMap(([name, values]) =>
+    [values].flat().flatMap((value) => (value ? [`${name}=${encodeURIComponent(value)}`] : [])),
   );
   return pairs.length > 0 ? `?${pairs.join("&")}` : "";
 }
@@ -67,11 +70,12 @@ export function domainPath(host, below = "") {
  * @property {boolean} [onlyNew] whether to fail with 412 if there is such a thing already
  * @property {string} [idempotencyKey] makes a retry of a create safe
  * @property {string} [key] one to try instead of the stored one
+ * @property {boolean} [isLong] whether a change may take as long as a read
  * @property {AbortSignal} [signal]
  */
 
 /** @param {string} method @param {string} path below /api/v1 @param {Options} [options] */
-export async function send(method, path, { body, ifMatch, onlyNew, idempotencyKey, key, signal } = {}) {
+export async function send(method, path, { body, ifMatch, onlyNew, idempotencyKey, key, isLong, signal } = {}) {
   const bearer = key ?? storedKey();
   const headers = new Headers();
   if (bearer) headers.set("Authorization", `Bearer ${bearer}`);
@@ -81,7 +85,7 @@ export async function send(method, path, { body, ifMatch, onlyNew, idempotencyKe
   if (body !== undefined && !(body instanceof Blob)) headers.set("Content-Type", "application/json");
   const request = { method, headers, body: body instanceof Blob ? body : JSON.stringify(body) };
   const late = new AbortController();
-  const timer = setTimeout(() => late.abort(), method === "GET" ? READ_TIMEOUT_MS : CHANGE_TIMEOUT_MS);
+  const timer = setTimeout(() => late.abort(), method === "GET" || isLong ? LONG_TIMEOUT_MS : CHANGE_TIMEOUT_MS);
   const either = AbortSignal.any(signal ? [signal, late.signal] : [late.signal]);
   const response = await fetch(`/api/v1${path}`, { ...request, signal: either, cache: "no-store", redirect: "error" })
     .catch(() => {
@@ -91,7 +95,7 @@ export async function send(method, path, { body, ifMatch, onlyNew, idempotencyKe
     .finally(() => clearTimeout(timer));
   if (response.ok) return response;
   // The answer may be to a key that has been replaced since.
-  if (response.status === 401 && bearer && !key && bearer === storedKey()) window.dispatchEvent(new Event(KEY_REFUSED));
+  if (response.status === 401 && !key && bearer === storedKey()) window.dispatchEvent(new Event(KEY_REFUSED));
   const problem = await response.json().catch(() => ({}));
   const wait = response.status === 429 && response.headers.get("Retry-After");
   const advice = wait ? `. Try again in ${wait} ${wait === "1" ? "second" : "seconds"}` : "";

@@ -3,12 +3,14 @@
 /** @import { Point } from "./types.js" */
 
 import { fill, h } from "./dom.js";
-import { compact, number } from "./format.js";
+import { compact, counted, number } from "./format.js";
 import { button } from "./widgets.js";
 
 const GRID_STEPS = 4;
 const AXIS_LABELS = 5;
 const RANKING_ROWS = 5;
+/** More would be too thin to see or touch on a phone. */
+const COLUMNS_MAX = 62;
 
 /** @type {Record<"hour" | "day", Record<"axis" | "full", Intl.DateTimeFormatOptions>>} */
 const DATES = {
@@ -16,14 +18,15 @@ const DATES = {
   day: { axis: { month: "short", day: "numeric" }, full: { weekday: "short", month: "short", day: "numeric" } },
 };
 
-/** Clicks over time, with bots stacked on people. @param {Point[]} series @param {"hour" | "day"} interval */
-export function timeChart(series, interval) {
+/** Clicks over time, with bots stacked on people. @param {Point[]} points @param {"hour" | "day"} interval */
+export function timeChart(points, interval) {
   const { axis, full } = DATES[interval];
+  const series = inColumns(points, interval === "day" ? 7 : 3);
   const step = gridStep(Math.max(...series.map((point) => point.humans + point.bots)));
   const every = Math.ceil(series.length / AXIS_LABELS);
-  /** @param {Point} point */
-  const words = ({ at, humans, bots }) =>
-    `${new Date(at).toLocaleString(undefined, full)}: ${number(humans)} by people, ${number(bots)} by bots`;
+  /** @param {Column} column */
+  const words = ({ at, width, humans, bots }) =>
+    `${width > 1 ? `${counted(width, interval)} from ` : ""}${new Date(at).toLocaleString(undefined, full)}: ${number(humans)} by people, ${number(bots)} by bots`;
   const columns = series.map((point, index) => {
     const labelled = index % every === Math.floor(every / 2);
     return h(
@@ -41,6 +44,21 @@ export function timeChart(series, interval) {
   plot.classList.toggle("dense", series.length > 40);
   const readout = columnPicker(plot, columns, series.map(words));
   return h("figure", { class: "chart" }, readout, h("div", { class: "frame" }, grid, plot));
+}
+
+/** @typedef {Point & {width: number}} Column so many points, added up */
+
+/** Gives each point a column or, if they are too many, each multiple of `unit` points. @param {Point[]} points @param {number} unit @returns {Column[]} */
+function inColumns(points, unit) {
+  const width = points.length > COLUMNS_MAX ? unit * Math.ceil(points.length / unit / COLUMNS_MAX) : 1;
+  const columns = [];
+  // From the end, so that it is the oldest column that may be narrower.
+  for (let end = points.length; end > 0; end -= width) {
+    const own = points.slice(Math.max(0, end - width), end);
+    const sum = (/** @type {"humans" | "bots"} */ kind) => own.reduce((total, point) => total + point[kind], 0);
+    columns.unshift({ at: own[0].at, width: own.length, humans: sum("humans"), bots: sum("bots") });
+  }
+  return columns;
 }
 
 /** Returns the smallest round distance between grid lines at which `most` fits. @param {number} most */

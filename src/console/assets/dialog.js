@@ -4,6 +4,7 @@
 
 import { h, uniqueId } from "./dom.js";
 import { form } from "./form.js";
+import { contentChanged } from "./stray-clicks.js";
 import { button, iconButton } from "./widgets.js";
 
 /** Goes up with each new dialog or view, so that a dialog whose content arrives late does not open. */
@@ -34,6 +35,7 @@ export function openDialog(title, ...content) {
   );
   document.body.append(dialog);
   dialog.showModal();
+  contentChanged();
   return dialog;
 }
 
@@ -57,14 +59,14 @@ export function formDialog({ title, verb, dangerous }, submit, ...fields) {
   }
   const element = form("stack", submitAndClose, ...fields, h("footer", { class: "actions" }, cancel, proceed));
   const dialog = openDialog(title, element);
-  /** @type {HTMLElement} */ (element.querySelector("input, textarea") ?? cancel).focus();
+  /** @type {HTMLElement} */ (element.querySelector(".field :is(input, textarea, select)") ?? cancel).focus();
   return { dialog, form: element };
 }
 
 /**
- * Asks before something that cannot be undone.
- * @param {{title: string, verb: string, consequence: string}} words @param {() => Promise<unknown>} action
+ * Asks before something that is hard to undo.
+ * @param {{title: string, verb: string, consequence: string}} words @param {(values: Values) => Promise<unknown>} action @param {...Child} more
  */
-export function confirmDialog({ title, verb, consequence }, action) {
-  return formDialog({ title, verb, dangerous: true }, action, h("p", {}, consequence));
+export function confirmDialog({ title, verb, consequence }, action, ...more) {
+  return formDialog({ title, verb, dangerous: true }, action, h("p", {}, consequence), ...more);
 }

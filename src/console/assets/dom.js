@@ -48,6 +48,7 @@ const ICONS = {
   plus: "M12 5v14M5 12h14",
   qr: "M4 4h6v6H4zM14 4h6v6h-6zM4 14h6v6H4zM14 14h2v2h-2zM20 14v2M14 20h2M19 19h1v1h-1z",
   refresh: "M19.5 13a7.6 7.6 0 1 1-2-6.3L20 9M20 4v5h-5",
+  upload: "M12 15V4M7 8l5-5 5 5M5 20h14",
   trash: "M4 7h16M9 7V4h6v3M6 7l1 13h10l1-13M10 11v5M14 11v5",
 };
 

@@ -6,6 +6,7 @@ import { ApiError, domainPath, isStale, json, queryString, readVersion, send } f
 import { confirmDialog, formDialog, ifStillWanted } from "./dialog.js";
 import { h } from "./dom.js";
 import { changes, input } from "./form.js";
+import { hostName, useUnicodeHosts } from "./format.js";
 import { isAdmin } from "./roles.js";
 import { address, badge, button, cardPage, heading, iconButton, loader, muted, table, toast } from "./widgets.js";
 
@@ -16,6 +17,7 @@ export function domainsView(me) {
     const { domains } = await json("GET", "/domains", { signal });
     // The other views offer these to choose from.
     Object.assign(me, await json("GET", "/me", { signal }));
+    useUnicodeHosts(me.unicode_hosts);
     const rows = domains.map((domain) => row(me, domain, list.reload));
     return table(["Domain", "Front page", "Unknown links", "Other names", ""], rows);
   });
@@ -25,7 +27,7 @@ export function domainsView(me) {
 
 /** @param {Me} me @param {Domain} domain @param {() => unknown} reload */
 function row(me, domain, reload) {
-  const name = h("a", { class: "name", href: `#/domain${queryString({ host: domain.host })}` }, domain.host);
+  const name = h("a", { class: "name", href: `#/domain${queryString({ host: domain.host })}`, title: domain.host }, hostName(domain.host));
   const actions = h(
     "div",
     { class: "actions" },
@@ -36,7 +38,7 @@ function row(me, domain, reload) {
     h("div", { class: "line" }, name, domain.default && badge("Default", "good")),
     domain.root_url ? address(domain.root_url) : muted("Built in"),
     domain.not_found_url ? address(domain.not_found_url) : muted("404 page"),
-    domain.other_hosts.length > 0 ? h("span", { class: "hosts" }, domain.other_hosts.join(", ")) : muted("None"),
+    domain.other_hosts.length > 0 ? h("span", { class: "hosts" }, domain.other_hosts.map(hostName).join(", ")) : muted("None"),
     isAdmin(me) && actions,
   ];
 }
@@ -79,12 +81,12 @@ async function edit(listed, reload) {
     toast("Saved.");
     reload();
   }
-  formDialog({ title: `Edit ${domain.host}`, verb: "Save" }, submit, ...settingFields(domain));
+  formDialog({ title: `Edit ${hostName(domain.host)}`, verb: "Save" }, submit, ...settingFields(domain));
 }
 
 /** @param {Domain} domain @param {() => unknown} reload */
 function remove(domain, reload) {
-  const consequence = `${domain.host} will be removed, with its settings, patterns and files. That works only once it has no links.`;
+  const consequence = `${hostName(domain.host)} will be removed, with its settings, patterns and files. That works only once it has no links.`;
   confirmDialog({ title: "Remove this domain?", verb: "Remove", consequence }, async () => {
     await send("DELETE", domainPath(domain.host));
     toast("Removed.");

@@ -162,11 +162,19 @@ function showError(element, error) {
     return;
   }
   // Beside its field, the message need not begin with the field's name.
-  const text = messageOf(error.message.replace(`${error.field}: `, ""));
+  const text = messageOf(withLabels(element, error.message.replace(`${error.field}: `, "")));
   control.after(h("p", { class: "error", id: `${control.id}-error`, role: "alert" }, text));
   control.setAttribute("aria-invalid", "true");
   control.closest("details")?.setAttribute("open", "");
   control.focus();
+}
+
+/** Calls the other fields that a message names by their labels. @param {HTMLFormElement} element @param {string} message */
+function withLabels(element, message) {
+  return message.replace(/\b[a-z]+(_[a-z]+)+\b/g, (name) => {
+    const label = element.querySelector(`.field:has([name="${name}"]) label`);
+    return label ? `“${label.textContent}”` : name;
+  });
 }
 
 /**

@@ -29,9 +29,45 @@ export function localInput(time) {
   return new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
 }
 
+/** `1 link` or `2,000 links`. @param {number} count @param {string} noun */
+export function counted(count, noun) {
+  return `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** A length of time in its largest unit. @param {number} seconds */
+export function duration(seconds) {
+  /** @type {[number, string][]} */
+  const units = [[86_400, "day"], [3600, "hour"], [60, "minute"]];
+  const [size, unit] = units.find(([size]) => seconds >= size) ?? [1, "second"];
+  return counted(Math.floor(seconds / size), unit);
+}
+
+/** @type {Map<string, string>} */
+let unicodeHosts = new Map();
+
+/** Browsers cannot decode punycode, so the server says how its own hosts are written. @param {Record<string, string>} hosts */
+export function useUnicodeHosts(hosts) {
+  unicodeHosts = new Map(Object.entries(hosts));
+}
+
+/** One of this server's hosts, as people write it. @param {string} host */
+export function hostName(host) {
+  return unicodeHosts.get(host) ?? host;
+}
+
 /** A short URL as people read it: without its scheme and escapes. @param {{short_url: string, code: string}} link */
 export function shortName(link) {
-  return `${new URL(link.short_url).host}/${link.code}`;
+  const { hostname, port } = new URL(link.short_url);
+  return `${hostName(hostname)}${port && `:${port}`}/${link.code}`;
+}
+
+const NAME_END_CHARACTERS = 30;
+
+/** A name for a list. A long one loses its middle, as names often differ only at the end. @param {string} name */
+export function abridged(name) {
+  const characters = [...name];
+  if (characters.length > 2 * NAME_END_CHARACTERS) characters.splice(NAME_END_CHARACTERS, characters.length - 2 * NAME_END_CHARACTERS, "…");
+  return characters.join("");
 }
 
 /** The API's messages are lower-case phrases. @param {string} text */

@@ -1,17 +1,18 @@
 // What can be done to a link, from the list or from its own page.
 
-/** @import { Link, Me, Values } from "./types.js" */
+/** @import { Link, LinkChange, Me, Values, Versioned } from "./types.js" */
 /** @import { iconButton } from "./widgets.js" */
 
-import { isStale, isUnanswered, linkPath, nullIfMissing, readVersion, send } from "./api.js";
+import { isStale, isUnanswered, linkPath, readVersion } from "./api.js";
 import { confirmDialog, formDialog, ifStillWanted } from "./dialog.js";
 import { h } from "./dom.js";
 import { changes, checkbox, copyTyped, input, showNotice, valuesOf } from "./form.js";
-import { shortName } from "./format.js";
+import { duration, shortName } from "./format.js";
+import { changeLink, readAgain } from "./link-change.js";
 import { linkBody, optionChecks, optionFields } from "./link-fields.js";
 import { whyStopped } from "./link-parts.js";
 import { showQr } from "./qr.js";
-import { isAdmin, mayChange } from "./roles.js";
+import { mayChange, moderates } from "./roles.js";
 import { button, copy, toast } from "./widgets.js";
 
 const EDIT_CONFLICT = "Someone else changed this link while you were editing, so your changes were not saved.";
@@ -29,69 +30,62 @@ export function linkActions(me, link, make, { changed, deleted }) {
   ];
   const changing = [
     make("Edit", () => edit(me, link, changed), { icon: "edit" }),
-    make(link.active ? "Deactivate" : "Activate", () => toggle(link, changed), { icon: link.active ? "pause" : "play" }),
-    make("Delete", () => remove(link, changed, deleted), { icon: "trash" }),
+    make(link.active ? "Deactivate" : "Activate", () => act(link, link.active ? "Deactivated" : "Activated", { set: { active: !link.active } }, changed), { icon: link.active ? "pause" : "play" }),
+    make("Delete", () => remove(me, link, changed, deleted), { icon: "trash" }),
   ];
-  if (link.trashed_at) changing.splice(0, 2, make("Restore", () => restore(link, changed), { icon: "refresh" }));
+  if (link.trashed_at) changing.splice(0, 2, make("Restore", () => act(link, "Restored", { restore: true }, changed), { icon: "refresh" }));
   const group = { class: "actions", role: "group", "aria-label": shortName(link) };
   return h("div", group, ...reading, ...(mayChange(me, link) ? changing : []));
 }
 
 /**
- * Reads a link again before it is changed. If it has been deleted or replaced since the page showed it,
- * this says so, shows what is there now, and returns null.
- * @param {Link} shown @param {() => unknown} changed
- * @returns {Promise<{value: Link, etag: string | null} | null>}
+ * Changes a link, says so, and offers to undo it. A link that has been deleted or replaced since the page
+ * showed it is left alone, and the page shows what is there now.
+ * @param {Link} shown @param {string} verb @param {LinkChange} change @param {() => unknown} changed @param {() => unknown} [done]
  */
-async function stillThere(shown, changed) {
-  /** @type {{value: Link, etag: string | null} | null} */
-  const current = await readVersion(linkPath(shown)).catch(nullIfMissing);
-  const link = current?.value;
-  if (link?.created_at === shown.created_at && link.url === shown.url && link.owner === shown.owner) return current;
-  toast(`${shortName(shown)} has been ${link ? "changed" : "deleted"} by someone else, so nothing was done.`, "bad");
-  await changed();
-  return null;
+export async function act(shown, verb, change, changed, done = changed) {
+  const { current, fate } = await readAgain(shown);
+  if (current) announce(verb, await changeLink(current, change), changed);
+  else toast(`${shortName(shown)} has been ${fate} by someone else, so nothing was done.`, "bad");
+  await (current ? done() : changed());
 }
 
-/** Says what was done, and what a visitor now gets if that is not obvious. @param {string} verb @param {Link} link */
-function outcome(verb, link) {
+/**
+ * Says what was done, and what a visitor now gets if that is not obvious.
+ * @param {string} verb @param {Awaited<ReturnType<typeof changeLink>>} result @param {() => unknown} changed
+ */
+export function announce(verb, { link, undo }, changed) {
   const why = whyStopped(link)?.[0].toLowerCase();
   const mayBeCached = [301, 308].includes(link.redirect_status) ? " Browsers that have followed it may go on doing so for a while." : "";
-  if (verb === "Deactivated") return `${verb} ${shortName(link)}.${mayBeCached}`;
-  return `${verb} ${shortName(link)}${why ? `, but it does not redirect: it is ${why}` : ""}.`;
+  const stops = ["Deactivated", "Deleted", "Blocked"].includes(verb);
+  const rest = stops ? `.${mayBeCached}` : `${why ? `, but it does not redirect: it is ${why}` : ""}.`;
+  offerUndo(`${verb} ${shortName(link)}${rest}`, undo, changed);
 }
 
-/** @param {Link} link @param {() => unknown} changed */
-async function toggle(link, changed) {
-  const current = await stillThere(link, changed);
-  if (current) await setActive(link, !link.active, current.etag, changed);
+/** @param {string} text @param {(() => Promise<unknown>) | undefined} undo @param {() => unknown} changed */
+export function offerUndo(text, undo, changed) {
+  const place = location.hash;
+  async function goBack() {
+    await undo?.().catch((error) => {
+      throw isStale(error) ? new Error("It has been changed again since, so nothing was undone.") : error;
+    });
+    toast("Undone.");
+    // The view that made the change may have been left.
+    await (location.hash === place ? changed() : window.dispatchEvent(new Event("hashchange")));
+  }
+  toast(text, "", undo && goBack);
 }
 
-/** @param {Link} link @param {boolean} active @param {string | null} ifMatch @param {() => unknown} changed */
-async function setActive(link, active, ifMatch, changed) {
-  const response = await send("PATCH", linkPath(link), { body: { active }, ifMatch });
-  const undo = () => setActive(link, !active, response.headers.get("ETag"), changed);
-  toast(outcome(active ? "Activated" : "Deactivated", await response.json()), "", undo);
-  await changed();
-}
-
-/** @param {Link} link @param {() => unknown} changed */
-async function restore(link, changed) {
-  if (!(await stillThere(link, changed))) return;
-  toast(outcome("Restored", await (await send("POST", linkPath(link, "/restore"), { body: {} })).json()));
-  await changed();
-}
-
-/** @param {Link} link @param {() => unknown} changed @param {() => unknown} deleted */
-function remove(link, changed, deleted) {
-  const consequence = `${shortName(link)} will stop working, and its clicks will be lost. This cannot be undone.`;
-  confirmDialog({ title: "Delete this link?", verb: "Delete", consequence }, async () => {
-    const current = await stillThere(link, changed);
-    if (!current) return;
-    await send("DELETE", linkPath(link), { ifMatch: current.etag });
-    toast(`Deleted ${shortName(link)}.`);
-    deleted();
-  });
+/** @param {Me} me @param {Link} link @param {() => unknown} changed @param {() => unknown} deleted */
+function remove(me, link, changed, deleted) {
+  const hasTrash = me.history_seconds > 0 && !link.trashed_at;
+  const consequence = hasTrash
+    ? `${shortName(link)} will stop working. It can be restored from the trash for ${duration(me.history_seconds)}.`
+    : `${shortName(link)} will be erased, with its clicks and its history. This cannot be undone.`;
+  const erase = hasTrash && checkbox("Erase it now, with its clicks and its history", "erase");
+  /** @param {Values} values */
+  const proceed = (values) => act(link, "Deleted", hasTrash && !values.erase ? { trash: true } : { delete: true }, changed, () => void deleted());
+  confirmDialog({ title: "Delete this link?", verb: "Delete", consequence }, proceed, erase);
 }
 
 /** Whether a link has all of an edit's values, as far as it shows them. @param {Link} link @param {Values} edited */
@@ -108,7 +102,7 @@ function hasValues(link, { password, ...edited }) {
  * @returns {Promise<HTMLFormElement | undefined>}
  */
 async function edit(me, listed, changed) {
-  /** @type {{value: Link, etag: string | null} | null} */
+  /** @type {Versioned | null} */
   const current = await ifStillWanted(readVersion(linkPath(listed)));
   if (!current) return;
   const { value: link, etag } = current;
@@ -117,21 +111,22 @@ async function edit(me, listed, changed) {
   async function save(values) {
     const body = linkBody(changes(untouched, values));
     if (Object.keys(body).length === 0) return true;
-    /** @type {Link} */
+    if (body.ban_target) body.blocked = true;
+    /** @type {Awaited<ReturnType<typeof changeLink>>} */
     let saved;
     try {
-      saved = await (await send("PATCH", linkPath(link), { body, ifMatch: etag })).json();
+      saved = await changeLink({ value: link, etag }, { set: body });
     } catch (error) {
       wasUnanswered ||= isUnanswered(error);
       if (!isStale(error)) throw error;
       // The other change may be this very one, whose answer was lost.
-      saved = (await readVersion(linkPath(link))).value;
-      if (!(wasUnanswered && hasValues(saved, body))) {
+      saved = { link: (await readVersion(linkPath(link))).value };
+      if (!(wasUnanswered && hasValues(saved.link, body))) {
         showNotice(form, EDIT_CONFLICT, button("Load their version", startOver));
         return false;
       }
     }
-    toast(outcome("Saved", saved));
+    announce("Saved", saved, changed);
     changed();
     return true;
   }
@@ -150,7 +145,10 @@ async function edit(me, listed, changed) {
 /** @param {Me} me @param {Link} link */
 function editFields(me, link) {
   const checks = optionChecks(link);
-  if (isAdmin(me)) checks.append(checkbox("Blocked: stopped, and locked for its owner", "blocked", link.blocked));
+  if (moderates(me)) {
+    checks.append(checkbox("Blocked: stopped, and locked for its owner", "blocked", link.blocked));
+    checks.append(checkbox("Also ban its targets: only an admin can shorten them again", "ban_target", link.ban_target));
+  }
   return [
     input("Long URL", "url", { value: link.url, inputmode: "url", required: link.url !== null }),
     h("div", { class: "grid" }, ...optionFields(link), checks),

@@ -1,11 +1,12 @@
-// One link's page: its details, its rules and its stats.
+// One link's page: its details, its rules, its stats and its history.
 
-/** @import { Child, Link, Me, View } from "./types.js" */
+/** @import { Child, Link, Me, Versioned, View } from "./types.js" */
 
 import { linkPath, readVersion } from "./api.js";
-import { h, icon } from "./dom.js";
+import { fill, h, icon } from "./dom.js";
 import { explainCard } from "./explain.js";
 import { dateTime, number, shortName } from "./format.js";
+import { historyCard } from "./history.js";
 import { linkActions } from "./link-actions.js";
 import { stateBadge, tagChips } from "./link-parts.js";
 import { listAddress, willReturn } from "./list-place.js";
@@ -18,14 +19,15 @@ export function linkView(me, parameters) {
   const named = { code: parameters.get("code") ?? "", domain: parameters.get("domain") ?? "" };
   const stats = statsPanel((query) => linkPath(named, "/stats", query), () => summary.reload()).element;
   stats.hidden = true;
-  const explain = h("div");
+  const [history, explain] = [h("div"), h("div")];
   const summary = loader(async (signal) => {
-    /** @type {{value: Link, etag: string | null}} */
+    /** @type {Versioned} */
     const { value: link, etag } = await readVersion(linkPath(named), signal);
     stats.hidden = false;
     if (!explain.hasChildNodes()) explain.append(explainCard(link.short_url));
     const page = describe(me, link, { changed: summary.reload, deleted: leave });
     page.append(rulesCard(me, link, etag, summary.reload) ?? "");
+    fill(history, historyCard(me, link, etag, summary.reload));
     return page;
   });
   function leave() {
@@ -34,7 +36,7 @@ export function linkView(me, parameters) {
     location.replace(listAddress());
   }
   const back = h("a", { class: "back", href: listAddress(), onclick: willReturn }, icon("back"), "All links");
-  return h("div", { class: "page" }, back, summary.element, stats, explain);
+  return h("div", { class: "page" }, back, summary.element, stats, history, explain);
 }
 
 /** @param {Me} me @param {Link} link @param {Parameters<typeof linkActions>[3]} after @returns {HTMLElement} */
@@ -62,6 +64,7 @@ function details(link) {
   return [
     ["Leads to", link.url && externalLink(link.url)],
     ["State", stateBadge(link) ?? badge("Live", "good")],
+    ["Targets", link.ban_target && badge("Banned", "bad")],
     ["Clicks ever", number(link.clicks) + limit],
     ["Made", dateTime(link.created_at)],
     ["Owner", link.owner],

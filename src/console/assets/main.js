@@ -2,20 +2,23 @@
 
 /** @import { Me, View } from "./types.js" */
 
+import { abuseView } from "./abuse.js";
 import { readAddress } from "./address.js";
-import { ApiError, KEY_REFUSED, forgetKey, json, onSharedKey } from "./api.js";
+import { ApiError, KEY_REFUSED, forgetKey, hasKey, json, onSharedKey, send } from "./api.js";
 import { closeDialogs } from "./dialog.js";
 import { fill, h, region } from "./dom.js";
 import { domainView } from "./domain.js";
 import { domainsView } from "./domains.js";
+import { useUnicodeHosts } from "./format.js";
+import { changesView } from "./history.js";
 import { keysView } from "./keys.js";
 import { linkView } from "./link.js";
 import { linksView } from "./links.js";
 import { forgetPlace } from "./list-place.js";
 import { missesView, statsView, tagsView } from "./reports.js";
-import { seesEveryOwner, seesLinks } from "./roles.js";
+import { audits, moderates, seesLinks } from "./roles.js";
 import { visitorView } from "./shorten.js";
-import { signInView } from "./sign-in.js";
+import { returnFromProvider, signInView } from "./sign-in.js";
 import { dropStrayClicks } from "./stray-clicks.js";
 import { badge, button, emptyState, errorState, loadingState, retitle, toast } from "./widgets.js";
 
@@ -25,15 +28,19 @@ const ROUTES = [
   { path: "/link", under: "/", view: linkView, allowed: seesLinks },
   { path: "/stats", label: "Statistics", view: statsView, allowed: seesLinks },
   { path: "/tags", under: "/stats", view: tagsView, allowed: seesLinks },
-  { path: "/misses", under: "/stats", view: missesView, allowed: seesEveryOwner },
-  { path: "/keys", label: "Keys", view: keysView, allowed: seesEveryOwner },
-  { path: "/domains", label: "Domains", view: domainsView, allowed: seesEveryOwner },
-  { path: "/domain", under: "/domains", view: domainView, allowed: seesEveryOwner },
+  { path: "/misses", under: "/stats", view: missesView, allowed: audits },
+  { path: "/abuse", label: "Abuse", view: abuseView, allowed: moderates },
+  { path: "/changes", label: "Changes", view: changesView, allowed: audits },
+  { path: "/keys", label: "Keys", view: keysView, allowed: audits },
+  { path: "/domains", label: "Domains", view: domainsView, allowed: audits },
+  { path: "/domain", under: "/domains", view: domainView, allowed: audits },
 ];
 
 /** The caller: null if the server wants a key first, and undefined until it has answered. @type {Me | null | undefined} */
 let me;
 let generation = 0;
+/** All tabs share a session, and each tells the others when it has ended. */
+const otherTabs = new BroadcastChannel("shorthop.session");
 
 async function start() {
   const mine = ++generation;
@@ -49,6 +56,7 @@ async function start() {
   if (mine !== generation) return;
   if (answer instanceof Error) return fill(region("view"), errorState(answer, start));
   me = answer;
+  useUnicodeHosts(me?.unicode_hosts ?? {});
   show();
 }
 
@@ -81,13 +89,18 @@ function showSignedIn(user, path, parameters) {
     return label && h("a", { href: `#${path}`, "aria-current": current && "page" }, label);
   });
   fill(region("sections"), ...tabs);
-  const name = user.owner !== user.role && h("bdi", { class: "who" }, user.owner);
+  const who = user.name ?? user.owner;
+  const name = who !== user.role && h("bdi", { class: "who" }, who);
   fill(region("account"), name, badge(user.role), button("Sign out", signOut, { kind: "quiet" }));
   const metricsOnly = () => emptyState("This key only reads metrics", "Sign in with another key to see links.");
   fill(region("view"), route ? route.view(user, parameters) : metricsOnly());
 }
 
-function signOut() {
+async function signOut() {
+  if (me?.session) {
+    await send("DELETE", "/session");
+    otherTabs.postMessage(null);
+  }
   forgetKey();
   history.replaceState(null, "", "#/");
   return start();
@@ -101,10 +114,14 @@ window.addEventListener("click", ({ target, ctrlKey, metaKey, shiftKey }) => {
   show();
 });
 window.addEventListener(KEY_REFUSED, () => {
+  if (!hasKey() && !me?.session) return;
+  toast(hasKey() ? "Your key is no longer valid. Sign in again." : "Your session has ended. Sign in again.", "bad");
+  if (me?.session) otherTabs.postMessage(null);
   forgetKey();
-  toast("Your key is no longer valid. Sign in again.", "bad");
   void start();
 });
+otherTabs.addEventListener("message", () => me?.session && start());
+returnFromProvider();
 dropStrayClicks();
 onSharedKey(start);
 void start();

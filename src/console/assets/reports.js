@@ -6,8 +6,8 @@ import { json, queryString } from "./api.js";
 import { h } from "./dom.js";
 import { csvButton } from "./download.js";
 import { filterBar } from "./filter-bar.js";
-import { dateTime, number } from "./format.js";
-import { seesEveryOwner } from "./roles.js";
+import { dateTime, hostName, number } from "./format.js";
+import { audits, seesEveryOwner } from "./roles.js";
 import { datedPanel, statsPanel } from "./stats.js";
 import { address, emptyState, heading, loader, table } from "./widgets.js";
 
@@ -17,7 +17,7 @@ const MISSES_DOWNLOADED = "1000";
 
 /** @param {Me} me @param {string} current @param {string} about @param {...Child} content */
 function reportPage(me, current, about, ...content) {
-  const reports = [["/stats", "Clicks"], ["/tags", "Tags"], ...(seesEveryOwner(me) ? [["/misses", "Misses"]] : [])];
+  const reports = [["/stats", "Clicks"], ["/tags", "Tags"], ...(audits(me) ? [["/misses", "Misses"]] : [])];
   const links = reports.map(([path, name]) => h("a", { href: `#${path}`, "aria-current": path === current && "page" }, name));
   const tabs = h("nav", { class: "segments", "aria-label": "Reports" }, ...links);
   return h("div", { class: "page report" }, heading("Statistics", about, tabs), ...content);
@@ -69,7 +69,7 @@ function missTable({ misses, from, to }) {
   if (misses.length === 0) {
     return h("div", { class: "card" }, emptyState("No misses in this span", `They are kept for ${MISSES_KEPT_DAYS} days.`));
   }
-  const rows = misses.map((miss) => [address(miss.domain + miss.path), number(miss.count), h("span", { class: "whole" }, dateTime(miss.last_at)), null]);
+  const rows = misses.map((miss) => [address(hostName(miss.domain) + miss.path), number(miss.count), h("span", { class: "whole" }, dateTime(miss.last_at)), null]);
   const reach = h("p", { class: "muted reach" }, `Misses are counted by the UTC day. These are from ${dateTime(from)} to ${dateTime(to)}.`);
   return h("div", { class: "page" }, reach, h("div", { class: "card" }, table(["Address", "Times", "Last", ""], rows)));
 }

@@ -5,6 +5,7 @@
 import { isUnanswered, json } from "./api.js";
 import { fill, h } from "./dom.js";
 import { changes, form, input, select, valuesOf } from "./form.js";
+import { hostName } from "./format.js";
 import { expiryField, linkBody, optionChecks, optionFields } from "./link-fields.js";
 import { stateBadge } from "./link-parts.js";
 import { showQr } from "./qr.js";
@@ -67,7 +68,7 @@ function onlyDomain(me) {
 function options(me) {
   const alias = input("Custom ending", "alias", { placeholder: "Generated" });
   if (me.role === "anonymous") return h("div", { class: "grid" }, alias, expiryField());
-  const hosts = me.domains.map((host) => [host, host]);
+  const hosts = me.domains.map((host) => [host, hostName(host)]);
   const domain = hosts.length > 1 && select("Domain", "domain", hosts, me.default_domain);
   return h("div", { class: "grid" }, alias, domain, ...optionFields(), optionChecks());
 }

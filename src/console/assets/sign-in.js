@@ -1,11 +1,29 @@
-// Signing in with an API key.
+// Signing in, with an API key or through the provider.
 
 /** @import { Values } from "./types.js" */
 
-import { ApiError, send, storeKey } from "./api.js";
+import { ApiError, json, send, storeKey } from "./api.js";
 import { h } from "./dom.js";
 import { checkbox, form, input } from "./form.js";
 import { heading } from "./widgets.js";
+
+const RETURN_ITEM = "shorthop.return";
+
+/** Goes to the view that was asked for before the browser left for the provider. */
+export function returnFromProvider() {
+  const place = sessionStorage.getItem(RETURN_ITEM);
+  sessionStorage.removeItem(RETURN_ITEM);
+  if (place && !location.hash) history.replaceState(null, "", place);
+}
+
+/** It appears once the server has said that it has a provider. */
+function providerButton() {
+  const remember = () => sessionStorage.setItem(RETURN_ITEM, location.hash === "#/sign-in" ? "" : location.hash);
+  const link = h("a", { class: "button primary", href: "/-/oidc/login", onclick: remember }, "Sign in with your account");
+  const element = h("div", { class: "stack provider", hidden: true }, link, h("p", { class: "hint" }, "or use a key"));
+  json("GET", "/sign-on").then(({ available }) => (element.hidden = !available), () => {});
+  return element;
+}
 
 /** @param {() => Promise<void>} signedIn */
 export function signInView(signedIn) {
@@ -25,6 +43,7 @@ export function signInView(signedIn) {
     "section",
     { class: "card padded sign-in" },
     heading("Sign in", "Make short links, and see how they did."),
+    providerButton(),
     form(
       "stack",
       submit,

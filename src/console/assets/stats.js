@@ -6,7 +6,7 @@ import { ApiError, json } from "./api.js";
 import { ranking, timeChart } from "./chart.js";
 import { h } from "./dom.js";
 import { csvButton } from "./download.js";
-import { capitalize, country, dateTime, number, shortName, timeZone } from "./format.js";
+import { abridged, capitalize, country, dateTime, number, shortName, timeZone } from "./format.js";
 import { pageOf } from "./link-parts.js";
 import { spanPicker } from "./span.js";
 import { emptyState, iconButton, loader } from "./widgets.js";
@@ -86,7 +86,7 @@ function rankings(stats) {
   const breakdown = (title, shares, rename = String) =>
     ranking(title, shares.map(({ name, clicks }) => ({ label: rename(name), clicks })));
   const top = stats.top_links?.map((link) => ({
-    label: h("a", { href: pageOf(link) }, shortName(link)),
+    label: h("a", { href: pageOf(link) }, abridged(shortName(link))),
     clicks: link.clicks,
   }));
   return [

@@ -1,6 +1,6 @@
 // The API's shapes, for the type checker. This file is not served.
 
-export type Role = "admin" | "writer" | "reader" | "auditor" | "metrics" | "anonymous";
+export type Role = "admin" | "editor" | "writer" | "reader" | "auditor" | "metrics" | "anonymous";
 
 export interface Me {
   role: Role;
@@ -9,6 +9,12 @@ export interface Me {
   /** Where this caller may make links. */
   domains: string[];
   default_domain: string;
+  name: string | null;
+  /** Its ID, if the caller has signed on. */
+  session: string | null;
+  history_seconds: number;
+  /** The Unicode form of the hosts that are in punycode. */
+  unicode_hosts: Record<string, string>;
 }
 
 export interface Link {
@@ -30,6 +36,7 @@ export interface Link {
   has_password: boolean;
   active: boolean;
   blocked: boolean;
+  ban_target: boolean;
   on_blocklist: boolean;
   redirect_status: number;
   forward_query: boolean;
@@ -139,6 +146,75 @@ export interface Key {
   rate: number | null;
   domains: string[] | null;
   created_at: string;
+  name: string | null;
+  expires_at: string | null;
+}
+
+export interface Session {
+  id: string;
+  name: string;
+  owner: string;
+  role: Role;
+  created_at: string;
+  expires_at: string;
+}
+
+export interface Version {
+  version: number;
+  at: string;
+  by: string | null;
+  fields: string[];
+  link: Link;
+}
+
+export interface Change {
+  at: string;
+  by: string | null;
+  action: string;
+  kind: string;
+  domain: string | null;
+  code: string | null;
+  id: number | null;
+  path: string | null;
+  fields: string[];
+  cursor: string;
+}
+
+export interface Report {
+  id: string;
+  at: string;
+  reason: string;
+  edited_since: boolean;
+  link: Link;
+}
+
+/** What `POST bulk` takes besides its filter. */
+export interface LinkChange {
+  set?: Values;
+  add_tags?: string[];
+  remove_tags?: string[];
+  trash?: boolean;
+  restore?: boolean;
+  delete?: boolean;
+}
+
+export interface BulkResult {
+  matched: number;
+  changed: number;
+  would_change?: number;
+  refused: number;
+  refusals: { domain: string; code: string; detail: string }[];
+}
+
+export interface ImportResult {
+  imported: boolean;
+  created: number;
+  updated: number;
+  unchanged: number;
+  bad: number;
+  warnings: string[];
+  problems: string[];
+  error: string | null;
 }
 
 export interface Domain {
@@ -153,6 +229,9 @@ export interface Domain {
 export type Child = Node | string | false | null | undefined;
 export type Attributes = Record<string, string | number | boolean | null | undefined | EventListener>;
 export type Query = Record<string, string | null | undefined>;
+/** As a query, where a list stands for a repeated parameter. */
+export type Filter = Record<string, string | string[] | boolean | number | null | undefined>;
+export type Versioned = { value: Link; etag: string | null };
 /** A form's values, under the API's names for them. */
 export type Values = Record<string, unknown>;
 export type View = (me: Me, parameters: URLSearchParams) => Node;
