@@ -83,7 +83,7 @@ scenario(
     await page.getByLabel("Search").fill("QUARTERLY");
     await listShows(page, [code]);
     await press(page, "Deactivate");
-    await page.getByText("Inactive").waitFor();
+    await page.locator(".links").getByText("Inactive").waitFor();
     assert.equal((await server.visit(`/${code}`)).status, 404);
 
     await press(page, "Delete");

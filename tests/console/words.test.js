@@ -12,7 +12,7 @@ scenario("an error has no parser's words, and calls a field by its label", async
   await signIn(page, server.key);
   await page.getByText("Options").click();
   await page.getByLabel("Long URL").fill(url);
-  await page.getByLabel("Click limit").fill("0");
+  await page.getByLabel("Click limit").fill("1e30");
   await press(page, "Shorten");
   const limit = await errorAt(page, "max_clicks");
   assert.match(limit, /whole number/);
