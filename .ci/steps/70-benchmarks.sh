@@ -17,4 +17,4 @@ cargo test --locked --bench micro
 # All but `cold`, which needs the right to make a cgroup.
 cargo run --locked --example compare -- --smoke \
   redirects rules creates idle analytics stats latency scale huge restart sharing tls import cluster drivers \
-  neighbours baseline --baseline "$SHORTHOP_RELEASED" >/dev/null
+  takedown neighbours baseline --baseline "$SHORTHOP_RELEASED" >/dev/null

@@ -117,11 +117,20 @@ impl Shorthop {
     }
 
     pub fn get(&self, path: &str) -> Result<String> {
-        let agent: ureq::Agent =
-            ureq::Agent::config_builder().proxy(None).max_redirects(0).build().into();
-        let request = agent.get(format!("http://{}{path}", self.server.address));
+        let request = agent().get(format!("http://{}{path}", self.server.address));
         let reply = request.header("Authorization", format!("Bearer {}", self.key)).call();
         Ok(reply.with_context(|| format!("GET {path}"))?.body_mut().read_to_string()?)
+    }
+
+    pub fn post(&self, path: &str, body: &str) -> Result<String> {
+        self.post_as(&self.key, path, body)
+    }
+
+    pub fn post_as(&self, key: &str, path: &str, body: &str) -> Result<String> {
+        let request = agent().post(format!("http://{}{path}", self.server.address));
+        let request = request.header("Authorization", format!("Bearer {key}"));
+        let reply = request.header("Prefer", "return=minimal").send(body);
+        Ok(reply.with_context(|| format!("POST {path}"))?.body_mut().read_to_string()?)
     }
 
     pub fn seconds_to_get(&self, path: &str) -> Result<f64> {
@@ -149,4 +158,8 @@ impl Shorthop {
         );
         Ok(start.elapsed().as_secs_f64())
     }
+}
+
+fn agent() -> ureq::Agent {
+    ureq::Agent::config_builder().proxy(None).max_redirects(0).build().into()
 }

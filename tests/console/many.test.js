@@ -89,6 +89,10 @@ scenario("a file is checked and then imported, and an export imports as unchange
   await check(page, readFileSync(await file.path(), "utf8"));
   await page.getByText("There is nothing to import").waitFor();
   assert.match(await page.locator("dialog .totals").innerText(), /Already here\s+2/);
+  await press(page, "Done");
+  await page.getByRole("dialog").waitFor({ state: "detached" });
+  await check(page, "code,url\ntwo,https://example.com/other\n");
+  await page.getByText("(“Replace existing links” replaces a link)").waitFor();
 });
 
 scenario(

@@ -40,9 +40,7 @@ async function addSamples(server) {
   }
   await server.api("PATCH", "/links/spring", { tags: ["print", "campaign", "2027"], redirect_status: 307 });
   await server.api("POST", "/links", { alias: "prize", url: "https://login.bank.example.phish.test/verify?account=1", owner: "visitor" });
-  for (const reason of ["It asks for my bank's password.", ""]) {
-    await fetch(`${server.url}/-/report`, { method: "POST", body: new URLSearchParams({ url: "prize", reason }) });
-  }
+  await fetch(`${server.url}/-/report`, { method: "POST", body: new URLSearchParams({ url: "prize", reason: "It asks for my bank's password." }) });
   for (const [alias, state] of Object.entries({ expired: { expires_at: "2020-01-01T00:00:00Z" }, blocked: { blocked: true } })) {
     await server.api("POST", "/links", { alias, url: "https://www.example.com/old" });
     await server.api("PATCH", `/links/${alias}`, state);
@@ -129,7 +127,7 @@ async function tour(page, server, save) {
   await press(page, "Block its host");
   await save("block-host");
   await press(page, "Count them");
-  await page.getByText("will be blocked, of the").waitFor();
+  await page.getByText("1 link will be blocked").waitFor();
   await save("bulk-count");
   await page.keyboard.press("Escape");
   await saveView("Changes");

@@ -14,6 +14,7 @@ mod rules;
 mod scale;
 mod sharing;
 mod stats;
+mod takedown;
 mod tls;
 mod variants;
 
@@ -52,6 +53,8 @@ pub enum Scenario {
     Tls,
     /// Importing 1 and 10 million rows
     Import,
+    /// Blocking the 50,000 links to one host among a million, beside creating them
+    Takedown,
     /// A cluster: redirects, the hop between shards, the delay of edits, creates; needs PostgreSQL
     Cluster,
     /// An ordinary owner's latency beside a hostile key and address; needs PostgreSQL
@@ -83,6 +86,7 @@ impl Scenario {
             Self::Sharing => sharing::run,
             Self::Tls => tls::run,
             Self::Import => import::run,
+            Self::Takedown => takedown::run,
             Self::Cluster => cluster::run,
             Self::Neighbours => neighbours::run,
             Self::Drivers => variants::run_drivers,

@@ -52,7 +52,7 @@ export async function confirmBulkChange(from, filter, verb, change, changed) {
   if (!from.open) return;
   if (would_change === 0) throw new Error(`Of the ${counted(matched, "matching link")}, none would be ${verb}.${refusal(counts)}`);
   from.close();
-  const consequence = `${counted(would_change, "link")} will be ${verb}, of the ${number(matched)} that match.`;
+  const consequence = `${counted(would_change, "link")} will be ${verb}${would_change < matched ? `, of the ${number(matched)} that match` : ""}.`;
   async function proceed() {
     const result = await run(false).finally(changed);
     toast(`${counted(result.changed, "link")} ${verb}.${refusal(result)}`, result.refused > 0 ? "bad" : "");

@@ -57,7 +57,7 @@ function actions(me, links, changed) {
     button("Add tags", askForTags, { kind: "quiet" }),
     offer("Deactivate", "Deactivated", { set: { active: false } }, (link) => link.active),
     offer("Activate", "Activated", { set: { active: true } }, (link) => !link.active),
-    offer("Move to the trash", "Deleted", { trash: true }, (link) => !link.trashed_at && me.history_seconds > 0),
+    offer("Trash", "Deleted", { trash: true }, (link) => !link.trashed_at && me.history_seconds > 0),
     offer("Restore", "Restored", { restore: true }, (link) => link.trashed_at),
   );
 }

@@ -14,6 +14,24 @@ const FILE_MAX_BYTES = 16 << 20;
 const FORMATS = [["csv", "CSV, for a spreadsheet"], ["jsonl", "JSON Lines"]];
 const DATE_ORDERS = [["", "As the file shows"], ["dmy", "1 February 2025"], ["mdy", "January 2, 2025"]];
 
+/** The fields that stand for the command's flags, by the API's names. @type {Record<string, string>} */
+const LABELS = {
+  domain: "Domain",
+  overwrite: "Replace existing links",
+  url_column: "Column of the targets",
+  code_column: "Column of the endings",
+  target_base: "Base of relative targets",
+  date_order: "01/02/2025 means",
+};
+
+/** The server's messages name the command's flags. @param {string} message */
+function withLabels(message) {
+  return message.replace(/--([a-z-]+)/g, (flag, name) => {
+    const label = LABELS[name.replaceAll("-", "_")];
+    return label ? `“${label}”` : `shorthop import ${flag}`;
+  });
+}
+
 /** @param {Filter} filter */
 export function exportLinks(filter) {
   const scope = queryString(filter) ? "the links that match the filters" : "all the links that you can see";
@@ -33,7 +51,9 @@ export function importFile(me, changed) {
     const body = new Blob([await file.arrayBuffer()]);
     /** @param {Filter} more @returns {Promise<ImportResult>} */
     const run = (more) => json("POST", `/import${queryString({ .../** @type {Filter} */ (options), ...more })}`, { body, isLong: true });
-    const checked = await run({ dry_run: true, skip_bad: true });
+    const checked = await run({ dry_run: true, skip_bad: true }).catch((error) => {
+      throw new Error(withLabels(error.message));
+    });
     if (!dialog.open) return;
     dialog.close();
     confirmImport(file.name, checked, () => run({ skip_bad: checked.bad > 0 }).finally(changed));
@@ -43,20 +63,20 @@ export function importFile(me, changed) {
     { title: "Import a file", verb: "Check it" },
     check,
     input("File", "file", { type: "file", required: true }, "A table, a workbook, another shortener’s export or a site’s redirects, of up to 16 MiB."),
-    me.domains.length > 1 && select("Domain", "domain", domains),
+    me.domains.length > 1 && select(LABELS.domain, "domain", domains),
     input("Tag every link", "tag", { placeholder: "None" }),
-    checkbox("Replace links that exist with another target", "overwrite"),
+    checkbox(LABELS.overwrite, "overwrite"),
     h(
       "details",
       {},
-      h("summary", {}, "If it is not read rightly"),
+      h("summary", {}, "If the file is misread"),
       h(
         "div",
         { class: "stack" },
-        input("Column of the targets", "url_column"),
-        input("Column of the endings", "code_column"),
-        input("Base of relative targets", "target_base", { inputmode: "url" }),
-        select("01/02/2025 means", "date_order", DATE_ORDERS),
+        input(LABELS.url_column, "url_column"),
+        input(LABELS.code_column, "code_column"),
+        input(LABELS.target_base, "target_base", { inputmode: "url" }),
+        select(LABELS.date_order, "date_order", DATE_ORDERS),
       ),
     ),
   );
@@ -74,7 +94,7 @@ function confirmImport(name, { created, updated, unchanged, bad, problems, warni
   const figures = { New: created, Replaced: updated, "Already here": unchanged, Bad: bad };
   /** @param {string} title @param {string[]} lines */
   const list = (title, lines) =>
-    lines.length > 0 && h("section", {}, h("h3", {}, title), h("ul", { class: "notes" }, ...lines.map((line) => h("li", {}, capitalize(line)))));
+    lines.length > 0 && h("section", {}, h("h3", {}, title), h("ul", { class: "notes" }, ...lines.map((line) => h("li", {}, capitalize(withLabels(line))))));
   formDialog(
     { title: `Import ${name}`, verb: changes > 0 ? `Import ${counted(changes, "row")}` : "Done" },
     proceed,
