@@ -5,3 +5,5 @@ set -euo pipefail
 npm --prefix tests/console run lint
 cargo build --locked --bin shorthop
 npm --prefix tests/console test
+# At a tiny size, so that it keeps working.
+npm --prefix tests/console run measure -- 100 >/dev/null

@@ -1,4 +1,4 @@
-//! Runs the `console` blocks of the manual's pages on links, rules and the API, in order.
+//! Runs the `console` blocks of the manual's pages on links, rules, history and the API, in order.
 //!
 //! A line that starts with `$ ` is a command, continued on indented lines. The lines below it are
 //! what it prints, with `…` for anything.
@@ -55,4 +55,9 @@ fn the_rules_pages_examples_work() {
 #[test]
 fn the_links_pages_examples_work() {
     check(include_str!("../../../docs/links.md"));
+}
+
+#[test]
+fn the_history_pages_examples_work() {
+    check(include_str!("../../../docs/history.md"));
 }
