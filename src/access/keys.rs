@@ -24,8 +24,8 @@ pub fn issue_key(
 ) -> Result<(Key, String), Unavailable> {
     let mut id = store.view().catalog().next_key_id();
     loop {
-        let (token, hash) = new_token(KEY_PREFIX, id);
-        let key = Key { id, hash, ..model.clone() };
+        let token = new_token(KEY_PREFIX, id);
+        let key = Key { id, hash: hash_of(&token, ""), ..model.clone() };
         let add = Transaction::new(vec![Change::AddKey(key.clone())], key.created_at);
         let committed = store.commit_for(by(), Transaction { author, ..add })?;
         if matches!(committed, Committed::Decided(it) if it == [Outcome::Done]) {
@@ -36,14 +36,17 @@ pub fn issue_key(
     }
 }
 
-/// Returns a new cookie for a session of this person, and its hash.
-pub fn new_session_token(person: KeyId) -> (String, [u8; 32]) {
-    new_token(SESSION_PREFIX, person)
+/// Returns a new cookie for a session of this person, and its hash. That covers `policy`, the settings
+/// that gave the person a role, so the session does not outlast them.
+pub fn new_session_token(person: KeyId, policy: &str) -> (String, [u8; 32]) {
+    let token = new_token(SESSION_PREFIX, person);
+    let hash = hash_of(&token, policy);
+    (token, hash)
 }
 
 /// Returns the key for `token`, unless it is revoked or has expired.
 pub fn authenticate<'a>(catalog: &'a Catalog, token: &str, now: UnixSecs) -> Option<&'a Key> {
-    let (key, hash) = key_and_hash(catalog, KEY_PREFIX, token)?;
+    let (key, hash) = (key_named_by(catalog, KEY_PREFIX, token)?, hash_of(token, ""));
     (bool::from(hash.ct_eq(&key.hash)) && key.works(now)).then_some(key)
 }
 
@@ -53,24 +56,34 @@ pub fn has_expired(catalog: &Catalog, token: &str) -> bool {
 }
 
 /// Returns the person whose session has this cookie, unless it has ended.
-pub fn authenticate_session(catalog: &Catalog, token: &str, now: UnixSecs) -> Option<Principal> {
-    let (person, hash) = key_and_hash(catalog, SESSION_PREFIX, token)?;
+pub fn authenticate_session(
+    catalog: &Catalog,
+    token: &str,
+    policy: &str,
+    now: UnixSecs,
+) -> Option<Principal> {
+    let (person, hash) = (key_named_by(catalog, SESSION_PREFIX, token)?, hash_of(token, policy));
     let is_open = person.sessions(now).any(|session| hash.ct_eq(&session.hash).into());
     is_open.then(|| Principal::Session(person.clone(), hash))
 }
 
-fn new_token(prefix: &str, id: KeyId) -> (String, [u8; 32]) {
-    let token = format!("{prefix}{}_{}", id.0, hex::encode(crate::sys::random::bytes::<24>()));
-    let hash = Sha256::digest(&token).into();
-    (token, hash)
+fn new_token(prefix: &str, id: KeyId) -> String {
+    format!("{prefix}{}_{}", id.0, hex::encode(crate::sys::random::bytes::<24>()))
 }
 
-/// The token's ID is no secret. Compare the hash in constant time.
-fn key_and_hash<'a>(
-    catalog: &'a Catalog,
-    prefix: &str,
-    token: &str,
-) -> Option<(&'a Key, [u8; 32])> {
+/// Compare it in constant time. A policy is hashed first, so that no token can spell out another.
+fn hash_of(token: &str, policy: &str) -> [u8; 32] {
+    let policy = (!policy.is_empty()).then(|| Sha256::digest(policy));
+    policy
+        .into_iter()
+        .fold(Sha256::new(), Sha256::chain_update)
+        .chain_update(token)
+        .finalize()
+        .into()
+}
+
+/// The token's ID is no secret.
+fn key_named_by<'a>(catalog: &'a Catalog, prefix: &str, token: &str) -> Option<&'a Key> {
     let (id, _) = token.strip_prefix(prefix)?.split_once('_')?;
-    Some((catalog.key(KeyId(id.parse().ok()?))?, Sha256::digest(token).into()))
+    catalog.key(KeyId(id.parse().ok()?))
 }

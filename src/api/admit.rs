@@ -19,8 +19,8 @@ pub struct RouterSettings {
     pub admin_listener: bool,
     /// There is a TLS listener, so keys must not cross the network in the clear.
     pub tls: bool,
-    /// Single sign-on is on, so sessions count.
-    pub sessions: bool,
+    /// That of single sign-on. While that is off, no session counts.
+    pub session_policy: Option<String>,
     /// The origins whose pages may call the API.
     pub cors_origins: Vec<String>,
     pub proxies: Proxies,
@@ -40,7 +40,11 @@ pub(super) fn admit(
     if route.allow == Allow::Anyone || (route.allow == Allow::Metrics && peer.is_admin()) {
         return Ok(Principal::Anonymous);
     }
-    let counts = || settings.sessions && is_same_origin(request) && may_carry_keys(settings, peer);
+    let session = || {
+        let counts = |_: &&str| is_same_origin(request) && may_carry_keys(settings, peer);
+        let policy = settings.session_policy.as_deref().filter(counts)?;
+        Some((SESSION.read(request, peer.is_tls())?, policy))
+    };
     let principal = match request.header("authorization") {
         Some(_) if !may_carry_keys(settings, peer) => {
             let detail = "keys are not taken over plain HTTP: use HTTPS, and replace this key";
@@ -56,9 +60,9 @@ pub(super) fn admit(
             Principal::Key(authenticate(catalog, token, now).ok_or_else(unknown)?.clone())
         }
         // Someone whose session has ended must not make anonymous links without noticing.
-        None if let Some(token) = counts().then(|| SESSION.read(request)).flatten() => {
+        None if let Some((token, policy)) = session() => {
             let ended = || Problem { ends_session: true, ..Problem::new(401, SESSION_ENDED) };
-            authenticate_session(catalog, &token, now).ok_or_else(ended)?
+            authenticate_session(catalog, &token, policy, now).ok_or_else(ended)?
         }
         None if route.allow.admits_anonymous() && settings.anonymous => Principal::Anonymous,
         None => {

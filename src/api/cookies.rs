@@ -18,12 +18,14 @@ pub(super) struct OwnCookie {
 }
 
 impl OwnCookie {
-    /// Returns its value, and prefers the secure one's.
-    pub fn read(&self, request: &Request<'_>) -> Option<String> {
+    /// Returns its value. Where the request is known to be HTTPS, only the secure one counts.
+    pub fn read(&self, request: &Request<'_>, is_tls: bool) -> Option<String> {
         let headers = request.headers("cookie").map(String::from_utf8_lossy);
-        let all = headers.flat_map(Cookie::split_parse).flatten();
-        let own = all
-            .filter(|it| it.name().strip_prefix(SECURE_PREFIX).unwrap_or(it.name()) == self.name);
+        let is_own = |name: &str| match name.strip_prefix(SECURE_PREFIX) {
+            Some(rest) => rest == self.name,
+            None => name == self.name && !is_https(request, is_tls),
+        };
+        let own = headers.flat_map(Cookie::split_parse).flatten().filter(|it| is_own(it.name()));
         own.max_by_key(|it| it.name().len()).map(|it| it.value().into())
     }
 
@@ -39,6 +41,11 @@ impl OwnCookie {
     pub fn removals(&self) -> [String; 2] {
         [false, true].map(|is_secure| self.set("", 0, is_secure))
     }
+}
+
+/// Whoever sends that header falsely only keeps their own cookies from working.
+pub(super) fn is_https(request: &Request<'_>, is_tls: bool) -> bool {
+    is_tls || request.header("x-forwarded-proto").is_some_and(|it| it.starts_with(b"https"))
 }
 
 /// Whether a request comes from a page of this server's own. Browsers say so only over HTTPS and on

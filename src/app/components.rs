@@ -157,7 +157,7 @@ impl<'a> Components<'a> {
             anonymous: guards.anonymous,
             admin_listener,
             tls: addresses.first(Kind::Tls).is_some(),
-            sessions: shortener.settings.sign_on.is_some(),
+            session_policy: shortener.settings.sign_on.as_ref().map(|it| it.policy.clone()),
             cors_origins: guards
                 .cors_origin
                 .iter()

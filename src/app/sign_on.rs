@@ -47,6 +47,10 @@ impl OidcSettings {
             }
             _ if self.oidc_session.is_zero() => "--oidc-session must be at least 1s",
             (Some(issuer), Some(client_id)) => {
+                let rules = self.oidc_role.iter().map(|rule| format!("\n{rule}"));
+                let mut policy =
+                    format!("{}\n{client_id}\n{}", issuer.as_str(), self.oidc_groups_claim);
+                policy.extend(rules);
                 let provider = Provider::new(ProviderSettings {
                     issuer,
                     client_id,
@@ -55,7 +59,7 @@ impl OidcSettings {
                     groups_claim: self.oidc_groups_claim.clone(),
                 });
                 let (roles, session_life) = (self.oidc_role.clone(), self.oidc_session);
-                return Ok(Some(SignOnSettings { provider, roles, session_life }));
+                return Ok(Some(SignOnSettings { provider, roles, session_life, policy }));
             }
         };
         Err(UsageError(mistake.into()))

@@ -46,6 +46,8 @@ pub struct SignOnSettings {
     pub provider: Provider,
     pub roles: Vec<RoleRule>,
     pub session_life: Duration,
+    /// All the settings that decide who gets which role, as text. Sessions end when it changes.
+    pub policy: String,
 }
 
 impl ShortenerSettings {

@@ -27,7 +27,7 @@ impl Shortener {
         state: &str,
         answer: Result<&str, &str>,
     ) -> Result<String, Error> {
-        let SignOnSettings { provider, roles, session_life } = self.sign_on_step(caller)?;
+        let SignOnSettings { provider, roles, session_life, policy } = self.sign_on_step(caller)?;
         flow.check_state(state).map_err(failed)?;
         let code = answer
             .map_err(|it| Error::forbidden(format_args!("the sign-on provider says: {it}")))?;
@@ -42,7 +42,7 @@ impl Shortener {
         let (now, first_id) = (caller.now(), known.map_or(next_id, |person| person.id));
         // An ID is refused if a concurrent call has taken it for another key or person.
         for id in (first_id.0..).take(ATTEMPTS_MAX).map(KeyId) {
-            let (token, hash) = new_session_token(id);
+            let (token, hash) = new_session_token(id, policy);
             let sessions =
                 vec![Session { hash, created_at: now, expires_at: now + session_life.as_secs() }];
             let person = Key {

@@ -1,11 +1,12 @@
 //! Which role and owner a person gets.
 
+use std::fmt;
 use std::str::FromStr;
 
 use sha2::{Digest, Sha256};
 
 use super::Identity;
-use crate::access::{Role, parse_role};
+use crate::access::{Role, parse_role, role_name};
 use crate::link::check_owner;
 
 const ANY_GROUP: &str = "*";
@@ -31,6 +32,13 @@ impl FromStr for RoleRule {
         owner.map(check_owner).transpose().map_err(|cause| format!("the owner {cause}"))?;
         let role = parse_role(role.trim()).map_err(|cause| format!("the role {cause}"))?;
         Ok(Self { group: group.trim().into(), role, owner: owner.map(String::from) })
+    }
+}
+
+impl fmt::Display for RoleRule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}={}", self.group, role_name(self.role))?;
+        self.owner.iter().try_for_each(|owner| write!(f, ":{owner}"))
     }
 }
 

@@ -1,8 +1,9 @@
 //! The process that reads an uploaded file.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
@@ -37,7 +38,9 @@ impl ImportChild {
     }
 
     fn try_start(file: &[u8], flags: &[String]) -> io::Result<Self> {
-        let (folder, (ours, theirs)) = (tempfile::tempdir()?, UnixStream::pair()?);
+        let folder =
+            tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?;
+        let (ours, theirs) = UnixStream::pair()?;
         fs::write(folder.path().join(FILE_NAME), file)?;
         ours.set_read_timeout(Some(POLL_INTERVAL))?;
         ours.set_write_timeout(Some(Duration::from_secs(UPLOAD_MAX_SECS)))?;

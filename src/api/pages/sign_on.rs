@@ -5,7 +5,7 @@ use url::Url;
 use super::{ERROR_PAGE, alert};
 use crate::access::Allow;
 use crate::access::oidc::Flow;
-use crate::api::cookies::{FLOW, SESSION};
+use crate::api::cookies::{FLOW, SESSION, is_https};
 use crate::api::problem::ErrorForm;
 use crate::api::{Answer, ApiReply, Call, Route};
 use crate::http::Method;
@@ -54,7 +54,7 @@ async fn begin(call: Call) -> Answer {
 }
 
 async fn finish(call: Call) -> Answer {
-    let secret = &FLOW.read(&call.request.as_request()).unwrap_or_default();
+    let secret = &FLOW.read(&call.request.as_request(), call.is_tls).unwrap_or_default();
     let flow = Flow { secret, redirect_url: redirect_url(&call)? };
     let refusal = call.query("error_description").or(call.query("error")).unwrap_or("nothing");
     let (state, answer) =
@@ -73,8 +73,7 @@ async fn finish(call: Call) -> Answer {
 /// nothing, since the provider takes only the addresses that it has been told.
 fn redirect_url(call: &Call) -> Result<Url, Error> {
     let (request, base) = (call.request.as_request(), &call.shortener.settings.base_url);
-    let is_https = call.is_tls
-        || request.header("x-forwarded-proto").is_some_and(|it| it.starts_with(b"https"))
+    let is_https = is_https(&request, call.is_tls)
         || (base.scheme() == "https" && base.authority().eq_ignore_ascii_case(request.host));
     let url = format!("{}://{}{CALLBACK}", if is_https { "https" } else { "http" }, request.host);
     Url::parse(&url).map_err(|_| Error::invalid("the request names no host"))

@@ -160,3 +160,18 @@ fn settings_that_cannot_work_stop_the_start() {
         assert!(ended.stderr.contains(cause), "{ended:?}");
     }
 }
+
+#[test]
+fn a_session_does_not_outlast_its_rules_nor_count_over_https_without_its_prefix() {
+    let Some((provider, mut server)) = start(&[]) else { return };
+    let ann = provider.sign_on(&server, "ann");
+    me(&server, &ann).expect(200);
+    with_session(server.request("GET", ME), &ann)
+        .header("X-Forwarded-Proto", "https")
+        .send()
+        .expect(401);
+    server.settings.args.retain(|flag| !flag.ends_with("admins=admin"));
+    server.restart();
+    me(&server, &ann).expect(401);
+    assert_eq!(me(&server, &provider.sign_on(&server, "ann")).json()["role"], "writer");
+}
