@@ -48,7 +48,7 @@ enum Action {
     },
     /// Move them to the trash
     Trash,
-    /// Take them out of the trash; choose them with --state trashed
+    /// Take them out of the trash
     Untrash,
     /// Delete them, with their clicks and history
     #[command(alias = "remove")]

@@ -1,7 +1,8 @@
 //! Changes all the links that match a filter.
 //!
 //! It goes from the newest to the oldest, and commits some at a time, so that other writers come in
-//! between. Each link's change is conditional on its version, as a single edit is.
+//! between. Each link's change is conditional on its version, as a single edit is. A link that someone
+//! has changed since the run began is left alone if this change would undo theirs.
 
 use std::ops::ControlFlow;
 
@@ -11,10 +12,13 @@ use super::history::restoring;
 use super::optimistic::too_contended;
 use super::{Action, Caller, Error, Event, Lane, LinkName, Origin, Shortener, Subject};
 use crate::access::Allow;
+use crate::limits::BATCH_MAX_BYTES;
 use crate::link::fields::{LinkInput, Patch};
-use crate::link::{Link, LinkId, check_tags};
+use crate::link::{Link, LinkId, Spec, check_tags};
 use crate::store::record::{CodeRecord, encode_link};
-use crate::store::{Change, Committed, ErrorKind, LinkRef, Outcome, Refusal};
+use crate::store::{
+    Change, Committed, ErrorKind, LinkRef, Outcome, Refusal, Snapshot, Transaction,
+};
 use crate::wire::{BulkInput, BulkRefusal, BulkResult, to_json};
 
 /// One commit takes no further link past either of these.
@@ -38,12 +42,19 @@ impl Shortener {
         if input.filter.is_empty() {
             return Err(Error::field("filter", "needs a condition, or it would match every link"));
         }
-        let (asked, dry_run) = (input.filter.clone(), input.dry_run);
+        let (mut asked, dry_run) = (input.filter.clone(), input.dry_run);
+        // An owner could otherwise bring a link back that a takedown has missed.
+        let blocks = input.set.as_ref().is_some_and(|set| set.blocked == Patch::Set(true));
+        asked.with_trash |= blocks || input.restore;
         let operation = self.operation(caller, input).await?;
         self.enter(Lane::Slow, caller).await?;
         let filter = self.filter(caller, &asked).await?;
         let result = BulkResult { would_change: dry_run.then_some(0), ..BulkResult::default() };
-        let mut run = BulkRun { shortener: self, caller, operation, filter, result };
+        let start = (!dry_run).then(|| self.store.snapshot());
+        // So the lane's queue bounds the snapshots that wait in it.
+        let start_bytes = start.as_ref().map_or(0, Snapshot::own_bytes).min(BATCH_MAX_BYTES);
+        let caller = &Caller { held_bytes: caller.held_bytes + start_bytes, ..caller.clone() };
+        let mut run = BulkRun { shortener: self, caller, operation, filter, start, result };
         match run.run().await {
             Err(error) if run.result.changed > 0 => {
                 let BulkResult { changed, .. } = run.result;
@@ -86,6 +97,8 @@ struct BulkRun<'a> {
     caller: &'a Caller,
     operation: Operation,
     filter: Filter,
+    /// The links as they were when the run began. A shard has only its own.
+    start: Option<Snapshot>,
     result: BulkResult,
 }
 
@@ -93,9 +106,17 @@ impl BulkRun<'_> {
     async fn run(&mut self) -> Result<(), Error> {
         let mut before = None;
         loop {
-            let (mut links, is_last) = self.next_links(before).await?;
-            before = links.last().map(|last| last.id);
-            self.result.matched += links.len() as u64;
+            let (found, is_last) = self.next_links(before).await?;
+            before = found.last().map(|last| last.id);
+            self.result.matched += found.len() as u64;
+            let mut links = Vec::new();
+            for link in found {
+                let first = self.start.as_ref().and_then(|start| start.get(link.id));
+                match first.filter(|first| first.version() != link.version).map(LinkRef::to_link) {
+                    Some(old) => links.extend(self.unless_undoing(&old, link)?),
+                    None => links.push(link),
+                }
+            }
             for _ in 0..=RETRIES_MAX {
                 let stale = self.change(links).await?;
                 links = self.read_again(stale)?;
@@ -130,14 +151,14 @@ impl BulkRun<'_> {
     /// Changes some links, and returns those that someone else has changed since they were read.
     async fn change(&mut self, links: Vec<Link>) -> Result<Vec<Link>, Error> {
         let Self { shortener, caller, .. } = *self;
+        let is_dry = self.result.would_change.is_some();
         let (mut sent, mut changes, mut stale) = (Vec::new(), Vec::new(), Vec::new());
         for link in links {
-            match (self.plan(&link), self.result.would_change) {
-                (Err(error), _) => self.refuse(&link, error)?,
-                (Ok(None), _) => {}
-                (Ok(Some(_)), Some(count)) => self.result.would_change = Some(count + 1),
-                (Ok(Some(Change::Replace(new) | Change::ReplaceOwn(new))), _)
-                    if self.may_loop(&link, &new) =>
+            match self.plan(&link) {
+                Err(error) => self.refuse(&link, error)?,
+                Ok(None) => {}
+                Ok(Some(Change::Replace(new) | Change::ReplaceOwn(new)))
+                    if !is_dry && self.may_loop(&link, &new) =>
                 {
                     match self.change_with_loop_check(&link, *new).await? {
                         Ok(()) => self.result.changed += 1,
@@ -145,7 +166,7 @@ impl BulkRun<'_> {
                         Err(error) => self.refuse(&link, error)?,
                     }
                 }
-                (Ok(Some(change)), _) => {
+                Ok(Some(change)) => {
                     changes.push(change);
                     sent.push(link);
                 }
@@ -155,10 +176,12 @@ impl BulkRun<'_> {
         if changes.is_empty() {
             return Ok(stale);
         }
-        let Committed::Decided(outcomes) =
-            shortener.commit_blocking(caller, caller.transaction(changes))?
-        else {
-            unreachable!("only a retry is replayed");
+        let committed = match is_dry {
+            true => shortener.dry_run(caller, Transaction::new(changes, caller.now())).await?,
+            false => shortener.commit_blocking(caller, caller.transaction(changes))?,
+        };
+        let Committed::Decided(outcomes) = committed else {
+            unreachable!("only a retry is replayed")
         };
         let (mut events, action) = (Vec::new(), self.operation.action());
         for (old, outcome) in sent.iter().zip(&outcomes) {
@@ -172,8 +195,11 @@ impl BulkRun<'_> {
                 _ => events.push(Event { action, subject: Subject::Link(old), fields: &[] }),
             }
         }
-        self.result.changed += events.len() as u64;
-        shortener.emit_all(Origin::Batch(caller), &events);
+        *self.result.would_change.as_mut().unwrap_or(&mut self.result.changed) +=
+            events.len() as u64;
+        if !is_dry {
+            shortener.emit_all(Origin::Batch(caller), &events);
+        }
         Ok(stale)
     }
 
@@ -231,34 +257,40 @@ impl BulkRun<'_> {
         shortener.enter(Lane::Slow, caller).await.map(|()| changed.map(drop))
     }
 
-    /// Returns the current version of those links that are still to be changed. One in which someone
-    /// has just set a field that this would change keeps their value.
+    /// Returns the current version of those links that are still to be changed.
     fn read_again(&mut self, stale: Vec<Link>) -> Result<Vec<Link>, Error> {
         let mut links = Vec::new();
         for old in stale {
             let Some(link) = self.shortener.find_by_id(old.id)? else { continue };
             let mut record = Vec::new();
             encode_link(&link, None, &mut record);
-            if !CodeRecord::parse(&record)
-                .and_then(CodeRecord::link)
-                .is_some_and(|it| self.filter.matches(it))
-            {
-                continue;
-            }
-            let theirs = link.spec.changed_fields(&old.spec);
-            let is_set = |name: &&str| match &self.operation {
-                Operation::Edit { set, .. } => set.given().any(|(field, _)| field.name == *name),
-                _ => *name == "trashed_at",
-            };
-            match theirs.into_iter().find(is_set) {
-                Some(name) => self.refuse(
-                    &link,
-                    Error::new(ErrorKind::Stale, "was set by someone else meanwhile").at(name),
-                )?,
-                None => links.push(link),
+            let stored = CodeRecord::parse(&record).and_then(CodeRecord::link);
+            if stored.is_some_and(|it| self.filter.matches(it)) {
+                links.extend(self.unless_undoing(&old, link)?);
             }
         }
         Ok(links)
+    }
+
+    /// Returns `link`, unless its change would undo what someone else has done to it since `old`.
+    fn unless_undoing(&mut self, old: &Link, link: Link) -> Result<Option<Link>, Error> {
+        let ours = match self.plan(&link) {
+            Ok(Some(Change::Replace(new) | Change::ReplaceOwn(new))) => new.spec,
+            Ok(Some(_)) => trashed(link.clone(), self.caller.now()).spec,
+            _ => return Ok(Some(link)),
+        };
+        let has = |spec: &Spec, tag: &String| spec.tags.contains(tag);
+        let is_flipped_back = |tag| {
+            has(&link.spec, tag) != has(&old.spec, tag) && has(&ours, tag) != has(&link.spec, tag)
+        };
+        let undoes_tags = old.spec.tags.iter().chain(&link.spec.tags).any(is_flipped_back);
+        let theirs = link.spec.changed_fields(&old.spec);
+        let is_undone = |name: &&str| theirs.contains(name) && (*name != "tags" || undoes_tags);
+        let Some(name) = ours.changed_fields(&link.spec).into_iter().find(is_undone) else {
+            return Ok(Some(link));
+        };
+        let error = Error::new(ErrorKind::Stale, "was set by someone else meanwhile").at(name);
+        self.refuse(&link, error).map(|()| None)
     }
 
     /// Counts a link that stays as it is. An outage is not that link's fault, and ends the run.

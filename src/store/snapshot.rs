@@ -36,6 +36,11 @@ impl Snapshot {
         self.len() == 0
     }
 
+    /// Returns about how much memory it takes while the index shares all of its pages.
+    pub fn own_bytes(&self) -> usize {
+        self.by_id.page_count() * 32
+    }
+
     pub fn format(&self) -> u32 {
         self.segments.format()
     }

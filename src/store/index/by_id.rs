@@ -33,6 +33,10 @@ impl ById {
         self.len
     }
 
+    pub fn page_count(&self) -> usize {
+        self.pages.len()
+    }
+
     pub fn get(&self, id: LinkId) -> Option<Position> {
         let page = self.pages.get(&(id >> PAGE_BITS))?;
         Some(position_of(page.words[page.search(id).ok()?]))

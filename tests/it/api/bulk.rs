@@ -196,6 +196,54 @@ fn edits_that_race_with_bulk_changes_all_stay() {
 }
 
 #[test]
+fn an_edit_of_a_link_that_a_bulk_change_has_yet_to_reach_stays() {
+    const LINKS: usize = 8000;
+    let server = Server::start();
+    let rows =
+        (0..LINKS).map(|n| json!({"url": TARGET, "alias": format!("l{n}"), "tags": ["all"]}));
+    send_batch(&server, &server.key, json!({"links": Vec::from_iter(rows)}));
+    let edits = [
+        json!({"expires_at": "2099-01-01T00:00:00Z"}),
+        json!({"tags": ["all", "old"]}),
+        json!({"tags": ["all", "mine"]}),
+    ];
+    let change = json!({"filter": {"tag": "all"}, "set": {"ttl_days": 1}, "remove_tags": ["old"]});
+    std::thread::scope(|scope| {
+        scope.spawn(|| bulk(&server, &server.key, change).expect(200));
+        let newest = format!("l{}", LINKS - 1);
+        while read(&server, &newest)["expires_at"].is_null() {}
+        for (n, edit) in edits.iter().enumerate() {
+            patch(&server, &format!("l{n}"), edit.clone()).expect(200);
+        }
+    });
+    assert_eq!(read(&server, "l0")["expires_at"], edits[0]["expires_at"]);
+    assert_eq!(read(&server, "l1")["tags"], edits[1]["tags"]);
+    let merged = read(&server, "l2");
+    assert!(merged["tags"] == edits[2]["tags"] && merged["expires_at"].is_string());
+}
+
+#[test]
+fn a_takedown_and_a_restore_reach_the_trash_and_a_count_knows_of_bans() {
+    let server = Server::start();
+    let (ann, bad) = (server.create_key("ann", "writer"), "https://bad.example/");
+    link(&server, "hidden", json!({"url": bad, "owner": "ann"}));
+    link(&server, "other", json!({"owner": "ann"}));
+    assert_eq!(
+        counts(&server, &ann, json!({"filter": {"owner": "ann"}, "trash": true})),
+        [2, 2, 0]
+    );
+    let takedown = json!({"filter": {"target_host": "bad.example"}, "set": {"blocked": true, "ban_target": true}});
+    assert_eq!(counts(&server, &server.key, takedown), [1, 1, 0]);
+    assert_eq!(
+        counts(&server, &ann, json!({"filter": {"owner": "ann"}, "restore": true})),
+        [2, 1, 1]
+    );
+    let retarget = json!({"filter": {"q": "other"}, "set": {"url": bad}, "dry_run": true});
+    let dry = bulk(&server, &ann, retarget).json();
+    assert_eq!([&dry["would_change"], &dry["refused"]], [0, 1]);
+}
+
+#[test]
 fn the_command_shows_the_count_and_changes_nothing_unless_it_is_told_to() {
     let server = Server::start();
     link(&server, "c", json!({"tags": ["old"]}));
