@@ -29,6 +29,7 @@ tests:
       - { series: shorthop_checkpoint_failures_total, values: 0+1x90 }
       - { series: 'shorthop_sink_failures_total{sink="kafka"}', values: 0+1x90 }
       - { series: shorthop_access_log_dropped_total, values: 0+5x90 }
+      - { series: shorthop_feed_overflows_total, values: 0+1x90 }
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 80m
@@ -42,3 +43,4 @@ tests:
           - { labels: '{alertname="ShorthopRollupsFailing"}', value: 1 }
           - { labels: '{alertname="ShorthopSinkDown"}', value: 1 }
           - { labels: '{alertname="ShorthopDroppingAccessLog"}', value: 1 }
+          - { labels: '{alertname="ShorthopFeedOverflowing"}', value: 1 }

@@ -97,6 +97,11 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The access log is missing lines. Its disk is full or too slow.
+      - alert: ShorthopFeedOverflowing
+        expr: increase(shorthop_feed_overflows_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: The feed of changes is full, so its busiest owner's oldest entries are only in the audit log.
       - alert: ShorthopLosingSpooledEvents
         expr: increase(shorthop_spool_dropped_total[10m]) > 0
         labels: { severity: warning }

@@ -25,6 +25,7 @@ use super::{
 use crate::limits::BATCH_MAX_LINKS;
 use crate::link::{Code, LinkId};
 use crate::sys::clock::{UnixSecs, unix_now};
+use crate::sys::metrics;
 use crate::sys::random;
 
 /// A group takes no further transaction once it is this large.
@@ -229,11 +230,20 @@ impl StoreEngine {
             keys.into_iter().map(move |key| (topic, key))
         });
         let due: Vec<_> = due.collect();
+        let is_early = |&&(topic, key): &&(Topic, _)| {
+            let kept = topic.retention(&self.options);
+            topic == Topic::Feed
+                && index.notes[topic].get(key).is_some_and(|it| kept.keeps(it.at, now))
+        };
+        let early = due.iter().filter(is_early).count() as u64;
         let read = |&(topic, key)| note_at(&index.segments, index.notes[topic].get(key)?.position);
         let is_released = !due.is_empty() && release(&mut due.iter().filter_map(read));
         drop(index);
         let drops = Batch::of(due.iter().map(|&(topic, key)| Meta::DropNote(topic, key)));
-        is_released && self.append(drops).is_ok() && due.len() >= DROP_STEP_NOTES
+        let is_done = is_released && self.append(drops).is_ok();
+        let help = "Requests whose changes left the feed early, for lack of room.";
+        metrics::counter("feed_overflows_total", help, &[]).add(if is_done { early } else { 0 });
+        is_done && due.len() >= DROP_STEP_NOTES
     }
 
     /// Whether a compaction is due, and has the room to begin.

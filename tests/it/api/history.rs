@@ -194,6 +194,8 @@ fn history_is_bounded_by_link_and_by_owner_and_others_keep_theirs() {
     wait_until("the feed to shrink", || {
         oldest() == json!([null, null, "b", "b", "b", format!("2-{:0400}", 0)])
     });
+    let metrics = || server.admin("GET", "/-/metrics").send().text();
+    wait_until("the metric", || metrics().contains("\nshorthop_feed_overflows_total 6\n"));
 }
 
 #[test]
