@@ -107,6 +107,8 @@ pub const HISTORY_PER_TRANSACTION_BYTES: usize = 64 * MIB;
 pub const PAGE_MAX_CHANGES: usize = 1000;
 pub const REPORT_LIFE_SECS: u64 = 90 * 24 * 60 * 60;
 pub const REPORT_TEXT_MAX_CHARS: usize = 1000;
+/// An address to preview or report.
+pub const PREVIEWED_URL_MAX_BYTES: usize = 2 * KIB;
 pub const REPORTS_PER_LINK_BYTES: u64 = 32 * KIB as u64;
 pub const REPORTS_PER_SENDER_BYTES: u64 = 64 * KIB as u64;
 pub const REPORTS_MAX_BYTES: u64 = 16 * MIB as u64;

@@ -44,7 +44,7 @@ impl Blocklist {
     pub fn parse(text: &str) -> Result<Self, BlocklistError> {
         let mut list = Self::default();
         for (index, line) in text.lines().flat_map(|line| line.split('\r')).enumerate() {
-            let entry = line.split('#').next().unwrap_or_default().trim_matches(is_blank);
+            let entry = without_comment(line).trim_matches(is_blank);
             if list.add_line(entry).is_none() {
                 return Err(BlocklistError::Line {
                     line: index + 1,
@@ -124,6 +124,17 @@ impl Blocklist {
         host_of(target)
             .is_some_and(|host| any_key(host, |key| self.hosts.contains(key) || has_prefix(key)))
     }
+}
+
+/// In a URL, `#` starts the fragment instead.
+fn without_comment(line: &str) -> &str {
+    let is_in_url =
+        |at: usize| line[..at].rsplit(is_blank).next().is_some_and(|word| word.contains('/'));
+    line.find('#').map_or(line, |first| {
+        let word_end = line[first..].find(is_blank).map_or(line.len(), |at| first + at);
+        let from = if is_in_url(first) { word_end } else { first };
+        &line[..line[from..].find('#').map_or(line.len(), |at| from + at)]
+    })
 }
 
 /// Takes only what a target's host can be, since anything else would silently block nothing.
@@ -236,7 +247,7 @@ mod tests {
     #[test]
     fn a_prefix_blocks_every_spelling_of_what_lies_under_it_and_no_more() {
         let text = "https://sites.example/~ann/ph\nsites.example/~ann/phish/deep\n\"http://192.0.2.1:81/f?id=7\",\n\
-            sites.example/café/*\nhttps://all.example";
+            sites.example/café/*\nhttps://all.example\nhttps://app.example/#/ph # why\napp.example/p#ann";
         let list = Blocklist::parse(text).unwrap();
         for target in [
             "https://sites.example/~ann/ph",
@@ -246,6 +257,9 @@ mod tests {
             "https://sites.example/caf%c3%a9/menu",
             "http://0xc0.0.2.1/f?id=7&more",
             "https://all.example?x",
+            "https://sites.example/caf%c3%a9?x",
+            "https://app.example#/phish",
+            "https://app.example/p#bob",
         ] {
             assert!(list.blocks(target.as_bytes()), "{target}");
         }
@@ -256,6 +270,9 @@ mod tests {
             "https://sites.example/~ann/ph/../../~bob",
             "https://sites.example/#/~ann/ph",
             "https://other.example/~ann/ph",
+            "https://sites.example/caf%c3%a9s",
+            "https://app.example/",
+            "https://app.example/#/other",
             "http://192.0.2.1/f?id=8",
         ] {
             assert!(!list.blocks(target.as_bytes()), "{target}");

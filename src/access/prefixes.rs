@@ -4,7 +4,7 @@ use memchr::memmem;
 use percent_encoding::percent_decode;
 use url::{Position, Url};
 
-use crate::link::after_host;
+use crate::link::{after_host, is_route};
 
 /// A longer prefix is cut to this.
 const COMPARED_MAX_BYTES: usize = 1024;
@@ -37,16 +37,27 @@ impl Prefixes {
         let url = may_climb.then(|| Url::parse(str::from_utf8(target).ok()?).ok()).flatten();
         let rest = url.as_ref().map_or(rest, |url| url[Position::BeforePath..].as_bytes());
         let buffer = &mut [0; COMPARED_MAX_BYTES];
-        let text = normalized(rest, buffer);
+        let length = normalized(rest, buffer).len();
+        let path_end = memchr::memchr2(b'?', b'#', &buffer[..length]).unwrap_or(length);
+        // Servers redirect a folder's name to the one with a slash.
+        self.start(&buffer[..length])
+            || (path_end < COMPARED_MAX_BYTES && {
+                buffer[path_end] = b'/';
+                self.start(&buffer[..=path_end])
+            })
+    }
+
+    fn start(&self, text: &[u8]) -> bool {
         let before = &self.0[..self.0.partition_point(|prefix| **prefix <= *text)];
         before.last().is_some_and(|prefix| text.starts_with(prefix))
     }
 }
 
-/// Returns the start of a path and query, decoded, with no slash at the start or after another.
+/// Returns the start of a path, query and route, decoded, with no slash at the start or after another.
 fn normalized<'a>(rest: &[u8], buffer: &'a mut [u8; COMPARED_MAX_BYTES]) -> &'a [u8] {
     let mut last = b'/';
-    let decoded = percent_decode(&rest[..memchr::memchr(b'#', rest).unwrap_or(rest.len())]);
+    let fragment = memchr::memchr(b'#', rest).filter(|at| !is_route(&rest[at + 1..]));
+    let decoded = percent_decode(&rest[..fragment.unwrap_or(rest.len())]);
     let kept = decoded.filter(|&byte| [std::mem::replace(&mut last, byte), byte] != *b"//");
     let length = buffer.iter_mut().zip(kept).map(|(place, byte)| *place = byte).count();
     &buffer[..length]

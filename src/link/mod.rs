@@ -24,7 +24,7 @@ pub use spelling::{
 };
 pub use state::LinkState;
 pub use status::RedirectStatus;
-pub use target::{SchemeError, Schemes, Target, TargetError, after_host, host_of};
+pub use target::{SchemeError, Schemes, Target, TargetError, after_host, host_of, is_route};
 pub use text::{TextError, check_label, check_owner, check_tags, check_title};
 pub use time::parse_time_or_date;
 

@@ -98,6 +98,11 @@ pub fn host_of(target: &[u8]) -> Option<&str> {
     str::from_utf8(&host[..end.unwrap_or(host.len())]).ok()
 }
 
+/// Whether a fragment, without its `#`, names a page of a one-page site and not a place in a page.
+pub fn is_route(fragment: &[u8]) -> bool {
+    matches!(fragment, [b'/' | b'!', _, ..])
+}
+
 /// Returns the path, query and fragment of a stored target that has a host.
 pub fn after_host(target: &[u8]) -> &[u8] {
     split_at_path(target).map_or(&[], |(_, rest)| rest)

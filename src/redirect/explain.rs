@@ -8,13 +8,14 @@ use url::Url;
 
 use super::assumed::{AssumedLinks, RemoteLinks};
 use super::decide::{Decision, Inquiry, first_rule};
+use super::location::{Forward, write_location};
 use super::resolve::domain_of;
 use super::{LinkPath, PathKind, Source, VisitOutcome};
 use crate::access::Blocklist;
 use crate::http::{Headers, Method, Request};
-use crate::link::{DomainId, Link, Resolver};
+use crate::link::{DomainId, Link, Match, Resolver};
 use crate::pattern::{MatchScratch, Pattern};
-use crate::store::{Lookup, View};
+use crate::store::{LinkRef, Lookup, View};
 use crate::sys::clock::UnixSecs;
 use crate::visitor::{Circumstances, Country};
 
@@ -66,6 +67,8 @@ pub struct Explained {
     pub cause: Cause,
     pub status: Option<u16>,
     pub location: Option<String>,
+    /// Every place that the link can take this URL to, with what it forwards. Its own target is first.
+    pub locations: Vec<String>,
 }
 
 /// Returns what a `GET` of the URL would get, or `None` if another shard's links could not be read.
@@ -90,7 +93,9 @@ pub fn explain(
         body: b"",
     };
     let (catalog, domain) = (view.catalog(), domain_of(view.catalog(), request.host));
-    let without_target = |cause, status| Some(Explained { domain, cause, status, location: None });
+    let without_target = |cause, status| {
+        Some(Explained { domain, cause, status, location: None, locations: Vec::new() })
+    };
     let path = match PathKind::of(request.path) {
         PathKind::File(_) | PathKind::Robots
             if catalog.file(domain, &request.path[1..]).is_some() =>
@@ -128,7 +133,18 @@ pub fn explain(
         Cause::Link(found.link.to_link().into(), rule)
     });
     let location = location.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    Some(Explained { domain, cause, status: Some(status), location })
+    let locations = found.map(|found| all_locations(found, request.query)).unwrap_or_default();
+    Some(Explained { domain, cause, status: Some(status), location, locations })
+}
+
+fn all_locations(Match { link, rest }: Match<'_, LinkRef<'_>>, query: Option<&str>) -> Vec<String> {
+    let forward = Forward::new(link.flags(), link.code(), rest, query);
+    let location = |target| {
+        let mut out = Vec::new();
+        write_location(target, forward, &mut out);
+        String::from_utf8_lossy(&out).into_owned()
+    };
+    link.to_link().spec.targets().map(location).collect()
 }
 
 /// Returns an outcome's cause unless that is a link, its status, and its `Location`.

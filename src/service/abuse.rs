@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use aws_lc_rs::hmac;
-use url::Url;
+use url::{Position, Url};
 
 use super::explain::ExplainQuery;
 use super::list::wrong_cursor;
@@ -11,11 +11,12 @@ use super::shortener::only_outcome;
 use super::{Action, Caller, Error, Lane, Shortener, Subject};
 use crate::access::{Allow, BucketKey};
 use crate::limits::{
-    PAGE_MAX_BYTES, PAGE_MAX_LINKS, PREVIEWS_PER_MINUTE, REPORT_TEXT_MAX_CHARS, REPORTS_PER_MINUTE,
+    PAGE_MAX_BYTES, PAGE_MAX_LINKS, PREVIEWED_URL_MAX_BYTES, PREVIEWS_PER_MINUTE,
+    REPORT_TEXT_MAX_CHARS, REPORTS_PER_MINUTE,
 };
 use crate::link::fields::JsonTime;
-use crate::link::{Link, LinkState};
-use crate::redirect::{Absence, Cause};
+use crate::link::{Link, LinkState, after_host};
+use crate::redirect::{Absence, Cause, Explained};
 use crate::store::{Change, Note, NoteKey, Outcome, Topic};
 use crate::sys::tagged::{FieldReader, FieldWriter};
 use crate::wire::{ReportPage, ReportView};
@@ -23,6 +24,7 @@ use crate::wire::{ReportPage, ReportView};
 /// The fields in a report's note.
 const REASON: u8 = 1;
 const VERSION: u8 = 2;
+const SHORT_URL: u8 = 3;
 
 /// A live link, or what a visitor would be told in its place.
 pub type Preview = Result<PreviewedLink, Absence>;
@@ -31,6 +33,14 @@ pub struct PreviewedLink {
     pub short_url: String,
     /// Every place that it can lead to. `None` if it has a password or counts its visits.
     pub targets: Option<Vec<String>>,
+}
+
+/// What a visitor of some address would reach.
+struct Reached {
+    link: Link,
+    /// With the path and query that the link forwards.
+    short_url: String,
+    locations: Vec<String>,
 }
 
 impl Shortener {
@@ -49,15 +59,11 @@ impl Shortener {
     ) -> Result<Preview, Error> {
         self.require_abuse_pages()?;
         self.page_quota(caller, "previews", PREVIEWS_PER_MINUTE)?;
-        let show = |Link { domain, code, spec, .. }: Link| {
-            let (blocklist, mut targets) = (self.blocklist.load(), Vec::new());
-            let mut seen = HashSet::new();
-            for target in spec.targets().filter(|it| !blocklist.blocks(it) && seen.insert(*it)) {
-                targets.push(String::from_utf8_lossy(target).into_owned());
-            }
+        let show = |Reached { link: Link { spec, .. }, short_url, mut locations }| {
+            let (blocklist, mut seen) = (self.blocklist.load(), HashSet::new());
+            locations.retain(|it| !blocklist.blocks(it.as_bytes()) && seen.insert(it.clone()));
             let is_guarded = spec.password_hash.is_some() || spec.limits.counts_visits();
-            let short_url = self.short_url(self.store.view().catalog(), domain, &code);
-            PreviewedLink { short_url, targets: (!is_guarded).then_some(targets) }
+            PreviewedLink { short_url, targets: (!is_guarded).then_some(locations) }
         };
         Ok(self.live_link(caller, own_host, address).await?.map(show))
     }
@@ -77,13 +83,15 @@ impl Shortener {
                 "the reason can have at most {REPORT_TEXT_MAX_CHARS} characters"
             )));
         }
-        let link = match self.live_link(caller, own_host, address).await? {
-            Ok(link) => link,
-            Err(absence) => return Ok(Err(absence)),
-        };
+        let Reached { link, short_url, .. } =
+            match self.live_link(caller, own_host, address).await? {
+                Ok(reached) => reached,
+                Err(absence) => return Ok(Err(absence)),
+            };
         let (mut body, sender) = (Vec::new(), self.sender_of(caller));
         FieldWriter(&mut body).bytes(REASON, reason);
         FieldWriter(&mut body).number(VERSION, link.version);
+        FieldWriter(&mut body).bytes(SHORT_URL, short_url);
         let report = Note {
             topic: Topic::Reports,
             key: NoteKey { id: link.id, number: sender },
@@ -163,20 +171,35 @@ impl Shortener {
         caller: &Caller,
         own_host: &str,
         address: &str,
-    ) -> Result<Result<Link, Absence>, Error> {
+    ) -> Result<Result<Reached, Absence>, Error> {
         let client = BucketKey::address(caller.address);
         let too_many =
             |wait| Error::rate_limited("too many addresses that you tried led nowhere", wait);
         self.check_misses(client, caller.time).map_err(too_many)?;
+        if address.len() > PREVIEWED_URL_MAX_BYTES {
+            return Err(Error::invalid(format_args!(
+                "the address can have at most {PREVIEWED_URL_MAX_BYTES} bytes"
+            )));
+        }
         let url = self.own_url(own_host, address)?;
         self.catch_up(caller.address, caller.held_bytes).await;
         self.enter(Lane::Pages, caller).await?;
         let visitor = self.supposed_visitor(caller, &ExplainQuery::default())?;
-        let absence = match self.suppose_visit(&self.store.view(), &url, &visitor)?.cause {
-            Cause::Link(link, _) if self.blocklist.load().blocks(link.spec.target.as_bytes()) => {
-                Absence::TakenDown
+        let view = self.store.view();
+        let Explained { cause, locations, .. } = self.suppose_visit(&view, &url, &visitor)?;
+        let is_listed =
+            locations.first().is_some_and(|it| self.blocklist.load().blocks(it.as_bytes()));
+        let absence = match cause {
+            Cause::Link(..) if is_listed => Absence::TakenDown,
+            Cause::Link(link, _) if link.spec.is_live(caller.now()) => {
+                let mut short_url = self.short_url(view.catalog(), link.domain, &link.code);
+                if !link.spec.targets().eq(locations.iter().map(String::as_bytes)) {
+                    let origin = short_url.len() - after_host(short_url.as_bytes()).len();
+                    short_url
+                        .replace_range(origin.., &url[Position::BeforePath..Position::AfterQuery]);
+                }
+                return Ok(Ok(Reached { link: *link, short_url, locations }));
             }
-            Cause::Link(link, _) if link.spec.is_live(caller.now()) => return Ok(Ok(*link)),
             Cause::Link(link, _) => {
                 Absence::of(LinkState::of(link.spec.flags, link.spec.limits, caller.now()))
             }
@@ -222,6 +245,7 @@ impl Shortener {
             id: format!("{}-{:x}", note.key.id, note.key.number),
             at: JsonTime(note.at),
             reason: fields.text(REASON).unwrap_or_default().into(),
+            url: fields.text(SHORT_URL).unwrap_or(&link.short_url).into(),
             domain: link.domain.clone(),
             code: link.code.clone(),
             version,

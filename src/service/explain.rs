@@ -36,7 +36,7 @@ impl Shortener {
         self.enter(Lane::Slow, caller).await?;
         let (url, visitor) = (self.visited_url(query.url)?, self.supposed_visitor(caller, &query)?);
         let view = self.store.view();
-        let Explained { domain, cause, status, location } =
+        let Explained { domain, cause, status, location, .. } =
             self.suppose_visit(&view, &url, &visitor)?;
         let hidden = Explanation { url: url.into(), ..Explanation::default() };
         let is_visible = match &cause {

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::ban::banned_hash;
+use super::ban::covering_hashes;
 use super::codes::{Permutation, UsedCodes, random_counter};
 use super::index::by_stem::stem_hash;
 use super::index::{Index, receipt_at};
@@ -322,7 +322,8 @@ impl<'a> Overlay<'a> {
 
     /// Bans are not tracked: a link that is made as one begins could as well have come just before it.
     pub fn is_banned(&self, target: &[u8]) -> bool {
-        !self.index.bans.is_empty() && self.index.bans.has_target(banned_hash(target))
+        !self.index.bans.is_empty()
+            && covering_hashes(target).into_iter().any(|it| self.index.bans.has_target(it))
     }
 
     pub fn has_links(&self, domain: DomainId) -> bool {

@@ -24,6 +24,8 @@ pub struct ReportView {
     pub at: JsonTime,
     /// In the visitor's own words.
     pub reason: String,
+    /// The short URL, with any path or query that the link forwards.
+    pub url: String,
     pub domain: String,
     pub code: String,
     /// The version that the link had then.

@@ -55,7 +55,9 @@ function item(reports, reload) {
   }
   const name = h("a", { class: "name", href: pageOf(link) }, abridged(shortName(link)));
   const edited = reports.some((report) => report.edited_since) && badge("Edited since", "warn");
-  const reasons = reports.map(({ at, reason }) => h("li", {}, muted(dateTime(at)), h("p", { dir: "auto" }, reason || muted("No reason given"))));
+  const reasons = reports.map(({ at, url, reason }) =>
+    h("li", {}, muted(dateTime(at)), url !== link.short_url && address(url), h("p", { dir: "auto" }, reason || muted("No reason given"))),
+  );
   const rest = reasons.splice(REASONS_SHOWN);
   return h(
     "li",
@@ -79,7 +81,7 @@ function item(reports, reload) {
 function blockHost(link, changed) {
   const host = link.url && URL.canParse(link.url) ? new URL(link.url).hostname : "";
   /** @param {Values} values */
-  const count = ({ target_host }) => confirmBulkChange(dialog, { target_host: String(target_host), with_trash: true }, "blocked", TAKEDOWN, changed);
+  const count = ({ target_host }) => confirmBulkChange(dialog, { target_host: String(target_host) }, "blocked", TAKEDOWN, changed);
   const hint = "Every link to this host, or to one below it, will be blocked. To refuse new pages on it, add it to the server’s blocklist.";
   const field = input("Host", "target_host", { value: host, required: true }, hint);
   const { dialog } = formDialog({ title: "Block all links to a host", verb: "Count them" }, count, field);

@@ -184,6 +184,7 @@ export interface Report {
   id: string;
   at: string;
   reason: string;
+  url: string;
   edited_since: boolean;
   link: Link;
 }

@@ -6,7 +6,7 @@ use super::addresses::{Claim, tombstone_would_overreach};
 use super::generate::{Generated, generate};
 use crate::limits::{CODE_LENGTHS, REUSE_CANDIDATES_MAX};
 use crate::link::fields::IfExists;
-use crate::link::{ANONYMOUS, Code, DomainId, Link, LinkId, Spec};
+use crate::link::{ANONYMOUS, Code, DomainId, Link, LinkId, LinkState, Spec};
 use crate::store::overlay::Overlay;
 use crate::store::record::Meta;
 use crate::store::{Ban, ChangeResult, Create, LinkRef, Note, Outcome, Overwrite, Refusal};
@@ -95,7 +95,7 @@ fn check_bans<'a>(
     }
 }
 
-/// Stores a link's ban, if it has or had one.
+/// Begins or ends a link's ban. It holds the targets that the link has when it begins.
 fn update_ban(
     overlay: &mut Overlay,
     (domain, code): (DomainId, &Code),
@@ -103,8 +103,13 @@ fn update_ban(
     new: Option<&Spec>,
 ) {
     let [old, new] = [old, new].map(|spec| spec.filter(|spec| spec.flags.ban_target));
-    if old.or(new).is_some() {
-        overlay.put(Meta::Ban(Ban::new(domain, code, new.into_iter().flat_map(Spec::targets))));
+    if old.is_some() != new.is_some() {
+        // A link that answers 410 may still have a URL.
+        let url =
+            new.filter(|spec| spec.targets().next().is_none()).map(|spec| spec.target.as_bytes());
+        let targets =
+            new.into_iter().flat_map(Spec::targets).chain(url.filter(|it| !it.is_empty()));
+        overlay.put(Meta::Ban(Ban::new(domain, code, targets)));
     }
 }
 
@@ -251,9 +256,14 @@ fn put_next_version(overlay: &mut Overlay, old: Link, mut spec: Spec, admin: boo
     if leaves_trash && !admin {
         claim.check_restored(overlay)?;
     }
-    // A link that stays blocked leads nowhere, and any other keeps the targets that it serves.
-    if !admin && !is.blocked {
-        let kept: HashSet<_> = old.spec.targets().filter(|_| !leaves_trash).collect();
+    // A link keeps the targets that it serves, or served until it was blocked.
+    if !admin {
+        let is_stopped = |it: &Spec| {
+            let state = LinkState::of(it.flags, it.limits, spec.updated_at);
+            !matches!(state, LinkState::Live | LinkState::Scheduled)
+        };
+        let wakes = !was.blocked && (leaves_trash || (is_stopped(&old.spec) && !is_stopped(&spec)));
+        let kept: HashSet<_> = old.spec.targets().filter(|_| !wakes).collect();
         check_bans(overlay, spec.targets().filter(|target| !kept.contains(target)), admin)?;
     }
     // Visits may have been spent since the editor read the link.

@@ -7,7 +7,9 @@ use super::table::Seeds;
 use crate::link::{DomainId, LinkId};
 use crate::store::OpenError;
 use crate::store::log::{Position, Segment, batch};
-use crate::store::record::{CodeRecord, FORMAT_VERSION, Meta, Spent, format_needed, records};
+use crate::store::record::{
+    CodeRecord, FORMAT_VERSION, LinkSettings, Meta, Spent, format_needed, records,
+};
 
 const LINK_ID_END: LinkId = 1 << 48;
 
@@ -37,6 +39,7 @@ pub struct PreparedCode {
 pub struct SecondaryKeys {
     pub owner_hash: u32,
     pub target_hash: u64,
+    /// The purge goes by these two. It must not end a ban, so a link with one has neither.
     pub expiry: Option<u64>,
     pub trashed_at: Option<u64>,
     pub lifetime: Lifetime,
@@ -55,12 +58,13 @@ impl PreparedCode {
             has_query: record.has_query(),
             has_stem_entry: record.is_forwarder() || record.is_irregular(),
             link: record.link().map(|link| {
-                let (owner, limits) = (link.owner_bytes(), link.limits());
+                let (owner, LinkSettings { flags, limits, .. }) =
+                    (link.owner_bytes(), link.settings());
                 SecondaryKeys {
                     owner_hash: seeds.owner(owner) as u32,
                     target_hash: seeds.target(link.domain(), owner, link.target()),
-                    expiry: limits.expires_at,
-                    trashed_at: limits.trashed_at,
+                    expiry: limits.expires_at.filter(|_| !flags.ban_target),
+                    trashed_at: limits.trashed_at.filter(|_| !flags.ban_target),
                     lifetime: Lifetime::of(link),
                 }
             }),

@@ -37,9 +37,7 @@ fn a_page_says_that_a_link_was_taken_down_or_has_expired_and_nothing_of_any_othe
     ] {
         let page = server.get(&format!("/{code}")).expect(404).text();
         assert!(page.contains(says), "{code}: {page}");
-        if !code.contains('/') {
-            assert_eq!(server.get(&format!("/-/preview/{code}")).expect(404).text(), page);
-        }
+        assert_eq!(server.get(&format!("/-/preview/{code}")).expect(404).text(), page);
     }
     assert_eq!(leads(&server, "/site/about"), "https://bad.example/about");
     refused(
@@ -208,4 +206,56 @@ fn a_banned_target_is_only_for_admins_until_its_link_is_unblocked_or_deleted() {
         server.admin("POST", "/api/v1/import").body(export).send().expect(200);
         post(&server, &ann, json!({"url": BAD})).expect(403);
     }
+}
+
+#[test]
+fn a_preview_and_a_report_have_what_the_link_forwards_and_no_other_site_can_send_one() {
+    let server = Server::with(&FLAGS);
+    link(
+        &server,
+        "f",
+        json!({"url": "https://bad.example/a", "forward_path": true, "forward_query": true}),
+    );
+    let page = server.get("/-/preview/f/login?id=7").expect(200).text();
+    assert!(
+        page.contains(">https://bad.example/a/login?id=7<") && page.contains("f%2Flogin%3Fid%3D7"),
+        "{page}"
+    );
+    report(&server, 0, "sho.example/f/login?id=7", "").expect(200);
+    report(&server, 1, &format!("f/{}", "x".repeat(3000)), "").expect(400);
+    server
+        .request("POST", "/-/report")
+        .header("Sec-Fetch-Site", "cross-site")
+        .body("url=f")
+        .send()
+        .expect(403);
+    assert_eq!(column(&reports(&server), "url"), json!(["https://sho.example/f/login?id=7"]));
+}
+
+#[test]
+fn a_ban_outlasts_a_retarget_and_the_purge_and_no_spare_link_wakes_up_past_it() {
+    let server = Server::with(&["--purge-expired-after", "1s"]);
+    let (ann, editor) =
+        (server.create_key("ann", "writer"), server.create_key("support", "editor"));
+    let edit = |key: &str, code: &str, fields| {
+        server.request("PATCH", &format!("{LINKS}/{code}")).key(key).json(&fields).send()
+    };
+    link(&server, "spare", json!({"url": BAD, "owner": "ann", "active": false}));
+    link(&server, "bad", json!({"url": BAD, "redirect_status": 410}));
+    link(&server, "other", json!({}));
+    edit(&editor, "bad", json!({"blocked": true, "ban_target": true})).expect(200);
+    refused(edit(&ann, "spare", json!({"active": true})), 403, "banned");
+    refused(edit(&editor, "other", json!({"url": BAD, "blocked": true})), 403, "banned");
+
+    edit(&editor, "bad", json!({"url": TARGET, "redirect_status": 302})).expect(200);
+    for code in ["bad", "other"] {
+        patch(&server, code, json!({"expires_at": rfc3339(now() - 9000)})).expect(200);
+    }
+    wait_until("the purge", || server.admin("GET", "/api/v1/links/other").send().status == 404);
+    assert_eq!(
+        [BAD, TARGET].map(|url| post(&server, &ann, json!({"url": url})).status),
+        [403, 201]
+    );
+    edit(&editor, "bad", json!({"blocked": false})).expect(200);
+    edit(&ann, "spare", json!({"active": true})).expect(200);
 }

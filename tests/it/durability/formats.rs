@@ -130,23 +130,17 @@ fn a_folder_with_rules_patterns_and_files_opens_whole() {
     assert_eq!(again["title"], "Made with a key");
 }
 
-/// `history.json` has a session's cookie, an editor's key, and what the API answered when the fixture
-/// was written. The folder also holds a report, which has expired by now.
+/// `history.json` has the server's flags, a session's cookie, an editor's key, and what the API answered
+/// when the fixture was written. The folder also holds a report, which is kept for only 90 days.
 #[test]
 fn a_folder_with_history_a_ban_and_a_session_opens_whole() {
     let fixture = Path::new(FIXTURES).join("format-2");
     let mut server = server_on_copy_of(&fixture.join("history"));
     on_folder(&server, &["check"]).expect(0);
-    server.settings = Server::builder().args(&[
-        "--base-url=https://s.example",
-        "--history=5200w",
-        "--oidc-issuer=http://127.0.0.1:1",
-        "--oidc-client-id=shorthop",
-        "--oidc-role=admins=admin",
-    ]);
-    server.launch();
     let expected = std::fs::read(fixture.join("history.json")).unwrap();
     let expected: Value = serde_json::from_slice(&expected).unwrap();
+    server.settings.args = serde_json::from_value(expected["flags"].clone()).unwrap();
+    server.launch();
     let [session, editor] = ["session", "editor"].map(|name| expected[name].as_str().unwrap());
     for (path, answer) in expected["answers"].as_object().unwrap() {
         let found = crate::support::with_session(server.request("GET", path), session).send();
