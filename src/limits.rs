@@ -86,6 +86,9 @@ pub const REFERRER_MAX_BYTES: usize = 512;
 pub const MISSED_PATH_MAX_BYTES: usize = 512;
 pub const MISSES_DEFAULT_ROWS: usize = 100;
 pub const MISSES_MAX_ROWS: usize = 1000;
+/// A numbered page of another product's API cannot end early, so a larger one is refused.
+pub const NUMBERED_PAGE_MAX_LINKS: usize = 5000;
+pub const NUMBERED_PAGE_MAX_BYTES: usize = 16 * MIB;
 pub const PAGE_MAX_TAGS: usize = 10_000;
 /// Among up to this many links, the top ones are always exact.
 pub const EXACT_TOP_MAX_LINKS: usize = 200_000;

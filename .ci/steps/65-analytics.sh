@@ -4,7 +4,7 @@ set -euo pipefail
 # shellcheck source=.ci/lib.sh
 source .ci/lib.sh
 
-scripts=(tests/it/analytics/*.py bench/agents.py)
+scripts=(tests/it/*/*.py bench/agents.py)
 pip_install ruff mypy types-PyYAML
 ruff check --no-cache --line-length 100 "${scripts[@]}"
 ruff format --no-cache --line-length 100 --check "${scripts[@]}"

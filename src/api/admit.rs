@@ -9,6 +9,7 @@ use crate::store::Catalog;
 use crate::sys::clock::UnixSecs;
 use crate::visit::Proxies;
 
+const MISSING_KEY: &str = "a key is needed: send the header Authorization: Bearer KEY";
 pub(super) const SESSION_ENDED: &str = "the session has ended: sign in again";
 
 #[derive(Default)]
@@ -41,23 +42,26 @@ pub(super) fn admit(
         return Ok(Principal::Anonymous);
     }
     let session = || {
-        let counts = |_: &&str| is_same_origin(request) && may_carry_keys(settings, peer);
+        let counts = |_: &&str| {
+            route.dialect.is_none() && is_same_origin(request) && may_carry_keys(settings, peer)
+        };
         let policy = settings.session_policy.as_deref().filter(counts)?;
         Some((SESSION.read(request, peer.is_tls())?, policy))
     };
-    let principal = match request.header("authorization") {
+    let unauthorized =
+        |detail: &str| Problem::new(route.dialect.map_or(401, |it| it.unauthorized), detail);
+    let principal = match route.dialect.map_or(bearer as _, |it| it.read_key)(request).transpose() {
         Some(_) if !may_carry_keys(settings, peer) => {
             let detail = "keys are not taken over plain HTTP: use HTTPS, and replace this key";
             return Err(Problem::new(403, detail));
         }
-        Some(header) => {
-            let token = bearer(header)
-                .ok_or_else(|| Problem::new(401, "Authorization must be Bearer KEY"))?;
-            let unknown = || match has_expired(catalog, token) {
-                true => Problem::new(401, "the key has expired"),
-                false => Problem::new(401, &Cancelled::Revoked.to_string()),
+        Some(token) => {
+            let token = token?;
+            let unknown = || match has_expired(catalog, &token) {
+                true => unauthorized("the key has expired"),
+                false => unauthorized(&Cancelled::Revoked.to_string()),
             };
-            Principal::Key(authenticate(catalog, token, now).ok_or_else(unknown)?.clone())
+            Principal::Key(authenticate(catalog, &token, now).ok_or_else(unknown)?.clone())
         }
         // Someone whose session has ended must not make anonymous links without noticing.
         None if let Some((token, policy)) = session() => {
@@ -65,12 +69,7 @@ pub(super) fn admit(
             authenticate_session(catalog, &token, policy, now).ok_or_else(ended)?
         }
         None if route.allow.admits_anonymous() && settings.anonymous => Principal::Anonymous,
-        None => {
-            return Err(Problem::new(
-                401,
-                "a key is needed: send the header Authorization: Bearer KEY",
-            ));
-        }
+        None => return Err(unauthorized(route.dialect.map_or(MISSING_KEY, |it| it.missing_key))),
     };
     service::require(&principal, route.allow)?;
     Ok(principal)
@@ -84,16 +83,22 @@ fn may_carry_keys(settings: &RouterSettings, peer: &Peer) -> bool {
         || settings.proxies.trusted.trusts(peer.address())
 }
 
-fn bearer(header: &[u8]) -> Option<&str> {
-    let (scheme, token) = str::from_utf8(header).ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+fn bearer(request: &Request<'_>) -> Result<Option<String>, Problem> {
+    let token = |header| {
+        let (scheme, token) = str::from_utf8(header).ok()?.split_once(' ')?;
+        scheme.eq_ignore_ascii_case("bearer").then(|| token.trim().into())
+    };
+    let wrong = || Problem::new(401, "Authorization must be Bearer KEY");
+    request.header("authorization").map(|header| token(header).ok_or_else(wrong)).transpose()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::access::TrustedProxies;
+    use crate::api::routes_of_product;
     use crate::http::{Headers, ListenerKind, Method, OwnedRequest};
+    use crate::link::Product;
     use crate::service::Lane;
 
     #[test]
@@ -103,8 +108,8 @@ mod tests {
         let authorization = (::http::header::AUTHORIZATION, "bearer unknown".parse().unwrap());
         let request = OwnedRequest {
             method: Method::Get,
-            path: "/".into(),
-            query: None,
+            path: "/rest/v3/short-urls/shorten".into(),
+            query: Some("signature=unknown&apiKey=unknown".into()),
             host: String::new(),
             prefetch: false,
             headers: Headers::from(&::http::HeaderMap::from_iter([authorization])).to_owned(),
@@ -126,6 +131,11 @@ mod tests {
             let refusal =
                 admit(&settings, &Catalog::default(), &route, &request.as_request(), &peer, 0);
             assert_eq!(refusal.unwrap_err().status, status, "{address} {listener_kind:?}");
+            for route in Product::ALL.into_iter().filter_map(|it| routes_of_product(it).pop()) {
+                let refusal =
+                    admit(&settings, &Catalog::default(), &route, &request.as_request(), &peer, 0);
+                assert_eq!(refusal.unwrap_err().error.detail.contains("plain HTTP"), status == 403);
+            }
         }
     }
 }

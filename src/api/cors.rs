@@ -4,7 +4,7 @@ use crate::http::{Method, Request, Response};
 
 const EXPOSED: &str = "ETag, Retry-After, Idempotent-Replayed, Next-Cursor, Content-Disposition";
 const ALLOWED: &str =
-    "Authorization, Content-Type, If-Match, If-None-Match, Idempotency-Key, Prefer";
+    "Authorization, Content-Type, If-Match, If-None-Match, Idempotency-Key, Prefer, X-Api-Key";
 
 /// The origin that a request names, if that is among the allowed ones.
 #[derive(Clone)]

@@ -22,6 +22,7 @@ mod v1;
 
 pub use self::admit::RouterSettings;
 pub use self::call::Call;
+pub use self::compat::routes_of_product;
 pub use self::problem::Problem;
 pub use self::reply::{Answer, ApiReply};
 pub use self::route::Route;

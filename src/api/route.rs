@@ -5,9 +5,9 @@ use std::pin::Pin;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 use super::problem::{ErrorForm, PROBLEM_DETAILS};
-use super::{Answer, Call};
+use super::{Answer, Call, Problem};
 use crate::access::Allow;
-use crate::http::Method;
+use crate::http::{Method, Request};
 use crate::limits::BODY_MAX_BYTES;
 use crate::service::Lane;
 
@@ -43,6 +43,16 @@ pub(super) struct Description {
     pub replies: Vec<ReplyDescription>,
 }
 
+/// How another product's clients send their key, and want to be refused.
+pub(super) struct Dialect {
+    pub read_key: fn(&Request<'_>) -> Result<Option<String>, Problem>,
+    /// What a caller without a key is told.
+    pub missing_key: &'static str,
+    /// The status for a key that is missing or unknown.
+    pub unauthorized: u16,
+    pub errors: fn(&Request<'_>) -> &'static ErrorForm,
+}
+
 #[must_use]
 pub struct Route {
     pub(super) method: Method,
@@ -51,6 +61,8 @@ pub struct Route {
     pub(super) lane: Lane,
     pub(super) handler: Handler,
     pub(super) errors: &'static ErrorForm,
+    /// With one, neither `errors`, the header `Authorization` nor a session counts.
+    pub(super) dialect: Option<&'static Dialect>,
     pub(super) body_max_bytes: usize,
     pub(super) on_every_listener: bool,
     /// It obeys the rule for keys on the plain port.
@@ -77,6 +89,7 @@ impl Route {
             lane,
             handler: Box::new(move |call| Box::pin(handler(call))),
             errors: PROBLEM_DETAILS,
+            dialect: None,
             body_max_bytes: BODY_MAX_BYTES,
             on_every_listener: false,
             makes_sessions: false,
@@ -210,6 +223,10 @@ impl Route {
             None => (rest == after).then_some("")?,
         };
         (!segment.is_empty()).then_some([segment, tail])
+    }
+
+    pub(super) fn error_form(&self, request: &Request<'_>) -> &'static ErrorForm {
+        self.dialect.map_or(self.errors, |dialect| (dialect.errors)(request))
     }
 
     pub(super) fn answers(&self, method: Method) -> bool {

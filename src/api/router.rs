@@ -9,7 +9,7 @@ use super::{Call, Route};
 use crate::access::Allow;
 use crate::http::{Handled, Method, Peer, Reply, Request, Responder, Response};
 use crate::limits::BODY_MAX_BYTES;
-use crate::link::KeyId;
+use crate::link::{KeyId, Products};
 use crate::service::{Caller, Cancelled, Shortener};
 use crate::store::Catalog;
 use crate::sys::clock::{Time, unix_now};
@@ -28,6 +28,10 @@ impl Router {
         routes: Vec<Route>,
     ) -> Arc<Self> {
         Arc::new(Self { shortener, settings, routes: routes.into_iter().map(Arc::new).collect() })
+    }
+
+    pub fn products(&self) -> Products {
+        self.shortener.settings.products
     }
 
     /// Whether the peer's listener serves the API and the console.
@@ -102,7 +106,7 @@ impl Router {
         let refusal = admit(&self.settings, catalog, route, head, peer, unix_now()).err();
         let refusal = refusal.filter(|_| route.body_max_bytes > BODY_MAX_BYTES);
         let problem = refusal.unwrap_or_else(|| Problem::new(413, detail));
-        Some(self.cors(head).apply(problem.response(route.errors)))
+        Some(self.cors(head).apply(problem.response(route.error_form(head))))
     }
 
     fn start(
@@ -114,16 +118,16 @@ impl Router {
         peer: &Peer,
         reply: impl Reply,
     ) -> Handled {
-        let cors = self.cors(request);
+        let (cors, errors) = (self.cors(request), route.error_form(request));
         if needs_current_keys(&route)
             && let Err(error) = self.shortener.check_keys_are_current()
         {
-            return reply.send(&cors.apply(Problem::from(error).response(route.errors)));
+            return reply.send(&cors.apply(Problem::from(error).response(errors)));
         }
         let principal =
             match admit(&self.settings, catalog, &route, request, peer, time.unix_secs()) {
                 Ok(principal) => principal,
-                Err(problem) => return reply.send(&cors.apply(problem.response(route.errors))),
+                Err(problem) => return reply.send(&cors.apply(problem.response(errors))),
             };
         let (responder, handled) = reply.defer();
         let abandoned = responder.abandoned();
@@ -135,8 +139,8 @@ impl Router {
         let held_bytes = request.held_bytes();
         let caller = Caller { principal, address, time, held_bytes, cancellation };
         match route.call(Arc::clone(&self.shortener), caller, request, peer.is_tls()) {
-            Ok(call) => task::spawn(serve(route, call, responder, cors)),
-            Err(error) => responder.send(cors.apply(Problem::from(error).response(route.errors))),
+            Ok(call) => task::spawn(serve(route, call, responder, cors, errors)),
+            Err(error) => responder.send(cors.apply(Problem::from(error).response(errors))),
         }
         handled
     }
@@ -168,13 +172,21 @@ impl Router {
             Method::Get => "GET, HEAD",
             other => other.as_str(),
         };
-        let methods = routes.iter().map(name).collect::<Vec<_>>().join(", ");
+        let mut methods = Vec::from_iter(routes.iter().map(name));
+        methods.dedup();
+        let methods = methods.join(", ");
         let preflight = self.cors(request).preflight(request, &methods);
-        preflight.unwrap_or_else(|| method_not_allowed(methods, first.errors))
+        preflight.unwrap_or_else(|| method_not_allowed(methods, first.error_form(request)))
     }
 }
 
-async fn serve(route: Arc<Route>, call: Call, responder: Responder, cors: Cors) {
+async fn serve(
+    route: Arc<Route>,
+    call: Call,
+    responder: Responder,
+    cors: Cors,
+    errors: &ErrorForm,
+) {
     let cancellation = call.caller.cancellation.clone();
     let problem = match route.run(call).await {
         Ok(reply) => return reply.send(responder, cancellation, &cors, route.path),
@@ -183,7 +195,7 @@ async fn serve(route: Arc<Route>, call: Call, responder: Responder, cors: Cors) 
         }
         Err(problem) => problem,
     };
-    responder.send(cors.apply(problem.response(route.errors)));
+    responder.send(cors.apply(problem.response(errors)));
 }
 
 /// Metrics do not, as they must stay readable on a node that does not follow its cluster.

@@ -14,7 +14,7 @@ use crate::access::{Blocklist, Rate, TrustedProxies};
 use crate::api::{self, Router, RouterSettings};
 use crate::clicks::Clicks;
 use crate::cluster::{Cluster, Reporter};
-use crate::link::{Host, Schemes};
+use crate::link::{Host, Product, Products, Schemes};
 use crate::server::access_log::{AccessLog, Format};
 use crate::server::acme::Acme;
 use crate::server::certificates::Certificates;
@@ -95,6 +95,7 @@ impl<'a> Components<'a> {
     ) -> anyhow::Result<Self> {
         let (mut cleanup, guards) = (Cleanup::default(), &settings.guards);
         let sign_on = settings.oidc.sign_on()?;
+        let products = Products::from_iter(guards.compat.iter().copied());
         let data =
             cleanup.add(settings.data.clone(), |data: &PathBuf| ServerInfo::remove_from(data));
         let (store, cluster) = match store_source {
@@ -137,6 +138,7 @@ impl<'a> Components<'a> {
             sign_on,
             schemes: Schemes::with(&guards.allow_scheme)?,
             countries,
+            products,
             subscribers: vec![Box::new(audit::log)],
         };
         let shortener = Shortener::start(
@@ -147,6 +149,8 @@ impl<'a> Components<'a> {
             proxies.cluster.clone(),
         )?;
         let shortener = cleanup.add(shortener, |shortener| shortener.pool.stop());
+        products.iter().try_for_each(|product| check_nothing_hidden(&shortener, product))?;
+        shortener.cluster.iter().for_each(|cluster| cluster.products.own.store(products));
         // A full disk must not keep redirects from being served, so this only warns.
         if let Err(error) = shortener.ensure_admin_key(&data.join(ADMIN_KEY_FILE)) {
             tracing::warn!(%error, "cannot make an admin key");
@@ -166,6 +170,7 @@ impl<'a> Components<'a> {
             proxies,
         };
         let mut routes = api::routes();
+        routes.extend(products.iter().flat_map(api::routes_of_product));
         routes.extend(acme.clone().map(https::challenge_route));
         Ok(Self {
             visits: VisitContext::new(shortener.clone(), visits),
@@ -260,6 +265,16 @@ impl Drop for Components<'_> {
     fn drop(&mut self) {
         self.access_log.take().into_iter().for_each(AccessLog::stop);
     }
+}
+
+fn check_nothing_hidden(shortener: &Shortener, product: Product) -> anyhow::Result<()> {
+    let hidden = shortener.hidden_link(product).map_err(|error| anyhow::anyhow!(error.detail))?;
+    let Some(short_url) = hidden else { return Ok(()) };
+    let name = product.name();
+    Err(UsageError(format!(
+        "--compat {name} would hide the link {short_url}: delete it, or start without that flag"
+    ))
+    .into())
 }
 
 fn close_store(store: &Store) -> anyhow::Result<()> {

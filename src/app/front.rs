@@ -8,6 +8,7 @@ use crate::http::{
     ClientId, HINTS_MAX, Handled, Peer, Reply, ReplyHead, Request, Response, Service,
 };
 use crate::limits::CODE_MAX_BYTES;
+use crate::link::Products;
 use crate::redirect::{LinkPath, PathKind, domain_of};
 use crate::store::{Hint, Reader, Store};
 use crate::sys::clock::Time;
@@ -18,6 +19,7 @@ const TEXT: &str = "text/plain; charset=utf-8";
 pub struct Front {
     router: Arc<Router>,
     proxies: Proxies,
+    products: Products,
     reader: Reader,
     visits: VisitHandler,
     hints: Vec<Hint>,
@@ -32,6 +34,7 @@ impl Front {
     /// Call it on the worker's own thread.
     pub fn new(store: &Store, visits: Arc<VisitContext>, router: Arc<Router>) -> Self {
         Self {
+            products: router.products(),
             router,
             proxies: visits.proxies().clone(),
             reader: store.reader(),
@@ -42,6 +45,11 @@ impl Front {
             hinted_code: Vec::with_capacity(CODE_MAX_BYTES),
             now: Time::default(),
         }
+    }
+
+    #[inline(always)]
+    fn kind_of<'a>(&self, path: &'a str) -> PathKind<'a> {
+        if self.products.serve(path) { PathKind::Api } else { PathKind::of(path) }
     }
 
     #[inline(always)]
@@ -126,7 +134,7 @@ impl Service for Front {
     }
 
     fn client_id(&mut self, head: &Request<'_>, peer: &Peer) -> ClientId {
-        let is_api = PathKind::of(head.path) == PathKind::Api;
+        let is_api = self.kind_of(head.path) == PathKind::Api;
         let key = is_api.then(|| self.router.key_id(self.reader.view().catalog(), head, peer));
         match key.flatten() {
             Some(key) => ClientId::Key(key.0.into()),
@@ -168,7 +176,7 @@ impl Service for Front {
 
     #[inline]
     fn handle(&mut self, request: &Request<'_>, peer: &Peer, reply: impl Reply) -> Handled {
-        match PathKind::of(request.path) {
+        match self.kind_of(request.path) {
             PathKind::Link(path) => self.handle_visit(path, request, peer, reply),
             own => self.handle_own(own, request, peer, reply),
         }

@@ -10,7 +10,7 @@ use url::Url;
 
 use super::server_info::DEFAULT_DATA;
 use super::{analytics, cluster, duration, sign_on, size};
-use crate::link::Schemes;
+use crate::link::{Product, Schemes};
 use crate::server::Io;
 
 const SOURCES_HELP: &str = "Each flag is also a variable (--base-url is SHORTHOP_BASE_URL; lists are \
@@ -96,6 +96,9 @@ pub struct GuardSettings {
     /// An origin whose pages may call the API with a key; repeatable
     #[arg(long, value_name = "URL", value_parser = base_url)]
     pub cors_origin: Vec<Url>,
+    /// Also serve this product's API, for its clients; repeatable
+    #[arg(long, value_name = "PRODUCT")]
+    pub compat: Vec<Product>,
     /// Visits a second allowed from one address
     #[arg(long, value_name = "N", default_value = "off", value_parser = rate_or_off)]
     pub redirect_rate: Optional<u32>,

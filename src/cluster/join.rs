@@ -103,6 +103,7 @@ pub fn join(
         scan_db,
         report_db,
         hop_signer,
+        products: Arc::default(),
         database: config.database.clone(),
     });
     if cluster.slots != Shard::WHOLE.slots() {

@@ -22,6 +22,11 @@ const BY_CODE: &str = "select id, body from shorthop.record where key = any ($1)
     union all select id, body from shorthop.record where folded = any ($2)";
 const BY_KEY: &str = "select id, body from shorthop.record where key = any ($1)";
 const BY_ID: &str = "select id, body from shorthop.record where id = $1 and target is not null";
+const BY_CODE_OR_RANGE: &str = "
+    select id, body from unnest($1::bytea[], $2::bytea[], $3::bytea[]) as wanted (whole, low, high), lateral (
+        select id, body from shorthop.record
+        where (key = whole or (key >= low and key < high)) and target is not null limit 2
+    ) found";
 /// In both directions, bodies past 2 MB are null, so that a scan's turn is short for links of any size.
 const NEWER: &str = "
     select id, case when sum(length(body)) over (order by id) - length(body) < 2000000
@@ -60,6 +65,19 @@ impl Cluster {
         let keys: Vec<_> = codes.iter().map(|code| code_key(domain, code)).collect();
         let hashes: Vec<_> = folded.iter().flat_map(|code| folded_hashes(domain, code)).collect();
         self.read_links(BY_CODE, &[&keys, &hashes])
+    }
+
+    /// Returns up to two links of each domain whose code is `whole`, or starts with `start`.
+    pub fn fetch_starting(
+        &self,
+        domains: &[DomainId],
+        [whole, start]: [&[u8]; 2],
+    ) -> Result<Vec<Link>> {
+        // No UTF-8 has this byte.
+        let end = [start, &[0xff]].concat();
+        let [whole, low, high] = [whole, start, &end]
+            .map(|code| Vec::from_iter(domains.iter().map(|domain| code_key(*domain, code))));
+        self.read_links(BY_CODE_OR_RANGE, &[&whole, &low, &high])
     }
 
     pub fn fetch_by_id(&self, id: LinkId) -> Result<Option<Link>> {

@@ -27,6 +27,7 @@ mod passfile;
 mod peer_client;
 mod peers;
 mod poll;
+mod products;
 mod rebuild;
 mod reporter;
 mod room;

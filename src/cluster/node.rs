@@ -9,6 +9,7 @@ use super::db_client::DbClient;
 use super::health::Health;
 use super::hop::{ForwardedFor, HopSigner};
 use super::peers::{ForwardResult, Peers};
+use super::products::ServedProducts;
 use super::scan_client::ScanClient;
 use super::slot::{Shard, slot_of_code};
 use crate::access::BucketKey;
@@ -28,6 +29,7 @@ pub struct Cluster {
     pub(super) scan_db: Arc<ScanClient>,
     pub(super) report_db: Arc<DbClient>,
     pub(super) hop_signer: Arc<HopSigner>,
+    pub products: Arc<ServedProducts>,
     pub(super) database: super::DatabaseUrl,
 }
 

@@ -1,5 +1,5 @@
 //! The thread that sends this node's clicks and rollups to the database, deletes expired rows, and
-//! watches for old nodes.
+//! watches for old nodes and for the products that others serve.
 
 use std::mem::take;
 use std::sync::Arc;
@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use super::counts::{RemoteCounts, encode_clicks, rollups_key};
 use super::db_client::{DbClient, Param};
 use super::hop::HopSigner;
+use super::products::ServedProducts;
 use super::upgrade::has_old_nodes;
 use super::{Cluster, Result};
 use crate::analytics::{Analytics, NodeTotal};
@@ -61,6 +62,7 @@ impl Reporter {
             node_id: cluster.node_id,
             hop_signer: cluster.hop_signer.clone(),
             failed_at: None,
+            products: cluster.products.clone(),
             clicks,
             analytics,
             report_count: None,
@@ -96,6 +98,7 @@ struct ReportTask {
     hop_signer: Arc<HopSigner>,
     /// When the search for old nodes last failed.
     failed_at: Option<Instant>,
+    products: Arc<ServedProducts>,
     clicks: Clicks,
     analytics: Option<Analytics>,
     /// The database's count of this node's reports. A step other than one means that some were lost.
@@ -114,6 +117,7 @@ impl ReportTask {
         if self.db.connection().is_err() {
             return;
         }
+        self.products.exchange(&self.db);
         if Instant::now() >= self.next_heartbeat {
             self.send([]);
         }

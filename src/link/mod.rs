@@ -4,6 +4,7 @@ mod code;
 pub mod fields;
 mod host;
 mod policy;
+mod product;
 pub mod query;
 mod resolver;
 pub mod rules;
@@ -17,6 +18,7 @@ mod time;
 pub use code::{Code, CodeError, fold, fold_into};
 pub use host::{Host, HostError};
 pub use policy::{AnyServer, TargetPolicy};
+pub use product::{Product, Products};
 pub use query::QueryMerge;
 pub use resolver::{LinkSource, Match, Resolver};
 pub use spelling::{

@@ -59,6 +59,7 @@ impl Shortener {
         checks.apply(rest, &mut spec)?;
         let (alias, admin) = (alias?, principal.is_admin());
         check_placement(alias.as_ref(), &spec)?;
+        alias.iter().try_for_each(|alias| self.check_not_hidden(alias, &spec))?;
         let code_length = match code_length {
             Some(_) if alias.is_some() => {
                 return Err(Error::field("code_length", "cannot be given with alias"));
@@ -97,8 +98,12 @@ impl Shortener {
         if input.owner.as_ref().is_some_and(|owner| *owner != link.spec.owner) {
             link.spec.sync = None;
         }
+        let was_forwarding = link.spec.flags.forward_path;
         let rest = input.apply(&mut link.spec, self)?;
         check_placement(Some(&link.code), &link.spec)?;
+        if link.spec.flags.forward_path && !was_forwarding {
+            self.check_not_hidden(&link.code, &link.spec)?;
+        }
         if rest.clicks.is_some() || (link.spec.limits.counts_visits() && !checks.was_limited) {
             checks.counted = self.clicks.counted_on_all_nodes(link.id)?;
         }

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use super::pool::LaneFull;
 use crate::access::Wait;
 use crate::cluster;
+use crate::link::Code;
 use crate::link::fields::FieldError;
 use crate::store::{ErrorKind, Refusal, Unavailable};
 
@@ -19,11 +20,19 @@ pub struct Error {
     pub field: Option<String>,
     /// How long to wait, if the kind is one that passes with time.
     pub retry_after_secs: u64,
+    /// The link that `if_exists` has found in the way.
+    pub existing: Option<Code>,
 }
 
 impl Error {
     pub fn new(kind: ErrorKind, detail: impl Display) -> Self {
-        Self { kind, detail: shortened(detail.to_string()), field: None, retry_after_secs: 1 }
+        Self {
+            kind,
+            detail: shortened(detail.to_string()),
+            field: None,
+            retry_after_secs: 1,
+            existing: None,
+        }
     }
 
     pub fn invalid(detail: impl Display) -> Self {
@@ -61,8 +70,12 @@ impl Error {
     /// If the field `ours` is at fault, calls it by the name that an API has for it.
     #[must_use]
     pub fn renamed(mut self, ours: &str, theirs: &str) -> Self {
+        self.field
+            .iter_mut()
+            .filter(|field| *field == ours)
+            .for_each(|field| *field = theirs.into());
         if let Some(cause) = self.detail.strip_prefix(&format!("{ours}: ")) {
-            (self.detail, self.field) = (format!("{theirs}: {cause}"), Some(theirs.into()));
+            self.detail = format!("{theirs}: {cause}");
         }
         self
     }
@@ -117,6 +130,8 @@ impl From<Refusal> for Error {
             Refusal::UnknownDomain => Some("domain"),
             _ => None,
         };
-        Self { field: field.map(String::from), ..Self::new(refusal.kind(), refusal) }
+        let existing =
+            if let Refusal::TargetExists(code) = &refusal { Some(code.clone()) } else { None };
+        Self { field: field.map(String::from), existing, ..Self::new(refusal.kind(), refusal) }
     }
 }

@@ -8,7 +8,7 @@ use super::{Caller, Error, Lane, Shortener};
 use crate::access::Allow;
 use crate::link::LinkState;
 use crate::link::fields::JsonTime;
-use crate::redirect::{Cause, Explained, SupposedVisitor, explain};
+use crate::redirect::{Cause, Explained, SupposedVisitor, domain_of, explain};
 use crate::store::{View, unless_damaged};
 use crate::visitor::Country;
 use crate::wire::{ExplainedBy, Explanation};
@@ -79,6 +79,16 @@ impl Shortener {
         url: &Url,
         visitor: &SupposedVisitor<'_>,
     ) -> Result<Explained, Error> {
+        if self.settings.products.serve(url.path()) {
+            let domain = domain_of(view.catalog(), url.host_str().unwrap_or_default());
+            return Ok(Explained {
+                domain,
+                cause: Cause::Server,
+                status: None,
+                location: None,
+                locations: Vec::new(),
+            });
+        }
         let remote = self.as_shard().map(|shard| shard as _);
         let explained =
             unless_damaged(|| explain(view, remote, &self.blocklist.load(), url, visitor))?;

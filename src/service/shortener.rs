@@ -17,7 +17,7 @@ use crate::access::{BucketKey, Buckets, Principal, Rate, SharedBlocklist, Wait};
 use crate::analytics::Analytics;
 use crate::clicks::Clicks;
 use crate::cluster::Cluster;
-use crate::link::{Code, DomainId, Link, Schemes, Target, TargetPolicy};
+use crate::link::{Code, DomainId, Link, Products, Schemes, Target, TargetPolicy};
 use crate::store::{
     Catalog, Change, Committed, DryRun, Outcome, Store, Transaction, unless_damaged,
 };
@@ -39,6 +39,8 @@ pub struct ShortenerSettings {
     pub sign_on: Option<SignOnSettings>,
     pub schemes: Schemes,
     pub countries: Countries,
+    /// The other products whose APIs this node serves.
+    pub products: Products,
     pub subscribers: Vec<Subscriber>,
 }
 
@@ -53,9 +55,10 @@ pub struct SignOnSettings {
 impl ShortenerSettings {
     /// Returns the defaults.
     pub fn new(base_url: Url) -> Self {
-        let (ports, schemes, countries, subscribers) = Default::default();
+        let (ports, schemes, countries, products, subscribers) = Default::default();
         let (anonymous_rate, miss_rate, abuse_pages, sign_on) = Default::default();
         Self {
+            products,
             base_url,
             ports,
             anonymous_rate,

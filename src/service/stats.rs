@@ -1,5 +1,6 @@
 //! The statistics of one link, or of the links that a caller sees and chooses.
 
+use std::collections::HashMap;
 use std::ops::{ControlFlow, Range};
 
 use jiff::tz::TimeZone;
@@ -17,7 +18,9 @@ use crate::sys::clock::UnixSecs;
 use crate::visitor::OTHER;
 use crate::wire::LinkFilter;
 
-const DEFAULT_SPAN_SECS: u64 = 30 * 24 * 60 * 60;
+const DAY_SECS: u64 = 24 * 60 * 60;
+const DEFAULT_SPAN_SECS: u64 = 30 * DAY_SECS;
+const BOT_STEP_LINKS: usize = 64;
 /// A cluster counts smaller groups of links at once, as it must ask the database for each.
 const CLUSTER_GROUP_IDS: LinkId = 4096;
 
@@ -127,6 +130,37 @@ impl Shortener {
             top_links.extend(link.and_then(|link| self.top_link(top, link, owner.as_deref())));
         }
         Ok(OverallStats { top_links_exact: stats.top_links.is_exact, stats, top_links })
+    }
+
+    /// Returns the days that the rollups hold, up to ten years, or `None` if analytics are off.
+    pub fn kept_span(&self, now: UnixSecs) -> Option<StatsSpan> {
+        let first_day = self.analytics.as_ref()?.first_kept_day().unwrap_or(0);
+        let from =
+            (first_day.max(0).unsigned_abs() * DAY_SECS).max(now.saturating_sub(3653 * DAY_SECS));
+        Some(StatsSpan { from: Some(from), to: None, interval: Interval::Day, zone: TimeZone::UTC })
+    }
+
+    /// Returns the bots' clicks that the rollups hold of each of these links, by its ID.
+    pub async fn bot_clicks(
+        &self,
+        caller: &Caller,
+        links: &[Link],
+    ) -> Result<HashMap<LinkId, u64>, Error> {
+        let clicked = links.iter().filter(|link| self.clicks.counted_for_display(link.id) > 0);
+        let mut ids = Vec::from_iter(clicked.map(|link| link.id));
+        let Some(span) = self.kept_span(caller.now()).filter(|_| !ids.is_empty()) else {
+            return Ok(HashMap::new());
+        };
+        self.enter(Lane::Slow, caller).await?;
+        ids.sort_unstable();
+        let oldest = links.iter().map(|link| link.spec.created_at.min(caller.now())).min();
+        let mut report = self.report(caller, &StatsSpan { from: span.from.max(oldest), ..span })?;
+        let mut bots = HashMap::new();
+        for group in ids.chunks(BOT_STEP_LINKS) {
+            bots.extend(report.count_links(group)?.into_iter().map(|it| (it.link, it.bots)));
+            self.give_way(caller).await?;
+        }
+        Ok(bots)
     }
 
     pub(super) fn analytics(&self) -> Result<&Analytics, Error> {

@@ -19,7 +19,7 @@ use super::index::{Departure, Index, note_at, receipt_at};
 use super::log::Segments;
 use super::view::prefetch_record;
 use super::{LinkRef, Note, NoteKey, Reader, Receipt, Snapshot, Topic, View};
-use crate::link::{Link, LinkId};
+use crate::link::{Link, LinkId, Product};
 use crate::sys::clock::UnixSecs;
 use crate::sys::scheduler::spawn_in_background;
 
@@ -255,6 +255,11 @@ impl Shared {
     /// constant time, and holds no lock while visiting.
     pub fn scan(&self, before: Option<LinkId>, visit: impl FnMut(LinkRef<'_>) -> ControlFlow<()>) {
         self.scan_for(None, before, visit);
+    }
+
+    /// Returns how many links the product's API would hide.
+    pub fn hidden_links(&self, product: Product) -> u64 {
+        self.index().hidden_links[product as usize]
     }
 
     /// Like [`Self::scan`], but with an `owner` it skips most links of other owners.

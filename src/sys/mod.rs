@@ -12,6 +12,7 @@ pub mod memory;
 pub mod metrics;
 pub mod random;
 pub mod scheduler;
+pub mod select;
 pub mod tagged;
 pub mod task;
 pub mod terminal;

@@ -12,6 +12,7 @@ mod history;
 mod link;
 pub mod piped;
 mod reports;
+pub mod shlink;
 mod site;
 pub mod spreadsheet;
 

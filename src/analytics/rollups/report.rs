@@ -10,7 +10,7 @@ use super::{misses, owners, read, top_links};
 use crate::analytics::Result;
 use crate::analytics::misses::{DAY_MAX_PATHS, Miss, MissCounts, MissRef};
 use crate::analytics::period::{Days, Span};
-use crate::analytics::stats::{Stats, StatsQuery, TopLinks};
+use crate::analytics::stats::{LinkClicks, Stats, StatsQuery, TopLinks};
 
 /// The stats of a span, to which any links can be added.
 pub struct Report {
@@ -32,9 +32,13 @@ impl Report {
 
     /// Adds links, sorted, that have not been added before. It reads each record that they have.
     pub fn add_links(&mut self, links: &[u64]) -> Result<()> {
+        self.count_links(links).map(|counted| self.top.extend(counted))
+    }
+
+    /// As [`Self::add_links`], but it returns each link's clicks in place of ranking them.
+    pub fn count_links(&mut self, links: &[u64]) -> Result<Vec<LinkClicks>> {
         let _snapshot = self.source.database.unchecked_transaction()?;
-        self.top.extend(self.source.count_links(links, |day, counts| self.sum.add(day, counts))?);
-        Ok(())
+        self.source.count_links(links, |day, counts| self.sum.add(day, counts))
     }
 
     pub fn finish(self) -> Stats {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::file::{Section, Sections};
-use crate::link::DomainId;
+use crate::link::{DomainId, Product};
 use crate::store::OpenError;
 use crate::store::disk::Disk;
 use crate::store::index::by_expiry::ByExpiry;
@@ -42,6 +42,7 @@ pub struct Summary {
     pub links_by_domain: BTreeMap<DomainId, u64>,
     pub codes: u64,
     pub has_queries: bool,
+    pub hidden_links: [u64; Product::ALL.len()],
     pub trash: ByExpiry,
     pub log_start: u64,
     pub live_bytes: LiveBytes,
@@ -76,6 +77,7 @@ impl Summary {
             links_by_domain: domains.filter(|(_, links)| *links > 0).collect(),
             codes: index.codes,
             has_queries: index.has_queries,
+            hidden_links: index.hidden_links,
             trash: index.trash.clone(),
             log_start: index.log_start,
             live_bytes: index.live_bytes.clone(),
@@ -100,6 +102,7 @@ impl Summary {
         index.links_by_domain.extend(&self.links_by_domain);
         (index.codes, index.log_start) = (self.codes, self.log_start);
         (index.has_queries, index.trash) = (self.has_queries, self.trash.clone());
+        index.hidden_links = self.hidden_links;
         index.live_bytes.clone_from(&self.live_bytes);
         Some(())
     }

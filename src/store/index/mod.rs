@@ -40,7 +40,7 @@ use super::read_ahead::{bring_into_memory, start_reading};
 use super::receipt::is_unexpired;
 use super::record::{CodeRecord, Cursor, Kind, LinkRef, Meta, Secrets, Spent};
 use super::{Ban, Catalog, DomainPatterns, Note, Receipt, ReceiptUsage, StoreOptions};
-use crate::link::{DomainId, LinkId, fold};
+use crate::link::{DomainId, LinkId, Product, fold};
 use crate::sys::clock::UnixSecs;
 
 /// How a link leaves its owner.
@@ -75,6 +75,8 @@ pub struct Index {
     /// Whether any code is or was that of a link with `match_query`.
     pub has_queries: bool,
     pub links_by_domain: FxHashMap<DomainId, u64>,
+    /// How many links each product's API would hide.
+    pub hidden_links: [u64; Product::ALL.len()],
     pub receipts: Lazy<Receipts>,
     pub notes: Lazy<Notes>,
     pub bans: Lazy<Bans>,
@@ -150,6 +152,7 @@ impl Index {
             trash: ByExpiry::default(),
             has_queries: false,
             links_by_domain: FxHashMap::default(),
+            hidden_links: Default::default(),
             receipts: empty(),
             notes: empty(),
             bans: empty(),
@@ -439,7 +442,7 @@ impl Index {
         }
     }
 
-    /// Moves a link within the indexes by target, by expiry and of the trash.
+    /// Moves a link within the indexes by target, by expiry and of the trash, and the counts of hidden links.
     fn apply_secondary(&mut self, old: Option<&PreparedCode>, new: &PreparedCode) {
         let target = |entry: &PreparedCode| {
             entry.link.map(|keys| (keys.target_hash, entry.id, keys.lifetime))
@@ -449,6 +452,9 @@ impl Index {
             was.inspect(|&(hash, id, lifetime)| self.by_target.remove(hash, id, lifetime));
             is.inspect(|&(hash, id, lifetime)| self.by_target.insert(hash, id, lifetime));
         }
+        let hidden_by = |entry: &PreparedCode| entry.link?.hidden_by;
+        old.and_then(hidden_by).inspect(|product| self.hidden_links[*product as usize] -= 1);
+        hidden_by(new).inspect(|product| self.hidden_links[*product as usize] += 1);
         let trashed = |entry: &PreparedCode| Some((entry.link?.trashed_at?, entry.id));
         old.and_then(trashed).inspect(|(at, id)| self.trash.remove(*at, *id));
         trashed(new).inspect(|(at, id)| self.trash.insert(*at, *id));

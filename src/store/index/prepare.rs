@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::by_target::Lifetime;
 use super::table::Seeds;
-use crate::link::{DomainId, LinkId};
+use crate::link::{DomainId, LinkId, Product};
 use crate::store::OpenError;
 use crate::store::log::{Position, Segment, batch};
 use crate::store::record::{
@@ -43,6 +43,7 @@ pub struct SecondaryKeys {
     pub expiry: Option<u64>,
     pub trashed_at: Option<u64>,
     pub lifetime: Lifetime,
+    pub hidden_by: Option<Product>,
 }
 
 impl PreparedCode {
@@ -66,6 +67,7 @@ impl PreparedCode {
                     expiry: limits.expires_at.filter(|_| !flags.ban_target),
                     trashed_at: limits.trashed_at.filter(|_| !flags.ban_target),
                     lifetime: Lifetime::of(link),
+                    hidden_by: Product::hiding(link.code(), flags.forward_path),
                 }
             }),
         }

@@ -22,14 +22,17 @@ mod loops;
 mod manual;
 mod mistakes;
 mod patterns;
+mod products;
 mod queries;
 mod races;
 mod restrictions;
 mod rules;
+mod shlink;
 mod sign_on;
 mod trash;
 mod turns;
 mod upload;
+mod yourls;
 
 use serde_json::{Value, json};
 

@@ -13,6 +13,7 @@ mod outages;
 mod patroni;
 mod peers;
 pub mod postgres;
+mod products;
 mod reads;
 mod replicas;
 mod shards;

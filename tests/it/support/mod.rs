@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 pub use command::{BINARY, Ran, isolated, released_binary, run, shorthop};
 pub use http::{Connection, Reply, Request};
-pub use peer::Peer;
+pub use peer::{Peer, node_with, python_with};
 pub use port::{Port, free_address};
 pub use provider::{Provider, with_session};
 pub use rustix::process::Signal;

@@ -2,9 +2,34 @@
 
 use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use super::{Request, skip};
+use super::{Request, find_program, skip};
+
+/// Returns a command for Python, or skips the test if that lacks `module` from `package`.
+pub fn python_with(module: &str, package: &str) -> Option<Command> {
+    let probe = format!("import importlib.util as u, sys; sys.exit(not u.find_spec('{module}'))");
+    if !Command::new("python3").args(["-c", &probe]).status().is_ok_and(|end| end.success()) {
+        skip(&format!("{module} is missing (pip install {package})"));
+        return None;
+    }
+    Some(Command::new("python3"))
+}
+
+/// Returns a command that runs a script in `tests/console`, or skips the test if `package` is missing.
+pub fn node_with(script: &str, package: &str) -> Option<Command> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/console");
+    let Some(node) =
+        find_program("node").filter(|_| folder.join("node_modules").join(package).exists())
+    else {
+        skip(&format!("{package} is missing (npm --prefix tests/console ci)"));
+        return None;
+    };
+    let mut command = Command::new(node);
+    command.arg(folder.join(script));
+    Some(command)
+}
 
 pub struct Peer {
     process: Child,
@@ -14,14 +39,8 @@ pub struct Peer {
 impl Peer {
     /// Starts a script in `tests/it/analytics`, or skips the test if it lacks `module` from `package`.
     pub fn start(script: &str, argument: &str, module: &str, package: &str) -> Option<Self> {
-        let probe =
-            format!("import importlib.util as u, sys; sys.exit(not u.find_spec('{module}'))");
-        if !Command::new("python3").args(["-c", &probe]).status().is_ok_and(|end| end.success()) {
-            skip(&format!("{module} is missing (pip install {package})"));
-            return None;
-        }
         let script = format!("{}/tests/it/analytics/{script}", env!("CARGO_MANIFEST_DIR"));
-        Some(Self::spawn(Command::new("python3").args([&script, argument])))
+        Some(Self::spawn(python_with(module, package)?.args([&script, argument])))
     }
 
     /// The program prints its port, and ends when its input does.

@@ -1,28 +1,18 @@
 //! The OpenID provider of the console's tests, and as much of a browser as signing on takes.
 
 use std::collections::BTreeMap;
-use std::process::Command;
 
 use url::{Position, Url};
 
-use super::{Peer, Reply, Request, Server, find_program, skip};
-
-const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/console");
+use super::{Peer, Reply, Request, Server, node_with};
 
 pub struct Provider(pub Peer);
 
 impl Provider {
     /// Starts the provider, and gives it to these prepared servers.
     pub fn start(servers: &mut [Server]) -> Option<Self> {
-        let is_installed = std::path::Path::new(FOLDER).join("node_modules/oidc-provider").exists();
-        let Some(node) = find_program("node").filter(|_| is_installed) else {
-            skip("oidc-provider is missing (npm --prefix tests/console ci)");
-            return None;
-        };
-        let mut command = Command::new(node);
-        let peer = Peer::spawn(
-            command.arg(format!("{FOLDER}/provider.js")).args(servers.iter().map(Server::url)),
-        );
+        let mut command = node_with("provider.js", "oidc-provider")?;
+        let peer = Peer::spawn(command.args(servers.iter().map(Server::url)));
         for server in servers {
             server.settings.args.push(format!("--oidc-issuer=http://{}", peer.address));
             server.settings = server.settings.clone().args(&[
