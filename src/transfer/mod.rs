@@ -19,6 +19,7 @@ mod interpret;
 mod item;
 mod limits;
 mod options;
+pub mod pull;
 mod raw_row;
 mod row_limit;
 mod temp_copy;

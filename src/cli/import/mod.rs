@@ -17,14 +17,16 @@ use super::output::note;
 use super::remote::ServerFlags;
 use crate::app::UsageError;
 use crate::client::Client;
-use crate::link::check_label;
+use crate::link::{Product, check_label};
 use crate::sys::terminal::printable;
 use crate::transfer::import::{Destination, ImportPlan, Pass, run_pass};
+use crate::transfer::pull::{KEY_VARIABLE, pull};
 use crate::transfer::{ImportFile, ReadOptions};
 
 pub const IMPORT_EXAMPLES: &str = "Examples:
   shorthop import bitly.csv --dry-run
   shorthop import redirects.map --status 301 --skip-bad
+  shorthop import --from shlink https://old.example
   shorthop import people.csv --distinct --code-length 16 --tag spring --output short.csv";
 pub const SYNC_EXAMPLES: &str = "Examples:
   shorthop sync _redirects --name site --dry-run
@@ -46,6 +48,9 @@ pub struct SyncArgs {
 pub struct Args {
     /// A shortener's export, a site's redirects, a table or a list of URLs; - for standard input
     file: PathBuf,
+    /// Pull from a running server of this product. FILE is then its URL, and SHORTHOP_SOURCE_KEY its key
+    #[arg(long, value_name = "PRODUCT")]
+    from: Option<Product>,
     /// Check and report, but import nothing
     #[arg(long)]
     dry_run: bool,
@@ -79,20 +84,44 @@ pub fn sync(SyncArgs { name, force, mut import }: SyncArgs) -> anyhow::Result<()
     run(import, force)
 }
 
-fn run(args: Args, force: bool) -> anyhow::Result<()> {
-    let name = printable(&args.file.display().to_string());
+fn run(mut args: Args, force: bool) -> anyhow::Result<()> {
     check_output_is_not_input(&args)?;
     let client = if args.through_parent { Client::of_parent()? } else { args.remote.connect()? };
     let destination = Destination::fetch(client, args.overwrite, &args.options)?;
+    let Some(product) = args.from else { return import_file(&args, &destination, force, &mut 0) };
+
+    let (url, key) = (args.file.to_string_lossy(), std::env::var(KEY_VARIABLE).unwrap_or_default());
+    let pulled = pull(product, (&url, key.trim()), &args.options, &note);
+    let pulled = pulled.with_context(|| format!("nothing was pulled from {}", product.name()))?;
+    args.file = pulled.path().into();
+    let mut bad_rows = 0;
+    let imported = import_file(&args, &destination, force, &mut bad_rows);
+    if bad_rows > 0 {
+        note(&format!(
+            "the pulled links stay in {}, where bad lines can be mended",
+            pulled.keep()?.1.display()
+        ));
+    }
+    imported
+}
+
+fn import_file(
+    args: &Args,
+    destination: &Destination,
+    force: bool,
+    bad_rows: &mut u64,
+) -> anyhow::Result<()> {
+    let name = printable(&args.file.display().to_string());
     let before = size_and_mtime(&args.file);
-    let file = open(&args, &destination).with_context(|| format!("cannot import {name}"))?;
+    let file = open(args, destination).with_context(|| format!("cannot import {name}"))?;
     note(&format!("reading {name} as {}", file.format_name()));
 
-    let mut plan = ImportPlan::new(&destination)?;
+    let mut plan = ImportPlan::new(destination)?;
     let mut report = ImportReport::for_check(destination.sync.is_some(), args.dry_run);
     run_pass(Pass::Check, &file, &mut plan, &mut report)
         .with_context(|| format!("nothing was imported from {name}"))?;
     report.finish_check();
+    *bad_rows = report.rows.bad;
     let refusal = match report.rows.bad > 0 && !args.skip_bad {
         true => Some("mend the bad rows, or leave them out with --skip-bad".into()),
         false => doubtful_removal(&plan).filter(|_| !force),

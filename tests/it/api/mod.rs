@@ -23,6 +23,7 @@ mod manual;
 mod mistakes;
 mod patterns;
 mod products;
+mod pull;
 mod queries;
 mod races;
 mod restrictions;
