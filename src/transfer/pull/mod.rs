@@ -2,13 +2,14 @@
 //! imported as any other.
 //!
 //! Both products number their pages, so a delete at the source, or its own order of equal rows, can move
-//! a link past the reader. The links are therefore counted, and read again in another order if any is missing.
+//! a link past the reader. So the seams of the pages are checked and the links are counted, and all are read
+//! again in another order if any may be missing.
 
 mod shlink;
 mod source;
 mod yourls;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::io::{BufWriter, Write};
 
 use anyhow::{Context, bail, ensure};
@@ -21,7 +22,9 @@ use self::source::{Reply, Source};
 use super::ReadOptions;
 use super::limits::ROWS_MAX;
 use super::temp_copy::in_tmpdir;
+use crate::limits::TITLE_MAX_BYTES;
 use crate::link::Product;
+use crate::sys::terminal::printable;
 
 /// A power of two, so that a smaller page starts where a larger one did.
 const PAGE_LINKS: u64 = 1024;
@@ -57,9 +60,9 @@ pub fn pull(
         .tempfile()
         .map_err(in_tmpdir)?;
     let (source, max_rows) = (Source::new(url, key, note)?, options.max_rows.unwrap_or(ROWS_MAX));
-    let mut pull = Pull { api, source, max_rows, out: BufWriter::new(file), seen: HashSet::new() };
-    for order in api.orders {
-        if pull.read_all(order)? {
+    let mut pull = Pull { api, source, max_rows, out: BufWriter::new(file), seen: HashMap::new() };
+    for reading in 0..api.orders.len() {
+        if pull.read_all(reading)? {
             return Ok(pull.out.into_inner().map_err(|it| in_tmpdir(it.into_error()))?);
         }
         note("some links may have been passed over, so all are read again");
@@ -72,15 +75,15 @@ struct Pull<'a> {
     source: Source<'a>,
     max_rows: u64,
     out: BufWriter<NamedTempFile>,
-    /// The hashes of the short URLs that have been written.
-    seen: HashSet<u128>,
+    /// The hash of each short URL that has been written, and the last reading that has met it.
+    seen: HashMap<u128, usize>,
 }
 
 impl Pull<'_> {
     /// Reads every page once. Returns whether no link can be missing.
-    fn read_all(&mut self, order: &str) -> anyhow::Result<bool> {
-        let (mut offset, mut size, mut totals) = (0, PAGE_LINKS, Vec::new());
-        let mut has_shrunk = false;
+    fn read_all(&mut self, reading: usize) -> anyhow::Result<bool> {
+        let (order, mut offset, mut size) = (self.api.orders[reading], 0, PAGE_LINKS);
+        let (mut first_total, mut has_moved) = (None, false);
         loop {
             let reply = (self.api.fetch)(&self.source, size, order, offset)?;
             if reply.status == 413 && size > 1 {
@@ -97,21 +100,30 @@ impl Pull<'_> {
                 total <= self.max_rows,
                 "it has {total} links, which is more than --max-rows allows"
             );
-            links.iter().take(size as usize).try_for_each(|link| self.add(link))?;
-            has_shrunk |= totals.last().is_some_and(|last| total < *last);
-            totals.push(total);
+            links
+                .iter()
+                .take(size as usize)
+                .try_for_each(|link| self.add(link, reading).map(drop))?;
+            // After a delete, the link just before this page is one that no page has had.
+            if offset > 0 {
+                let (before, _) =
+                    (self.api.unpack)((self.api.fetch)(&self.source, 1, order, offset - 1)?)?;
+                has_moved |= before.first().map_or(Ok(true), |link| self.add(link, reading))?;
+            }
+            let first_total = *first_total.get_or_insert(total);
             offset += size;
             if offset >= total || links.is_empty() {
-                return Ok(!has_shrunk && self.seen.len() as u64 >= totals[0]);
+                return Ok(!has_moved && self.seen.len() as u64 >= first_total);
             }
         }
     }
 
-    fn add(&mut self, link: &Value) -> anyhow::Result<()> {
+    /// Writes a link, unless it has been written. Returns whether it is new to this reading.
+    fn add(&mut self, link: &Value, reading: usize) -> anyhow::Result<bool> {
         let short_url =
             link[self.api.short_url].as_str().context("one of its links has no short URL")?;
-        if !self.seen.insert(xxh3_128(short_url.as_bytes())) {
-            return Ok(());
+        if let Some(last) = self.seen.insert(xxh3_128(short_url.as_bytes()), reading) {
+            return Ok(last != reading);
         }
         let mut row = (self.api.translate)(&self.source, link)?;
         row["short_url"] = short_url.into();
@@ -119,6 +131,13 @@ impl Pull<'_> {
         for name in ["code", "redirect_status", "forward_path", "key_id"] {
             row[name] = json!(null);
         }
-        Ok(writeln!(self.out, "{row}").map_err(in_tmpdir)?)
+        if let Some(title) = row["title"].as_str().filter(|it| it.len() > TITLE_MAX_BYTES) {
+            (self.source.note)(&format!(
+                "the title of {} is cut to {TITLE_MAX_BYTES} bytes",
+                printable(short_url)
+            ));
+            row["title"] = title[..title.floor_char_boundary(TITLE_MAX_BYTES)].into();
+        }
+        Ok(writeln!(self.out, "{row}").map(|()| true).map_err(in_tmpdir)?)
     }
 }

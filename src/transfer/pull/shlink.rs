@@ -41,6 +41,8 @@ fn translate(source: &Source<'_>, link: &Value) -> anyhow::Result<Value> {
         "starts_at": meta["validSince"],
         "expires_at": meta["validUntil"],
         "max_clicks": meta["maxVisits"],
+        // There a limit of 0 stops the link, and in a file it means none.
+        "active": (meta["maxVisits"] == 0).then_some(false),
         "forward_query": forwards,
         "query_merge": forwards.then_some("visitor"),
     });

@@ -114,11 +114,13 @@ fn a_pull_tries_again_and_finds_the_link_that_a_delete_has_moved_past_it() {
     let url = source(|number, path, form| {
         assert_eq!((path, &*form["signature"]), ("/go/yourls-api.php", "secret"));
         let [start, limit] = ["start", "limit"].map(|name| form[name].parse::<usize>().unwrap());
-        // The first link is deleted after the first page. Numbers are texts, as from older PHP.
+        // After the first page, one link is deleted and one is added. Numbers are texts, as from older PHP.
         let first = usize::from(number > 2);
         let link = |n| json!({"shorturl": format!("https://sho.example/go/{n}"), "url": TARGET, "title": "", "timestamp": "2020-06-01 12:00:00", "ip": "192.0.2.1", "clicks": "3"});
-        let links = (first..1030).skip(start).take(limit).map(|n| (format!("link_{n}"), link(n)));
-        let page = json!({"links": serde_json::Map::from_iter(links), "stats": {"total_links": (1030 - first).to_string()}});
+        let links =
+            (first..first + 1030).skip(start).take(limit).map(|n| (format!("link_{n}"), link(n)));
+        let page =
+            json!({"links": serde_json::Map::from_iter(links), "stats": {"total_links": "1030"}});
         (*[0, 503].get(number).unwrap_or(&200), page)
     });
     let into = Server::with(&BASE_URL);
@@ -150,6 +152,10 @@ fn a_link_with_a_rule_that_cannot_be_kept_is_a_bad_row_and_older_replies_are_rea
         let links = [
             link("city", json!({})),
             link(
+                "never",
+                json!({"hasRedirectRules": false, "meta": {"maxVisits": 0}, "title": "字".repeat(400)}),
+            ),
+            link(
                 "third",
                 json!({"visitsCount": 4, "deviceLongUrls": {"ios": "https://apps.example/", "android": null}}),
             ),
@@ -158,7 +164,7 @@ fn a_link_with_a_rule_that_cannot_be_kept_is_a_bad_row_and_older_replies_are_rea
         match path {
             "/rest/v3/short-urls" if query["itemsPerPage"].len() > 2 => (413, json!({})),
             "/rest/v3/short-urls" => {
-                (200, json!({"shortUrls": {"data": links, "pagination": {"totalItems": 2}}}))
+                (200, json!({"shortUrls": {"data": links, "pagination": {"totalItems": 3}}}))
             }
             "/rest/v3/short-urls/city/redirect-rules" => (200, json!({"redirectRules": city})),
             _ => (404, json!({})),
@@ -177,7 +183,8 @@ fn a_link_with_a_rule_that_cannot_be_kept_is_a_bad_row_and_older_replies_are_rea
         (&third["clicks"], &third["rules"][0]["if"]),
         (&json!(4), &json!({"device": ["ios"]}))
     );
-    into.get("/city").expect(404);
+    assert_eq!(read(&into, "never")["title"], "字".repeat(341));
+    ["/city", "/never"].iter().for_each(|path| drop(into.get(path).expect(404)));
 }
 
 #[test]
