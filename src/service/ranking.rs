@@ -42,6 +42,7 @@ pub struct Ranking {
     pub sums_clicks: bool,
 }
 
+#[derive(Default)]
 pub struct Ranked {
     pub links: Vec<Link>,
     /// How many links match, on all pages.

@@ -14,18 +14,18 @@ const BROWSERS: [&str; 5] = ["Chrome", "Firefox", "Edge", "Safari", "Opera"];
 const TRANSLATED_RULES_MAX: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ShlinkRule {
     pub long_url: String,
     /// The order of the list is what counts.
-    #[serde(skip_deserializing)]
+    #[serde(default)]
     pub priority: usize,
     /// All must hold.
     pub conditions: Vec<ShlinkCondition>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ShlinkCondition {
     pub r#type: String,
     pub match_key: Option<String>,
@@ -35,7 +35,8 @@ pub struct ShlinkCondition {
 /// Reads a time as ISO 8601. One without an offset is in UTC.
 pub fn parse_time(text: &str) -> Result<JsonTime, &'static str> {
     let parse = |text: &str| parse_time_or_date(text, &jiff::tz::TimeZone::UTC, false);
-    parse(text).or_else(|_| parse(&format!("{text}Z"))).map(JsonTime)
+    let as_json = serde_json::from_value(text.into());
+    as_json.or_else(|_| parse(text).or_else(|_| parse(&format!("{text}Z"))).map(JsonTime))
 }
 
 /// Writes a time as Shlink does.

@@ -8,8 +8,11 @@ use url::form_urlencoded;
 
 use crate::http::Request;
 use crate::service::Error;
+use crate::store::ErrorKind;
 
 const PARAMETERS_MAX: usize = 128;
+/// A worker reads it to find the key. It has room for the longest URL with every byte escaped.
+const BODY_MAX_BYTES: usize = 100 << 10;
 
 #[derive(Default)]
 pub(super) struct Form(pub Vec<(String, String)>);
@@ -22,6 +25,12 @@ impl Form {
 
     /// Adds the request's body, whose values then win.
     pub fn with_body(mut self, request: &Request<'_>) -> Result<Self, Error> {
+        if request.body.len() > BODY_MAX_BYTES {
+            return Err(Error::new(
+                ErrorKind::TooLarge,
+                format_args!("a form can have at most {} KiB", BODY_MAX_BYTES >> 10),
+            ));
+        }
         let media_type =
             String::from_utf8_lossy(request.header("content-type").unwrap_or_default());
         match multer::parse_boundary(&media_type) {

@@ -60,6 +60,7 @@ fn the_list_has_every_filter_and_order() {
         ("orderBy=title-ASC", "c a B"),
         ("orderBy=visits-DESC&itemsPerPage=2&page=2", "c"),
         ("page=9", ""),
+        ("domain=unknown.example", ""),
         ("tags[]=y&tags[]=x", "a B"),
         ("tags%5B0%5D=y&tags%5B1%5D=x&tagsMode=all", "B"),
         ("excludeTags[]=y&excludeTags[]=x", "c"),
@@ -172,7 +173,13 @@ fn what_has_no_counterpart_is_a_400_that_names_it_and_changes_nothing() {
             "deviceLongUrls",
         ),
         ("POST short-urls", json!({"longUrl": TARGET, "customSlug": "rest/v3"}), "customSlug"),
-        ("POST short-urls", json!({}), "longUrl"),
+        ("POST short-urls", json!({"domain": "new.example"}), "longUrl"),
+        ("PATCH short-urls/r", json!({"meta": {"maxVisits": 5}}), "meta"),
+        (
+            rules,
+            json!({"redirectRules": [{"longUrl": TARGET, "conditions": [{"type": "device", "matchValue": "ios", "not": true}]}]}),
+            "redirectRules",
+        ),
         ("PATCH short-urls/r", json!({"customSlug": "other"}), "customSlug"),
         ("PATCH short-urls/r", json!({"maxVisits": "many"}), "maxVisits"),
         ("GET short-urls?orderBy=nonBotVisits-DESC", Value::Null, "orderBy"),
@@ -218,6 +225,12 @@ fn scripts_may_send_forms_texts_for_numbers_and_whole_replies_back() {
             .json(),
         made
     );
+    let unset = json!({"tags": null, "validUntil": "9999-12-31T23:59:59+00:00"});
+    assert_eq!(
+        call(&server, &server.key, "PATCH", "short-urls/p%2Fvisits", unset).expect(200).json()["tags"],
+        made["tags"]
+    );
+    server.get("/rest/v2/health").expect(200);
 
     let shorten =
         format!("/rest/v2/short-urls/shorten?apiKey={}&longUrl={TARGET}&format=txt", server.key);

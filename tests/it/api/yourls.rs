@@ -83,6 +83,11 @@ fn each_format_has_the_fields_and_the_status_and_keeps_text_as_text() {
         .send()
         .expect(400);
     assert_eq!(found(&server, ""), json!(["k"]));
+    link(&server, "locked", json!({"password": "pw"}));
+    let open = [200, 400].map(|status| {
+        ask(&format!("format=simple&action=shorturl&url={TARGET}")).expect(status).text()
+    });
+    assert!(open[0] == open[1] && !open[0].ends_with("locked"), "{open:?}");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 
 import pyourls3
 import pyourls3.exceptions
@@ -24,7 +24,7 @@ def check_yourls() -> None:
     client = yourls.YOURLSClient(API, signature=KEY)
     made = client.shorten("https://example.com/a?b=1&c=2", keyword="first", title="Café")
     assert (made.keyword, made.title, made.shorturl) == ("first", "Café", f"{URL}/first")
-    age = datetime.now(timezone.utc) - made.date.replace(tzinfo=timezone.utc)
+    age = datetime.now(UTC) - made.date.replace(tzinfo=UTC)
     assert timedelta(0) <= age < timedelta(minutes=5)
     generated = client.shorten("https://example.com/generated")
     assert client.expand("first") == client.expand(made.shorturl) == made.url

@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use super::input::Input;
 use crate::access::Allow;
 use crate::api::{Answer, ApiReply, Call};
-use crate::link::Host;
 use crate::link::fields::Patch;
 use crate::service::Error;
 use crate::store::ErrorKind;
@@ -80,21 +79,4 @@ pub(super) async fn set_redirects(call: &Call) -> Answer {
             .renamed("host", "domain")
     };
     Ok(ApiReply::json(200, &redirects(Some(&shortener.show_domain(&changed.map_err(renamed)?)))))
-}
-
-/// Shlink adds a domain when it is first used.
-pub(super) async fn add_if_new(call: &Call, host: &str) -> Result<(), Error> {
-    let host = Host::parse(host).map_err(|cause| Error::field("domain", cause))?;
-    if call.shortener.store.view().catalog().domain_of(host.as_str().as_bytes()).is_some() {
-        return Ok(());
-    }
-    match call
-        .shortener
-        .put_domain(&call.caller, host.as_str(), DomainInput::default(), |old| old.is_none())
-        .await
-    {
-        // Another request has just added it.
-        Err(error) if error.kind == ErrorKind::Stale => Ok(()),
-        added => added.map(drop),
-    }
 }

@@ -11,7 +11,7 @@ use crate::access::Allow;
 use crate::api::{Answer, ApiReply, Call};
 use crate::limits::MISSES_MAX_ROWS;
 use crate::link::fields::JsonTime;
-use crate::service::{Error, Ranking, SortKey};
+use crate::service::{Error, Ranked, Ranking, SortKey};
 use crate::store::LinkRef;
 use crate::wire::LinkFilter;
 
@@ -80,9 +80,12 @@ pub(super) async fn short_urls(call: &Call) -> Answer {
     let filter = LinkFilter { q: query.get("searchTerm")?, domain, ..LinkFilter::default() };
     let ranking =
         Ranking { by, descending, skip: paging.skip(), take: paging.take(), sums_clicks: false };
-    let page = call.shortener.ranked(&call.caller, (filter, test), ranking).await;
-    let page =
-        page.map_err(|error| error.renamed("limit", "itemsPerPage").renamed("q", "searchTerm"))?;
+    let page = match call.shortener.ranked(&call.caller, (filter, test), ranking).await {
+        Err(error) if error.field.as_deref() == Some("domain") => Ranked::default(),
+        page => {
+            page.map_err(|it| it.renamed("limit", "itemsPerPage").renamed("q", "searchTerm"))?
+        }
+    };
     let mut body = json!({});
     body["shortUrls"] = paging.show(view::short_urls(call, &page.links).await, page.total);
     Ok(ApiReply::json(200, &body))

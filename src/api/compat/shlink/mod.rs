@@ -39,8 +39,9 @@ pub(super) fn routes() -> Vec<Route> {
             ..Route::new(method, "/rest/{path}", allow, Lane::Read, serve)
         }
     };
-    let health = Route::new(Get, "/rest/health", Allow::Anyone, Lane::Read, health);
-    let all = [health].into_iter().chain([Get, Post, Put, Patch, Delete].map(route));
+    let paths = ["/rest/health", "/rest/v1/health", "/rest/v2/health", "/rest/v3/health"];
+    let open = paths.map(|path| Route::new(Get, path, Allow::Anyone, Lane::Read, health));
+    let all = open.into_iter().chain([Get, Post, Put, Patch, Delete].map(route));
     all.map(|route| Route { dialect: Some(DIALECT), ..route }).collect()
 }
 
@@ -76,7 +77,6 @@ async fn serve(call: Call) -> Answer {
         (Get, "domains") => domains::list(&call).await,
         (Patch, "domains/redirects") => domains::set_redirects(&call).await,
         (Get, "visits") => list::visits(&call).await,
-        (Get, "health") => health(call).await,
         (Get, "mercure-info") => {
             let kind = ("mercure-not-configured", "Mercure integration not configured");
             Ok(typed(501, kind, "Shorthop has no Mercure hub", json!({})))

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::domains;
 use super::input::Input;
 use super::problem::typed;
 use super::view::{self, OUTPUT_FIELDS};
@@ -11,8 +10,9 @@ use crate::api::{Answer, ApiReply, Call};
 use crate::http::Method;
 use crate::link::fields::{IfExists, LinkInput, Patch, StoredFields};
 use crate::link::{Link, QueryMerge};
-use crate::service::{CreateOptions, Error, LinkName};
+use crate::service::{CreateOptions, Error, LinkName, RowLink};
 use crate::store::ErrorKind;
+use crate::wire::BatchOptions;
 use crate::wire::shlink::{ShlinkRule, from_shlink, to_shlink};
 
 /// Our names of fields, and Shlink's.
@@ -43,7 +43,7 @@ fn settings(body: &mut Input, forwards: Option<bool>) -> Result<LinkInput, Error
     Ok(LinkInput {
         url: body.get("longUrl")?.into(),
         title: body.patch("title")?,
-        tags: body.patch("tags")?,
+        tags: body.get("tags")?.into(),
         starts_at: body.time("validSince")?,
         expires_at: body.time("validUntil")?,
         max_clicks: body.patch("maxVisits")?,
@@ -102,12 +102,22 @@ pub(super) async fn shorten(call: &Call) -> Answer {
     })
 }
 
+/// As in Shlink, an admin's link may name a new domain. A batch adds that only for a valid link.
 async fn store(call: &Call, input: LinkInput) -> Result<Link, Error> {
-    if let Some(host) = input.domain.as_deref().filter(|_| call.caller.principal.is_admin()) {
-        domains::add_if_new(call, host).await?;
-    }
-    let made = call.shortener.create(&call.caller, input, CreateOptions::default()).await;
-    Ok(made.map_err(in_shlinks_names)?.link)
+    let Call { shortener, caller, .. } = call;
+    let made = match shortener.create(caller, input.clone(), CreateOptions::default()).await {
+        Err(error) if error.field.as_deref() == Some("domain") && caller.principal.is_admin() => {
+            let options = BatchOptions { create_domains: true, ..BatchOptions::default() };
+            match shortener.batch(caller, [Ok(input)].into_iter(), options, None).await?.rows.pop()
+            {
+                Some(Ok((_, RowLink::Whole(link)))) => Ok(*link),
+                Some(Err(cause)) => Err(cause),
+                _ => Err(error),
+            }
+        }
+        made => made.map(|it| it.link),
+    };
+    made.map_err(in_shlinks_names)
 }
 
 async fn show(call: &Call, link: Link) -> ApiReply {
@@ -129,6 +139,14 @@ pub(super) async fn serve_one(call: &Call, method: Method, code: &str, of_rules:
             (Method::Patch, false) => {
                 let mut body = Input::of_body(call)?;
                 let input = settings(&mut body, None)?;
+                if let Some(meta) = body.get::<Value>("meta")?
+                    && meta != view::meta(&untrashed_link(call, name).await?)
+                {
+                    return Err(Error::field(
+                        "meta",
+                        "cannot be edited: give its fields beside it",
+                    ));
+                }
                 body.finish(&OUTPUT_FIELDS)?;
                 Ok(show(call, edit(input).await?).await)
             }

@@ -8,8 +8,8 @@ use crate::link::fields::JsonTime;
 use crate::wire::shlink::time_text;
 
 /// The fields that only a reply has. A client may send them back with an edit.
-pub(super) const OUTPUT_FIELDS: [&str; 7] =
-    ["shortCode", "shortUrl", "dateCreated", "visitsSummary", "meta", "domain", "hasRedirectRules"];
+pub(super) const OUTPUT_FIELDS: [&str; 6] =
+    ["shortCode", "shortUrl", "dateCreated", "visitsSummary", "domain", "hasRedirectRules"];
 
 pub(super) async fn short_urls(call: &Call, links: &[Link]) -> Vec<Value> {
     // A change has been made by now, and must not fail for the sake of this figure.
@@ -17,19 +17,14 @@ pub(super) async fn short_urls(call: &Call, links: &[Link]) -> Vec<Value> {
     let view = call.shortener.store.view();
     let show = |link: &Link| {
         let (spec, catalog) = (&link.spec, view.catalog());
-        let time = |secs: Option<_>| secs.map(JsonTime).map(time_text);
         json!({
             "shortCode": link.code.as_str(),
             "shortUrl": call.short_url(link),
             "longUrl": spec.target.as_str(),
-            "dateCreated": time(Some(spec.created_at)),
+            "dateCreated": time_text(JsonTime(spec.created_at)),
             "visitsSummary": visits_summary(call.shortener.clicks.total(link), bots.get(&link.id).copied().unwrap_or(0)),
             "tags": spec.tags,
-            "meta": {
-                "validSince": time(spec.limits.starts_at),
-                "validUntil": time(spec.limits.expires_at),
-                "maxVisits": spec.limits.max_clicks,
-            },
+            "meta": meta(link),
             "domain": (link.domain != catalog.default_domain()).then(|| catalog.host_name(link.domain)),
             "title": spec.title,
             "crawlable": false,
@@ -38,6 +33,11 @@ pub(super) async fn short_urls(call: &Call, links: &[Link]) -> Vec<Value> {
         })
     };
     links.iter().map(show).collect()
+}
+
+pub(super) fn meta(link: &Link) -> Value {
+    let (limits, time) = (link.spec.limits, |secs: Option<_>| secs.map(JsonTime).map(time_text));
+    json!({"validSince": time(limits.starts_at), "validUntil": time(limits.expires_at), "maxVisits": limits.max_clicks})
 }
 
 /// A click that the rollups do not know as a bot's counts as a person's.

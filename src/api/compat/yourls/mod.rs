@@ -81,44 +81,36 @@ async fn serve(call: Call) -> Answer {
     Ok(output.into_reply(Format::of(&form), callback))
 }
 
-async fn shorten(call: &Call, form: &Form) -> Result<Output, Problem> {
+async fn shorten(call: &Call, form: &Form) -> Result<Output, Error> {
     refuse_head(call)?;
-    let Call { shortener, caller, .. } = call;
     let url = form.get("url").ok_or_else(|| Error::field("url", "is missing"))?;
     if url.contains("://") && find(call, url).await?.is_some() {
         return Ok(Output::failure(400, "error:noloop", "URL is a short URL"));
     }
-    let (text, domain) =
-        (|name| form.get(name).map(String::from), domain_name(call, &call.request.host));
+    let text = |name| form.get(name).map(String::from);
     let input = LinkInput {
         url: text("url").into(),
         alias: text("keyword"),
         title: text("title").into(),
-        domain: domain.clone(),
+        domain: domain_name(call, &call.request.host),
         ..LinkInput::default()
     };
-    let options = CreateOptions { if_exists: IfExists::Reject, ..CreateOptions::default() };
-    let (link, mut output) = match shortener.create(caller, input, options).await {
-        Ok(made) => {
-            let message = format!("{} added to database", made.link.spec.target.as_str());
-            (made.link, Output::success(json!({"status": "success", "message": message}), ""))
+    let (link, mut output) = match find_or_create(call, input).await {
+        Ok((link, true)) => {
+            let message = format!("{url} added to database");
+            (link, Output::success(json!({"status": "success", "message": message}), ""))
         }
-        Err(Error { existing: Some(code), .. }) => {
-            let name = LinkName { domain: domain.as_deref(), code: code.as_str() };
-            let exists =
-                Output::failure(400, "error:url", &format!("{url} already exists in database"));
-            match untrashed_link(call, name).await {
-                Err(error) if error.kind == ErrorKind::NotFound => return Ok(exists),
-                link => (link?, exists),
-            }
+        Ok((link, false)) => {
+            (link, Output::failure(400, "error:url", &format!("{url} already exists in database")))
         }
-        Err(error) => {
-            let problem = Problem::from(error.renamed("alias", "keyword"));
-            return Err(Problem {
-                status: if problem.status == 409 { 400 } else { problem.status },
-                ..problem
-            });
+        Err(error)
+            if error.kind == ErrorKind::Conflict && error.field.as_deref() == Some("alias") =>
+        {
+            let keyword = form.get("keyword").unwrap_or_default();
+            let message = format!("Short URL {keyword} already exists in database or is reserved");
+            return Ok(Output::failure(400, "error:keyword", &message));
         }
+        Err(error) => return Err(error.renamed("alias", "keyword")),
     };
     let shown = link_fields(call, &link);
     output.fields["url"] = json!({
@@ -131,6 +123,35 @@ async fn shorten(call: &Call, form: &Form) -> Result<Output, Problem> {
     });
     ["title", "shorturl"].into_iter().for_each(|name| output.fields[name] = shown[name].clone());
     Ok(Output { line: call.short_url(&link), ..output })
+}
+
+/// Returns the owner's link to the URL, and whether it is new. Clients pass an existing one on, so one
+/// that not every visitor can follow does not count.
+async fn find_or_create(call: &Call, input: LinkInput) -> Result<(Link, bool), Error> {
+    let create = |if_exists| {
+        call.shortener.create(
+            &call.caller,
+            input.clone(),
+            CreateOptions { if_exists, ..CreateOptions::default() },
+        )
+    };
+    let made = match create(IfExists::Reject).await {
+        Err(Error { existing: Some(code), .. }) => {
+            match untrashed_link(
+                call,
+                LinkName { domain: input.domain.as_deref(), code: code.as_str() },
+            )
+            .await
+            {
+                Ok(link) if !link.spec.withholds_target(call.caller.now()) => {
+                    return Ok((link, false));
+                }
+                _ => create(IfExists::Reuse).await,
+            }
+        }
+        made => made,
+    };
+    made.map(|it| (it.link, it.is_new))
 }
 
 async fn describe(call: &Call, action: &str, short: &str) -> Result<Output, Error> {
