@@ -42,6 +42,13 @@ impl Shortener {
         if input.filter.is_empty() {
             return Err(Error::field("filter", "needs a condition, or it would match every link"));
         }
+        // A script's unset variable must not widen the change.
+        if let Some(name) = input.filter.empty_condition() {
+            return Err(Error::field(
+                "filter",
+                format_args!("{name} is empty: give it a value, or leave it out"),
+            ));
+        }
         let (mut asked, dry_run) = (input.filter.clone(), input.dry_run);
         // An owner could otherwise bring a link back that a takedown has missed.
         let blocks = input.set.as_ref().is_some_and(|set| set.blocked == Patch::Set(true));

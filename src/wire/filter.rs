@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::link::{KeyId, LinkState};
 
@@ -59,6 +60,15 @@ impl LinkFilter {
             (!value.is_null() && *value != false && !text.is_empty()).then(|| (name.clone(), text))
         });
         given.chain(self.tags().map(|tag| ("tag".into(), tag.clone()))).collect()
+    }
+
+    /// Returns the name of a condition that is given as an empty text.
+    pub fn empty_condition(&self) -> Option<String> {
+        let is_empty = |value: &Value| {
+            *value == "" || value.as_array().is_some_and(|it| it.contains(&"".into()))
+        };
+        let Value::Object(fields) = serde_json::json!(self) else { return None };
+        fields.into_iter().find(|(_, value)| is_empty(value)).map(|(name, _)| name)
     }
 
     /// Whether it has no condition that leaves a link out.

@@ -144,6 +144,7 @@ fn a_bulk_change_counts_first_and_does_only_what_single_edits_could() {
             "needs a condition",
         ),
         (json!({"filter": {"tags": "old"}, "delete": true}), 400, "tags"),
+        (json!({"filter": {"tag": "old", "owner": ""}, "delete": true}), 400, "owner is empty"),
         (json!({"filter": filter, "set": {}}), 400, "exactly one"),
         (json!({"filter": filter, "trash": true, "delete": true}), 400, "exactly one"),
         (json!({"filter": filter, "set": {"url": "example.com"}}), 400, "no scheme"),
