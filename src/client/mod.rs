@@ -54,13 +54,9 @@ impl Client {
         if key.is_some_and(|key| !key.bytes().all(|byte| byte.is_ascii_graphic())) {
             return Err(ClientError::BadKey);
         }
-        let mut config = http_client::config(&http_client::system_roots(&url))
+        let config = http_client::config_for_key(&url)
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_per_write(Some(IDLE_TIMEOUT));
-        if url.scheme() == "http" {
-            // A proxy named in the environment would see the key in the clear.
-            config = config.proxy(None);
-        }
         Ok(Client {
             transport: Transport::Http(config.build().new_agent()),
             server: url.origin().ascii_serialization(),

@@ -144,7 +144,7 @@ fn all_locations(Match { link, rest }: Match<'_, LinkRef<'_>>, query: Option<&st
         write_location(target, forward, &mut out);
         String::from_utf8_lossy(&out).into_owned()
     };
-    link.to_link().spec.targets().map(location).collect()
+    link.targets().map(location).collect()
 }
 
 /// Returns an outcome's cause unless that is a link, its status, and its `Location`.

@@ -21,6 +21,13 @@ pub fn config(roots: &[CertificateDer<'_>]) -> ConfigBuilder<AgentScope> {
         .user_agent(concat!("shorthop/", env!("CARGO_PKG_VERSION")))
 }
 
+/// Returns the settings of a client that sends an API key to `url`. Plain HTTP uses no proxy,
+/// since one named in the environment would see the key in the clear.
+pub fn config_for_key(url: &url::Url) -> ConfigBuilder<AgentScope> {
+    let config = config(&system_roots(url));
+    if url.scheme() == "http" { config.proxy(None) } else { config }
+}
+
 /// Returns the authorities that a client of `url` needs: none for plain HTTP, and otherwise the
 /// system's, or those in `SSL_CERT_FILE`.
 pub fn system_roots(url: &url::Url) -> Vec<CertificateDer<'static>> {

@@ -85,7 +85,7 @@ async fn ask(call: Call) -> Answer {
 async fn report(call: Call) -> Answer {
     call.shortener.require_abuse_pages()?;
     // Or any site could have each of its visitors send one.
-    if call.request.as_request().header("sec-fetch-site").is_some_and(|it| it != b"same-origin") {
+    if call.header("sec-fetch-site").is_some_and(|it| it != b"same-origin") {
         return Err(Error::forbidden("a report must be sent from this server's own form").into());
     }
     let [url, reason] = ["url", "reason"].map(|name| {

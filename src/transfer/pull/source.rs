@@ -43,12 +43,7 @@ impl<'a> Source<'a> {
             key.bytes().all(|it| it.is_ascii_graphic()),
             "{KEY_VARIABLE} holds characters that no key has"
         );
-        let mut config = http_client::config(&http_client::system_roots(&url))
-            .timeout_global(Some(CALL_TIMEOUT));
-        if url.scheme() == "http" {
-            // A proxy named in the environment would see the key in the clear.
-            config = config.proxy(None);
-        }
+        let config = http_client::config_for_key(&url).timeout_global(Some(CALL_TIMEOUT));
         let whole = url[..url::Position::AfterPath].trim_end_matches('/');
         let api_paths = ["/yourls-api.php", "/rest", "/rest/v1", "/rest/v2", "/rest/v3"];
         let base = api_paths.iter().find_map(|path| whole.strip_suffix(path)).unwrap_or(whole);
