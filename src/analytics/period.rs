@@ -2,8 +2,8 @@
 
 use std::ops::{Range, RangeInclusive};
 
-pub const DAY_SECS: u64 = 24 * HOUR_SECS;
-pub const HOUR_SECS: u64 = 60 * 60;
+pub use crate::sys::clock::{DAY_SECS, HOUR_SECS};
+
 /// A quarter of an hour. Every time zone in use is a whole number of these from UTC.
 pub const QUARTER_SECS: u64 = 15 * 60;
 pub const QUARTERS_PER_DAY: usize = (DAY_SECS / QUARTER_SECS) as usize;

@@ -11,6 +11,7 @@ use crate::analytics::{
     Webhook,
 };
 use crate::store::{Departure, Shared, Store};
+use crate::sys::clock::DAY_SECS;
 use crate::visitor::{Countries, Geoip};
 
 const SPOOL_MIN_BYTES: u64 = 4 << 20;
@@ -72,7 +73,7 @@ enum OnOff {
 struct Retention(Option<u64>);
 
 fn parse_retention(text: &str) -> Result<Retention, &'static str> {
-    match super::duration(text).map(|time| time.as_secs().div_ceil(86_400)) {
+    match super::duration(text).map(|time| time.as_secs().div_ceil(DAY_SECS)) {
         Ok(days @ 1..) => Ok(Retention(Some(days))),
         _ if text == "forever" => Ok(Retention(None)),
         _ => Err("give a time such as 90d or 52w, or forever"),

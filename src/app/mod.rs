@@ -18,6 +18,8 @@ mod sign_on;
 
 use std::time::Duration;
 
+use crate::sys::clock::{DAY_SECS, HOUR_SECS};
+
 pub use front::Front;
 pub use serve::run;
 
@@ -29,7 +31,7 @@ pub struct UsageError(pub String);
 /// Parses a whole number with a unit, such as `90s` or `30d`.
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
     const UNITS: [(char, u64); 5] =
-        [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 7 * 86_400)];
+        [('s', 1), ('m', 60), ('h', HOUR_SECS), ('d', DAY_SECS), ('w', 7 * DAY_SECS)];
     let seconds = UNITS.iter().find_map(|&(unit, seconds)| {
         Some(u64::from(text.strip_suffix(unit)?.parse::<u32>().ok()?) * seconds)
     });

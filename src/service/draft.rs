@@ -8,9 +8,7 @@ use crate::limits::{CLICKS_MAX, CODE_LENGTHS, PASSWORD_MAX_BYTES};
 use crate::link::fields::{Given, InputOnlyFields, JsonTime, LinkInput, Patch, SetBy};
 use crate::link::{Code, DomainId, Link, RedirectStatus, Spec, Target};
 use crate::store::{Catalog, Create};
-use crate::sys::clock::UnixSecs;
-
-const DAY_SECS: u64 = 86_400;
+use crate::sys::clock::{DAY_SECS, UnixSecs};
 
 /// A new link that is ready to be stored, once its password has been hashed.
 pub(super) struct Draft {

@@ -14,11 +14,10 @@ use crate::analytics::{self, Analytics, Interval, LinkClicks, Report, Share, Sta
 use crate::limits::EXACT_TOP_MAX_LINKS;
 use crate::link::{Link, LinkId};
 use crate::store::LinkRef;
-use crate::sys::clock::UnixSecs;
+use crate::sys::clock::{DAY_SECS, UnixSecs};
 use crate::visitor::OTHER;
 use crate::wire::LinkFilter;
 
-const DAY_SECS: u64 = 24 * 60 * 60;
 const DEFAULT_SPAN_SECS: u64 = 30 * DAY_SECS;
 const BOT_STEP_LINKS: usize = 64;
 /// A cluster counts smaller groups of links at once, as it must ask the database for each.

@@ -7,6 +7,9 @@ use rustix::time::{ClockId, clock_gettime};
 /// Seconds since 1970, UTC.
 pub type UnixSecs = u64;
 
+pub const HOUR_SECS: u64 = 60 * 60;
+pub const DAY_SECS: u64 = 24 * HOUR_SECS;
+
 /// One reading of both clocks. A worker takes one for all the requests of a round.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Time {

@@ -10,6 +10,7 @@ use crate::api::problem::ErrorForm;
 use crate::api::{Answer, ApiReply, Call, Route};
 use crate::http::Method;
 use crate::service::{Error, Lane};
+use crate::sys::clock::DAY_SECS;
 use crate::sys::random;
 use crate::visit::pages::html;
 
@@ -62,8 +63,8 @@ async fn finish(call: Call) -> Answer {
     let token = call.shortener.finish_sign_on(&call.caller, &flow, state, answer).await?;
     let is_secure = flow.redirect_url.scheme() == "https";
     // It outlasts the session by a day, so that the session's end is told from its absence.
-    let life =
-        call.shortener.settings.sign_on.as_ref().map_or(0, |it| it.session_life.as_secs()) + 86_400;
+    let life = call.shortener.settings.sign_on.as_ref().map_or(0, |it| it.session_life.as_secs())
+        + DAY_SECS;
     Ok((ApiReply::empty(303).header("Location", "/-/console"))
         .header("Set-Cookie", SESSION.set(&token, life, is_secure))
         .header("Set-Cookie", FLOW.set("", 0, is_secure)))
