@@ -203,12 +203,13 @@ fn a_paused_old_node_of_another_role_is_waited_for_and_then_fenced_off() {
     queued.write(old.admin("POST", "/api/v1/links").json(&aliased("stale")).to_bytes()).unwrap();
     old.signal(Signal::CONT);
     queued.read_reply().unwrap().expect(503);
-    old.wait_for_log(&format!("database failed: {NEWER_SCHEMA}"));
+    // Only a node that connects anew says this, so the connection that it had was of no more use.
+    // Its next poll was refused there, unless the pause fell within a poll, which then timed out.
     old.wait_for_log(&format!("cannot be used: {NEWER_SCHEMA}"));
     old.get("/later").expect(404);
     new.get("/stale").expect(404);
 
-    // Its poll failed first. A write or a shard's look-up that comes first fails too.
+    // A write or a shard's look-up that comes before the poll fails too.
     let write =
         "select shorthop.write('t', token, seq, 0::int2, 4096::int2, '{}', '{}', '{}', '{}',
         '{}', 0, 1, '{}', '{}', '{}', '{}', '{}', '{}') from shorthop.head";
