@@ -104,7 +104,7 @@ scenario("a link that is gone needs no URL, and one in the trash is restored", a
   await page.getByRole("heading", { name: "old.php?id=1" }).waitFor();
   await server.api("DELETE", `/links/${encodeURIComponent("old.php?id=1")}?trash=true`);
   await page.reload();
-  await page.getByText("In the trash").waitFor();
+  await page.getByText("In the trash", { exact: true }).waitFor();
   await press(page, "Restore");
   await page.getByText("Live", { exact: true }).waitFor();
 });
