@@ -24,7 +24,7 @@ use shorthop::clicks::Clicks;
 use shorthop::link::rules::Rule;
 use shorthop::link::{AnyServer, Code, Host, KeyId, RedirectStatus, Schemes, Spec, Target};
 use shorthop::pattern::CompiledPattern;
-use shorthop::server::{Io, Listener, WorkerPlan, Workers};
+use shorthop::server::{Io, Listener, WorkerPlan, WorkerSockets, Workers};
 use shorthop::service::{Shortener, ShortenerSettings};
 use shorthop::store::disk::Folder;
 use shorthop::store::{Change, Create, Key, Role, Store, StoreEngine, StoreOptions, Transaction};
@@ -180,12 +180,11 @@ fn assert_no_allocations(cache_bytes: Option<u64>) {
                 Router::new(app.clone(), RouterSettings::default(), api::routes()),
             )
         };
-        let listeners = vec![Listener { socket, tls: None, admin: false }];
-        let workers = Workers::start(
-            io,
-            vec![WorkerPlan { core: None, listeners, access_log: None, service }],
-        )
-        .unwrap();
+        let listeners = vec![Listener { socket, tls: None, admin: false, http3_port: None }];
+        let sockets = WorkerSockets { listeners, quic: None };
+        let workers =
+            Workers::start(io, vec![WorkerPlan { core: None, sockets, access_log: None, service }])
+                .unwrap();
         let connect = || {
             let stream = TcpStream::connect(address).unwrap();
             stream.set_read_timeout(Some(TIMEOUT)).unwrap();

@@ -28,7 +28,7 @@ impl ListenAddresses {
             addresses.0.push((kind, address));
         }
         for (kind, address) in inherited.iter().filter_map(Inherited::activated) {
-            if !addresses.contains(address) {
+            if kind != Kind::Quic && !addresses.contains(address) {
                 addresses.0.push((kind, address));
             }
         }
@@ -86,6 +86,7 @@ impl fmt::Display for ListenAddresses {
             Kind::Plain => format!("http://{address}"),
             Kind::Tls => format!("https://{address}"),
             Kind::Admin => format!("http://{address} (admin)"),
+            Kind::Quic => format!("https://{address} (HTTP/3)"),
         };
         formatter.write_str(&self.0.iter().map(name).collect::<Vec<_>>().join(", "))
     }

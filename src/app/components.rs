@@ -19,7 +19,7 @@ use crate::server::access_log::{AccessLog, Format};
 use crate::server::acme::Acme;
 use crate::server::certificates::Certificates;
 use crate::server::listeners::Kind;
-use crate::server::{Listener, WorkerPlan};
+use crate::server::{WorkerPlan, WorkerSockets};
 use crate::service::{Shortener, ShortenerSettings, audit};
 use crate::store::disk::Folder;
 use crate::store::{self, Store};
@@ -189,11 +189,11 @@ impl<'a> Components<'a> {
         })
     }
 
-    /// Returns the plan of a worker for each core, with its listeners.
+    /// Returns the plan of a worker for each core, with its sockets.
     pub fn plan_workers(
         &mut self,
         cores: Vec<Option<usize>>,
-        listeners: Vec<Vec<Listener>>,
+        sockets: Vec<WorkerSockets>,
     ) -> anyhow::Result<Vec<WorkerPlan<impl FnOnce() -> Front + Send + use<>>>> {
         let mut recorders = Vec::new();
         if let Some(path) = &self.settings.logs.access_log {
@@ -203,13 +203,13 @@ impl<'a> Components<'a> {
             let started = started.with_context(|| format!("cannot open {}", path.display()))?;
             (self.access_log, recorders) = (Some(started.0), started.1);
         }
-        let plan = |(core, listeners)| {
+        let plan = |(core, sockets)| {
             let (store, visits, router) =
                 (self.shortener.store.clone(), self.visits.clone(), self.router.clone());
             let service = move || Front::new(&store, visits, router);
-            WorkerPlan { core, listeners, access_log: recorders.pop(), service }
+            WorkerPlan { core, sockets, access_log: recorders.pop(), service }
         };
-        Ok(cores.into_iter().zip(listeners).map(plan).collect())
+        Ok(cores.into_iter().zip(sockets).map(plan).collect())
     }
 
     /// Closes a store that is slow to close, so that visitors can be served meanwhile. A cluster's

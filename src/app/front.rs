@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::api::{self, Router};
 use crate::cluster::{Cluster, FOLLOWING_HEADER, MAY_DECLINE_HEADER, MISDIRECTED};
 use crate::http::{
-    ClientId, HINTS_MAX, Handled, Peer, Reply, ReplyHead, Request, Response, Service,
+    ClientId, HINTS_MAX, Handled, Peer, Reply, ReplyHead, Request, Response, Service, TOO_EARLY,
 };
 use crate::limits::CODE_MAX_BYTES;
 use crate::link::Products;
@@ -66,6 +66,17 @@ impl Front {
         self.visits.handle(&mut self.reader, &Visit { request, peer, path, now: self.now }, reply)
     }
 
+    fn handle_early_visit(
+        &mut self,
+        path: LinkPath<'_>,
+        request: &Request<'_>,
+        peer: &Peer,
+        reply: impl Reply,
+    ) -> Handled {
+        let visit = Visit { request, peer, path, now: self.now };
+        self.visits.handle_early(&mut self.reader, &visit, reply)
+    }
+
     /// Answers a request for a path that is, or may be, the server's own or a domain's.
     #[inline(never)]
     fn handle_own(
@@ -78,6 +89,9 @@ impl Front {
         let view = self.reader.view();
         let catalog = view.catalog();
         if kind == PathKind::Api && !matches!(request.path, "/-/healthy" | "/-/ready") {
+            if peer.is_early() {
+                return reply.status(TOO_EARLY).empty();
+            }
             return self.router.handle(catalog, self.now, request, peer, reply);
         }
         let file = catalog.file(domain_of(catalog, request.host), &request.path[1..]);
@@ -86,8 +100,12 @@ impl Front {
             PathKind::Root if self.visits.may_redirect_root(view, request) => Some(LinkPath::ROOT),
             _ => None,
         };
-        if let Some(path) = link_path {
-            return self.handle_visit(path, request, peer, reply);
+        match link_path {
+            Some(path) if peer.is_early() => {
+                return self.handle_early_visit(path, request, peer, reply);
+            }
+            Some(path) => return self.handle_visit(path, request, peer, reply),
+            None => {}
         }
         if let Some(refusal) = api::wrong_method(request.method) {
             return reply.send(&refusal);
@@ -178,6 +196,13 @@ impl Service for Front {
     fn handle(&mut self, request: &Request<'_>, peer: &Peer, reply: impl Reply) -> Handled {
         match self.kind_of(request.path) {
             PathKind::Link(path) => self.handle_visit(path, request, peer, reply),
+            own => self.handle_own(own, request, peer, reply),
+        }
+    }
+
+    fn handle_early(&mut self, request: &Request<'_>, peer: &Peer, reply: impl Reply) -> Handled {
+        match self.kind_of(request.path) {
+            PathKind::Link(path) => self.handle_early_visit(path, request, peer, reply),
             own => self.handle_own(own, request, peer, reply),
         }
     }

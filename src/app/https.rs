@@ -26,6 +26,7 @@ pub fn certificates(
         _ if tls.tls_cert.len() != tls.tls_key.len() => "each --tls-cert needs one --tls-key",
         (true, false) => "--tls-listen needs --tls-cert and --tls-key, or --acme-email",
         (false, true) => "--tls-cert and --acme-email need --tls-listen, such as 0.0.0.0:443",
+        (false, false) if tls.http3 => "--http3 needs --tls-listen, such as 0.0.0.0:443",
         (false, false) => return Ok(None),
         (true, true) => {
             let files = tls.tls_cert.iter().cloned().zip(tls.tls_key.iter().cloned());

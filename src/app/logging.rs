@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use tracing::{Level, Metadata};
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::MakeWriter;
 use tracing_subscriber::prelude::*;
 
@@ -19,6 +19,9 @@ pub fn start(settings: &LogSettings) {
     };
     // The audit log is written at every log level.
     let filter = Targets::new().with_default(level).with_target("audit", Level::INFO);
+    // Any client can make these crates warn, as often as it likes.
+    let of_protocols = if level == Level::DEBUG { LevelFilter::INFO } else { LevelFilter::OFF };
+    let filter = filter.with_targets(["h2", "quinn_proto"].map(|target| (target, of_protocols)));
     let journal = is_journal();
     let lines = tracing_subscriber::fmt::layer().with_writer(Stderr { journal });
     let lines = lines.log_internal_errors(false).with_ansi(false);

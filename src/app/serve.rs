@@ -15,7 +15,7 @@ use super::{UsageError, banner, https, logging, machine, setting_sources};
 use crate::access::Blocklist;
 use crate::server::listeners::{self, Inherited, Kind};
 use crate::server::signals::{self, Signal};
-use crate::server::{Workers, systemd};
+use crate::server::{Workers, quic_secret, systemd};
 use crate::store::disk::Folder;
 use crate::sys::machine::raise_descriptor_limit;
 
@@ -42,7 +42,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     }
     let blocklist = settings.guards.blocklist.as_deref().map(Blocklist::read).transpose()?;
     let certificates = https::certificates(&settings.tls, wanted.first(Kind::Tls).is_some())?;
-    let tls = certificates.as_ref().map(|certificates| certificates.server_config()).transpose()?;
+    let tls = certificates.as_ref().map(|it| it.server_config(settings.tls.http2)).transpose()?;
 
     let folder = Arc::new(Folder::create_and_lock(&settings.data)?);
     ServerInfo::remove_from(&settings.data);
@@ -57,7 +57,10 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
         }
     };
     let cores = machine::worker_cores(settings.workers);
-    let listeners = listeners::open(&wanted.0, inherited, cores.len(), tls.as_ref())?;
+    let quic = certificates.as_ref().filter(|_| settings.tls.http3);
+    let quic = quic.map(|it| it.quic_config(&quic_secret(&settings.data))).transpose()?;
+    let listeners =
+        listeners::open(&wanted.0, inherited, cores.len(), (tls.as_ref(), quic.as_ref()))?;
     let bound = ListenAddresses(listeners.addresses);
     let base_url = bound.base_url(settings.base_url.as_ref())?;
     let info = bound.describe(&base_url);

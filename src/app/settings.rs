@@ -130,6 +130,12 @@ pub struct TlsSettings {
     /// The PEM private key of each --tls-cert, in the same order
     #[arg(long, value_name = "FILE")]
     pub tls_key: Vec<PathBuf>,
+    /// Offer HTTP/2 on the HTTPS addresses
+    #[arg(long)]
+    pub http2: bool,
+    /// Serve HTTP/3 on the UDP ports of the HTTPS addresses, and announce it by Alt-Svc
+    #[arg(long)]
+    pub http3: bool,
     /// Get certificates for every domain by ACME, agreeing to the authority's terms
     #[arg(long, value_name = "ADDR", value_parser = email)]
     pub acme_email: Option<String>,

@@ -2,6 +2,8 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
+use super::Peer;
+
 /// One client, among whom a worker's resources are shared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ClientId {
@@ -10,6 +12,8 @@ pub enum ClientId {
     V6Network(u64),
     /// The ID of a key that has been verified.
     Key(u64),
+    /// All QUIC clients whose addresses may be forged.
+    Unvalidated,
 }
 
 impl From<IpAddr> for ClientId {
@@ -18,5 +22,12 @@ impl From<IpAddr> for ClientId {
             IpAddr::V4(v4) => Self::V4(v4),
             IpAddr::V6(v6) => Self::V6Network((v6.to_bits() >> 64) as u64),
         }
+    }
+}
+
+impl ClientId {
+    /// Whom to charge for a connection whose requests have named nobody else.
+    pub(super) fn of_peer(peer: &Peer) -> Self {
+        if peer.is_validated() { peer.address().into() } else { Self::Unvalidated }
     }
 }

@@ -1,8 +1,8 @@
 //! Carries deferred replies from any thread to the worker that owns the connection.
 //!
 //! Posting never blocks, because a worker may post to itself. The queue is still bounded: a
-//! connection has one [`Responder`](super::Responder) at a time, which posts either one whole
-//! response or as many chunks as it has credits for.
+//! request has one [`Responder`](super::Responder), which posts either one whole response or as many
+//! chunks as it has credits for.
 
 use std::mem;
 use std::sync::Arc;
@@ -13,10 +13,17 @@ use crossbeam::channel::{Receiver, Sender, unbounded};
 use super::{Abandoned, Response};
 use crate::sys::task;
 
+/// A connection of one worker. TCP and QUIC connections are numbered apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum ConnectionId {
+    Tcp(usize),
+    Quic(usize),
+}
+
 /// Identifies a deferred request. Connection IDs are reused, but a worker's serial numbers are not.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct RequestId {
-    pub connection: usize,
+    pub connection: ConnectionId,
     pub serial: u64,
 }
 

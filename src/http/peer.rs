@@ -1,6 +1,7 @@
 //! The client of a connection: its address, and the kind of listener that it reached.
 
 use std::net::{IpAddr, Ipv4Addr};
+use std::num::NonZeroU16;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::OnceLock;
 
@@ -9,6 +10,18 @@ use std::sync::OnceLock;
 pub struct ListenerKind {
     pub tls: bool,
     pub admin: bool,
+    /// The UDP port that its replies announce for HTTP/3.
+    pub http3_port: Option<NonZeroU16>,
+}
+
+/// How much a QUIC client has proved. Over TCP, requests come only after the handshake.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Proof {
+    /// Its requests may be replays, and its address may be forged.
+    Nothing,
+    /// It has shown a token that was sent to its address. Its requests may still be replays.
+    Address,
+    Handshake,
 }
 
 type AddressLookup = fn(BorrowedFd<'_>) -> Option<IpAddr>;
@@ -16,6 +29,7 @@ type AddressLookup = fn(BorrowedFd<'_>) -> Option<IpAddr>;
 #[derive(Debug)]
 pub struct Peer {
     listener_kind: ListenerKind,
+    pub(super) proof: Proof,
     address: OnceLock<IpAddr>,
     socket: Option<(OwnedFd, AddressLookup)>,
 }
@@ -23,13 +37,15 @@ pub struct Peer {
 impl Peer {
     /// A peer whose address is known.
     pub fn new(address: IpAddr, listener_kind: ListenerKind) -> Self {
-        Self { listener_kind, address: address.to_canonical().into(), socket: None }
+        let address = address.to_canonical().into();
+        Self { listener_kind, proof: Proof::Handshake, address, socket: None }
     }
 
     /// A peer that looks its address up on first use, as many connections never need that system
     /// call. It owns the socket, so the descriptor cannot have passed to another client by then.
     pub fn lazy(socket: OwnedFd, look_up: AddressLookup, listener_kind: ListenerKind) -> Self {
-        Self { listener_kind, address: OnceLock::new(), socket: Some((socket, look_up)) }
+        let socket = Some((socket, look_up));
+        Self { listener_kind, proof: Proof::Handshake, address: OnceLock::new(), socket }
     }
 
     /// The socket that was given to [`Peer::lazy`].
@@ -57,7 +73,22 @@ impl Peer {
 
     /// A copy that may outlive the connection, as its address has been looked up.
     pub fn detached(&self) -> Self {
-        Self::new(self.address(), self.listener_kind)
+        Self { proof: self.proof, ..Self::new(self.address(), self.listener_kind) }
+    }
+
+    /// Whether the handshake is unfinished, so that a request is early data and may be a replay.
+    pub fn is_early(&self) -> bool {
+        self.proof != Proof::Handshake
+    }
+
+    /// Whether the client has shown that it receives what is sent to its address.
+    pub fn is_validated(&self) -> bool {
+        self.proof != Proof::Nothing
+    }
+
+    #[inline]
+    pub(super) fn http3_port(&self) -> Option<NonZeroU16> {
+        self.listener_kind.http3_port
     }
 
     pub fn is_tls(&self) -> bool {

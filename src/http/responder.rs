@@ -51,7 +51,7 @@ impl Drop for Responder {
 
 /// Writes the body of a streamed reply. It buffers, blocks while the client is behind, and fails
 /// with `BrokenPipe` if the client has gone or sent `HEAD`. Dropping it without
-/// [`BodyWriter::finish`] resets the connection, so that a partial body never looks complete.
+/// [`BodyWriter::finish`] resets the connection or stream, so that a part never looks whole.
 pub struct BodyWriter {
     sender: ReplySender,
     credits: Receiver<()>,

@@ -1,11 +1,13 @@
 //! The interface between a worker and the application.
 
-use super::{ClientId, Handled, Peer, Reply, Request, Response};
+use super::{ClientId, Handled, Peer, Reply, ReplyHead, Request, Response};
 use crate::limits::BODY_MAX_BYTES;
 use crate::sys::clock::Time;
 
 /// The most calls of [`Service::hint`] before each [`Service::hinted`].
 pub const HINTS_MAX: usize = 32;
+/// See [`Service::handle_early`].
+pub const TOO_EARLY: u16 = 425;
 
 /// The application. Each worker has its own value, and no method may block. A round is one wake-up
 /// of the worker, and starts with `begin_round`.
@@ -40,9 +42,15 @@ pub trait Service {
     /// Ends a group of hints. Its requests are handled next.
     fn hinted(&mut self) {}
 
-    /// Answers a request, now or by [`Reply::defer`]. A connection's next request is not handled
-    /// until this one has its answer.
+    /// Answers a request, now or by [`Reply::defer`]. An HTTP/1.1 connection's next request is not
+    /// handled until this one has its answer.
     fn handle(&mut self, request: &Request<'_>, peer: &Peer, reply: impl Reply) -> Handled;
+
+    /// Like `handle`, for a `GET` or `HEAD` that came as early data. The status [`TOO_EARLY`], now or
+    /// later, is not sent: the request then goes to `handle` once the handshake has ended.
+    fn handle_early(&mut self, _request: &Request<'_>, _peer: &Peer, reply: impl Reply) -> Handled {
+        reply.status(TOO_EARLY).empty()
+    }
 
     /// Called four times a second, busy or idle, and once more before the worker ends.
     fn tick(&mut self, _now: Time) {}

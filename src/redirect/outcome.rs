@@ -36,6 +36,8 @@ pub enum VisitOutcome<'a> {
     FromPeer(&'a Response),
     /// A peer passed the visit here, but this node does not hold its link.
     Misdirected,
+    /// The visit came as early data, and must wait for the handshake.
+    TooEarly,
 }
 
 /// What a visitor is told of why there is no live link.

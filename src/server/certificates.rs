@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use rustls::ServerConfig;
+use rustls::crypto::SupportedKxGroup;
 use rustls::crypto::aws_lc_rs::kx_group::{SECP256R1, X25519, X25519MLKEM768};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -14,8 +15,9 @@ use rustls::server::{ClientHello, ResolvesServerCert, ServerSessionMemoryCache};
 use rustls::sign::CertifiedKey;
 use x509_parser::extensions::GeneralName;
 
+use super::sessions::SingleUseSessions;
 use super::tickets::Ticketer;
-use crate::http::h1::TlsConfig;
+use crate::http::{QuicConfig, TlsConfig};
 use crate::sys::crypto::{provider, provider_with};
 use crate::sys::metrics;
 
@@ -208,25 +210,47 @@ impl Certificates {
     }
 
     /// One configuration for all workers, so that any of them can resume another's session.
-    pub fn server_config(self: &Arc<Self>) -> Result<TlsConfig, rustls::Error> {
+    pub fn server_config(self: &Arc<Self>, http2: bool) -> Result<TlsConfig, rustls::Error> {
         let sessions = ServerSessionMemoryCache::new(SESSIONS_MAX);
+        let protocols = [&b"h2"[..], b"http/1.1", b"http/1.0"];
         let with = |groups: &[_]| {
-            let mut config = ServerConfig::builder_with_provider(provider_with(groups))
-                .with_safe_default_protocol_versions()?
-                .with_no_client_auth()
-                .with_cert_resolver(self.clone());
-            config.alpn_protocols = vec![b"http/1.1".to_vec(), b"http/1.0".to_vec()];
+            let mut config = self.config_with(groups, &protocols[usize::from(!http2)..])?;
             config.ticketer = self.ticketer.clone();
             config.session_storage = sessions.clone();
-            // A visitor opens one connection at a time, and each handshake replaces the ticket it used.
-            config.send_tls13_tickets = 1;
             Ok::<_, rustls::Error>(config)
         };
-        // P-384 is left out: rustls would prefer it to X25519, and it takes several times the CPU.
-        let preferred = with(&[X25519MLKEM768, X25519, SECP256R1])?;
         // A round trip is worth spending on the hybrid, but not on X25519 in place of P-256.
-        Ok(TlsConfig::new(preferred, Some(with(&[X25519MLKEM768, SECP256R1])?)))
+        Ok(TlsConfig::new(with(&key_exchanges())?, Some(with(&[X25519MLKEM768, SECP256R1])?)))
     }
+
+    /// Like `server_config`, for QUIC. It has no ticketer, as rustls would then refuse early data.
+    pub fn quic_config(self: &Arc<Self>, secret: &[u8; 32]) -> anyhow::Result<QuicConfig> {
+        let mut config = self.config_with(&key_exchanges(), &[b"h3"])?;
+        config.session_storage = Arc::new(SingleUseSessions::default());
+        // The only size that QUIC allows (RFC 9001 4.6.1). Flow control limits the early data.
+        config.max_early_data_size = u32::MAX;
+        QuicConfig::new(config, secret)
+    }
+
+    fn config_with(
+        self: &Arc<Self>,
+        groups: &[&'static dyn SupportedKxGroup],
+        protocols: &[&[u8]],
+    ) -> Result<ServerConfig, rustls::Error> {
+        let mut config = ServerConfig::builder_with_provider(provider_with(groups))
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_cert_resolver(self.clone());
+        config.alpn_protocols = protocols.iter().map(|name| name.to_vec()).collect();
+        // A visitor opens one connection at a time, and each handshake replaces the ticket it used.
+        config.send_tls13_tickets = 1;
+        Ok(config)
+    }
+}
+
+/// P-384 is left out: rustls would prefer it to X25519, and it takes several times the CPU.
+fn key_exchanges() -> [&'static dyn SupportedKxGroup; 3] {
+    [X25519MLKEM768, X25519, SECP256R1]
 }
 
 fn report_expiry(name: &str, certificate: &Certificate) {

@@ -8,18 +8,18 @@ use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
 use super::access_log::Recorder;
-use super::listeners::Listener;
+use super::listeners::{QuicSockets, WorkerSockets};
 use super::ring::{self, RingQueue};
 use super::runtime::MonoioRuntime;
 use super::socket;
-use super::worker::{Worker, WorkerControl};
-use crate::http::h1::Engine;
-use crate::http::{Mailbox, Service};
+use super::udp::UdpReceiver;
+use super::worker::{TICK, Worker, WorkerControl};
+use crate::http::{Engine, Mailbox, Service};
 use crate::sys::metrics::WorkerMetrics;
 
 /// Descriptors that connections may not take, so that the log can always open its next file.
 const RESERVED_DESCRIPTORS: u64 = 128;
-/// Descriptors for each worker's own use: its ring, eventfds and listeners.
+/// Descriptors for each worker's own use: its ring, eventfds, timer and listeners.
 const RESERVED_PER_WORKER: u64 = 8;
 /// Each of the log's segments holds a descriptor. At the unit's limit, this share covers the most
 /// that a log can have.
@@ -62,8 +62,7 @@ impl fmt::Display for Driver {
 pub struct WorkerPlan<F> {
     /// The core to pin it to.
     pub core: Option<usize>,
-    /// Several workers may be given duplicates of one socket.
-    pub listeners: Vec<Listener>,
+    pub sockets: WorkerSockets,
     pub access_log: Option<Recorder>,
     /// Makes the worker's [`Service`], on the worker's thread.
     pub service: F,
@@ -90,7 +89,8 @@ pub(super) fn run<S: Service>(
     if let Some(core) = plan.core {
         pin(core);
     }
-    for listener in &plan.listeners {
+    let WorkerSockets { listeners, quic } = plan.sockets;
+    for listener in &listeners {
         listener.socket.set_nonblocking(true)?;
         // Accepted sockets inherit this, which saves a system call on each.
         rustix::net::sockopt::set_tcp_nodelay(&listener.socket, true)?;
@@ -101,20 +101,24 @@ pub(super) fn run<S: Service>(
     let waker = Arc::clone(&control);
     let mailbox = Mailbox::new(move || waker.wake());
     let log = plan.access_log.map(|recorder| Box::new(recorder) as _);
-    let engine = Engine::new((plan.service)(), mailbox, WorkerMetrics::register(), log);
-    let worker = Worker::new(engine, control, connections_max);
+    let mut engine = Engine::new((plan.service)(), mailbox, WorkerMetrics::register(), log);
+    let mut udp = None;
+    if let Some(QuicSockets { config, sockets }) = quic {
+        engine.enable_quic(&config, udp.insert(UdpReceiver::new(sockets, TICK)?).sockets.clone());
+    }
+    let worker = Worker::new(engine, udp, control, connections_max);
     if matches!(io, Io::Auto | Io::Uring) {
         match RingQueue::new() {
             Ok(queue) => {
                 ready(Driver::Ring);
-                ring::serve(queue, worker, plan.listeners);
+                ring::serve(queue, worker, listeners);
                 return Ok(());
             }
             Err(error) => tracing::info!("cannot set up a multishot io_uring: {error}"),
         }
     }
     let (runtime, driver) = choose_runtime(io)?;
-    runtime.serve(worker, plan.listeners, || ready(driver))
+    runtime.serve(worker, listeners, || ready(driver))
 }
 
 fn choose_runtime(io: Io) -> io::Result<(MonoioRuntime, Driver)> {

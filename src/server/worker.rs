@@ -1,7 +1,7 @@
 //! The part of a worker that all drivers share: the clock, accepting connections, and draining.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -12,8 +12,8 @@ use rustix::io::Errno;
 use rustix::net::{SocketAddrAny, SocketFlags, acceptfrom_with};
 
 use super::listeners::Listener;
-use crate::http::h1::{Engine, TlsSession};
-use crate::http::{Peer, Service};
+use super::udp::UdpReceiver;
+use crate::http::{Engine, Peer, Service, TlsSession};
 use crate::sys::clock::Time;
 
 /// A driver starts a round at least this often.
@@ -53,6 +53,7 @@ impl WorkerControl {
 
 pub(super) struct Worker<S> {
     pub engine: Engine<S>,
+    udp: Option<UdpReceiver>,
     pub control: Arc<WorkerControl>,
     /// This worker's share of the process's descriptors.
     connections_max: usize,
@@ -66,9 +67,15 @@ pub(super) struct Worker<S> {
 }
 
 impl<S: Service> Worker<S> {
-    pub fn new(engine: Engine<S>, control: Arc<WorkerControl>, connections_max: usize) -> Self {
+    pub fn new(
+        engine: Engine<S>,
+        udp: Option<UdpReceiver>,
+        control: Arc<WorkerControl>,
+        connections_max: usize,
+    ) -> Self {
         Self {
             engine,
+            udp,
             control,
             connections_max,
             now_millis: 0,
@@ -108,7 +115,7 @@ impl<S: Service> Worker<S> {
         self.engine.tick();
         self.control.ticks.fetch_add(1, Ordering::Relaxed);
         if self.drain_deadline_millis.is_some_and(|deadline| deadline <= self.now_millis) {
-            let connections = self.engine.open_connections();
+            let connections = self.engine.open_connections() + self.engine.quic_connections();
             tracing::warn!(connections, "breaking connections that did not finish in time");
             self.engine.reset_all();
         }
@@ -122,6 +129,26 @@ impl<S: Service> Worker<S> {
 
     pub fn is_draining(&self) -> bool {
         self.drain_deadline_millis.is_some()
+    }
+
+    /// Whether it has been told to stop, and has no connection left.
+    pub fn has_drained(&self) -> bool {
+        self.is_draining() && self.engine.open_connections() + self.engine.quic_connections() == 0
+    }
+
+    /// What to watch for QUIC. When one is readable, give its index to [`Self::read_quic`].
+    pub fn quic_descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.udp.iter().flat_map(UdpReceiver::descriptors)
+    }
+
+    /// Returns whether to go on watching the descriptor. A draining worker stops reading as soon as
+    /// it can, so that new clients' datagrams wait in the socket for the next process.
+    pub fn read_quic(&mut self, index: usize) -> bool {
+        let is_wanted = !self.is_draining() || self.engine.quic_connections() > 0;
+        if let Some(udp) = self.udp.as_mut().filter(|_| is_wanted) {
+            udp.read(index, |datagram| self.engine.receive_datagram(datagram));
+        }
+        is_wanted
     }
 
     /// How many more connections it may have.

@@ -1,6 +1,7 @@
 //! Starts, watches and drains the worker threads.
 
 use std::io;
+use std::net::UdpSocket;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
@@ -14,6 +15,9 @@ pub struct Workers {
     threads: Vec<JoinHandle<()>>,
     controls: Vec<Arc<WorkerControl>>,
     driver: Driver,
+    /// Copies that outlive each worker's own. If one socket of a group closed, the kernel would deal
+    /// out the clients of the others anew, and so break their connections.
+    _udp_sockets: Vec<UdpSocket>,
 }
 
 impl Workers {
@@ -23,7 +27,10 @@ impl Workers {
         plans: Vec<WorkerPlan<impl FnOnce() -> S + Send + 'static>>,
     ) -> io::Result<Self> {
         let connections_max = launch::connections_max(plans.len());
-        let mut workers = Self { threads: Vec::new(), controls: Vec::new(), driver: Driver::Ring };
+        let udp = plans.iter().flat_map(|plan| &plan.sockets.quic).flat_map(|quic| &quic.sockets);
+        let _udp_sockets = udp.map(UdpSocket::try_clone).collect::<io::Result<_>>()?;
+        let mut workers =
+            Self { threads: Vec::new(), controls: Vec::new(), driver: Driver::Ring, _udp_sockets };
         for plan in plans {
             if let Err(error) = workers.add(io, plan, connections_max) {
                 workers.drain(Duration::ZERO);

@@ -97,6 +97,7 @@ async fn run(
         };
         let domain = match decision {
             Decision::Final(outcome) => break (outcome, view),
+            Decision::Guarded(..) if visit.peer.is_early() => break (VisitOutcome::TooEarly, view),
             Decision::Guarded(link, redirect) => {
                 let abandoned = responder.abandoned();
                 break (
@@ -115,6 +116,8 @@ async fn run(
         };
         let cluster = shortener.cluster.as_ref();
         match cluster.and_then(|it| Some((it, foreign_slot(it, domain, visit)?))) {
+            // The other node could not tell that this is early data.
+            Some(_) if visit.peer.is_early() => break (VisitOutcome::TooEarly, view),
             // A visit makes one hop at most.
             Some((cluster, slot)) if cluster.forwarded_for(request).is_none() => {
                 match forward_to_peer(context, cluster, slot, visit, &body).await {

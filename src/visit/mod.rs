@@ -10,6 +10,7 @@
 
 mod context;
 mod deferred;
+mod early;
 pub mod pages;
 mod password;
 mod proxies;

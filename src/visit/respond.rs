@@ -3,7 +3,7 @@
 use super::context::{Recorded, Visit, VisitContext};
 use super::pages::{self, HtmlPage};
 use crate::cluster::MISDIRECTED;
-use crate::http::{Handled, Method, Reply, ReplyHead};
+use crate::http::{Handled, Method, Reply, ReplyHead, TOO_EARLY};
 use crate::link::Code;
 use crate::redirect::{Caching, Redirect, Source, VisitOutcome};
 use crate::store::{Catalog, DomainFile};
@@ -51,6 +51,7 @@ pub(super) fn respond(
         }
         VisitOutcome::FromPeer(response) => return reply.send(response),
         VisitOutcome::Misdirected => return reply.status(MISDIRECTED).empty(),
+        VisitOutcome::TooEarly => return reply.status(TOO_EARLY).empty(),
         VisitOutcome::Withheld => (&pages::WITHHELD, PageHeader::None),
         VisitOutcome::AskPassword => (&pages::ASK_PASSWORD, PageHeader::None),
         VisitOutcome::WrongPassword => (&pages::WRONG_PASSWORD, PageHeader::None),

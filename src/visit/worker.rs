@@ -14,14 +14,14 @@ use crate::store::{Catalog, Hint, Lookup, Reader, RecordBuffer, Residency, View}
 
 /// One worker's state for answering visits.
 pub struct VisitHandler {
-    context: Arc<VisitContext>,
-    resolver: Resolver,
-    scratch: MatchScratch,
-    residency: Arc<Residency>,
-    buffer: RecordBuffer,
-    recorder: ClickRecorder,
-    blocklist: CachedBlocklist,
-    has_rates: bool,
+    pub(super) context: Arc<VisitContext>,
+    pub(super) resolver: Resolver,
+    pub(super) scratch: MatchScratch,
+    pub(super) residency: Arc<Residency>,
+    pub(super) buffer: RecordBuffer,
+    pub(super) recorder: ClickRecorder,
+    pub(super) blocklist: CachedBlocklist,
+    pub(super) has_rates: bool,
 }
 
 impl VisitHandler {

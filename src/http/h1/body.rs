@@ -3,12 +3,12 @@
 //! `httparse` has a reader for chunk sizes, but it lets a bare line feed through in an extension,
 //! which a proxy in front may take for the end of the line. This one accepts only CRLF.
 
-use super::error::RequestError;
 use super::head::BodyFraming;
+use crate::http::RequestError;
+use crate::http::context::append_within;
+use crate::http::error::TOO_LARGE;
 use crate::limits::HEAD_MAX_BYTES;
 
-const TOO_LARGE: RequestError =
-    RequestError { status: 413, detail: "the body is larger than this route and caller may send" };
 const MALFORMED: RequestError = RequestError::bad("the chunked body is malformed");
 const SIZE_MAX_DIGITS: u8 = 16;
 
@@ -29,7 +29,7 @@ enum Next {
     Nothing,
 }
 
-pub(super) struct BodyReader {
+pub(in crate::http) struct BodyReader {
     /// Grows as bytes arrive, so that a declared length alone costs no memory.
     pub bytes: Vec<u8>,
     next: Next,
@@ -72,11 +72,7 @@ impl BodyReader {
 
     fn read_data(&mut self, input: &[u8]) -> usize {
         let data = &input[..input.len().min(self.left_bytes as usize)];
-        let needed = self.bytes.len() + data.len();
-        if needed > self.bytes.capacity() {
-            self.bytes.reserve_exact((2 * needed).min(self.limit_bytes) - self.bytes.len());
-        }
-        self.bytes.extend_from_slice(data);
+        append_within(&mut self.bytes, data, self.limit_bytes);
         self.left_bytes -= data.len() as u64;
         if self.left_bytes == 0 {
             self.next = if self.chunked { Next::DataReturn } else { Next::Nothing };

@@ -5,24 +5,19 @@
 
 use std::mem::MaybeUninit;
 
-use httparse::{Header, Status};
+use httparse::Status;
 
-use super::error::RequestError;
 use super::reply::ReplyFraming;
-use super::target::{checked_host, scan_target, split_absolute_target, split_target};
+use crate::http::RequestError;
+use crate::http::error::{HEAD_TOO_LONG, TARGET_TOO_LONG, TOO_MANY_HEADERS};
+use crate::http::known_headers::{KnownHeaders, content_length, eq_lower};
+use crate::http::target::{checked_host, scan_target, split_absolute_target, split_target};
 use crate::http::{Headers, Method, Request};
 use crate::limits::{HEAD_MAX_BYTES, HEADERS_MAX, REQUEST_TARGET_MAX_BYTES};
 
-const TARGET_TOO_LONG: RequestError =
-    RequestError { status: 414, detail: "the request target is longer than 8 KiB" };
-const HEAD_TOO_LONG: RequestError =
-    RequestError { status: 431, detail: "the request head is longer than 32 KiB" };
-const TOO_MANY_HEADERS: RequestError =
-    RequestError { status: 431, detail: "the request has more than 100 headers" };
-
 /// How the end of a body is found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum BodyFraming {
+pub(in crate::http) enum BodyFraming {
     Length(u64),
     Chunked,
 }
@@ -32,12 +27,12 @@ pub(super) enum BodyFraming {
 pub struct Head<'a> {
     pub request: Request<'a>,
     /// The request line and the header lines, as received.
-    pub(super) bytes: &'a [u8],
-    pub(super) body_framing: BodyFraming,
-    pub(super) reply_framing: ReplyFraming,
-    pub(super) expects_continue: bool,
+    pub(in crate::http) bytes: &'a [u8],
+    pub(in crate::http) body_framing: BodyFraming,
+    pub(in crate::http) reply_framing: ReplyFraming,
+    pub(in crate::http) expects_continue: bool,
     /// The length of the target, if that is a path.
-    pub(super) path_form_bytes: Option<u16>,
+    pub(in crate::http) path_form_bytes: Option<u16>,
 }
 
 impl<'a> Head<'a> {
@@ -45,7 +40,7 @@ impl<'a> Head<'a> {
     /// in their path and query. A pipelining client repeats its headers, and comparing them is
     /// several times cheaper than parsing them. The result is what [`parse_head`] would give.
     #[inline]
-    pub(super) fn reuse_for(&mut self, input: &'a [u8]) -> Option<()> {
+    pub(in crate::http) fn reuse_for(&mut self, input: &'a [u8]) -> Option<()> {
         const GET: &[u8] = b"GET ";
         let previous = self.bytes.strip_prefix(GET)?;
         let tail = previous.get(self.path_form_bytes?.into()..)?;
@@ -64,7 +59,7 @@ impl<'a> Head<'a> {
         Some(())
     }
 
-    pub(super) fn has_body(&self) -> bool {
+    pub(in crate::http) fn has_body(&self) -> bool {
         self.body_framing != BodyFraming::Length(0)
     }
 }
@@ -85,7 +80,7 @@ pub fn parse_head(input: &[u8]) -> Result<Option<Head<'_>>, RequestError> {
 }
 
 /// Parses a head that was kept as bytes, if it is whole and valid.
-pub(super) fn reparse_head(head: &[u8]) -> Option<Head<'_>> {
+pub(in crate::http) fn reparse_head(head: &[u8]) -> Option<Head<'_>> {
     parse_head(head).ok().flatten()
 }
 
@@ -122,7 +117,7 @@ fn interpret<'a>(
     let is_http10 = parsed.version == Some(0);
     let mut known = KnownHeaders::default();
     for header in parsed.headers.iter() {
-        known.record(header)?;
+        known.record(header.name, header.value)?;
     }
     let host = match known.host {
         Some(host) => checked_host(host)?,
@@ -161,73 +156,7 @@ fn interpret<'a>(
     })
 }
 
-/// The headers that the engine or a redirect acts on.
-#[derive(Default)]
-struct KnownHeaders<'a> {
-    host: Option<&'a [u8]>,
-    length: Option<&'a [u8]>,
-    coding: Option<&'a [u8]>,
-    user_agent: &'a [u8],
-    referer: &'a [u8],
-    prefetch: bool,
-    close: bool,
-    keep_alive: bool,
-    expects_continue: bool,
-}
-
-impl<'a> KnownHeaders<'a> {
-    #[inline]
-    fn record(&mut self, &Header { name, value }: &Header<'a>) -> Result<(), RequestError> {
-        let once = |field: &mut Option<&'a [u8]>, detail| match field.replace(value) {
-            None => Ok(()),
-            Some(_) => Err(RequestError::bad(detail)),
-        };
-        let name = name.as_bytes();
-        match name.len() {
-            4 if eq_lower(name, b"host") => once(&mut self.host, "Host is repeated")?,
-            6 if eq_lower(name, b"expect") => self.record_expectation(value)?,
-            7 if eq_lower(name, b"referer") => self.referer = value,
-            10 if eq_lower(name, b"user-agent") => self.user_agent = value,
-            10 if eq_lower(name, b"connection") => self.record_connection(value),
-            14 if eq_lower(name, b"content-length") => {
-                once(&mut self.length, "Content-Length is repeated")?;
-            }
-            17 if eq_lower(name, b"transfer-encoding") => {
-                once(&mut self.coding, "Transfer-Encoding is repeated")?;
-            }
-            5 if eq_lower(name, b"x-moz") => self.record_purpose(value),
-            7 if eq_lower(name, b"purpose") => self.record_purpose(value),
-            9 if eq_lower(name, b"x-purpose") => self.record_purpose(value),
-            11 if eq_lower(name, b"sec-purpose") => self.record_purpose(value),
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn record_connection(&mut self, value: &[u8]) {
-        if eq_lower(value, b"keep-alive") {
-            self.keep_alive = true;
-            return;
-        }
-        for option in value.split(|&byte| byte == b',').map(<[u8]>::trim_ascii) {
-            self.close |= eq_lower(option, b"close");
-            self.keep_alive |= eq_lower(option, b"keep-alive");
-        }
-    }
-
-    fn record_expectation(&mut self, value: &[u8]) -> Result<(), RequestError> {
-        self.expects_continue = eq_lower(value, b"100-continue");
-        let unknown = RequestError { status: 417, detail: "Expect can only be 100-continue" };
-        if self.expects_continue { Ok(()) } else { Err(unknown) }
-    }
-
-    fn record_purpose(&mut self, value: &[u8]) {
-        let purposes = value.split(|byte| b",;".contains(byte)).map(<[u8]>::trim_ascii);
-        for purpose in purposes {
-            self.prefetch |= eq_lower(purpose, b"prefetch") || eq_lower(purpose, b"preview");
-        }
-    }
-
+impl KnownHeaders<'_> {
     /// Decides the body's framing by RFC 9112 6.1 and 6.3, strictly wherever they leave a choice.
     #[inline]
     fn framing(&self, is_http10: bool) -> Result<BodyFraming, RequestError> {
@@ -246,13 +175,6 @@ impl<'a> KnownHeaders<'a> {
     }
 }
 
-/// Whether `text` equals `lower`, ignoring case. Having no early exit lets it be vectorised.
-#[inline]
-fn eq_lower<const N: usize>(text: &[u8], lower: &[u8; N]) -> bool {
-    let difference = |sum, (a, b): (&u8, &u8)| sum | (a.to_ascii_lowercase() ^ b);
-    text.len() == N && text.iter().zip(lower).fold(0, difference) == 0
-}
-
 fn unknown_coding(codings: &[u8]) -> RequestError {
     let mut chunked =
         codings.rsplit(|&byte| byte == b',').map(|one| eq_lower(one.trim_ascii(), b"chunked"));
@@ -261,14 +183,4 @@ fn unknown_coding(codings: &[u8]) -> RequestError {
     } else {
         RequestError::bad("Transfer-Encoding must end in chunked, and name it once")
     }
-}
-
-/// Parses `Content-Length`. A number beyond 64 bits saturates, and is then rejected as too large.
-fn content_length(digits: &[u8]) -> Result<u64, RequestError> {
-    if digits.is_empty() || !digits.iter().all(u8::is_ascii_digit) {
-        return Err(RequestError::bad("Content-Length is not one decimal number"));
-    }
-    let shift_in =
-        |sum: u64, digit: &u8| sum.saturating_mul(10).saturating_add((digit - b'0').into());
-    Ok(digits.iter().fold(0, shift_in))
 }

@@ -1,17 +1,18 @@
 //! Writes a reply straight into a connection's output, allocating nothing.
 
+use std::num::NonZeroU16;
+
+use crate::http::context::DateLine;
+use crate::http::header_value::{escape_controls, write_alt_svc};
 use crate::http::mailbox::{Mailbox, RequestId};
 use crate::http::{Handled, Reply, ReplyHead, Responder, reason};
 
-/// `Date: Thu, 01 Jan 1970 00:00:00 GMT` and its line break.
-pub(super) type DateLine = [u8; 37];
-
 /// What every reply starts with, whatever its status.
-pub(super) const STATUS_LINE_START: &[u8] = b"HTTP/1.1 ";
+pub(in crate::http) const STATUS_LINE_START: &[u8] = b"HTTP/1.1 ";
 
 /// How a reply must be framed. The request and the connection decide this, not the service.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct ReplyFraming {
+pub(in crate::http) struct ReplyFraming {
     /// The request was `HEAD`.
     pub head_only: bool,
     /// The client uses HTTP/1.0, which has no chunks and closes by default.
@@ -21,10 +22,11 @@ pub(super) struct ReplyFraming {
 }
 
 /// Answers a request on an HTTP/1.1 connection.
-pub(super) struct ReplyWriter<'a> {
+pub(in crate::http) struct ReplyWriter<'a> {
     pub output: &'a mut Vec<u8>,
     pub date: &'a DateLine,
     pub framing: ReplyFraming,
+    pub http3_port: Option<NonZeroU16>,
     pub mailbox: &'a Mailbox,
     pub id: RequestId,
 }
@@ -39,13 +41,17 @@ impl<'a> Reply for ReplyWriter<'a> {
         } else {
             write_status_line(self.output, status);
         }
-        self.output.extend_from_slice(self.date);
+        self.output.extend_from_slice(self.date.as_bytes());
         if self.framing.close {
             self.output.extend_from_slice(b"Connection: close\r\n");
         } else if self.framing.is_http10 {
             self.output.extend_from_slice(b"Connection: keep-alive\r\n");
         }
-        HeadWriter { output: self.output, framing: self.framing, status }
+        let head = HeadWriter { output: self.output, framing: self.framing, status };
+        match self.http3_port {
+            Some(port) => head.header_with("Alt-Svc", |output| write_alt_svc(output, port)),
+            None => head,
+        }
     }
 
     fn defer(self) -> (Responder, Handled) {
@@ -53,7 +59,7 @@ impl<'a> Reply for ReplyWriter<'a> {
     }
 }
 
-pub(super) struct HeadWriter<'a> {
+pub(in crate::http) struct HeadWriter<'a> {
     output: &'a mut Vec<u8>,
     framing: ReplyFraming,
     status: u16,
@@ -66,10 +72,7 @@ impl ReplyHead for HeadWriter<'_> {
         self.output.extend_from_slice(b": ");
         let start = self.output.len();
         write(self.output);
-        // A fold has no early exit, so it compiles to vector instructions.
-        if self.output[start..].iter().fold(u8::MAX, |least, &byte| least.min(byte)) < b' ' {
-            escape_controls(self.output, start);
-        }
+        escape_controls(self.output, start);
         self.output.extend_from_slice(b"\r\n");
         self
     }
@@ -118,15 +121,4 @@ fn write_status_line(output: &mut Vec<u8>, status: u16) {
     output.push(b' ');
     output.extend_from_slice(reason(status).as_bytes());
     output.extend_from_slice(b"\r\n");
-}
-
-#[cold]
-fn escape_controls(output: &mut Vec<u8>, start: usize) {
-    for byte in output.split_off(start) {
-        if byte < b' ' {
-            output.extend_from_slice(percent_encoding::percent_encode_byte(byte).as_bytes());
-        } else {
-            output.push(byte);
-        }
-    }
 }

@@ -14,8 +14,8 @@ use rustix::net::Shutdown;
 
 use super::worker::Worker;
 use super::{Listener, socket};
-use crate::http::h1::SocketAction::{self, Close, Linger, Pause, Read, Reset};
-use crate::http::h1::Step;
+use crate::http::SocketAction::{self, Close, Linger, Pause, Read, Reset};
+use crate::http::Step;
 use crate::http::{Peer, Service};
 use acceptors::RingAcceptor;
 use buffers::BUFFER_BYTES;
@@ -79,9 +79,9 @@ impl<S: Service> RingDriver<S> {
         let mut completions = Vec::new();
         self.queue.start_timer();
         self.poll_wakeup();
+        (0..self.worker.quic_descriptors().count()).for_each(|index| self.poll_quic(index));
         while self.acceptors.iter().any(|acceptor| acceptor.listener.is_some())
-            || !self.worker.is_draining()
-            || self.worker.engine.open_connections() > 0
+            || !self.worker.has_drained()
         {
             self.arm_acceptors();
             self.queue.wait(&mut completions);
@@ -102,6 +102,12 @@ impl<S: Service> RingDriver<S> {
         self.queue.poll(Op::Wake, 0, self.worker.control.wake_fd.as_fd());
     }
 
+    fn poll_quic(&mut self, index: usize) {
+        if let Some(descriptor) = self.worker.quic_descriptors().nth(index) {
+            self.queue.poll(Op::PollQuic, index, descriptor);
+        }
+    }
+
     fn complete(&mut self, index: usize, completion: Completion) {
         match completion {
             Completion::Received(result, more) => self.received(index, result, more),
@@ -109,6 +115,11 @@ impl<S: Service> RingDriver<S> {
             Completion::SentPart => self.sent_part(index),
             Completion::Accepted(result, more) => self.accepted(index, result, more),
             Completion::ListenerReady => self.accept_waiting(index),
+            Completion::QuicReady => {
+                if self.worker.read_quic(index) {
+                    self.poll_quic(index);
+                }
+            }
             Completion::Timer => self.queue.start_timer(),
             Completion::Wake => {
                 self.worker.control.clear_wakeup();

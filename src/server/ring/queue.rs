@@ -12,7 +12,7 @@ use io_uring::{IoUring, cqueue, opcode, squeue};
 use rustix::io::Errno;
 
 use super::buffers::{BUFFER_BYTES, GROUP, ProvidedBuffers};
-use crate::http::h1::AfterSend;
+use crate::http::AfterSend;
 use crate::server::worker::TICK;
 
 const SUBMISSIONS: u32 = 1024;
@@ -28,6 +28,7 @@ pub enum Op {
     Send,
     Accept,
     PollListener,
+    PollQuic,
     Wake,
     Timer,
     /// A close or a cancellation, whose outcome changes nothing.
@@ -35,9 +36,9 @@ pub enum Op {
 }
 
 impl Op {
-    const ALL: [Self; 7] = {
+    const ALL: [Self; 8] = {
         use Op::*;
-        [Receive, Send, Accept, PollListener, Wake, Timer, Other]
+        [Receive, Send, Accept, PollListener, PollQuic, Wake, Timer, Other]
     };
 
     fn token(self, index: usize) -> u64 {
@@ -56,6 +57,7 @@ pub enum Completion {
     Accepted(Result<OwnedFd, Errno>, bool),
     /// A polled listener has a connection waiting, or the poll was cancelled.
     ListenerReady,
+    QuicReady,
     Wake,
     Timer,
 }
@@ -96,9 +98,9 @@ impl RingQueue {
         self.push(accept.build(), Op::Accept, listener);
     }
 
-    /// Reports once when a listener or the worker's eventfd is readable.
+    /// Reports once when a listener, a descriptor of QUIC or the worker's eventfd is readable.
     pub fn poll(&mut self, op: Op, index: usize, descriptor: BorrowedFd) {
-        assert!(matches!(op, Op::PollListener | Op::Wake));
+        assert!(matches!(op, Op::PollListener | Op::PollQuic | Op::Wake));
         self.push(opcode::PollAdd::new(fd(descriptor), libc::POLLIN as u32).build(), op, index);
     }
 
@@ -212,6 +214,7 @@ impl RingQueue {
                     Completion::Accepted(result, more)
                 }
                 Op::PollListener => Completion::ListenerReady,
+                Op::PollQuic => Completion::QuicReady,
                 Op::Wake => Completion::Wake,
                 Op::Timer => Completion::Timer,
                 Op::Other => continue,

@@ -15,8 +15,8 @@ use rustix::net::{Shutdown, SocketFlags};
 use super::Listener;
 use super::socket::{self, SharedSocket};
 use super::worker::Worker;
-use crate::http::h1::SocketAction::{Close, Linger, Pause, Reset};
-use crate::http::h1::Step;
+use crate::http::SocketAction::{Close, Linger, Pause, Reset};
+use crate::http::Step;
 use crate::http::{Peer, Service};
 use tasks::{EventQueue, Handoff, TaskEvent, TaskLink};
 
@@ -81,6 +81,7 @@ struct MonoioDriver<S> {
     queue: Rc<EventQueue>,
     wakeup: Rc<Handoff<()>>,
     acceptors: Vec<MonoioAcceptor>,
+    quic_watches: Vec<Rc<Handoff<()>>>,
     /// By connection ID.
     connections: Vec<Option<MonoioConnection>>,
     accept_flags: SocketFlags,
@@ -98,12 +99,27 @@ impl<S: Service> MonoioDriver<S> {
                 tasks::watch(&listener.socket, &queue, move || TaskEvent::ListenerReady(index))?;
             acceptors.push(MonoioAcceptor { listener, handoff, watched: false });
         }
-        Ok(Self { worker, queue, wakeup, acceptors, connections: Vec::new(), accept_flags: flags })
+        let mut quic_watches = Vec::new();
+        for (index, descriptor) in worker.quic_descriptors().enumerate() {
+            quic_watches
+                .push(tasks::watch(descriptor, &queue, move || TaskEvent::QuicReady(index))?);
+            quic_watches[index].give(());
+        }
+        let connections = Vec::new();
+        Ok(Self {
+            worker,
+            queue,
+            wakeup,
+            acceptors,
+            quic_watches,
+            connections,
+            accept_flags: flags,
+        })
     }
 
     async fn run(&mut self) {
         let mut events = Vec::new();
-        while !self.worker.is_draining() || self.worker.engine.open_connections() > 0 {
+        while !self.worker.has_drained() {
             self.arm_acceptors();
             self.queue.collect(&mut events).await;
             self.worker.begin_round();
@@ -122,7 +138,7 @@ impl<S: Service> MonoioDriver<S> {
                 self.apply_step(step);
             }
         }
-        self.wakeup.close();
+        self.quic_watches.iter().chain([&self.wakeup]).for_each(|watch| watch.close());
     }
 
     fn handle_event(&mut self, event: TaskEvent) {
@@ -143,6 +159,11 @@ impl<S: Service> MonoioDriver<S> {
             TaskEvent::WrotePart(link) => engine.sent_part(link.id),
             TaskEvent::Wrote(link, Ok(output)) => engine.sent(link.id, output),
             TaskEvent::ListenerReady(index) => self.accept_waiting(index),
+            TaskEvent::QuicReady(index) => {
+                if self.worker.read_quic(index) {
+                    self.quic_watches[index].give(());
+                }
+            }
             TaskEvent::Wake => {
                 self.worker.control.clear_wakeup();
                 self.wakeup.give(());

@@ -21,6 +21,7 @@ pub(super) enum TaskEvent {
     WrotePart(Rc<TaskLink>),
     Wrote(Rc<TaskLink>, io::Result<Vec<u8>>),
     ListenerReady(usize),
+    QuicReady(usize),
     Wake,
     Timer,
 }

@@ -8,8 +8,8 @@ use std::thread;
 use std::time::Duration;
 
 use shorthop::http::Response;
-use shorthop::http::h1::TlsConfig;
-use shorthop::server::{Io, Listener, WorkerPlan, Workers};
+use shorthop::http::TlsConfig;
+use shorthop::server::{Io, Listener, WorkerPlan, WorkerSockets, Workers};
 
 use super::rig::{Echo, Job, LARGE_REPLY_BYTES};
 use super::{get, post};
@@ -27,9 +27,11 @@ pub struct Stage {
 impl Stage {
     fn on(listener: TcpListener, io: Io, tls: Option<TlsConfig>) -> std::io::Result<Self> {
         let (sender, jobs) = mpsc::channel();
-        let listeners = vec![Listener { socket: listener.try_clone()?, tls, admin: false }];
+        let listeners =
+            vec![Listener { socket: listener.try_clone()?, tls, admin: false, http3_port: None }];
+        let sockets = WorkerSockets { listeners, quic: None };
         let plan =
-            WorkerPlan { core: None, listeners, access_log: None, service: move || Echo(sender) };
+            WorkerPlan { core: None, sockets, access_log: None, service: move || Echo(sender) };
         let workers = Some(Workers::start(io, vec![plan])?);
         Ok(Self { address: listener.local_addr()?, jobs, workers, listener, io })
     }

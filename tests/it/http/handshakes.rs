@@ -5,7 +5,7 @@ use std::net::{IpAddr, TcpStream};
 use std::sync::Arc;
 
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
-use shorthop::http::h1::{BUFFER_BUDGET_BYTES, HANDSHAKES_PER_ROUND, TlsConfig, TlsSession};
+use shorthop::http::{BUFFER_BUDGET_BYTES, HANDSHAKES_PER_ROUND, TlsConfig, TlsSession};
 use shorthop::sys::crypto::provider;
 
 use super::drivers::on_each_driver_with;

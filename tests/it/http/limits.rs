@@ -3,7 +3,7 @@
 use std::io::{ErrorKind, Write};
 
 use shorthop::http::Response;
-use shorthop::http::h1::{BUFFER_BUDGET_BYTES, SocketAction};
+use shorthop::http::{BUFFER_BUDGET_BYTES, SocketAction};
 use shorthop::limits::*;
 
 use super::rig::{LARGE_REPLY_BYTES, Rig};

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::net::{IpAddr, Ipv6Addr};
 
 use shorthop::http::Response;
-use shorthop::http::h1::{BUFFER_BUDGET_BYTES, DEFERRED_BUDGET_BYTES};
+use shorthop::http::{BUFFER_BUDGET_BYTES, DEFERRED_BUDGET_BYTES};
 use shorthop::limits::BODY_MAX_BYTES;
 
 use super::rig::Rig;

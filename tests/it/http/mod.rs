@@ -9,6 +9,7 @@ mod memory;
 mod proxy_header;
 mod rig;
 mod splits;
+mod streams;
 mod tls;
 
 use std::io::Cursor;

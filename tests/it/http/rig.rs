@@ -6,10 +6,11 @@ use std::io::Write;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::{Arc, LazyLock, mpsc};
 
-use shorthop::http::h1::{Engine, SocketAction, TlsSession};
 use shorthop::http::{
     ClientId, Handled, ListenerKind, Mailbox, Peer, Reply, Request, Responder, Response, Service,
+    TOO_EARLY,
 };
+use shorthop::http::{Engine, SocketAction, TlsSession};
 use shorthop::limits::{BATCH_MAX_BYTES, BODY_MAX_BYTES};
 use shorthop::sys::clock::Time;
 use shorthop::sys::metrics::WorkerMetrics;
@@ -53,12 +54,23 @@ impl Service for Echo {
         if head.path == "/batch" { BATCH_MAX_BYTES } else { BODY_MAX_BYTES }
     }
 
+    /// Like the real service, it answers early only what has no effect. `/later` decides later.
+    fn handle_early(&mut self, request: &Request<'_>, peer: &Peer, reply: impl Reply) -> Handled {
+        match request.path {
+            "/guarded" => reply.send(&Response::new(TOO_EARLY)),
+            _ => self.handle(request, peer, reply),
+        }
+    }
+
     fn handle(&mut self, request: &Request<'_>, peer: &Peer, reply: impl Reply) -> Handled {
         let Request { method, host, path, query, body, .. } = *request;
         let summary = format!("{} {host} {path} {} ", method.as_str(), query.unwrap_or("-"));
         let text = match path {
             "/large" => vec![b'x'; LARGE_REPLY_BYTES],
             "/peer" => format!("{} tls={}", peer.address(), peer.is_tls()).into_bytes(),
+            "/proof" => {
+                format!("early={} validated={}", peer.is_early(), peer.is_validated()).into()
+            }
             "/stream" => summary.into_bytes(),
             _ => [summary.as_bytes(), body].concat(),
         };
@@ -120,7 +132,7 @@ impl Rig {
     }
 
     pub fn connect_from(&mut self, address: impl Into<IpAddr>, tls: Option<TlsSession>) -> usize {
-        let kind = ListenerKind { tls: tls.is_some(), admin: false };
+        let kind = ListenerKind { tls: tls.is_some(), ..ListenerKind::default() };
         let id = self.engine.open(Peer::new(address.into(), kind), tls.map(Box::new));
         self.clients.insert(id, Client::default());
         id
@@ -180,11 +192,15 @@ impl Rig {
     /// Lets time pass, tick by tick.
     pub fn wait_secs(&mut self, secs: u64) {
         for _ in 0..secs * 4 {
-            self.now.steady_millis += 250;
-            self.next_round();
-            self.engine.tick();
-            self.settle();
+            self.tick();
         }
+    }
+
+    pub fn tick(&mut self) {
+        self.now.steady_millis += 250;
+        self.next_round();
+        self.engine.tick();
+        self.settle();
     }
 }
 

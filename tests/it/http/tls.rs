@@ -9,7 +9,7 @@ use rustls::crypto::aws_lc_rs::kx_group;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, StreamOwned};
 
-use shorthop::http::h1::TlsConfig;
+use shorthop::http::TlsConfig;
 use shorthop::sys::crypto::{provider, provider_with};
 use shorthop::sys::http_client;
 

@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::acme_relay::*;
-use super::pki::{Authority, Browser};
 use super::{TARGET, make_poster, metric};
 use crate::cluster::postgres::Postgres;
+use crate::support::pki::{Authority, Browser};
 use crate::support::*;
 
 /// A base URL for which no certificate is ordered.

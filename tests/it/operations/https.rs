@@ -6,8 +6,8 @@ use std::net::SocketAddr;
 use rustls::crypto::aws_lc_rs::kx_group::{SECP256R1, SECP384R1, X25519, X25519MLKEM768};
 use rustls::version::{TLS12, TLS13};
 
-use super::pki::{Authority, Browser};
 use super::{TARGET, make_poster, metric};
+use crate::support::pki::{Authority, Browser};
 use crate::support::*;
 
 /// A server with `a.pem` for `a.example` and `b.pem` for `*.b.example`.

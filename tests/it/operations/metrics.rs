@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use super::pki::Authority;
 use super::{make_poster, metric};
+use crate::support::pki::Authority;
 use crate::support::*;
 
 #[test]

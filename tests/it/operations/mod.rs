@@ -2,15 +2,16 @@
 
 mod acme;
 mod acme_relay;
+mod early_data;
 mod https;
 mod lifecycle;
 mod logs;
 mod metrics;
-mod pki;
 mod proxy_protocol;
 mod resumption;
 mod settings;
 mod systemd;
+mod versions;
 
 use serde_json::json;
 

@@ -7,9 +7,9 @@ use std::process::Command;
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::pki::{Authority, Browser};
 use super::{TARGET, make_poster};
 use crate::cluster::postgres::Daemon;
+use crate::support::pki::{Authority, Browser};
 use crate::support::*;
 
 /// A server that trusts loopback, and the address of its TLS listener.

@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 
 use rustls::version::{TLS12, TLS13};
 
-use super::pki::{Authority, Browser};
 use crate::cluster::postgres::Postgres;
+use crate::support::pki::{Authority, Browser};
 use crate::support::*;
 
 fn start(authority: &Authority, args: &[&str]) -> (Server, SocketAddr) {

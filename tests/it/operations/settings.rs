@@ -8,7 +8,7 @@ use super::TARGET;
 use crate::support::*;
 
 fn prepared(file: &str) -> Server {
-    let server = Server::builder().args(&["--config", "settings.toml"]).prepare();
+    let server = Server::builder().plain_only().args(&["--config", "settings.toml"]).prepare();
     fs::write(server.path("settings.toml"), file).unwrap();
     server
 }
@@ -79,17 +79,21 @@ fn a_mistake_stops_the_start_and_is_named() {
 
 #[test]
 fn a_wrong_variable_is_named_and_an_unknown_one_only_warns() {
-    let mut server = Server::builder().env("SHORTHOP_MISS_RATE", "often").prepare();
+    let mut server = Server::builder().plain_only().env("SHORTHOP_MISS_RATE", "often").prepare();
     assert!(server.try_launch().unwrap_err().expect(2).stderr.contains("SHORTHOP_MISS_RATE"));
 
-    let server = Server::builder().env("SHORTHOP_WROKERS", "2").env("SHORTHOP_KEY", "k").start();
+    let server = Server::builder()
+        .plain_only()
+        .env("SHORTHOP_WROKERS", "2")
+        .env("SHORTHOP_KEY", "k")
+        .start();
     assert!(server.logs().contains("SHORTHOP_WROKERS"));
     assert!(!server.logs().contains("SHORTHOP_KEY"));
 }
 
 #[test]
 fn a_wildcard_address_needs_a_base_url() {
-    let mut server = Server::builder().args(&["--listen", "0.0.0.0:0"]).prepare();
+    let mut server = Server::builder().plain_only().args(&["--listen", "0.0.0.0:0"]).prepare();
     assert!(server.try_launch().unwrap_err().expect(2).stderr.contains("--base-url"));
 }
 

@@ -5,7 +5,7 @@
 
 use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::net::{TcpListener, TcpStream};
+use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixDatagram;
 use std::os::unix::process::CommandExt;
@@ -16,6 +16,7 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg}
 use rustix::process::{Pid, kill_process};
 
 use super::{TARGET, make_poster, poster_clicks};
+use crate::support::multiplexed::Version;
 use crate::support::*;
 
 /// Starts the server as systemd does, reads its notifications and keeps its descriptors.
@@ -29,7 +30,7 @@ struct Manager {
 impl Manager {
     fn new() -> Self {
         let wrapper = ["sh", "-c", r#"LISTEN_PID=$$ exec "$@""#, "sh"];
-        let server = Server::builder().wrapper(&wrapper).prepare();
+        let server = Server::builder().plain_only().wrapper(&wrapper).prepare();
         let notifications = UnixDatagram::bind(server.path("notify")).unwrap();
         notifications.set_read_timeout(Some(TIMEOUT)).unwrap();
         Self { server, notifications, store: Vec::new(), child: None }
@@ -187,6 +188,48 @@ fn a_socket_units_sockets_are_served_by_their_names() {
     Request::new(admin, "GET", "/-/metrics").send().expect(200);
     manager.stop();
     assert_eq!(manager.store.len(), 4, "only the two sockets of --listen are stored");
+}
+
+#[test]
+fn udp_sockets_are_kept_and_a_hello_sent_during_a_restart_is_answered() {
+    let mut manager = Manager::new();
+    manager.server.settings = manager.server.settings.clone().https();
+    manager.start(&["--workers", "2"]);
+    make_poster(&manager.server);
+    manager.stop();
+    assert_eq!(manager.store.len(), 6);
+
+    // A client that sends its first flight once, and gets it to the server before that has started.
+    let (client, connector) =
+        (UdpSocket::bind("127.0.0.1:0").unwrap(), versions::connector(Version::Http3));
+    let crypto = quinn::crypto::rustls::QuicClientConfig::try_from(connector.tls).unwrap();
+    let (now, address) = (std::time::Instant::now(), manager.server.https.address());
+    let mut endpoint = quinn_proto::Endpoint::new(Default::default(), None, false, None);
+    let config = quinn_proto::ClientConfig::new(std::sync::Arc::new(crypto));
+    let (mut quic, mut hello) =
+        (endpoint.connect(now, config, address, versions::HOST).unwrap().1, Vec::new());
+    let _ = quic.poll_transmit(now, 1, &mut hello).unwrap();
+    client.send_to(&hello, address).unwrap();
+    manager.start(&["--workers", "1"]);
+    client.set_read_timeout(Some(TIMEOUT)).unwrap();
+    client.recv(&mut hello).unwrap();
+    manager.stop();
+    assert_eq!(manager.store.len(), 6);
+}
+
+#[test]
+fn a_socket_units_udp_socket_is_served() {
+    let mut manager = Manager::new();
+    manager.server.settings = manager.server.settings.clone().https();
+    let address = manager.server.https.address();
+    manager.store.push(("https".to_owned(), UdpSocket::bind(address).unwrap().into()));
+    manager.start(&["--workers", "2"]);
+    for _ in 0..8 {
+        let client =
+            versions::Multiplexed::open(&versions::connector(Version::Http3), address).unwrap();
+        client.send(&manager.server.request("GET", "/-/ready")).unwrap().expect(200);
+    }
+    manager.stop();
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::net::{SocketAddr, TcpStream};
 use serde_json::Value;
 
 use super::TIMEOUT;
+use super::versions::send_by_detour;
 
 /// A request being put together. `Host` and `Content-Length` are added unless given.
 #[derive(Clone, Debug)]
@@ -70,7 +71,33 @@ impl Request {
 
     /// As `send`, for a server that may be down.
     pub fn try_send(&self) -> io::Result<Reply> {
-        Connection::open(self.address)?.send(self)
+        send_by_detour(self, self.address)
+            .unwrap_or_else(|| Connection::open(self.address)?.send(self))
+    }
+
+    /// The request as HTTP/2 and HTTP/3 carry it. Fails if they cannot.
+    pub fn to_multiplexed(&self) -> anyhow::Result<http::Request<bytes::Bytes>> {
+        let named =
+            |wanted| self.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+        let host = named("host").map_or(self.address.to_string(), |(_, host)| host.clone());
+        let uri = http::Uri::builder().scheme("https").authority(host).path_and_query(&self.target);
+        let mut request = http::Request::builder().method(self.method.as_str()).uri(uri.build()?);
+        anyhow::ensure!(named("transfer-encoding").is_none(), "only HTTP/1.1 has chunks");
+        for (name, value) in &self.headers {
+            let values = match name.to_lowercase().as_str() {
+                "host" | "connection" => Vec::new(),
+                // As browsers send them.
+                "cookie" => value.split("; ").collect(),
+                _ => vec![value.as_str()],
+            };
+            for value in values {
+                request = request.header(name, value.trim_ascii().as_bytes());
+            }
+        }
+        if let Some(body) = self.body.as_ref().filter(|_| named("content-length").is_none()) {
+            request = request.header("content-length", body.len());
+        }
+        Ok(request.body(self.body.clone().unwrap_or_default().into())?)
     }
 }
 

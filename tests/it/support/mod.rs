@@ -2,10 +2,13 @@
 
 mod command;
 mod http;
+pub mod multiplexed;
 mod peer;
+pub mod pki;
 mod port;
 mod provider;
 mod server;
+pub mod versions;
 
 use std::time::{Duration, Instant};
 

@@ -15,7 +15,8 @@ impl Provider {
         let peer = Peer::spawn(command.args(servers.iter().map(Server::url)));
         for server in servers {
             server.settings.args.push(format!("--oidc-issuer=http://{}", peer.address));
-            server.settings = server.settings.clone().args(&[
+            // The provider knows only the plain address, whose cookies have other names.
+            server.settings = server.settings.clone().plain_only().args(&[
                 "--oidc-client-id=shorthop",
                 "--oidc-client-secret=open sesame",
                 "--oidc-role=admins=admin",

@@ -11,6 +11,7 @@ use tempfile::TempDir;
 
 use super::command::isolated;
 use super::port::Port;
+use super::versions::{HttpsPort, chosen_version};
 use super::{BINARY, Connection, Ran, Reply, Request, run, shorthop, wait_for, wait_until};
 
 /// How to start a server. `--data`, `--listen` and one worker are supplied unless given.
@@ -21,6 +22,7 @@ pub struct Builder {
     pub env: Vec<(String, String)>,
     wrapper: Vec<String>,
     program: Option<String>,
+    https: Option<bool>,
 }
 
 impl Builder {
@@ -52,12 +54,25 @@ impl Builder {
         self
     }
 
+    /// Serves every version of HTTP on [`Server::https`] too.
+    pub fn https(mut self) -> Builder {
+        self.https = Some(true);
+        self
+    }
+
+    /// For a test of what only a server without HTTPS does, whatever version has been chosen.
+    pub fn plain_only(mut self) -> Builder {
+        self.https = Some(false);
+        self
+    }
+
     /// Picks the folder and the port but starts nothing, so that files can be put in place first.
     pub fn prepare(self) -> Server {
         let port = Port::claim();
         let folder = tempfile::Builder::new().prefix("shorthop-test-").tempdir().unwrap();
         let (address, key) = (port.address, String::new());
-        Server { address, key, settings: self, child: None, folder, _port: port }
+        let https = HttpsPort::beside(address);
+        Server { address, https, key, settings: self, child: None, folder, _port: port }
     }
 
     #[track_caller]
@@ -72,6 +87,7 @@ impl Builder {
 pub struct Server {
     /// The same across restarts.
     pub address: SocketAddr,
+    pub https: HttpsPort,
     /// The admin key.
     pub key: String,
     /// Used by the next `launch`.
@@ -138,11 +154,17 @@ impl Server {
 
     /// The command line that `spawn` runs.
     pub fn serve_command(&self) -> Command {
-        let Builder { args, env, wrapper, program } = &self.settings;
+        let Builder { args, env, wrapper, program, https } = &self.settings;
+        let has_own_https =
+            args.iter().any(|arg| arg.starts_with("--tls-") || arg.starts_with("--acme-"));
+        let may_detour = chosen_version().is_some() && program.is_none() && !has_own_https;
+        self.https.set_detour(may_detour && https.is_none());
+        let https_flags = https.unwrap_or(may_detour).then(|| self.https.flags(self.folder()));
         let program = program.as_deref().unwrap_or(BINARY);
         let mut words = wrapper.iter().map(String::as_str).chain([program, "serve"]);
         let mut command = isolated(words.next().unwrap());
         command.args(words).args(args).envs(env.iter().cloned()).current_dir(self.folder());
+        command.args(https_flags.unwrap_or_default());
         let data = self.data().display().to_string();
         let defaults =
             [("--data", data), ("--listen", self.address.to_string()), ("--workers", "1".into())];
