@@ -84,12 +84,13 @@ export async function startServerWithProvider(flags = []) {
   return { ...server, provider, stop: () => (child.stdin.end(), server.stop()) };
 }
 
-export function startBrowser() {
+/** @param {string[]} [quic] flags in place of those that switch QUIC off */
+export function startBrowser(quic = ["--disable-quic"]) {
   const onPath = (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, "chromium"));
   const executablePath = process.env.CHROMIUM ?? onPath.find(existsSync);
   assert.ok(executablePath, "install chromium, or name it in CHROMIUM");
-  // No name resolves, so nothing that a test does can leave this machine.
-  const args = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"];
+  // No other name resolves, so nothing that a test does can leave this machine.
+  const args = ["--disable-gpu", ...quic, "--host-resolver-rules=MAP localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"];
   return chromium.launch({ executablePath, args });
 }
 
