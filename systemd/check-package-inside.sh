@@ -11,6 +11,10 @@ settings=/etc/shorthop/shorthop.toml
 target=https://example.com/printed
 
 follows() { [ "$(curl -sS --max-time 30 -o /dev/null -w '%{redirect_url}' "$@")" = "$target" ]; }
+follows_over_http3() {
+    timeout 30 gtlsclient --exit-on-all-streams-close --no-quic-dump 127.0.0.1 443 https://sho.test/poster 2>&1 |
+        grep -F "[location: $target]"
+}
 property() { systemctl show shorthop --value --property "$1"; }
 clicks() { shorthop show poster --json | tr -d ' \n' | grep -oP '"clicks":\K\d+'; }
 eventually() {
@@ -34,6 +38,7 @@ cat >>"$settings" <<'TOML'
 base_url = "https://sho.test"
 listen = ["0.0.0.0:80"]
 tls_listen = ["0.0.0.0:443"]
+http3 = true
 tls_cert = "cert.pem"
 tls_key = "key.pem"
 access_log = "/var/log/shorthop/access.log"
@@ -41,13 +46,14 @@ workers = 2
 TOML
 systemctl restart shorthop
 follows --cacert /etc/shorthop/cert.pem --resolve sho.test:443:127.0.0.1 https://sho.test/poster
+follows_over_http3
 pid=$(property MainPID)
 [ "$(ps -o user= -p "$pid")" = shorthop ]
 grep -qP '^Seccomp:\t2' "/proc/$pid/status"
 grep -qP '^CapEff:\t0+400$' "/proc/$pid/status"
 grep -qP '^\S+ / \S+ ro' "/proc/$pid/mounts"
 grep -qP '^Cpus_allowed_list:\t\d+$' /proc/"$pid"/task/*/status
-[ "$(property NFileDescriptorStore)" = 4 ]
+[ "$(property NFileDescriptorStore)" = 6 ]
 journalctl -u shorthop -o cat | grep ' ready ' | tail -n 1
 
 echo "== reload, and the watchdog"
@@ -82,9 +88,11 @@ sort visits.* | uniq -c
 [ "$(sort -u visits.*)" = 302 ]
 all_counted() { [ "$(clicks)" = $((before + $(cat visits.* | wc -l))) ]; }
 eventually all_counted
+follows_over_http3
 
 echo "== a crash refuses no connection either"
 systemctl kill --signal=KILL shorthop
+follows_over_http3
 follows http://127.0.0.1/poster
 
 echo "== the backup unit, and a restore"

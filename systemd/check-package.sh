@@ -11,7 +11,7 @@ package=$(realpath "$1")
 here=$(dirname "$(realpath "$0")")
 tree=${2:-$here/../target/debian-tree}
 [ -d "$tree" ] || debootstrap --variant=minbase \
-    --include=systemd,dbus,curl,ca-certificates,openssl,procps bookworm "$tree"
+    --include=systemd,dbus,curl,ca-certificates,openssl,procps,ngtcp2-client bookworm "$tree"
 
 machine=$(mktemp -d)
 trap 'rm -rf --one-file-system "$machine"' EXIT
