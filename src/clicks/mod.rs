@@ -3,6 +3,7 @@
 
 pub mod file;
 pub mod format;
+mod page;
 pub mod reserve;
 pub mod totals;
 

@@ -2,12 +2,10 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use super::page::PAGE_LINKS;
+use super::page::Words;
 use crate::link::LinkId;
-use crate::sys::memory::prefetch;
 
-pub const PAGE_LINKS: usize = 512;
-
-const ROW_LINKS: usize = u32::BITS as usize;
 /// Marks a changed total. It shares the total's word, so that a click touches one cache line.
 const CHANGED: u32 = 1 << 31;
 /// Stands for a total that does not fit in its word, and is in [`LargeTotals`].
@@ -16,7 +14,7 @@ const LARGE: u32 = CHANGED - 1;
 const GROUP_CLICKS: usize = 32;
 
 struct TotalsPage {
-    words: Box<[u32; PAGE_LINKS]>,
+    words: Words,
     changed: bool,
 }
 
@@ -38,7 +36,7 @@ pub struct ClickTotals {
 impl ClickTotals {
     pub fn get(&self, id: LinkId) -> u64 {
         let (number, index) = page_and_index(id);
-        self.pages.get(&number).map_or(0, |page| self.large.total(id, page.words[index]))
+        self.pages.get(&number).map_or(0, |page| self.large.total(id, page.words.get(index)))
     }
 
     /// Returns how many links have a click.
@@ -53,7 +51,7 @@ impl ClickTotals {
         if !std::mem::replace(&mut page.changed, true) {
             self.changed_pages.push(number);
         }
-        let word = &mut page.words[index];
+        let word = page.words.get_mut(index);
         self.clicked_links += u64::from(*word == 0);
         *word = self.large.word(id, self.large.total(id, *word) + clicks) | CHANGED;
     }
@@ -62,7 +60,7 @@ impl ClickTotals {
     pub fn add_each(&mut self, ids: &[LinkId]) {
         for group in ids.chunks(GROUP_CLICKS) {
             for (number, index) in group.iter().copied().map(page_and_index) {
-                self.pages.get(&number).inspect(|page| prefetch(&page.words[index]));
+                self.pages.get(&number).inspect(|page| page.words.prefetch(index));
             }
             group.iter().for_each(|id| self.add(*id, 1));
         }
@@ -72,7 +70,7 @@ impl ClickTotals {
     /// newer.
     pub fn raise(&mut self, id: LinkId, total: u64) {
         let (number, index) = page_and_index(id);
-        let word = &mut self.pages.entry(number).or_insert_with(TotalsPage::new).words[index];
+        let word = self.pages.entry(number).or_insert_with(TotalsPage::new).words.get_mut(index);
         self.clicked_links += u64::from(*word == 0 && total > 0);
         *word = self.large.word(id, total.max(self.large.total(id, *word))) | *word & CHANGED;
     }
@@ -81,9 +79,9 @@ impl ClickTotals {
         let (number, index) = page_and_index(id);
         let Some(page) = self.pages.get_mut(&number) else { return };
         self.unsent_pages.iter_mut().for_each(|unsent| unsent.extend([number]));
-        self.clicked_links -= u64::from(std::mem::take(&mut page.words[index]) > 0);
+        self.clicked_links -= u64::from(page.words.take(index) > 0);
         self.large.0.remove(&id);
-        if page.words.iter().all(|word| *word == 0) {
+        if page.words.is_empty() {
             self.pages.remove(&number);
         }
     }
@@ -113,50 +111,26 @@ impl ClickTotals {
     /// Visits a page's totals by rising ID.
     pub fn visit_page(&self, number: u64, mut visit: impl FnMut(LinkId, u64)) {
         let Some(page) = self.pages.get(&number) else { return };
-        for (first, words) in row_starts(number).zip(page.words.as_chunks().0) {
-            for index in indexes_where(words, |word| word != 0) {
-                let id = first + index as u64;
-                visit(id, self.large.total(id, words[index]));
-            }
-        }
+        page.words.visit(|index, word| {
+            let id = number * PAGE_LINKS as u64 + index as u64;
+            visit(id, self.large.total(id, word));
+        });
     }
 
     /// Visits a page's changed totals by rising ID, and clears their marks.
     pub fn take_changed(&mut self, number: u64, mut visit: impl FnMut(LinkId, u64)) {
         let Some(page) = self.pages.get_mut(&number) else { return };
         page.changed = false;
-        for (first, words) in row_starts(number).zip(page.words.as_chunks_mut().0) {
-            for index in indexes_where(words, |word| word & CHANGED != 0) {
-                words[index] &= !CHANGED;
-                let id = first + index as u64;
-                visit(id, self.large.total(id, words[index]));
-            }
-        }
+        page.words.take_marked(CHANGED, |index, word| {
+            let id = number * PAGE_LINKS as u64 + index as u64;
+            visit(id, self.large.total(id, word));
+        });
     }
-}
-
-fn row_starts(page: u64) -> impl Iterator<Item = LinkId> {
-    (page * PAGE_LINKS as u64..).step_by(ROW_LINKS)
-}
-
-/// Returns the indexes of the wanted words. It builds a bit mask first, which avoids an
-/// unpredictable branch for each word.
-#[inline]
-fn indexes_where(
-    words: &[u32; ROW_LINKS],
-    wanted: fn(u32) -> bool,
-) -> impl Iterator<Item = usize> + use<> {
-    let mut marks = (0..ROW_LINKS).fold(0, |marks, at| marks | u32::from(wanted(words[at])) << at);
-    std::iter::from_fn(move || {
-        let index = (marks != 0).then(|| marks.trailing_zeros() as usize)?;
-        marks &= marks - 1;
-        Some(index)
-    })
 }
 
 impl TotalsPage {
     fn new() -> Self {
-        Self { words: Box::new([0; _]), changed: false }
+        Self { words: Words::Sparse(Vec::new()), changed: false }
     }
 }
 
