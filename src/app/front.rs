@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::api::{self, Router};
-use crate::cluster::{Cluster, FOLLOWING_HEADER, MAY_DECLINE_HEADER, MISDIRECTED};
+use crate::cluster::{Cluster, MAY_DECLINE_HEADER, MISDIRECTED};
 use crate::http::{
     ClientId, HINTS_MAX, Handled, Peer, Reply, ReplyHead, Request, Response, Service, TOO_EARLY,
 };
@@ -130,11 +130,9 @@ impl Front {
         if cluster.is_some_and(|cluster| !cluster.is_ready()) {
             return reply.status(503).no_store().body(TEXT, b"not following the cluster\n");
         }
-        let head = reply.status(200).no_store();
-        let head = match cluster.and_then(Cluster::following_header) {
-            Some(name) => head.header(FOLLOWING_HEADER, name.as_str()),
-            None => head,
-        };
+        let headers = cluster.map(Cluster::following_headers).unwrap_or_default().into_iter();
+        let head = headers
+            .fold(reply.status(200).no_store(), |head, (name, value)| head.header(name, value));
         head.body(TEXT, b"ok\n")
     }
 }

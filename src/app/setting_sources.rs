@@ -147,6 +147,11 @@ impl SettingsFile {
         self.table.get("data")?.as_str().map(|path| self.resolve(path))
     }
 
+    /// The cluster's first database, if the file names one.
+    pub fn cluster(&self) -> Option<String> {
+        self.table.get("cluster")?.as_str().map(String::from)
+    }
+
     /// Resolves a path against the file's folder, so that it means the same in any working directory.
     fn resolve(&self, path: &str) -> PathBuf {
         self.path.parent().unwrap_or(Path::new("")).join(path)

@@ -8,7 +8,7 @@ use anyhow::{Context, anyhow};
 use crate::app::server_info::{ADMIN_KEY_FILE, DEFAULT_DATA, SERVER_INFO_FILE, ServerInfo};
 use crate::app::setting_sources;
 
-const SERVICE_CONFIG: &str = "/etc/shorthop/shorthop.toml";
+pub(super) const SERVICE_CONFIG: &str = "/etc/shorthop/shorthop.toml";
 
 // The flags that name a local server. Flatten them into a command's own.
 #[derive(clap::Args, Clone, Debug, Default)]

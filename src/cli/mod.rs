@@ -2,6 +2,7 @@
 
 mod bulk;
 mod chart;
+mod cluster;
 mod domains;
 mod explain;
 mod export;
@@ -89,6 +90,8 @@ enum Command {
     Backup(maintenance::Backup),
     /// Rewrite the log without deleted links and what history no longer keeps
     Compact(maintenance::Compact),
+    /// Add a database to a cluster, or show its databases
+    Cluster(cluster::Args),
     /// Show clicks over time and where they came from, the tags, or the misses
     Stats(stats::Args),
     /// Make a link's QR code
@@ -161,6 +164,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Domains(args) => domains::run(args),
         Command::Backup(args) => maintenance::backup(args),
         Command::Compact(args) => maintenance::compact(args),
+        Command::Cluster(args) => cluster::run(args),
         Command::Stats(args) => stats::run(args),
         Command::Qr(args) => qr::run(args),
         Command::Import(args) => import::import(args),

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::databases::Database;
 use super::rows::{code_key, folded_column, released_folded_column};
 use super::{Cluster, Result};
 use crate::store::Snapshot;
@@ -53,9 +54,10 @@ fn fill(cluster: &Cluster, links: &Snapshot) -> Result<()> {
         if keys.is_empty() {
             return Ok(());
         }
-        while let Err(error) =
-            cluster.scan_db.query(FILL, &[&keys, &old, &new, &ids], QUERY_TIMEOUT)
-        {
+        let fill_in = |database: &Database| {
+            database.scan_db.query(FILL, &[&keys, &old, &new, &ids], QUERY_TIMEOUT).map(drop)
+        };
+        while let Err(error) = cluster.databases.layout().followed().try_for_each(fill_in) {
             if !error.is_transient() || retries == RETRIES_MAX {
                 return Err(error);
             }

@@ -1,4 +1,4 @@
-//! Commits a group of changes through the database.
+//! Commits a group of changes through one database.
 //!
 //! The store's own rules decide the group against this node's table. The database stores the
 //! result only if no record that the rules looked at is unknown to the node; otherwise it returns
@@ -7,24 +7,30 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use crossbeam::channel::Receiver;
 use tokio_postgres::Row;
 
-use super::crowds::{Crowds, Holder};
+use super::across::{Attempt, Clearance};
+use super::crowds::Crowds;
+use super::databases::Layout;
 use super::db_client::Param;
+use super::error::OUTCOME_UNKNOWN;
 use super::follower::Follower;
-use super::rows::{ReadSet, WriteSet, record_from_row, renumber, renumber_receipt};
-use super::{Error, Result, notes};
-use crate::link::LinkId;
-use crate::store::Outcome::{Created, Replaced, Reused};
-use crate::store::upstream::{Results, Speculation, Upstream};
-use crate::store::{CODE_SPACE, Change, Committed, Note, StoreEngine, Transaction, Unavailable};
+use super::proposal::{Knowledge, Proposal, Verdict, concerns};
+use super::rows::{ReadSet, WriteSet, renumber, renumber_receipt};
+use super::slot::slot_of_code;
+use super::slot_map::{DATABASES_MAX, SlotMap, sizes_joining};
+use super::{Error, Result};
+use crate::link::{Code, LinkId};
+use crate::store::Outcome::{Created, Recalled, Replaced, Reused};
+use crate::store::upstream::{Premises, Results, Speculation};
+use crate::store::{
+    CODE_SPACE, Change, Committed, FORMAT_VERSION, ReceiptRow, Transaction, Unavailable,
+    random_counter,
+};
 use crate::sys::clock::unix_now;
 use crate::sys::{metrics, random};
 
-/// A group takes no further transaction once it has this many changes.
-const GROUP_CHANGES_MAX: usize = 5000;
-/// How many code counters a node leases at a time. A restart gives up the unused ones.
+/// How many codes a node leases counters for at a time. A restart gives up the unused ones.
 const LEASE_CODES: u64 = 4096;
 /// The timeout of one call of `shorthop.write`, to which each megabyte sent adds a second.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -34,206 +40,265 @@ const GROUP_TIMEOUT: Duration = Duration::from_secs(10);
 const CONFLICTS_MAX: u32 = 8;
 const CONFLICTS_TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY_DELAY: Duration = Duration::from_millis(50);
+/// After a write has failed there, generated codes go to other databases for this long.
+const AVOID_TIME: Duration = Duration::from_secs(10);
 
 /// Returns no row, and stores nothing, if the schema is too old for the format `$19`.
 const WRITE: &str = "select * from shorthop.write(
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)
     where (select number from shorthop.version) >= $19";
+const WRITE_PART: &str =
+    "select * from shorthop.write_part($1, $2, $3, $4, $5, $6, $7, $8, $9, $10,
+    $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22)";
+const SKIP_CODES: &str = "update shorthop.head set next_code = $1";
 
-const OUTCOME_UNKNOWN: &str = "the cluster's database failed, and the change may or may not \
-    have been made; a retry with an Idempotency-Key is safe";
 const NOT_SERVED: &str = "the change is stored in the cluster, but this node does not serve it yet";
 const CONTENDED: &str = "other nodes keep changing the same links; nothing was changed";
 
-/// What one call of `shorthop.write` is to store, and what that depends on.
-#[derive(Default)]
-struct Proposal {
-    reads: ReadSet,
-    writes: WriteSet,
-    new_links: i64,
-    codes_to_lease: i64,
+#[derive(Clone)]
+pub enum Failure {
+    /// Nothing was stored, and the changes must be routed by a newer slot map.
+    Moved,
+    /// Nothing was stored, because a database failed.
+    Unsent(Unavailable),
+    Final(Unavailable),
 }
 
-/// Records that the database sent back because this node's table lacks them.
-#[derive(Default)]
-struct MissingRecords {
-    sequences: Vec<i64>,
-    records: Vec<Vec<u8>>,
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Unsent(error.into())
+    }
 }
 
-/// The first link ID and code counter that the database allocated to a stored proposal.
-struct Allocated {
-    link_id: LinkId,
-    counter: u64,
-}
-
-/// A result whose error goes to the API's caller.
-type ApiResult<T> = Result<T, Unavailable>;
-
-impl Upstream for Follower {
-    fn commit(
-        &mut self,
-        engine: &mut StoreEngine,
-        waiting: &mut dyn Iterator<Item = Transaction>,
-    ) -> Results {
-        let (mut group, mut changes, mut fitting) = (Vec::new(), 0, Vec::new());
-        let mut room = None;
-        while changes < GROUP_CHANGES_MAX {
-            let Some(transaction) = waiting.next() else { break };
-            changes += transaction.changes.len();
-            // What is stored comes back into this node's log, which must then take it.
-            let room = room.get_or_insert_with(|| {
-                engine.room_for_changes(self.disk.free_bytes().unwrap_or(u64::MAX), &self.options)
-            });
-            let left = room.checked_sub(transaction.room_needed());
-            fitting.push(left.is_some());
-            if let Some(left) = left {
-                *room = left;
-                group.push(transaction);
-            }
-        }
-        // Spent visits commit separately, so that conflicts over one busy link fail no other change.
-        let parts = group.chunk_by(|one, next| one.is_spend() == next.is_spend());
-        let room = room.unwrap_or(0);
-        let mut results = parts.flat_map(|part| self.commit_group(engine, part, room));
-        let results = fitting.into_iter().map(|fits| fits.then(|| results.next()).flatten());
-        results.map(|result| result.unwrap_or(Err(Unavailable::DiskFull))).collect()
-    }
-
-    fn delete_notes(&mut self, notes: &mut dyn Iterator<Item = Note>) -> bool {
-        self.last_error.is_none()
-            && self.rebuild.is_none()
-            && notes::delete(&self.db, notes).is_ok()
-    }
-
-    fn follow(&mut self, engine: &mut StoreEngine) {
-        let requested = self.catch_up.poll_requests.try_recv().is_ok();
-        if (requested || Instant::now() >= self.next_poll) && self.step(engine) == Ok(true) {
-            self.name_default_domain(engine);
-        }
-    }
-
-    fn next_follow(&self) -> (Instant, &Receiver<()>) {
-        (self.next_poll, &self.catch_up.poll_requests)
-    }
+/// What stays the same while a group is decided again and again.
+#[derive(Clone, Copy)]
+struct Terms<'a> {
+    layout: &'a Layout,
+    /// The size of the slot map whose slots the group keeps to.
+    map_size: usize,
+    is_divided: bool,
+    deadline: Instant,
 }
 
 impl Follower {
     /// Makes this node's base URL the default domain. As on a single node, the latest start wins.
-    pub fn name_default_domain(&mut self, engine: &mut StoreEngine) {
+    pub fn name_default_domain(&mut self) {
         if let Some(host) = self.unsaved_default_host.take() {
             let change = Transaction::new(vec![Change::NameDefault(host.clone())], unix_now());
-            self.unsaved_default_host =
-                self.try_group(engine, &[change], 0).is_err().then_some(host);
+            let result = self.try_group(&[change], &self.journal.databases.layout(), self.fence, 0);
+            self.unsaved_default_host = result.is_err().then_some(host);
         }
     }
 
-    /// Commits a group. If it needs a format that is not available, it is halved until only the
-    /// transactions that need that format fail. The node's disk has `room` bytes to spare for history.
-    fn commit_group(
+    /// Commits a group, whose slots the database has by `layout` and behind `fence`. If it needs a
+    /// format that is not available, it is halved until only the transactions that need that format
+    /// fail. The node's disk has `room` bytes to spare for history.
+    pub fn commit_group(
         &mut self,
-        engine: &mut StoreEngine,
         group: &[Transaction],
+        layout: &Layout,
+        fence: usize,
         room: u64,
-    ) -> Results {
-        match self.try_group(engine, group, room) {
-            Err(Unavailable::OldFormat) if group.len() > 1 => {
+    ) -> Vec<Result<Committed, Failure>> {
+        match self.try_group(group, layout, fence, room) {
+            Ok(results) => results.into_iter().map(|it| it.map_err(Failure::Final)).collect(),
+            Err(Failure::Final(Unavailable::OldFormat)) if group.len() > 1 => {
                 let halves = group.chunks(group.len().div_ceil(2));
-                halves.flat_map(|half| self.commit_group(engine, half, room)).collect()
+                halves.flat_map(|half| self.commit_group(half, layout, fence, room)).collect()
             }
-            result => result.unwrap_or_else(|why| vec![Err(why); group.len()]),
+            Err(failure) => vec![Err(failure); group.len()],
         }
+    }
+
+    /// Fails if the node could store changes, but not serve them.
+    fn check_following(&self) -> Result<()> {
+        if self.journal.is_rebuilding() {
+            return Err(Error::Rewound);
+        }
+        let is_lasting = |error: &Error| {
+            matches!(
+                error,
+                Error::Local(_) | Error::OtherCluster | Error::NewerFormat | Error::FewerDatabases
+            )
+        };
+        let mut databases = [&self.journal.databases.first, &self.database].into_iter();
+        databases.find_map(|it| it.last_error.lock().clone().filter(is_lasting)).map_or(Ok(()), Err)
     }
 
     /// Decides a group and stores it, and decides it again after each conflict.
     fn try_group(
         &mut self,
-        engine: &mut StoreEngine,
         group: &[Transaction],
+        layout: &Layout,
+        fence: usize,
         room: u64,
-    ) -> ApiResult<Results> {
-        if self.rebuild.is_some() {
-            return Err(Error::Rewound.into());
-        }
-        // After these errors the node could store changes, but not serve them.
-        if let Some(error @ (Error::Local(_) | Error::OtherCluster | Error::NewerFormat)) =
-            &self.last_error
-        {
-            return Err(error.clone().into());
-        }
-        let deadline = Instant::now() + GROUP_TIMEOUT;
-        self.lease_codes(engine, group, deadline)?;
+    ) -> Result<Results, Failure> {
+        self.check_following()?;
+        let (journal, database) = (self.journal.clone(), self.database.clone());
+        let terms = Terms {
+            layout,
+            map_size: layout.all.len().max(fence),
+            is_divided: layout.all.len() > 1 || journal.databases.is_divided(),
+            deadline: Instant::now() + GROUP_TIMEOUT,
+        };
+        // So that no link IDs are dealt in vain.
+        database.db.connection()?;
+        self.lease_codes(group, terms)?;
         // These are made in any format, but in the first with a larger record, or without history.
-        let is_recorded =
-            |it: &Transaction| engine.keeps_history() && it.author.is_some() && !it.dry_run;
-        let prefers_newest = group.iter().any(|it| it.is_spend() || is_recorded(it));
-        let format = if prefers_newest { self.formats.newest_possible(&self.db)? } else { 1 };
-        let (mut missing, mut conflicts, began) = (MissingRecords::default(), 0, Instant::now());
-        let mut crowds = Crowds::default();
-        while Instant::now() < deadline
+        let keeps_history = !journal.options.history.is_zero();
+        let is_recorded = |it: &Transaction| keeps_history && it.author.is_some() && !it.dry_run;
+        let format = match group.iter().any(|it| it.is_spend() || is_recorded(it)) {
+            _ if terms.is_divided => FORMAT_VERSION,
+            true => self.formats.newest_possible(&database.db)?,
+            false => 1,
+        };
+        let (mut knowledge, mut crowds) = (Knowledge::default(), Crowds::default());
+        let (mut conflicts, began, rewinds) = (0, Instant::now(), journal.rewinds.get());
+        while Instant::now() < terms.deadline
             && (conflicts < CONFLICTS_MAX || began.elapsed() < CONFLICTS_TIMEOUT)
         {
-            let counters = self.counters.clone();
-            let speculation = engine.speculate(
-                group,
-                &missing.records,
-                &crowds.crowded,
-                counters.clone(),
-                (format, room),
-            );
-            let holder = Holder { engine, slots: &self.slots };
-            if crowds.find_in(&self.db, &holder, &speculation.reads)? {
+            let (speculation, lowest_id) =
+                self.speculate(group, &mut knowledge, &crowds, (format, room), terms);
+            // The records that were fetched may be from a time that has been undone.
+            if journal.rewinds.get() != rewinds {
+                return Err(Error::Rewound.into());
+            }
+            if crowds.find(
+                layout,
+                database.number,
+                &knowledge,
+                &journal.store,
+                &speculation.reads,
+            )? {
                 continue;
             }
-            let proposal = Proposal::of(&speculation);
-            if !self.formats.allows(&self.db, proposal.writes.format)? {
-                return Err(Unavailable::OldFormat);
+            if let Some(first_id) = self.store(&speculation, lowest_id, &mut knowledge, terms)? {
+                self.poll_to_end(terms.deadline)
+                    .map_err(|error| match error {
+                        Error::Rewound
+                        | Error::Empty
+                        | Error::OtherCluster
+                        | Error::FewerDatabases => OUTCOME_UNKNOWN,
+                        _ => NOT_SERVED,
+                    })
+                    .map_err(|why| Failure::Final(Unavailable::Cluster(why.into())))?;
+                if terms.is_divided && speculation.counters.is_empty() && generated_count(group) > 0
+                {
+                    let _ = self.skip_codes();
+                }
+                return Ok(renumbered(speculation.results, first_id));
             }
-            // If the outcome stays unknown, these codes may be in use.
-            self.counters = speculation.counters.clone();
-            if let Some(first) = self.propose(engine, &proposal, &mut missing, deadline)? {
-                self.poll_to_end(engine, deadline).map_err(|error| match error {
-                    Error::Rewound | Error::Empty | Error::OtherCluster => {
-                        Unavailable::Cluster(OUTCOME_UNKNOWN.into())
-                    }
-                    _ => Unavailable::Cluster(NOT_SERVED.into()),
-                })?;
-                return Ok(renumbered(speculation.results, first.link_id));
-            }
-            (self.counters, conflicts) = (counters, conflicts + 1);
+            conflicts += 1;
             let help =
                 "Groups of changes that were decided again, with records that the node lacked.";
             metrics::counter("cluster_retries_total", help, &[]).increment();
+            if terms.is_divided && conflicts == CONFLICTS_MAX / 2 && generated_count(group) > 0 {
+                self.skip_codes()?;
+                self.lease_codes(group, terms)?;
+            }
         }
-        Err(Unavailable::Cluster(CONTENDED.into()))
+        Err(Failure::Final(Unavailable::Cluster(CONTENDED.into())))
     }
 
-    fn lease_codes(
-        &mut self,
-        engine: &mut StoreEngine,
+    /// Also returns the lowest link ID that the log has not met.
+    fn speculate(
+        &self,
         group: &[Transaction],
-        deadline: Instant,
-    ) -> ApiResult<()> {
-        let generates = |it: &&Change| matches!(it, Change::Create(new) if new.alias.is_none());
-        let real = group.iter().filter(|transaction| !transaction.dry_run);
-        let needed = real.flat_map(|it| &it.changes).filter(generates).count() as u64;
-        let (size, mut missing) = (LEASE_CODES + needed, MissingRecords::default());
+        knowledge: &mut Knowledge,
+        crowds: &Crowds,
+        (format, history_room): (u32, u64),
+        terms: Terms<'_>,
+    ) -> (Speculation, LinkId) {
+        let map = SlotMap::of(terms.map_size);
+        let takes_code = &|domain, code: &Code| {
+            terms.map_size == 1
+                || map.owner(slot_of_code(domain, code.as_bytes())) == self.database.number
+        };
+        let past_sizes_joining = &|domain, one: &Code, other: &Code| {
+            let slots = [one, other].map(|code| slot_of_code(domain, code.as_bytes()));
+            sizes_joining(slots, terms.map_size)
+        };
+        let engine = self.journal.engine.lock();
+        knowledge.advance(engine.cursors());
+        let (fetched, crowded) = (&knowledge.records[..], &crowds.crowded);
+        let premises =
+            Premises { fetched, crowded, format, history_room, takes_code, past_sizes_joining };
+        (engine.speculate(group, premises, self.counters.clone()), engine.next_id_and_counter().0)
+    }
+
+    /// Returns the first link ID if it is stored, and `None` if it must be decided again.
+    fn store(
+        &mut self,
+        speculation: &Speculation,
+        lowest_id: LinkId,
+        knowledge: &mut Knowledge,
+        terms: Terms<'_>,
+    ) -> Result<Option<LinkId>, Failure> {
+        let (layout, home, reads) = (terms.layout, self.database.number, &speculation.reads);
+        let mut proposal = Proposal {
+            reads: ReadSet::of(reads.iter().filter(|read| concerns(read, home, home, layout))),
+            writes: WriteSet::of(speculation),
+            new_links: speculation.new_links as i64,
+            ..Proposal::default()
+        };
+        if terms.is_divided {
+            match (Attempt { layout, home, reads, knowledge }).clear(&mut proposal, lowest_id) {
+                Ok(Clearance::Granted) => {}
+                Ok(Clearance::Conflict) => return Ok(None),
+                Ok(Clearance::StaleCatalog) => return self.refresh().map(|()| None),
+                Err(Error::Outdated) => return self.refresh().and(Err(Failure::Moved)),
+                Err(error) => return Err(error.into()),
+            }
+        } else if !self.formats.allows(&self.database.db, proposal.writes.format)? {
+            return Err(Failure::Final(Unavailable::OldFormat));
+        }
+        let stored = self.propose(&proposal, knowledge, terms);
+        // If the outcome stays unknown, these codes may be in use.
+        if !matches!(stored, Ok(None)) {
+            self.counters = speculation.counters.clone();
+        }
+        Ok(stored?.map(|(first_id, _)| first_id))
+    }
+
+    /// Catches up with the first database.
+    fn refresh(&mut self) -> Result<(), Failure> {
+        match self.is_first() {
+            true => Ok(self.poll_to_end(Instant::now())?),
+            false if self.journal.databases.refresh() => Ok(()),
+            false => Err(Error::Down("the first database is not being followed".into()).into()),
+        }
+    }
+
+    /// Each database has a counter of its own, and uses only the codes that fall in its slots.
+    fn lease_codes(&mut self, group: &[Transaction], terms: Terms<'_>) -> Result<(), Failure> {
+        let (generated, stride) = (generated_count(group), terms.map_size as u64);
+        // A few to spare make it rare that the codes of this database's slots run out.
+        let spare = if generated > 0 && terms.is_divided { 32 + generated / 4 } else { 0 };
+        let needed = (generated + spare) * stride;
+        let (size, mut knowledge) = (LEASE_CODES * stride + needed, Knowledge::default());
         while self.counters.end - self.counters.start < needed {
             let lease = Proposal { codes_to_lease: size as i64, ..Proposal::default() };
-            if let Some(first) = self.propose(engine, &lease, &mut missing, deadline)? {
+            knowledge.advance(self.journal.engine.lock().cursors());
+            if let Some((_, first)) = self.propose(&lease, &mut knowledge, terms)? {
                 // Once the log has the lease's token, a rewind of the lease will be noticed.
-                self.poll_to_end(engine, deadline)?;
-                self.counters = leased_counters(first.counter, size);
+                self.poll_to_end(terms.deadline)?;
+                self.counters = leased_counters(first, size);
             }
         }
         Ok(())
     }
 
-    fn poll_to_end(&mut self, engine: &mut StoreEngine, deadline: Instant) -> Result<()> {
+    /// Moves the database's counter, which seems to have come to codes that are used already.
+    fn skip_codes(&mut self) -> Result<()> {
+        self.counters = 0..0;
+        self.database.db.query(SKIP_CODES, &[&(random_counter() as i64)], WRITE_TIMEOUT).map(drop)
+    }
+
+    fn poll_to_end(&mut self, deadline: Instant) -> Result<()> {
         loop {
-            let rewinds = self.rewinds.get();
-            match self.step(engine) {
-                _ if self.rewinds.get() != rewinds => return Err(Error::Rewound),
+            let rewinds = self.journal.rewinds.get();
+            match self.step() {
+                _ if self.journal.rewinds.get() != rewinds => return Err(Error::Rewound),
                 Ok(true) => return Ok(()),
                 Ok(false) => {}
                 Err(error) if error.is_transient() && Instant::now() < deadline => {
@@ -244,48 +309,72 @@ impl Follower {
         }
     }
 
-    /// Asks the database to store a proposal. Returns `None` if it must be decided again: after a
-    /// conflict, which adds to `missing`, or after an attempt to upgrade the schema for it.
+    /// Asks the database to store a proposal, and returns its first link ID and code counter. Returns
+    /// `None` if it must be decided again: after a conflict, which adds to `knowledge`, or after an
+    /// attempt to upgrade the schema for it.
     fn propose(
         &mut self,
-        engine: &StoreEngine,
         proposal: &Proposal,
-        missing: &mut MissingRecords,
-        deadline: Instant,
-    ) -> ApiResult<Option<Allocated>> {
-        let cursor = engine.cursor().expect("a node that has joined has a cursor");
-        let (token, seen_token) = (&random::bytes::<16>()[..], &cursor.token[..]);
-        let seen = cursor.sequence as i64;
-        let (from, to) = (self.slots.start as i16, self.slots.end as i16);
-        let node: [Param; _] = [&token, &seen_token, &seen, &from, &to, &missing.sequences];
-        let numbers: [Param; _] = [&proposal.new_links, &proposal.codes_to_lease];
+        knowledge: &mut Knowledge,
+        terms: Terms<'_>,
+    ) -> Result<Option<(LinkId, u64)>, Failure> {
+        let number = self.database.number;
+        let (known, token) = (knowledge.of(number, terms.layout), &random::bytes::<16>()[..]);
+        let Proposal { new_links, codes_to_lease, dealt_id, is_watching, .. } = proposal;
         let (reads, writes) = (proposal.reads.columns(), proposal.writes.columns());
         let timeout = WRITE_TIMEOUT + Duration::from_secs(proposal.writes.bytes as u64 >> 20);
-        let format = proposal.writes.format as i32;
-        let params = [&node[..], &reads, &numbers, &writes, &[&format]].concat();
-        let rows = self.send(&params, timeout, deadline)?;
-        if rows.is_empty() {
-            self.formats.upgrade(&self.db)?;
-        }
-        for row in &rows {
-            let (first, second) = (row.get::<_, i64>(1) as u64, row.get::<_, i64>(2) as u64);
-            match row.get(0) {
-                "stored" => return Ok(Some(Allocated { link_id: first, counter: second })),
-                "news" => {
-                    missing.records.push(record_from_row(row, 1, 3)?);
-                    missing.sequences.push(second as i64);
-                }
-                _ => return Err(Error::Rewound.into()),
+        let rows = if terms.is_divided {
+            let journal = &knowledge.cursors.get(number).ok_or(Error::Outdated)?.journal[..];
+            let batch: [Param; _] = [
+                &token,
+                &journal,
+                &known.token,
+                &(terms.map_size as i32),
+                dealt_id,
+                is_watching,
+                codes_to_lease,
+            ];
+            self.send(
+                WRITE_PART,
+                &[&batch[..], &known.columns(), &reads, &writes].concat(),
+                timeout,
+                terms.deadline,
+            )?
+        } else {
+            let (batch, numbers): ([Param; _], [Param; _]) =
+                ([&token, &known.token], [new_links, codes_to_lease]);
+            let format = proposal.writes.format as i32;
+            let params =
+                [&batch[..], &known.columns()[1..], &reads, &numbers, &writes, &[&format]].concat();
+            self.send(WRITE, &params, timeout, terms.deadline)?
+        };
+        match knowledge.learn(number, &rows).inspect_err(|_| self.avoid_database())? {
+            Verdict::Stored(first_id, first_counter) => return Ok(Some((first_id, first_counter))),
+            Verdict::Conflict => {}
+            Verdict::NoAnswer => self.formats.upgrade(&self.database.db)?,
+            Verdict::Moved(fence) => {
+                self.fence = fence.min(DATABASES_MAX);
+                return self.refresh().and(Err(Failure::Moved));
             }
         }
         Ok(None)
     }
 
+    fn avoid_database(&self) {
+        self.database.avoided_until.store(Some(Instant::now() + AVOID_TIME));
+    }
+
     /// Sends a batch, and resends it until it is answered. Its token stops it being stored twice.
-    fn send(&self, params: &[Param], timeout: Duration, deadline: Instant) -> ApiResult<Vec<Row>> {
+    fn send(
+        &self,
+        sql: &'static str,
+        params: &[Param],
+        timeout: Duration,
+        deadline: Instant,
+    ) -> Result<Vec<Row>, Failure> {
         let mut maybe_stored = false;
         loop {
-            match self.db.query(WRITE, params, timeout) {
+            match self.database.db.query(sql, params, timeout) {
                 Ok(rows) => return Ok(rows),
                 Err(error @ Error::Failed(_)) => {
                     tracing::warn!(%error, "the outcome of a batch is unknown; asking again");
@@ -294,20 +383,20 @@ impl Follower {
                 Err(error) if !maybe_stored => return Err(error.into()),
                 Err(_) => {}
             }
-            self.catch_up.record_failure(false);
+            self.avoid_database();
+            self.database.progress.record_failure(false);
             if Instant::now() >= deadline {
-                return Err(Unavailable::Cluster(OUTCOME_UNKNOWN.into()));
+                return Err(Failure::Final(Unavailable::Cluster(OUTCOME_UNKNOWN.into())));
             }
             std::thread::sleep(RETRY_DELAY);
         }
     }
 }
 
-impl Proposal {
-    fn of(speculation: &Speculation) -> Self {
-        let (reads, writes) = (ReadSet::of(&speculation.reads), WriteSet::of(speculation));
-        Self { reads, writes, new_links: speculation.new_links as i64, codes_to_lease: 0 }
-    }
+fn generated_count(group: &[Transaction]) -> u64 {
+    let generates = |it: &&Change| matches!(it, Change::Create(new) if new.alias.is_none());
+    let real = group.iter().filter(|transaction| !transaction.dry_run);
+    real.flat_map(|it| &it.changes).filter(generates).count() as u64
 }
 
 /// Returns a lease's counters. The database's counter only rises, so it is wrapped around here.
@@ -321,10 +410,10 @@ fn renumbered(mut results: Results, first: LinkId) -> Results {
     for committed in results.iter_mut().flatten() {
         match committed {
             Committed::Replayed(receipt) => renumber_receipt(receipt, first),
-            Committed::Decided(outcomes) => outcomes.iter_mut().for_each(|outcome| {
-                if let Created(link) | Reused(link) | Replaced(link, _) = outcome {
-                    renumber(&mut link.id, first);
-                }
+            Committed::Decided(outcomes) => outcomes.iter_mut().for_each(|outcome| match outcome {
+                Created(link) | Reused(link) | Replaced(link, _) => renumber(&mut link.id, first),
+                Recalled(ReceiptRow::Link { id, .. }, _) => renumber(id, first),
+                _ => {}
             }),
         }
     }

@@ -1,16 +1,19 @@
 //! Clicks and rollups in the table `figure`: a row of cumulative counts for each node, key and period.
-//! Sending a row again changes nothing, and a node reads only the rows of the others.
+//! Sending a row again changes nothing, and a node reads only the rows of the others. A row lies in
+//! the database of its key's slot.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
 use tokio_postgres::Row;
 
-use super::db_client::{DbClient, Param};
-use super::scan_client::ScanClient;
+use super::databases::{Databases, Via};
+use super::db_client::Param;
+use super::slot::SLOTS;
 use super::{Cluster, Result};
 use crate::analytics::{NodeTotal, OtherNodes};
 use crate::clicks::totals::PAGE_LINKS;
@@ -45,15 +48,17 @@ type PageTotals = Box<[u64; PAGE_LINKS]>;
 /// What the other nodes have counted.
 pub struct RemoteCounts {
     node_id: i64,
-    read_db: Arc<DbClient>,
-    scan_db: Arc<ScanClient>,
+    databases: Arc<Databases>,
     pages: Mutex<HashMap<u64, (Instant, PageTotals)>>,
 }
 
 impl RemoteCounts {
     pub fn new(cluster: &Cluster) -> Self {
-        let (read_db, scan_db) = (cluster.read_db.clone(), cluster.scan_db.clone());
-        Self { node_id: cluster.node_id, read_db, scan_db, pages: Mutex::default() }
+        Self {
+            node_id: cluster.node_id,
+            databases: cluster.databases.clone(),
+            pages: Mutex::default(),
+        }
     }
 
     /// Returns the other nodes' clicks on a link.
@@ -63,9 +68,14 @@ impl RemoteCounts {
         if let Some((_, clicks)) = cached.filter(|(age, _)| *age < CACHE_TTL) {
             return Ok(clicks);
         }
-        let params: [Param; _] = [&clicks_key(number), &self.node_id];
-        let rows = self.read_db.query(READ_CLICKS, &params, QUERY_TIMEOUT).map_err(|error| {
-            UnreadClicks { cause: error.into(), last_read: cached.map_or(0, |(_, clicks)| clicks) }
+        let key = clicks_key(number);
+        let rows = self.databases.read(|layout| {
+            let database = layout.of_slot(figure_slot(&key));
+            layout.read(database, Via::Lookup, READ_CLICKS, &[&key, &self.node_id], QUERY_TIMEOUT)
+        });
+        let rows = rows.map_err(|error| UnreadClicks {
+            cause: error.into(),
+            last_read: cached.map_or(0, |(_, clicks)| clicks),
         })?;
         let mut page: PageTotals = Box::new([0; _]);
         rows.iter().for_each(|row| add_clicks(row.get(0), &mut page));
@@ -85,14 +95,37 @@ impl OtherNodes for RemoteCounts {
         periods: &[RangeInclusive<i64>; 3],
     ) -> Result<Vec<(i64, NodeTotal)>, String> {
         let keys: Vec<_> = keys.iter().map(|key| rollups_key(key)).collect();
-        let mut params: Vec<Param> = vec![&keys, &self.node_id];
-        params.extend(periods.iter().flat_map(|range| [range.start() as Param, range.end()]));
-        let rows = self.scan_db.query(READ_ROLLUPS, &params, QUERY_TIMEOUT);
+        let rows = self.databases.read(|layout| {
+            let mut by_database = BTreeMap::<_, Vec<_>>::new();
+            keys.iter().for_each(|key| {
+                by_database.entry(layout.map.owner(figure_slot(key))).or_default().push(key)
+            });
+            let mut rows = Vec::new();
+            for (number, keys) in by_database {
+                let mut params: Vec<Param> = vec![&keys, &self.node_id];
+                params
+                    .extend(periods.iter().flat_map(|range| [range.start() as Param, range.end()]));
+                rows.extend(layout.read(
+                    &layout.all[number],
+                    Via::Scan,
+                    READ_ROLLUPS,
+                    &params,
+                    QUERY_TIMEOUT,
+                )?);
+            }
+            Ok(rows)
+        });
         let rows = rows.map_err(|error| Unavailable::from(error).to_string())?;
         let key = |row: &Row| row.get::<_, &[u8]>(2)[1..].into();
         let total = |row: &Row| NodeTotal { period: row.get(1), key: key(row), body: row.get(3) };
         Ok(rows.iter().map(|row| (row.get(0), total(row))).collect())
     }
+}
+
+/// `divided.sql` has the same function.
+pub fn figure_slot(key: &[u8]) -> u16 {
+    let hash = Sha256::digest(key);
+    u16::from_be_bytes([hash[0], hash[1]]) % SLOTS
 }
 
 pub fn rollups_key(key: &[u8]) -> Vec<u8> {

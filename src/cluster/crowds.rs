@@ -5,16 +5,18 @@
 //! Links that have expired or been used up since they were written are then taken out of a search.
 
 use std::collections::{BTreeMap, HashSet};
-use std::ops::Range;
 use std::time::Duration;
 
 use super::Result;
+use super::databases::Layout;
 use super::db_client::DbClient;
+use super::proposal::{Knowledge, concerns};
 use super::rows::{dead_target_hash, irregular_hash, target_hash};
 use crate::limits::{DEPENDENT_ROWS_MAX, LOOKUPS_PER_TRANSACTION};
 use crate::store::record::CodeRecord;
+use crate::store::record::Cursor;
 use crate::store::upstream::Dependency;
-use crate::store::{LinkRef, StoreEngine};
+use crate::store::{LinkRef, Shared};
 use crate::sys::clock::{UnixSecs, unix_now};
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -46,35 +48,64 @@ const RETIRE: &str = "
         select seq from shorthop.record where seq = any ($1) for update skip locked
     ))";
 
-/// The links that a node has in its own log.
-pub struct Holder<'a> {
-    pub engine: &'a StoreEngine,
-    pub slots: &'a Range<u16>,
+/// What a node has of one database in its own log.
+struct Holder<'a> {
+    store: &'a Shared,
+    cursor: Option<&'a Cursor>,
 }
 
 /// What is known of the searches of one group of changes.
 #[derive(Default)]
 pub struct Crowds {
-    counted: HashSet<Dependency>,
-    /// A group retires links only once, which bounds its work. A later group goes on from there.
-    has_retired: bool,
+    /// With the number of the database that it was counted in.
+    counted: HashSet<(usize, Dependency)>,
+    /// A group retires links only once in each database, which bounds its work. A later group goes on
+    /// from there.
+    retired_in: HashSet<usize>,
     pub crowded: HashSet<Dependency>,
 }
 
 impl Crowds {
-    /// Counts the searches in `reads` that are new, and returns whether any meets too many rows.
-    pub fn find_in(
+    /// Counts the searches in `reads` that are new, and returns whether any meets too many rows. Of the
+    /// databases, only `home` must answer.
+    pub fn find(
         &mut self,
-        db: &DbClient,
-        holder: &Holder<'_>,
+        layout: &Layout,
+        home: usize,
+        knowledge: &Knowledge,
+        store: &Shared,
         reads: &HashSet<Dependency>,
     ) -> Result<bool> {
-        let searches = reads.iter().filter_map(Search::of);
-        let new = searches.filter(|search| self.counted.insert(search.read.clone())).collect();
-        let mut crowded = only_crowded(db, new)?;
+        let (searches, mut any) = (Vec::from_iter(reads.iter().filter_map(Search::of)), false);
+        for database in
+            layout.all.iter().filter(|it| !searches.is_empty() && (it.number == home || it.is_up()))
+        {
+            let number = database.number;
+            let mut new = searches.clone();
+            new.retain(|it| {
+                concerns(it.read, number, home, layout)
+                    && self.counted.insert((number, it.read.clone()))
+            });
+            let cursor = knowledge.cursors.get(number).filter(|_| layout.follows(database));
+            let db = if number == home { &database.db } else { &database.read_db };
+            match self.find_in(number, db, &Holder { store, cursor }, new) {
+                Err(error) if number == home => return Err(error),
+                found => any |= found == Ok(true),
+            }
+        }
+        Ok(any)
+    }
+
+    fn find_in(
+        &mut self,
+        number: usize,
+        db: &DbClient,
+        holder: &Holder<'_>,
+        searches: Vec<Search<'_>>,
+    ) -> Result<bool> {
+        let mut crowded = only_crowded(db, searches)?;
         let targets: Vec<_> = crowded.iter().filter_map(|search| search.target).collect();
-        if !targets.is_empty() && !self.has_retired {
-            self.has_retired = true;
+        if !targets.is_empty() && self.retired_in.insert(number) {
             retire_dead_links(db, holder, &targets)?;
             crowded = only_crowded(db, crowded)?;
         }
@@ -118,11 +149,12 @@ fn only_crowded<'a>(db: &DbClient, searches: Vec<Search<'a>>) -> Result<Vec<Sear
 /// Takes links that only an edit can make live out of the searches for `targets`. The rows keep their
 /// sequence numbers, as no node has anything to learn from this. An edit brings a link back.
 fn retire_dead_links(db: &DbClient, holder: &Holder<'_>, targets: &[i64]) -> Result<()> {
-    let (from, to) = (holder.slots.start as i16, holder.slots.end as i16);
-    let seen = holder.engine.cursor().map_or(0, |cursor| cursor.sequence as i64);
+    let (from, to) =
+        holder.cursor.map_or((0, 0), |it| (it.slots.start as i16, it.slots.end as i16));
+    let seen = holder.cursor.map_or(0, |cursor| cursor.sequence as i64);
     let most = LOOKUPS_PER_TRANSACTION as i64;
     let rows = db.query(MEMBERS, &[&targets, &most, &from, &to, &seen], QUERY_TIMEOUT)?;
-    let (links, now) = (holder.engine.shared().snapshot(), unix_now());
+    let (links, now) = (holder.store.snapshot(), unix_now());
     let mut dead = BTreeMap::new();
     for row in &rows {
         let link = match row.get(3) {

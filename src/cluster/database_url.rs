@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use tokio_postgres::config::{LoadBalanceHosts, SslMode, TargetSessionAttrs};
+use tokio_postgres::config::{Host, LoadBalanceHosts, SslMode, TargetSessionAttrs};
 use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::{Client, Config, Connection, Error as PgError, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -122,6 +122,23 @@ impl DatabaseUrl {
             hosts.push(DatabaseHost { config, fallback });
         }
         Ok(Self { hosts, tls })
+    }
+
+    /// Returns the hosts and the database's name, which are safe to show.
+    pub(super) fn address(&self) -> String {
+        let host = |DatabaseHost { config, .. }: &DatabaseHost| {
+            let name = config.get_hosts().first().map_or(String::new(), |host| match host {
+                Host::Tcp(name) => name.clone(),
+                Host::Unix(folder) => folder.display().to_string(),
+            });
+            format!("{name}:{}", config.get_ports().first().unwrap_or(&5432))
+        };
+        let (hosts, config) = (Vec::from_iter(self.hosts.iter().map(host)), &self.hosts[0].config);
+        format!(
+            "{}/{}",
+            hosts.join(","),
+            config.get_dbname().or(config.get_user()).unwrap_or_default()
+        )
     }
 
     /// Connects to the first host that accepts writes, or returns the last host's error.

@@ -8,6 +8,9 @@ use crate::store::{OpenError, Unavailable};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+pub const OUTCOME_UNKNOWN: &str = "the cluster's database failed, and the change may or may not \
+    have been made; a retry with an Idempotency-Key is safe";
+
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
     /// There is no connection, so nothing was sent.
@@ -32,6 +35,15 @@ pub enum Error {
     OtherCluster,
     #[error("the cluster's database has gone back in time, and this node is rebuilding from it")]
     Rewound,
+    #[error("the cluster has a database that this node does not know of yet")]
+    Outdated,
+    #[error(
+        "the cluster's first database lists fewer databases than this node knows: it was restored to \
+         an earlier time, so run `shorthop cluster add` again for each that was added since"
+    )]
+    FewerDatabases,
+    #[error("this is one of a cluster's further databases, and --cluster must name its first")]
+    NotFirst,
     #[error("other nodes follow the cluster's database, and this one has lost it")]
     LeftBehind,
     #[error("it has not caught up with the cluster's database for over a minute")]
@@ -54,7 +66,12 @@ pub enum Error {
 
 impl Error {
     pub(super) fn is_transient(&self) -> bool {
-        matches!(self, Self::Down(_) | Self::Failed(_) | Self::Rewound)
+        matches!(self, Self::Down(_) | Self::Failed(_) | Self::Rewound | Self::Outdated)
+    }
+
+    /// Whether other nodes are likely to be spared it.
+    pub(super) fn is_the_nodes(&self) -> bool {
+        matches!(self, Self::Local(_) | Self::NewerFormat | Self::NewerSchema(_))
     }
 
     pub(super) fn from_connect(error: &tokio_postgres::Error) -> Self {

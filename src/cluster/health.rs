@@ -13,9 +13,9 @@ use super::{Error, Result};
 use crate::sys::metrics;
 
 /// A node tells its peers that it follows if it caught up this recently.
-const FOLLOWING_LAG_MAX: Duration = Duration::from_secs(1);
+pub const FOLLOWING_LAG_MAX: Duration = Duration::from_secs(1);
 /// It asks them after this long. The gap to the above keeps an outage's start from counting.
-const ASK_PEERS_AFTER: Duration = Duration::from_secs(5);
+pub const ASK_PEERS_AFTER: Duration = Duration::from_secs(5);
 /// How long keys work when the node cannot tell an outage from being cut off.
 const KEYS_LAG_MAX: Duration = Duration::from_secs(60);
 
@@ -34,6 +34,8 @@ struct HealthState {
     /// Whether a fault since then was in this node, rather than in what all nodes share.
     is_at_fault: bool,
     has_following_peer: bool,
+    /// Whether a peer follows one of the further databases, and this node should but does not.
+    has_lost_further: bool,
 }
 
 impl Health {
@@ -75,7 +77,12 @@ impl Health {
 
     /// Records that the node has every change from before `at`.
     pub fn record_caught_up(&self, at: Instant) {
-        self.update(|state| *state = HealthState::at(at, true));
+        self.update(|state| {
+            *state = HealthState {
+                has_lost_further: state.has_lost_further,
+                ..HealthState::at(at, true)
+            }
+        });
     }
 
     pub fn record_failure(&self, error: &Error) {
@@ -102,14 +109,20 @@ impl Health {
         });
     }
 
+    /// Keys are in the first database, so they still work.
+    pub fn record_further(&self, is_left_behind: bool) {
+        self.update(|state| state.has_lost_further = is_left_behind);
+    }
+
     fn update(&self, change: impl FnOnce(&mut HealthState)) {
         let mut state = self.state.lock();
         change(&mut state);
-        let is_ready = !state.is_at_fault && !state.has_following_peer;
+        let is_ready = !state.is_at_fault && !state.has_following_peer && !state.has_lost_further;
         // Every worker reads the flag, so it is written only when it changes.
         if is_ready != self.is_ready() {
             self.is_ready.store(is_ready, Relaxed);
-            if let Some(cause) = state.fault.as_ref().filter(|_| !is_ready) {
+            if !is_ready {
+                let cause = state.fault.as_ref().unwrap_or(&Error::LeftBehind);
                 tracing::warn!(%cause, "/-/ready answers 503 until this node has caught up");
             }
         }
@@ -124,6 +137,7 @@ impl HealthState {
             fault: None,
             is_at_fault: false,
             has_following_peer: false,
+            has_lost_further: false,
         }
     }
 }

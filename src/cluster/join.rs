@@ -2,19 +2,22 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::catch_up::CatchUp;
-use super::db_client::{DbClient, DbConnection, Param, start_runtime};
+use super::databases::{Database, Databases};
+use super::db_client::{DbConnection, Param, start_runtime};
 use super::follower::Follower;
 use super::health::Health;
 use super::hop::HopSigner;
+use super::journal::Journal;
+use super::lanes::Lanes;
 use super::peers::Peers;
 use super::poll::read_secrets;
 use super::rebuild::{OldLog, finish_swap};
 use super::rows::WriteSet;
-use super::scan_client::ScanClient;
-use super::upgrade::{FormatGate, UPGRADE, has_old_nodes};
+use super::turns::Turns;
+use super::upgrade::{UPGRADE, has_old_nodes};
 use super::{Cluster, DatabaseUrl, Error, PeerUrl, Result, Shard, node_id};
 use crate::store::disk::Disk;
 use crate::store::log::Batch;
@@ -35,6 +38,8 @@ const INITIALIZE_HEAD: &str = "
     update shorthop.head set journal = $1, seq = $2, token = $3, next_link_id = $4, next_code = $5,
         origin = shorthop.origin()";
 
+const IS_FURTHER: &str = "select from shorthop.head h where to_jsonb(h) ? 'number'";
+
 pub struct ClusterConfig {
     pub database: DatabaseUrl,
     pub shard: Shard,
@@ -50,80 +55,83 @@ pub fn join(
     wait_for_stop: &dyn Fn(Duration) -> bool,
 ) -> Result<Option<(Store, Arc<Cluster>)>> {
     let runtime = start_runtime()?;
-    let connect = || DbClient::start(&runtime, &config.database);
-    let (db, read_db, report_db) = (connect()?, connect()?, connect()?);
-    [&db, &read_db, &report_db].iter().for_each(|db| db.open());
-    let scan_db = connect()?;
+    let databases = Databases::connect(runtime.clone(), &config.database, config.shard.slots())?;
     let hop_signer = Arc::new(HopSigner::new(&random::bytes()));
     let peers =
         Arc::new(Peers::new(runtime.clone(), config.shard, &config.peers, hop_signer.clone()));
     finish_swap(disk.path(), OldLog::Keep)?;
-    let mut engine = StoreEngine::open_without_setup(disk.clone(), options.clone())?;
-    let (catch_up, slots) = (CatchUp::start()?, config.shard.slots());
-    let health = Health::new();
-    let help = "Times that the journal went back.";
-    let mut follower = Follower {
-        db,
-        other_clients: [read_db.clone(), report_db.clone(), scan_db.clone()],
-        catch_up: catch_up.clone(),
-        health: health.clone(),
+    let engine = StoreEngine::open_without_setup(disk.clone(), options.clone())?;
+    let (catch_up, health) = (CatchUp::start(databases.clone())?, Health::new());
+    let journal = Arc::new(Journal {
+        databases: databases.clone(),
+        store: engine.shared().clone(),
+        engine: Arc::new(engine.into()),
         disk: disk.clone(),
-        unsaved_default_host: options.default_host.clone(),
         options,
-        slots: slots.clone(),
-        counters: 0..0,
+        health: health.clone(),
         hop_signer: hop_signer.clone(),
-        formats: FormatGate::default(),
-        rebuild: None,
-        rewinds: metrics::counter("cluster_rewinds_total", help, &[]),
-        next_poll: Instant::now(),
-        last_error: None,
-    };
-    follower.db.wait_for_first_attempt(STARTUP_TIMEOUT);
-    if !wait_until_ready(&mut follower, &mut engine, wait_for_stop)? {
+        turns: Turns::new(),
+        rebuild: None.into(),
+        rewinds: metrics::counter(
+            "cluster_rewinds_total",
+            "Times that the journal went back.",
+            &[],
+        ),
+        is_stopping: false.into(),
+    });
+    let (first, lanes) = (databases.first.clone(), Lanes::new(journal.clone()));
+    let mut follower = Follower::new(journal.clone(), first.clone());
+    first.db.wait_for_first_attempt(STARTUP_TIMEOUT);
+    if !wait_until_ready(&mut follower, wait_for_stop)? {
         return Ok(None);
     }
-    if catch_up.is_following() {
-        follower.name_default_domain(&mut engine);
-        warn_if_asynchronous(&follower.db);
-        hop_signer.set_has_old_nodes(has_old_nodes(&follower.db) == Ok(true));
-        [&read_db, &report_db].iter().for_each(|db| db.wait_for_first_attempt(STARTUP_TIMEOUT));
+    if first.progress.is_following() {
+        [&first.read_db, &first.report_db]
+            .iter()
+            .for_each(|db| db.wait_for_first_attempt(STARTUP_TIMEOUT));
+        follower.name_default_domain();
+        databases.layout().all.iter().for_each(|database| warn_if_asynchronous(database));
+        hop_signer.set_has_old_nodes(has_old_nodes(&first.db) == Ok(true));
     }
+    let slots = config.shard.slots();
     let node_id = node_id::load_or_create(disk.path(), &slots)?;
-    hop_signer.set_secret(&engine.shared().hash_secret());
-    runtime.spawn(peers.clone().watch(health.clone()));
-    let scan_db = Arc::new(ScanClient::new(scan_db));
+    hop_signer.set_secret(&journal.store.hash_secret());
+    lanes.start_further()?;
+    lanes.start(follower)?;
+    let store = Store::start(journal.engine.clone(), disk, Some(lanes))?;
+    if !wait_for_further(&databases, wait_for_stop) {
+        return Ok(None);
+    }
+    runtime.spawn(peers.clone().watch(health.clone(), databases.clone()));
     let cluster = Arc::new(Cluster {
         node_id,
         slots,
+        databases,
         catch_up,
         health,
         peers,
-        read_db,
-        scan_db,
-        report_db,
         hop_signer,
         products: Arc::default(),
         database: config.database.clone(),
     });
-    if cluster.slots != Shard::WHOLE.slots() {
-        super::backfill::start(cluster.clone(), engine.shared().snapshot());
+    if !cluster.holds_all() {
+        super::backfill::start(cluster.clone(), journal.store.snapshot());
     }
-    Ok(Some((Store::start(engine, disk, Some(Box::new(follower)))?, cluster)))
+    Ok(Some((store, cluster)))
 }
 
-/// Polls until the node can serve. Returns false if it was told to stop first.
+/// Polls the first database until the node can serve. Returns false if it was told to stop first.
 fn wait_until_ready(
     follower: &mut Follower,
-    engine: &mut StoreEngine,
     wait_for_stop: &dyn Fn(Duration) -> bool,
 ) -> Result<bool> {
-    let mut logged = None;
+    let (journal, mut logged) = (follower.journal.clone(), None);
     loop {
-        let can_serve = engine.cursor().is_some_and(|cursor| cursor.slots == follower.slots);
-        let result = match can_serve || follower.rebuild.is_some() {
-            true => follower.step(engine),
-            false => found_or_rebuild(follower, engine).map(|()| false),
+        let cursor = journal.engine.lock().cursors().into_iter().next();
+        let can_serve = cursor.as_ref().is_some_and(|it| it.slots == journal.databases.held);
+        let result = match can_serve || journal.is_rebuilding() {
+            true => follower.step(),
+            false => found_or_rebuild(&journal, cursor).map(|()| false),
         };
         let pause = match result {
             Ok(true) => return Ok(true),
@@ -143,18 +151,43 @@ fn wait_until_ready(
     }
 }
 
+/// Waits until the node has caught up with each further database, or has found it down. Returns false
+/// if it was told to stop first.
+fn wait_for_further(databases: &Databases, wait_for_stop: &dyn Fn(Duration) -> bool) -> bool {
+    let is_settled =
+        |it: &Database| it.progress.lag().caught_up_at.is_some() || it.last_error.lock().is_some();
+    while !databases.layout().followed().skip(1).all(is_settled) {
+        if wait_for_stop(RETRY_DELAY / 10) {
+            return false;
+        }
+    }
+    true
+}
+
 /// Handles a log that is no replica of this node's slots: founds the cluster, or starts a rebuild.
-fn found_or_rebuild(follower: &mut Follower, engine: &mut StoreEngine) -> Result<()> {
-    let connection = follower.db.connection()?;
-    if let Some(cursor) = engine.cursor() {
+fn found_or_rebuild(journal: &Journal, cursor: Option<Cursor>) -> Result<()> {
+    let (db, engine) = (&journal.databases.first.db, &mut *journal.engine.lock());
+    let connection = db.connection()?;
+    let rebuild = |old_log| {
+        *journal.rebuild.lock() = Some(old_log);
+        Ok(())
+    };
+    if let Some(cursor) = cursor {
         let known = "select from shorthop.batch where token = $1";
         let rewound = connection.query(known, &[&&cursor.token[..]], QUERY_TIMEOUT)?.is_empty();
-        follower.begin_rebuild(if rewound { OldLog::Keep } else { OldLog::Delete });
-        return Ok(());
+        // Whether a further database has gone back in time is not known here.
+        return rebuild(if rewound || engine.cursors().len() > 1 {
+            OldLog::Keep
+        } else {
+            OldLog::Delete
+        });
     }
-    let data = follower.disk.path().to_owned();
-    let Some(secrets) = read_secrets(&follower.db)? else {
-        if engine.has_codes() && follower.slots != Shard::WHOLE.slots() {
+    let data = journal.disk.path().to_owned();
+    let Some(secrets) = read_secrets(db)? else {
+        if !connection.query(IS_FURTHER, &[], QUERY_TIMEOUT)?.is_empty() {
+            return Err(Error::NotFirst);
+        }
+        if engine.has_codes() && journal.databases.held != Shard::WHOLE.slots() {
             return Err(Error::FounderIsShard(data));
         }
         engine.set_up()?;
@@ -162,11 +195,10 @@ fn found_or_rebuild(follower: &mut Follower, engine: &mut StoreEngine) -> Result
     };
     // A log with the cluster's secrets is a former node's, a backup, or an interrupted founder's.
     match (engine.has_codes(), engine.secrets() == Some(secrets)) {
-        (false, _) => follower.begin_rebuild(OldLog::Delete),
-        (true, true) => follower.begin_rebuild(OldLog::Keep),
-        (true, false) => return Err(Error::FolderHasLinks(data)),
+        (false, _) => rebuild(OldLog::Delete),
+        (true, true) => rebuild(OldLog::Keep),
+        (true, false) => Err(Error::FolderHasLinks(data)),
     }
-    Ok(())
 }
 
 /// Copies the log into the empty journal in one transaction. Does nothing if another node came first.
@@ -205,14 +237,15 @@ fn found_cluster(connection: &DbConnection, engine: &mut StoreEngine, data: &Pat
     run("commit", &[])?;
     let links = engine.shared().status().links;
     tracing::info!(links, "founded the cluster with this node's links");
-    let cursor = Cursor { journal, sequence: sequence as u64, token, slots };
+    let cursor = Cursor { database: 0, journal, sequence: sequence as u64, token, slots };
     Ok(engine.append(Batch::of([Meta::Cursor(Some(cursor))]))?)
 }
 
-fn warn_if_asynchronous(db: &DbClient) {
+fn warn_if_asynchronous(database: &Database) {
     let sql = "select where current_setting('synchronous_standby_names') = ''";
-    if db.query(sql, &[], STARTUP_TIMEOUT).is_ok_and(|rows| !rows.is_empty()) {
+    if database.db.query(sql, &[], STARTUP_TIMEOUT).is_ok_and(|rows| !rows.is_empty()) {
         tracing::warn!(
+            database = database.number,
             "the database's replication is asynchronous, or it has no standby: a failover can \
              lose acknowledged changes (set synchronous_standby_names)"
         );

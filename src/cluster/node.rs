@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use super::Result;
 use super::catch_up::CatchUp;
-use super::db_client::DbClient;
-use super::health::Health;
+use super::databases::Databases;
+use super::health::{FOLLOWING_LAG_MAX, Health};
 use super::hop::{ForwardedFor, HopSigner};
+use super::peer_client::{FOLLOWING_HEADER, FURTHER_DATABASES_HEADER};
 use super::peers::{ForwardResult, Peers};
 use super::products::ServedProducts;
-use super::scan_client::ScanClient;
 use super::slot::{Shard, slot_of_code};
 use crate::access::BucketKey;
 use crate::http::{OwnedRequest, Request};
@@ -21,13 +21,10 @@ pub struct Cluster {
     /// The ID under which this node reports its clicks.
     pub(super) node_id: i64,
     pub(super) slots: Range<u16>,
-    pub(super) catch_up: Arc<CatchUp>,
+    pub(super) databases: Arc<Databases>,
+    pub(super) catch_up: CatchUp,
     pub(super) health: Arc<Health>,
     pub(super) peers: Arc<Peers>,
-    /// Look-ups, scans and reports each have a connection, so that none delays another or a change.
-    pub(super) read_db: Arc<DbClient>,
-    pub(super) scan_db: Arc<ScanClient>,
-    pub(super) report_db: Arc<DbClient>,
     pub(super) hop_signer: Arc<HopSigner>,
     pub products: Arc<ServedProducts>,
     pub(super) database: super::DatabaseUrl,
@@ -46,9 +43,13 @@ impl Cluster {
         self.holds_all() || self.holds_slot(slot_of_code(domain, code))
     }
 
-    /// Returns false while polls of the database fail or hang, so that waiting for one is useless.
+    /// Returns false while polls of the first database fail or hang, so that waiting for one is useless.
     pub fn is_following(&self) -> bool {
-        self.catch_up.is_following()
+        self.databases.first.progress.is_following()
+    }
+
+    pub fn has_several_databases(&self) -> bool {
+        self.databases.layout().all.len() > 1
     }
 
     /// Whether nodes of version 0.1.0 run, which keep the cluster from recording history.
@@ -67,9 +68,18 @@ impl Cluster {
         self.health.check_keys()
     }
 
-    /// Returns the value of [`FOLLOWING_HEADER`](super::FOLLOWING_HEADER), if this node is up to date.
-    pub fn following_header(&self) -> Option<String> {
-        self.health.is_current().then(|| self.hop_signer.cluster_name())
+    /// Returns the headers that tell peers which databases this node is up to date with.
+    pub fn following_headers(&self) -> Vec<(&'static str, String)> {
+        if !self.health.is_current() {
+            return Vec::new();
+        }
+        let layout = self.databases.layout();
+        let current = layout.followed().skip(1).filter(|it| {
+            it.progress.lag().caught_up_at.is_some_and(|at| at.elapsed() < FOLLOWING_LAG_MAX)
+        });
+        let further = Vec::from_iter(current.map(|it| it.number.to_string())).join(",");
+        let further = (!further.is_empty()).then_some((FURTHER_DATABASES_HEADER, further));
+        [(FOLLOWING_HEADER, self.hop_signer.cluster_name())].into_iter().chain(further).collect()
     }
 
     /// Runs `job` once this node has every change that was acknowledged before the call, or after a

@@ -23,6 +23,8 @@ pub const MISDIRECTED: u16 = 421;
 pub const MAY_DECLINE_HEADER: &str = "shorthop-may-decline";
 /// On the answer to `/-/ready`: the name of the cluster whose journal the node is following.
 pub const FOLLOWING_HEADER: &str = "Shorthop-Following";
+/// Beside that: the numbers of the databases after the first that it is following too.
+pub const FURTHER_DATABASES_HEADER: &str = "Shorthop-Following-Databases";
 
 const IDLE_CONNECTIONS_MAX: usize = 512;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
@@ -76,14 +78,14 @@ impl PeerClient {
         Self { pooled: client(IDLE_CONNECTIONS_MAX), unpooled: client(0), signer }
     }
 
-    /// Returns whether the peer at `origin` says that it is following this cluster's journal.
-    pub async fn is_following(&self, origin: &str) -> bool {
-        let Ok(uri) = format!("{origin}/-/ready").parse() else { return false };
-        let Ok(Ok(response)) = timeout(PROBE_TIMEOUT, self.unpooled.get(uri)).await else {
-            return false;
-        };
-        let name = response.headers().get(FOLLOWING_HEADER);
-        name.is_some_and(|name| *name == self.signer.cluster_name())
+    /// Returns the numbers of this cluster's databases that the peer at `origin` says it is following.
+    pub async fn followed_databases(&self, origin: &str) -> Option<Vec<usize>> {
+        let uri = format!("{origin}/-/ready").parse().ok()?;
+        let response = timeout(PROBE_TIMEOUT, self.unpooled.get(uri)).await.ok()?.ok()?;
+        let header = |name| response.headers().get(name)?.to_str().ok();
+        let further = header(FURTHER_DATABASES_HEADER).unwrap_or_default().split(',');
+        let numbers = [0].into_iter().chain(further.filter_map(|number| number.parse().ok()));
+        (header(FOLLOWING_HEADER)? == self.signer.cluster_name()).then(|| numbers.collect())
     }
 
     /// Sends a visit to the peer at `origin`. If an idle connection fails, as it does when the peer

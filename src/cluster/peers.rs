@@ -11,7 +11,8 @@ use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use url::Url;
 
-use super::health::Health;
+use super::databases::{Database, Databases};
+use super::health::{ASK_PEERS_AFTER, Health};
 use super::hop::{ForwardedFor, HopSigner};
 use super::peer_client::{MISDIRECTED, PeerClient};
 use super::room::{Place, WaitingRoom};
@@ -92,17 +93,22 @@ impl Peers {
     }
 
     /// Whenever this node has fallen behind, finds out whether its peers have too. Never returns.
-    pub async fn watch(self: Arc<Self>, health: Arc<Health>) {
+    pub async fn watch(self: Arc<Self>, health: Arc<Health>, databases: Arc<Databases>) {
+        let is_stale = |database: &Database| database.progress.staleness() > ASK_PEERS_AFTER;
         loop {
             tokio::time::sleep(PROBE_INTERVAL).await;
-            if health.should_ask_peers() {
+            let mut followed = Vec::new();
+            if health.should_ask_peers() || databases.layout().followed().any(is_stale) {
                 let probe = |peer: Arc<PeerNode>| {
                     let this = self.clone();
-                    async move { this.client.is_following(&peer.origin).await }
+                    async move { this.client.followed_databases(&peer.origin).await }
                 };
                 let probes: JoinSet<_> = self.nodes.iter().cloned().map(probe).collect();
-                health.record_peers(probes.join_all().await.contains(&true));
+                followed.extend(probes.join_all().await.into_iter().flatten().flatten());
+                health.record_peers(followed.contains(&0));
             }
+            let is_left_behind = |it: &Database| is_stale(it) && followed.contains(&it.number);
+            health.record_further(databases.layout().followed().skip(1).any(is_left_behind));
         }
     }
 

@@ -5,15 +5,15 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::db_client::DbClient;
+use super::databases::{Database, Databases};
 use super::poll::poll_page;
 use super::{Error, Result};
 use crate::store::disk::{Disk, Folder};
 use crate::store::log::segment;
+use crate::store::upstream::SharedEngine;
 use crate::store::{OpenError, StoreEngine, StoreOptions};
 use crate::sys::clock::unix_now;
 
@@ -39,7 +39,7 @@ pub struct Rebuild {
 
 enum RebuildPhase {
     NotStarted,
-    Building(Box<StoreEngine>),
+    Building(SharedEngine),
     Swapping,
 }
 
@@ -48,19 +48,27 @@ impl Rebuild {
         Self { data: data.into(), options, old_log, phase: RebuildPhase::NotStarted }
     }
 
-    /// Applies one page of the journal to the new log. Returns how many records are left.
-    pub fn step(&mut self, db: &DbClient, slots: &Range<u16>) -> Result<u64> {
+    /// Applies a page of each followed database to the new log. Returns how many records are left.
+    pub fn step(&mut self, databases: &Databases) -> Result<u64> {
         match &mut self.phase {
             RebuildPhase::NotStarted => {
                 let path = self.data.join(BUILDING);
                 remove_folder(&path).map_err(OpenError::io(&path))?;
                 let folder = Arc::new(Folder::create_and_lock(&path)?);
                 let engine = StoreEngine::open_without_setup(folder, self.options.clone())?;
-                self.phase = RebuildPhase::Building(Box::new(engine));
-                self.step(db, slots)
+                self.phase = RebuildPhase::Building(Arc::new(engine.into()));
+                self.step(databases)
             }
             RebuildPhase::Building(engine) => {
-                let result = poll_page(db, engine, slots);
+                let poll = |database: &Database| poll_page(databases, database, engine);
+                // The first one's page may bring further databases.
+                let result = poll(&databases.first).and_then(|behind| {
+                    databases
+                        .layout()
+                        .followed()
+                        .skip(1)
+                        .try_fold(behind, |sum, it| Ok(sum + poll(it)?))
+                });
                 if result == Err(Error::Rewound) {
                     self.phase = RebuildPhase::NotStarted;
                 }
@@ -71,14 +79,14 @@ impl Rebuild {
     }
 
     pub fn has_other_secrets_than(&self, live: &StoreEngine) -> bool {
-        matches!(&self.phase, RebuildPhase::Building(new) if new.secrets() != live.secrets())
+        matches!(&self.phase, RebuildPhase::Building(new) if new.lock().secrets() != live.secrets())
     }
 
     /// Replaces the live log with the new one. It can be called again after a failure.
     pub fn swap_into(&mut self, live: &mut StoreEngine, disk: &Arc<dyn Disk>) -> Result<()> {
         let data = &self.data;
         if let RebuildPhase::Building(engine) = &mut self.phase {
-            engine.seal()?;
+            engine.lock().seal()?;
             rename(&data.join(BUILDING), &data.join(BUILT)).map_err(OpenError::io(data))?;
             self.phase = RebuildPhase::Swapping;
         }

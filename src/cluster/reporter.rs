@@ -1,4 +1,4 @@
-//! The thread that sends this node's clicks and rollups to the database, deletes expired rows, and
+//! The thread that sends this node's clicks and rollups to the databases, deletes expired rows, and
 //! watches for old nodes and for the products that others serve.
 
 use std::mem::take;
@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 use crossbeam::channel::{RecvTimeoutError, Sender, bounded};
 use parking_lot::Mutex;
 
-use super::counts::{RemoteCounts, encode_clicks, rollups_key};
-use super::db_client::{DbClient, Param};
+use super::counts::{RemoteCounts, encode_clicks, figure_slot, rollups_key};
+use super::databases::{Database, Databases, Layout};
+use super::db_client::Param;
 use super::hop::HopSigner;
 use super::products::ServedProducts;
 use super::upgrade::has_old_nodes;
@@ -28,6 +29,8 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
 const RETURN_TIMEOUT: Duration = Duration::from_secs(20);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 const REPORT_PAGES: usize = 512;
+/// How many deleted totals are remembered for a database that is down.
+const UNSENT_DELETIONS_MAX: usize = 100_000;
 
 /// The extra row in `node` tells `upgrade-blockers.sql` that this report is not an old node's.
 const REPORT: &str = "
@@ -35,6 +38,7 @@ const REPORT: &str = "
         insert into shorthop.node values (~$1::bigint, current_setting('shorthop.format')::int, now())
         on conflict (id) do update set sends = excluded.sends, at = excluded.at
     ) select shorthop.report($1, $2, $3, $4)";
+const REPORT_PART: &str = "select shorthop.report_part($1, $2, $3, $4, $5, $6)";
 const SWEEP: &str = "select where shorthop.sweep($1)";
 const SWEEP_PERIODS: &str = "
     with gone as (
@@ -58,14 +62,15 @@ impl Reporter {
         clicks.include_other_nodes(move |link| remote.clicks(link));
         let now = Instant::now();
         let mut task = ReportTask {
-            db: cluster.report_db.clone(),
+            databases: cluster.databases.clone(),
             node_id: cluster.node_id,
             hop_signer: cluster.hop_signer.clone(),
             failed_at: None,
             products: cluster.products.clone(),
             clicks,
             analytics,
-            report_count: None,
+            recipients: Vec::new(),
+            unsent_deletions: Vec::new(),
             resend_clicks: true,
             resend_rollups: true,
             next_heartbeat: now,
@@ -93,7 +98,7 @@ impl Reporter {
 }
 
 struct ReportTask {
-    db: Arc<DbClient>,
+    databases: Arc<Databases>,
     node_id: i64,
     hop_signer: Arc<HopSigner>,
     /// When the search for old nodes last failed.
@@ -101,9 +106,11 @@ struct ReportTask {
     products: Arc<ServedProducts>,
     clicks: Clicks,
     analytics: Option<Analytics>,
-    /// The database's count of this node's reports. A step other than one means that some were lost.
-    report_count: Option<i64>,
-    /// Set when the database may have lost a report, so that all totals must be sent again.
+    /// By database.
+    recipients: Vec<Recipient>,
+    /// Sending all totals again would not repeat these.
+    unsent_deletions: Vec<NodeTotal>,
+    /// Set when a database may have lost a report, so that all totals must be sent again.
     resend_clicks: bool,
     resend_rollups: bool,
     next_heartbeat: Instant,
@@ -111,16 +118,22 @@ struct ReportTask {
     next_sweep: Instant,
 }
 
+#[derive(Clone, Copy, Default)]
+struct Recipient {
+    /// The database's count of this node's reports. A step other than one means that some were lost.
+    report_count: Option<i64>,
+    /// A report has failed. It gets only empty ones until one succeeds, and then everything.
+    has_missed: bool,
+}
+
 impl ReportTask {
     fn tick(&mut self) {
         self.look_for_old_nodes();
-        if self.db.connection().is_err() {
+        if self.databases.layout().all.iter().all(|it| it.report_db.connection().is_err()) {
             return;
         }
-        self.products.exchange(&self.db);
-        if Instant::now() >= self.next_heartbeat {
-            self.send([]);
-        }
+        self.products.exchange(&self.databases.first.report_db);
+        self.send_heartbeats();
         self.send_clicks();
         if Instant::now() >= self.next_rollups {
             self.send_rollups();
@@ -133,8 +146,12 @@ impl ReportTask {
 
     /// Deletes some expired rows, and returns whether there may be more.
     fn sweep(&self) -> bool {
+        let layout = self.databases.layout();
         let run = |sql, params: &[Param]| {
-            self.db.query(sql, params, QUERY_TIMEOUT).is_ok_and(|rows| !rows.is_empty())
+            let has_more = |it: &&Arc<Database>| {
+                it.report_db.query(sql, params, QUERY_TIMEOUT).is_ok_and(|rows| !rows.is_empty())
+            };
+            layout.all.iter().filter(has_more).count() > 0
         };
         let first_day = self.analytics.as_ref().and_then(Analytics::first_kept_day);
         let mut expired = self.analytics.iter().flat_map(Analytics::expired_periods);
@@ -142,7 +159,7 @@ impl ReportTask {
     }
 
     fn look_for_old_nodes(&mut self) {
-        match has_old_nodes(&self.db) {
+        match has_old_nodes(&self.databases.first.report_db) {
             Ok(false) if self.failed_at.is_some_and(|at| at.elapsed() < RETURN_TIMEOUT) => {}
             Ok(found) => self.hop_signer.set_has_old_nodes(found),
             Err(_) => self.failed_at = Some(Instant::now()),
@@ -151,9 +168,19 @@ impl ReportTask {
 
     fn flush(&mut self) {
         self.analytics.iter().for_each(Analytics::stop);
-        self.send_clicks();
-        self.send_rollups();
-        if self.resend_clicks {
+        // A second time if a move has turned the first away.
+        for _ in 0..2 {
+            self.send_heartbeats();
+            self.send_clicks();
+            self.send_rollups();
+            if self.recipients.iter().all(|it| !it.has_missed)
+                || !self.databases.is_divided()
+                || !self.databases.refresh()
+            {
+                break;
+            }
+        }
+        if self.resend_clicks || self.recipients.iter().any(|it| it.has_missed) {
             tracing::warn!(
                 "the cluster may lack this node's latest clicks until it is started again"
             );
@@ -180,16 +207,62 @@ impl ReportTask {
         }
     }
 
-    /// Sends one report, and returns whether the database stored it.
+    /// Sends an empty report to all databases if that is due, and otherwise to those that have missed one.
+    fn send_heartbeats(&mut self) {
+        let (layout, is_due) = (self.databases.layout(), Instant::now() >= self.next_heartbeat);
+        self.recipients.resize(layout.all.len(), Recipient::default());
+        if is_due {
+            self.next_heartbeat = Instant::now() + HEARTBEAT_INTERVAL;
+        }
+        for database in &layout.all {
+            let has_missed = self.recipients[database.number].has_missed;
+            let has_reported = (is_due || has_missed) && self.report(&layout, database, &[]);
+            if has_reported && has_missed {
+                (self.resend_clicks, self.resend_rollups) = (true, true);
+                let deletions = take(&mut self.unsent_deletions);
+                self.send(deletions);
+            }
+        }
+    }
+
+    /// Sends each total to its database. Returns whether it is worth going on.
     fn send(&mut self, totals: impl IntoIterator<Item = NodeTotal>) -> bool {
+        let layout = self.databases.layout();
+        self.recipients.resize(self.recipients.len().max(layout.all.len()), Recipient::default());
+        let mut reports = Vec::from_iter(layout.all.iter().map(|_| Vec::new()));
+        totals.into_iter().for_each(|it| reports[layout.map.owner(figure_slot(&it.key))].push(it));
+        for (database, totals) in layout.all.iter().zip(reports).filter(|(_, it)| !it.is_empty()) {
+            if self.recipients[database.number].has_missed
+                || !self.report(&layout, database, &totals)
+            {
+                // With one database, the caller keeps all that was not sent.
+                let deletions =
+                    totals.into_iter().filter(|it| it.body.is_empty() && layout.all.len() > 1);
+                self.unsent_deletions
+                    .extend(deletions.take(UNSENT_DELETIONS_MAX - self.unsent_deletions.len()));
+            }
+        }
+        self.recipients.iter().any(|it| !it.has_missed)
+    }
+
+    /// Sends one report, and returns whether the database stored it.
+    fn report(&mut self, layout: &Layout, database: &Database, totals: &[NodeTotal]) -> bool {
         let (keys, days, bodies): (Vec<_>, Vec<_>, Vec<_>) =
-            totals.into_iter().map(|total| (total.key, total.period, total.body)).collect();
-        let answer = self.db.query(REPORT, &[&self.node_id, &keys, &days, &bodies], QUERY_TIMEOUT);
-        let count = answer.ok().and_then(|mut rows| rows.pop()).map(|row| row.get::<_, i64>(0));
-        if count.is_none() || self.report_count.is_some_and(|last| count != Some(last + 1)) {
+            totals.iter().map(|it| (&it.key, it.period, &it.body)).collect();
+        let lag =
+            layout.follows(database).then(|| database.progress.staleness().as_millis() as i64);
+        let params: [Param; _] =
+            [&self.node_id, &keys, &days, &bodies, &(layout.all.len() as i32), &lag];
+        let answer = match self.databases.is_divided() {
+            true => database.report_db.query(REPORT_PART, &params, QUERY_TIMEOUT),
+            false => database.report_db.query(REPORT, &params[..4], QUERY_TIMEOUT),
+        };
+        let count = answer.ok().and_then(|mut rows| rows.pop()?.get::<_, Option<i64>>(0));
+        let recipient = &mut self.recipients[database.number];
+        if recipient.report_count.zip(count).is_some_and(|(last, count)| count != last + 1) {
             (self.resend_clicks, self.resend_rollups) = (true, true);
         }
-        (self.report_count, self.next_heartbeat) = (count, Instant::now() + HEARTBEAT_INTERVAL);
+        *recipient = Recipient { report_count: count, has_missed: count.is_none() };
         count.is_some()
     }
 }

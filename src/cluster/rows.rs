@@ -1,6 +1,7 @@
 //! Converts the log's records to the database's rows, and back.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 use tokio_postgres::Row;
 use xxhash_rust::xxh3::xxh3_64;
@@ -15,6 +16,7 @@ use crate::store::record::{
 };
 use crate::store::upstream::{Dependency, PROVISIONAL_IDS, Speculation};
 use crate::store::{DomainPatterns, FORMAT_VERSION, Note, Receipt, ReceiptRow, Topic};
+use crate::sys::random;
 
 /// The slots of records that are not links. Every node holds them.
 const CATALOG_SLOT: i16 = -1;
@@ -83,12 +85,49 @@ impl WriteSet {
         self.format = self.format.max(format_needed(record));
     }
 
+    /// The domains that it has links in.
+    pub fn domains(&self) -> Vec<i64> {
+        let links = self.bodies.iter().filter_map(|body| CodeRecord::parse(body)?.link());
+        Vec::from_iter(links.map(|link| link.domain().into()).collect::<HashSet<_>>())
+    }
+
     pub fn len(&self) -> i64 {
         self.keys.len() as i64
     }
 
     pub fn columns(&self) -> [Param<'_>; 6] {
         [&self.keys, &self.slots, &self.ids, &self.targets, &self.folded_codes, &self.bodies]
+    }
+}
+
+/// Rows on their way from one database to another, with their real IDs.
+#[derive(Default)]
+pub struct CopiedRows(WriteSet);
+
+impl CopiedRows {
+    pub fn push_record(&mut self, record: &[u8], id: i64) {
+        self.0.push(record);
+        self.0.ids.last_mut().into_iter().for_each(|last| *last = id);
+    }
+
+    /// Takes a row that starts with key, slot, ID, target, folded code and body.
+    pub fn push_row(&mut self, row: &Row) {
+        let WriteSet { keys, slots, ids, targets, folded_codes, bodies, .. } = &mut self.0;
+        keys.push(row.get(0));
+        slots.push(row.get(1));
+        ids.push(row.get(2));
+        targets.push(row.get(3));
+        folded_codes.push(row.get(4));
+        bodies.push(row.get(5));
+    }
+
+    pub fn store<E>(
+        &self,
+        query: impl FnOnce(&'static str, &[Param]) -> Result<Vec<Row>, E>,
+    ) -> Result<(), E> {
+        let token = &random::bytes::<16>()[..];
+        let params = [&[&token as Param][..], &self.0.columns()].concat();
+        query("select shorthop.take_over($1, $2, $3, $4, $5, $6, $7)", &params).map(drop)
     }
 }
 
@@ -102,7 +141,7 @@ pub struct ReadSet {
 }
 
 impl ReadSet {
-    pub fn of(all: &HashSet<Dependency>) -> Self {
+    pub fn of<'a>(all: impl IntoIterator<Item = &'a Dependency>) -> Self {
         let mut reads = Self::default();
         for read in all {
             match read {
@@ -157,6 +196,14 @@ fn key_and_slot(record: &[u8]) -> Option<(Vec<u8>, i16)> {
         Meta::Ban(ban) => (prefixed_key(b'X', &ban.link.to_be_bytes()), NEWS_SLOT),
         Meta::Unknown { name, .. } => (prefixed_key(b'U', &name), CATALOG_SLOT),
         _ => return None,
+    })
+}
+
+/// Whether a log that holds `slots` gets this record and all that replace it. Receipts and spent visits
+/// count as neither: one is always asked for, and the other can only rise.
+pub fn is_followed_in(record: &[u8], slots: &Range<u16>) -> bool {
+    key_and_slot(record).is_some_and(|(_, slot)| {
+        slot == CATALOG_SLOT || u16::try_from(slot).is_ok_and(|it| slots.contains(&it))
     })
 }
 

@@ -12,11 +12,11 @@ use tokio_postgres::Row;
 use super::Result;
 use super::db_client::{DbClient, Param};
 
-const FIRST_CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+pub const FIRST_CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A client that connects when it is first used, and runs one query at a time.
 pub struct ScanClient {
-    db: Arc<DbClient>,
+    pub db: Arc<DbClient>,
     turn: FairMutex<()>,
 }
 

@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::link::{DomainId, fold};
 
-const SLOTS: u16 = 4096;
+pub(super) const SLOTS: u16 = 4096;
 const TRAILING_PUNCTUATION: &[u8] = b".,;:!)]>'\"";
 
 /// Returns a code's slot. It depends only on what all spellings that can match a link share: the

@@ -14,7 +14,7 @@ const FAILED_MOVE_INTERVAL: Duration = Duration::from_secs(60);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
 
 const VERSION: &str = "select number from shorthop.version";
-const BLOCKERS: &str = include_str!("upgrade-blockers.sql");
+pub const BLOCKERS: &str = include_str!("upgrade-blockers.sql");
 pub const UPGRADE: &str = include_str!("schema-2.sql");
 
 /// Returns whether a node of version 0.1.0 has been heard from in the last 20 seconds.

@@ -8,6 +8,7 @@ use crate::limits::{BATCH_MAX_BYTES, BATCH_MAX_LINKS};
 use crate::link::fields::LinkInput;
 use crate::link::{Code, DomainId, Link};
 use crate::store::{Change, Committed, ErrorKind, Outcome, Receipt, ReceiptRow, Transaction};
+use crate::sys::clock::UnixSecs;
 use crate::wire::BatchOptions;
 
 /// Percent-encoding can treble a target, so no batch stores more than this.
@@ -97,9 +98,26 @@ impl Shortener {
             });
             self.emit_all(Origin::Batch(caller), &events.collect::<Vec<_>>());
         }
-        let result = |(known, outcome): (Option<_>, _)| known.unwrap_or_else(|| result_of(outcome));
-        let rows = known.into_iter().zip(outcomes).map(result).collect();
-        Ok(BatchOutcome { rows, replayed: false })
+        let is_recalled = |outcome: &Outcome| matches!(outcome, Outcome::Recalled(..));
+        if !outcomes.iter().any(is_recalled) {
+            let result =
+                |(known, outcome): (Option<_>, _)| known.unwrap_or_else(|| result_of(outcome));
+            let rows = known.into_iter().zip(outcomes).map(result).collect();
+            return Ok(BatchOutcome { rows, replayed: false });
+        }
+        // Some of a cluster's databases had decided their rows at an earlier attempt.
+        let is_new = |it: &Outcome| matches!(it, Outcome::Created(_) | Outcome::Replaced(..));
+        let (replayed, mut results, mut target_bytes) =
+            (!outcomes.iter().any(is_new), Vec::new(), 0);
+        for ((known, outcome), input) in known.into_iter().zip(outcomes).zip(rows) {
+            results.push(match outcome {
+                Outcome::Recalled(row, at) => {
+                    self.replay_row(caller, (row, at), input, &mut target_bytes)
+                }
+                outcome => known.unwrap_or_else(|| result_of(outcome)),
+            });
+        }
+        Ok(BatchOutcome { rows: results, replayed })
     }
 
     async fn replay_batch(
@@ -110,18 +128,38 @@ impl Shortener {
         inputs: impl Iterator<Item = Result<LinkInput, Error>>,
     ) -> Result<BatchOutcome, Error> {
         let receipt = retry.expect("only a retry is replayed").verify(receipt)?;
+        let (mut rows, mut target_bytes) = (Vec::new(), 0);
+        for (row, input) in receipt.rows.into_iter().zip(inputs) {
+            match self.replay_row(caller, (row, receipt.at), input, &mut target_bytes) {
+                // A failed read says nothing about its row, so it fails the whole retry.
+                Err(error) if error.kind == ErrorKind::Unavailable => return Err(error),
+                row => rows.push(row),
+            }
+            self.give_way(caller).await?;
+        }
+        Ok(BatchOutcome { rows, replayed: true })
+    }
+
+    /// Returns the result of a row that was decided `at` that time. `target_bytes` counts what the rows
+    /// so far hold.
+    fn replay_row(
+        &self,
+        caller: &Caller,
+        (row, at): (ReceiptRow, UnixSecs),
+        input: Result<LinkInput, Error>,
+        target_bytes: &mut usize,
+    ) -> RowOutcome {
         // Edits since then can have made the targets far longer than the request.
-        let mut target_bytes = 0;
         let mut bounded = |link: Link| {
-            target_bytes += link.spec.targets().map(<[u8]>::len).sum::<usize>();
-            match target_bytes > REPLAYED_TARGETS_MAX_BYTES {
+            *target_bytes += link.spec.targets().map(<[u8]>::len).sum::<usize>();
+            match *target_bytes > REPLAYED_TARGETS_MAX_BYTES {
                 true => RowLink::Named(link.domain, link.code),
                 false => RowLink::Whole(Box::new(link)),
             }
         };
-        let mut replay_row = |(row, input): (_, Result<LinkInput, _>)| match row {
+        match row {
             ReceiptRow::Link { created, id, domain, code } => {
-                let link = self.recall(caller, (id, domain, code), receipt.at, input)?;
+                let link = self.recall(caller, (id, domain, code), at, input)?;
                 Ok((created.then_some(Action::Create), bounded(link)))
             }
             // The receipt names no link for such a row, so it is looked up by the row's alias.
@@ -138,17 +176,7 @@ impl Shortener {
                 "the row was refused, and only the first answer has the reason",
             )),
             ReceiptRow::Failed { kind, detail } => Err(Error { detail, ..Error::new(kind, "") }),
-        };
-        let mut rows = Vec::new();
-        for row in receipt.rows.into_iter().zip(inputs) {
-            match replay_row(row) {
-                // A failed read says nothing about its row, so it fails the whole retry.
-                Err(error) if error.kind == ErrorKind::Unavailable => return Err(error),
-                row => rows.push(row),
-            }
-            self.give_way(caller).await?;
         }
-        Ok(BatchOutcome { rows, replayed: true })
     }
 }
 

@@ -1,6 +1,7 @@
 //! The feed of changes.
 
 use std::ops::Bound::{Included, Unbounded};
+use std::ops::ControlFlow;
 
 use super::{Caller, Error, Lane, Shortener};
 use crate::access::Allow;
@@ -34,26 +35,32 @@ impl Shortener {
             from.is_none_or(|from| if newest_first { place < from } else { place > from })
         };
         let mut changes = Vec::new();
-        let read = |notes: &mut dyn DoubleEndedIterator<Item = Note>| {
-            while changes.len() < limit
-                && let Some(note) = if newest_first { notes.next_back() } else { notes.next() }
-            {
-                let (author, entries) = feed::read(&note.body);
-                let entries =
-                    entries.enumerate().map(|(index, entry)| ((note.key.id, index), entry));
-                let is_kept = retention.keeps(note.at, caller.now());
-                let mut entries =
-                    Vec::from_iter(entries.filter(|(place, _)| is_kept && is_next(*place)));
-                if newest_first {
-                    entries.reverse();
-                }
-                entries.truncate(limit - changes.len());
-                changes.extend(
-                    entries.into_iter().map(|it| change_view(view.catalog(), &note, author, it)),
-                );
+        let mut read = |note: Note| {
+            let (author, entries) = feed::read(&note.body);
+            let entries = entries.enumerate().map(|(index, entry)| ((note.key.id, index), entry));
+            let is_kept = retention.keeps(note.at, caller.now());
+            let mut entries =
+                Vec::from_iter(entries.filter(|(place, _)| is_kept && is_next(*place)));
+            if newest_first {
+                entries.reverse();
             }
+            entries.truncate(limit - changes.len());
+            changes.extend(
+                entries.into_iter().map(|it| change_view(view.catalog(), &note, author, it)),
+            );
+            if changes.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         };
-        unless_damaged(|| self.store.with_notes(Topic::Feed, keys, read))?;
+        match self.cluster.as_deref().filter(|cluster| cluster.has_several_databases()) {
+            Some(cluster) => {
+                cluster.scan_feed(from.map(|(id, _)| id), newest_first, limit + 1, read)?
+            }
+            None => unless_damaged(|| {
+                self.store.with_notes(Topic::Feed, keys, |notes| match newest_first {
+                    true => _ = notes.rev().try_for_each(&mut read),
+                    false => _ = Iterator::try_for_each(&mut { notes }, &mut read),
+                })
+            })?,
+        }
         Ok(ChangePage { next_cursor: changes.last().map(|last| last.cursor.clone()), changes })
     }
 }

@@ -20,11 +20,23 @@ pub struct Transaction {
     pub idempotency: Option<Idempotency>,
     /// Without one, it leaves no history and no entry in the feed.
     pub author: Option<Author>,
+    pub part: Option<Part>,
+}
+
+/// Which rows of a request a transaction has, in a cluster whose databases each decide their own.
+#[derive(Clone, Debug)]
+pub struct Part {
+    /// The place of each change in the request.
+    pub places: Vec<u32>,
+    pub request_rows: usize,
+    /// The number of the database that decides it, and how many there are.
+    pub database: u16,
+    pub databases: u16,
 }
 
 impl Transaction {
     pub fn new(changes: Vec<Change>, now: UnixSecs) -> Self {
-        Self { changes, now, dry_run: false, idempotency: None, author: None }
+        Self { changes, now, dry_run: false, idempotency: None, author: None, part: None }
     }
 
     /// Whether it only spends a visit of a link that counts its visits. Those have their own queue.
@@ -192,6 +204,8 @@ pub enum Outcome {
     Done,
     /// The result that a [`Change::Skip`] brought.
     Skipped(ReceiptRow),
+    /// An earlier attempt at the request decided this row, at this time.
+    Recalled(ReceiptRow, UnixSecs),
     Refused(Refusal),
 }
 
@@ -208,7 +222,7 @@ impl Outcome {
                 }
             }
             Self::Domain { .. } | Self::File { .. } | Self::Done => ReceiptRow::Unchanged,
-            Self::Skipped(row) => row.clone(),
+            Self::Skipped(row) | Self::Recalled(row, _) => row.clone(),
             Self::Refused(why) => ReceiptRow::Failed { kind: why.kind(), detail: why.to_string() },
         }
     }
@@ -268,6 +282,9 @@ pub enum Refusal {
     KeyTaken,
     #[error("a domain has at most {FILES_MAX} files, of {FILES_MAX_BYTES} bytes in all")]
     TooManyFiles,
+    /// One database of a cluster failed, while others decided their rows of the request.
+    #[error("{0}")]
+    Undecided(String),
 }
 
 impl Refusal {
@@ -297,6 +314,7 @@ impl Refusal {
             | Self::AddressForAdmins => ErrorKind::Forbidden,
             Self::NotFound => ErrorKind::NotFound,
             Self::Stale => ErrorKind::Stale,
+            Self::Undecided(_) => ErrorKind::Unavailable,
             _ => ErrorKind::Conflict,
         }
     }

@@ -6,8 +6,9 @@ use std::ops::Range;
 
 use aes::Aes256;
 use aws_lc_rs::hmac;
-use fpe::ff1::{FF1, FlexibleNumeralString};
+use fpe::ff1::FF1;
 
+use super::numerals::{Numerals, RADIX};
 use crate::link::Code;
 use crate::sys::random;
 
@@ -29,11 +30,10 @@ impl Permutation {
 
     /// Returns the code for a counter, which must be below [`CODE_SPACE`].
     pub fn code(&self, counter: u64) -> Code {
-        let digit = |place: usize| (counter / 62u64.pow((LENGTH - 1 - place) as u32) % 62) as u16;
-        let plain = FlexibleNumeralString::from((0..LENGTH).map(digit).collect::<Vec<_>>());
-        let permuted = Vec::from(self.0.encrypt(&[], &plain).expect("seven digits suit FF1"));
-        let characters: [u8; LENGTH] =
-            std::array::from_fn(|place| DIGITS[usize::from(permuted[place])]);
+        let plain = Numerals { value: counter, count: LENGTH };
+        let permuted = self.0.encrypt(&[], &plain).expect("seven digits suit FF1").value;
+        let digit = |place: usize| permuted / RADIX.pow((LENGTH - 1 - place) as u32) % RADIX;
+        let characters: [u8; LENGTH] = std::array::from_fn(|place| DIGITS[digit(place) as usize]);
         Code::from_stored(&characters)
     }
 }
@@ -95,10 +95,10 @@ pub fn random_code(length: u8) -> Code {
 }
 
 /// Returns a code that only the holder of `secret` can tell from a random one.
-pub fn derived_code(secret: &[u8; 32], names: [&str; 2], attempt: u32, length: u8) -> Code {
+pub fn derived_code(secret: &hmac::Key, names: [&str; 2], attempt: u32, length: u8) -> Code {
     // No name holds a control character.
     let message = format!("code\0{}\0{}\0{length}\0{attempt}", names[0], names[1]);
-    let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret), message.as_bytes());
+    let tag = hmac::sign(secret, message.as_bytes());
     spell(*tag.as_ref().first_chunk().expect("the tag has 32 bytes"), length)
 }
 
@@ -116,6 +116,8 @@ pub fn random_counter() -> u64 {
 mod tests {
     use std::collections::HashSet;
 
+    use fpe::ff1::FlexibleNumeralString;
+
     use super::*;
 
     #[test]
@@ -132,6 +134,10 @@ mod tests {
                     .iter()
                     .map(|c| DIGITS.iter().position(|d| d == c).unwrap() as u16)
                     .collect();
+                let value = digits.iter().fold(0, |sum, digit| sum * 62 + u64::from(*digit));
+                let permuted = Numerals { value, count: LENGTH };
+                assert_eq!(permutation.0.decrypt(&[], &permuted).unwrap().value, counter);
+                // The library's own form gives the same.
                 let plain = Vec::from(
                     permutation.0.decrypt(&[], &FlexibleNumeralString::from(digits)).unwrap(),
                 );

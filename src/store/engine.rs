@@ -20,7 +20,8 @@ use super::record::{Meta, Secrets};
 use super::room::{Reserve, Room};
 use super::shared::{DiskState, Shared};
 use super::{
-    Author, Change, Committed, Note, OpenError, StoreOptions, Topic, Transaction, Unavailable,
+    Author, Change, Committed, Note, NoteKey, OpenError, StoreOptions, Topic, Transaction,
+    Unavailable,
 };
 use crate::limits::BATCH_MAX_LINKS;
 use crate::link::{Code, LinkId};
@@ -66,7 +67,7 @@ impl StoreEngine {
     /// Opens the log of a single server, which decides its own changes.
     pub fn open(disk: Arc<dyn Disk>, options: StoreOptions) -> Result<Self, OpenError> {
         let mut engine = Self::open_without_setup(disk, options)?;
-        if engine.cursor().is_some() {
+        if !engine.cursors().is_empty() {
             tracing::warn!(
                 "this data folder was a cluster's node; without --cluster it leaves the cluster, \
                  and keeps the links that it held"
@@ -217,30 +218,35 @@ impl StoreEngine {
         !self.options.history.is_zero()
     }
 
-    /// Drops some of the notes that are past their bounds, if `release` agrees when it is shown them.
-    /// Returns whether more may be due.
-    pub fn drop_due_notes(
-        &mut self,
-        now: UnixSecs,
-        release: impl FnOnce(&mut dyn Iterator<Item = Note>) -> bool,
-    ) -> bool {
+    /// Returns some of the notes that are past their bounds, for [`Self::drop_notes`].
+    pub fn due_notes(&self, now: UnixSecs) -> Vec<(Topic, NoteKey)> {
         let index = self.shared.index();
         let due = Topic::ALL.into_iter().flat_map(|topic| {
             let keys = index.notes[topic].due(topic.retention(&self.options), now, DROP_STEP_NOTES);
             keys.into_iter().map(move |key| (topic, key))
         });
-        let due: Vec<_> = due.collect();
+        due.collect()
+    }
+
+    /// Returns these notes without their bodies.
+    pub fn note_heads(&self, keys: &[(Topic, NoteKey)]) -> Vec<Note> {
+        let index = self.shared.index();
+        let read = |&(topic, key)| note_at(&index.segments, index.notes[topic].get(key)?.position);
+        keys.iter().filter_map(read).map(|note| Note { body: Vec::new(), ..note }).collect()
+    }
+
+    /// Returns whether more may be due.
+    pub fn drop_notes(&mut self, due: &[(Topic, NoteKey)], now: UnixSecs) -> bool {
+        let index = self.shared.index();
         let is_early = |&&(topic, key): &&(Topic, _)| {
             let kept = topic.retention(&self.options);
             topic == Topic::Feed
                 && index.notes[topic].get(key).is_some_and(|it| kept.keeps(it.at, now))
         };
         let early = due.iter().filter(is_early).count() as u64;
-        let read = |&(topic, key)| note_at(&index.segments, index.notes[topic].get(key)?.position);
-        let is_released = !due.is_empty() && release(&mut due.iter().filter_map(read));
         drop(index);
         let drops = Batch::of(due.iter().map(|&(topic, key)| Meta::DropNote(topic, key)));
-        let is_done = is_released && self.append(drops).is_ok();
+        let is_done = self.append(drops).is_ok();
         let help = "Requests whose changes left the feed early, for lack of room.";
         metrics::counter("feed_overflows_total", help, &[]).add(if is_done { early } else { 0 });
         is_done && due.len() >= DROP_STEP_NOTES

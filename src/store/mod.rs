@@ -22,6 +22,7 @@ mod load;
 pub mod log;
 mod lookup;
 mod notes;
+mod numerals;
 mod options;
 mod overlay;
 mod queues;
@@ -90,26 +91,28 @@ impl Store {
 
     /// As [`Store::open`], for a folder that is already locked.
     pub fn open_on(disk: Arc<dyn Disk>, options: StoreOptions) -> Result<Self, OpenError> {
-        Self::start(StoreEngine::open(disk.clone(), options)?, disk, None)
+        Self::start(Arc::new(StoreEngine::open(disk.clone(), options)?.into()), disk, None)
     }
 
     /// Starts the writer thread. In a cluster, `upstream` decides every change.
     pub fn start(
-        engine: StoreEngine,
+        engine: upstream::SharedEngine,
         disk: Arc<dyn Disk>,
-        upstream: Option<Box<dyn upstream::Upstream>>,
+        upstream: Option<Arc<dyn upstream::Upstream>>,
     ) -> Result<Self, OpenError> {
-        let shared = engine.shared().clone();
+        // Held until the cache is attached, so that a cluster appends nothing meanwhile.
+        let locked = engine.lock();
+        let (shared, options) = (locked.shared().clone(), Arc::new(locked.options().clone()));
         let weak = Arc::downgrade(&shared);
         let segments = move || Some(Arc::clone(&weak.upgrade()?.view().segments));
-        let residency = Residency::start(engine.options(), segments).map_err(OpenError::Thread)?;
+        let residency = Residency::start(&options, segments).map_err(OpenError::Thread)?;
         shared.set_residency(&residency);
         let view = shared.view();
         let segments = Arc::clone(&view.segments);
         // Visitors need the tables more than the disk is needed for this.
         log::verify::in_background(&segments, move || view.load_tables())
             .map_err(OpenError::Thread)?;
-        let options = Arc::new(engine.options().clone());
+        drop(locked);
         let writer = Arc::new(Writer::start(engine, upstream).map_err(OpenError::Thread)?);
         register_metrics(&shared);
         Ok(Self { shared, writer, residency, disk, options })

@@ -42,13 +42,26 @@ pub enum Dependency {
     Receipt([u8; 16]),
 }
 
-pub(super) struct SpeculationContext<'a> {
-    /// Records from the cluster's database that the index lacks, oldest first.
+/// What a speculation starts from, besides the index.
+#[derive(Clone, Copy)]
+pub struct Premises<'a> {
+    /// Records from the cluster's databases that the index lacks, oldest first.
     pub fetched: &'a [Vec<u8>],
-    /// What the database has too many rows of for a decision to depend on it.
+    /// What a database has too many rows of. A change that would depend on it is refused.
     pub crowded: &'a HashSet<Dependency>,
-    /// The newest format that the database can store.
+    /// The newest format that the database can store. A change that can be recorded in more than
+    /// one way uses no later one.
     pub format: u32,
+    /// How many bytes history, which needs format 2, may take.
+    pub history_room: u64,
+    /// Whether the database can store a link with this code.
+    pub takes_code: &'a dyn Fn(DomainId, &Code) -> bool,
+    /// Returns a bit for each smaller number of databases, which is set if two codes shared one then.
+    pub past_sizes_joining: &'a dyn Fn(DomainId, &Code, &Code) -> u128,
+}
+
+pub(super) struct SpeculationContext<'a> {
+    pub premises: Premises<'a>,
     pub reads: RefCell<HashSet<Dependency>>,
 }
 
@@ -133,7 +146,7 @@ impl<'a> Overlay<'a> {
     /// Turns this into a speculation for a cluster: it starts from the fetched records, tracks all
     /// that it reads, and gives links provisional IDs.
     pub fn for_speculation(mut self, speculation: &'a SpeculationContext<'a>) -> Self {
-        for record in speculation.fetched {
+        for record in speculation.premises.fetched {
             match Meta::decode(record) {
                 Some(meta) => self.put(meta),
                 None => self.put_code(|out| out.extend_from_slice(record)),
@@ -224,7 +237,16 @@ impl<'a> Overlay<'a> {
 
     /// Whether a record of this format can be stored.
     pub fn allows_format(&self, format: u32) -> bool {
-        self.speculation.is_none_or(|speculation| format <= speculation.format)
+        self.speculation.is_none_or(|speculation| format <= speculation.premises.format)
+    }
+
+    /// See [`Premises::past_sizes_joining`].
+    pub fn past_sizes_joining(&self, domain: DomainId, one: &Code, other: &Code) -> u128 {
+        self.speculation.map_or(0, |it| (it.premises.past_sizes_joining)(domain, one, other))
+    }
+
+    pub fn may_generate(&self, domain: DomainId, code: &Code) -> bool {
+        self.speculation.is_none_or(|speculation| (speculation.premises.takes_code)(domain, code))
     }
 
     /// The records that ignore case and have this folded code: one link at most, and tombstones.
@@ -426,7 +448,7 @@ impl<'a> Overlay<'a> {
     fn track_search(&self, read: impl FnOnce() -> Dependency) -> Result<(), Refusal> {
         let Some(speculation) = self.speculation else { return Ok(()) };
         let read = read();
-        if speculation.crowded.contains(&read) {
+        if speculation.premises.crowded.contains(&read) {
             return Err(Refusal::TooManyLookups);
         }
         self.track_read(|| read);

@@ -16,11 +16,11 @@ const QUEUE_TRANSACTIONS: usize = 4096;
 const QUEUE_MAX_BYTES: usize = 64 << 20;
 /// The most that a group takes from each queue, so that neither can starve the other. The
 /// transaction that reaches it is still taken whole.
-const GROUP_CHANGES: usize = 512;
+pub const GROUP_CHANGES: usize = 512;
 /// How many visitors of one link may wait as tenants of their own. The rest share one line.
 const LINK_VISITORS: usize = 64;
 
-pub(super) type Callback = Box<dyn FnOnce(Result<Committed, Unavailable>) + Send>;
+pub type Callback = Box<dyn FnOnce(Result<Committed, Unavailable>) + Send>;
 
 /// Who waits for a transaction. By default, the server itself.
 #[derive(Default)]
@@ -33,17 +33,22 @@ pub struct Submitter {
     pub is_wanted: Option<Box<dyn Fn() -> bool + Send>>,
 }
 
-pub(super) struct Submission {
+pub struct Submission {
     pub transaction: Transaction,
     pub done: Callback,
-    is_wanted: Option<Box<dyn Fn() -> bool + Send>>,
+    pub by: Submitter,
     /// The link among whose [`LINK_VISITORS`] it is counted.
     visitor_of: Option<LinkId>,
 }
 
 impl Submission {
     pub fn is_wanted(&self) -> bool {
-        self.is_wanted.as_ref().is_none_or(|is_wanted| is_wanted())
+        self.by.is_wanted.as_ref().is_none_or(|is_wanted| is_wanted())
+    }
+
+    /// Answers that its queue is full.
+    pub fn refuse(self) {
+        (self.done)(Err(Unavailable::Busy));
     }
 }
 
@@ -85,11 +90,18 @@ impl Waiting {
     }
 }
 
+pub fn commit_seconds() -> metrics::Histogram {
+    metrics::histogram(
+        "commit_seconds",
+        "Time to decide, append, sync and publish a group of changes.",
+    )
+}
+
 fn cost(submission: &Submission) -> usize {
     submission.transaction.changes.len().max(1)
 }
 
-pub(super) struct Queues {
+pub struct Queues {
     changes: Mutex<Waiting>,
     spends: Mutex<Waiting>,
     wake: Sender<()>,
@@ -103,21 +115,34 @@ impl Queues {
             Mutex::new(Waiting { queue, visitors: HashMap::new() })
         };
         let (wake, woken) = bounded(1);
-        let queues = Arc::new(Self { changes: waiting(), spends: waiting(), wake, woken });
-        let (changes, spends) = (Arc::clone(&queues), Arc::clone(&queues));
-        metrics::queue("changes", QUEUE_TRANSACTIONS, move || changes.changes.lock().queue.len());
-        metrics::queue("spends", QUEUE_TRANSACTIONS, move || spends.spends.lock().queue.len());
-        queues
+        Arc::new(Self { changes: waiting(), spends: waiting(), wake, woken })
+    }
+
+    /// Reports the depth of the fullest of the queues that `all` returns.
+    pub fn register_metrics(all: impl Fn() -> Vec<Arc<Self>> + Clone + Send + Sync + 'static) {
+        let register = |name, pick: fn(&Self) -> &Mutex<Waiting>| {
+            let all = all.clone();
+            let depth =
+                move || all().iter().map(|it| pick(it).lock().queue.len()).max().unwrap_or(0);
+            metrics::queue(name, QUEUE_TRANSACTIONS, depth);
+        };
+        register("changes", |queues| &queues.changes);
+        register("spends", |queues| &queues.spends);
+    }
+
+    /// Ends the wait of the thread that takes from these queues.
+    pub fn wake(&self) {
+        let _ = self.wake.try_send(());
     }
 
     /// Queues a transaction. Returns those that are refused for lack of room, perhaps this one.
     #[must_use]
     pub fn push(&self, by: Submitter, transaction: Transaction, done: Callback) -> Vec<Submission> {
-        let Submitter { tenant, held_bytes, is_wanted } = by;
+        let Submitter { tenant, held_bytes, .. } = by;
         let waiting = if transaction.is_spend() { &self.spends } else { &self.changes };
-        let submission = Submission { transaction, done, is_wanted, visitor_of: None };
+        let submission = Submission { transaction, done, by, visitor_of: None };
         let refused = waiting.lock().push(tenant, submission, held_bytes);
-        let _ = self.wake.try_send(());
+        self.wake();
         refused
     }
 

@@ -98,6 +98,8 @@ pub struct Receipt {
     /// The transaction's `now`.
     pub at: UnixSecs,
     pub rows: Vec<ReceiptRow>,
+    /// Each row's place in the request, if these are only some of its rows.
+    pub places: Vec<u32>,
 }
 
 impl Receipt {
@@ -113,7 +115,7 @@ impl Receipt {
             }
             row
         });
-        Self { request, at, rows: bounded.collect() }
+        Self { request, at, rows: bounded.collect(), places: Vec::new() }
     }
 }
 

@@ -1,4 +1,4 @@
-//! What the store offers to a cluster, whose nodes share one journal in a database.
+//! What the store offers to a cluster, whose nodes share their journal in one database or several.
 //!
 //! Changes are decided by the usual rules, but speculatively: nothing is written, and everything that
 //! the rules read is tracked. The journal accepts the records only if none of that has changed. They
@@ -7,44 +7,44 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::ops::Range;
-use std::time::Instant;
+use std::sync::Arc;
 
-use crossbeam::channel::Receiver;
+use parking_lot::FairMutex;
 
 use super::decide::decide;
+pub use super::decide::first_derived_code;
 use super::log::damage::unless_damaged;
 use super::log::verify::verify;
 use super::log::{Batch, Position, batch, segment};
-pub use super::overlay::{Dependency, PROVISIONAL_IDS};
+pub use super::overlay::{Dependency, PROVISIONAL_IDS, Premises};
 use super::overlay::{Overlay, SpeculationContext};
+pub use super::queues::{Callback, GROUP_CHANGES, Queues, Submission, commit_seconds};
 use super::record::{Cursor, Secrets, records};
 use super::room::Reserve;
 use super::{
-    Committed, Note, OpenError, Permutation, StoreEngine, StoreOptions, Transaction, Unavailable,
-    compact,
+    Committed, Note, OpenError, Permutation, StoreEngine, StoreOptions, Submitter, Transaction,
+    Unavailable, compact,
 };
 use crate::link::LinkId;
 
 pub type Results = Vec<Result<Committed, Unavailable>>;
 
-/// A cluster's journal, as the writer thread uses it.
-pub trait Upstream: Send {
-    /// Like [`StoreEngine::commit`], but through the journal.
-    fn commit(
-        &mut self,
-        engine: &mut StoreEngine,
-        waiting: &mut dyn Iterator<Item = Transaction>,
-    ) -> Results;
+/// The engine, as the writer thread and a cluster's threads take turns with it.
+pub type SharedEngine = Arc<FairMutex<StoreEngine>>;
+
+/// A cluster's journal, which takes changes in place of the writer thread.
+pub trait Upstream: Send + Sync {
+    /// Like [`Store::submit`](super::Store::submit), but through the journal. Returns what is refused
+    /// for lack of room, as [`Queues::push`] does.
+    #[must_use]
+    fn submit(&self, by: Submitter, transaction: Transaction, done: Callback) -> Vec<Submission>;
 
     /// Deletes notes from the journal, and returns whether that is done. Other nodes are not told, as
     /// each drops its own copies by the same bounds.
-    fn delete_notes(&mut self, notes: &mut dyn Iterator<Item = Note>) -> bool;
+    fn delete_notes(&self, notes: &[Note]) -> bool;
 
-    /// Appends the journal's new records to the log, if it is time to ask for them.
-    fn follow(&mut self, engine: &mut StoreEngine);
-
-    /// Returns when to follow next, and a channel that becomes ready if that is needed sooner.
-    fn next_follow(&self) -> (Instant, &Receiver<()>);
+    /// Answers what has been submitted, and returns once nothing more will be appended to the log.
+    fn stop(&self);
 }
 
 /// The results and records that some transactions would have, and what those depend on.
@@ -60,8 +60,9 @@ pub struct Speculation {
 }
 
 impl StoreEngine {
-    pub fn cursor(&self) -> Option<Cursor> {
-        self.shared().index().cursor.clone()
+    /// One for each of the cluster's databases that this log knows of, by number.
+    pub fn cursors(&self) -> Vec<Cursor> {
+        self.shared().index().cursors.clone()
     }
 
     pub fn secrets(&self) -> Option<Secrets> {
@@ -84,22 +85,18 @@ impl StoreEngine {
         Reserve { index: &self.shared().index(), options }.leaves(free_bytes, 0, || 0)
     }
 
-    /// Decides `transactions` as if the log also had the records in `fetched`. A change that would
-    /// depend on anything in `crowded` is refused. One that can be recorded in more than one way
-    /// uses no later format than `format`. History, which needs format 2, may take `room` bytes.
+    /// Decides `transactions`, and stores nothing.
     pub fn speculate(
         &self,
         transactions: &[Transaction],
-        fetched: &[Vec<u8>],
-        crowded: &HashSet<Dependency>,
+        premises: Premises<'_>,
         counters: Range<u64>,
-        (format, room): (u32, u64),
     ) -> Speculation {
+        let Premises { format, history_room: room, .. } = premises;
         let index = self.shared().index();
         let secrets = index.secrets.expect("a followed journal has its secrets");
         let permutation = Permutation::new(&secrets.codes);
-        let speculation =
-            SpeculationContext { fetched, crowded, format, reads: RefCell::default() };
+        let speculation = SpeculationContext { premises, reads: RefCell::default() };
         let mut overlay = Overlay::new(&index, &permutation, counters.clone())
             .for_speculation(&speculation)
             .with_history_room(if self.keeps_history() && format >= 2 { room } else { 0 });

@@ -1,5 +1,5 @@
 //! The one thread that writes. It commits all waiting transactions as one group, and between groups
-//! takes small steps of compaction and purging.
+//! takes small steps of compaction and purging. In a cluster it does only those steps.
 
 use std::io;
 use std::sync::Arc;
@@ -11,9 +11,9 @@ use parking_lot::{Mutex, RwLock};
 
 use super::checkpointer::Checkpointer;
 use super::engine::PURGE_STEP_LINKS;
-use super::queues::{Callback, Queues, Submitter};
-use super::upstream::{Results, Upstream};
-use super::{Compacted, StoreEngine, Transaction, Unavailable};
+use super::queues::{Callback, Queues, Submission, Submitter, commit_seconds};
+use super::upstream::{SharedEngine, Upstream};
+use super::{Committed, Compacted, Outcome, Refusal, Transaction, Unavailable};
 use crate::sys::clock::unix_now;
 use crate::sys::{metrics, task};
 
@@ -28,21 +28,26 @@ type CompactionWaiter = Sender<Result<Compacted, Unavailable>>;
 
 pub struct Writer {
     queues: Arc<Queues>,
+    upstream: Option<Arc<dyn Upstream>>,
     /// Locked for writing only to stop, which leaves `None`.
     compactions: RwLock<Option<Sender<CompactionWaiter>>>,
     thread: Mutex<Option<JoinHandle<Result<(), Unavailable>>>>,
 }
 
 impl Writer {
-    pub fn start(engine: StoreEngine, upstream: Option<Box<dyn Upstream>>) -> io::Result<Self> {
+    pub fn start(engine: SharedEngine, upstream: Option<Arc<dyn Upstream>>) -> io::Result<Self> {
         let queues = Queues::new();
+        if upstream.is_none() {
+            let queues = Arc::clone(&queues);
+            Queues::register_metrics(move || vec![Arc::clone(&queues)]);
+        }
         let (compactions, waiting_compactions) = bounded(COMPACTION_WAITERS);
         let completed =
             metrics::counter("compactions_total", "Completed compactions of the log.", &[]);
         let now = Instant::now();
         let state = WriterThread {
             engine,
-            upstream,
+            upstream: upstream.clone(),
             queues: Arc::clone(&queues),
             compactions: waiting_compactions,
             waiters: Vec::new(),
@@ -57,7 +62,7 @@ impl Writer {
         };
         let thread = std::thread::Builder::new().name("writer".into()).spawn(|| state.run())?;
         let compactions = RwLock::new(Some(compactions));
-        Ok(Self { queues, compactions, thread: Mutex::new(Some(thread)) })
+        Ok(Self { queues, upstream, compactions, thread: Mutex::new(Some(thread)) })
     }
 
     pub fn compact(&self) -> Result<Compacted, Unavailable> {
@@ -86,9 +91,12 @@ impl Writer {
             drop(running);
             return done(Err(Unavailable::Stopping));
         }
-        let refused = self.queues.push(by, transaction, done);
+        let refused = match &self.upstream {
+            Some(upstream) => upstream.submit(by, transaction, done),
+            None => self.queues.push(by, transaction, done),
+        };
         drop(running);
-        refused.into_iter().for_each(|refused| (refused.done)(Err(Unavailable::Busy)));
+        refused.into_iter().for_each(Submission::refuse);
     }
 }
 
@@ -101,9 +109,9 @@ impl Drop for Writer {
 }
 
 struct WriterThread {
-    engine: StoreEngine,
+    engine: SharedEngine,
     /// Decides the changes in a cluster.
-    upstream: Option<Box<dyn Upstream>>,
+    upstream: Option<Arc<dyn Upstream>>,
     queues: Arc<Queues>,
     compactions: Receiver<CompactionWaiter>,
     waiters: Vec<CompactionWaiter>,
@@ -119,26 +127,20 @@ struct WriterThread {
 
 impl WriterThread {
     fn run(mut self) -> Result<(), Unavailable> {
-        let latency = metrics::histogram(
-            "commit_seconds",
-            "Time to decide, append, sync and publish a group of changes.",
-        );
+        let latency = commit_seconds();
         while self.take_compaction_requests() {
             let start = Instant::now();
             if self.commit_group().is_some() {
                 latency.observe(start.elapsed());
             }
-            if let Some(upstream) = &mut self.upstream {
-                upstream.follow(&mut self.engine);
-            }
             if start >= self.next_tick {
                 self.tick(start);
             }
-            if start >= self.next_compaction && self.engine.wants_compaction() {
+            if start >= self.next_compaction && self.engine.lock().wants_compaction() {
                 self.begin_compaction();
             }
-            if self.engine.is_compacting() {
-                let stepped = self.engine.keep_pace();
+            if self.engine.lock().is_compacting() {
+                let stepped = self.engine.lock().keep_pace();
                 self.after_compaction_step(stepped);
             } else if self.waiters.is_empty() {
                 self.wait();
@@ -152,8 +154,10 @@ impl WriterThread {
         while !self.queues.is_empty() {
             self.queues.group(false).for_each(|rest| (rest.done)(Err(Unavailable::Stopping)));
         }
-        let sealed = self.engine.seal();
-        self.checkpointer.stop(&mut self.engine);
+        self.upstream.iter().for_each(|upstream| upstream.stop());
+        let mut engine = self.engine.lock();
+        let sealed = engine.seal();
+        self.checkpointer.stop(&mut engine);
         sealed
     }
 
@@ -162,56 +166,72 @@ impl WriterThread {
         let mut any = Select::new();
         any.recv(submitted);
         any.recv(&self.compactions);
-        let mut deadline = self.next_tick;
-        if let Some((due, sooner)) = self.upstream.as_ref().map(|upstream| upstream.next_follow()) {
-            deadline = deadline.min(due);
-            any.recv(sooner);
-        }
-        let _ = any.ready_deadline(deadline);
+        let _ = any.ready_deadline(self.next_tick);
     }
 
     /// Commits one group. Returns whether any of it succeeded, or `None` if nothing was waiting.
     fn commit_group(&mut self) -> Option<bool> {
         // A group can fill up from one queue, so they take turns to go first.
         self.spends_first = !self.spends_first;
-        let queues = Arc::clone(&self.queues);
         let (mut answers, mut unwanted) = (Vec::new(), Vec::new());
-        let results = self.commit(queues.group(self.spends_first).filter_map(|submission| {
-            if !submission.is_wanted() {
-                unwanted.push(submission.done);
-                return None;
-            }
-            answers.push(submission.done);
-            Some(submission.transaction)
-        }));
+        let results = self.engine.lock().commit(self.queues.group(self.spends_first).filter_map(
+            |submission| {
+                if !submission.is_wanted() {
+                    unwanted.push(submission.done);
+                    return None;
+                }
+                answers.push(submission.done);
+                Some(submission.transaction)
+            },
+        ));
         unwanted.into_iter().for_each(|done| done(Err(Unavailable::Unwanted)));
         let any = (!results.is_empty()).then(|| results.iter().any(Result::is_ok));
         task::together(|| answers.into_iter().zip(results).for_each(|(done, result)| done(result)));
         any
     }
 
-    fn commit(&mut self, mut waiting: impl Iterator<Item = Transaction>) -> Results {
-        match &mut self.upstream {
-            Some(upstream) => upstream.commit(&mut self.engine, &mut waiting),
-            None => self.engine.commit(waiting),
-        }
+    /// Commits a transaction of the server's own, and returns whether that worked.
+    fn commit(&self, transaction: Transaction) -> bool {
+        let Some(upstream) = &self.upstream else {
+            return self
+                .engine
+                .lock()
+                .commit(std::iter::once(transaction))
+                .iter()
+                .all(Result::is_ok);
+        };
+        let (answer, result) = bounded(1);
+        let done = Box::new(move |it| drop(answer.send(it)));
+        upstream
+            .submit(Submitter::default(), transaction, done)
+            .into_iter()
+            .for_each(Submission::refuse);
+        let is_undecided = |it: &Outcome| matches!(it, Outcome::Refused(Refusal::Undecided(_)));
+        matches!(result.recv(), Ok(Ok(Committed::Decided(all))) if !all.iter().any(is_undecided))
     }
 
+    /// The engine is not locked while a database is asked.
     fn tick(&mut self, now: Instant) {
-        let more_to_purge = self.engine.next_purge(unix_now()).is_some_and(|purge| {
+        let purge = self.engine.lock().next_purge(unix_now());
+        let more_to_purge = purge.is_some_and(|purge| {
             let is_full = purge.changes.len() == PURGE_STEP_LINKS;
-            self.commit(std::iter::once(purge)).iter().all(Result::is_ok) && is_full
+            self.commit(purge) && is_full
         });
-        let more_to_drop = self.engine.drop_due_notes(unix_now(), |notes| {
-            self.upstream.as_mut().is_none_or(|upstream| upstream.delete_notes(notes))
-        });
+        let due = self.engine.lock().due_notes(unix_now());
+        let is_released =
+            self.upstream.as_ref().filter(|_| !due.is_empty()).is_none_or(|upstream| {
+                let notes = self.engine.lock().note_heads(&due);
+                upstream.delete_notes(&notes)
+            });
+        let mut engine = self.engine.lock();
+        let more_to_drop = is_released && engine.drop_notes(&due, unix_now());
         self.next_tick = if more_to_purge || more_to_drop { now } else { now + TICK };
-        self.engine.shared().free_old_views();
+        engine.shared().free_old_views();
         if now >= self.next_sweep {
             self.next_sweep = now + RECEIPT_SWEEP;
-            self.engine.shared().forget_old_receipts(unix_now());
+            engine.shared().forget_old_receipts(unix_now());
         }
-        self.checkpointer.tick(&mut self.engine);
+        self.checkpointer.tick(&mut engine);
     }
 
     /// Starts a compaction if one is requested. Returns false once the store is closing.
@@ -228,24 +248,24 @@ impl WriterThread {
     }
 
     fn begin_compaction(&mut self) {
-        self.bytes_before = self.engine.shared().status().log_bytes;
-        let begun = self.engine.begin_compaction(unix_now());
+        self.bytes_before = self.engine.lock().shared().status().log_bytes;
+        let begun = self.engine.lock().begin_compaction(unix_now());
         self.after_compaction_step(begun);
     }
 
     fn after_compaction_step(&mut self, step: Result<(), Unavailable>) {
-        if self.engine.is_compacting() {
+        if self.engine.lock().is_compacting() {
             return;
         }
         let (bytes_before, bytes_after) =
-            (self.bytes_before, self.engine.shared().status().log_bytes);
+            (self.bytes_before, self.engine.lock().shared().status().log_bytes);
         match &step {
             Ok(()) => {
                 self.completed.increment();
                 self.compaction_retry = COMPACTION_RETRY;
                 tracing::info!(bytes_before, bytes_after, "compacted the log");
             }
-            Err(_) if self.engine.compaction_lacked_room() => {
+            Err(_) if self.engine.lock().compaction_lacked_room() => {
                 tracing::warn!("compaction waits for room on the disk");
             }
             Err(cause) => {

@@ -6,37 +6,53 @@ mod generate;
 mod history;
 mod holders;
 mod links;
+mod parts;
 mod site;
 mod spend;
 
 pub use self::catalog::name_default_domain;
+pub use self::generate::first_derived_code;
 use self::history::Recorder;
+use self::parts::EarlierRows;
 use super::overlay::Overlay;
 use super::record::Meta;
 use super::{Author, Change, ChangeResult, Committed, Outcome, Receipt, Transaction, Unavailable};
 use crate::sys::clock::UnixSecs;
 
 pub fn decide(overlay: &mut Overlay, transaction: Transaction) -> Result<Committed, Unavailable> {
-    let Transaction { changes, now, dry_run, idempotency, author } = transaction;
+    let Transaction { mut changes, now, dry_run, idempotency, author, part } = transaction;
     if dry_run {
         return Ok(Committed::Decided(decide_all(&mut overlay.for_dry_run(), changes, now, None)));
     }
-    if let Some(request) = idempotency {
-        if let Some(receipt) = overlay.receipt(request.key, now) {
-            return Ok(Committed::Replayed(receipt));
-        }
-        if !overlay.has_room_for_receipt(request.account) {
-            return Err(Unavailable::TooManyReceipts);
-        }
+    let Some(request) = idempotency else {
+        return Ok(Committed::Decided(decide_all(overlay, changes, now, author)));
+    };
+    if let Some(receipt) = overlay.receipt(request.key, now) {
+        return Ok(Committed::Replayed(receipt));
     }
-    let outcomes = decide_all(overlay, changes, now, author);
+    let earlier = match part.as_ref().map(|part| EarlierRows::read(overlay, request, part, now)) {
+        Some(Err(foreign)) => return Ok(Committed::Replayed(foreign)),
+        Some(Ok(earlier)) => earlier,
+        None => EarlierRows::default(),
+    };
+    let places = part.iter().flat_map(|part| &part.places).enumerate();
+    let recalled: Vec<_> =
+        places.filter_map(|(index, place)| Some((index, earlier.0.get(place)?.clone()))).collect();
+    if recalled.len() < changes.len().max(1) && !overlay.has_room_for_receipt(request.account) {
+        return Err(Unavailable::TooManyReceipts);
+    }
+    recalled.iter().for_each(|(index, (row, _))| changes[*index] = Change::Skip(row.clone()));
+    let mut outcomes = decide_all(overlay, changes, now, author);
     // A request that changed nothing may be corrected and sent again under the same key.
-    let took_effect =
-        outcomes.iter().any(|it| !matches!(it, Outcome::Refused(_) | Outcome::Skipped(_)));
-    if let Some(request) = idempotency.filter(|_| took_effect) {
-        let rows = outcomes.iter().map(Outcome::receipt_row);
-        overlay.put(Meta::Receipt(Receipt::new(request, now, rows)));
+    if outcomes.iter().any(|it| !matches!(it, Outcome::Refused(_) | Outcome::Skipped(_))) {
+        overlay.put(Meta::Receipt(match &part {
+            Some(part) => earlier.receipt(request, part, &outcomes, now),
+            None => Receipt::new(request, now, outcomes.iter().map(Outcome::receipt_row)),
+        }));
     }
+    recalled
+        .into_iter()
+        .for_each(|(index, (row, at))| outcomes[index] = Outcome::Recalled(row, at));
     Ok(Committed::Decided(outcomes))
 }
 

@@ -91,7 +91,8 @@ pub struct Index {
     pub next_link_id: LinkId,
     pub log_start: u64,
     /// Only in a cluster.
-    pub cursor: Option<Cursor>,
+    /// By the number of their database.
+    pub cursors: Vec<Cursor>,
     /// How many links and tombstones there are.
     pub codes: u64,
     pub live_bytes: LiveBytes,
@@ -164,7 +165,7 @@ impl Index {
             used_codes: UsedCodes::default(),
             next_link_id: 1,
             log_start: FIRST_SEGMENT,
-            cursor: None,
+            cursors: Vec::new(),
             codes: 0,
             live_bytes: LiveBytes::default(),
             shard_bits: layout.shard_bits,
@@ -340,7 +341,7 @@ impl Index {
         [Meta::DefaultDomain(self.catalog.default_domain()), Meta::LinkIdFloor(self.next_link_id)]
             .into_iter()
             .chain(self.used_codes.blocks().map(Meta::CodeBlock))
-            .chain(self.cursor.is_some().then(|| Meta::Cursor(self.cursor.clone())))
+            .chain(self.cursors.iter().map(|cursor| Meta::Cursor(Some(cursor.clone()))))
     }
 
     /// Applies a link or tombstone. `placed` collects positions, to go into `by_id` together.
@@ -534,7 +535,13 @@ impl Index {
                 }
             }
             Meta::LogStart(segment) => self.log_start = *segment,
-            Meta::Cursor(cursor) => self.cursor.clone_from(cursor),
+            Meta::Cursor(None) => self.cursors.clear(),
+            Meta::Cursor(Some(cursor)) => {
+                match self.cursors.binary_search_by_key(&cursor.database, |it| it.database) {
+                    Ok(place) => self.cursors[place] = cursor.clone(),
+                    Err(place) => self.cursors.insert(place, cursor.clone()),
+                }
+            }
             Meta::Seal | Meta::Continued | Meta::Spent(_) => {}
         }
     }

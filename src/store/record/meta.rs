@@ -12,9 +12,14 @@ use crate::store::{
     Note, NoteKey, Receipt, ReceiptRow, Topic,
 };
 use crate::sys::tagged::{FIRST_OPTIONAL, FieldReader, FieldValue, FieldWriter};
+use crate::sys::varint;
 
 /// A domain's field: a host whose subdomains it serves.
 pub(super) const WILDCARD_HOST: u8 = 11;
+/// A cursor's field.
+pub(super) const DATABASE: u8 = 8;
+/// A receipt's field: the place of each row, as varints.
+pub(super) const PLACES: u8 = 7;
 const CACHE_SECONDS: u8 = 128;
 
 /// The store's random keys, made once when it is first opened.
@@ -25,9 +30,11 @@ pub struct Secrets {
     pub hashes: [u8; 32],
 }
 
-/// How far a log has followed the journal of a cluster.
+/// How far a log has followed the journal in one of a cluster's databases.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cursor {
+    /// Counts from 0, in the order in which the databases were added.
+    pub database: u16,
     pub journal: [u8; 16],
     /// The log has every record of `slots` up to this sequence number.
     pub sequence: u64,
@@ -165,10 +172,12 @@ fn encode_cursor(cursor: &Cursor, f: &mut FieldWriter<'_>) {
     f.bytes(3, cursor.token);
     f.number(4, u64::from(cursor.slots.start));
     f.number(6, u64::from(cursor.slots.end));
+    f.number_unless(DATABASE, cursor.database.into(), 0);
 }
 
 fn decode_cursor(f: &FieldReader<'_>) -> Option<Cursor> {
     Some(Cursor {
+        database: f.narrow(DATABASE).unwrap_or(0),
         journal: f.array(1)?,
         sequence: f.number(2)?,
         token: f.array(3)?,
@@ -221,12 +230,19 @@ fn encode_receipt(receipt: &Receipt, f: &mut FieldWriter<'_>) {
         encode_row(row, &mut FieldWriter(&mut bytes));
         f.bytes(5, &bytes);
     }
+    if !receipt.places.is_empty() {
+        let mut places = Vec::new();
+        receipt.places.iter().for_each(|&place| varint::put(&mut places, place.into()));
+        f.bytes(PLACES, &places);
+    }
 }
 
 fn decode_receipt(f: &FieldReader<'_>) -> Option<Receipt> {
     let account = f.all(3).nth(1).and_then(|field| field.bytes().try_into().ok());
     let account = account.map(u64::from_le_bytes).map(Account).unwrap_or_default();
+    let mut places = f.get(PLACES).map_or(&[][..], |field| field.bytes());
     Some(Receipt {
+        places: std::iter::from_fn(|| varint::take(&mut places)).map(|it| it as u32).collect(),
         request: Idempotency { key: f.array(1)?, fingerprint: f.array(3)?, account },
         at: f.number(4)?,
         rows: f.all(5).map(|row| decode_row(row.bytes())).collect::<Option<_>>()?,

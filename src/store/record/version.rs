@@ -5,7 +5,7 @@
 
 use super::key::{EXPIRES_AT, ROLE};
 use super::link::{CodeRecord, is_known_in_format_2};
-use super::meta::{Meta, WILDCARD_HOST};
+use super::meta::{DATABASE, Meta, PLACES, WILDCARD_HOST};
 use super::note::BODY;
 use super::site::{ITEM, decode_file, decode_pattern};
 use super::{FRAME_BYTES, KINDS, Kind};
@@ -16,7 +16,7 @@ use crate::sys::tagged::{FIRST_OPTIONAL, FieldReader};
 pub const FORMAT_VERSION: u32 = 2;
 /// Raise it whenever this program learns a required kind, tag or value, even within one format. An
 /// older program then ignores its checkpoints, and so meets the records that it must refuse.
-pub const VOCABULARY: u32 = 3;
+pub const VOCABULARY: u32 = 4;
 const NEWER: u32 = FORMAT_VERSION + 1;
 
 /// Returns the oldest format that may hold this record. That is more than [`FORMAT_VERSION`] if
@@ -45,6 +45,8 @@ pub fn format_needed(record: &[u8]) -> u32 {
         ITEM if kind == Kind::Files && decode_file(value).is_none() => NEWER,
         _ if first_tags.contains(&tag) => first_format,
         _ if kind == Kind::Link && is_known_in_format_2(tag, value) => 2,
+        DATABASE if kind == Kind::Cursor => 2,
+        PLACES if kind == Kind::Receipt => 2,
         WILDCARD_HOST if kind == Kind::Domain => 2,
         FIRST_OPTIONAL.. if keeps_optional_fields => 2,
         _ => NEWER,

@@ -29,7 +29,7 @@ fn assign(nodes: &mut [Server], parts: usize, holders: &[usize]) {
 }
 
 /// The aliases whose targets are in the node's log.
-fn on_disk<'a>(node: &Server, aliases: &'a [String]) -> Vec<&'a String> {
+pub fn on_disk<'a>(node: &Server, aliases: &'a [String]) -> Vec<&'a String> {
     let files = std::fs::read_dir(node.data()).unwrap().map(|entry| entry.unwrap().path());
     let logs = files.filter(|path| path.extension().is_some_and(|it| it == "log"));
     let bytes = logs.map(|path| std::fs::read(path).unwrap()).collect::<Vec<_>>().concat();

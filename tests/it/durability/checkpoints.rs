@@ -99,7 +99,7 @@ impl Rig {
             };
             self.commit(changes).unwrap();
             if self.random.u8(..20) == 0 {
-                self.engine.drop_due_notes(self.now, |_| true);
+                self.engine.drop_notes(&self.engine.due_notes(self.now), self.now);
             }
         }
     }

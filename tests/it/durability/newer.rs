@@ -162,13 +162,15 @@ fn a_change_decided_for_a_cluster_carries_the_optional_fields_of_a_fetched_link(
         &mut record,
     );
     let spend = Transaction::new(vec![Change::Spend { domain: 0, code, id: 77 }], 1);
-    let speculation = open(&server).speculate(
-        &[spend],
-        &[with_field(record, OPTIONAL, "mark")],
-        &Default::default(),
-        0..0,
-        (1, 0),
-    );
+    let premises = shorthop::store::upstream::Premises {
+        fetched: &[with_field(record, OPTIONAL, "mark")],
+        crowded: &Default::default(),
+        format: 1,
+        history_room: 0,
+        takes_code: &|_, _| true,
+        past_sizes_joining: &|_, _, _| 0,
+    };
+    let speculation = open(&server).speculate(&[spend], premises, 0..0);
     let link = CodeRecord::parse(&speculation.records).unwrap().link().unwrap();
     assert_eq!(link.limits().spent, 1);
     assert!(speculation.records.ends_with(b"mark"));
