@@ -3,6 +3,7 @@
 //! `cluster-1/dump.sql` is a `pg_dump` of a database that two nodes of version 0.1.0 wrote, and
 //! `expected.json` holds requests with that version's replies. `cluster-2` is the same database after
 //! the move to schema 2, with one more link, `modern`, whose record has the optional field 250.
+//! `cluster-2-divided` is that one after `shorthop cluster add`, with the second database in `second.sql`.
 
 use std::fs;
 
@@ -46,9 +47,20 @@ fn includes(found: &Value, expected: &Value) -> bool {
 
 /// Restores a fixture, starts a new node on it, and checks every expected reply.
 fn open(postgres: &Postgres, name: &str, table: &str, history: &str) -> Server {
+    open_with(postgres, name, table, history, || ())
+}
+
+fn open_with(
+    postgres: &Postgres,
+    name: &str,
+    table: &str,
+    history: &str,
+    adapt: impl FnOnce(),
+) -> Server {
     let folder = format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"));
     postgres.restore(&format!("{folder}/dump.sql"));
     renew_receipts(postgres, table);
+    adapt();
     let node = node_of(&postgres.url())
         .args(&["--analytics-retention=forever", "--history", history])
         .start();
@@ -90,4 +102,17 @@ fn a_database_of_schema_2_opens_whole_and_keeps_optional_fields() {
     let body =
         "select encode(body, 'hex') from shorthop.stored_record where substr(key, 6) = 'modern'";
     assert!(postgres.sql(body).ends_with("fa07"));
+}
+
+#[test]
+fn a_cluster_of_two_databases_opens_whole() {
+    let (Some(first), Some(second)) = (Postgres::start(), Postgres::start()) else { return };
+    second.restore(&format!(
+        "{}/tests/fixtures/cluster-2-divided/second.sql",
+        env!("CARGO_MANIFEST_DIR")
+    ));
+    renew_receipts(&second, "shorthop.stored_record");
+    open_with(&first, "cluster-2-divided", "shorthop.stored_record", "90d", || {
+        first.sql(&format!("update shorthop.member set url = '{}'", second.url()));
+    });
 }

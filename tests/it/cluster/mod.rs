@@ -1,7 +1,8 @@
-//! Several nodes on one database: real servers, all on loopback.
+//! Several nodes on one database or more: real servers, all on loopback.
 
 mod addresses;
 mod counting;
+mod databases;
 mod failover;
 mod fixtures;
 mod health;
