@@ -16,5 +16,5 @@ fi
 cargo test --locked --bench micro
 # All but `cold`, which needs the right to make a cgroup.
 cargo run --locked --example compare -- --smoke \
-  redirects rules creates idle analytics stats latency scale huge restart sharing tls import cluster drivers \
+  redirects rules creates idle analytics stats latency scale huge restart sharing tls versions import cluster databases drivers \
   takedown neighbours baseline --baseline "$SHORTHOP_RELEASED" >/dev/null

@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::bench::{Bench, Cores, HOST};
+use crate::browser::Browser;
 use crate::data::Links;
 use crate::process::Server;
 
@@ -24,6 +25,8 @@ pub struct Load {
     flags: String,
     /// A client that never sleeps costs no server a wake-up, as one on another machine would not.
     pub spins: bool,
+    /// Makes first visits in place of the load tester, which has only HTTP/1.1.
+    pub browser: Option<Browser>,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -63,7 +66,7 @@ impl Successes {
 
 impl Load {
     pub fn new(links: Links, duration: Duration, flags: &str) -> Self {
-        Self { links, paths: None, duration, flags: flags.into(), spins: true }
+        Self { links, paths: None, duration, flags: flags.into(), spins: true, browser: None }
     }
 
     /// An open loop. The time in which its connections open is left out of the latencies.
@@ -77,11 +80,26 @@ impl Load {
 
     /// Fails if a single reply is wrong or missing.
     pub fn run(&self, bench: &Bench, server: &Server) -> Result<Outcome> {
+        if let Some(browser) = &self.browser {
+            let (count, seconds) = browser.visit_for(bench, server, self.links, self.duration)?;
+            let successes =
+                |count| Successes { count, per_second: count as f64 / seconds, latency_us: None };
+            let (redirects, creates) = (successes(count), successes(0));
+            let handshakes = Handshakes { full: count, resumed: 0 };
+            return Ok(Outcome {
+                seconds,
+                redirects,
+                creates,
+                handshakes,
+                key_exchanges: BTreeMap::new(),
+            });
+        }
         let mut command = bench.command(&bench.binary("shorthop-load"), Cores::Client);
         command.arg("run").args(&server.load_args).args(self.flags.split(' ')).args([
             format!("--host={HOST}"),
             format!("--duration={}ms", self.duration.as_millis()),
         ]);
+        command.args(server.fixed_location.as_ref().map(|it| format!("--expect-location={it}")));
         match &self.paths {
             Some(file) => command.arg("--links-file").arg(file),
             None => command.args([

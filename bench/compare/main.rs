@@ -2,15 +2,19 @@
 //! `docs/performance.md`: `cargo run --release --example compare [SCENARIO]...`
 
 mod bench;
+mod browser;
 mod cgroup;
 mod chart;
 mod cryptography;
 mod data;
 mod fill;
 mod load;
+#[path = "../../tests/it/support/multiplexed.rs"]
+mod multiplexed;
 mod peers;
 mod postgres;
 mod process;
+mod relay;
 mod report;
 mod rounds;
 #[path = "../../tools/load/sample.rs"]
@@ -56,7 +60,7 @@ struct Args {
     /// The `shorthop` binary that `baseline` compares with, such as an earlier commit's
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
-    /// A folder with a current `nginx` and `caddy`, for `tls` [default: those on the path]
+    /// A folder with a current `nginx` and `caddy`, for `tls` and `versions` [default: those on the path]
     #[arg(long, value_name = "DIR", env = "COMPARE_TLS_PEERS")]
     tls_peers: Option<PathBuf>,
     /// The memory cgroup under which `cold` makes its own [default: this process's]

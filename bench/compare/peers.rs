@@ -34,6 +34,7 @@ impl Certificate {
 
     /// Turns the load tester to a server's TLS port.
     pub fn aim(&self, server: &mut Server, address: std::net::SocketAddr) {
+        server.tls_address = Some(address);
         server.load_args[0] = format!("https://{address}");
         server.load_args.push(format!("--ca-cert={}", self.chain.display()));
     }
@@ -56,13 +57,14 @@ pub fn floor(bench: &Bench, links: Links) -> Result<Server> {
         format!("--request-bytes={REQUEST_BYTES}"),
     ]);
     let mut server = Server::start("floor", command, address, &visit(), bench.scratch()?)?;
-    server.load_args.push(format!("--expect-location={location}"));
+    server.fixed_location = Some(location);
     Ok(server)
 }
 
 #[derive(Default)]
 pub struct Nginx<'a> {
     pub access_log: bool,
+    pub http2: bool,
     pub certificate: Option<&'a Certificate>,
 }
 
@@ -78,8 +80,10 @@ impl Nginx<'_> {
             None => installed("nginx", "nginx-light")?,
         };
         let (scratch, address, tls_address) = (bench.scratch()?, free_address()?, free_address()?);
+        // Debian's nginx is too old for this directive.
+        let http2 = if self.http2 { "http2 on;" } else { "" };
         let tls = self.certificate.map(|Certificate { chain, key, .. }| {
-            format!("listen {tls_address} ssl deferred backlog=4096; ssl_certificate {chain:?}; ssl_certificate_key {key:?};")
+            format!("listen {tls_address} ssl deferred backlog=4096; {http2} ssl_certificate {chain:?}; ssl_certificate_key {key:?};")
         });
         let config = include_str!("nginx.conf")
             .replace("@map@", &format!("{map:?}"))
@@ -120,7 +124,7 @@ pub fn caddy(
     command.env("GOGC", "800");
     let mut server = Server::start("Caddy", command, address, &visit(), scratch)?;
     certificate.aim(&mut server, tls_address);
-    server.load_args.push(format!("--expect-location={location}"));
+    server.fixed_location = Some(location);
     Ok(server)
 }
 

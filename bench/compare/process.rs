@@ -21,6 +21,9 @@ pub struct Server {
     pub start_time: Duration,
     /// What the load tester must be told about it, starting with its URL.
     pub load_args: Vec<String>,
+    pub tls_address: Option<SocketAddr>,
+    /// Where it leads every visitor, if it holds no links.
+    pub fixed_location: Option<String>,
     child: Child,
     scratch: TempDir,
 }
@@ -45,8 +48,16 @@ impl Server {
         let launch = Instant::now();
         let child = command.spawn().with_context(|| format!("cannot start {name}"))?;
         let load_args = vec![format!("http://{address}")];
-        let mut server =
-            Self { name, address, start_time: Duration::ZERO, load_args, child, scratch };
+        let mut server = Self {
+            name,
+            address,
+            start_time: Duration::ZERO,
+            load_args,
+            tls_address: None,
+            fixed_location: None,
+            child,
+            scratch,
+        };
         while ask(address, probe).is_err() {
             if let Some(status) = server.child.try_wait()? {
                 bail!("{name} ended with {status}: {}", server.output()?);

@@ -4,6 +4,7 @@ mod analytics;
 mod cluster;
 mod cold;
 mod creates;
+mod databases;
 mod idle;
 mod import;
 mod latency;
@@ -17,6 +18,7 @@ mod stats;
 mod takedown;
 mod tls;
 mod variants;
+mod versions;
 
 use anyhow::Result;
 
@@ -51,12 +53,16 @@ pub enum Scenario {
     Sharing,
     /// A first HTTPS visit, a resumed one and kept-alive ones, beside nginx, Caddy and the floor
     Tls,
+    /// A first visit over HTTP/2 and HTTP/3, beside nginx and Caddy, and its round trips
+    Versions,
     /// Importing 1 and 10 million rows
     Import,
     /// Blocking the 50,000 links to one host among a million, beside creating them
     Takedown,
     /// A cluster: redirects, the hop between shards, the delay of edits, creates; needs PostgreSQL
     Cluster,
+    /// Creates in three databases beside one, with a delay in each commit; a move; shards' memory; needs PostgreSQL
+    Databases,
     /// An ordinary owner's latency beside a hostile key and address; needs PostgreSQL
     Neighbours,
     /// Redirects on the bare ring beside monoio
@@ -85,9 +91,11 @@ impl Scenario {
             Self::Cold => cold::run,
             Self::Sharing => sharing::run,
             Self::Tls => tls::run,
+            Self::Versions => versions::run,
             Self::Import => import::run,
             Self::Takedown => takedown::run,
             Self::Cluster => cluster::run,
+            Self::Databases => databases::run,
             Self::Neighbours => neighbours::run,
             Self::Drivers => variants::run_drivers,
             Self::Baseline => variants::run_baseline,

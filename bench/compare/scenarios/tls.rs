@@ -147,12 +147,12 @@ impl Visit {
 }
 
 /// The CPU seconds of one visit, in each round.
-fn costs(series: &Series) -> Vec<f64> {
+pub(super) fn costs(series: &Series) -> Vec<f64> {
     series.rounds.iter().map(|round| round.per_cpu_second().recip()).collect()
 }
 
 /// The median of the ratios of rounds that ran side by side.
-fn ratio(above: &[f64], below: &[f64]) -> f64 {
+pub(super) fn ratio(above: &[f64], below: &[f64]) -> f64 {
     median(above.iter().zip(below).map(|(above, below)| above / below))
 }
 
