@@ -144,6 +144,8 @@ struct SocketGroup {
     /// Whether a socket unit made the socket. All workers then share a TCP socket's single queue, and
     /// the first gets a UDP socket.
     activated: bool,
+    /// Whether new IPv6 sockets take IPv4 too.
+    is_dual_stack: bool,
 }
 
 impl SocketGroup {
@@ -155,7 +157,8 @@ impl SocketGroup {
         let ours: Vec<_> = inherited.extract_if(.., is_ours).collect();
         let activated = ours.iter().any(|socket| socket.activated().is_some());
         let sockets: Vec<_> = ours.into_iter().map(|inherited| inherited.socket).collect();
-        Self { kind, address, inherited_count: sockets.len(), sockets, activated }
+        let is_dual_stack = sockets.iter().any(|socket| socket.only_v6().is_ok_and(|only| !only));
+        Self { kind, address, inherited_count: sockets.len(), sockets, activated, is_dual_stack }
     }
 
     fn grow_to(&mut self, workers: usize) -> Result<(), Error> {
@@ -167,18 +170,31 @@ impl SocketGroup {
 
     fn try_grow_to(&mut self, workers: usize) -> io::Result<()> {
         if self.sockets.is_empty() {
-            self.address = probe_address(self.kind, self.address)?;
+            self.address = probe_address(self.new_socket()?, self.address)?;
         }
         while self.sockets.len() < workers {
             let socket = match (self.activated, self.kind) {
                 // A connection's datagrams must all reach one worker.
                 (true, Kind::Quic) => break,
                 (true, _) => self.sockets[0].try_clone()?,
-                (false, _) => listen(self.kind, self.address)?,
+                (false, _) => listen(self.new_socket()?, self.kind, self.address)?,
             };
             self.sockets.push(socket);
         }
         Ok(())
+    }
+
+    fn new_socket(&self) -> io::Result<Socket> {
+        let is_tcp = self.kind != Kind::Quic;
+        let socket_type = if is_tcp { Type::STREAM } else { Type::DGRAM };
+        let socket = Socket::new(Domain::for_address(self.address), socket_type, None)?;
+        // For UDP this would let another program take the port's datagrams.
+        socket.set_reuse_address(is_tcp)?;
+        if self.address.is_ipv6() {
+            // Usually on, as in nginx, so that [::]:80 and 0.0.0.0:80 can both be given.
+            socket.set_only_v6(!self.is_dual_stack)?;
+        }
+        Ok(socket)
     }
 
     fn store_new_sockets(&self) {
@@ -219,6 +235,7 @@ pub fn open(
     for (udp_group, group) in udp_groups.iter_mut().zip(groups.iter().filter(has_quic)) {
         // Port 0 has been resolved by now.
         udp_group.address = group.address;
+        udp_group.is_dual_stack |= group.is_dual_stack;
         udp_group.grow_to(workers)?;
     }
     groups.append(&mut udp_groups);
@@ -248,9 +265,8 @@ pub fn open(
 
 /// Checks that the address is free, and resolves port 0. It binds without `SO_REUSEPORT`, with
 /// which we could join another server's port unnoticed.
-fn probe_address(kind: Kind, address: SocketAddr) -> io::Result<SocketAddr> {
+fn probe_address(probe: Socket, address: SocketAddr) -> io::Result<SocketAddr> {
     let deadline = Instant::now() + BIND_TIMEOUT;
-    let probe = socket(kind, address)?;
     while let Err(error) = probe.bind(&address.into()) {
         if error.kind() != ErrorKind::AddrInUse || Instant::now() > deadline {
             return Err(error);
@@ -260,27 +276,13 @@ fn probe_address(kind: Kind, address: SocketAddr) -> io::Result<SocketAddr> {
     Ok(probe.local_addr()?.as_socket().unwrap_or(address))
 }
 
-fn listen(kind: Kind, address: SocketAddr) -> io::Result<Socket> {
-    let socket = socket(kind, address)?;
+fn listen(socket: Socket, kind: Kind, address: SocketAddr) -> io::Result<Socket> {
     socket.set_reuse_port(true)?;
     socket.bind(&address.into())?;
     if kind != Kind::Quic {
         // Set before `listen`, because a connection inherits it when it is queued.
         socket.set_tcp_nodelay(true)?;
         socket.listen(BACKLOG)?;
-    }
-    Ok(socket)
-}
-
-fn socket(kind: Kind, address: SocketAddr) -> io::Result<Socket> {
-    let is_tcp = kind != Kind::Quic;
-    let socket_type = if is_tcp { Type::STREAM } else { Type::DGRAM };
-    let socket = Socket::new(Domain::for_address(address), socket_type, None)?;
-    // For UDP this would let another program take the port's datagrams.
-    socket.set_reuse_address(is_tcp)?;
-    if address.is_ipv6() {
-        // As in nginx, so that [::]:80 and 0.0.0.0:80 can both be given.
-        socket.set_only_v6(true)?;
     }
     Ok(socket)
 }

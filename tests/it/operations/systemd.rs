@@ -5,7 +5,7 @@
 
 use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::net::{TcpListener, TcpStream, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixDatagram;
 use std::os::unix::process::CommandExt;
@@ -229,6 +229,23 @@ fn a_socket_units_udp_socket_is_served() {
             versions::Multiplexed::open(&versions::connector(Version::Http3), address).unwrap();
         client.send(&manager.server.request("GET", "/-/ready")).unwrap().expect(200);
     }
+    manager.stop();
+}
+
+#[test]
+fn the_udp_port_takes_ipv4_if_a_socket_units_ipv6_socket_does() {
+    let mut manager = Manager::new();
+    let address = manager.server.https.address();
+    // It is what IPv4 visitors of `[::]` reach, but on loopback alone.
+    let mapped = SocketAddr::from((Ipv4Addr::LOCALHOST.to_ipv6_mapped(), address.port()));
+    manager.store.push(("https".to_owned(), TcpListener::bind(mapped).unwrap().into()));
+    let flags = manager.server.https.flags(manager.server.folder());
+    let flags = flags.iter().map(String::as_str).filter(|it| !it.starts_with("--tls-listen"));
+    manager.start(&Vec::from_iter(flags.chain(["--workers", "2"])));
+    let client =
+        versions::Multiplexed::open(&versions::connector(Version::Http3), address).unwrap();
+    client.send(&manager.server.request("GET", "/-/ready")).unwrap().expect(200);
+    drop(client);
     manager.stop();
 }
 
