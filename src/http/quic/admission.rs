@@ -20,6 +20,13 @@ pub(super) struct Waiting {
     pub socket: usize,
 }
 
+/// A hello can be split or repeated, so any input of a handshake may start its public-key work.
+pub(super) enum Turn {
+    First(Box<Waiting>),
+    /// The connection with this ID has further input.
+    Next(usize),
+}
+
 impl Quic {
     pub(super) fn admit<S>(&mut self, waiting: Waiting, context: &Context<S>) {
         let client = match waiting.incoming.remote_address_validated() {
@@ -32,7 +39,7 @@ impl Quic {
             _ => count < WAITING_EACH_MAX,
         };
         if has_room && !context.draining {
-            self.waiting.push(client, Box::new(waiting), false);
+            self.waiting.push(client, Turn::First(Box::new(waiting)), false);
         } else if client == ClientId::Unvalidated && !context.draining {
             context.counters.retries.increment();
             match self.endpoint.retry(waiting.incoming, &mut self.outlet.buffer) {
@@ -46,7 +53,7 @@ impl Quic {
         }
     }
 
-    /// Does the handshake's public-key work, and returns the ID of the new connection.
+    /// Starts the handshake, and returns the ID of the new connection.
     pub(super) fn accept<S>(&mut self, waiting: Waiting, context: &Context<S>) -> Option<usize> {
         let Waiting { incoming, socket } = waiting;
         let kind =

@@ -22,6 +22,8 @@ use crate::http::{ClientId, Peer, Service};
 const STATE_BYTES: usize = 32 * 1024;
 /// Beyond 2.5 times its unread input, the crate lets a stream keep this much of old datagrams alive.
 const STREAM_SLACK_BYTES: usize = 32 * 1024;
+/// More than a client sends in one flight. It sends the others again.
+const HELD_DATAGRAMS_MAX: usize = 32;
 /// While the server works on a request, it shows this often that it is there. A client would
 /// otherwise give up after its idle time-out, which is 30 s in browsers.
 const PING_INTERVAL_MILLIS: u64 = 10_000;
@@ -45,6 +47,8 @@ pub(super) struct Connection {
     opened_millis: u64,
     last_heard_millis: u64,
     last_ping_millis: u64,
+    /// Input of the handshake that waits for its turn.
+    pub held: Vec<ConnectionEvent>,
     /// Its entry among the endpoint's timers.
     pub timer: Option<Instant>,
     /// Whether the connection is in the endpoint's queue of changed connections.
@@ -75,6 +79,7 @@ impl Connection {
             opened_millis: now_millis,
             last_heard_millis: now_millis,
             last_ping_millis: now_millis,
+            held: Vec::new(),
             timer: None,
             needs_step: false,
             counted_bytes: 0,
@@ -86,9 +91,19 @@ impl Connection {
     }
 
     pub fn receive(&mut self, event: ConnectionEvent, bytes: usize, now_millis: u64) {
-        self.quic().handle_event(event);
+        if !self.peer.is_early() {
+            self.quic().handle_event(event);
+        } else if self.held.len() < HELD_DATAGRAMS_MAX {
+            self.held.push(event);
+        }
         self.received_bytes += bytes;
         self.last_heard_millis = now_millis;
+    }
+
+    pub fn take_turn(&mut self) {
+        for event in std::mem::take(&mut self.held) {
+            self.quic().handle_event(event);
+        }
     }
 
     /// Handles what has happened. Returns whether there is anything to tell the client.

@@ -16,12 +16,12 @@ use std::time::Instant;
 use h3::error::Code;
 use quinn_proto::{ConnectionHandle, DatagramEvent, EndpointEvent};
 
-use super::Service;
 use super::context::{Context, HandshakeQueue};
 use super::holding::{Eviction, Holding};
 use super::mailbox::ReplyPart;
+use super::{ClientId, Service};
 pub use admission::UNVALIDATED_HANDSHAKES_MAX;
-use admission::Waiting;
+use admission::{Turn, Waiting};
 pub use config::QuicConfig;
 use connection::Connection;
 use sockets::Outlet;
@@ -38,7 +38,7 @@ pub(super) struct Quic {
     /// The connections that need a step.
     changed: Vec<usize>,
     timers: BTreeSet<(Instant, usize)>,
-    waiting: HandshakeQueue<Box<Waiting>>,
+    waiting: HandshakeQueue<Turn>,
     /// How many connections have yet to show that their addresses are their own.
     unvalidated: usize,
     pub held_bytes: usize,
@@ -83,8 +83,13 @@ impl Quic {
         let (now, buffer) = (self.outlet.sockets.now(), &mut self.outlet.buffer);
         match self.endpoint.handle(now, remote, local_ip, ecn, bytes.into(), buffer) {
             Some(DatagramEvent::ConnectionEvent(ConnectionHandle(id), event)) => {
-                if let Some(connection) = self.mark_changed(id) {
-                    connection.receive(event, bytes.len(), context.now.steady_millis);
+                let Some(Some(connection)) = self.slots.get_mut(id) else { return };
+                let was_waiting = !connection.held.is_empty();
+                connection.receive(event, bytes.len(), context.now.steady_millis);
+                if connection.held.is_empty() || was_waiting {
+                    self.mark_changed(id);
+                } else {
+                    self.waiting.push(ClientId::of_peer(&connection.peer), Turn::Next(id), false);
                 }
             }
             Some(DatagramEvent::NewConnection(incoming)) => {
@@ -107,7 +112,7 @@ impl Quic {
         }
     }
 
-    /// Fires the timers that are due and steps every changed connection. New handshakes come last.
+    /// Fires the timers that are due and steps every changed connection. Handshakes come last.
     #[inline(never)]
     pub fn run<S: Service>(&mut self, context: &mut Context<S>) {
         let now = self.outlet.sockets.now();
@@ -123,9 +128,17 @@ impl Quic {
         let mut changed = mem::take(&mut self.changed);
         changed.drain(..).for_each(|id| self.step(id, context));
         self.changed = changed;
-        while let Some(waiting) = self.waiting.pop(|_| true) {
-            if let Some(id) = self.accept(*waiting, context) {
-                self.step(id, context);
+        while let Some(turn) = self.waiting.pop(|_| true) {
+            match turn {
+                Turn::First(waiting) => {
+                    if let Some(id) = self.accept(*waiting, context) {
+                        self.step(id, context);
+                    }
+                }
+                Turn::Next(id) => {
+                    self.slots[id].iter_mut().for_each(|it| it.take_turn());
+                    self.step(id, context);
+                }
             }
         }
         if !self.waiting.is_empty() {
@@ -194,8 +207,11 @@ impl Quic {
 
     /// Gives every connection a step, in which it learns that the worker is draining.
     pub fn drain(&mut self) {
-        for waiting in self.waiting.take_all() {
-            self.endpoint.ignore(waiting.incoming);
+        for turn in self.waiting.take_all() {
+            match turn {
+                Turn::First(waiting) => self.endpoint.ignore(waiting.incoming),
+                Turn::Next(id) => self.slots[id].iter_mut().for_each(|it| it.take_turn()),
+            }
         }
         for id in 0..self.slots.len() {
             self.mark_changed(id);

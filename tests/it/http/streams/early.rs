@@ -152,6 +152,21 @@ fn a_round_does_a_bounded_number_of_handshakes() {
 }
 
 #[test]
+fn a_hello_that_comes_in_two_halves_waits_for_its_turn_too() {
+    let mut net = Net::new(Version::Http3);
+    let clients: Vec<_> = (0..3 * HANDSHAKES_PER_ROUND).map(|_| net.add_client(HOME)).collect();
+    let (address, mut rests) = (net.h3(0).address, Vec::new());
+    for client in clients {
+        let mut flight = net.flight(client);
+        rests.extend(flight.split_off(1));
+        net.reach_server(address, &flight);
+    }
+    assert_eq!(rests.len(), 3 * HANDSHAKES_PER_ROUND, "a post-quantum hello takes two datagrams");
+    let answered = [&rests[..], &[], &[]].map(|flight| net.reach_server(address, flight).len());
+    assert!(answered[0] > 0 && answered == [answered[0]; 3], "{answered:?}");
+}
+
+#[test]
 fn after_a_crash_a_client_learns_at_once_that_its_connection_is_gone() {
     let mut net = visited();
     net.crash();
