@@ -13,7 +13,9 @@ use h2::server::{Builder, Connection, Handshake};
 
 use super::context::Context;
 use super::holding::RETIRE_RECEIVED_BYTES;
-use super::streams::{DECODED_HEAD_MAX_BYTES, Exchanges, Head, STREAMS_MAX, with_no_waker};
+use super::streams::{
+    DECODED_HEAD_MAX_BYTES, Exchanges, Explained, Head, STREAMS_MAX, with_no_waker,
+};
 use super::{Peer, Service};
 use pipe::Pipe;
 use stream::Http2Stream;
@@ -51,6 +53,8 @@ pub(super) struct Http2 {
     excused_bodies: usize,
     /// How much more the client may send without explaining it.
     allowance_bytes: usize,
+    /// How much the client may yet send for the replies that it has been given.
+    acknowledgements_due_bytes: usize,
     /// The input since the last that was explained, and since when that has looked like a head.
     unexplained_bytes: usize,
     head_since_millis: Option<u64>,
@@ -77,6 +81,7 @@ impl Http2 {
             beside_unread_bytes: 0,
             excused_bodies: 0,
             allowance_bytes: UNEXPLAINED_MAX_BYTES,
+            acknowledgements_due_bytes: 0,
             unexplained_bytes: 0,
             head_since_millis: None,
             is_retiring: false,
@@ -164,7 +169,8 @@ impl Http2 {
     /// Sets this step's input against what the requests explain, and notices a flood.
     fn account_for_input<S>(&mut self, context: &Context<S>) {
         let read_bytes = self.pipe.0.borrow().read_bytes;
-        let explained_bytes = self.exchanges.take_explained_bytes();
+        let Explained { request_bytes, acknowledgement_bytes } = self.exchanges.take_explained();
+        let explained_bytes = request_bytes + acknowledgement_bytes;
         self.received_bytes += read_bytes;
         self.beside_unread_bytes = if self.exchanges.has_unread_body() {
             self.beside_unread_bytes + read_bytes
@@ -175,8 +181,14 @@ impl Http2 {
         if mem::replace(&mut self.excused_bodies, unread_bodies) < unread_bodies {
             self.allowance_bytes += WINDOW_BYTES as usize;
         }
-        self.unexplained_bytes =
-            if explained_bytes > 0 { 0 } else { self.unexplained_bytes + read_bytes };
+        self.acknowledgements_due_bytes += acknowledgement_bytes;
+        if explained_bytes > 0 {
+            self.unexplained_bytes = 0;
+        } else {
+            let acknowledged_bytes = read_bytes.min(self.acknowledgements_due_bytes);
+            self.acknowledgements_due_bytes -= acknowledged_bytes;
+            self.unexplained_bytes += read_bytes - acknowledged_bytes;
+        }
         self.head_since_millis = (self.unexplained_bytes > HOUSEKEEPING_MAX_BYTES)
             .then(|| self.head_since_millis.unwrap_or(context.now.steady_millis));
         match (self.allowance_bytes + explained_bytes).checked_sub(read_bytes) {
@@ -195,9 +207,12 @@ impl Http2 {
         self.closing.get_or_insert(Reason::NO_ERROR);
     }
 
-    /// Whether it is being closed while the client is sending nothing.
+    /// Whether it is being closed while the client is sending nothing. One that is still reading a large
+    /// reply sends window updates.
     pub fn is_closed_idle(&self) -> bool {
-        self.closing == Some(Reason::NO_ERROR) && self.exchanges.is_empty()
+        self.closing == Some(Reason::NO_ERROR)
+            && self.exchanges.is_empty()
+            && self.acknowledgements_due_bytes <= HOUSEKEEPING_MAX_BYTES
     }
 
     pub fn deadline_millis(&self, draining: bool) -> Option<u64> {

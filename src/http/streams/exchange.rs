@@ -99,7 +99,7 @@ impl Exchange {
         }
         let read_bytes =
             mem::replace(&mut self.unsent_bytes, unsent_bytes).saturating_sub(unsent_bytes);
-        link.explained_bytes += read_bytes / ACKNOWLEDGEMENT_DIVISOR;
+        link.explained.acknowledgement_bytes += read_bytes / ACKNOWLEDGEMENT_DIVISOR;
         if read_bytes > 0 {
             self.progress_millis = context.now.steady_millis;
         }
@@ -209,7 +209,7 @@ impl Exchange {
                 BodyEvent::Piece(piece) => {
                     append_within(body, &piece, *limit_bytes);
                     // Twice, to allow for the frames around it.
-                    link.explained_bytes += 2 * piece.len();
+                    link.explained.request_bytes += 2 * piece.len();
                     self.progress_millis = context.now.steady_millis;
                     progress = Progress::Moved;
                 }
@@ -335,6 +335,7 @@ impl Exchange {
                 awaited.mark_complete();
                 context.counters.early_answered.add(was_early.into());
                 let _ = self.write_head(&response, link, peer, context).finish(&response.body);
+                self.unsent_bytes = self.stream.unsent_bytes();
                 self.begin_reply(Stage::Sending, context);
             }
             ReplyPart::Start(response, credits) => {

@@ -26,13 +26,20 @@ pub const RESETS_MAX: usize = 2 * STREAMS_MAX;
 /// With this much of its replies unsent, no further request is handled until the client reads.
 const UNSENT_MAX_BYTES: usize = 4 * 1024 * 1024;
 
+/// How much input is accounted for.
+#[derive(Default)]
+pub(super) struct Explained {
+    pub request_bytes: usize,
+    /// These come as the client reads the replies, which may be long after they were written.
+    pub acknowledgement_bytes: usize,
+}
+
 /// What an exchange needs of its connection.
 struct Link {
     connection: ConnectionId,
     /// The sender of the latest request that the service was asked about.
     client: Option<ClientId>,
-    /// How much input the requests and replies account for.
-    explained_bytes: usize,
+    explained: Explained,
     /// How many bodies have been left unread so far, because their requests wait or were rejected.
     unread_bodies: usize,
 }
@@ -45,14 +52,19 @@ pub(super) struct Exchanges {
     orphans: Vec<u64>,
     resets: usize,
     has_had_request: bool,
-    /// When the connection opened, or its last exchange ended.
+    /// When the connection opened, or its last exchange ended and its reply had gone out.
     idle_since_millis: u64,
 }
 
 impl Exchanges {
     pub fn new(connection: ConnectionId, opened_millis: u64) -> Self {
         Self {
-            link: Link { connection, client: None, explained_bytes: 0, unread_bodies: 0 },
+            link: Link {
+                connection,
+                client: None,
+                explained: Explained::default(),
+                unread_bodies: 0,
+            },
             open: Vec::new(),
             orphans: Vec::new(),
             resets: 0,
@@ -64,7 +76,7 @@ impl Exchanges {
     /// Takes a request whose head has arrived.
     pub fn add(&mut self, head: Head, mut stream: Box<dyn Stream>, now_millis: u64) {
         self.has_had_request = true;
-        self.link.explained_bytes += head.bytes;
+        self.link.explained.request_bytes += head.bytes;
         // The protocol limits the streams, but a reset one frees its place while its work goes on.
         if self.open.len() + self.orphans.len() >= 2 * STREAMS_MAX {
             stream.reset(ResetReason::Refused);
@@ -132,8 +144,8 @@ impl Exchanges {
         }
     }
 
-    pub fn take_explained_bytes(&mut self) -> usize {
-        mem::take(&mut self.link.explained_bytes)
+    pub fn take_explained(&mut self) -> Explained {
+        mem::take(&mut self.link.explained)
     }
 
     pub fn unread_bodies(&self) -> usize {
@@ -203,6 +215,7 @@ impl Exchanges {
 
     /// Notes that the client has read much, so that streams which waited behind that have not stalled.
     pub fn record_progress(&mut self, now_millis: u64) {
+        self.idle_since_millis = now_millis;
         self.open.iter_mut().for_each(|exchange| exchange.progress_millis = now_millis);
     }
 

@@ -153,8 +153,9 @@ impl Connection {
     }
 
     pub fn sent(&mut self, now: Time) {
+        // The pool has no buffer of over a piece, so that much has really been sent.
         if let Phase::Http2(http2) = &mut self.phase
-            && self.sending_bytes >= PIECE_BYTES
+            && self.sending_bytes > PIECE_BYTES
         {
             http2.exchanges.record_progress(now.steady_millis);
         }

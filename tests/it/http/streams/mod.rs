@@ -1,5 +1,6 @@
 //! HTTP/2 and HTTP/3 in memory, under a virtual clock, with clients that send any frames.
 
+mod downloads;
 mod early;
 mod floods;
 mod net;
