@@ -59,6 +59,7 @@ pub(super) struct Http2 {
     unexplained_bytes: usize,
     head_since_millis: Option<u64>,
     is_retiring: bool,
+    is_evicted: bool,
     /// Set once the connection is to end at its next step.
     closing: Option<Reason>,
 }
@@ -85,6 +86,7 @@ impl Http2 {
             unexplained_bytes: 0,
             head_since_millis: None,
             is_retiring: false,
+            is_evicted: false,
             closing: None,
         }
     }
@@ -110,6 +112,7 @@ impl Http2 {
         swap(&self.pipe, input, output);
         let goes_on = self.poll(backlog_max_bytes, peer, context) && {
             self.account_for_input(context);
+            self.closing = self.closing.or(self.is_evicted.then_some(Reason::ENHANCE_YOUR_CALM));
             self.closing.is_none() || self.poll(backlog_max_bytes, peer, context)
         };
         let read_bytes = swap(&self.pipe, input, output);
@@ -205,6 +208,11 @@ impl Http2 {
     /// Has the next step tell the client which requests were handled, and end the connection.
     pub fn close(&mut self) {
         self.closing.get_or_insert(Reason::NO_ERROR);
+    }
+
+    /// Has the next step send the replies that are written, and then end the connection.
+    pub fn evict(&mut self) {
+        self.is_evicted = true;
     }
 
     /// Whether it is being closed while the client is sending nothing. One that is still reading a large

@@ -34,7 +34,12 @@ impl Stream for Http2Stream {
                 BodyEvent::Piece(piece)
             }
             Poll::Ready(Some(Err(_))) => BodyEvent::Failed,
-            Poll::Ready(None) => BodyEvent::End,
+            Poll::Ready(None) => match with_no_waker(|waker| self.request.poll_trailers(waker)) {
+                Poll::Ready(Ok(Some(fields))) => BodyEvent::Trailers(
+                    fields.iter().map(|(name, value)| name.as_str().len() + value.len()).sum(),
+                ),
+                _ => BodyEvent::End,
+            },
             Poll::Pending => BodyEvent::Pending,
         }
     }

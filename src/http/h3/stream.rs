@@ -68,8 +68,10 @@ impl Http3Stream {
                 Poll::Ready(Ok(Some(Frame::Data(PayloadLen(bytes))))) if !self.has_had_trailers => {
                     self.data_bytes = bytes;
                 }
-                Poll::Ready(Ok(Some(Frame::Headers(_)))) if !self.has_had_trailers => {
+                Poll::Ready(Ok(Some(Frame::Headers(block)))) if !self.has_had_trailers => {
                     self.has_had_trailers = true;
+                    self.count_parsed(block.len());
+                    return BodyEvent::Trailers(block.len());
                 }
                 Poll::Ready(Ok(None)) => return BodyEvent::End,
                 Poll::Pending if !self.quic.is_full() => return BodyEvent::Pending,

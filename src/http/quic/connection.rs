@@ -223,7 +223,7 @@ impl Connection {
         }
     }
 
-    /// Frees its memory. Uploads get a 503 if they hold most of it. Otherwise the connection is closed.
+    /// Frees its memory. Uploads get a 503, and unless they held most of it, the connection is closed.
     pub fn evict<S: Service>(&mut self, context: &mut Context<S>) -> Eviction {
         let was_idle = self.http3.is_idle() && !self.peer.is_early();
         if let Some(freed_bytes) =

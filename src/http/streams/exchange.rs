@@ -14,6 +14,7 @@ use crate::http::timeouts::STALL_MILLIS;
 use crate::http::{
     ClientId, Method, Peer, Reply, ReplyHead, Request, RequestError, Response, Service, TOO_EARLY,
 };
+use crate::limits::HEAD_MAX_BYTES;
 
 /// A streamed reply's writer is paused while this much of it is unsent.
 const STREAMED_UNSENT_MAX_BYTES: usize = 512 * 1024;
@@ -22,6 +23,8 @@ const STREAM_STATE_BYTES: usize = 1024;
 /// A client acknowledges what it reads with frames that are at most this fraction of it.
 const ACKNOWLEDGEMENT_DIVISOR: usize = 16;
 const WRONG_LENGTH: RequestError = RequestError::bad("the body's length is not its Content-Length");
+const LONG_TRAILERS: RequestError =
+    RequestError { status: 431, detail: "the trailers are longer than 32 KiB" };
 
 enum Stage {
     /// The service has not seen the request.
@@ -213,6 +216,8 @@ impl Exchange {
                     self.progress_millis = context.now.steady_millis;
                     progress = Progress::Moved;
                 }
+                BodyEvent::Trailers(bytes) if bytes > HEAD_MAX_BYTES => return Err(LONG_TRAILERS),
+                BodyEvent::Trailers(bytes) => link.explained.request_bytes += bytes,
                 BodyEvent::Pending => return Ok(progress),
                 BodyEvent::Failed => return Ok(Progress::ResetByClient),
                 BodyEvent::End => break,

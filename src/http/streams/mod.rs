@@ -234,8 +234,8 @@ impl Exchanges {
         if self.is_empty() { Some(self.idle_since_millis) } else { waits.min() }
     }
 
-    /// If unfinished uploads are most of what the connection holds, answers them with 503, and returns
-    /// how many bytes that has freed.
+    /// Answers unfinished uploads with 503. Returns how many bytes that has freed, if it is most of what
+    /// the connection holds.
     pub fn evict_uploads<S: Service>(
         &mut self,
         held_bytes: usize,
@@ -244,9 +244,7 @@ impl Exchanges {
     ) -> Option<usize> {
         let Self { open, link, .. } = self;
         let freed_bytes: usize = open.iter().map(Exchange::upload_bytes).sum();
-        (freed_bytes >= held_bytes / 4 * 3).then(|| {
-            open.iter_mut().for_each(|exchange| exchange.evict_upload(link, peer, context));
-            freed_bytes
-        })
+        open.iter_mut().for_each(|exchange| exchange.evict_upload(link, peer, context));
+        (freed_bytes >= held_bytes / 4 * 3).then_some(freed_bytes)
     }
 }

@@ -11,6 +11,8 @@ pub const PIECE_BYTES: usize = 16 * 1024;
 
 pub enum BodyEvent {
     Piece(Bytes),
+    /// Their size. They are ignored.
+    Trailers(usize),
     Pending,
     End,
     /// The client has reset the stream, or has broken its framing.

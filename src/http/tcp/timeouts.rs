@@ -120,8 +120,10 @@ impl Connection {
                 self.reject(EVICTED, &head, context);
             }
             Phase::Http2(http2) if !was_idle => {
+                let can_be_told = !is_sending && http2.exchanges.is_uploading();
                 match http2.exchanges.evict_uploads(self.counted_bytes, &self.peer, context) {
                     Some(freed_bytes) => return Eviction { freed_bytes, was_idle },
+                    None if can_be_told => http2.evict(),
                     None => self.abort(SocketAction::Reset),
                 }
             }

@@ -76,7 +76,13 @@ impl RawH2 {
     }
 
     pub fn open(&mut self, fields: &[(&str, &str)], is_last: bool) -> u64 {
-        let (stream, block) = (self.new_stream(), Self::block(fields));
+        let stream = self.new_stream();
+        self.head(stream, fields, is_last);
+        stream
+    }
+
+    pub fn head(&mut self, stream: u64, fields: &[(&str, &str)], is_last: bool) {
+        let block = Self::block(fields);
         let count = block.len().div_ceil(FRAME_MAX_BYTES);
         for (index, part) in block.chunks(FRAME_MAX_BYTES).enumerate() {
             let (kind, flags) =
@@ -88,7 +94,6 @@ impl RawH2 {
                 part,
             );
         }
-        stream
     }
 
     /// It does not look at the server's window.

@@ -299,3 +299,51 @@ fn unfinished_uploads_stay_within_the_budget() {
         assert_status(&net.text(client, streams[0]), 503);
     });
 }
+
+#[test]
+fn a_small_upload_that_must_give_way_gets_a_503_too() {
+    in_each_version(|net, client| {
+        let upload = net.open(client, "POST /", &[], false);
+        net.data(client, upload, &[0; 200_000], false);
+        net.settle();
+        net.wait_secs(STALL_TIMEOUT_SECS - 5);
+        let other = net.connect([10, 0, 0, 2]);
+        net.request(other, "GET /later");
+        net.seen(other).stopped_reading = true;
+        // It takes what the budget has, and has waited for no time at all.
+        let (job, most) = (net.rig.jobs.try_recv().unwrap(), BUFFER_BUDGET_BYTES * 5 / 8);
+        job.responder.send(Response::new(200).with_body("text/plain", vec![0; most]));
+        net.settle();
+        let last = net.connect([10, 0, 0, 3]);
+        net.request(last, "GET /later");
+        net.seen(last).stopped_reading = true;
+        let job = net.rig.jobs.try_recv().unwrap();
+        job.responder.send(Response::new(200).with_body("text/plain", vec![0; most]));
+        net.settle();
+        assert_status(&net.text(client, upload), 503);
+    });
+}
+
+#[test]
+fn trailers_are_ignored_and_limited() {
+    in_each_version(|net, client| {
+        let mut post = |trailer_bytes: usize| {
+            let (stream, value) =
+                (net.open(client, "POST /", &[], false), "a".repeat(trailer_bytes));
+            net.data(client, stream, b"b", false);
+            match net.is_http2() {
+                true => net.h2(client).head(stream, &[("x", &value)], true),
+                false => {
+                    let trailers = raw_h3::RawH3::head_frame(&[("x", &value)]);
+                    net.h3(client).write(stream, &trailers, true)
+                }
+            }
+            net.settle();
+            net.text(client, stream)
+        };
+        assert_status(&post(HEAD_MAX_BYTES + 1), 431);
+        for _ in 0..4 {
+            assert_eq!(post(HEAD_MAX_BYTES - 100), "POST h / - b");
+        }
+    });
+}
