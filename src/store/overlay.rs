@@ -14,7 +14,7 @@ use super::index::by_stem::stem_hash;
 use super::index::{Index, receipt_at};
 use super::log::Batch;
 use super::lookup::folds_to;
-use super::receipt::ReceiptLedger;
+use super::receipt::{ReceiptLedger, is_unexpired};
 use super::record::{CodeRecord, LinkRef, Meta, encode_link, encode_tombstone};
 use super::{Account, Catalog, Receipt, Refusal};
 use crate::limits::{LOOKUPS_PER_CHANGE, LOOKUPS_PER_TRANSACTION, SIMILAR_FORWARDERS_MAX};
@@ -357,7 +357,8 @@ impl<'a> Overlay<'a> {
     pub fn receipt(&self, key: [u8; 16], now: UnixSecs) -> Option<Receipt> {
         self.track_read(|| Dependency::Receipt(key));
         let stored = || receipt_at(&self.index.segments, self.index.receipt_position(key, now)?);
-        self.receipts.get(&key).cloned().or_else(stored)
+        // A cluster's database may have sent one that it has not swept away yet.
+        self.receipts.get(&key).filter(|it| is_unexpired(it.at, now)).cloned().or_else(stored)
     }
 
     pub fn has_room_for_receipt(&self, account: Account) -> bool {

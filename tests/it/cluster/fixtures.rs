@@ -9,7 +9,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 use shorthop::store::record::Meta;
-use shorthop::sys::clock::unix_now;
+use shorthop::sys::clock::{UnixSecs, unix_now};
 
 use super::postgres::Postgres;
 use super::{node_of, read};
@@ -17,6 +17,10 @@ use crate::support::{Server, wait_until};
 
 /// Idempotency keys expire after a day, so this dates the stored ones to now.
 fn renew_receipts(postgres: &Postgres, table: &str) {
+    date_receipts(postgres, table, unix_now());
+}
+
+pub fn date_receipts(postgres: &Postgres, table: &str, at: UnixSecs) {
     postgres.sql("update shorthop.batch set at = now()");
     for body in
         postgres.sql(&format!("select encode(body, 'hex') from {table} where slot = -2")).lines()
@@ -25,7 +29,7 @@ fn renew_receipts(postgres: &Postgres, table: &str) {
             panic!("not a receipt: {body}");
         };
         let mut record = Vec::new();
-        receipt.at = unix_now();
+        receipt.at = at;
         Meta::Receipt(receipt).encode(&mut record);
         let record = hex::encode(record);
         postgres.sql(&format!("update {table} set body = '\\x{record}' where body = '\\x{body}'"));

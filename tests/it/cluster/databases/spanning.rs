@@ -3,8 +3,10 @@
 use std::collections::HashSet;
 
 use serde_json::{Value, json};
+use shorthop::sys::clock::{DAY_SECS, unix_now};
 
 use super::{Map, add_all, follow_feed, generate, link_count, servers, try_create};
+use crate::cluster::fixtures::date_receipts;
 use crate::cluster::postgres::Postgres;
 use crate::cluster::shards::plan;
 use crate::cluster::{aliased, assert_redirects, codes, fill, in_parallel, listed, node_of, read};
@@ -121,6 +123,23 @@ fn if_exists_and_import_keys_find_a_link_in_any_database() {
             assert_eq!(listed(node, "&q=imported").len(), links);
         }
     }
+}
+
+#[test]
+fn an_idempotency_key_is_free_again_after_a_day_though_its_receipt_is_still_stored() {
+    let Some(Stage { whole, servers, .. }) = stage() else { return };
+    let create = |node: &Server| {
+        let request = node.request("POST", "/api/v1/links").key(&whole.key);
+        let request = request.header("Idempotency-Key", "k");
+        request.json(&json!({"url": "https://example.com/"})).send().expect(201).json()["code"]
+            .clone()
+    };
+    let first = create(&whole);
+    let yesterday = unix_now() - DAY_SECS - 60;
+    servers.iter().for_each(|it| date_receipts(it, "shorthop.stored_record", yesterday));
+    let node = node_of(&servers[0].url()).start();
+    let second = create(&node);
+    assert!(second != first && create(&node) == second);
 }
 
 #[test]
