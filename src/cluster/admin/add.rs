@@ -17,8 +17,8 @@ use crate::cluster::upgrade::{BLOCKERS, UPGRADE};
 use crate::store::FORMAT_VERSION;
 use crate::sys::random;
 
-/// A killed run holds the lock until its server has noticed.
-const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
+/// A killed run holds the lock until its server has noticed, which takes up to 20 s if its machine died.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 const INDEX_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
 /// Changes are held up once a round of copying takes no longer than this, or after so many rounds.
 const LAST_ROUND_MAX: Duration = Duration::from_millis(500);

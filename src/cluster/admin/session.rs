@@ -14,6 +14,14 @@ use crate::cluster::{DatabaseUrl, Error};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 pub const QUERY_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// Has the server notice soon that the command is gone, even in a long statement, and so free its locks.
+/// By default it takes hours after a power cut. The last setting is new in PostgreSQL 14.
+const WATCH_CLIENT: &str = "
+    select set_config(name, seconds || 's', false) from pg_settings join (values
+        ('tcp_keepalives_idle', 5), ('tcp_keepalives_interval', 1), ('tcp_user_timeout', 20),
+        ('client_connection_check_interval', 1)
+    ) as wanted (name, seconds) using (name)";
+
 /// The columns after the first are missing until a second database is added.
 const HEAD: &str = "
     select journal, more ? 'databases', decode(substr(more ->> 'cluster', 3), 'hex'),
@@ -49,7 +57,8 @@ impl Session {
             db.wait_for_first_attempt(CONNECT_TIMEOUT);
             db.connection()
         };
-        Ok(Self { connection: connect().context(name.clone())?, name })
+        let session = Self { connection: connect().context(name.clone())?, name };
+        session.query(WATCH_CLIENT, &[]).map(|_| session)
     }
 
     /// Opens the database that `--cluster` names.
