@@ -48,8 +48,10 @@ impl Cluster {
         self.databases.first.progress.is_following()
     }
 
-    pub fn has_several_databases(&self) -> bool {
-        self.databases.layout().all.len() > 1
+    /// Whether commits may come in another order than their IDs. That begins with the first step of adding
+    /// a database.
+    pub fn is_divided(&self) -> bool {
+        self.databases.layout().all.len() > 1 || self.databases.is_divided()
     }
 
     /// Whether nodes of version 0.1.0 run, which keep the cluster from recording history.

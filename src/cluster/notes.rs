@@ -100,11 +100,11 @@ impl Cluster {
             loop {
                 let mut places = feed_places(layout, sql, (from, step), most)?;
                 // IDs are dealt before their batches are stored, so an earlier one may yet come. A reader
-                // who went on from a later entry would never see it.
-                if let Some(&(last, _)) = places.last().filter(|_| !newest_first) {
-                    layout.all.iter().try_for_each(|database| seal(database, last as u64 + 1))?;
-                    places = feed_places(layout, sql, (from, step), most)?;
-                    places.retain(|&(id, _)| id <= last);
+                // who went on from a later entry, in either direction, would never see it.
+                if let Some(newest) = places.iter().map(|&(id, _)| id).max() {
+                    layout.all.iter().try_for_each(|database| seal(database, newest as u64 + 1))?;
+                    places = feed_places(layout, sql, (from.min(newest), step), most)?;
+                    places.retain(|&(id, _)| id <= newest);
                 }
                 for some in places.chunks(FEED_STEP_NOTES) {
                     for note in feed_notes(layout, some, step)? {

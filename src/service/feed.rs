@@ -50,7 +50,7 @@ impl Shortener {
             );
             if changes.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         };
-        match self.cluster.as_deref().filter(|cluster| cluster.has_several_databases()) {
+        match self.cluster.as_deref().filter(|cluster| cluster.is_divided()) {
             Some(cluster) => {
                 cluster.scan_feed(from.map(|(id, _)| id), newest_first, limit + 1, read)?
             }

@@ -6,9 +6,10 @@ use std::process::Stdio;
 use serde_json::json;
 
 use super::{
-    Map, add, add_all, await_clicks, cluster_command, generate, link, link_count, servers, status,
-    try_create,
+    Map, add, add_all, await_clicks, cluster_command, follow_feed, generate, link, link_count,
+    servers, status, try_create,
 };
+use crate::cluster::postgres::Postgres;
 use crate::cluster::shards::plan;
 use crate::cluster::{
     aliased, assert_redirects, codes, fill, listed, metric, node_of, nodes, read, target_of,
@@ -273,4 +274,59 @@ fn a_copy_is_given_up_if_its_source_has_gone_back_in_time() {
     first.sql("delete from shorthop.batch where seq > 1");
     let refused = run(&mut cluster_command(&first, &["add", &second.url()])).expect(1);
     assert!(refused.stderr.contains("gone back in time"), "{refused:?}");
+}
+
+/// Kills the first `add` while it waits to build an index, so the cluster keeps its one database.
+fn abandon_an_add(first: &Postgres, new: &Postgres) {
+    let count = |rows: &str| first.sql(&format!("select count(*) from {rows}"));
+    let _older_transaction = first.lock("pg_catalog.pg_description in access share mode");
+    let mut command = cluster_command(first, &["add", &new.url()]);
+    let mut child = command.stderr(Stdio::null()).spawn().unwrap();
+    let building = "pg_stat_activity where query like 'create index%' and wait_event_type = 'Lock'";
+    wait_until("the index", || count(building) == "1");
+    child.kill().unwrap();
+    child.wait().unwrap();
+    wait_until("the next run's way to be free", || count(building) == "0");
+    first
+        .sql("select pg_terminate_backend(pid) from pg_stat_activity where wait_event = 'PgSleep'");
+}
+
+#[test]
+fn a_run_that_is_killed_in_a_long_statement_does_not_keep_the_next_one_out() {
+    let Some([first, second]) = servers() else { return };
+    let _node = node_of(&first.url()).start();
+    abandon_an_add(&first, &second);
+    add(&first, &second);
+    assert_eq!(status(&first).len(), 2);
+}
+
+#[test]
+fn a_reader_of_the_feed_misses_no_slow_commit_from_the_first_step_of_an_add() {
+    let Some([first, second]) = servers() else { return };
+    let [slow, fast]: [Server; 2] = nodes(&first.url());
+    abandon_an_add(&first, &second);
+    // Such a commit has its ID, and is overtaken on its way to the database's lock.
+    first.sql(
+        "do $$ begin execute replace(pg_get_functiondef('shorthop.write_part'::regproc), 'select * into h',
+            'perform pg_sleep(2) from unnest(keys) k where position(''slow'' in k) > 0 limit 1; select * into h');
+         end $$",
+    );
+    let sleepers = "select count(*) from pg_stat_activity where wait_event = 'PgSleep'";
+    for (round, newest_first) in [false, true].into_iter().enumerate() {
+        let (mut cursor, mut seen) = (None, Vec::new());
+        std::thread::scope(|scope| {
+            scope.spawn(|| slow.create(aliased(&format!("slow{round}"))));
+            wait_until("the create", || first.sql(sleepers) == "1");
+            fast.create(aliased(&format!("fast{round}")));
+            if newest_first {
+                let page = read(&fast, "/api/v1/changes?newest_first=true");
+                seen = page["changes"].as_array().unwrap().clone();
+                cursor = seen[0]["cursor"].as_str().map(String::from);
+            } else {
+                seen = follow_feed(&fast, &mut cursor);
+            }
+        });
+        seen.extend(follow_feed(&fast, &mut cursor));
+        assert!(seen.iter().any(|it| it["code"] == format!("slow{round}")), "{seen:?}");
+    }
 }
