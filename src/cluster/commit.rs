@@ -11,7 +11,7 @@ use tokio_postgres::Row;
 
 use super::across::{Attempt, Clearance};
 use super::crowds::Crowds;
-use super::databases::Layout;
+use super::databases::{Database, Layout};
 use super::db_client::Param;
 use super::error::OUTCOME_UNKNOWN;
 use super::follower::Follower;
@@ -40,8 +40,10 @@ const GROUP_TIMEOUT: Duration = Duration::from_secs(10);
 const CONFLICTS_MAX: u32 = 8;
 const CONFLICTS_TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY_DELAY: Duration = Duration::from_millis(50);
-/// After a write has failed there, generated codes go to other databases for this long.
+/// After a write has failed there, generated codes go to other databases for at least this long.
 const AVOID_TIME: Duration = Duration::from_secs(10);
+/// It is short, because the node does not poll meanwhile.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Returns no row, and stores nothing, if the schema is too old for the format `$19`.
 const WRITE: &str = "select * from shorthop.write(
@@ -50,6 +52,8 @@ const WRITE: &str = "select * from shorthop.write(
 const WRITE_PART: &str =
     "select * from shorthop.write_part($1, $2, $3, $4, $5, $6, $7, $8, $9, $10,
     $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22)";
+/// Waits for all that a commit does, the standby included, and changes nothing.
+const PROBE: &str = "update shorthop.head set seq = seq";
 const SKIP_CODES: &str = "update shorthop.head set next_code = $1";
 
 const NOT_SERVED: &str = "the change is stored in the cluster, but this node does not serve it yet";
@@ -349,7 +353,12 @@ impl Follower {
             self.send(WRITE, &params, timeout, terms.deadline)?
         };
         match knowledge.learn(number, &rows).inspect_err(|_| self.avoid_database())? {
-            Verdict::Stored(first_id, first_counter) => return Ok(Some((first_id, first_counter))),
+            Verdict::Stored(first_id, first_counter) => {
+                if proposal.writes.len() > 0 {
+                    self.database.avoided_since.store(None);
+                }
+                return Ok(Some((first_id, first_counter)));
+            }
             Verdict::Conflict => {}
             Verdict::NoAnswer => self.formats.upgrade(&self.database.db)?,
             Verdict::Moved(fence) => {
@@ -361,7 +370,17 @@ impl Follower {
     }
 
     fn avoid_database(&self) {
-        self.database.avoided_until.store(Some(Instant::now() + AVOID_TIME));
+        self.database.avoided_since.store(Some(Instant::now()));
+    }
+
+    /// A database that has lost its standby answers polls, so only a write shows that it is back.
+    pub fn probe_if_avoided(&self) {
+        let Database { avoided_since, db, .. } = &*self.database;
+        if avoided_since.load().is_some_and(|since| since.elapsed() >= AVOID_TIME)
+            && self.journal.databases.layout().all.len() > 1
+        {
+            avoided_since.store(db.query(PROBE, &[], PROBE_TIMEOUT).err().map(|_| Instant::now()));
+        }
     }
 
     /// Sends a batch, and resends it until it is answered. Its token stops it being stored twice.

@@ -42,8 +42,9 @@ pub struct Database {
     pub last_error: Mutex<Option<Error>>,
     /// Whether some of its slots are being copied to another.
     pub is_moving: AtomicBool,
-    /// Until then it gets no change that another database could take.
-    pub avoided_until: AtomicCell<Option<Instant>>,
+    /// When a write last failed there, unless one has succeeded since. Meanwhile it gets no change that
+    /// another database could take.
+    pub avoided_since: AtomicCell<Option<Instant>>,
 }
 
 /// The connection that a read takes.
@@ -74,7 +75,7 @@ impl Database {
             queues: Queues::new(),
             last_error: Mutex::default(),
             is_moving: false.into(),
-            avoided_until: AtomicCell::default(),
+            avoided_since: AtomicCell::default(),
         })
     }
 
@@ -82,7 +83,7 @@ impl Database {
     pub fn is_up(&self) -> bool {
         self.db.connection().is_ok()
             && self.last_error.lock().is_none()
-            && self.avoided_until.load().is_none_or(|until| until <= Instant::now())
+            && self.avoided_since.load().is_none()
     }
 
     /// Disables all connections but that of polls, or with `None` enables them again.

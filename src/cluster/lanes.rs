@@ -129,6 +129,7 @@ impl Lane {
                 latency.observe(start.elapsed());
             }
             self.follow();
+            self.follower.probe_if_avoided();
             self.review_parked();
             self.wait();
         }

@@ -98,6 +98,27 @@ fn a_database_that_hangs_holds_up_no_other() {
 }
 
 #[test]
+fn a_database_that_is_read_but_cannot_commit_gets_no_codes_until_it_can() {
+    let Some(servers @ [_, _]) = servers() else { return };
+    let node = node_of(&servers[0].url()).start();
+    add_all(&servers);
+    let (map, require_standby) = (Map::of(&servers[0]), |name: &str| {
+        servers[1].sql(&format!("alter system set synchronous_standby_names = '{name}'"));
+        servers[1].sql("select pg_reload_conf(), pg_sleep(0.5)");
+    });
+    let next_database = || map.database_of(&generate(&node, "https://example.com/"));
+    require_standby("absent");
+    try_create(&node, aliased(&map.alias_in(1, "a"))).expect(503);
+    // For longer than the node leaves it alone.
+    for _ in 0..14 {
+        assert_eq!([next_database(), next_database()], [0; 2]);
+        std::thread::sleep(std::time::Duration::from_secs(1));
+    }
+    require_standby("");
+    wait_until("codes to go there again", || next_database() == 1);
+}
+
+#[test]
 fn while_the_first_is_down_redirects_go_on_and_no_link_id_is_dealt_twice_after_it() {
     let Some(mut servers @ [_, _]) = servers() else { return };
     let mut node = node_of(&servers[0].url()).start();
