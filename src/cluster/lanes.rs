@@ -20,7 +20,7 @@ use super::{Result, notes};
 use crate::store::upstream::{
     Callback, GROUP_CHANGES, Queues, Submission, Upstream, commit_seconds,
 };
-use crate::store::{Committed, Note, OpenError, Submitter, Transaction, Unavailable};
+use crate::store::{Change, Committed, Note, OpenError, Submitter, Transaction, Unavailable};
 use crate::sys::clock::unix_now;
 use crate::sys::task;
 
@@ -270,7 +270,13 @@ impl Lane {
         let (transactions, waiters): (Vec<_>, Vec<_>) =
             group.into_iter().map(|it| (it.transaction, (it.by, it.done))).unzip();
         // Spent visits commit separately, so that conflicts over one busy link fail no other change.
-        let parts = transactions.chunk_by(|one, next| one.is_spend() == next.is_spend());
+        // So does each delete of a domain, as it needs every database.
+        let is_apart = |it: &Transaction| {
+            it.changes.iter().any(|it| matches!(it, Change::DeleteDomain { .. }))
+        };
+        let parts = transactions.chunk_by(|one, next| {
+            one.is_spend() == next.is_spend() && !is_apart(one) && !is_apart(next)
+        });
         let fence = self.follower.fence;
         let results: Vec<_> =
             parts.flat_map(|part| self.follower.commit_group(part, layout, fence, room)).collect();

@@ -119,6 +119,31 @@ fn a_database_that_is_read_but_cannot_commit_gets_no_codes_until_it_can() {
 }
 
 #[test]
+fn a_domain_that_cannot_be_deleted_fails_no_change_that_waited_with_it() {
+    let Some(mut servers @ [_, _]) = servers() else { return };
+    let node = node_of(&servers[0].url()).start();
+    add_all(&servers);
+    node.admin("PUT", "/api/v1/domains/d.test").json(&json!({})).send().expect(201);
+    let map = Map::of(&servers[0]);
+    servers[1].crash();
+    let create = |prefix| try_create(&node, aliased(&map.alias_in(0, prefix))).status;
+    let waiting = |count| metric(&node, r#"queue_depth{queue="changes"}"#) == count;
+    // The first commit keeps the database's thread busy, so the other two make one group.
+    servers[0].sql(
+        "create function shorthop.dawdle() returns trigger language plpgsql as 'begin perform pg_sleep(2); return null; end';
+         create trigger dawdle after insert on shorthop.batch execute function shorthop.dawdle()",
+    );
+    let sleepers = "select count(*) from pg_stat_activity where wait_event = 'PgSleep'";
+    std::thread::scope(|scope| {
+        let first = scope.spawn(|| create("first"));
+        wait_until("the first commit", || servers[0].sql(sleepers) == "1");
+        let delete = scope.spawn(|| node.admin("DELETE", "/api/v1/domains/d.test").send().status);
+        wait_until("the delete", || waiting(1.0) || first.is_finished());
+        assert_eq!([create("second"), delete.join().unwrap()], [201, 503]);
+    });
+}
+
+#[test]
 fn while_the_first_is_down_redirects_go_on_and_no_link_id_is_dealt_twice_after_it() {
     let Some(mut servers @ [_, _]) = servers() else { return };
     let mut node = node_of(&servers[0].url()).start();
