@@ -10,7 +10,7 @@ pub mod totals;
 use std::io;
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded};
 use parking_lot::Mutex;
@@ -26,6 +26,7 @@ use crate::sys::metrics;
 /// With one collection every [`COLLECT_EVERY`], a ring takes five million clicks a second.
 const RING_CLICKS: usize = 1 << 18;
 const COLLECT_EVERY: Duration = Duration::from_millis(50);
+const TRIM_EVERY: Duration = Duration::from_secs(1);
 /// Leaves time for the write, so that a click is durable within a second.
 const FLUSH_EVERY: Duration = Duration::from_millis(800);
 
@@ -92,7 +93,7 @@ impl Clicks {
         let (stop, stopping) = bounded(0);
         let (collected, collector_stopping) = (state.clone(), stopping.clone());
         let collect = move || {
-            every(COLLECT_EVERY, &collector_stopping, || collected.collect());
+            run_collector(&collected, &collector_stopping);
             Ok(())
         };
         let (flushed, links) = (state.clone(), store.clone());
@@ -280,6 +281,22 @@ fn run_flusher(
     let _ = reserve.release();
     state.collect();
     file.flush(&state.totals)
+}
+
+/// Also returns the lists that pages of totals have outgrown to the system. The allocator would keep them,
+/// and they can take as much again as the totals.
+fn run_collector(state: &ClickState, stopping: &Receiver<()>) {
+    let (mut trimmed_at, mut trimmed_links) = (Instant::now(), 0);
+    every(COLLECT_EVERY, stopping, || {
+        state.collect();
+        if trimmed_at.elapsed() >= TRIM_EVERY {
+            let clicked_links = state.totals.lock().clicked_links();
+            if clicked_links != trimmed_links {
+                mimalloc::collect(true);
+            }
+            (trimmed_at, trimmed_links) = (Instant::now(), clicked_links);
+        }
+    });
 }
 
 /// Calls `work` after each period, until `stopping` is closed.
