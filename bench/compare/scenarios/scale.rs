@@ -143,7 +143,11 @@ impl Start {
             settle(bench);
             anyhow::Ok(shorthop.server.memory()?.private_bytes)
         };
+        // Both runs start with the same totals, whose memory grows with the links that were clicked.
+        let clicks_path = data.join(shorthop::clicks::format::FILE_NAME);
+        let clicks = std::fs::read(&clicks_path)?;
         let with_one = private_after_traffic(&start(Cores::Both, 1)?)?;
+        std::fs::write(&clicks_path, clicks)?;
         let shorthop = start(Cores::Both, 2)?;
         let worker_bytes = private_after_traffic(&shorthop)? - with_one;
         // Nothing matches, so every link is looked at.
