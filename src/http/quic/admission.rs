@@ -33,12 +33,12 @@ impl Quic {
             true => waiting.incoming.remote_address().ip().into(),
             false => ClientId::Unvalidated,
         };
-        let count = self.waiting.count_of(client);
         let has_room = match client {
-            ClientId::Unvalidated => self.unvalidated + count < UNVALIDATED_HANDSHAKES_MAX,
-            _ => count < WAITING_EACH_MAX,
+            ClientId::Unvalidated => self.unvalidated < UNVALIDATED_HANDSHAKES_MAX,
+            _ => self.waiting.count_of(client) < WAITING_EACH_MAX,
         };
         if has_room && !context.draining {
+            self.unvalidated += usize::from(client == ClientId::Unvalidated);
             self.waiting.push(client, Turn::First(Box::new(waiting)), false);
         } else if client == ClientId::Unvalidated && !context.draining {
             context.counters.retries.increment();
@@ -64,7 +64,6 @@ impl Quic {
         let now = self.outlet.sockets.now();
         match self.endpoint.accept(incoming, now, &mut self.outlet.buffer, None) {
             Ok((ConnectionHandle(id), quic)) => {
-                self.unvalidated += usize::from(!peer.is_validated());
                 self.slots.resize_with(self.slots.len().max(id + 1), || None);
                 let connection = Connection::new(id, quic, peer, socket, context.now.steady_millis);
                 self.slots[id] = Some(Box::new(connection));
@@ -72,6 +71,7 @@ impl Quic {
                 Some(id)
             }
             Err(error) => {
+                self.unvalidated -= usize::from(!peer.is_validated());
                 error.response.inspect(|refusal| self.outlet.send(socket, refusal));
                 None
             }

@@ -39,7 +39,7 @@ pub(super) struct Quic {
     changed: Vec<usize>,
     timers: BTreeSet<(Instant, usize)>,
     waiting: HandshakeQueue<Turn>,
-    /// How many connections have yet to show that their addresses are their own.
+    /// How many connections, with those that wait to begin, have yet to show that their addresses are their own.
     unvalidated: usize,
     pub held_bytes: usize,
 }
