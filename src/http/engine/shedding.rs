@@ -48,7 +48,7 @@ impl<S: Service> Engine<S> {
         let victims: Vec<_> = worst_first(waits).take(count).collect();
         for &id in &victims {
             if let Some(connection) = self.connections.mark_changed(id) {
-                connection.close_silently();
+                connection.shed();
             }
         }
         self.shedding.for_descriptors.add(victims.len() as u64);

@@ -210,6 +210,11 @@ impl Http2 {
         self.closing.get_or_insert(Reason::NO_ERROR);
     }
 
+    /// Has a close wait for no acknowledgement.
+    pub fn give_up_on_replies(&mut self) {
+        self.acknowledgements_due_bytes = 0;
+    }
+
     /// Has the next step send the replies that are written, and then end the connection.
     pub fn evict(&mut self) {
         self.is_evicted = true;

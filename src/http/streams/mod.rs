@@ -215,7 +215,9 @@ impl Exchanges {
 
     /// Notes that the client has read much, so that streams which waited behind that have not stalled.
     pub fn record_progress(&mut self, now_millis: u64) {
-        self.idle_since_millis = now_millis;
+        if self.has_had_request {
+            self.idle_since_millis = now_millis;
+        }
         self.open.iter_mut().for_each(|exchange| exchange.progress_millis = now_millis);
     }
 

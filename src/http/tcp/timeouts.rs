@@ -99,8 +99,16 @@ impl Connection {
         has_no_request && self.input.is_empty() && !self.is_sending()
     }
 
+    /// Closes it so that its descriptor is free at once.
+    pub fn shed(&mut self) {
+        if let Phase::Http2(http2) = &mut self.phase {
+            http2.give_up_on_replies();
+        }
+        self.close_silently();
+    }
+
     /// Closes without a reply.
-    pub fn close_silently(&mut self) {
+    fn close_silently(&mut self) {
         let is_quiet = self.input.is_empty() && !self.is_sending();
         match &mut self.phase {
             // Going through `Closing` lets TLS send its `close_notify`.

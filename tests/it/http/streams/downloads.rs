@@ -96,3 +96,14 @@ fn a_stop_hears_out_a_client_that_may_still_be_downloading() {
         assert_eq!(net.rig.clients[&id].action, Some(action));
     }
 }
+
+#[test]
+fn a_descriptor_that_is_needed_is_freed_at_once_all_the_same() {
+    let mut net = with_wide_window();
+    download(&mut net);
+    net.wait_secs(2);
+    assert_eq!(net.rig.engine.shed(1), 1);
+    net.rig.settle();
+    let id = net.h2(0).id;
+    assert!(net.rig.clients[&id].is_closed());
+}
