@@ -150,13 +150,14 @@ fn open_all(runtime: &Handle, first: Session) -> Result<Vec<Session>> {
 
 /// Brings a database's schema up to that of `divided.sql`.
 fn prepare(database: &Session) -> Result<()> {
-    if !database.head()?.is_divided {
+    let is_divided = database.head()?.is_divided;
+    if !is_divided {
         if let Some(blocker) = database.query(BLOCKERS, &[&(FORMAT_VERSION as i32)])?.first() {
             bail!("the cluster cannot have several databases yet: {}", blocker.get::<_, &str>(0));
         }
         database.query(UPGRADE, &[])?;
-        database.query(DIVIDE, &[])?;
     }
+    // First, as nodes read the feed by it once the database is divided.
     if !database.query(FEED_INDEX_IS_VALID, &[])?.first().is_some_and(|row| row.get(0)) {
         // These wait for older transactions, but hold up nobody.
         for sql in [
@@ -167,6 +168,9 @@ fn prepare(database: &Session) -> Result<()> {
         ] {
             database.query_within(INDEX_TIMEOUT, sql, &[])?;
         }
+    }
+    if !is_divided {
+        database.query(DIVIDE, &[])?;
     }
     Ok(())
 }

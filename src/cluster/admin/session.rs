@@ -15,12 +15,16 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 pub const QUERY_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Has the server notice soon that the command is gone, even in a long statement, and so free its locks.
-/// By default it takes hours after a power cut. The last setting is new in PostgreSQL 14.
-const WATCH_CLIENT: &str = "
-    select set_config(name, seconds || 's', false) from pg_settings join (values
-        ('tcp_keepalives_idle', 5), ('tcp_keepalives_interval', 1), ('tcp_user_timeout', 20),
-        ('client_connection_check_interval', 1)
-    ) as wanted (name, seconds) using (name)";
+/// By default it takes hours after a power cut. Not every version and system has the last setting.
+const WATCH_CLIENT: &str = "do $$ begin
+    set tcp_keepalives_idle = '5s';
+    set tcp_keepalives_interval = '1s';
+    set tcp_user_timeout = '20s';
+    begin
+        set client_connection_check_interval = '1s';
+    exception when undefined_object or invalid_parameter_value then null;
+    end;
+end $$";
 
 /// The columns after the first are missing until a second database is added.
 const HEAD: &str = "

@@ -276,10 +276,10 @@ fn a_copy_is_given_up_if_its_source_has_gone_back_in_time() {
     assert!(refused.stderr.contains("gone back in time"), "{refused:?}");
 }
 
-/// Kills the first `add` while it waits to build an index, so the cluster keeps its one database.
-fn abandon_an_add(first: &Postgres, new: &Postgres) {
-    let count = |rows: &str| first.sql(&format!("select count(*) from {rows}"));
-    let _older_transaction = first.lock("pg_catalog.pg_description in access share mode");
+/// Kills the first `add` while it waits to build an index in `slow`, so the cluster keeps its one database.
+fn abandon_an_add(first: &Postgres, new: &Postgres, slow: &Postgres) {
+    let count = |rows: &str| slow.sql(&format!("select count(*) from {rows}"));
+    let _older_transaction = slow.lock("pg_catalog.pg_description in access share mode");
     let mut command = cluster_command(first, &["add", &new.url()]);
     let mut child = command.stderr(Stdio::null()).spawn().unwrap();
     let building = "pg_stat_activity where query like 'create index%' and wait_event_type = 'Lock'";
@@ -287,15 +287,15 @@ fn abandon_an_add(first: &Postgres, new: &Postgres) {
     child.kill().unwrap();
     child.wait().unwrap();
     wait_until("the next run's way to be free", || count(building) == "0");
-    first
-        .sql("select pg_terminate_backend(pid) from pg_stat_activity where wait_event = 'PgSleep'");
+    slow.sql("select pg_terminate_backend(pid) from pg_stat_activity where wait_event = 'PgSleep'");
 }
 
 #[test]
 fn a_run_that_is_killed_in_a_long_statement_does_not_keep_the_next_one_out() {
     let Some([first, second]) = servers() else { return };
     let _node = node_of(&first.url()).start();
-    abandon_an_add(&first, &second);
+    abandon_an_add(&first, &second, &first);
+    assert_eq!(first.sql("select to_regclass('shorthop.member') is null"), "t");
     add(&first, &second);
     assert_eq!(status(&first).len(), 2);
 }
@@ -304,7 +304,7 @@ fn a_run_that_is_killed_in_a_long_statement_does_not_keep_the_next_one_out() {
 fn a_reader_of_the_feed_misses_no_slow_commit_from_the_first_step_of_an_add() {
     let Some([first, second]) = servers() else { return };
     let [slow, fast]: [Server; 2] = nodes(&first.url());
-    abandon_an_add(&first, &second);
+    abandon_an_add(&first, &second, &second);
     // Such a commit has its ID, and is overtaken on its way to the database's lock.
     first.sql(
         "do $$ begin execute replace(pg_get_functiondef('shorthop.write_part'::regproc), 'select * into h',
@@ -315,8 +315,8 @@ fn a_reader_of_the_feed_misses_no_slow_commit_from_the_first_step_of_an_add() {
     for (round, newest_first) in [false, true].into_iter().enumerate() {
         let (mut cursor, mut seen) = (None, Vec::new());
         std::thread::scope(|scope| {
-            scope.spawn(|| slow.create(aliased(&format!("slow{round}"))));
-            wait_until("the create", || first.sql(sleepers) == "1");
+            let create = scope.spawn(|| slow.create(aliased(&format!("slow{round}"))));
+            wait_until("the create", || first.sql(sleepers) == "1" || create.is_finished());
             fast.create(aliased(&format!("fast{round}")));
             if newest_first {
                 let page = read(&fast, "/api/v1/changes?newest_first=true");
@@ -326,7 +326,9 @@ fn a_reader_of_the_feed_misses_no_slow_commit_from_the_first_step_of_an_add() {
                 seen = follow_feed(&fast, &mut cursor);
             }
         });
-        seen.extend(follow_feed(&fast, &mut cursor));
-        assert!(seen.iter().any(|it| it["code"] == format!("slow{round}")), "{seen:?}");
+        wait_until("the slow create in the feed", || {
+            seen.extend(follow_feed(&fast, &mut cursor));
+            seen.iter().any(|it| it["code"] == format!("slow{round}"))
+        });
     }
 }
