@@ -375,7 +375,8 @@ impl Follower {
 
     /// A database that has lost its standby answers polls, so only a write shows that it is back.
     pub fn probe_if_avoided(&self) {
-        let Database { avoided_since, db, .. } = &*self.database;
+        // A failure closes its connection, which must not be that of polls.
+        let Database { avoided_since, report_db: db, .. } = &*self.database;
         if avoided_since.load().is_some_and(|since| since.elapsed() >= AVOID_TIME)
             && self.journal.databases.layout().all.len() > 1
         {

@@ -104,11 +104,15 @@ fn a_database_that_is_read_but_cannot_commit_gets_no_codes_until_it_can() {
     add_all(&servers);
     let (map, require_standby) = (Map::of(&servers[0]), |name: &str| {
         servers[1].sql(&format!("alter system set synchronous_standby_names = '{name}'"));
-        servers[1].sql("select pg_reload_conf(), pg_sleep(0.5)");
+        servers[1].sql("select pg_reload_conf()");
     });
     let next_database = || map.database_of(&generate(&node, "https://example.com/"));
+    create_when_possible(&node, &map.alias_in(1, "before"));
     require_standby("absent");
-    try_create(&node, aliased(&map.alias_in(1, "a"))).expect(503);
+    let mut aliases = (0..).map(|number| map.alias_in(1, &format!("a{number}-")));
+    wait_until("a commit to fail", || {
+        try_create(&node, aliased(&aliases.next().unwrap())).status == 503
+    });
     // For longer than the node leaves it alone.
     for _ in 0..14 {
         assert_eq!([next_database(), next_database()], [0; 2]);
@@ -125,6 +129,7 @@ fn a_domain_that_cannot_be_deleted_fails_no_change_that_waited_with_it() {
     add_all(&servers);
     node.admin("PUT", "/api/v1/domains/d.test").json(&json!({})).send().expect(201);
     let map = Map::of(&servers[0]);
+    create_when_possible(&node, &map.alias_in(1, "before"));
     servers[1].crash();
     let create = |prefix| try_create(&node, aliased(&map.alias_in(0, prefix))).status;
     let waiting = |count| metric(&node, r#"queue_depth{queue="changes"}"#) == count;
@@ -136,7 +141,7 @@ fn a_domain_that_cannot_be_deleted_fails_no_change_that_waited_with_it() {
     let sleepers = "select count(*) from pg_stat_activity where wait_event = 'PgSleep'";
     std::thread::scope(|scope| {
         let first = scope.spawn(|| create("first"));
-        wait_until("the first commit", || servers[0].sql(sleepers) == "1");
+        wait_until("the first commit", || servers[0].sql(sleepers) == "1" || first.is_finished());
         let delete = scope.spawn(|| node.admin("DELETE", "/api/v1/domains/d.test").send().status);
         wait_until("the delete", || waiting(1.0) || first.is_finished());
         assert_eq!([create("second"), delete.join().unwrap()], [201, 503]);
