@@ -15,7 +15,7 @@ use crate::store::upstream::Queues;
 /// A database that has kept changes waiting for this long loses its turn.
 const PATIENCE: Duration = Duration::from_millis(500);
 /// A database that has had this many changes more than another is passed over.
-const LEAD_MAX: u64 = 256;
+const LEAD_MAX: u64 = 64;
 
 pub struct Turns {
     pub queues: Arc<Queues>,
