@@ -82,3 +82,42 @@ fn run(databases: &Databases, queued: &Receiver<(AfterCatchUp, Place)>) {
         callbacks.into_iter().for_each(|(callback, _place)| callback());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use crossbeam::channel::unbounded;
+
+    use super::*;
+    use crate::cluster::db_client::start_runtime;
+    use crate::cluster::{DatabaseUrl, Shard};
+
+    #[test]
+    fn one_client_cannot_fill_the_queue_for_others() {
+        // No server has its socket in this folder, and the queue needs none.
+        let folder = tempfile::tempdir().unwrap();
+        let url = DatabaseUrl::parse(&format!("host={} user=u", folder.path().display())).unwrap();
+        let databases =
+            Databases::connect(start_runtime().unwrap(), &url, Shard::WHOLE.slots()).unwrap();
+        let catch_up = CatchUp::start(databases.clone()).unwrap();
+        let (ran, has_run) = unbounded();
+        let (release, gate) = unbounded::<()>();
+        let waits = |client, bytes| {
+            let ran = ran.clone();
+            catch_up.enqueue(BucketKey::id(client), bytes, Box::new(move || _ = ran.send(())));
+            has_run.try_recv().is_err()
+        };
+        // Holds up the queue's thread, so that nothing leaves the queue.
+        let (started, has_started) = unbounded();
+        databases.first.progress.record_poll(Instant::now() + Duration::from_secs(3600), 0);
+        let hold_up = move || _ = (started.send(()), gate.recv());
+        catch_up.enqueue(BucketKey::id(0), 0, Box::new(hold_up));
+        has_started.recv().unwrap();
+
+        assert_eq!((0..5000).filter(|_| waits(1, 100)).count(), PLACES_MAX / 2);
+        assert_eq!((0..5000).filter(|_| waits(2, 1 << 20)).count(), 8);
+        assert!(waits(3, 100));
+        drop(release);
+    }
+}
