@@ -142,7 +142,7 @@ impl Follower {
         let terms = Terms {
             layout,
             map_size: layout.all.len().max(fence),
-            is_divided: layout.all.len() > 1 || journal.databases.is_divided(),
+            is_divided: journal.databases.deals_ids(layout),
             deadline: Instant::now() + GROUP_TIMEOUT,
         };
         // So that no link IDs are dealt in vain.

@@ -189,6 +189,12 @@ impl Databases {
         self.is_divided.load(Relaxed)
     }
 
+    /// Whether link IDs are dealt ahead of their commits, which may then come in another order. Unlike
+    /// [`Self::is_divided`], it needs no poll if `layout` has several databases.
+    pub fn deals_ids(&self, layout: &Layout) -> bool {
+        layout.all.len() > 1 || self.is_divided()
+    }
+
     pub fn set_divided(&self, is_divided: bool) {
         self.is_divided.store(is_divided, Relaxed);
     }

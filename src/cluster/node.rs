@@ -51,7 +51,7 @@ impl Cluster {
     /// Whether commits may come in another order than their IDs. That begins with the first step of adding
     /// a database.
     pub fn is_divided(&self) -> bool {
-        self.databases.layout().all.len() > 1 || self.databases.is_divided()
+        self.databases.deals_ids(&self.databases.layout())
     }
 
     /// Whether nodes of version 0.1.0 run, which keep the cluster from recording history.
