@@ -17,8 +17,7 @@ use super::error::OUTCOME_UNKNOWN;
 use super::follower::Follower;
 use super::proposal::{Knowledge, Proposal, Verdict, concerns};
 use super::rows::{ReadSet, WriteSet, renumber, renumber_receipt};
-use super::slot::slot_of_code;
-use super::slot_map::{DATABASES_MAX, SlotMap, sizes_joining};
+use super::slot_map::{DATABASES_MAX, databases_of};
 use super::{Error, Result};
 use crate::link::{Code, LinkId};
 use crate::store::Outcome::{Created, Recalled, Replaced, Reused};
@@ -213,20 +212,12 @@ impl Follower {
         (format, history_room): (u32, u64),
         terms: Terms<'_>,
     ) -> (Speculation, LinkId) {
-        let map = SlotMap::of(terms.map_size);
-        let takes_code = &|domain, code: &Code| {
-            terms.map_size == 1
-                || map.owner(slot_of_code(domain, code.as_bytes())) == self.database.number
-        };
-        let past_sizes_joining = &|domain, one: &Code, other: &Code| {
-            let slots = [one, other].map(|code| slot_of_code(domain, code.as_bytes()));
-            sizes_joining(slots, terms.map_size)
-        };
+        let database = self.database.number as u8;
+        let databases_of = &|domain, code: &Code| databases_of(domain, code, terms.map_size);
         let engine = self.journal.engine.lock();
         knowledge.advance(engine.cursors());
         let (fetched, crowded) = (&knowledge.records[..], &crowds.crowded);
-        let premises =
-            Premises { fetched, crowded, format, history_room, takes_code, past_sizes_joining };
+        let premises = Premises { fetched, crowded, format, history_room, database, databases_of };
         (engine.speculate(group, premises, self.counters.clone()), engine.next_id_and_counter().0)
     }
 

@@ -63,3 +63,4 @@ pub use self::peers::{ForwardResult, PeerUrl};
 pub use self::reporter::Reporter;
 pub use self::shared::{FileCursor, SharedTables};
 pub use self::slot::{Shard, slot_of_path};
+pub use self::slot_map::databases_of;

@@ -5,9 +5,10 @@
 //! moves between the earlier ones.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
-use super::slot::SLOTS;
+use super::slot::{SLOTS, slot_of_code};
+use crate::link::{Code, DomainId};
 
 pub const DATABASES_MAX: usize = 128;
 
@@ -60,10 +61,16 @@ pub fn given_slots(source: usize, databases: usize) -> impl Iterator<Item = u16>
     SlotMap::of(databases - 1).slots(source).filter(move |&slot| after.owner(slot) != source)
 }
 
-/// Returns a bit for each number of databases below `end`, which is set if two slots share one then.
-pub fn sizes_joining([one, other]: [u16; 2], end: usize) -> u128 {
-    let joins = |size: &usize| SlotMap::of(*size).owner(one) == SlotMap::of(*size).owner(other);
-    (1..end).filter(joins).fold(0, |sizes, size| sizes | 1 << size)
+/// Returns a code's database in a cluster of one, of two, and so on up to so many `databases`.
+pub fn databases_of(domain: DomainId, code: &Code, databases: usize) -> &'static [u8] {
+    static BY_SLOT: LazyLock<Vec<[u8; DATABASES_MAX]>> = LazyLock::new(|| {
+        let owners = |slot| std::array::from_fn(|last| SlotMap::of(last + 1).owners[slot]);
+        (0..SLOTS.into()).map(owners).collect()
+    });
+    match databases {
+        1 => &[0],
+        _ => &BY_SLOT[usize::from(slot_of_code(domain, code.as_bytes()))][..databases],
+    }
 }
 
 /// Returns a bit for each slot, in the order of PostgreSQL's `get_bit`.

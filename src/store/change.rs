@@ -260,6 +260,11 @@ pub enum Refusal {
          if_exists, choose another alias, or send a smaller batch"
     )]
     TooManyLookups,
+    #[error(
+        "too many codes or patterns would have to be checked to generate a code: give an alias, or \
+         send a smaller batch"
+    )]
+    TooManyCodes,
     #[error("url already has a live link of this owner: {0}")]
     TargetExists(Code),
     #[error("url was banned when another link to it was taken down: only an admin can shorten it")]

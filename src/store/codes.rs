@@ -4,11 +4,13 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use aes::Aes256;
+use aes::cipher::{BlockCipherEncrypt, KeyInit};
+use aes::{Aes128, Aes256};
 use aws_lc_rs::hmac;
 use fpe::ff1::FF1;
 
 use super::numerals::{Numerals, RADIX};
+use crate::limits::CODE_LENGTHS;
 use crate::link::Code;
 use crate::sys::random;
 
@@ -94,18 +96,52 @@ pub fn random_code(length: u8) -> Code {
     spell(random::bytes(), length)
 }
 
-/// Returns a code that only the holder of `secret` can tell from a random one.
-pub fn derived_code(secret: &hmac::Key, names: [&str; 2], attempt: u32, length: u8) -> Code {
-    // No name holds a control character.
-    let message = format!("code\0{}\0{}\0{length}\0{attempt}", names[0], names[1]);
-    let tag = hmac::sign(secret, message.as_bytes());
-    spell(*tag.as_ref().first_chunk().expect("the tag has 32 bytes"), length)
+/// An endless series of codes that only the holder of a secret can tell from random ones.
+///
+/// One half of a keyed hash spells the first. The other half is the key of a counter mode, as a cluster
+/// of many databases goes through hundreds.
+pub struct DerivedCodes {
+    first: [u8; 16],
+    cipher: Aes128,
+    length: u8,
 }
 
+impl DerivedCodes {
+    pub fn new(secret: &[u8; 32], names: [&str; 2], length: u8) -> Self {
+        // No name holds a control character.
+        let message = format!("code\0{}\0{}\0{length}\0{}", names[0], names[1], 0);
+        let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret), message.as_bytes());
+        let &[first, key] = tag.as_ref().as_chunks::<16>().0 else {
+            unreachable!("the tag has 32 bytes")
+        };
+        Self { first, cipher: Aes128::new(&key.into()), length }
+    }
+
+    pub fn code(&self, attempt: u32) -> Code {
+        if attempt == 0 {
+            return spell(self.first, self.length);
+        }
+        let mut block = u128::from(attempt).to_le_bytes().into();
+        self.cipher.encrypt_block(&mut block);
+        spell(block.into(), self.length)
+    }
+}
+
+/// Spells a number in base 62, least significant digit first.
 fn spell(bits: [u8; 16], length: u8) -> Code {
-    let rests = std::iter::successors(Some(u128::from_le_bytes(bits)), |rest| Some(rest / 62));
-    let digits = rests.take(length.into()).map(|rest| DIGITS[(rest % 62) as usize]);
-    Code::from_stored(&digits.collect::<Vec<_>>())
+    // Dividing 128 bits is slow, so it is done once for all the digits that fit in 64.
+    const WORD_DIGITS: usize = 10;
+    const WORD: u128 = (RADIX as u128).pow(WORD_DIGITS as u32);
+    let (mut rest, mut characters) = (u128::from_le_bytes(bits), [0; *CODE_LENGTHS.end() as usize]);
+    let characters = &mut characters[..length.into()];
+    for chunk in characters.chunks_mut(WORD_DIGITS) {
+        let mut word = (rest % WORD) as u64;
+        rest /= WORD;
+        for character in chunk {
+            (*character, word) = (DIGITS[(word % RADIX) as usize], word / RADIX);
+        }
+    }
+    Code::from_stored(characters)
 }
 
 pub fn random_counter() -> u64 {
@@ -160,6 +196,16 @@ mod tests {
             );
         }
         assert!((0..1000).all(|counter| other.code(counter) != codes[counter as usize]));
+    }
+
+    #[test]
+    fn derived_codes_are_fixed_for_good() {
+        let codes = |length| DerivedCodes::new(&[7; 32], ["ann", "row-1"], length);
+        let spelled = [(7, 0), (7, 1), (22, 0), (22, 300)].map(|it| codes(it.0).code(it.1));
+        assert_eq!(
+            spelled.each_ref().map(Code::as_str),
+            ["Hbm3npm", "9sBHuxD", "sZGIrTOfuPwYHXLfw8ytl4", "HuNAeeSGRF8Wogs7NUcm95"]
+        );
     }
 
     #[test]

@@ -54,10 +54,10 @@ pub struct Premises<'a> {
     pub format: u32,
     /// How many bytes history, which needs format 2, may take.
     pub history_room: u64,
-    /// Whether the database can store a link with this code.
-    pub takes_code: &'a dyn Fn(DomainId, &Code) -> bool,
-    /// Returns a bit for each smaller number of databases, which is set if two codes shared one then.
-    pub past_sizes_joining: &'a dyn Fn(DomainId, &Code, &Code) -> u128,
+    /// The number of the database that is to store the changes.
+    pub database: u8,
+    /// Returns a code's database for each size that the cluster has had, from one to the present.
+    pub databases_of: &'a dyn Fn(DomainId, &Code) -> &'static [u8],
 }
 
 pub(super) struct SpeculationContext<'a> {
@@ -240,13 +240,15 @@ impl<'a> Overlay<'a> {
         self.speculation.is_none_or(|speculation| format <= speculation.premises.format)
     }
 
-    /// See [`Premises::past_sizes_joining`].
-    pub fn past_sizes_joining(&self, domain: DomainId, one: &Code, other: &Code) -> u128 {
-        self.speculation.map_or(0, |it| (it.premises.past_sizes_joining)(domain, one, other))
+    /// See [`Premises::databases_of`].
+    pub fn databases_of(&self, domain: DomainId, code: &Code) -> &'static [u8] {
+        self.speculation.map_or(&[0], |it| (it.premises.databases_of)(domain, code))
     }
 
+    /// Whether a link with this code can be stored with the other changes.
     pub fn may_generate(&self, domain: DomainId, code: &Code) -> bool {
-        self.speculation.is_none_or(|speculation| (speculation.premises.takes_code)(domain, code))
+        let database = self.speculation.map_or(0, |it| it.premises.database);
+        self.databases_of(domain, code).last() == Some(&database)
     }
 
     /// The records that ignore case and have this folded code: one link at most, and tombstones.

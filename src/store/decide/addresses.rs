@@ -104,6 +104,7 @@ impl<'a> Claim<'a> {
         let links = self.holders(overlay);
         let path = self.code.path().replace('%', "%25");
         !self.spec.flags.ignore_case
+            && path.contains('/')
             && resolver.search(&links, &path).is_some_and(|it| !it.rest.is_empty())
     }
 

@@ -167,8 +167,8 @@ fn a_change_decided_for_a_cluster_carries_the_optional_fields_of_a_fetched_link(
         crowded: &Default::default(),
         format: 1,
         history_room: 0,
-        takes_code: &|_, _| true,
-        past_sizes_joining: &|_, _, _| 0,
+        database: 0,
+        databases_of: &|_, _| &[0],
     };
     let speculation = open(&server).speculate(&[spend], premises, 0..0);
     let link = CodeRecord::parse(&speculation.records).unwrap().link().unwrap();

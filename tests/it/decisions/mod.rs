@@ -1,5 +1,7 @@
 //! The writer's decisions, without a server: whose addresses a change takes, and what it may cost.
 
+mod codes;
+
 use std::collections::HashSet;
 use std::sync::Arc;
 
