@@ -1,5 +1,6 @@
 //! The parts of a redirect, a create and a start, each timed alone: `cargo bench`.
 
+mod batches;
 #[path = "../compare/fill.rs"]
 mod fill;
 #[path = "../../tools/load/sample.rs"]
@@ -97,5 +98,5 @@ impl Drop for Closing {
     }
 }
 
-criterion_group!(benches, parsing, code_generation, store);
+criterion_group!(benches, parsing, code_generation, store, batches::decide);
 criterion_main!(benches);
