@@ -1,10 +1,12 @@
 //! A PostgreSQL server of a test's own.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
 
 use rustix::process::{Pid, geteuid, kill_process};
 use tempfile::TempDir;
@@ -74,6 +76,19 @@ pub fn psql(programs: &Path, address: SocketAddr, sql: &str) -> Ran {
     run(Command::new(programs.join("psql")).args(["-XAtc", sql, &url_of(&[address])]))
 }
 
+/// An archive of a new server's folder `data`. Unpacking it is much quicker than `initdb`.
+fn empty_data(programs: &Path) -> &'static [u8] {
+    static ARCHIVE: OnceLock<Vec<u8>> = OnceLock::new();
+    ARCHIVE.get_or_init(|| {
+        let folder = open_folder();
+        let mut initdb = unprivileged(&programs.join("initdb"), folder.path());
+        run(initdb.args(["-D", "data", "-U", "postgres", "-A", "trust", "--no-sync"])).expect(0);
+        let tar = Command::new("tar").args(["-cf-", "data"]).current_dir(&folder).output().unwrap();
+        assert!(tar.status.success());
+        tar.stdout
+    })
+}
+
 pub struct Postgres {
     pub address: SocketAddr,
     pub programs: PathBuf,
@@ -90,8 +105,10 @@ impl Postgres {
             return None;
         };
         let folder = open_folder();
-        let mut initdb = unprivileged(&programs.join("initdb"), folder.path());
-        run(initdb.args(["-D", "data", "-U", "postgres", "-A", "trust", "--no-sync"])).expect(0);
+        let mut tar = Command::new("tar");
+        let mut tar = tar.arg("-xf-").current_dir(&folder).stdin(Stdio::piped()).spawn().unwrap();
+        tar.stdin.take().unwrap().write_all(empty_data(&programs)).unwrap();
+        assert!(tar.wait().unwrap().success());
         let mut postgres = Self { address: free_address(), programs, server: None, folder };
         postgres.resume();
         Some(postgres)

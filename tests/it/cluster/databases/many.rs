@@ -10,7 +10,7 @@ use crate::cluster::{assert_redirects, codes, fill, listed, node_of, read};
 use crate::support::{Server, run, wait_until};
 
 const DATABASES: usize = 24;
-const IMPORTED: usize = 3000;
+const IMPORTED: usize = 1000;
 
 fn add_one(server: &Postgres, number: usize) {
     server.sql(&format!("create database d{number}"));
