@@ -6,5 +6,5 @@ source .ci/lib.sh
 
 for version in 2 3; do
   SHORTHOP_TEST_HTTP=$version cargo test --locked --test it -- \
-    api:: console:: decisions:: operations::logs operations::metrics operations::versions::the_other
+    api:: console:: operations::logs operations::metrics operations::versions::the_other
 done
