@@ -11,4 +11,5 @@ export PATH="$tools/bin:$PATH"
 rustfmt --edition 2024 --check .ci/fuzz/targets/*.rs
 .ci/fuzz/prepare.sh
 cargo clippy --manifest-path .ci/fuzz/Cargo.toml --target-dir "${CARGO_TARGET_DIR:-target}" --bins -- -D warnings
-.ci/fuzz/run.sh 5
+# Optimising would take minutes, for a run of seconds.
+CARGO_PROFILE_RELEASE_OPT_LEVEL=0 .ci/fuzz/run.sh 5
